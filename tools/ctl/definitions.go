@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 var definitionCommands = []command{
@@ -79,7 +81,7 @@ func exportDefinitions(c *call) error {
 	if err := c.get("definitions", &definitions); err != nil {
 		return err
 	}
-	text := printableJSON(string(definitions))
+	text := printable.JSON(string(definitions))
 	if name == "-" {
 		c.line(text)
 	} else if err := writePrivately(name, text+"\n"); err != nil {

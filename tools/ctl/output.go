@@ -3,14 +3,13 @@ package ctl
 import (
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf16"
+
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 // say prints one line. Errors stay in the buffer until Run flushes it.
-func (c *call) say(format string, args ...any) { c.line(printable(fmt.Sprintf(format, args...))) }
+func (c *call) say(format string, args ...any) { c.line(printable.Text(fmt.Sprintf(format, args...))) }
 
 // line prints text that is already escaped.
 func (c *call) line(text string) { _, _ = c.out.WriteString(text + "\n") }
@@ -18,7 +17,7 @@ func (c *call) line(text string) { _, _ = c.out.WriteString(text + "\n") }
 func (c *call) heading(title string) { c.line("\n" + title + "\n") }
 
 func (c *call) warn(format string, args ...any) {
-	_, _ = fmt.Fprintln(c.Err, printable(fmt.Sprintf(format, args...))) // there is nowhere left to report to
+	_, _ = fmt.Fprintln(c.Err, printable.Text(fmt.Sprintf(format, args...))) // there is nowhere left to report to
 }
 
 // inform prints a line meant only for people.
@@ -40,40 +39,12 @@ func (c *call) conclude(format string, args ...any) error {
 
 func (c *call) wantsJSON() bool { return c.values["formatter"] == "json" }
 
-// printable escapes all that a terminal would act on or hide.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text { // a stray byte becomes U+FFFD
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return out.String()
-}
-
 func jsonText(v any) string {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(v) // every value here came from JSON or the command line
-	return printableJSON(strings.TrimSuffix(text.String(), "\n"))
-}
-
-// printableJSON escapes the invisible characters that JSON allows in strings.
-func printableJSON(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r <= '~' || unicode.IsGraphic(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
+	return printable.JSON(strings.TrimSuffix(text.String(), "\n"))
 }
 
 func joinEach[T any](items []T, separator string, show func(T) string) string {

@@ -11,6 +11,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 // maxDocument bounds an answer, and a file to import.
@@ -76,7 +78,7 @@ func (c *call) exchange(method, path string, payload []byte) (status int, answer
 	}
 	r.Header.Set("Content-Type", "application/json")
 	if c.has("explanation") {
-		r.Header.Set("X-Reason", printable(c.values["explanation"]))
+		r.Header.Set("X-Reason", printable.Text(c.values["explanation"]))
 	}
 	if login := c.api.login; login != nil {
 		password, _ := login.Password()

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 // cellText writes a value as rabbitmqctl's tables do.
@@ -19,7 +21,7 @@ func cellText(v any) string {
 	case object:
 		return erlangTerm(v)
 	}
-	return printable(fmt.Sprint(v))
+	return printable.Text(fmt.Sprint(v))
 }
 
 func erlangTerm(v any) string {
