@@ -15,8 +15,8 @@ type outgoing struct {
 	types   []queue.Type
 	// passages are through the generations of the sharded queues that the batch enters.
 	passages []passage
-	// uncounted keeps them from waiting for the batch.
-	uncounted bool
+	// tentative is set in an open transaction, which no generation waits for.
+	tentative bool
 	// borrowed is where Messages and targets go back to, so that an idle
 	// publisher keeps no space.
 	borrowed *batchSpace

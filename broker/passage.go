@@ -5,7 +5,7 @@ import "slices"
 // passage is a batch's use of a generation.
 type passage struct {
 	*generation
-	moved, counted bool
+	moved bool
 }
 
 // pass needs Broker.mu, so that a generation that is over gets no new batch.
@@ -16,17 +16,15 @@ func (o *outgoing) pass(g *gate) {
 			return
 		}
 	}
-	if !o.uncounted {
+	if !o.tentative {
 		g.generation.inFlight.Add(1)
 	}
-	o.passages = append(o.passages, passage{g.generation, g.moved, !o.uncounted})
+	o.passages = append(o.passages, passage{g.generation, g.moved})
 }
 
 func endPassages(passages []passage) {
 	for _, p := range passages {
-		if p.counted {
-			p.inFlight.Add(-1)
-		}
+		p.inFlight.Add(-1)
 	}
 }
 
@@ -44,31 +42,29 @@ func afterPassages(passages []passage, done func([]int, error)) func([]int, erro
 	}
 }
 
-// reenterShards routes again what a transaction gathered before a resize, and
-// from then on has the generations wait for it.
-func (p *Publisher) reenterShards() {
-	if len(p.out.passages) == 0 {
+// enterShards ends a transaction's tentative time. It routes again what went
+// into sharded queues, since they may have been resized meanwhile.
+func (p *Publisher) enterShards() {
+	b, r, out := p.session.broker, &p.router, &p.out
+	earlier := out.passages
+	if out.passages, out.tentative = nil, false; len(earlier) == 0 {
 		return
 	}
-	b, r, earlier := p.session.broker, &p.router, p.out.passages
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	uncounted := p.out.uncounted
-	p.out.passages, p.out.uncounted = nil, false
-	defer func() { p.out.uncounted = uncounted }()
-	defer endPassages(earlier)
-	for i := range p.out.Messages {
-		m := &p.out.Messages[i]
-		m.Queues = slices.Clone(m.Queues) // neighbours share them
-		for n, to := range m.Queues {
+	for i := range out.Messages {
+		m, from := &out.Messages[i], len(out.targets)
+		for _, to := range m.Queues {
 			at := slices.IndexFunc(earlier, func(p passage) bool { return p.entrances[to] })
-			if at < 0 || p.properties.Parse(m.Properties) != nil {
-				continue
+			if at >= 0 && p.properties.Parse(m.Properties) == nil {
+				r.setKeys(m.RoutingKey, nil, nil)
+				if r.route(b, p.session.vhost, earlier[at].exchange, &p.properties); len(r.queues) == 1 {
+					out.addTargets(r.queues)
+					continue
+				}
 			}
-			r.setKeys(m.RoutingKey, nil, nil)
-			if r.route(b, p.session.vhost, earlier[at].exchange, &p.properties); len(r.queues) == 1 {
-				m.Queues[n] = p.out.addTargets(r.queues)[0]
-			}
+			out.targets = append(out.targets, to)
 		}
+		m.Queues = out.targets[from:]
 	}
 }

@@ -50,7 +50,7 @@ func (s *Session) NewPublisher(cancel <-chan struct{}, stalled func(bool)) *Publ
 // time, and may be dropped at any point.
 func (s *Session) NewTransaction(cancel <-chan struct{}, stalled func(bool)) *Publisher {
 	p := s.NewPublisher(cancel, stalled)
-	p.out.uncounted = true
+	p.out.tentative = true
 	return p
 }
 
@@ -186,7 +186,10 @@ func (p *Publisher) Send(done func(refused []int, err error)) {
 // settlements follow only once all have taken their messages: a failure then
 // repeats work, and loses none.
 func (p *Publisher) Commit() error {
-	p.reenterShards()
+	if p.out.tentative {
+		p.enterShards()
+		defer func() { p.out.tentative = true }()
+	}
 	var later []queue.Settlement
 	refusal := "transaction rolled back: a queue is full and refuses publishes"
 	if p.out.reachesRemote() {
