@@ -60,9 +60,9 @@ func (l *Ledger) catchUp(r *Replica, size int, step func(*Tx) error) error {
 // number that the replica lacks.
 func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 	in := varint.NewReader(outline)
-	readSessions(&in)
+	end, _, _ := readSessions(&in)
 	c, ok := decodeCommand(in.Rest())
-	if !ok {
+	if !ok || end > maxSeq {
 		return 0, errBadOutline
 	}
 	err = l.catchUp(r, progressSize+len(outline), func(t *Tx) error {
@@ -117,9 +117,7 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chun
 func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, err error) {
 	size := len(chunk)
 	for in := varint.NewReader(chunk); len(in.Rest()) > 0; size += msgstore.RecordSize(0, 1) {
-		in.Uint()
-		in.Uint()
-		if !new(Message).Decode(in.Bytes()) {
+		if seq, _, payload := in.Uint(), in.Uint(), in.Bytes(); seq > maxSeq || !new(Message).Decode(payload) {
 			return 0, errors.New("a replica's messages cannot be decoded")
 		}
 	}

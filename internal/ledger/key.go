@@ -15,11 +15,14 @@ func (o Owner) Priority() uint8 { return uint8(o) }
 // Key names a message within its queue: a priority and a sequence number.
 type Key = uint64
 
-const seqBits = 56
+const (
+	seqBits = 56
+	maxSeq  = 1<<seqBits - 1
+)
 
 // keyOf returns the key of the message at seq in a lane.
 func keyOf(priority uint8, seq uint64) Key { return uint64(priority)<<seqBits | seq }
 
 func splitKey(key Key) (priority uint8, seq uint64) {
-	return uint8(key >> seqBits), key & (1<<seqBits - 1)
+	return uint8(key >> seqBits), key & maxSeq
 }
