@@ -31,7 +31,8 @@ func roundTrip(r *harness.Raw) {
 }
 
 func TestSoakIdleQueuesAndConnections(t *testing.T) {
-	const queues, connections, window = 10_000, 5_000, 15 * time.Second
+	// Peers that have agreed on 60 s beat every 30 s, so each does once in the window.
+	const queues, connections, window = 10_000, 5_000, 30 * time.Second
 	b := harness.Start(t)
 	defer b.Kill() // before the clients hang up, which would fill the log
 	conns := make([]*harness.Raw, connections)
@@ -46,10 +47,9 @@ func TestSoakIdleQueuesAndConnections(t *testing.T) {
 		roundTrip(r)
 	}
 	rest := func(when string) {
-		time.Sleep(window)
+		time.Sleep(window / 2)
 		before := processorTime(t, b)
-		// Clients that have agreed on 60 s beat every 30 s.
-		for _, r := range conns[:connections*window/(30*time.Second)] {
+		for _, r := range conns {
 			r.Put(harness.Frame(wire.FrameHeartbeat, 0, nil))
 		}
 		time.Sleep(window)
