@@ -68,7 +68,7 @@ func (b *Broker) Put(o meta.Object) error {
 // whether it existed.
 func (b *Broker) Remove(o meta.Object) (existed bool, err error) {
 	if p, ok := o.(meta.Parameter); ok && p.Component == "" && p.Name == MembersParameter {
-		return false, b.checkParameter(meta.Parameter{Name: p.Name, Value: []byte("{}")})
+		return false, errMembersParameter
 	}
 	if p, ok := o.(meta.Parameter); ok && p.Component == HandoverComponent {
 		return false, errorf(Invalid, "component %s is the broker's own", p.Component)

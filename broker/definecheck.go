@@ -87,13 +87,15 @@ func checkPatterns(patterns ...string) error {
 	return nil
 }
 
+var errMembersParameter = errorf(Invalid, "parameter '%s' is the cluster's own", MembersParameter)
+
 func (b *Broker) checkParameter(def meta.Parameter) error {
 	if !json.Valid(def.Value) {
 		return fmt.Errorf("the value of parameter '%s' is not JSON", def.Name)
 	}
 	if def.Component == "" {
 		if def.Name == MembersParameter {
-			return errorf(Invalid, "parameter '%s' is the cluster's own", def.Name)
+			return errMembersParameter
 		}
 		var name string
 		if def.Name == ClusterNameParameter && (json.Unmarshal(def.Value, &name) != nil || name == "") {

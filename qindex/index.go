@@ -197,6 +197,15 @@ func (x *Index) Lookup(seq uint64) (Entry, bool) {
 	return e, ok
 }
 
+// Queued reports whether the entry at seq, unless it is a hole, is ready or
+// taken. It reads no block, so it serves where the blocks are damaged.
+func (x *Index) Queued(seq uint64) bool {
+	if seq < x.cursor {
+		return x.held.find(seq) != nil
+	}
+	return seq < x.Next() && !x.removed.Has(seq)
+}
+
 // Requeue returns a taken entry to its place. seen says whether a consumer got it.
 func (x *Index) Requeue(seq uint64, seen bool) {
 	if e, ok := x.leaveAhead(seq); ok {

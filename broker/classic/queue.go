@@ -217,3 +217,8 @@ func (q *classicQueue) Delete() int64 {
 	}
 	return count
 }
+
+// partsOf lists what must be copied for a message to outlive the bytes that it points into.
+func partsOf(m *queue.Content) [5]*[]byte {
+	return [...]*[]byte{&m.Exchange, &m.RoutingKey, &m.HiddenKeys, &m.Properties, &m.Body}
+}

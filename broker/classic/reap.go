@@ -94,7 +94,7 @@ func (q *classicQueue) deadLetter(items []ledger.Item, reasons []queue.Reason, k
 			} else if err != nil {
 				return err
 			}
-			for _, part := range [...]*[]byte{&m.Exchange, &m.RoutingKey, &m.HiddenKeys, &m.Properties, &m.Body} {
+			for _, part := range partsOf((*queue.Content)(&m)) {
 				copies = append(copies, *part...)
 				*part = copies[len(copies)-len(*part):]
 			}

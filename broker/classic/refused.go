@@ -24,7 +24,7 @@ func (q *classicQueue) deadLetterRefused(letters []queue.Letter) {
 	for i := 0; i < len(letters) && q.refusedBytes < maxRefusedBytes; i++ {
 		const overhead = 160
 		l := letters[i]
-		for _, part := range [...]*[]byte{&l.Exchange, &l.RoutingKey, &l.HiddenKeys, &l.Properties, &l.Body} {
+		for _, part := range partsOf(&l.Content) {
 			*part, q.refusedBytes = bytes.Clone(*part), q.refusedBytes+len(*part)
 		}
 		q.refused, q.refusedBytes = append(q.refused, l), q.refusedBytes+overhead

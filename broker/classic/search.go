@@ -101,7 +101,7 @@ func (c *candidate) copyOf(m queue.Content, position int64, bodyLimit int) queue
 	if bodyLimit != queue.Unlimited {
 		m.Body = m.Body[:min(max(bodyLimit, 0), len(m.Body))]
 	}
-	for _, part := range [...]*[]byte{&m.Exchange, &m.RoutingKey, &m.HiddenKeys, &m.Properties, &m.Body} {
+	for _, part := range partsOf(&m) {
 		*part = bytes.Clone(*part)
 	}
 	found.Delivery = queue.Delivery{Content: m, ID: c.Key(), Redelivered: c.Redelivered, Returns: c.Returns}

@@ -1,9 +1,6 @@
 package ledger
 
-import (
-	"github.com/siltmq/siltmq/internal/varint"
-	"github.com/siltmq/siltmq/qindex"
-)
+import "github.com/siltmq/siltmq/internal/varint"
 
 // RaftRecord is a decoded record of a replica, other than a message.
 type RaftRecord struct {
@@ -25,7 +22,7 @@ func DecodeRaft(kind uint8, payload []byte) (r RaftRecord, ok bool) {
 	switch kind {
 	case KindEntry:
 		r.Entry = &Entry{in.Uint(), in.Uint(), uint8(in.Uint()), in.Rest()}
-		if !(&Replica{queue: &Queue{id: r.Queue}}).hasCommand(r.Entry) {
+		if !r.Entry.hasCommand(r.Queue) {
 			return r, !in.Failed()
 		}
 	case KindProgress:
@@ -41,37 +38,4 @@ func DecodeRaft(kind uint8, payload []byte) (r RaftRecord, ok bool) {
 	c, ok := decodeCommand(in.Rest())
 	r.Command = &c
 	return r, ok && !in.Failed()
-}
-
-// ReplicaStatus is how a stored replica stands.
-type ReplicaStatus struct {
-	Progress
-	LastIndex uint64
-	Damaged   bool
-}
-
-// ReplicaStatus reports false unless q has Raft state. Like Queued, it is only
-// for a read-only ledger.
-func (q *Queue) ReplicaStatus() (ReplicaStatus, bool) {
-	r := q.replica
-	if r == nil || len(r.progress.Membership) == 0 { // it is unused, or was reset
-		return ReplicaStatus{}, false
-	}
-	return ReplicaStatus{r.progress, r.lastIndex(), r.Damaged()}, true
-}
-
-// Unapplied yields the messages of the entries that are stored and not yet
-// applied, in order. Like Queued, it is only for a read-only ledger.
-func (q *Queue) Unapplied(yield func(*Item) bool) {
-	if q.replica == nil {
-		return
-	}
-	for _, p := range q.replica.pending {
-		for i, e := range p.messages {
-			seq := p.firstSeq + uint64(i)
-			if e.Addr != 0 && seq >= q.replica.lane.Next() && !yield(&Item{Item: qindex.Item{Entry: e, Seq: seq}}) {
-				return
-			}
-		}
-	}
 }

@@ -10,18 +10,6 @@ import (
 	"github.com/siltmq/siltmq/qindex"
 )
 
-// Queued reports whether a stored reference still stands for a message in its
-// queue, or in an entry that has yet to be applied. It takes no lock, so it is
-// only for a read-only ledger on one goroutine.
-func (l *Ledger) Queued(ref msgstore.Ref) bool {
-	owner := Owner(ref.Owner)
-	if q := l.queues[owner.Queue()]; q != nil && q.lane(owner.Priority()) != nil {
-		lane := q.lane(owner.Priority())
-		return lane.Queued(ref.Seq) || q.replica != nil && lane.Next() <= ref.Seq && ref.Seq < q.replica.tailSeq()
-	}
-	return false
-}
-
 // RepairOptions configure a Repair.
 type RepairOptions struct {
 	FS disk.FS

@@ -38,7 +38,7 @@ func (r *Repair) restoreReplica(owner Owner, state []byte) bool {
 	for i := range saved.pending {
 		p := &saved.pending[i]
 		var c Command
-		if saved.hasCommand(&p.Entry) {
+		if p.hasCommand(owner.Queue()) {
 			c, _ = decodeCommand(p.Data)
 		}
 		l.log.staged = Range{p.firstSeq, p.firstSeq + uint64(len(p.messages))}

@@ -93,7 +93,7 @@ func (r *Replica) SetDamaged(damaged bool) { r.damaged.Store(damaged) }
 // Progress returns the Raft state.
 func (t *Tx) Progress(r *Replica) Progress { return r.progress }
 
-func (r *Replica) hasCommand(e *Entry) bool { return r.queue.id != 0 && e.Type == 0 && len(e.Data) > 0 }
+func (e *Entry) hasCommand(queue uint64) bool { return queue != 0 && e.Type == 0 && len(e.Data) > 0 }
 
 func (r *Replica) lastIndex() uint64 { return r.progress.Applied + uint64(len(r.pending)) }
 
@@ -148,7 +148,7 @@ func (t *Tx) Append(r *Replica, entries []Entry) {
 	var m Message
 	for _, e := range entries {
 		p := pendingEntry{Entry: e, firstSeq: r.tailSeq()}
-		if r.hasCommand(&e) {
+		if e.hasCommand(r.queue.id) {
 			data := varint.NewReader(e.Data)
 			for p.Data = data.Bytes(); len(data.Rest()) > 0; {
 				tag, payload := data.Uint(), data.Bytes()
@@ -214,7 +214,7 @@ func (r *Replica) apply(index uint64, receipts []Receipt) ([]Receipt, error) {
 		r.progress.Applied, r.progress.AppliedTerm, r.progress.Commit = p.Index, p.Term, max(r.progress.Commit, p.Index)
 		next := true
 		var c Command
-		if r.hasCommand(&p.Entry) {
+		if p.hasCommand(r.queue.id) {
 			c, _ = decodeCommand(p.Data)
 		}
 		if c.Seq != 0 {
@@ -298,7 +298,7 @@ func (t *Tx) Unapplied(r *Replica) (entries []Entry, err error) {
 		for i := range r.pending {
 			p := &r.pending[i]
 			e := p.Entry
-			if r.hasCommand(&e) {
+			if e.hasCommand(r.queue.id) {
 				e.Data = appendBytes(nil, p.Data)
 			}
 			for j := range p.messages {

@@ -1,0 +1,51 @@
+package ledger
+
+import (
+	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// Queued reports whether a stored reference still stands for a message in its
+// queue, or in an entry that has yet to be applied. It takes no lock, so it is
+// only for a read-only ledger on one goroutine.
+func (l *Ledger) Queued(ref msgstore.Ref) bool {
+	owner := Owner(ref.Owner)
+	if q := l.queues[owner.Queue()]; q != nil && q.lane(owner.Priority()) != nil {
+		lane := q.lane(owner.Priority())
+		return lane.Queued(ref.Seq) || q.replica != nil && lane.Next() <= ref.Seq && ref.Seq < q.replica.tailSeq()
+	}
+	return false
+}
+
+// ReplicaStatus is how a stored replica stands.
+type ReplicaStatus struct {
+	Progress
+	LastIndex uint64
+	Damaged   bool
+}
+
+// ReplicaStatus reports false unless q has Raft state. Like Queued, it is only
+// for a read-only ledger.
+func (q *Queue) ReplicaStatus() (ReplicaStatus, bool) {
+	r := q.replica
+	if r == nil || len(r.progress.Membership) == 0 { // it is unused, or was reset
+		return ReplicaStatus{}, false
+	}
+	return ReplicaStatus{r.progress, r.lastIndex(), r.Damaged()}, true
+}
+
+// Unapplied yields the messages of the entries that are stored and not yet
+// applied, in order. Like Queued, it is only for a read-only ledger.
+func (q *Queue) Unapplied(yield func(*Item) bool) {
+	if q.replica == nil {
+		return
+	}
+	for _, p := range q.replica.pending {
+		for i, e := range p.messages {
+			seq := p.firstSeq + uint64(i)
+			if e.Addr != 0 && seq >= q.replica.lane.Next() && !yield(&Item{Item: qindex.Item{Entry: e, Seq: seq}}) {
+				return
+			}
+		}
+	}
+}
