@@ -12,12 +12,12 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/password"
 	"github.com/siltmq/siltmq/internal/wire"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -55,7 +55,7 @@ func start(t testing.TB, dir string, options msgstore.Options, definitions *meta
 		r.definitions = meta.NewMemory()
 		_, err := r.definitions.Submit(
 			meta.Put(meta.VHost{Name: "/"}),
-			meta.Put(meta.User{Name: "guest", PasswordHash: auth.HashPassword("guest"), Algorithm: auth.SHA256}),
+			meta.Put(meta.User{Name: "guest", PasswordHash: password.Hash("guest"), Algorithm: password.SHA256}),
 			meta.Put(meta.Permission{User: "guest", VHost: "/", Configure: ".*", Write: ".*", Read: ".*"}),
 		)
 		r.ok(err)

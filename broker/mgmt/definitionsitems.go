@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/password"
 )
 
 const (
@@ -121,7 +121,7 @@ func (in *importer) user(item []byte) error {
 		return errors.New("'limits' must be an object of whole numbers")
 	}
 	if u.Algorithm == "" && md5Versions.MatchString(in.version) {
-		u.Algorithm = auth.MD5
+		u.Algorithm = password.MD5
 	}
 	var user meta.User
 	in.broker.View(func(s *meta.State) { user, _ = s.User(u.Name) })

@@ -11,12 +11,12 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/password"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -53,7 +53,7 @@ func newRig(t testing.TB) *rig {
 }
 
 func user(name string, tags ...string) meta.User {
-	return meta.User{Name: name, PasswordHash: auth.HashPassword("secret"), Algorithm: auth.SHA256, Tags: tags}
+	return meta.User{Name: name, PasswordHash: password.Hash("secret"), Algorithm: password.SHA256, Tags: tags}
 }
 
 func allowed(user, vhost string) meta.Permission {

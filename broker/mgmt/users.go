@@ -4,8 +4,8 @@ import (
 	"encoding/base64"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/password"
 )
 
 func (s *Server) userRoutes() []route {
@@ -68,14 +68,14 @@ func (r *userRequest) define(user meta.User) (_ meta.User, err error) {
 	case r.Password != "" && r.PasswordHash != nil && *r.PasswordHash != "":
 		return user, badRequest("give a password or a password_hash, not both")
 	case r.Password != "":
-		user.PasswordHash, user.Algorithm = auth.HashPassword(r.Password), auth.SHA256
+		user.PasswordHash, user.Algorithm = password.Hash(r.Password), password.SHA256
 	case r.PasswordHash != nil:
 		if user.PasswordHash, err = base64.StdEncoding.DecodeString(*r.PasswordHash); err != nil {
 			return user, badRequest("password_hash is not base64")
 		}
 		user.Algorithm = r.Algorithm
 	}
-	if user.Algorithm, err = auth.NormalizeAlgorithm(user.Algorithm); err != nil {
+	if user.Algorithm, err = password.NormalizeAlgorithm(user.Algorithm); err != nil {
 		return user, badRequest("%v", err)
 	}
 	return user, nil

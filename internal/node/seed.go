@@ -6,9 +6,9 @@ import (
 	"os"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/mgmt"
+	"github.com/siltmq/siltmq/internal/password"
 )
 
 func textParameter(name, value string) meta.Command {
@@ -34,7 +34,7 @@ func (n *node) seed(isNew bool) error {
 	if s := n.config.Seed; n.config.DefinitionsFile == "" && n.isBlank() {
 		commands = append(commands,
 			meta.Put(meta.VHost{Name: s.VHost, Description: "Default virtual host", DefaultQueueType: s.QueueType}),
-			meta.Put(meta.User{Name: s.User, PasswordHash: auth.HashPassword(s.Password), Algorithm: auth.SHA256, Tags: s.Tags}),
+			meta.Put(meta.User{Name: s.User, PasswordHash: password.Hash(s.Password), Algorithm: password.SHA256, Tags: s.Tags}),
 			meta.Put(meta.Permission{User: s.User, VHost: s.VHost, Configure: s.Configure, Write: s.Write, Read: s.Read}))
 	}
 	_, err := n.definitions.Submit(commands...)

@@ -1,14 +1,10 @@
 package ctl
 
 import (
-	"bytes"
-	"crypto/md5"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/sha512"
 	"encoding/base64"
-	"hash"
 	"strings"
+
+	"github.com/siltmq/siltmq/internal/password"
 )
 
 var userCommands = []command{
@@ -42,7 +38,6 @@ const (
 	noSuchUser = `User "{user}" does not exist`
 	// userProbe cannot be taken for another route, whatever the name.
 	userProbe = "users/{user}/permissions"
-	saltSize  = 4
 )
 
 // ofUser makes an action fail for a missing user, whom a PUT would create.
@@ -56,7 +51,7 @@ func ofUser(run action) action {
 }
 
 func addUser(c *call) error {
-	password, err := c.password()
+	text, err := c.password()
 	if err != nil {
 		return err
 	}
@@ -66,10 +61,10 @@ func addUser(c *call) error {
 		return err
 	}
 	key := "password"
-	if c.has("pre-hashed-password") || password == "" {
+	if c.has("pre-hashed-password") || text == "" {
 		key = "password_hash"
 	}
-	if err := c.put(userPath, object{key: password, "tags": ""}); err != nil {
+	if err := c.put(userPath, object{key: text, "tags": ""}); err != nil {
 		return err
 	}
 	c.inform("Done. The user can use no virtual host until set_permissions allows it.")
@@ -77,30 +72,20 @@ func addUser(c *call) error {
 }
 
 func changePassword(c *call) error {
-	password, err := c.password()
+	text, err := c.password()
 	if err != nil {
 		return err
 	}
-	if password == "" {
+	if text == "" {
 		return fail(exitUsage, "the password is empty; clear_password removes one")
 	}
-	return c.put(userPath, object{"password": password})
-}
-
-var hashes = map[string]func() hash.Hash{
-	"rabbit_password_hashing_sha256": sha256.New, "rabbit_password_hashing_sha512": sha512.New, "rabbit_password_hashing_md5": md5.New,
-}
-
-func salted(h hash.Hash, salt []byte, password string) []byte {
-	h.Write(salt)
-	h.Write([]byte(password))
-	return h.Sum(bytes.Clone(salt))
+	return c.put(userPath, object{"password": text})
 }
 
 // authenticateUser checks the stored hash. A login would also test the user's
 // tags and where the request comes from.
 func authenticateUser(c *call) error {
-	password, err := c.password()
+	text, err := c.password()
 	if err != nil {
 		return err
 	}
@@ -111,20 +96,17 @@ func authenticateUser(c *call) error {
 	if err := c.get(userPath, &user); err != nil && !isMissing(err) {
 		return err
 	}
-	newHash := hashes[user.Algorithm]
-	if newHash == nil || len(user.Hash) < saltSize || !bytes.Equal(user.Hash, salted(newHash(), user.Hash[:saltSize], password)) {
+	if !password.Matches(user.Algorithm, user.Hash, text) {
 		return fail(exitData, `failed to authenticate user "%s"`, c.values["user"])
 	}
 	return c.conclude("Success")
 }
 
 func hashPassword(c *call) error {
-	password, err := c.password()
+	text, err := c.password()
 	if err != nil {
 		return err
 	}
-	salt := make([]byte, saltSize)
-	_, _ = rand.Read(salt) // never fails
-	c.printValue(base64.StdEncoding.EncodeToString(salted(sha256.New(), salt, password)))
+	c.printValue(base64.StdEncoding.EncodeToString(password.Hash(text)))
 	return nil
 }

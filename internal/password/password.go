@@ -1,11 +1,6 @@
-// Package auth checks passwords against RabbitMQ's hashes, and names against the
-// patterns of permissions and policies. It keeps no state, and all of it is safe
-// for concurrent use.
-//
-// It starts no goroutine and takes no lock of its own. The backtracking engine
-// runs one clock goroutine, which ends by itself about a second after the last
-// match.
-package auth
+// Package password makes and checks RabbitMQ's salted password hashes, for the
+// broker and for ctl. It keeps no state.
+package password
 
 import (
 	"crypto/md5" //nolint:gosec // old RabbitMQ exports hold MD5 hashes
@@ -46,18 +41,18 @@ func NormalizeAlgorithm(name string) (string, error) {
 	return full, nil
 }
 
-// HashPassword returns a fresh salt followed by the SHA256 hash of the salt and
+// Hash returns a fresh salt followed by the SHA256 hash of the salt and
 // the password.
-func HashPassword(password string) []byte {
+func Hash(password string) []byte {
 	var salt [saltSize]byte
 	_, _ = rand.Read(salt[:]) // never fails
 	return salted(sha256.New(), salt, password)
 }
 
-// CheckPassword reports whether hash was made from password. An empty hash or an
+// Matches reports whether hash was made from password. An empty hash or an
 // unknown algorithm matches nothing but takes the same work, so check an unknown
 // user against a nil hash and the time taken will not give away who exists.
-func CheckPassword(algorithm string, hash []byte, password string) bool {
+func Matches(algorithm string, hash []byte, password string) bool {
 	algorithm, err := NormalizeAlgorithm(algorithm)
 	if err != nil {
 		algorithm, hash = SHA256, nil
