@@ -64,8 +64,11 @@ func (v *boolean) UnmarshalJSON(b []byte) error {
 type integer int64
 
 func (v *integer) UnmarshalJSON(b []byte) error {
+	if string(b) == "null" { // the default stays
+		return nil
+	}
 	n, err := strconv.ParseInt(strings.Trim(string(b), `"`), 10, 64)
-	if err != nil && string(b) != "null" {
+	if err != nil {
 		return fmt.Errorf("%s is not a whole number", b)
 	}
 	*v = integer(n)

@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"encoding/base64"
+	"math"
 	"net/http"
 	"unicode/utf8"
 
@@ -108,7 +109,7 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 	body := struct {
 		Count, Truncate   integer
 		AckMode, Encoding string
-	}{Count: 1, Truncate: maxGetBytes, Encoding: "auto"}
+	}{Count: 1, Truncate: math.MaxInt, Encoding: "auto"}
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}

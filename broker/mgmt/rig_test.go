@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"encoding/json"
+	"flag"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -20,7 +21,12 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The broker's goroutines make coverage vary, so nearly every input looks new,
+	// and by default the fuzzer would spend a minute on shrinking each.
+	_ = flag.Set("test.fuzzminimizetime", "10x")
+	goleak.VerifyTestMain(m)
+}
 
 // rig is a Server on a real core. Every user's password is "secret", and
 // "admin" may do all in the vhost "/".
@@ -29,12 +35,14 @@ type rig struct {
 	*Server
 }
 
-func newRig(t testing.TB) *rig {
+func newRig(t testing.TB) *rig { return newRigWithin(t, broker.Limits{}) }
+
+func newRigWithin(t testing.TB, limits broker.Limits) *rig {
 	r, log := &rig{TB: t}, slog.New(slog.DiscardHandler)
 	store, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: 64 << 10}})
 	r.ok(err)
 	classics := classic.New(store, log)
-	b, err := broker.New(broker.Config{Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Logger: log})
+	b, err := broker.New(broker.Config{Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Limits: limits, Logger: log})
 	r.ok(err)
 	r.Server = NewServer(b, Config{
 		Version: "test", NodeName: "node", Logger: log, Node: func() NodeStatus { return NodeStatus{} },
