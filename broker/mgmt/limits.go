@@ -16,31 +16,44 @@ func (s *Server) limitRoutes() []route {
 	return []route{
 		on("GET /api/vhost-limits", management, listVHostLimits),
 		on("GET /api/vhost-limits/{vhost}", management, listVHostLimits),
-		on("PUT /api/vhost-limits/{vhost}/{limit}", administrator, changeVHostLimit),
-		on("DELETE /api/vhost-limits/{vhost}/{limit}", administrator, changeVHostLimit),
+		on("PUT /api/vhost-limits/{vhost}/{limit}", administrator, changingLimit(changeVHostLimit)),
+		on("DELETE /api/vhost-limits/{vhost}/{limit}", administrator, changingLimit(changeVHostLimit)),
 		on("GET /api/user-limits", administrator, listUserLimits),
 		on("GET /api/user-limits/{user}", administrator, listUserLimits),
-		on("PUT /api/user-limits/{user}/{limit}", administrator, changeUserLimit),
-		on("DELETE /api/user-limits/{user}/{limit}", administrator, changeUserLimit),
+		on("PUT /api/user-limits/{user}/{limit}", administrator, changingLimit(changeUserLimit)),
+		on("DELETE /api/user-limits/{user}/{limit}", administrator, changingLimit(changeUserLimit)),
 	}
 }
 
-// changeLimit returns limits with the path's limit set or, for DELETE, cleared.
-func changeLimit(c *call, limits map[string]int) (map[string]int, error) {
+// limitChange sets the limit of a name or, with no value, clears it.
+type limitChange struct {
+	name  string
+	Value *integer
+}
+
+func (l limitChange) appliedTo(limits map[string]int) map[string]int {
 	changed := map[string]int{}
 	maps.Copy(changed, limits)
-	if delete(changed, c.names["limit"]); c.Method == http.MethodDelete {
-		return changed, nil
+	if delete(changed, l.name); l.Value != nil {
+		changed[l.name] = int(*l.Value)
 	}
-	var body struct{ Value *integer }
-	if err := c.decode(&body); err != nil {
-		return nil, err
+	return changed
+}
+
+func changingLimit(apply func(*call, limitChange) (any, error)) handler {
+	return func(c *call) (any, error) {
+		change := limitChange{name: c.names["limit"]}
+		if c.Method == http.MethodPut {
+			if err := c.decode(&change); err != nil {
+				return nil, err
+			} else if change.Value == nil {
+				return nil, badRequest("a limit needs a value")
+			}
+		}
+		c.server.editing.Lock()
+		defer c.server.editing.Unlock()
+		return apply(c, change)
 	}
-	if body.Value == nil {
-		return nil, badRequest("a limit needs a value")
-	}
-	changed[c.names["limit"]] = int(*body.Value)
-	return changed, nil
 }
 
 func listVHostLimits(c *call) (any, error) {
@@ -49,17 +62,13 @@ func listVHostLimits(c *call) (any, error) {
 		func(p meta.Parameter) bool { return p.Component == broker.VHostLimitsComponent })
 }
 
-func changeVHostLimit(c *call) (any, error) {
+func changeVHostLimit(c *call, change limitChange) (any, error) {
 	p := meta.Parameter{VHost: c.names["vhost"], Component: broker.VHostLimitsComponent, Name: vhostLimitsName}
 	var limits map[string]int
 	if old, found := lookup(c, func(s *meta.State) (meta.Parameter, bool) { return s.Parameter(p.VHost, p.Component, p.Name) }); found {
 		_ = json.Unmarshal(old.Value, &limits) // it was checked when it was set
 	}
-	limits, err := changeLimit(c, limits)
-	if err != nil {
-		return nil, err
-	}
-	if len(limits) == 0 {
+	if limits = change.appliedTo(limits); len(limits) == 0 {
 		_, err := c.server.broker.Remove(p)
 		return noContent, err
 	}
@@ -79,13 +88,11 @@ func listUserLimits(c *call) (any, error) {
 	}))
 }
 
-func changeUserLimit(c *call) (_ any, err error) {
+func changeUserLimit(c *call, change limitChange) (any, error) {
 	user, found := lookup(c, c.namedUser)
 	if !found {
 		return nil, errNotFound
 	}
-	if user.Limits, err = changeLimit(c, user.Limits); err != nil {
-		return nil, err
-	}
+	user.Limits = change.appliedTo(user.Limits)
 	return c.put(user, true)
 }

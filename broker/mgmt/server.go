@@ -17,7 +17,8 @@
 //
 // # Lock order
 //
-// The lock of the logins is a leaf; that of the metrics comes before the core's.
+// The lock of the logins is a leaf; Server.editing and that of the metrics come
+// before the core's.
 package mgmt
 
 import (
@@ -26,6 +27,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -78,6 +80,8 @@ type Server struct {
 	logins  logins
 	rates   *sampler
 	origins *http.CrossOriginProtection
+	// editing is held from reading a user or a vhost's limits to writing them back.
+	editing sync.Mutex
 	// openRoutes are those of the metrics port.
 	openRoutes []route
 }

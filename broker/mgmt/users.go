@@ -24,7 +24,11 @@ func (s *Server) userRoutes() []route {
 		on("POST /api/users/bulk-delete", administrator, s.deleteUsers),
 		on("GET /api/users/{user}", administrator, func(c *call) (any, error) { return shown(c, c.namedUser, showUser) }),
 		on("PUT /api/users/{user}", administrator, putUser),
-		on("DELETE /api/users/{user}", administrator, func(c *call) (any, error) { return c.remove(meta.User{Name: c.names["user"]}) }),
+		on("DELETE /api/users/{user}", administrator, func(c *call) (any, error) {
+			s.editing.Lock() // or a change that has read the user would bring it back
+			defer s.editing.Unlock()
+			return c.remove(meta.User{Name: c.names["user"]})
+		}),
 	}
 }
 
@@ -87,6 +91,8 @@ func putUser(c *call) (any, error) {
 		return nil, err
 	}
 	body.Name = c.names["user"]
+	c.server.editing.Lock()
+	defer c.server.editing.Unlock()
 	user, existed := lookup(c, c.namedUser)
 	user, err := body.define(user)
 	if err != nil {
@@ -100,6 +106,8 @@ func (s *Server) deleteUsers(c *call) (any, error) {
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
+	s.editing.Lock()
+	defer s.editing.Unlock()
 	for _, name := range body.Users {
 		if _, err := s.broker.Remove(meta.User{Name: name}); err != nil {
 			return nil, err
