@@ -29,14 +29,14 @@ func listed[T any](c *call, items []T) (any, error) {
 	}
 	order := make([]int, 0, total)
 	for i := range items {
-		if matches == nil || matches(at(i, "name").String()) {
+		if matches == nil || matches(textOf(at(i, "name"))) {
 			order = append(order, i)
 		}
 	}
 	if by := query.Get("sort"); by != "" {
 		keys := make([]reflect.Value, total)
 		for _, i := range order {
-			keys[i] = at(i, by)
+			keys[i] = reflect.Indirect(at(i, by))
 		}
 		slices.SortStableFunc(order, func(a, b int) int { return compareFields(keys[a], keys[b]) })
 	}
@@ -169,6 +169,13 @@ func fieldsOf(t reflect.Type) map[string][]int {
 	return fields
 }
 
+func textOf(v reflect.Value) string {
+	if v.Kind() != reflect.String {
+		return ""
+	}
+	return v.String()
+}
+
 func compareFields(a, b reflect.Value) int {
 	switch {
 	case a.Kind() != b.Kind():
@@ -200,7 +207,7 @@ func pick(item reflect.Value, columns []string) object {
 			}
 			into = into[name].(picked)
 		}
-		into[path[len(path)-1]] = value.Interface()
+		into[path[len(path)-1]] = toJSON(value.Interface()) // it may be from inside a field table
 	}
 	return row
 }

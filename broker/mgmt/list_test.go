@@ -1,10 +1,12 @@
 package mgmt
 
 import (
+	"math"
 	"net/http"
 	"testing"
 
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/wire"
 )
 
 func TestDefinitionsAreListedByName(t *testing.T) {
@@ -33,4 +35,24 @@ func TestAVHostMayBeNamedDetailed(t *testing.T) {
 	r.wantJSON("GET /api/queues/detailed?columns=name", "", `[{"name":"outside"}]`)
 	r.define(meta.VHost{Name: "detailed"}, durableQueue("detailed", "inside"))
 	r.wantJSON("GET /api/queues/detailed?columns=name", "", `[{"name":"inside"}]`)
+}
+
+func TestListsSortByOptionalFields(t *testing.T) {
+	r := newRig(t)
+	r.want(http.StatusCreated, "PUT /api/policies/%2F/a", `{"pattern":"z","definition":{"max-length":1}}`)
+	r.want(http.StatusCreated, "PUT /api/policies/%2F/b", `{"pattern":"y","definition":{"max-length":1}}`)
+	r.wantJSON("GET /api/policies?sort=pattern&columns=pattern", "", `[{"pattern":"y"},{"pattern":"z"}]`)
+}
+
+func TestWhatHasNoNameMatchesNone(t *testing.T) {
+	newRig(t).wantJSON("GET /api/permissions?name=val", "", `[]`)
+}
+
+func TestAPickedArgumentLooksAsInTheWhole(t *testing.T) {
+	r, q := newRig(t), durableQueue("/", "q")
+	q.Arguments = wire.Table{"bytes": []byte("text"), "nested": wire.Table{"nan": math.NaN()}}
+	r.define(q)
+	for _, columns := range []string{"arguments", "arguments.bytes,arguments.nested"} {
+		r.wantJSON("GET /api/queues?columns="+columns, "", `[{"arguments":{"bytes":"text","nested":{"nan":"NaN"}}}]`)
+	}
 }
