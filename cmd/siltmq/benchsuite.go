@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/siltmq/siltmq/bench"
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 // isLabel is false for what could be part of a URL, and so must not be quoted.
@@ -88,8 +89,7 @@ func benchListCommand() *cobra.Command {
 			}
 			w := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
 			for _, s := range scenarios {
-				name := strconv.QuoteToGraphic(s.Name)
-				_, _ = fmt.Fprintf(w, "%s\t%v\n", name[1:len(name)-1], s) // Flush reports it
+				_, _ = fmt.Fprintf(w, "%s\t%v\n", printable.Text(s.Name), s) // Flush reports it
 			}
 			return w.Flush()
 		},

@@ -38,7 +38,7 @@ func configCommand() *cobra.Command {
 		},
 	}
 	config.AddFlags(check.Flags())
-	cmd := &cobra.Command{Use: "config", Short: "Work with the broker's settings"}
+	cmd := group("config", "Work with the broker's settings")
 	cmd.AddCommand(check)
 	return cmd
 }

@@ -9,12 +9,7 @@ import (
 
 func inspectCommand() *cobra.Command {
 	in := inspect.Inspector{Dir: config.Defaults().DataDir}
-	parent := &cobra.Command{
-		Use:   "inspect",
-		Short: "Look inside a data directory, check it or repair it",
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
+	parent := group("inspect", "Look inside a data directory, check it or repair it")
 	parent.PersistentFlags().BoolVar(&in.JSON, "json", false, "print JSON")
 	add := func(name, short string, run func() error) *cobra.Command {
 		cmd := &cobra.Command{
