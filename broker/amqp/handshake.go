@@ -125,7 +125,7 @@ func (c *conn) authenticate() (meta.User, error) {
 	}
 	c.out.send(0, &wire.ConnectionStart{VersionMinor: 9, Mechanisms: mechanisms, Locales: "en_US", ServerProperties: wire.Table{
 		"product": "SiltMQ", "version": config.Version, "platform": runtime.Version(),
-		"cluster_name": config.ClusterName(), "sync": config.Sync, "capabilities": capabilities,
+		"cluster_name": c.server.broker.ClusterName(), "sync": config.Sync, "capabilities": capabilities,
 	}})
 	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {

@@ -152,6 +152,13 @@ func FuzzConnection(f *testing.F) {
 		_, _ = p.socket.Write(frames) // the broker may hang up first
 		p.hangUp()
 		reading.Wait()
+		ended := make(chan struct{})
+		go func() { r.server.running.Wait(); close(ended) }() // polling would take longer than all the rest
+		select {
+		case <-ended:
+		case <-time.After(patience):
+			t.Fatal("the connection does not end")
+		}
 		r.awaitNoClients()
 		r.await("the deliveries to return", func() bool {
 			q, _ := r.admin.CheckQueue("q") // the frames may have deleted it

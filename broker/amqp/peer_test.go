@@ -21,7 +21,7 @@ type peer struct {
 }
 
 func (r *rig) dial() *peer {
-	socket, err := net.Dial("tcp", r.address)
+	socket, err := net.Dial("tcp", r.address())
 	r.ok(err)
 	return r.greet(socket, 0)
 }

@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"flag"
 	"fmt"
 	"log/slog"
 	"net"
@@ -25,7 +26,12 @@ import (
 // patience is how long a test waits for something that must happen.
 const patience = 15 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The broker's goroutines make coverage vary, so nearly every input looks new,
+	// and by default the fuzzer would spend a minute on shrinking each.
+	_ = flag.Set("test.fuzzminimizetime", "10x")
+	goleak.VerifyTestMain(m)
+}
 
 // rig is a whole broker in this process.
 type rig struct {
@@ -36,8 +42,9 @@ type rig struct {
 	broker      *broker.Broker
 	server      *Server
 	admin       *broker.Session
-	address     string
 	stop        func()
+	// address opens a port when first called.
+	address func() string
 }
 
 func newRig(t testing.TB) *rig { return startOnFake(t, fakedisk.New(1), nil) }
@@ -68,12 +75,14 @@ func start(t testing.TB, dir string, options msgstore.Options, definitions *meta
 	r.ok(err)
 	r.admin, err = r.broker.ConnectTrusted("/", nil)
 	r.ok(err)
-	r.server = NewServer(r.broker, Config{ClusterName: r.broker.ClusterName})
+	r.server = NewServer(r.broker, Config{})
 	r.server.spill = newSpill(fakedisk.New(2), "/")
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.ok(err)
-	r.address = listener.Addr().String()
-	r.server.Serve(listener)
+	r.address = sync.OnceValue(func() string {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		r.ok(err)
+		r.server.Serve(listener)
+		return listener.Addr().String()
+	})
 	r.stop = sync.OnceFunc(func() {
 		r.server.Close()
 		r.broker.Close()
@@ -151,7 +160,7 @@ func (r *rig) awaitNoClients() {
 
 // stockChannel opens a channel of amqp091-go on a connection of its own.
 func (r *rig) stockChannel() *amqp091.Channel {
-	conn, err := amqp091.Dial("amqp://guest:guest@" + r.address)
+	conn, err := amqp091.Dial("amqp://guest:guest@" + r.address())
 	r.ok(err)
 	r.Cleanup(func() { _ = conn.Close() })
 	ch, err := conn.Channel()

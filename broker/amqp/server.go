@@ -23,9 +23,8 @@ const (
 
 // Config tunes a Server. Zero values mean the defaults.
 type Config struct {
-	// Version and ClusterName are told to clients.
-	Version     string
-	ClusterName func() string
+	// Version is told to clients.
+	Version string
 	// Sync is told to them too: "always" if a confirm follows a sync, or "never".
 	Sync string
 	// ChannelMax, FrameMax and Heartbeat are proposed to clients. A negative
@@ -49,7 +48,7 @@ type Server struct {
 	txBytes atomic.Int64
 
 	mu        sync.Mutex
-	listeners map[net.Listener]struct{}
+	listeners []net.Listener
 	conns     map[*conn]struct{}
 	closed    bool
 	running   sync.WaitGroup
@@ -63,7 +62,7 @@ func NewServer(b *broker.Broker, config Config) *Server {
 	config.HandshakeTimeout = cmp.Or(config.HandshakeTimeout, DefaultHandshakeTimeout)
 	return &Server{
 		broker: b, config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), spill: newSpill(disk.OS, config.SpillDir),
-		listeners: map[net.Listener]struct{}{}, conns: map[*conn]struct{}{},
+		conns: map[*conn]struct{}{},
 	}
 }
 
@@ -72,7 +71,7 @@ func NewServer(b *broker.Broker, config Config) *Server {
 func (s *Server) Serve(l net.Listener) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.listeners[l] = struct{}{}
+	s.listeners = append(s.listeners, l)
 	s.running.Go(func() { s.accept(l) })
 }
 
@@ -115,7 +114,7 @@ func (s *Server) start(c *conn) {
 func (s *Server) Close() {
 	s.mu.Lock()
 	s.closed = true
-	for l := range s.listeners {
+	for _, l := range s.listeners {
 		_ = l.Close()
 	}
 	for c := range s.conns {
