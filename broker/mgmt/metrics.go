@@ -38,12 +38,9 @@ func (s *Server) metricRoutes() (routes []route) {
 	m := &metrics{server: s}
 	s.broker.Observe(m.countQueues)
 	for path, perObject := range map[string]bool{"/metrics": false, "/metrics/per-object": true} {
-		registry := prometheus.NewRegistry()
-		registry.MustRegister(collector{m, perObject}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{
-			MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
-		})
-		serve := func(*call) (any, error) { return scrape, nil }
+		// A registry costs more to set up than all the rest of a Server.
+		scrape := sync.OnceValue(collector{m, perObject}.handler)
+		serve := func(*call) (any, error) { return scrape(), nil }
 		routes, s.openRoutes = append(routes, on("GET "+path, monitoring, serve)), append(s.openRoutes, on("GET "+path, anyone, serve))
 	}
 	return routes
@@ -82,6 +79,14 @@ func (m *metrics) traffic() counters {
 type collector struct {
 	*metrics
 	perObject bool
+}
+
+func (c collector) handler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(c, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError, ErrorLog: slog.NewLogLogger(c.server.log.Handler(), slog.LevelWarn),
+	})
 }
 
 // Describe leaves the collector unchecked, so that a name is written only where it is measured.
