@@ -48,7 +48,8 @@ type Result struct {
 	// if it is absent.
 	Object  Object
 	Changed bool
-	// Err is a *NotFoundError or wraps ErrInvalid. The command changed nothing.
+	// Err is a *NotFoundError, ErrConflict, or wraps ErrInvalid. The command
+	// changed nothing.
 	Err error
 }
 

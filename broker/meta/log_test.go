@@ -218,3 +218,26 @@ func TestGuardVoidsTheRestOfItsBatch(t *testing.T) {
 		}
 	}
 }
+
+func TestGuardIsJudgedAnewWhenItsNeighbourFails(t *testing.T) {
+	l, p := NewMemory(), Parameter{Name: "p", Value: []byte("1")}
+	put(t, l, VHost{Name: "/"})
+	l.store = &faultyStore{store: l.store, before: func() error { return syscall.ENOSPC }}
+	// This one waits, so that the next shares its write and at first sees p.
+	l.waiting = []*submission{{commands: []Command{Put(p)}, results: make([]Result, 1)}}
+	transient := Exchange{VHost: "/", Name: "t"}
+	results, err := l.Submit(IfUnchanged(Parameter{Name: "p"}), Put(transient))
+	same(t, err, nil)
+	same(t, results, []Result{{}, {Object: transient, Changed: true}})
+}
+
+func TestDelayedMessagesTakeNoBinding(t *testing.T) {
+	l, x := NewMemory(), Exchange{VHost: "/", Name: "x", Type: "x-delayed-message", Durable: true}
+	q := Queue{VHost: "/", Name: DelayPrefix + ".x", Durable: true, Arguments: wire.Table{DelayArgument: "x"}}
+	put(t, l, VHost{Name: "/"}, x, q)
+	// It would outlive the queue, which goes with x, and the definitions would not load again.
+	results, err := l.Submit(Put(Binding{VHost: "/", Source: "amq.direct", Destination: q.Name}), Delete(x))
+	same(t, err, nil)
+	is(t, results[0].Err, ErrInvalid)
+	same(t, contents(l.Restarted()), contents(l))
+}

@@ -29,7 +29,8 @@ func (s step) subject() *entry {
 
 func (s *State) begin() *transition { return &transition{state: s, before: s.mark} }
 
-// runBatch applies prepared commands, apart from those without an Object.
+// runBatch applies prepared commands, apart from those without an Object. It
+// replaces the results of an attempt that could not be stored.
 func (t *transition) runBatch(commands []Command, results []Result) {
 	conflict := false
 	for i, c := range commands {
@@ -37,19 +38,18 @@ func (t *transition) runBatch(commands []Command, results []Result) {
 			standing, _ := lookup(t.state, p)
 			conflict = conflict || !bytes.Equal(standing.Value, p.Value)
 		}
-		if conflict {
-			results[i].Err = ErrConflict
-		} else if c.Object != nil && !c.guard {
-			results[i] = t.run(c)
+		switch {
+		case c.Object == nil:
+		case conflict:
+			results[i] = Result{Err: ErrConflict}
+		case c.guard:
+			results[i] = Result{}
+		case c.Delete:
+			results[i] = t.delete(c.Object)
+		default:
+			results[i] = t.put(c.Object)
 		}
 	}
-}
-
-func (t *transition) run(c Command) Result {
-	if c.Delete {
-		return t.delete(c.Object)
-	}
-	return t.put(c.Object)
 }
 
 func (t *transition) undo() {
@@ -128,8 +128,15 @@ func (s *State) admit(o Object) (durable bool, err error) {
 		if e == nil {
 			return false, &NotFoundError{Kind: k.kind, VHost: k.vhost, Name: k.name}
 		}
-		if x, isExchange := e.object.(Exchange); isExchange && o.key().kind == KindQueue && x.Type != route.DelayedKind {
-			return false, fmt.Errorf("%w: exchange %q delays no messages", ErrInvalid, x.Name)
+		switch needed := e.object.(type) {
+		case Exchange:
+			if o.key().kind == KindQueue && needed.Type != route.DelayedKind {
+				return false, fmt.Errorf("%w: exchange %q delays no messages", ErrInvalid, needed.Name)
+			}
+		case Queue:
+			if _, delays := needed.Delays(); delays { // remove would leave the binding behind
+				return false, fmt.Errorf("%w: queue %q holds delayed messages, and takes no binding", ErrInvalid, needed.Name)
+			}
 		}
 		durable = durable && e.durable
 	}
