@@ -2,7 +2,6 @@ package meta
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 )
 
@@ -30,11 +29,8 @@ func Backup(l Log, draft string, omit func(Object) bool) (file []byte, err error
 		records = append(records, record{e.serial, e.encoded()})
 	}
 
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
 	defer func() { _ = os.Remove(draft) }() // or else the next backup does
-	db, err := openBolt(draft, false)
+	db, err := openDraft(draft)
 	if err != nil {
 		return nil, inFile(draft, err)
 	}

@@ -12,7 +12,7 @@ func EncodeCommands(cmds []Command) (data []byte, invalid []error) {
 	for i, c := range cmds {
 		var object []byte
 		if c, invalid[i] = c.prepare(); invalid[i] == nil {
-			object, invalid[i] = appendObject(nil, c.Object)
+			object, invalid[i] = encodeObject(c.Object)
 		}
 		out.flag(c.Delete).flag(c.guard).text(string(object))
 	}

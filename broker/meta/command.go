@@ -70,7 +70,7 @@ func (e *NotFoundError) Error() string {
 // prepare checks c and gives it a private copy of its object. The copy goes
 // through the stored form, so it is exactly what a restart would load.
 func (c Command) prepare() (Command, error) {
-	encoded, err := appendObject(nil, c.Object)
+	encoded, err := encodeObject(c.Object)
 	if err == nil {
 		c.Object, err = decodeObject(encoded)
 	}

@@ -26,8 +26,8 @@ const (
 
 var errMalformed = errors.New("malformed object")
 
-func appendObject(buf []byte, o Object) ([]byte, error) {
-	e := &encoder{buf: buf}
+func encodeObject(o Object) ([]byte, error) {
+	e := new(encoder)
 	switch o := o.(type) {
 	case VHost:
 		e.byte(tagVHost).text(o.Name, o.Description).list(o.Tags).text(o.DefaultQueueType)

@@ -91,10 +91,7 @@ func inFile(path string, err error) error {
 // partial one at path, to be taken for damage.
 func createFile(path string) error {
 	draft := path + ".new"
-	if err := os.Remove(draft); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	db, err := openBolt(draft, false)
+	db, err := openDraft(draft)
 	if err != nil {
 		return err
 	}
@@ -102,6 +99,14 @@ func createFile(path string) error {
 		return err
 	}
 	return os.Rename(draft, path)
+}
+
+// openDraft opens a new file, in place of any that a crash left at path.
+func openDraft(path string) (*bbolt.DB, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return openBolt(path, false)
 }
 
 func openBolt(path string, readOnly bool) (db *bbolt.DB, err error) {

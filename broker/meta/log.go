@@ -197,16 +197,12 @@ func (l *localLog) finish(t *transition, needsWrite bool) error {
 }
 
 func (l *localLog) write(t *transition) error {
-	records, err := t.records()
-	if err != nil {
-		return err
-	}
 	m := t.after
 	if !m.joined {
 		// Transient queues take ids without a write, so a block is set aside.
 		m.counters = counters{lastQueueID: (m.lastQueueID + queueIDBlock - 1) / queueIDBlock * queueIDBlock}
 	}
-	if err := l.store.write(records, m); err != nil {
+	if err := l.store.write(t.records(), m); err != nil {
 		return err
 	}
 	l.reserved = m.lastQueueID

@@ -5,13 +5,20 @@ import (
 	"slices"
 )
 
+func (e *entry) encoded() []byte {
+	encoded, err := encodeObject(e.object)
+	if err != nil {
+		panic(err) // every object in a state came out of this encoding
+	}
+	return encoded
+}
+
 func (t *transition) durable() bool {
 	return slices.ContainsFunc(t.steps, func(s step) bool { return s.subject().durable })
 }
 
 // records encodes the steps that are stored: the durable ones, or in a replica all.
-func (t *transition) records() ([]record, error) {
-	var records []record
+func (t *transition) records() (records []record) {
 	for _, s := range t.steps {
 		e := s.subject()
 		if !e.durable && !t.after.joined {
@@ -19,14 +26,11 @@ func (t *transition) records() ([]record, error) {
 		}
 		r := record{serial: e.serial}
 		if s.in != nil {
-			var err error
-			if r.object, err = appendObject(nil, e.object); err != nil {
-				return nil, err
-			}
+			r.object = e.encoded()
 		}
 		records = append(records, r)
 	}
-	return records, nil
+	return records
 }
 
 // resume takes over the stored mark, once all records are restored.

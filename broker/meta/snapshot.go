@@ -10,14 +10,6 @@ import (
 
 const snapshotVersion = 1
 
-func (e *entry) encoded() []byte {
-	encoded, err := appendObject(nil, e.object)
-	if err != nil {
-		panic(err) // every object in a state came out of this encoding
-	}
-	return encoded
-}
-
 func encodeSnapshot(c counters, entries []*entry) []byte {
 	out := new(encoder).byte(snapshotVersion).uint(c.lastSerial).uint(c.lastQueueID).uint(uint64(len(entries)))
 	for _, e := range entries {

@@ -240,7 +240,7 @@ func lookAlikes(n int) []Object {
 
 func FuzzDecodeObject(f *testing.F) {
 	for _, o := range samples() {
-		encoded, _ := appendObject(nil, o)
+		encoded, _ := encodeObject(o)
 		f.Add(encoded)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -248,11 +248,11 @@ func FuzzDecodeObject(f *testing.F) {
 		if err != nil {
 			return
 		}
-		first, err := appendObject(nil, o)
+		first, err := encodeObject(o)
 		same(t, err, nil)
 		o, err = decodeObject(slices.Clone(first))
 		same(t, err, nil)
-		second, _ := appendObject(nil, o)
+		second, _ := encodeObject(o)
 		same(t, second, first)
 	})
 }
