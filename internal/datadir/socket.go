@@ -15,10 +15,11 @@ const maxSocketPath = 103
 // The socket has a directory to itself, so that it is private from the moment it exists.
 func (d Dir) controlDir() string { return filepath.Join(string(d), "control") }
 
-// withSocket calls use with a path to the control socket that is short enough.
+// withSocket calls use with a path to the control socket that the kernel takes.
 func (d Dir) withSocket(use func(path string) error) error {
 	const name = "ctl.sock"
-	if path := filepath.Join(d.controlDir(), name); len(path) <= maxSocketPath {
+	// A leading @ would name an abstract socket, which any user can take or reach.
+	if path := filepath.Join(d.controlDir(), name); len(path) <= maxSocketPath && path[0] != '@' {
 		return use(path)
 	}
 	target, err := filepath.Abs(d.controlDir())
@@ -50,7 +51,10 @@ func (d Dir) ListenControl() (l net.Listener, remove func() error, err error) {
 		if l, err = net.Listen("unix", path); err != nil {
 			return err
 		}
-		return os.Chmod(path, 0o600)
+		if err := os.Chmod(path, 0o600); err != nil {
+			return errors.Join(err, l.Close())
+		}
+		return nil
 	})
 	return l, func() error { return os.RemoveAll(d.controlDir()) }, err
 }
