@@ -261,3 +261,14 @@ func TestDirectoriesThatAreRefused(t *testing.T) {
 	check(t, dir.EndBackup(d))
 	refused(d, "has served from")
 }
+
+func TestAFileInThePlaceOfAFolderIsRefusedBeforeTheCommit(t *testing.T) {
+	for _, source := range []tree{{"segments": "x"}, {"a": "x", "a/b": "y"}} {
+		d := holding(t, older)
+		if _, err := take(d, node(source), nil); err == nil {
+			t.Fatalf("%v passed", source)
+		}
+		wantOneOf(t, d, older, older)
+		mustTake(t, d, newer)
+	}
+}

@@ -168,10 +168,8 @@ func (d Dir) DiscardStaged(files disk.FS) error {
 // CommitBackup makes the directory hold just the label's files, taking those
 // that are staged, and synced, over those that are there.
 func (d Dir) CommitBackup(files disk.FS, label *Label) error {
-	for _, folder := range foldersOf(label.Files) {
-		if err := files.MkdirAll(d.Path(folder)); err != nil {
-			return err
-		}
+	if err := d.makeFolders(files, label.Files); err != nil {
+		return err
 	}
 	if err := files.SyncDir(d.Path(stagingName)); err != nil {
 		return err
@@ -180,6 +178,23 @@ func (d Dir) CommitBackup(files disk.FS, label *Label) error {
 		return err
 	}
 	return d.finishBackup(files)
+}
+
+// makeFolders also refuses a file that has a folder's name, since after the
+// commit its rename would fail for good.
+func (d Dir) makeFolders(files disk.FS, names []string) error {
+	for _, folder := range foldersOf(names) {
+		if err := files.MkdirAll(d.Path(folder)); err != nil {
+			return err
+		}
+	}
+	entries, err := files.List(d.Messages())
+	for _, e := range entries {
+		if name := path.Join("messages", e.Name); e.IsDir && slices.Contains(names, name) {
+			return fmt.Errorf("the backup has a file %s, where %s has a folder", name, d)
+		}
+	}
+	return err
 }
 
 func foldersOf(names []string) []string {
