@@ -30,7 +30,7 @@ func Open(files disk.FS, path string) (*Target, error) {
 	}
 	entries, err := files.List(path)
 	// A directory that is to be refused must not gain a lock file.
-	if err == nil && !slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == "LOCK" }) {
+	if err == nil && !slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == datadir.LockName }) {
 		if label, _ := t.dir.Label(files); label == nil {
 			_, err = t.survey()
 		}
@@ -66,7 +66,7 @@ func (t *Target) survey() (isFirst bool, err error) {
 		for _, name := range label.Files {
 			known[name] = true
 		}
-	} else if slices.Contains(t.earlier, "FORMAT") {
+	} else if slices.Contains(t.earlier, datadir.FormatName) {
 		return false, fmt.Errorf("%s is a data directory that a broker has served from, so a backup would overwrite its messages", t.dir)
 	}
 	for _, name := range t.earlier {

@@ -110,7 +110,7 @@ func (d Dir) checkBackup(files disk.FS) error {
 
 // Contents lists the files in the directory, but for those of locking and labelling.
 func (d Dir) Contents(files disk.FS) ([]string, error) {
-	own := []string{"LOCK", "lost+found", stagingName, labelName, labelName + ".tmp", nextLabelName, nextLabelName + ".tmp"}
+	own := []string{LockName, "lost+found", stagingName, labelName, labelName + ".tmp", nextLabelName, nextLabelName + ".tmp"}
 	var names []string
 	for folders := []string{""}; len(folders) > 0; folders = folders[1:] {
 		entries, err := files.List(d.Path(folders[0]))

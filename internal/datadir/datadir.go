@@ -21,6 +21,12 @@ const (
 	formatPrefix = "siltmq data format "
 )
 
+// Files at the top of a data directory.
+const (
+	LockName   = "LOCK"
+	FormatName = "FORMAT"
+)
+
 // Dir is the path of a data directory.
 type Dir string
 
@@ -33,7 +39,7 @@ func (d Dir) Messages() string { return filepath.Join(string(d), "messages") }
 // Membership returns the path of a cluster member's identity.
 func (d Dir) Membership() string { return filepath.Join(string(d), "member.json") }
 
-func (d Dir) format() string { return filepath.Join(string(d), "FORMAT") }
+func (d Dir) format() string { return d.Path(FormatName) }
 
 // Claim creates the directory if need be, locks it and checks its format.
 func (d Dir) Claim(files disk.FS) (io.Closer, error) {
@@ -57,7 +63,7 @@ func (d Dir) Claim(files disk.FS) (io.Closer, error) {
 // Lock keeps other processes out. Its error matches disk.ErrLocked if one is in.
 // It finishes a backup that was interrupted while it moved its files into place.
 func (d Dir) Lock(files disk.FS) (io.Closer, error) {
-	lock, err := files.Lock(filepath.Join(string(d), "LOCK"))
+	lock, err := files.Lock(d.Path(LockName))
 	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("data directory %s is in use: %w", d, disk.ErrLocked)
 	} else if err != nil {

@@ -62,7 +62,7 @@ func (in *Inspector) exclude(command string, writes bool) (unlock func(), err er
 	if err != nil {
 		return nil, err
 	}
-	if !writes && !slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == "LOCK" }) {
+	if !writes && !slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == datadir.LockName }) {
 		return func() {}, nil
 	}
 	lock, err := in.data().Lock(disk.OS)
