@@ -130,11 +130,15 @@ func (s *Scenario) Set(key, value string) (err error) {
 	return nil
 }
 
+func errRepeats(n int) error {
+	return fmt.Errorf("--repeats must be from 1 to %d, not %d", maxRepeats, n)
+}
+
 // validateEach checks what is wrong with a setting whatever the others are.
 func (s Scenario) validateEach() error {
 	switch {
 	case s.Repeats < 0 || s.Repeats > maxRepeats:
-		return fmt.Errorf("--repeats must be from 1 to %d, not %d", maxRepeats, s.Repeats)
+		return errRepeats(s.Repeats)
 	case s.Warmup < 0:
 		return errors.New("--warmup must not be negative")
 	}

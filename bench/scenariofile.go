@@ -19,7 +19,7 @@ const maxScenarioFile = 1 << 20
 var (
 	sectionLine = regexp.MustCompile(`^\[\s*(.*?)\s*\]\s*(?:[#;].*)?$`)
 	// A value is quoted, or runs to a comment that follows a space.
-	settingLine = regexp.MustCompile(`^([\pL\d_-]+)\s*=\s*(?:"(.*?)"|'(.*?)'|“(.*?)”|‘(.*?)’|(.*?))(?:\s+[#;].*)?$`)
+	settingLine = regexp.MustCompile(`^([\pL\d_-]+)\s*=(?:\s*(?:"(.*?)"|'(.*?)'|“(.*?)”|‘(.*?)’|(.*?)))??(?:\s+[#;].*)?$`)
 	plainText   = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u00a0", " ", "\u200b", "")
 )
 
@@ -99,6 +99,9 @@ func (p *scenarioParser) line(number int, line string) error {
 		return errors.New(`expected "[name]" or "key = value"`)
 	}
 	key, value := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(setting[1], "-")), "_", "-"), strings.Join(setting[2:], "")
+	if unquoted := setting[len(setting)-1]; strings.IndexAny(unquoted, `"'“‘`) == 0 {
+		return fmt.Errorf("the value of %s has no closing quote, or text after it", key)
+	}
 	if earlier := p.seen[key]; earlier > 0 {
 		return fmt.Errorf("%s is already set on line %d", key, earlier)
 	}
@@ -111,6 +114,8 @@ func (p *scenarioParser) line(number int, line string) error {
 		return err
 	} else if value == "" {
 		return fmt.Errorf("%s has no value", key)
+	} else if s.Repeats < 1 { // only a Scenario in Go may leave it out
+		return errRepeats(s.Repeats)
 	}
 	return s.validateEach()
 }
