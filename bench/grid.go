@@ -4,20 +4,9 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-)
 
-// plain replaces what a terminal would act on or hide.
-func plain(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) {
-			return ' '
-		} else if !unicode.IsGraphic(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)
-}
+	"github.com/siltmq/siltmq/internal/printable"
+)
 
 // grid is a table whose first row is its heading.
 type grid [][]string
@@ -26,7 +15,7 @@ func (g grid) text() string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range g {
-		_, _ = io.WriteString(w, joinCells(row, "\t", plain)+"\n") // to memory
+		_, _ = io.WriteString(w, joinCells(row, "\t", printable.Text)+"\n") // to memory
 	}
 	_ = w.Flush()
 	return text.String()
@@ -34,7 +23,7 @@ func (g grid) text() string {
 
 var markdownMarks = strings.NewReplacer(`\`, `\\`, "|", `\|`, "<", `\<`, "[", `\[`, "*", `\*`, "_", `\_`, "`", "\\`", "&", `\&`, "~", `\~`)
 
-func markdownText(text string) string { return markdownMarks.Replace(plain(text)) }
+func markdownText(text string) string { return markdownMarks.Replace(printable.Text(text)) }
 
 func (g grid) markdown() string {
 	var text strings.Builder

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	hdr "github.com/HdrHistogram/hdrhistogram-go"
+
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 // Measure runs every scenario on every broker, with the brokers taking turns at
@@ -177,7 +179,7 @@ func (e *entrant) run(ctx context.Context, s Scenario, label string, measured bo
 		if m.Error != "" {
 			outcome = "failed: " + m.Error
 		}
-		e.out.printf("%s\n", plain(fmt.Sprintf("%s on %s (%s, %s), %s: %s", m.Scenario, m.Broker, m.Driver, m.Durability, label, outcome)))
+		e.out.printf("%s\n", printable.Text(fmt.Sprintf("%s on %s (%s, %s), %s: %s", m.Scenario, m.Broker, m.Driver, m.Durability, label, outcome)))
 	}
 	if err != nil && len(e.phases[0].Repeats) < max(s.Repeats, 1) {
 		e.phases[0].Error = err.Error()

@@ -9,6 +9,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/datadir"
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 const (
@@ -36,9 +37,9 @@ func (q queueName) String() string {
 	case q.Name == "":
 		return fmt.Sprintf("#%d", q.ID)
 	case q.VHost == defaultVHost:
-		return printable(q.Name)
+		return printable.Unambiguous(q.Name)
 	}
-	return fmt.Sprintf("%s (vhost %s)", printable(q.Name), printable(q.VHost))
+	return fmt.Sprintf("%s (vhost %s)", printable.Unambiguous(q.Name), printable.Unambiguous(q.VHost))
 }
 
 // catalog holds the defined queues by id. It is nil if they cannot be read.

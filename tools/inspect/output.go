@@ -6,46 +6,29 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
+
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
-// printable escapes whatever a terminal would not show as it is.
-func printable(text string) string {
-	quoted := strconv.Quote(text)
-	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
-
-// writeJSON writes one line. It escapes more than JSON asks for, since
-// terminals obey characters such as U+009B too.
-func writeJSON(w io.Writer, value any) error {
+// jsonText returns value on one line that is safe to print.
+func jsonText(value any) (string, error) {
 	encoded, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	line := make([]byte, 0, len(encoded)+1)
-	for _, r := range string(encoded) {
-		if strconv.IsPrint(r) {
-			line = utf8.AppendRune(line, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			line = fmt.Appendf(line, `\u%04x`, unit)
-		}
-	}
-	_, err = w.Write(append(line, '\n'))
-	return err
+	return printable.JSON(string(encoded)), err
 }
 
 // print writes value as JSON, or else the text that render makes.
 func (in *Inspector) print(value any, render func(*page)) error {
 	if in.JSON {
-		return writeJSON(in.Out, value)
+		line, err := jsonText(value)
+		if err == nil {
+			_, err = io.WriteString(in.Out, line+"\n")
+		}
+		return err
 	}
 	var p page
 	render(&p)

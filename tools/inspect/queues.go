@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/printable"
 )
 
 type queueRow struct {
@@ -81,7 +82,7 @@ func (p *page) queues(rows []queueRow) {
 		if row.Next != nil {
 			next = fmt.Sprintf("%d:%d", row.Next.Segment, row.Next.Offset)
 		}
-		table = append(table, []string{row.String(), printable(row.Type), fmt.Sprint(row.ID), humanize.Comma(row.Messages), size(row.BodyBytes), next})
+		table = append(table, []string{row.String(), printable.Unambiguous(row.Type), fmt.Sprint(row.ID), humanize.Comma(row.Messages), size(row.BodyBytes), next})
 		messages, bytes = messages+row.Messages, bytes+row.BodyBytes
 	}
 	p.table("llrrrl", table)

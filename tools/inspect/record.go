@@ -8,11 +8,11 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/printable"
 	"github.com/siltmq/siltmq/internal/wire"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -218,12 +218,11 @@ func (p *page) record(r *dumpedRecord) {
 			}
 			p.field("queue", "%s: seq %d%s%s", t.queueName, t.Seq, atPriority(t.Priority), state)
 		}
-		p.field("exchange", "%s", cmp.Or(printable(m.Exchange), "(default)"))
+		p.field("exchange", "%s", cmp.Or(printable.Unambiguous(m.Exchange), "(default)"))
 		p.field("routing_key", "%q", m.RoutingKey)
 		for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
-			var value strings.Builder
-			_ = writeJSON(&value, m.Properties[name]) // jsonValue left nothing that fails
-			p.field(name, "%s", strings.TrimSpace(value.String()))
+			value, _ := jsonText(m.Properties[name]) // jsonValue left nothing that fails
+			p.field(name, "%s", value)
 		}
 		body := strconv.Quote(string(m.body))
 		if len(m.body) < m.BodySize {

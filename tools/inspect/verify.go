@@ -11,6 +11,7 @@ import (
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/printable"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -153,7 +154,7 @@ func (v *verifier) pathOf(file msgstore.SegmentInfo) string {
 
 func (p *page) faults(v *verdict) {
 	for _, f := range v.Faults {
-		where := printable(f.File)
+		where := printable.Unambiguous(f.File)
 		if f.place != nil {
 			where += fmt.Sprintf(", segment %d, offset %d", f.Segment, f.Offset)
 		}
