@@ -107,10 +107,14 @@ func (d *dumper) describeMessage(m *ledger.Message, refs []msgstore.Ref) *dumped
 		}
 		dumped.Queues = append(dumped.Queues, t)
 	}
+	isText := utf8.Valid(m.Body)
 	if limit := d.selection.BodyBytes; limit >= 0 && limit < len(m.Body) {
+		for isText && !utf8.RuneStart(m.Body[limit]) {
+			limit--
+		}
 		dumped.body = m.Body[:limit]
 	}
-	if utf8.Valid(dumped.body) {
+	if isText {
 		dumped.Text = new(string(dumped.body))
 	} else {
 		dumped.Binary = dumped.body

@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
@@ -83,7 +84,9 @@ func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (string, err
 		})
 	}
 	names, err := readCatalog(in.data())
-	if err != nil {
+	if errors.Is(err, meta.ErrNewerFormat) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("repair must know which queues exist, so restore the definitions from a backup first: %w", err)
 	}
 	v := in.verifier(names)

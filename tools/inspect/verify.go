@@ -57,6 +57,8 @@ func (in *Inspector) Verify() error {
 	names, unreadable := readCatalog(in.data())
 	if errors.Is(unreadable, meta.ErrLocked) {
 		return fmt.Errorf("data directory %s is in use; stop the broker before you verify it", in.Dir)
+	} else if errors.Is(unreadable, meta.ErrNewerFormat) {
+		return unreadable
 	}
 	v := in.verifier(names)
 	if unreadable != nil {

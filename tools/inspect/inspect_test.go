@@ -1,0 +1,55 @@
+package inspect
+
+import (
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"strings"
+	"testing"
+
+	"go.etcd.io/bbolt"
+
+	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/ledger"
+)
+
+func TestABodyIsTextOrNotWhereverItIsCut(t *testing.T) {
+	d := dumper{selection: Selection{BodyBytes: 4}}
+	if m := d.describeMessage(&ledger.Message{Body: []byte("café noir")}, nil); m.Text == nil || *m.Text != "caf" {
+		t.Errorf("text that is cut within a character gave %+v", m)
+	}
+	if m := d.describeMessage(&ledger.Message{Body: []byte("GIF89a\xff")}, nil); m.Text != nil || string(m.Binary) != "GIF8" {
+		t.Errorf("bytes that start as text gave %+v", m)
+	}
+}
+
+func TestNewerDefinitionsAreNotTakenForDamage(t *testing.T) {
+	in := &Inspector{Dir: t.TempDir(), Out: io.Discard, Err: io.Discard}
+	lock, err := in.data().Claim(disk.OS)
+	if err != nil {
+		t.Fatal(err)
+	}
+	db, err := bbolt.Open(in.data().Definitions(), 0o600, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		const key, version = "\x00\x00\x00\x00\x00\x00\x00\x00", "\x00\x00\x00\xff"
+		b, err := tx.CreateBucket([]byte("definitions"))
+		if err != nil {
+			return err
+		}
+		sum := crc32.Checksum([]byte(key+version), crc32.MakeTable(crc32.Castagnoli))
+		return b.Put([]byte(key), append(binary.BigEndian.AppendUint32(nil, sum), version...))
+	})
+	if err := errors.Join(err, db.Close(), lock.Close()); err != nil {
+		t.Fatal(err)
+	}
+	for _, err := range []error{in.Verify(), in.Repair(true)} {
+		if !errors.Is(err, meta.ErrNewerFormat) || strings.Contains(err.Error(), "backup") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
