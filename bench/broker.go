@@ -3,8 +3,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"net"
-	"net/url"
 	"os"
 
 	"github.com/siltmq/siltmq/internal/client"
@@ -29,27 +27,19 @@ func (b Broker) check(ctx context.Context, shovels bool) error {
 	if b.PID != 0 && newProbe(ctx, b).read() == nil {
 		return fmt.Errorf("--pid: cannot read process %d in /proc", b.PID)
 	}
-	if _, err := os.ReadDir(b.DataDir); err != nil && b.DataDir != "" {
-		return fmt.Errorf("--data-dir: %w", err)
+	if b.DataDir != "" {
+		if _, err := os.ReadDir(b.DataDir); err != nil {
+			return fmt.Errorf("--data-dir: %w", err)
+		}
 	}
-	if _, err := b.api(); shovels {
-		return err
+	if !shovels {
+		return nil
 	}
-	return nil
+	_, err := b.api()
+	return err
 }
 
-// address is the host and port of a URL that client.CheckURL accepts.
 func (b Broker) address() string {
-	u, err := url.Parse(b.URL)
-	if err != nil {
-		return ""
-	}
-	host, port := u.Hostname(), u.Port()
-	if host == "" {
-		host = "localhost"
-	}
-	if port == "" {
-		port = map[string]string{"amqp": "5672", "amqps": "5671"}[u.Scheme]
-	}
-	return net.JoinHostPort(host, port)
+	address, _ := client.Address(b.URL) // checked already
+	return address
 }

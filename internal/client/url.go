@@ -24,6 +24,12 @@ func CheckURL(raw string) error {
 	return err
 }
 
+// Address returns the host and port that Dial would connect to.
+func Address(raw string) (string, error) {
+	e, err := parseURL(raw)
+	return e.address(), err
+}
+
 // parseURL never quotes raw in an error: where a malformed URL has its
 // password cannot be known.
 func parseURL(raw string) (endpoint, error) {
