@@ -2,7 +2,6 @@ package bench
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -77,12 +76,6 @@ func (o Outputs) Save(r Results) error {
 		return fmt.Errorf("cannot save results: %w", err)
 	}
 	return nil
-}
-
-func writeResultsJSON(w io.Writer, r Results) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", " ")
-	return encoder.Encode(r)
 }
 
 var unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9.-]+`)
