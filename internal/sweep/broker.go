@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 // patience bounds a broker's start, and each question put to it.
@@ -110,6 +112,20 @@ func (b *broker) explain(err error) error {
 	case <-time.After(200 * time.Millisecond): // its sockets close before it can be waited for
 		return err
 	}
+}
+
+// writtenBytes is what the broker has sent to storage, less what it deleted before
+// it got there. It is 0 where the system keeps no such account.
+func (b *broker) writtenBytes() int64 {
+	process, err := procfs.NewProc(b.pid)
+	if err != nil {
+		return 0
+	}
+	counters, err := process.IO()
+	if err != nil {
+		return 0
+	}
+	return max(int64(counters.WriteBytes)-counters.CancelledWriteBytes, 0)
 }
 
 func (b *broker) httpURL() string { return "http://guest:guest@" + b.http }

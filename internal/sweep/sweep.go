@@ -104,7 +104,7 @@ func (cfg Config) measure(ctx context.Context, c cell, dir string) ([]bench.Meas
 		return phases, err
 	}
 	defer b.stop()
-	before := writtenBytes(b.pid)
+	before := b.writtenBytes()
 
 	results, err := bench.Measure(ctx, []bench.Scenario{c.scenario}, []bench.Broker{{
 		Name: c.name(), URL: "amqp://" + b.amqp + "/", HTTPURL: b.httpURL(), PID: b.pid, DataDir: dir,
@@ -126,7 +126,7 @@ func (cfg Config) measure(ctx context.Context, c cell, dir string) ([]bench.Meas
 	} else if err != nil {
 		return phases, b.explain(err)
 	}
-	storage.PayloadBytes, storage.WrittenBytes = received*int64(c.scenario.Config.Size), max(writtenBytes(b.pid)-before, 0)
+	storage.PayloadBytes, storage.WrittenBytes = received*int64(c.scenario.Config.Size), max(b.writtenBytes()-before, 0)
 	if storage.PayloadBytes > 0 {
 		storage.WriteAmplification = float64(storage.WrittenBytes) / float64(storage.PayloadBytes)
 	}
