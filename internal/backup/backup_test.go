@@ -50,8 +50,8 @@ func check(t *testing.T, err error) {
 	}
 }
 
-// take backs source up, through a wire that may change the stream.
-func take(files disk.FS, source tree, wire func([]byte) []byte) (backup.Summary, error) {
+// receive makes a backup of the stream with which answer meets the request.
+func receive(files disk.FS, answer func(backup.Request) []byte) (backup.Summary, error) {
 	target, err := backup.Open(files, string(dir))
 	if err != nil {
 		return backup.Summary{}, err
@@ -61,22 +61,28 @@ func take(files disk.FS, source tree, wire func([]byte) []byte) (backup.Summary,
 	if err != nil {
 		return backup.Summary{}, err
 	}
-	var stream bytes.Buffer
-	sender, _ := backup.NewSender(&stream, request)
-	var total int64
-	for _, content := range source {
-		total += int64(len(content))
-	}
-	err = sender.Begin(backup.Source{Node: "n", Bytes: total})
-	for _, name := range slices.Sorted(maps.Keys(source)) {
-		err = errors.Join(err, sender.File(name, int64(len(source[name])), strings.NewReader(source[name])))
-	}
-	_ = sender.End(err)
-	sent := stream.Bytes()
-	if wire != nil {
-		sent = wire(sent)
-	}
-	return target.Receive(bytes.NewReader(sent), func(backup.Summary) {})
+	return target.Receive(bytes.NewReader(answer(request)), func(backup.Summary) {})
+}
+
+// take backs source up, through a wire that may change the stream.
+func take(files disk.FS, source tree, wire func([]byte) []byte) (backup.Summary, error) {
+	return receive(files, func(request backup.Request) []byte {
+		var stream bytes.Buffer
+		sender, _ := backup.NewSender(&stream, request)
+		var total int64
+		for _, content := range source {
+			total += int64(len(content))
+		}
+		err := sender.Begin(backup.Source{Node: "n", Bytes: total})
+		for _, name := range slices.Sorted(maps.Keys(source)) {
+			err = errors.Join(err, sender.File(name, int64(len(source[name])), strings.NewReader(source[name])))
+		}
+		_ = sender.End(err)
+		if wire != nil {
+			return wire(stream.Bytes())
+		}
+		return stream.Bytes()
+	})
 }
 
 func mustTake(t *testing.T, files disk.FS, source tree) backup.Summary {

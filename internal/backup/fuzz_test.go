@@ -2,36 +2,42 @@ package backup_test
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"maps"
 	"path"
-	"slices"
 	"strings"
 	"testing"
 
+	"github.com/siltmq/siltmq/internal/backup"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 )
 
+func frame(kind byte, payload string) string {
+	return string(binary.LittleEndian.AppendUint32([]byte{kind}, uint32(len(payload)))) + payload
+}
+
 // FuzzStream ends each stream with the right checksum, so that input gets past
-// it. A stream that is refused must leave the earlier backup as it was.
+// it. A stream that is refused must leave the earlier backup as it was. The seeds
+// are short, since the fuzzer shrinks each find in time quadratic in its length.
 func FuzzStream(f *testing.F) {
-	before := node(tree{"checkpoint.0": "first", "segments/1.seg": "kept", "segments/2.seg": "gone"})
-	after := node(tree{"checkpoint.0": "again", "segments/1.seg": "kept", "index/256-0.idx": "new"})
-	end := []byte{'E', sha256.Size, 0, 0, 0}
-	files := fakedisk.New(1)
-	for _, source := range []tree{before, after} {
-		if _, err := take(files, source, func(sent []byte) []byte {
-			f.Add(slices.Clone(sent[:len(sent)-len(end)-sha256.Size]))
-			return sent
-		}); err != nil {
-			f.Fatal(err)
-		}
+	before := node(tree{"a": "old"})
+	begin, keep := frame('B', `{"bytes":3}`), func(n byte) string { return string([]byte{'K', n, 0, 0, 0}) }
+	for _, frames := range []string{
+		frame('F', "messages/a") + keep(3),
+		frame('F', "messages/a") + keep(1) + frame('D', "x") + keep(1),
+		frame('F', "FORMAT") + frame('F', "messages/b/c") + frame('D', "new"),
+		frame('X', "why"),
+	} {
+		f.Add([]byte(begin + frames))
+	}
+	earlier := fakedisk.New(1)
+	if _, err := take(earlier, before, nil); err != nil {
+		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, frames []byte) {
-		files := fakedisk.New(1)
-		mustTake(t, files, before)
-		sum := sha256.Sum256(frames)
-		summary, err := take(files, before, func([]byte) []byte { return slices.Concat(frames, end, sum[:]) })
+		files, sum := earlier.Kill(), sha256.Sum256(frames)
+		summary, err := receive(files, func(backup.Request) []byte { return []byte(string(frames) + frame('E', string(sum[:]))) })
 		if err != nil {
 			if found, unreadable := open(t, files); unreadable != nil || !maps.Equal(found, before) {
 				t.Fatalf("after %q the backup holds %q, %v", err, found, unreadable)

@@ -53,18 +53,19 @@ func (t *Target) Receive(stream io.Reader, progress func(Summary)) (Summary, err
 }
 
 func (r *receiver) read(stream io.Reader, progress func(Summary)) error {
-	sum, buffer := sha256.New(), make([]byte, headerSize+chunkSize)
+	sum, header := sha256.New(), make([]byte, headerSize)
+	var payloads buffer
 	for first := true; ; first = false {
-		if _, err := io.ReadFull(stream, buffer[:headerSize]); err != nil {
+		if _, err := io.ReadFull(stream, header); err != nil {
 			return fmt.Errorf("%w: %w", ErrCutOff, err)
 		}
-		kind, length := buffer[0], int64(binary.LittleEndian.Uint32(buffer[1:]))
+		kind, length := header[0], int64(binary.LittleEndian.Uint32(header[1:]))
 		if length > chunkSize || first != (kind == frameBegin) {
 			return errMalformed
 		}
 		var payload []byte
 		if kind != frameKeep {
-			payload = buffer[headerSize:][:length]
+			payload = payloads.sized(length)
 		}
 		if _, err := io.ReadFull(stream, payload); err != nil {
 			return fmt.Errorf("%w: %w", ErrCutOff, err)
@@ -75,7 +76,8 @@ func (r *receiver) read(stream io.Reader, progress func(Summary)) error {
 			}
 			return r.endFile()
 		}
-		sum.Write(buffer[:headerSize+len(payload)])
+		sum.Write(header)
+		sum.Write(payload)
 		if err := r.take(kind, length, payload); err != nil {
 			return err
 		}
@@ -137,7 +139,7 @@ func (r *receiver) carryOver(offset int64) error {
 		return err
 	}
 	defer f.Close()
-	n, err := io.CopyBuffer(io.NewOffsetWriter(r.staged, offset), io.NewSectionReader(f, offset, r.size-offset), r.chunk)
+	n, err := io.CopyBuffer(io.NewOffsetWriter(r.staged, offset), io.NewSectionReader(f, offset, r.size-offset), r.chunk.sized(r.size-offset))
 	if err == nil && n < r.size-offset {
 		err = fmt.Errorf("%s shrank during the backup", r.dir.Path(r.name))
 	}

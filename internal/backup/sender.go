@@ -15,7 +15,7 @@ type Sender struct {
 	to    io.Writer
 	held  map[string]Held
 	sum   hash.Hash
-	chunk []byte
+	chunk buffer
 	begun bool
 }
 
@@ -24,7 +24,7 @@ func NewSender(w io.Writer, request Request) (*Sender, error) {
 	if request.Version != Version {
 		return nil, fmt.Errorf("the backup request has version %d, and this broker takes version %d", request.Version, Version)
 	}
-	return &Sender{to: w, held: request.Files, sum: sha256.New(), chunk: make([]byte, chunkSize)}, nil
+	return &Sender{to: w, held: request.Files, sum: sha256.New()}, nil
 }
 
 // Begun reports whether anything was written.
@@ -54,7 +54,7 @@ func (s *Sender) File(name string, size int64, content io.ReaderAt) error {
 		return err
 	}
 	for offset := int64(0); offset < size; offset += chunkSize {
-		chunk := s.chunk[:min(chunkSize, size-offset)]
+		chunk := s.chunk.sized(size - offset)
 		if n, err := content.ReadAt(chunk, offset); n < len(chunk) {
 			return fmt.Errorf("reading %s at %d: %w", name, offset+int64(n), err)
 		}

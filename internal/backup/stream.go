@@ -14,6 +14,7 @@ package backup
 
 import (
 	"crypto/sha256"
+	"slices"
 	"time"
 )
 
@@ -60,4 +61,13 @@ type Source struct {
 func sumOf(chunk []byte) []byte {
 	sum := sha256.Sum256(chunk)
 	return sum[:sumSize]
+}
+
+// buffer is scratch space that grows as far as it is used, up to a chunk.
+type buffer []byte
+
+func (b *buffer) sized(size int64) []byte {
+	n := int(min(size, chunkSize))
+	*b = slices.Grow((*b)[:0], n)[:n]
+	return *b
 }

@@ -19,12 +19,12 @@ type Target struct {
 	// earlier names the files that are there.
 	earlier []string
 	held    map[string]Held
-	chunk   []byte
+	chunk   buffer
 }
 
 // Open takes a directory that is missing, empty or a backup, and refuses any other.
 func Open(files disk.FS, path string) (*Target, error) {
-	t := &Target{files: files, dir: datadir.Dir(path), held: map[string]Held{}, chunk: make([]byte, chunkSize)}
+	t := &Target{files: files, dir: datadir.Dir(path), held: map[string]Held{}}
 	if err := files.MkdirAll(path); err != nil {
 		return nil, err
 	}
@@ -97,18 +97,19 @@ func (t *Target) sums(name string, read func(int)) (held Held, err error) {
 		return held, err
 	}
 	defer f.Close()
-	for {
-		n, err := f.ReadAt(t.chunk, held.Size)
-		if n > 0 {
-			held.Size, held.Sums = held.Size+int64(n), append(held.Sums, sumOf(t.chunk[:n])...)
-			read(n)
-		}
-		if errors.Is(err, io.EOF) {
-			return held, nil
-		} else if err != nil {
+	size, err := f.Size()
+	if err != nil {
+		return held, err
+	}
+	for held.Size < size {
+		chunk := t.chunk.sized(size - held.Size)
+		if n, err := f.ReadAt(chunk, held.Size); n < len(chunk) {
 			return held, err
 		}
+		held.Size, held.Sums = held.Size+int64(len(chunk)), append(held.Sums, sumOf(chunk)...)
+		read(len(chunk))
 	}
+	return held, nil
 }
 
 // Close gives back the space of a backup that failed, and unlocks the directory.
