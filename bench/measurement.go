@@ -16,11 +16,11 @@ const (
 func (m *Measurement) add(r Result) {
 	if m.Error == "" || len(m.Repeats) == 0 {
 		m.latencies[0].Merge(r.ConfirmLatency)
-		m.latencies[1].Merge(r.DeliveryLatency)
+		m.latencies[1].Merge(r.deliveryLatency)
 	}
 	m.intervals = append(m.intervals, r.series.intervals...)
 	m.Repeats = append(m.Repeats, Repeat{
-		Published: r.Published, Confirmed: r.Confirmed, Delivered: r.Delivered, Seconds: r.Elapsed.Seconds(), Rate: r.Rate,
+		Published: r.published, Confirmed: r.confirmed, Delivered: r.delivered, Seconds: r.elapsed.Seconds(), Rate: r.Rate,
 		ConfirmP99: r.ConfirmLatency.ValueAtPercentile(99), Usage: r.series.usage(), Series: r.series.seconds, Error: m.Error,
 	})
 }

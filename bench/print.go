@@ -59,12 +59,12 @@ func (r *printer) summary(result Result, err error) {
 		r.printf("partial results: the run did not complete\n")
 	}
 	r.printf("published %d, confirmed %d, delivered %d, redelivered %d in %.2f s\n",
-		result.Published, result.Confirmed, result.Delivered, result.Redelivered, result.Elapsed.Seconds())
+		result.published, result.confirmed, result.delivered, result.redelivered, result.elapsed.Seconds())
 	r.printf("rate %.0f messages/s\n", result.Rate)
 	if u := result.series.usage(); u != nil {
 		r.printf("broker used %.2f cores and %d MiB of memory, and wrote %d MiB\n", u.Cores, u.ResidentBytes>>20, u.WrittenBytes>>20)
 	}
-	if result.ConfirmLatency.TotalCount()+result.DeliveryLatency.TotalCount() == 0 {
+	if result.ConfirmLatency.TotalCount()+result.deliveryLatency.TotalCount() == 0 {
 		return
 	}
 	const columns = "%-8s %11s %11s %11s %11s %11s %11s\n"
@@ -73,7 +73,7 @@ func (r *printer) summary(result Result, err error) {
 	}
 	r.printf(columns, "latency", "p50", "p90", "p99", "p99.9", "p99.99", "max")
 	row("confirm", result.ConfirmLatency)
-	row("delivery", result.DeliveryLatency)
+	row("delivery", result.deliveryLatency)
 }
 
 func percentile(h *hdr.Histogram, p float64) string {

@@ -17,7 +17,7 @@ func stalling(t *testing.T, duration, stall time.Duration) Config {
 
 func TestWhatWasDueIsSentAfterTheEnd(t *testing.T) {
 	t.Parallel()
-	if got := mustRun(t, stalling(t, 2*time.Second, 2100*time.Millisecond)); got.Published != 100 || got.ConfirmLatency.TotalCount() != 100 {
+	if got := mustRun(t, stalling(t, 2*time.Second, 2100*time.Millisecond)); got.published != 100 || got.ConfirmLatency.TotalCount() != 100 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -25,7 +25,7 @@ func TestWhatWasDueIsSentAfterTheEnd(t *testing.T) {
 func TestARateThatWasNotKeptFails(t *testing.T) {
 	t.Parallel()
 	got, err := Run(t.Context(), stalling(t, 100*time.Millisecond, 300*time.Millisecond), io.Discard)
-	if !errors.Is(err, errRateNotKept) || got.Published > 50 || got.Delivered != got.Published {
+	if !errors.Is(err, errRateNotKept) || got.published > 50 || got.delivered != got.published {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -52,7 +52,7 @@ func TestRateLeavesOutABacklogAndRepeats(t *testing.T) {
 	cfg.Queue, cfg.Keep, cfg.Consumers = "backlog", true, 0
 	mustRun(t, cfg)
 	cfg.Consumers = 1
-	if got := mustRun(t, cfg); got.Delivered != 2001 || math.Round(got.Rate*got.Elapsed.Seconds()) != 1000 {
+	if got := mustRun(t, cfg); got.delivered != 2001 || math.Round(got.Rate*got.elapsed.Seconds()) != 1000 {
 		t.Errorf("got %+v", got)
 	}
 }

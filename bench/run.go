@@ -253,20 +253,18 @@ func (r *run) hangUp(ctx context.Context, conn interface{ Close(context.Context)
 
 // Result is what a run measured.
 type Result struct {
-	Published   int64
-	Confirmed   int64
-	Delivered   int64 // with fanout, once for each queue
-	Redelivered int64 // those of Delivered that carried the flag
-
-	// Elapsed runs from the first publish to the last confirm or delivery.
-	Elapsed time.Duration
 	// Rate is first arrivals a second of the run's own messages. A drain counts
 	// all deliveries, and a run with no consumers what the broker took.
 	Rate float64
+	// ConfirmLatency is in microseconds from the send or, at a fixed rate, from
+	// the time it was due.
+	ConfirmLatency  *hdr.Histogram
+	deliveryLatency *hdr.Histogram // the same; messages of an earlier run have none
 
-	// Latencies are in microseconds from the send or, at a fixed rate, from
-	// the time it was due. Messages of an earlier run have none.
-	ConfirmLatency, DeliveryLatency *hdr.Histogram
+	published, confirmed int64
+	delivered            int64         // with fanout, once for each queue
+	redelivered          int64         // those of delivered that carried the flag
+	elapsed              time.Duration // from the first publish to the last confirm or delivery
 
 	product, durability string // empty if the run never reached its queues
 	series              *series
@@ -276,12 +274,12 @@ type Result struct {
 func (r *run) result() Result {
 	c := r.tally.snapshot()
 	result := Result{
-		Published: c.published, Delivered: c.delivered, Redelivered: c.redelivered, Elapsed: max(c.last-r.began, 0),
-		ConfirmLatency: r.tally.confirm.total, DeliveryLatency: r.tally.delivery.total,
+		published: c.published, delivered: c.delivered, redelivered: c.redelivered, elapsed: max(c.last-r.began, 0),
+		ConfirmLatency: r.tally.confirm.total, deliveryLatency: r.tally.delivery.total,
 		product: r.product, durability: r.durability, series: &r.series,
 	}
 	if r.cfg.ConfirmWindow > 0 {
-		result.Confirmed = c.settled
+		result.confirmed = c.settled
 	}
 	counted := c.arrived
 	if r.cfg.Consumers == 0 {
@@ -289,7 +287,7 @@ func (r *run) result() Result {
 	} else if r.cfg.Producers == 0 {
 		counted = c.delivered
 	}
-	result.Rate = perSecond(counted, result.Elapsed)
+	result.Rate = perSecond(counted, result.elapsed)
 	return result
 }
 

@@ -73,8 +73,8 @@ func testWorkloads(t *testing.T, driver string) {
 			change(&cfg)
 			got := mustRun(t, cfg)
 			confirms, deliveries := cfg.Messages*int64(min(cfg.ConfirmWindow, 1)), cfg.Messages*cfg.copies()
-			if got.Published != cfg.Messages || got.Confirmed != confirms || got.Delivered != deliveries || got.Rate <= 0 ||
-				got.ConfirmLatency.TotalCount() != confirms || got.DeliveryLatency.TotalCount() != deliveries {
+			if got.published != cfg.Messages || got.confirmed != confirms || got.delivered != deliveries || got.Rate <= 0 ||
+				got.ConfirmLatency.TotalCount() != confirms || got.deliveryLatency.TotalCount() != deliveries {
 				t.Errorf("got %+v", got)
 			}
 			b.step(func() {
@@ -161,8 +161,8 @@ func TestConfirmsOutOfOrder(t *testing.T) {
 		}
 		return wire.AppendAck(wire.AppendAck(wire.AppendAck(nil, channel, tag, false), channel, tag-2, false), channel, tag-1, true)
 	}})
-	if got := mustRun(t, b.config()); got.Confirmed != 1000 {
-		t.Errorf("confirmed %d", got.Confirmed)
+	if got := mustRun(t, b.config()); got.confirmed != 1000 {
+		t.Errorf("confirmed %d", got.confirmed)
 	}
 }
 
@@ -199,7 +199,7 @@ func testBrokerTroubleGivesPartialResults(t *testing.T, driver string) {
 			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "could not remove") != (f.dieAt > 0) {
 				t.Errorf("got %v", err)
 			}
-			if got.Confirmed < 200 || got.Confirmed > 300 || got.Published > got.Confirmed+100 || !strings.Contains(out.String(), "partial results") {
+			if got.confirmed < 200 || got.confirmed > 300 || got.published > got.confirmed+100 || !strings.Contains(out.String(), "partial results") {
 				t.Errorf("got %+v and\n%s", got, out)
 			}
 		})
@@ -223,7 +223,7 @@ func testInterruptCleansUp(t *testing.T, driver string) {
 	cfg := b.config()
 	cfg.Driver = driver
 	cfg.Messages, cfg.Queues, cfg.Fanout = 0, 2, true
-	if got, err := Run(ctx, cfg, io.Discard); !errors.Is(err, errInterrupted) || got.Published < 50 {
+	if got, err := Run(ctx, cfg, io.Discard); !errors.Is(err, errInterrupted) || got.published < 50 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	b.wantObjects(t, 0)
@@ -237,11 +237,11 @@ func TestFillThenDrain(t *testing.T) {
 	mustRun(t, fill)
 	drain := fill
 	drain.Producers, drain.Consumers, drain.Keep, drain.Messages = 0, 1, false, 300
-	if got := mustRun(t, drain); got.Delivered != 300 {
-		t.Errorf("the partial drain took %d", got.Delivered)
+	if got := mustRun(t, drain); got.delivered != 300 {
+		t.Errorf("the partial drain took %d", got.delivered)
 	}
 	drain.Consumers, drain.Messages = 3, 0
-	if got := mustRun(t, drain); got.Delivered != 1700 || got.Redelivered == 0 {
+	if got := mustRun(t, drain); got.delivered != 1700 || got.redelivered == 0 {
 		t.Errorf("the full drain got %+v", got)
 	}
 	if _, err := Run(t.Context(), drain, io.Discard); err == nil || !strings.Contains(err.Error(), "nothing to drain") {
@@ -291,7 +291,7 @@ func TestFixedRateChargesAStallToAllItDelays(t *testing.T) {
 	cfg := startMock(t, at(1, func(m message) []message { time.Sleep(stall); return []message{m} })).config()
 	cfg.Rate, cfg.Messages, cfg.ConfirmWindow = 1000, 100, 1
 	got := mustRun(t, cfg)
-	if least := min(got.ConfirmLatency.Min(), got.DeliveryLatency.Min()); least < (stall / 2).Microseconds() {
+	if least := min(got.ConfirmLatency.Min(), got.deliveryLatency.Min()); least < (stall / 2).Microseconds() {
 		t.Errorf("a message due during the stall shows %d µs", least)
 	}
 }
@@ -301,7 +301,7 @@ func TestOutput(t *testing.T) {
 	cfg, out := startMock(t, faults{}).config(), new(strings.Builder)
 	cfg.Messages, cfg.Rate, cfg.Duration = 0, 100, 1200*time.Millisecond
 	got, err := Run(t.Context(), cfg, out)
-	if err != nil || got.Published == 0 || got.Published > 120 {
+	if err != nil || got.published == 0 || got.published > 120 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for _, want := range []string{`broker "mock\x1b"`, "published/s", "\nrate ", "p99.99", "\nconfirm ", "\ndelivery "} {

@@ -46,7 +46,7 @@ func (s Scenario) trial(ctx context.Context, b Broker, out io.Writer) (results [
 // drain takes back, and so verifies, all that a run without consumers published.
 func (r *run) drain(ctx context.Context, consumers int, filled Result) (Result, error) {
 	cfg := r.cfg
-	cfg.Queue, cfg.Producers, cfg.Consumers, cfg.Messages, cfg.Duration = r.name, 0, consumers, filled.Published, 0
+	cfg.Queue, cfg.Producers, cfg.Consumers, cfg.Messages, cfg.Duration = r.name, 0, consumers, filled.published, 0
 	d := newRun(cfg, r.report.out)
 	d.series.probe = r.series.probe
 	result, err := d.execute(ctx)
@@ -78,7 +78,7 @@ func withStragglers(ctx context.Context, flow *run, beforeDrain func() error) (R
 	if err == nil && trickleErr == nil {
 		err = beforeDrain()
 	}
-	if err == nil && trickleErr == nil && left.Published > 0 {
+	if err == nil && trickleErr == nil && left.published > 0 {
 		_, trickleErr = trickle.drain(ctx, 1, left)
 	}
 	if trickleErr != nil {
