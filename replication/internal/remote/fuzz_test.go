@@ -1,31 +1,16 @@
 package remote
 
 import (
-	"encoding/binary"
 	"encoding/json"
-	"io"
 	"net"
-	"sync"
 	"testing"
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/transport"
 )
-
-// play sends messages, each a kind and a payload, to serve, and hangs up once they have been handled.
-func play(serve func(net.Conn), messages ...[]byte) {
-	near, far := net.Pipe()
-	var running sync.WaitGroup
-	running.Go(func() { serve(near) })
-	running.Go(func() { _, _ = io.Copy(io.Discard, far) })
-	for _, m := range append(messages, nil) { // the last is a keep-alive
-		_, _ = far.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(m))), m...)) // serve may have hung up
-	}
-	_ = far.Close()
-	running.Wait()
-}
 
 // wholeMessages counts the messages that a batch may add: none unless all of it is well formed.
 func wholeMessages(m []byte) (n int64) {
@@ -47,6 +32,7 @@ func wholeMessages(m []byte) (n int64) {
 
 // FuzzQueueProtocol plays a peer to both ends. Neither may crash or hang, and no message may be invented.
 func FuzzQueueProtocol(f *testing.F) {
+	peertest.SkipMinimizing(f)
 	asJSON := func(kind byte, v any) []byte {
 		encoded, _ := json.Marshal(v)
 		return append([]byte{kind}, encoded...)
@@ -68,8 +54,8 @@ func FuzzQueueProtocol(f *testing.F) {
 		if _, err := d.Open(meta.Queue{ID: 1}, queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}, idleHost{}); err != nil {
 			t.Fatal(err)
 		}
-		play(func(conn net.Conn) { d.server.serve(conn, 2) }, first, second, third)
-		play(func(conn net.Conn) { d.gateway.run(2, transport.NewPipe(conn)) }, first, second, third)
+		peertest.Play(func(conn net.Conn) { d.server.serve(conn, 2) }, first, second, third)
+		peertest.Play(func(conn net.Conn) { d.gateway.run(2, transport.NewPipe(conn)) }, first, second, third)
 		if held, sent := d.server.offer(1).backend.Status().Ready, wholeMessages(first)+wholeMessages(second)+wholeMessages(third); held > sent {
 			t.Fatalf("the queue holds %d messages, and %d were sent whole", held, sent)
 		}
