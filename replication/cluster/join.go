@@ -115,7 +115,10 @@ func (c *Cluster) admit(peer transport.Hello) error {
 		return fmt.Errorf("the data directories of '%s' and '%s' belong to different clusters", peer.Name, id.Name)
 	case peer.ID != 0 && peer.ID <= r.LastID && r.byID(peer.ID).ID == 0:
 		return fmt.Errorf("node '%s' was forgotten or replaced; empty its data directory to join again", peer.Name)
-	case peer.Service != joinService && (peer.ID == 0 || peer.To != id.ID || id.ID == 0):
+	case peer.Service == joinService:
+	case !c.serving.Load(): // the members dial a newcomer before it has heard its id
+		return transport.ErrNotReady
+	case peer.ID == 0 || peer.To != id.ID:
 		return fmt.Errorf("node '%s' is not the member that was asked for", id.Name)
 	}
 	return nil

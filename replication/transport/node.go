@@ -18,6 +18,10 @@ const (
 	acceptPause   = 100 * time.Millisecond
 )
 
+// ErrNotReady is what the check given to Admit returns while the node is starting.
+// The peer gets no answer and nothing is logged, as if nobody listened yet.
+var ErrNotReady = errors.New("the node is still starting")
+
 // Node is one end of a cluster's connections. Its methods are safe for concurrent use.
 type Node struct {
 	network    Network
@@ -146,7 +150,9 @@ func (n *Node) serve(conn net.Conn) {
 	switch {
 	case err == nil:
 		serve(conn, peer)
-	case !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed): // a port check, or our own Close
+	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed), errors.Is(err, ErrNotReady):
+		// A port check, our own Close, or a peer that is early.
+	default:
 		n.refusals.report("refused a cluster connection", conn.RemoteAddr().String(), err)
 	}
 }
@@ -168,7 +174,9 @@ func (n *Node) answer(conn net.Conn) (Hello, func(net.Conn, Hello), error) {
 	own := n.hello(peer.Service, peer.ID)
 	refusal := checkVersion(peer, own)
 	if refusal == nil {
-		if err := admit(peer); err != nil {
+		if err := admit(peer); errors.Is(err, ErrNotReady) {
+			return Hello{}, nil, err
+		} else if err != nil {
 			refusal = &RefusedError{err.Error()}
 		} else if serve == nil {
 			refusal = &RefusedError{fmt.Sprintf("node %q has no service %q", own.Name, peer.Service)}
