@@ -141,7 +141,7 @@ func (c *Cluster) startServices() {
 	id := c.Self()
 	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log})
 	c.server = remote.NewServer(c.node)
-	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name }, c.log)
+	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
 	c.quorum = quorum.New(quorum.Config{
 		Engine: c.engine, Classic: c.config.Classic, Server: c.server, Gateway: c.gateway, Logger: c.log,
 		LastNodeID: func() uint64 { return c.roster.Load().LastID },

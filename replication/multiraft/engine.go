@@ -65,7 +65,7 @@ func New(config Config) *Engine {
 	}
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.Node != nil {
-		e.dialer = transport.Dialer{Node: e.Node, Service: raftService, Run: e.runPeer, Logger: e.Logger}
+		e.dialer = transport.Dialer{Node: e.Node, Service: raftService, Run: e.runPeer}
 		e.Node.Handle(raftService, e.servePeer)
 		e.Node.Handle(snapshotService, e.receiveSnapshot)
 	}

@@ -36,7 +36,7 @@ func start(t *testing.T) (_ alone, stall func()) {
 	log, server := slog.New(slog.DiscardHandler), remote.NewServer(nil)
 	typ := New(Config{
 		Engine: multiraft.New(multiraft.Config{ID: 1, Ledger: l, Logger: log}), Classic: classic.New(l, log), Server: server,
-		Gateway: remote.NewGateway(1, server, nil, func(uint64) string { return "n1" }, log), Logger: log,
+		Gateway: remote.NewGateway(1, server, nil, func(uint64) string { return "n1" }), Logger: log,
 		Nodes: func() []Node { return []Node{{ID: 1, Name: "n1"}} }, LastNodeID: func() uint64 { return 1 },
 	})
 	stall = sync.OnceFunc(typ.Engine.Close)

@@ -2,8 +2,6 @@ package transport
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"sync"
 	"time"
 )
@@ -16,8 +14,7 @@ type Dialer struct {
 	Node    *Node
 	Service string
 	// Run uses a pipe until Receive fails. Calls for one peer never overlap.
-	Run    func(peer uint64, pipe *Pipe)
-	Logger *slog.Logger
+	Run func(peer uint64, pipe *Pipe)
 
 	mu      sync.Mutex
 	peers   map[uint64]dialing
@@ -62,18 +59,13 @@ func (d *Dialer) SetPeers(addresses map[uint64]string) {
 }
 
 func (d *Dialer) keep(ctx context.Context, id uint64, address string) {
-	for reported := ""; ctx.Err() == nil; {
-		conn, _, err := d.Node.Dial(ctx, address, d.Service, id)
-		_, refused := errors.AsType[*RefusedError](err)
-		if err == nil {
+	for ctx.Err() == nil {
+		if conn, _, err := d.Node.Dial(ctx, address, d.Service, id); err == nil { // Dial logs a refusal
 			pipe := NewPipe(conn)
 			release := context.AfterFunc(ctx, pipe.Close)
 			d.Run(id, pipe)
 			release()
 			pipe.Close()
-		} else if (refused || errors.Is(err, ErrSecret)) && err.Error() != reported && d.Logger != nil {
-			reported = err.Error()
-			d.Logger.Warn("a peer refuses this node", "address", address, "reason", reported)
 		}
 		select {
 		case <-time.After(redialPause):

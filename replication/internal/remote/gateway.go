@@ -3,7 +3,6 @@ package remote
 import (
 	"bytes"
 	"encoding/json"
-	"log/slog"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -51,12 +50,12 @@ type link struct {
 
 // NewGateway returns the Gateway of the node whose id is self and whose Server
 // is server. node is nil if there are no others.
-func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(uint64) string, log *slog.Logger) *Gateway {
+func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(uint64) string) *Gateway {
 	g := &Gateway{
 		self: self, server: server, nameOf: nameOf, boot: rand.Uint64(),
 		queues: map[uint64]*Queue{}, routes: map[uint64]route{}, closing: make(chan struct{}),
 	}
-	g.dialer = transport.Dialer{Node: node, Service: service, Run: g.run, Logger: log}
+	g.dialer = transport.Dialer{Node: node, Service: service, Run: g.run}
 	g.running.Go(g.runLocal)
 	return g
 }

@@ -40,7 +40,7 @@ func (d *distant) Open(def meta.Queue, settings queue.Settings, host queue.Host)
 func (d *distant) Apply(batch *queue.Batch, done func([]int, error)) { d.gateway.Apply(d, batch, done) }
 
 func newGateway(server *Server) *Gateway {
-	return NewGateway(1, server, nil, func(uint64) string { return "n1" }, slog.New(slog.DiscardHandler))
+	return NewGateway(1, server, nil, func(uint64) string { return "n1" })
 }
 
 func start(t *testing.T) queue.Type {
