@@ -20,7 +20,7 @@ const (
 // catchUp waits until the definitions are this cluster's and, for a while,
 // until they are current.
 func (c *Cluster) catchUp(ctx context.Context) error {
-	d, first := c.definitions, c.identity.Load().Roster
+	d, first := c.definitions, *c.identity.Load().Roster
 	isNew := storedRoster(d).LastID < c.Self()
 	if isNew && c.Self() == firstID {
 		first.Version = 1

@@ -128,12 +128,13 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.startServices()
-	c.definitions = openDefinitions(c, log, founding)
 	c.gossip = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runGossip}
 	c.node.Handle(gossipService, c.hearGossip)
 	c.engine.Watch(c.changed)
-	c.serving.Store(true)
 	c.adopt(c.roster.Load())
+	// Last, since the log may hold a newer roster, which is adopted on another goroutine.
+	c.definitions = openDefinitions(c, log, founding)
+	c.serving.Store(true)
 	return c.catchUp(ctx)
 }
 
