@@ -19,7 +19,7 @@ import (
 // fuzzer would spend nearly all its time on shrinking each new input, in search
 // of coverage that a second run does not repeat.
 func SkipMinimizing(f *testing.F) {
-	if err := flag.Set("test.fuzzminimizetime", "0s"); err != nil {
+	if err := flag.Set("test.fuzzminimizetime", "1x"); err != nil { // the flag takes zero only once
 		f.Fatal(err)
 	}
 }
