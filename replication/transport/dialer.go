@@ -34,7 +34,7 @@ func (d *Dialer) SetPeers(addresses map[uint64]string) {
 	defer d.mu.Unlock()
 	next := map[uint64]dialing{}
 	for id, old := range d.peers {
-		if addresses[id] == old.address {
+		if address, stays := addresses[id]; stays && address == old.address {
 			next[id] = old
 		} else {
 			old.stop()

@@ -115,3 +115,10 @@ func TestRefusalsAreExplainedAndLoggedOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestDialerDropsAPeerWithNoAddress(t *testing.T) {
+	n, _ := startNode(t, secret, 1, io.Discard)
+	d := Dialer{Node: n}
+	d.SetPeers(map[uint64]string{2: ""})
+	d.Close() // it would wait for ever
+}
