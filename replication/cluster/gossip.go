@@ -102,7 +102,9 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 			c.updatePeer(from.ID, func(p *peer) { p.applied = max(p.applied, applied) })
 			setAlarms(&r)
 		} else if b := c.broker.Load(); b != nil && kind == kindReply {
-			b.DeliverReply(string(r.Bytes()), new(remote.ReadContent(&r)))
+			if vhost, reply := r.Bytes(), remote.ReadContent(&r); !r.Failed() {
+				b.DeliverReply(string(vhost), &reply)
+			}
 		}
 	}
 }

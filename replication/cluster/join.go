@@ -7,12 +7,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net"
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/replication/transport"
@@ -21,6 +21,8 @@ import (
 const (
 	joinService = "join"
 	joinPause   = 100 * time.Millisecond
+	// maxJoinMessage has room for a roster of thousands.
+	maxJoinMessage = 1 << 20
 )
 
 type joinRequest struct {
@@ -135,7 +137,7 @@ func (c *Cluster) ask(ctx context.Context, address string, request joinRequest) 
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
 		return answer, err
 	}
-	return answer, json.NewDecoder(conn).Decode(&answer)
+	return answer, json.NewDecoder(io.LimitReader(conn, maxJoinMessage)).Decode(&answer)
 }
 
 // survey asks all other known nodes how they stand. It fails if this node is
@@ -220,11 +222,15 @@ func (c *Cluster) joinOrFound(ctx context.Context) error {
 }
 
 func (c *Cluster) join(ctx context.Context, address string, self member) (bool, error) {
-	id := *c.identity.Load()
-	if id.Cluster == "" && c.hasQueues() {
+	if c.identity.Load().Cluster == "" && c.hasQueues() {
 		return false, errors.New("this node has queues of its own, which joining a cluster would drop; only a cluster's first member may bring any")
 	}
 	answer, _ := c.ask(ctx, address, joinRequest{Member: &self}) // any failure but a refusal is tried again
+	return c.heedAnswer(answer)
+}
+
+func (c *Cluster) heedAnswer(answer joinAnswer) (joined bool, err error) {
+	id := *c.identity.Load()
 	if answer.Refusal != "" {
 		return false, errors.New(answer.Refusal)
 	}
@@ -232,6 +238,9 @@ func (c *Cluster) join(ctx context.Context, address string, self member) (bool, 
 		return false, nil
 	}
 	id.ID, id.Cluster, id.Roster = answer.Roster.byName(id.Name).ID, answer.Cluster, answer.Roster
+	if id.Cluster == "" || id.ID == 0 || id.ID > id.Roster.LastID {
+		return false, errors.New("the cluster's answer to the join gives this node no valid id")
+	}
 	c.roster.Store(id.Roster)
 	c.log.Info("joined the cluster", "id", id.ID)
 	return true, c.saveIdentity(id)
@@ -240,7 +249,7 @@ func (c *Cluster) join(ctx context.Context, address string, self member) (bool, 
 func (c *Cluster) serveJoin(conn net.Conn, _ transport.Hello) {
 	var request joinRequest
 	_ = conn.SetDeadline(time.Now().Add(3 * submitTimeout))
-	if json.NewDecoder(conn).Decode(&request) != nil {
+	if json.NewDecoder(io.LimitReader(conn, maxJoinMessage)).Decode(&request) != nil {
 		return
 	}
 	id := c.identity.Load()
@@ -254,11 +263,14 @@ func (c *Cluster) serveJoin(conn net.Conn, _ transport.Hello) {
 			switch old := r.byName(m.Name); {
 			case r.LastID < c.Self():
 				return nil, errors.New("this node is still joining")
+			case m.Name == "" || m.Address == "" || m.Token == "":
+				answer.Refusal = "a member needs a name, an address and a token"
+				return nil, errors.New(answer.Refusal)
 			case old.Token == m.Token:
 				next = r
 			case old.ID != 0 && c.engine.Live(old.ID):
 				answer.Refusal = fmt.Sprintf("the name '%s' is in use by a running member at %s", m.Name, old.Address)
-				return nil, &broker.Error{Kind: broker.Invalid, Text: answer.Refusal}
+				return nil, errors.New(answer.Refusal)
 			default:
 				m.ID = r.LastID + 1
 				next = r.with(*m)

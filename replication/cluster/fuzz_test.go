@@ -1,0 +1,97 @@
+package cluster
+
+import (
+	"encoding/json"
+	"io"
+	"log/slog"
+	"net"
+	"testing"
+	"testing/synctest"
+
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/replication/internal/peertest"
+	"github.com/siltmq/siltmq/replication/internal/remote"
+	"github.com/siltmq/siltmq/replication/transport"
+)
+
+var silent = slog.New(slog.DiscardHandler)
+
+// withFounder runs test on a cluster of one, named "a", that can reach nobody.
+func withFounder(t *testing.T, test func(*testing.T, *Cluster)) {
+	synctest.Test(t, func(t *testing.T) {
+		if c := startEmpty(t, Config{Name: "a", Network: peertest.Isolated(), Peers: map[string]string{"a": "a:1"}, Logger: silent}); c != nil {
+			test(t, c)
+		}
+	})
+}
+
+// FuzzGossip checks that no gossip crashes a node, or blocks its publishers once the peer has gone.
+func FuzzGossip(f *testing.F) {
+	peertest.SkipMinimizing(f)
+	reply := remote.AppendContent([]byte{kindReply, 1, '/'}, &queue.Content{RoutingKey: []byte("amq.rabbitmq.reply-to.1.x"), Body: []byte("body")})
+	f.Add([]byte{kindState, 5, 1, 0}, reply)
+	f.Add(reply[:len(reply)-1], []byte{kindState, 9, 1, 1})
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		withFounder(t, func(t *testing.T, c *Cluster) {
+			peertest.Play(func(conn net.Conn) { c.hearGossip(conn, transport.Hello{Name: "b", ID: 2}) }, first, second)
+			if alarm := c.broker.Load().Alarm(); alarm != nil {
+				t.Fatalf("the alarm for %v outlasts its node", alarm.Resources)
+			}
+		})
+	})
+}
+
+// FuzzJoinRequest checks that whatever asks to join, the roster stays sound and keeps its founder.
+func FuzzJoinRequest(f *testing.F) {
+	peertest.SkipMinimizing(f)
+	const newcomer = `{"Member":{"name":"b","address":"b:1","token":"t"}}`
+	f.Add(newcomer, newcomer)
+	f.Add(newcomer, `{"Member":{"id":1,"name":"b","address":"b:2","token":"u","drained":true}}`)
+	f.Add(`{"Member":null}`, `{"Member":{"name":"a","address":"a:2","token":"t"}}`)
+	f.Add(`{"Member":{"token":"t"}}`, `{"Member":{"name":"b","token":"t"}}`)
+	f.Fuzz(func(t *testing.T, first, second string) {
+		withFounder(t, func(t *testing.T, c *Cluster) {
+			founder := c.roster.Load().byID(firstID)
+			for _, request := range []string{first, second} {
+				near, far := net.Pipe()
+				go func() { _, _ = io.WriteString(far, request) }() // the node may hang up first
+				go func() { _, _ = io.Copy(io.Discard, far) }()
+				c.serveJoin(near, transport.Hello{})
+				_ = near.Close()
+			}
+			r := storedRoster(c.definitions)
+			for _, m := range r.Members {
+				if m.Name == "" || m.Address == "" || m.ID > r.LastID || r.byID(m.ID) != m || r.byName(m.Name) != m {
+					t.Errorf("%+v is a member of %+v", m, r)
+				}
+			}
+			if r.byID(firstID) != founder {
+				t.Errorf("%+v has lost %+v", r, founder)
+			}
+		})
+	})
+}
+
+// FuzzJoinAnswer checks that a node counts as joined only with an identity that it can restart from.
+func FuzzJoinAnswer(f *testing.F) {
+	const members = `"last_id":2,"members":[{"id":1,"name":"a"},{"id":2,"name":"b"}]`
+	f.Add(`{"Formed":true,"Cluster":"c","Roster":{` + members + `}}`)
+	f.Add(`{"Formed":true,"Roster":{` + members + `}}`)
+	f.Add(`{"Formed":true,"Cluster":"c","Roster":{}}`)
+	f.Add(`{"Refusal":"no"}`)
+	f.Fuzz(func(t *testing.T, encoded string) {
+		var answer joinAnswer
+		if json.Unmarshal([]byte(encoded), &answer) != nil {
+			return
+		}
+		c := &Cluster{config: Config{Name: "b", FS: fakedisk.New(1), IdentityFile: "membership"}, log: silent}
+		c.identity.Store(&identity{Name: "b"})
+		if joined, _ := c.heedAnswer(answer); !joined {
+			return
+		}
+		if id, err := c.loadIdentity(); err != nil || id.Cluster == "" || id.ID == 0 || id.ID > id.Roster.LastID {
+			t.Fatalf("joined as %+v: %v", id, err)
+		}
+	})
+}
