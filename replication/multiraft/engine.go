@@ -59,6 +59,12 @@ type Engine struct {
 
 // New starts an Engine with no groups and no peers.
 func New(config Config) *Engine {
+	e := newEngine(config)
+	e.running.Go(e.run)
+	return e
+}
+
+func newEngine(config Config) *Engine {
 	e := &Engine{
 		Config: config, snapshots: make(chan struct{}, maxSnapshots), wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
 		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},
@@ -69,7 +75,6 @@ func New(config Config) *Engine {
 		e.Node.Handle(raftService, e.servePeer)
 		e.Node.Handle(snapshotService, e.receiveSnapshot)
 	}
-	e.running.Go(e.run)
 	return e
 }
 

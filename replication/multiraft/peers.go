@@ -1,6 +1,7 @@
 package multiraft
 
 import (
+	"errors"
 	"maps"
 	"net"
 
@@ -120,12 +121,14 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 		r := varint.NewReader(payload)
 		id := r.Uint()
 		if kind != kindRaft {
-			index := r.Uint()
-			e.post(func() { e.heed(id, kind, peer.ID, index) })
+			if index := r.Uint(); !r.Failed() {
+				e.post(func() { e.heed(id, kind, peer.ID, index) })
+			}
 			continue
 		}
-		m := new(pb.Message)
-		if proto.Unmarshal(r.Rest(), m) != nil || m.GetFrom() != peer.ID && m.GetType() != pb.MsgProp || m.GetTo() != e.ID {
+		// A snapshot without its stream would pass off all its messages as settled.
+		m, err := e.decode(r.Rest(), peer.ID)
+		if err != nil || m.GetType() == pb.MsgSnap {
 			return
 		}
 		if len(m.Entries) > 0 && id != 0 {
@@ -133,6 +136,17 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 		}
 		e.post(func() { e.step(id, m) })
 	}
+}
+
+func (e *Engine) decode(encoded []byte, from uint64) (*pb.Message, error) {
+	m := new(pb.Message)
+	if err := proto.Unmarshal(encoded, m); err != nil {
+		return nil, err
+	}
+	if m.GetTo() != e.ID || m.GetFrom() != from && m.GetType() != pb.MsgProp { // a proposal may have been forwarded
+		return nil, errors.New("the message names another sender or receiver")
+	}
+	return m, nil
 }
 
 func (e *Engine) heed(id uint64, kind uint8, from, index uint64) {

@@ -118,19 +118,22 @@ func expect(pipe *transport.Pipe, want uint8) (*varint.Reader, error) {
 func (e *Engine) receiveSnapshot(conn net.Conn, peer transport.Hello) {
 	pipe := transport.NewPipe(conn)
 	defer pipe.CloseAfterSend()
-	if err := e.takeSnapshot(pipe); err != nil {
+	if err := e.takeSnapshot(pipe, peer.ID); err != nil {
 		e.Logger.Debug("a snapshot failed", "from", peer.Name, "error", err)
 	}
 }
 
-func (e *Engine) takeSnapshot(pipe *transport.Pipe) error {
+func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 	offer, err := expect(pipe, kindOffer)
 	if err != nil {
 		return err
 	}
-	id, m := offer.Uint(), new(pb.Message)
-	if err := proto.Unmarshal(offer.Rest(), m); err != nil {
+	id := offer.Uint()
+	m, err := e.decode(offer.Rest(), from)
+	if err != nil {
 		return err
+	} else if m.GetType() != pb.MsgSnap {
+		return errSnapshotOrder
 	}
 	var g *Group
 	ran := e.await(func() {
