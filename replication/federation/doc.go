@@ -10,7 +10,7 @@
 //     permission, one vhost.
 //  2. While an exchange's link starts, the upstream always has a complete set of
 //     bindings to the buffer: a new set is built before the old one is deleted.
-//  3. A buffer is deleted only when its link is no longer defined, never by a
+//  3. A buffer is deleted only when no link that uses it is defined, never by a
 //     stop, a restart or a changed setting.
 //  4. A link starts only after the earlier links of its exchange or queue have ended.
 //  5. The local end publishes only what the upstream's author may, but to internal

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -177,13 +178,26 @@ func (l *federatedLink) declareInlet(ctx context.Context, e ends, name string) e
 	return err
 }
 
-// deleteBuffer removes what a stopped link has at its upstream. It tries every
-// URI, since they need not lead to one cluster.
-func (l *federatedLink) deleteBuffer() {
-	if l.kind != meta.KindExchange || l.problem != "" || l.cleanupMode == "never" {
-		return
+// abandonedBuffers returns the URIs at which p's buffer is of no use to the plans
+// that its exchange has now. Each counts, since they need not lead to one cluster.
+func (p *plan) abandonedBuffers(wanted map[identity]plan) []link.URI {
+	if _, defined := wanted[p.identity]; defined || p.kind != meta.KindExchange || p.problem != "" || p.cleanupMode == "never" {
+		return nil
 	}
-	for _, uri := range l.uris {
+	return slices.DeleteFunc(slices.Clone(p.uris), func(uri link.URI) bool {
+		for _, other := range wanted {
+			// Upstreams that differ only in name or login share a buffer.
+			if other.bufferName(uri.VHost) == p.bufferName(uri.VHost) && slices.ContainsFunc(other.uris, uri.SameVHost) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+// deleteBuffers removes what a stopped link has at uris.
+func (l *federatedLink) deleteBuffers(uris []link.URI) {
+	for _, uri := range uris {
 		buffer := l.bufferName(uri.VHost)
 		if len(buffer+suffixA) > wire.MaxShortString {
 			continue // it was never made

@@ -186,13 +186,12 @@ func (f *Federation) reconcile(r resource) {
 	for _, l := range f.links[r] {
 		if p, defined := wanted[l.identity]; defined && here && reflect.DeepEqual(p, l.plan) {
 			links = append(links, l)
-			delete(wanted, l.identity)
 		} else {
-			f.retire(l, !defined)
+			f.retire(l, l.abandonedBuffers(wanted))
 		}
 	}
-	for _, p := range wanted {
-		if here {
+	for id, p := range wanted {
+		if here && !slices.ContainsFunc(links, func(l *federatedLink) bool { return l.identity == id }) {
 			links = append(links, f.startLink(p, f.ending[r]))
 		}
 	}
@@ -202,7 +201,7 @@ func (f *Federation) reconcile(r resource) {
 }
 
 // retire ends a link in the background, since its peer may be slow. It needs mu.
-func (f *Federation) retire(l *federatedLink, forGood bool) {
+func (f *Federation) retire(l *federatedLink, abandoned []link.URI) {
 	earlier, ended := f.ending[l.resource], make(chan struct{})
 	f.ending[l.resource] = ended
 	f.running.Go(func() {
@@ -211,9 +210,7 @@ func (f *Federation) retire(l *federatedLink, forGood bool) {
 		if earlier != nil {
 			<-earlier
 		}
-		if forGood {
-			l.deleteBuffer()
-		}
+		l.deleteBuffers(abandoned)
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.ending[l.resource] == ended {

@@ -149,3 +149,23 @@ func federateOneThroughFaults(t *testing.T, exchange string, total, rounds int) 
 	receive(total + 1)
 	t.Logf("%d messages, %d faults, none lost, %d duplicates", total, steps, duplicates)
 }
+
+// A buffer's name says nothing of the upstream's, so two upstreams at one URI share it.
+func TestFederationKeepsABufferThatAnotherUpstreamUses(t *testing.T) {
+	up, down := twoSites(t)
+	down.bind("q", "#")
+	maker := down.asPolicymaker()
+	maker.federateFrom(up.url, nil)
+	down.awaitLinks("up exchange running")
+	down.admin.Permit("/", "maker", ".*", "", ".*")
+	down.awaitLinkError("write access")
+	up.SendText("events", "key", "waits")
+	up.AwaitCounts(up.federationObjects("queues")[0]["name"].(string), 1, 0)
+
+	down.setUpstream("renamed", up.url, nil)
+	down.setPolicy("federation-upstream", "renamed")
+	down.expect("q", "waits")
+
+	down.admin.Delete("policies", "/", "federate")
+	up.awaitNoBuffer()
+}
