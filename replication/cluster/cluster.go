@@ -144,7 +144,7 @@ func (c *Cluster) startServices() {
 	c.server = remote.NewServer(c.node)
 	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
 	c.quorum = quorum.New(quorum.Config{
-		Engine: c.engine, Classic: c.config.Classic, Server: c.server, Gateway: c.gateway, Logger: c.log,
+		Self: id, Ledger: c.config.Ledger, Engine: c.engine, Classic: c.config.Classic, Server: c.server, Gateway: c.gateway, Logger: c.log,
 		LastNodeID: func() uint64 { return c.roster.Load().LastID },
 		Nodes: func() (nodes []quorum.Node) {
 			for _, m := range c.roster.Load().Members {

@@ -50,7 +50,7 @@ type Flow struct {
 
 // Pump moves the messages of one queue over one pair of connections.
 type Pump struct {
-	Flow
+	flow    Flow
 	link    *Link
 	from    *client.Channel
 	to      *client.Channel
@@ -84,7 +84,7 @@ type Pump struct {
 // Pump opens the channels of a flow, and marks the link as running. Nothing
 // moves until Consume.
 func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
-	p = &Pump{Flow: flow, link: a.link, refusals: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
+	p = &Pump{flow: flow, link: a.link, refusals: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	p.allowance.Store(flow.Limit)
 	p.to, err = flow.Destination.Channel(ctx, client.Handler{Confirm: p.confirmed, Return: p.returned, EndOfRead: p.settle})
@@ -113,7 +113,7 @@ func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
 
 // Consume starts the flow, and returns the consumer's tag.
 func (p *Pump) Consume(ctx context.Context, tag string, arguments wire.Table) (string, error) {
-	answer, err := p.from.Call(ctx, &wire.BasicConsume{Queue: p.Queue, ConsumerTag: tag, NoAck: p.AckMode == NoAck, Arguments: arguments})
+	answer, err := p.from.Call(ctx, &wire.BasicConsume{Queue: p.flow.Queue, ConsumerTag: tag, NoAck: p.flow.AckMode == NoAck, Arguments: arguments})
 	if err != nil {
 		return "", fmt.Errorf("source: %w", err)
 	}
@@ -148,15 +148,15 @@ func (p *Pump) deliver(d *client.Delivery) {
 	if len(p.staged)+len(p.surplus) == 0 {
 		p.gathering.Store(true)
 	}
-	if p.AckMode != NoAck && (p.draining.Load() || p.Limit > 0 && p.allowance.Load() <= 0) {
+	if p.flow.AckMode != NoAck && (p.draining.Load() || p.flow.Limit > 0 && p.allowance.Load() <= 0) {
 		p.surplus = append(p.surplus, d.Tag)
 		return
 	}
-	p.Address(d)
-	mandatory := p.Mandatory && p.AckMode == OnConfirm
+	p.flow.Address(d)
+	mandatory := p.flow.Mandatory && p.flow.AckMode == OnConfirm
 	var err error
-	if p.Permit != nil {
-		err = p.Permit(d)
+	if p.flow.Permit != nil {
+		err = p.flow.Permit(d)
 	}
 	if err == nil {
 		err = p.outgoing.Publish(d.Exchange, d.Key, mandatory, d.Properties, d.Body)
@@ -188,16 +188,16 @@ func (p *Pump) send() {
 	defer p.gathering.Store(false)
 	p.mu.Lock()
 	p.window.held = append(p.window.held, p.surplus...)
-	if p.AckMode == OnConfirm {
+	if p.flow.AckMode == OnConfirm {
 		p.window.sent = append(p.window.sent, staged...)
 		p.report(0)
 	}
 	p.mu.Unlock()
 	p.staged, p.surplus = p.staged[:0], p.surplus[:0]
-	if p.outgoing.Flush() != nil || p.AckMode == OnConfirm || len(staged) == 0 {
+	if p.outgoing.Flush() != nil || p.flow.AckMode == OnConfirm || len(staged) == 0 {
 		return // supervise reports a failure
 	}
-	if p.AckMode == OnPublish {
+	if p.flow.AckMode == OnPublish {
 		p.earlyAcks.Ack(staged[len(staged)-1].sourceTag, true)
 		if p.earlyAcks.Flush() != nil {
 			return
@@ -210,7 +210,7 @@ func (p *Pump) countMoved(n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.moved += int64(n)
-	if p.report(n); p.Limit > 0 && p.moved >= p.Limit {
+	if p.report(n); p.flow.Limit > 0 && p.moved >= p.flow.Limit {
 		p.end(ErrFinished)
 	}
 }
@@ -247,7 +247,7 @@ func (p *Pump) supervise() {
 			retry = nil
 			p.running.Go(p.requeueHeld) // the write may stall, and this loop must not
 		case <-blocked.C:
-			reason, isBlocked := p.Destination.Blocked()
+			reason, isBlocked := p.flow.Destination.Blocked()
 			if isBlocked {
 				p.link.enter(broker.LinkBlocked, fmt.Errorf("the destination blocks publishers: %q", reason))
 			} else if wasBlocked {
@@ -261,10 +261,10 @@ func (p *Pump) supervise() {
 func (p *Pump) watchBacklog() {
 	// Ending a call early would end the connection, so only closing it does.
 	ctx := context.Background()
-	ch, err := p.Source.Channel(ctx, client.Handler{})
+	ch, err := p.flow.Source.Channel(ctx, client.Handler{})
 	for err == nil {
 		var answer wire.Method
-		if answer, err = ch.Call(ctx, &wire.QueueDeclare{Queue: p.Queue, Passive: true}); err == nil {
+		if answer, err = ch.Call(ctx, &wire.QueueDeclare{Queue: p.flow.Queue, Passive: true}); err == nil {
 			p.link.update(func(h *broker.LinkHealth) { h.Backlog = int64(answer.(*wire.QueueDeclareOk).MessageCount) })
 		}
 		select {

@@ -30,7 +30,10 @@ type Config struct {
 
 // Engine runs groups. Its methods are safe for concurrent use.
 type Engine struct {
-	Config
+	id        uint64
+	ledger    *ledger.Ledger
+	node      *transport.Node
+	log       *slog.Logger
 	dialer    transport.Dialer
 	life      context.Context
 	end       context.CancelFunc
@@ -66,14 +69,15 @@ func New(config Config) *Engine {
 
 func newEngine(config Config) *Engine {
 	e := &Engine{
-		Config: config, snapshots: make(chan struct{}, maxSnapshots), wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
+		id: config.ID, ledger: config.Ledger, node: config.Node, log: config.Logger,
+		snapshots: make(chan struct{}, maxSnapshots), wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
 		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},
 	}
 	e.life, e.end = context.WithCancel(context.Background())
-	if e.Node != nil {
-		e.dialer = transport.Dialer{Node: e.Node, Service: raftService, Run: e.runPeer}
-		e.Node.Handle(raftService, e.servePeer)
-		e.Node.Handle(snapshotService, e.receiveSnapshot)
+	if e.node != nil {
+		e.dialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runPeer}
+		e.node.Handle(raftService, e.servePeer)
+		e.node.Handle(snapshotService, e.receiveSnapshot)
 	}
 	return e
 }

@@ -156,7 +156,7 @@ func TestAMessageArrivesByEntryOrSnapshot(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			e, replica := follower(t)
 			deliver(e)
-			if applied, messages := stateOf(e.Ledger, replica); applied != 2 || messages != 1 {
+			if applied, messages := stateOf(e.ledger, replica); applied != 2 || messages != 1 {
 				t.Errorf("by %s: applied up to %d, with %d messages", name, applied, messages)
 			}
 		})
@@ -191,7 +191,7 @@ func FuzzPeerMessages(f *testing.F) {
 				_ = proto.Unmarshal(r.Rest(), m)   // it need not be one
 				most += 1 + uint64(len(m.Entries)) // any may make the node a leader, which adds an entry
 			}
-			if applied, _ := stateOf(e.Ledger, replica); applied > most {
+			if applied, _ := stateOf(e.ledger, replica); applied > most {
 				t.Fatalf("applied up to %d, of at most %d entries", applied, most)
 			}
 		})
@@ -214,7 +214,7 @@ func FuzzSnapshotStream(f *testing.F) {
 			e, replica := follower(t)
 			send(e.receiveSnapshot, first, second, third)
 			ended := slices.ContainsFunc([][]byte{second, third}, func(m []byte) bool { return len(m) > 0 && m[0] == kindEnd })
-			if applied, _ := stateOf(e.Ledger, replica); applied > 1 && !ended {
+			if applied, _ := stateOf(e.ledger, replica); applied > 1 && !ended {
 				t.Fatalf("applied up to %d by a snapshot that never ended", applied)
 			}
 		})

@@ -61,7 +61,7 @@ type Status struct {
 
 // Group is this node's replica of one group. Its methods do not wait.
 type Group struct {
-	Spec
+	spec   Spec
 	engine *Engine
 	id     uint64
 	log    *slog.Logger
@@ -99,7 +99,7 @@ type Group struct {
 
 // Open starts this node's replica of the group whose id is its queue's.
 func (e *Engine) Open(spec Spec) *Group {
-	g := &Group{Spec: spec, engine: e, id: spec.Replica.Queue().ID(), log: e.Logger.With("group", spec.Name)}
+	g := &Group{spec: spec, engine: e, id: spec.Replica.Queue().ID(), log: e.log.With("group", spec.Name)}
 	g.tail.group = g
 	g.status.Store(new(Status))
 	e.post(g.start)
@@ -108,38 +108,38 @@ func (e *Engine) Open(spec Spec) *Group {
 
 func (g *Group) start() {
 	if err := g.open(); err != nil {
-		g.engine.Ledger.Store().Fail(fmt.Errorf("opening the Raft log of %s: %w", g.Name, err))
+		g.engine.ledger.Store().Fail(fmt.Errorf("opening the Raft log of %s: %w", g.spec.Name, err))
 	}
 }
 
 func (g *Group) open() (err error) {
 	e := g.engine
-	tx := e.Ledger.Begin()
-	p := tx.Progress(g.Replica)
-	unapplied, err := tx.Unapplied(g.Replica)
+	tx := e.ledger.Begin()
+	p := tx.Progress(g.spec.Replica)
+	unapplied, err := tx.Unapplied(g.spec.Replica)
 	_, _ = tx.Commit() // it wrote nothing
 	if err != nil {
 		return err
 	}
-	if p.Member == 0 && slices.Contains(g.Founders, e.ID) {
+	if p.Member == 0 && slices.Contains(g.spec.Founders, e.id) {
 		// Every founder starts the same, so this needs no write until the first vote.
-		p = ledger.Progress{Term: 1, Commit: g.FirstIndex, Applied: g.FirstIndex, AppliedTerm: 1}
-		p.Membership = membership{size: g.Size, voters: slices.Sorted(slices.Values(g.Founders))}.encode()
+		p = ledger.Progress{Term: 1, Commit: g.spec.FirstIndex, Applied: g.spec.FirstIndex, AppliedTerm: 1}
+		p.Membership = membership{size: g.spec.Size, voters: slices.Sorted(slices.Values(g.spec.Founders))}.encode()
 	}
 	g.term, g.vote, g.commit, g.applied, g.appliedTerm = p.Term, p.Vote, p.Commit, p.Applied, p.AppliedTerm
 	g.members, g.tail.beforeIndex, g.tail.beforeTerm = decodeMembership(p.Membership), p.Applied, p.AppliedTerm
 	g.tail.append(fromLedger(unapplied))
 	g.commit = min(g.commit, g.tail.last())
 	g.node, err = raft.NewRawNode(&raft.Config{
-		ID: e.ID, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, Storage: &g.tail, Applied: p.Applied,
-		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: g.Opaque == nil,
+		ID: e.id, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, Storage: &g.tail, Applied: p.Applied,
+		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: g.spec.Opaque == nil,
 		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 16 << 20, MaxInflightMsgs: 1024, MaxInflightBytes: 8 << 20,
 		Logger: raftLogger{g.log},
 	})
 	if err != nil {
 		return err
 	}
-	if g.closed.Store(false); g.Opaque != nil && g.applying == nil {
+	if g.closed.Store(false); g.spec.Opaque != nil && g.applying == nil {
 		g.applying = make(chan func(), 1)
 		e.running.Go(g.runApplier)
 	}
@@ -194,14 +194,14 @@ func (g *Group) Transfer(to uint64, suitable func(uint64) bool) {
 }
 
 func (g *Group) transfer(to uint64, suitable func(uint64) bool) {
-	if g.leader != g.engine.ID {
+	if g.leader != g.engine.id {
 		return
 	}
 	// Ties go a different way in each group, to spread the leaders.
 	var best []uint64
 	var furthest uint64
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
-		if id == g.engine.ID || p.IsLearner || !g.engine.Live(id) || to != 0 && id != to || suitable != nil && !suitable(id) {
+		if id == g.engine.id || p.IsLearner || !g.engine.Live(id) || to != 0 && id != to || suitable != nil && !suitable(id) {
 			return
 		}
 		if stored := min(p.Match, g.applied); stored > furthest || best == nil {
@@ -224,7 +224,7 @@ func (g *Group) publish() {
 		Leader: g.leader, Term: g.term, Applied: g.applied,
 		Voters: g.members.voters, Learners: g.members.learners,
 	}
-	if g.leader == g.engine.ID {
+	if g.leader == g.engine.id {
 		s.Stored = map[uint64]uint64{}
 		g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { s.Stored[id] = p.Match })
 	}
@@ -241,7 +241,7 @@ func (g *Group) review() {
 	if leads && g.leading == 0 && g.appliedTerm == status.GetTerm() {
 		g.leading = g.appliedTerm
 		g.publish()
-		g.Machine.Lead(g.leading, len(g.members.voters) > 1 && g.applied > g.FirstIndex+1)
+		g.spec.Machine.Lead(g.leading, len(g.members.voters) > 1 && g.applied > g.spec.FirstIndex+1)
 		g.stir()
 	}
 }
@@ -249,6 +249,6 @@ func (g *Group) review() {
 func (g *Group) resign() {
 	if g.dropped = false; g.leading != 0 {
 		g.leading = 0
-		g.Machine.Resign()
+		g.spec.Machine.Resign()
 	}
 }

@@ -65,7 +65,7 @@ func (g *Group) Add(id uint64) {
 // Remove asks for a node's replica to go.
 func (g *Group) Remove(id uint64) {
 	g.do(func() {
-		if g.leading != 0 && g.members.has(id) && id != g.engine.ID {
+		if g.leading != 0 && g.members.has(id) && id != g.engine.id {
 			g.change(pb.ConfChangeRemoveNode, id, len(g.members.all())-1)
 		}
 	})
@@ -75,9 +75,9 @@ func (g *Group) Remove(id uint64) {
 // and reports whether there was one.
 func (g *Group) rearrange() bool {
 	e, m := g.engine, g.members
-	wanted := g.Machine.Place(m.all(), m.size)
+	wanted := g.spec.Machine.Place(m.all(), m.size)
 	for _, id := range m.all() {
-		if !slices.Contains(wanted, id) && id != e.ID {
+		if !slices.Contains(wanted, id) && id != e.id {
 			g.change(pb.ConfChangeRemoveNode, id, m.size)
 			return true
 		}
@@ -118,7 +118,7 @@ func (g *Group) applyChange(entry *pb.Entry) {
 	}
 	state, size := g.node.ApplyConfChange(&change), varint.NewReader(change.Context)
 	g.members = membership{int(size.Int()), state.Voters, state.Learners}
-	if g.leader == g.engine.ID {
+	if g.leader == g.engine.id {
 		g.log.Info("replicas changed", "voters", g.members.voters, "learners", g.members.learners)
 		if !g.members.has(id) {
 			g.engine.notify(id, kindEvicted, g.id, entry.GetIndex())
@@ -129,12 +129,12 @@ func (g *Group) applyChange(entry *pb.Entry) {
 // checkDamage takes a replica that has lost data out of the group's affairs,
 // if the others can go on without it.
 func (g *Group) checkDamage() {
-	if g.abstaining || !g.Replica.Damaged() {
+	if g.abstaining || !g.spec.Replica.Damaged() {
 		return
 	}
-	if n := len(g.members.voters); n == 1 || n == 2 && slices.Contains(g.members.voters, g.engine.ID) {
+	if n := len(g.members.voters); n == 1 || n == 2 && slices.Contains(g.members.voters, g.engine.id) {
 		g.log.Error("a replica is damaged, and has too few peers to be rebuilt from")
-		g.Replica.SetDamaged(false)
+		g.spec.Replica.SetDamaged(false)
 		return
 	}
 	g.log.Warn("a replica has lost data, and waits to be rebuilt from the others")
@@ -164,13 +164,13 @@ func (g *Group) rebuild(id uint64) {
 // evicted takes a leader's word that this replica was no member as of an index.
 func (g *Group) evicted(index uint64) {
 	switch {
-	case g.Opaque != nil:
+	case g.spec.Opaque != nil:
 		if g.abstaining && len(g.backlog) == 0 && !g.receiving { // otherwise it asks again
 			g.startOver()
 		}
 	case g.abstaining || g.tail.last() <= index:
 		g.close()
-		g.Machine.Evicted()
+		g.spec.Machine.Evicted()
 	default:
 		g.doubt() // its later entries may or may not have added it again
 	}
@@ -185,8 +185,8 @@ func (g *Group) startOver() {
 	e.unsynced = slices.DeleteFunc(e.unsynced, func(a answer) bool { return a.group == g })
 	g.tail, g.leader, g.restored, g.abstaining = tail{group: g}, 0, 0, false
 	e.running.Go(func() {
-		if err := e.Ledger.Reset(g.Replica.Queue(), e.ID); err != nil {
-			e.Ledger.Store().Fail(fmt.Errorf("emptying the Raft log of %s: %w", g.Name, err))
+		if err := e.ledger.Reset(g.spec.Replica.Queue(), e.id); err != nil {
+			e.ledger.Store().Fail(fmt.Errorf("emptying the Raft log of %s: %w", g.spec.Name, err))
 			return
 		}
 		e.post(g.start)
@@ -196,7 +196,7 @@ func (g *Group) startOver() {
 // doubt has a replica ask whether it was removed. One that does not campaign
 // has no other way to learn that, and would keep its messages for ever.
 func (g *Group) doubt() {
-	if g.Opaque == nil {
+	if g.spec.Opaque == nil {
 		g.doubts = maxDoubts
 		g.stir()
 	}

@@ -52,7 +52,7 @@ func (e *Engine) pipe(id uint64) *transport.Pipe {
 }
 
 // Live reports whether a node is this one or is connected.
-func (e *Engine) Live(id uint64) bool { return id == e.ID || e.pipe(id) != nil }
+func (e *Engine) Live(id uint64) bool { return id == e.id || e.pipe(id) != nil }
 
 // Watch has changed called whenever a peer comes or goes. It must not block.
 func (e *Engine) Watch(changed func()) {
@@ -132,7 +132,7 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 			return
 		}
 		if len(m.Entries) > 0 && id != 0 {
-			e.Ledger.Store().Throttle(pipe.Done())
+			e.ledger.Store().Throttle(pipe.Done())
 		}
 		e.post(func() { e.step(id, m) })
 	}
@@ -143,7 +143,7 @@ func (e *Engine) decode(encoded []byte, from uint64) (*pb.Message, error) {
 	if err := proto.Unmarshal(encoded, m); err != nil {
 		return nil, err
 	}
-	if m.GetTo() != e.ID || m.GetFrom() != from && m.GetType() != pb.MsgProp { // a proposal may have been forwarded
+	if m.GetTo() != e.id || m.GetFrom() != from && m.GetType() != pb.MsgProp { // a proposal may have been forwarded
 		return nil, errors.New("the message names another sender or receiver")
 	}
 	return m, nil
@@ -183,7 +183,7 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 	case kind == pb.MsgHeartbeat && m.GetCommit() > g.tail.last():
 		// The leader was told that these entries are synced here.
 		if m.GetTerm() >= g.term {
-			g.Replica.SetDamaged(true)
+			g.spec.Replica.SetDamaged(true)
 			g.checkDamage()
 		}
 		return

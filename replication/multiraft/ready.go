@@ -70,18 +70,18 @@ func (e *Engine) store() {
 	}
 	size, count := 0, 0
 	var entries [][]ledger.Entry
-	for ; count < len(e.writes) && size < int(e.Ledger.Store().SegmentSize()/4); count++ {
+	for ; count < len(e.writes) && size < int(e.ledger.Store().SegmentSize()/4); count++ {
 		w := e.writes[count]
 		entries = append(entries, toLedger(w.Entries))
 		if w.mustSync() {
 			size += w.size(entries[count])
 		}
 	}
-	tx := e.Ledger.Begin()
+	tx := e.ledger.Begin()
 	if size > 0 {
 		if err := tx.Reserve(size); err != nil {
 			if _, _ = tx.Commit(); !disk.IsFull(err) {
-				e.Ledger.Store().Fail(err)
+				e.ledger.Store().Fail(err)
 				e.writes = nil
 			}
 			return
@@ -105,7 +105,7 @@ func (e *Engine) store() {
 	// A write of nothing still waits for the earlier ones.
 	e.lastPosition = max(e.lastPosition, position)
 	number := e.lastWrite
-	e.Ledger.Store().AfterSync(e.lastPosition, func(err error) {
+	e.ledger.Store().AfterSync(e.lastPosition, func(err error) {
 		for old := e.synced.Load(); err == nil && old < number && !e.synced.CompareAndSwap(old, number); old = e.synced.Load() {
 		}
 		e.poke()
@@ -137,18 +137,18 @@ func (g *Group) store(tx *ledger.Tx, w write, entries []ledger.Entry, reserved b
 		g.members = membership{int(data.Int()), state.GetVoters(), state.GetLearners()}
 		g.applied, g.appliedTerm = snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetTerm()
 		g.tail = tail{group: g, beforeIndex: g.applied, beforeTerm: g.appliedTerm}
-		tx.Install(g.Replica, g.progress(), data.Rest())
-	} else if tx.Progress(g.Replica).Member != g.engine.ID {
-		tx.SetProgress(g.Replica, g.progress()) // the entries are numbered from its Applied
+		tx.Install(g.spec.Replica, g.progress(), data.Rest())
+	} else if tx.Progress(g.spec.Replica).Member != g.engine.id {
+		tx.SetProgress(g.spec.Replica, g.progress()) // the entries are numbered from its Applied
 	}
-	tx.Append(g.Replica, entries)
+	tx.Append(g.spec.Replica, entries)
 	g.tail.append(w.Entries)
-	tx.SetProgress(g.Replica, g.progress())
+	tx.SetProgress(g.spec.Replica, g.progress())
 }
 
 func (g *Group) progress() ledger.Progress {
 	return ledger.Progress{
-		Member: g.engine.ID, Term: g.term, Vote: g.vote, Commit: max(g.commit, g.applied),
+		Member: g.engine.id, Term: g.term, Vote: g.vote, Commit: max(g.commit, g.applied),
 		Applied: g.applied, AppliedTerm: g.appliedTerm, Membership: g.members.encode(),
 	}
 }
@@ -167,7 +167,7 @@ func (g *Group) respond(responses []*pb.Message) {
 		return
 	}
 	for _, m := range responses {
-		if m.GetTo() == g.engine.ID {
+		if m.GetTo() == g.engine.id {
 			_ = g.node.Step(m) // it declines only what is out of date
 			g.engine.dirty[g] = struct{}{}
 		} else {
@@ -177,7 +177,7 @@ func (g *Group) respond(responses []*pb.Message) {
 }
 
 func (g *Group) startApply(m *pb.Message) {
-	if g.Opaque == nil {
+	if g.spec.Opaque == nil {
 		g.finishApply(m)
 		return
 	}
@@ -194,8 +194,8 @@ func (g *Group) applyOpaque() {
 		for _, m := range batch {
 			entries = append(entries, toLedger(m.Entries)...)
 		}
-		if err := g.Opaque.Apply(entries); err != nil {
-			g.engine.Ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.Name, err))
+		if err := g.spec.Opaque.Apply(entries); err != nil {
+			g.engine.ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.spec.Name, err))
 			return
 		}
 		g.do(func() {
@@ -232,12 +232,12 @@ func (g *Group) finishApply(m *pb.Message) {
 		g.applied, g.appliedTerm = entry.GetIndex(), entry.GetTerm()
 	}
 	if g.applied > before {
-		tx := e.Ledger.Begin()
-		e.receipts = tx.Apply(g.Replica, g.applied, g.members.encode(), e.receipts[:0])
+		tx := e.ledger.Begin()
+		e.receipts = tx.Apply(g.spec.Replica, g.applied, g.members.encode(), e.receipts[:0])
 		if _, err := tx.Commit(); err != nil {
 			return
 		}
-		g.Machine.Applied(e.receipts)
+		g.spec.Machine.Applied(e.receipts)
 		g.stir()
 		g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
 	}

@@ -63,7 +63,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	e.mu.Lock()
 	address := e.addresses[m.GetTo()]
 	e.mu.Unlock()
-	conn, _, err := e.Node.Dial(e.life, address, snapshotService, m.GetTo())
+	conn, _, err := e.node.Dial(e.life, address, snapshotService, m.GetTo())
 	if err != nil {
 		return err
 	}
@@ -87,15 +87,15 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 		_, err := expect(pipe, kindEnd)
 		ended <- err
 	})
-	if g.Opaque != nil {
-		pipe.Send(kindChunk, g.Opaque.Snapshot())
+	if g.spec.Opaque != nil {
+		pipe.Send(kindChunk, g.spec.Opaque.Snapshot())
 	}
 	for chunk := []byte(nil); next < end; {
-		if chunk, next, err = e.Ledger.Send(g.Replica, chunk[:0], next, end, chunkSize); err != nil {
+		if chunk, next, err = e.ledger.Send(g.spec.Replica, chunk[:0], next, end, chunkSize); err != nil {
 			return err
 		}
 		// The follower would take what is missing here for settled.
-		if g.closed.Load() || g.Replica.Damaged() {
+		if g.closed.Load() || g.spec.Replica.Damaged() {
 			return errors.New("the replica was dropped or damaged meanwhile")
 		}
 		pipe.Send(kindChunk, chunk)
@@ -119,7 +119,7 @@ func (e *Engine) receiveSnapshot(conn net.Conn, peer transport.Hello) {
 	pipe := transport.NewPipe(conn)
 	defer pipe.CloseAfterSend()
 	if err := e.takeSnapshot(pipe, peer.ID); err != nil {
-		e.Logger.Debug("a snapshot failed", "from", peer.Name, "error", err)
+		e.log.Debug("a snapshot failed", "from", peer.Name, "error", err)
 	}
 }
 
@@ -148,7 +148,7 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 	}
 	defer g.do(func() { g.receiving = false })
 
-	next, err := e.Ledger.Prune(g.Replica, outlineOf(m))
+	next, err := e.ledger.Prune(g.spec.Replica, outlineOf(m))
 	if err != nil {
 		return err
 	}
@@ -163,10 +163,10 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 			return nil
 		case kind != kindChunk:
 			err = errSnapshotOrder
-		case g.Opaque != nil:
-			err = g.Opaque.Restore(chunk)
+		case g.spec.Opaque != nil:
+			err = g.spec.Opaque.Restore(chunk)
 		default:
-			next, err = e.Ledger.Receive(g.Replica, next, chunk)
+			next, err = e.ledger.Receive(g.spec.Replica, next, chunk)
 		}
 		if err != nil {
 			return err

@@ -65,8 +65,8 @@ func (t *tail) FirstIndex() (uint64, error) { return t.beforeIndex + 1, nil }
 // Snapshot holds only the outline. The messages follow when it is sent.
 func (t *tail) Snapshot() (*pb.Snapshot, error) {
 	g := t.group
-	tx := g.engine.Ledger.Begin()
-	p, outline := tx.Progress(g.Replica), tx.Outline(g.Replica)
+	tx := g.engine.ledger.Begin()
+	p, outline := tx.Progress(g.spec.Replica), tx.Outline(g.spec.Replica)
 	if _, err := tx.Commit(); err != nil {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}

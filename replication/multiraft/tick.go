@@ -33,10 +33,10 @@ func (g *Group) stir() {
 func (g *Group) seekLeader() {
 	e := g.engine
 	g.stir()
-	order := slices.DeleteFunc(slices.Concat(g.Founders, g.members.voters), func(id uint64) bool {
+	order := slices.DeleteFunc(slices.Concat(g.spec.Founders, g.members.voters), func(id uint64) bool {
 		return !slices.Contains(g.members.voters, id) || !e.Live(id)
 	})
-	rank := slices.Index(order, e.ID)
+	rank := slices.Index(order, e.id)
 	stagger := staggerTicks
 	if g.term <= 1 { // a new group waits for the founder that was chosen to lead
 		stagger = electionTicks
@@ -82,7 +82,7 @@ func (g *Group) tick() {
 		if busy = true; g.ticks%upkeepTicks == 0 {
 			g.notifyMembers(kindRebuild)
 		}
-	case g.leader == e.ID:
+	case g.leader == e.id:
 		g.node.Tick()
 		busy = g.hasWork() || busy
 	case g.leader == 0 || !e.Live(g.leader):
@@ -90,7 +90,7 @@ func (g *Group) tick() {
 		if g.campaignIn--; g.campaignIn == 0 {
 			g.campaign()
 		}
-		busy = busy || slices.Contains(g.members.voters, e.ID)
+		busy = busy || slices.Contains(g.members.voters, e.id)
 	}
 	if g.publish(); !busy {
 		g.tail.trim(g.applied, idleTailBytes)

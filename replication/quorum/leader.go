@@ -58,11 +58,11 @@ func lead(r *replicated, term uint64, inherited bool) *leader {
 		owner: r, store: r.store, group: r.group, term: term, resigned: make(chan struct{}), settings: r.settings,
 		waiting: map[ledger.Origin]proposal{}, own: ledger.Origin{Boot: rand.Uint64(), Floor: 1},
 	}
-	l.classic = r.typ.Classic.Lead(r.def.Name, r.store, r.settings, r.host, inherited, l.remove)
+	l.classic = r.typ.config.Classic.Lead(r.def.Name, r.store, r.settings, r.host, inherited, l.remove)
 	l.Queue = l.classic.Queue()
 	applied, _ := l.appliedTurn() // the generation needs no reading
 	l.generation = applied.Generation
-	l.offer = r.typ.Server.Offer(r.def.ID, term, l, r.host)
+	l.offer = r.typ.config.Server.Offer(r.def.ID, term, l, r.host)
 	r.host.Use(0)
 	return l
 }
@@ -90,7 +90,7 @@ func (l *leader) Open() { l.classic.Open() }
 
 func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {
 	if len(batch.Messages) > 0 {
-		l.owner.typ.Engine.Ledger.Store().Throttle(batch.Cancel)
+		l.owner.typ.config.Ledger.Store().Throttle(batch.Cancel)
 	}
 	l.admitting.Lock()
 	defer l.admitting.Unlock()
@@ -217,9 +217,9 @@ func (l *leader) await(applied, cancel <-chan struct{}) error {
 func (l *leader) Placement() queue.Placement {
 	t, status := l.owner.typ, l.group.Status()
 	placement := queue.Placement{Term: status.Term, Commit: status.Applied}
-	for _, n := range t.Nodes() {
+	for _, n := range t.config.Nodes() {
 		if voter := slices.Contains(status.Voters, n.ID); voter || slices.Contains(status.Learners, n.ID) {
-			placement.Replicas = append(placement.Replicas, queue.Replica{Node: n.Name, Voter: voter, Online: t.Engine.Live(n.ID), Stored: status.Stored[n.ID]})
+			placement.Replicas = append(placement.Replicas, queue.Replica{Node: n.Name, Voter: voter, Online: t.config.Engine.Live(n.ID), Stored: status.Stored[n.ID]})
 		}
 	}
 	return placement
@@ -236,9 +236,9 @@ func (l *leader) Rearrange(change queue.Rearrangement, cancel <-chan struct{}) e
 		voter := slices.Contains(status.Voters, n.ID)
 		member := voter || slices.Contains(status.Learners, n.ID)
 		switch {
-		case change.Add != "" && member, change.Remove != "" && !member, change.Lead != "" && n.ID == t.Engine.ID:
+		case change.Add != "" && member, change.Remove != "" && !member, change.Lead != "" && n.ID == t.config.Self:
 			return nil
-		case change.Remove == "" && !t.Engine.Live(n.ID):
+		case change.Remove == "" && !t.config.Engine.Live(n.ID):
 			return fmt.Errorf("node '%s' is down", name)
 		case change.Add != "":
 			g.Add(n.ID)
@@ -248,7 +248,7 @@ func (l *leader) Rearrange(change queue.Rearrangement, cancel <-chan struct{}) e
 			g.Transfer(n.ID, nil)
 		case voter && len(status.Voters) == 1:
 			return errors.New("the last replica cannot be removed")
-		case n.ID == t.Engine.ID:
+		case n.ID == t.config.Self:
 			g.Transfer(0, nil) // the next leader is asked again
 		default:
 			g.Remove(n.ID)

@@ -30,6 +30,7 @@ import (
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/wire"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 	"github.com/siltmq/siltmq/replication/multiraft"
@@ -48,6 +49,9 @@ type Node struct {
 
 // Config is what a Type is made of.
 type Config struct {
+	// Self and Ledger are those that the Engine was made with.
+	Self    uint64
+	Ledger  *ledger.Ledger
 	Engine  *multiraft.Engine
 	Classic *classic.Type
 	Server  *remote.Server
@@ -61,7 +65,7 @@ type Config struct {
 
 // Type is the queue.Type of quorum queues.
 type Type struct {
-	Config
+	config  Config
 	running sync.WaitGroup
 
 	mu     sync.Mutex
@@ -74,10 +78,10 @@ type Type struct {
 // New returns the type whose groups run on config's engine.
 func New(config Config) *Type {
 	t := &Type{
-		Config: config,
+		config: config,
 		queues: map[uint64]*replicated{}, replicas: map[uint64]int{}, leaders: map[uint64]int{},
 	}
-	t.Engine.OnStranger(func(id uint64) {
+	t.config.Engine.OnStranger(func(id uint64) {
 		t.mu.Lock()
 		r := t.queues[id]
 		t.mu.Unlock()
@@ -93,13 +97,13 @@ func (t *Type) Close() { t.running.Wait() }
 
 // Open implements queue.Type.
 func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (queue.Queue, error) {
-	r := &replicated{typ: t, def: def, host: host, settings: settings, store: t.Engine.Ledger.Queue(def.ID, true)}
+	r := &replicated{typ: t, def: def, host: host, settings: settings, store: t.config.Ledger.Queue(def.ID, true)}
 	t.mu.Lock()
 	t.queues[def.ID] = r
 	t.count(def, 1)
 	t.mu.Unlock()
 	r.start()
-	return t.Gateway.Open(remote.Spec{
+	return t.config.Gateway.Open(remote.Spec{
 		ID: def.ID, Replicated: true, Type: t, SingleActive: settings.SingleActiveConsumer, Configured: r.configure, Deleted: r.delete,
 	}), nil
 }
@@ -116,7 +120,9 @@ func (t *Type) count(def meta.Queue, n int) {
 func (t *Type) Start() {}
 
 // Apply implements queue.Type.
-func (t *Type) Apply(batch *queue.Batch, done func([]int, error)) { t.Gateway.Apply(t, batch, done) }
+func (t *Type) Apply(batch *queue.Batch, done func([]int, error)) {
+	t.config.Gateway.Apply(t, batch, done)
+}
 
 func sizeOf(def *meta.Queue) int {
 	size, _ := wire.Int(def.Arguments["x-quorum-initial-group-size"])
@@ -126,7 +132,7 @@ func sizeOf(def *meta.Queue) int {
 // Place implements queue.Placer. The leader is on this node, unless the queue
 // asks for the one with the fewest.
 func (t *Type) Place(def *meta.Queue) {
-	nodes := t.Nodes()
+	nodes := t.config.Nodes()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	// Queues that are defined together are not counted yet, so ties go round.
@@ -135,7 +141,7 @@ func (t *Type) Place(def *meta.Queue) {
 	locator, _ := def.Arguments["x-queue-leader-locator"].(string)
 	leader := slices.MinFunc(nodes, func(a, b Node) int {
 		if locator == "" || locator == "client-local" {
-			return cmp.Or(t.compareFitness(a, b), compareBools(b.ID == t.Engine.ID, a.ID == t.Engine.ID))
+			return cmp.Or(t.compareFitness(a, b), compareBools(b.ID == t.config.Self, a.ID == t.config.Self))
 		}
 		return cmp.Or(t.compareFitness(a, b), cmp.Compare(t.leaders[a.ID], t.leaders[b.ID]))
 	})
@@ -152,7 +158,7 @@ func compareBools(a, b bool) int {
 	return 1
 }
 
-func (t *Type) fit(n Node) bool { return !n.Drained && t.Engine.Live(n.ID) }
+func (t *Type) fit(n Node) bool { return !n.Drained && t.config.Engine.Live(n.ID) }
 
 func (t *Type) compareFitness(a, b Node) int { return compareBools(t.fit(b), t.fit(a)) }
 
@@ -170,7 +176,7 @@ func (t *Type) fill(members []uint64, size int, nodes []Node) []uint64 {
 }
 
 func (t *Type) node(matches func(Node) bool) (Node, bool) {
-	nodes := t.Nodes()
+	nodes := t.config.Nodes()
 	if i := slices.IndexFunc(nodes, matches); i >= 0 {
 		return nodes[i], true
 	}
@@ -181,14 +187,14 @@ func (t *Type) node(matches func(Node) bool) (Node, bool) {
 // of them have a fit node to pass it to.
 func (t *Type) HandOver() (leading int) {
 	fit := map[uint64]bool{}
-	for _, n := range t.Nodes() {
-		fit[n.ID] = t.fit(n) && n.ID != t.Engine.ID
+	for _, n := range t.config.Nodes() {
+		fit[n.ID] = t.fit(n) && n.ID != t.config.Self
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, r := range t.queues {
 		if g := r.currentGroup(); g != nil {
-			if status := g.Status(); status.Leader == t.Engine.ID && slices.ContainsFunc(status.Voters, func(id uint64) bool { return fit[id] }) {
+			if status := g.Status(); status.Leader == t.config.Self && slices.ContainsFunc(status.Voters, func(id uint64) bool { return fit[id] }) {
 				g.Transfer(0, func(id uint64) bool { return fit[id] })
 				leading++
 			}

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // alone starts the classic type too, as the core would.
 type alone struct{ *Type }
 
-func (a alone) Start() { a.Classic.Start() }
+func (a alone) Start() { a.config.Classic.Start() }
 
 // start also returns what stops the engine alone, after which nothing is committed.
 func start(t *testing.T) (_ alone, stall func()) {
@@ -35,17 +35,18 @@ func start(t *testing.T) (_ alone, stall func()) {
 	}
 	log, server := slog.New(slog.DiscardHandler), remote.NewServer(nil)
 	typ := New(Config{
+		Self: 1, Ledger: l,
 		Engine: multiraft.New(multiraft.Config{ID: 1, Ledger: l, Logger: log}), Classic: classic.New(l, log), Server: server,
 		Gateway: remote.NewGateway(1, server, nil, func(uint64) string { return "n1" }), Logger: log,
 		Nodes: func() []Node { return []Node{{ID: 1, Name: "n1"}} }, LastNodeID: func() uint64 { return 1 },
 	})
-	stall = sync.OnceFunc(typ.Engine.Close)
+	stall = sync.OnceFunc(typ.config.Engine.Close)
 	t.Cleanup(func() {
-		typ.Gateway.Close()
+		typ.config.Gateway.Close()
 		stall()
 		server.Close()
 		typ.Close()
-		typ.Classic.Close()
+		typ.config.Classic.Close()
 		if err := l.Close(); err != nil {
 			t.Error(err)
 		}

@@ -26,9 +26,9 @@ type replicated struct {
 }
 
 func (r *replicated) start() {
-	engine := r.typ.Engine
-	replica := engine.Ledger.Replica(r.store)
-	tx := engine.Ledger.Begin()
+	self, l := r.typ.config.Self, r.typ.config.Ledger
+	replica := l.Replica(r.store)
+	tx := l.Begin()
 	member := tx.Progress(replica).Member
 	_, _ = tx.Commit() // it wrote nothing
 	r.store.Lock()
@@ -38,10 +38,10 @@ func (r *replicated) start() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case member == engine.ID, member == 0 && slices.Contains(r.def.Members, engine.ID):
+	case member == self, member == 0 && slices.Contains(r.def.Members, self):
 		r.open(r.def.Members)
-	case member == 0 && len(r.typ.Nodes()) == 1:
-		r.open([]uint64{engine.ID}) // a repair has kept the messages and not the log
+	case member == 0 && len(r.typ.config.Nodes()) == 1:
+		r.open([]uint64{self}) // a repair has kept the messages and not the log
 	case member != 0 && member != departed || holdsMessages:
 		r.drop()
 	}
@@ -53,9 +53,8 @@ const departed = 1 << 62
 
 // open needs mu.
 func (r *replicated) open(founders []uint64) {
-	engine := r.typ.Engine
-	r.group = engine.Open(multiraft.Spec{
-		Name: fmt.Sprintf("%s in vhost %s", r.def.Name, r.def.VHost), Replica: engine.Ledger.Replica(r.store), Machine: r,
+	r.group = r.typ.config.Engine.Open(multiraft.Spec{
+		Name: fmt.Sprintf("%s in vhost %s", r.def.Name, r.def.VHost), Replica: r.typ.config.Ledger.Replica(r.store), Machine: r,
 		Founders: founders, FirstIndex: 1, Size: sizeOf(&r.def),
 	})
 }
@@ -71,11 +70,11 @@ func (r *replicated) adopt() {
 
 // drop empties the replica in the background, and needs mu.
 func (r *replicated) drop() {
-	old, l := r.store, r.typ.Engine.Ledger
+	old, l := r.store, r.typ.config.Ledger
 	r.store, r.group = nil, nil
 	r.typ.running.Go(func() {
 		if err := l.Reset(old, departed); err != nil {
-			r.typ.Logger.Error("could not drop a replica", "queue", r.def.Name, "error", err)
+			r.typ.config.Logger.Error("could not drop a replica", "queue", r.def.Name, "error", err)
 			return
 		}
 		r.mu.Lock()
@@ -114,7 +113,7 @@ func (r *replicated) delete() {
 		r.group.Close()
 	}
 	if r.store != nil {
-		t.Engine.Ledger.Drop(r.store)
+		t.config.Ledger.Drop(r.store)
 	}
 	r.deleted, r.group, r.store = true, nil, nil
 }
@@ -154,7 +153,7 @@ func (r *replicated) Evicted() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.store != nil {
-		r.typ.Logger.Info("dropping a replica that its queue goes on without", "vhost", r.def.VHost, "queue", r.def.Name)
+		r.typ.config.Logger.Info("dropping a replica that its queue goes on without", "vhost", r.def.VHost, "queue", r.def.Name)
 		r.drop()
 	}
 }
@@ -163,7 +162,7 @@ func (r *replicated) Evicted() {
 // the nodes that are fit.
 func (r *replicated) Place(current []uint64, size int) []uint64 {
 	t := r.typ
-	lastID, nodes := t.LastNodeID(), t.Nodes()
+	lastID, nodes := t.config.LastNodeID(), t.config.Nodes()
 	// Ids rise, so a greater one is of a node that this one has yet to hear of.
 	kept := slices.DeleteFunc(slices.Clone(current), func(id uint64) bool {
 		return id <= lastID && !slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == id })

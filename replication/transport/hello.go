@@ -16,8 +16,6 @@ const (
 
 // Hello is how each side of a connection introduces itself.
 type Hello struct {
-	// Version is that of the protocol. The Node sets it.
-	Version                int
 	Service, Cluster, Name string
 	ID                     uint64
 	// To is the id that the sender expects at the other end. Checking it is up to Admit.
@@ -32,6 +30,7 @@ func (e *RefusedError) Error() string { return "refused: " + e.Reason }
 // greeting travels once each way, as a 2-byte big-endian length and JSON, which
 // any version can read.
 type greeting struct {
+	Version int
 	Hello
 	Refusal *RefusedError `json:",omitempty"`
 }
@@ -64,7 +63,7 @@ func readGreeting(r io.Reader) (g greeting, err error) {
 	return g, nil
 }
 
-func checkVersion(peer, own Hello) *RefusedError {
+func checkVersion(peer, own greeting) *RefusedError {
 	if peer.Version <= own.Version {
 		return nil
 	}

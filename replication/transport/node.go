@@ -75,13 +75,13 @@ func (n *Node) Handle(service string, serve func(conn net.Conn, peer Hello)) {
 	n.services[service] = serve
 }
 
-func (n *Node) hello(service string, to uint64) Hello {
+func (n *Node) greeting(service string, to uint64) greeting {
 	n.mu.Lock()
 	identify := n.identify
 	n.mu.Unlock()
 	h := identify()
-	h.Version, h.Service, h.To = protocolVersion, service, to
-	return h
+	h.Service, h.To = service, to
+	return greeting{Version: protocolVersion, Hello: h}
 }
 
 // Listen starts accepting connections at address.
@@ -171,20 +171,20 @@ func (n *Node) answer(conn net.Conn) (Hello, func(net.Conn, Hello), error) {
 	admit, serve := n.admit, n.services[peer.Service]
 	n.mu.Unlock()
 
-	own := n.hello(peer.Service, peer.ID)
-	refusal := checkVersion(peer, own)
-	if refusal == nil {
+	own := n.greeting(peer.Service, peer.ID)
+	own.Refusal = checkVersion(g, own)
+	if own.Refusal == nil {
 		if err := admit(peer); errors.Is(err, ErrNotReady) {
 			return Hello{}, nil, err
 		} else if err != nil {
-			refusal = &RefusedError{err.Error()}
+			own.Refusal = &RefusedError{err.Error()}
 		} else if serve == nil {
-			refusal = &RefusedError{fmt.Sprintf("node %q has no service %q", own.Name, peer.Service)}
+			own.Refusal = &RefusedError{fmt.Sprintf("node %q has no service %q", own.Name, peer.Service)}
 		}
 	}
-	err = writeGreeting(conn, greeting{own, refusal})
-	if refusal != nil {
-		err = errors.New(refusal.Reason)
+	err = writeGreeting(conn, own)
+	if own.Refusal != nil {
+		err = errors.New(own.Refusal.Reason)
 	}
 	if err != nil {
 		return Hello{}, nil, err
@@ -202,7 +202,7 @@ func (n *Node) Dial(ctx context.Context, address, service string, to uint64) (ne
 	if err == nil {
 		var peer Hello
 		stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-		peer, err = greet(conn, n.hello(service, to))
+		peer, err = greet(conn, n.greeting(service, to))
 		if !stop() {
 			err = fmt.Errorf("handshake with %s: %w", address, ctx.Err())
 		}
@@ -218,8 +218,8 @@ func (n *Node) Dial(ctx context.Context, address, service string, to uint64) (ne
 }
 
 // greet is the dialling side of the handshake.
-func greet(conn net.Conn, own Hello) (Hello, error) {
-	if err := writeGreeting(conn, greeting{Hello: own}); err != nil {
+func greet(conn net.Conn, own greeting) (Hello, error) {
+	if err := writeGreeting(conn, own); err != nil {
 		return Hello{}, err
 	}
 	g, err := readGreeting(conn)
@@ -227,7 +227,7 @@ func greet(conn net.Conn, own Hello) (Hello, error) {
 		return Hello{}, err
 	}
 	if g.Refusal == nil {
-		g.Refusal = checkVersion(g.Hello, own)
+		g.Refusal = checkVersion(g, own)
 	}
 	if g.Refusal != nil {
 		return Hello{}, g.Refusal

@@ -29,7 +29,7 @@ func connected(t testing.TB) (near, far net.Conn) {
 	client, _ := startNode(t, " "+secret+"\n", 2, io.Discard)
 	accepted := make(chan net.Conn)
 	server.Handle("s", func(conn net.Conn, peer Hello) {
-		if peer != (Hello{protocolVersion, "s", "c", "n", 2, 1}) {
+		if peer != (Hello{"s", "c", "n", 2, 1}) {
 			t.Errorf("the server met %+v", peer)
 		}
 		accepted <- conn
@@ -37,7 +37,7 @@ func connected(t testing.TB) (near, far net.Conn) {
 	})
 	near, peer, err := client.Dial(t.Context(), address, "s", 1)
 	is(t, err, nil)
-	if peer != (Hello{protocolVersion, "s", "c", "n", 1, 2}) {
+	if peer != (Hello{"s", "c", "n", 1, 2}) {
 		t.Errorf("the client met %+v", peer)
 	}
 	return near, <-accepted
@@ -104,7 +104,7 @@ func TestRefusalsAreExplainedAndLoggedOnce(t *testing.T) {
 		refused(err, "no service")
 		conn, err := client.network.Dial(t.Context(), address)
 		is(t, err, nil)
-		_, err = greet(conn, Hello{Version: protocolVersion + 1})
+		_, err = greet(conn, greeting{Version: protocolVersion + 1})
 		refused(err, "speaks version")
 		conn.Close()
 	}
