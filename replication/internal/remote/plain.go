@@ -1,0 +1,63 @@
+package remote
+
+import (
+	"errors"
+	"sync/atomic"
+
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/ledger"
+)
+
+// Plain returns the Backend of a queue that lives on this node alone.
+func Plain(q queue.Queue) Backend {
+	// A session that waited for dead letters could be the one that must take them.
+	if shared, ok := q.(queue.Shared); ok {
+		shared.Share()
+	}
+	return plain{q}
+}
+
+type plain struct{ queue.Queue }
+
+func (p plain) Apply(_ ledger.Origin, batch *queue.Batch, done func([]int, error)) {
+	targets := []queue.Queue{p.Queue}
+	for i := range batch.Messages {
+		batch.Messages[i].Queues = targets
+	}
+	for i := range batch.Settlements {
+		batch.Settlements[i].Queue = p.Queue
+	}
+	// The session has given up the deliveries, so their settlement must not fail with the messages.
+	settlements := queue.Batch{Settlements: batch.Settlements}
+	if len(batch.Messages) == 0 || len(batch.Settlements) == 0 {
+		p.Type().Apply(batch, done)
+	} else if batch.Mode != queue.Transaction {
+		batch.Settlements = nil
+		p.Type().Apply(&settlements, func([]int, error) {}) // it fails only with the store
+		p.Type().Apply(batch, done)
+	} else {
+		var aborted atomic.Bool
+		p.Type().Apply(batch, func(refused []int, err error) {
+			aborted.Store(len(refused) > 0 || errors.Is(err, queue.ErrCancelled)) // both are known before Apply returns
+			done(refused, err)
+		})
+		if aborted.Load() {
+			for i := range settlements.Settlements {
+				settlements.Settlements[i].Outcome = queue.Requeue
+			}
+			p.Type().Apply(&settlements, func([]int, error) {})
+		}
+	}
+}
+
+// Its deliveries end with their connection, so there is nothing to claim or wait for.
+func (plain) Claim(queue.Consumer, []uint64) []uint64 { return nil }
+func (plain) Open()                                   {}
+func (plain) Placement() queue.Placement              { return queue.Placement{} }
+
+func (p plain) Purge(<-chan struct{}) (int64, error)               { return p.Queue.Purge() }
+func (plain) Rearrange(queue.Rearrangement, <-chan struct{}) error { return errNotReplicated }
+
+func (plain) Turn(uint64, <-chan struct{}) (queue.Turn, error) { return queue.Turn{}, errNotReplicated }
+
+var errNotReplicated = errors.New("it is not a quorum queue")
