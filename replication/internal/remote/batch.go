@@ -217,7 +217,7 @@ func (q *Queue) stored(r *varint.Reader) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	i, found := slices.BinarySearchFunc(q.unanswered, seq, func(p *part, seq uint64) int { return cmp.Compare(p.seq, seq) })
-	if !found {
+	if !found || r.Failed() { // a failure that is cut short reads as none
 		return
 	}
 	p := q.unanswered[i]

@@ -119,3 +119,19 @@ func TestSettlementFromBeforeALostConnectionIsIgnored(t *testing.T) {
 	settle(queue.Requeue, fresh)
 	get()
 }
+
+func TestAnswerThatIsCutShortConfirmsNothing(t *testing.T) {
+	server := NewServer(nil)
+	defer server.Close()
+	g := newGateway(server)
+	defer g.Close()
+	batch := queue.Batch{Messages: []queue.Message{{Queues: []queue.Queue{g.Open(Spec{ID: 1, Replicated: true})}}}}
+	g.Apply(nil, &batch, func(refused []int, err error) {
+		if len(refused) == 0 && err == nil {
+			t.Error("the publish was confirmed")
+		}
+	})
+	if g.receive(new(link), kindStored, []byte{1, 1, 1, 9, 'f'}) == nil {
+		t.Error("the answer was taken")
+	}
+}
