@@ -32,7 +32,7 @@ func (r *replicated) start() {
 	member := tx.Progress(replica).Member
 	_, _ = tx.Commit() // it wrote nothing
 	r.store.Lock()
-	holdsMessages := r.store.Ready().Count > 0
+	messages := r.store.Ready().Count
 	r.store.Unlock()
 
 	r.mu.Lock()
@@ -42,7 +42,9 @@ func (r *replicated) start() {
 		r.open(r.def.Members)
 	case member == 0 && len(r.typ.config.Nodes()) == 1:
 		r.open([]uint64{self}) // a repair has kept the messages and not the log
-	case member != 0 && member != departed || holdsMessages:
+	case member != 0 && member != departed || messages > 0:
+		r.typ.config.Logger.Warn("dropping a replica that has no Raft state of this member; its queue depends on the other replicas",
+			"vhost", r.def.VHost, "queue", r.def.Name, "messages", messages)
 		r.drop()
 	}
 }
