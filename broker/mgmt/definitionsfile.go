@@ -2,13 +2,13 @@ package mgmt
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/siltmq/siltmq/internal/textfile"
 )
 
 // document is JSON text, or a part of some that can say where it lies.
@@ -25,23 +25,9 @@ func (d document) faultAt(offset int, format string, args ...any) error {
 	return fmt.Errorf("line %d, column %d: %s", line, column, fmt.Sprintf(format, args...))
 }
 
-// withoutBOM also converts UTF-16, which PowerShell writes.
-func withoutBOM(content []byte) []byte {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		if len(content) >= 2 && order.Uint16(content) == 0xfeff {
-			units := make([]uint16, len(content)/2)
-			for i := range units {
-				units[i] = order.Uint16(content[2*i:])
-			}
-			content = []byte(string(utf16.Decode(units)))
-		}
-	}
-	return bytes.TrimPrefix(content, []byte("\ufeff"))
-}
-
 // parseDocument checks that content is one JSON object.
 func parseDocument(content []byte) (document, error) {
-	content = withoutBOM(content)
+	content = textfile.Decode(content)
 	d := document{whole: content, end: len(content)}
 	// The decoder would replace such a byte, and so change a name.
 	for at := 0; at < len(content); {
