@@ -1,7 +1,6 @@
 package ctl
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,13 +21,10 @@ var backupCommands = []command{{
 	banner: "Backing up to {directory} ...", run: takeBackup,
 }}
 
-func takeBackup(c *call) (err error) {
+func takeBackup(c *call) error {
 	dir := c.values["directory"]
 	if dir == "" {
 		return fail(exitUsage, "<directory> is empty")
-	}
-	if c.api, err = c.locate(); err != nil {
-		return err
 	}
 	// A wrong address or password should neither leave a directory nor wait for one to be read.
 	if err := c.get("whoami", nil); err != nil {
@@ -70,18 +66,9 @@ func (c *call) fetchBackup(target *backup.Target, meter *meter) (summary backup.
 	defer cancel(nil)
 	stall := time.AfterFunc(c.timeout, func() { cancel(context.DeadlineExceeded) })
 	defer stall.Stop()
-	r, err := http.NewRequestWithContext(ctx, http.MethodPost, c.api.base+"/backup", bytes.NewReader(payload))
+	response, err := c.send(ctx, http.MethodPost, "backup", payload)
 	if err != nil {
 		return summary, err
-	}
-	r.Header.Set("Content-Type", "application/json")
-	if login := c.api.login; login != nil {
-		password, _ := login.Password()
-		r.SetBasicAuth(login.Username(), password)
-	}
-	response, err := c.api.client.Do(r)
-	if err != nil {
-		return summary, c.api.unreachable(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

@@ -64,17 +64,30 @@ func (c *call) request(method, template string, body, into any) error {
 }
 
 func (c *call) exchange(method, path string, payload []byte) (status int, answer []byte, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
+	defer cancel()
+	response, err := c.send(ctx, method, path, payload)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	if answer, err = readDocument(response.Body); err != nil {
+		return 0, nil, c.api.unreachable(err)
+	}
+	return response.StatusCode, answer, nil
+}
+
+// send returns an answer of any status, whose body is yet to be read.
+func (c *call) send(ctx context.Context, method, path string, payload []byte) (_ *http.Response, err error) {
 	if c.api == nil {
 		if c.api, err = c.locate(); err != nil {
-			return 0, nil, err
+			return nil, err
 		}
 	}
 	_ = c.out.Flush() // shows the banner during the wait; Run reports a failure
-	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
-	defer cancel()
 	r, err := http.NewRequestWithContext(ctx, method, c.api.base+"/"+path, bytes.NewReader(payload))
 	if err != nil {
-		return 0, nil, err
+		return nil, err
 	}
 	r.Header.Set("Content-Type", "application/json")
 	if c.has("explanation") {
@@ -86,13 +99,9 @@ func (c *call) exchange(method, path string, payload []byte) (status int, answer
 	}
 	response, err := c.api.client.Do(r)
 	if err != nil {
-		return 0, nil, c.api.unreachable(err)
+		return nil, c.api.unreachable(err)
 	}
-	defer response.Body.Close()
-	if answer, err = readDocument(response.Body); err != nil {
-		return 0, nil, c.api.unreachable(err)
-	}
-	return response.StatusCode, answer, nil
+	return response, nil
 }
 
 func readDocument(r io.Reader) ([]byte, error) {
