@@ -79,17 +79,10 @@ func (n *node) serveManagement() {
 }
 
 func (n *node) serveHTTP(l net.Listener, handler http.Handler) {
-	// Handlers hold this, so that none outlives the store.
-	var running sync.RWMutex
 	ctx, cancel := context.WithCancel(context.Background())
+	admitted := &gate{handler: handler, open: ctx}
 	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			running.RLock()
-			defer running.RUnlock()
-			if ctx.Err() == nil {
-				handler.ServeHTTP(w, r)
-			}
-		}),
+		Handler:           admitted,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
@@ -100,9 +93,31 @@ func (n *node) serveHTTP(l net.Listener, handler http.Handler) {
 		cancel()
 		_ = server.Close()
 		serving.Wait()
-		running.Lock()
-		defer running.Unlock()
+		admitted.wait()
 	})
+}
+
+// gate keeps requests from outliving the store.
+type gate struct {
+	handler http.Handler
+	// open ends when the node begins to stop.
+	open    context.Context
+	running sync.RWMutex
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	g.running.RLock()
+	defer g.running.RUnlock()
+	if g.open.Err() != nil {
+		http.Error(w, "The node is stopping", http.StatusServiceUnavailable)
+		return
+	}
+	g.handler.ServeHTTP(w, r)
+}
+
+func (g *gate) wait() {
+	g.running.Lock()
+	defer g.running.Unlock()
 }
 
 func (n *node) status() mgmt.NodeStatus {
