@@ -13,13 +13,17 @@ type exception struct {
 	code   uint16
 	text   string
 	method wire.MethodID
+	// cause, if any, tells a method that failed because its connection was stopped.
+	cause error
 }
 
 func exceptionf(code uint16, method wire.MethodID, format string, args ...any) *exception {
-	return &exception{code, fmt.Sprintf(format, args...), method}
+	return &exception{code: code, text: fmt.Sprintf(format, args...), method: method}
 }
 
 func (e *exception) Error() string { return wire.ReplyName(e.code) + " - " + e.text }
+
+func (e *exception) Unwrap() error { return e.cause }
 
 func (e *exception) closesConnection() bool {
 	return e.code >= wire.FrameError || e.code == wire.ConnectionForced
@@ -51,7 +55,7 @@ func exceptionFor(err error, method wire.MethodID) *exception {
 	default:
 		code = wire.InternalError
 	}
-	return &exception{code, err.Error(), method}
+	return &exception{code, err.Error(), method, err}
 }
 
 func malformed(method wire.MethodID) *exception {

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"bytes"
+	"errors"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/wire"
@@ -63,8 +64,8 @@ func (ch *channel) receive(f wire.Frame) (err error) {
 }
 
 func cannotHold(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, errStopped) {
+		return err
 	}
 	return exceptionf(wire.ResourceError, wire.IDBasicPublish, "cannot hold the message until it is whole: %v", err)
 }

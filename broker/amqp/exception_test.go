@@ -1,0 +1,37 @@
+package amqp
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/siltmq/siltmq/internal/wire"
+)
+
+func TestAClientThatWaitsToPublishIsToldWhyItIsClosed(t *testing.T) {
+	r := newRig(t)
+	spill := r.server.spill
+	spill.maxHeld = 0
+	for range maxLoaded {
+		spill.loaded <- struct{}{}
+		defer func() { <-spill.loaded }()
+	}
+	p := r.pipe(0)
+	p.send(slices.Concat(pieces(1, "q", "spilled", 4)...))
+	r.broker.Sessions()[0].Client().Evict("go away")
+	r.is(receive[*wire.ConnectionClose](p).ReplyText, "CONNECTION_FORCED - go away")
+}
+
+func TestAClientThatWaitsToCommitIsToldWhyItIsClosed(t *testing.T) {
+	r := newRig(t)
+	r.declare("q", nil)
+	p := r.pipe(0)
+	call[*wire.TxSelectOk](p, 1, &wire.TxSelect{})
+	r.disk.SetCapacity(r.disk.Used())
+	defer r.disk.SetCapacity(1 << 30)
+	p.send(publishes(1, "", "q", strings.Repeat("x", 100_000)), method(1, &wire.TxCommit{}))
+	client := r.broker.Sessions()[0].Client()
+	r.await("the commit to stall", func() bool { return client.Info().Blocked })
+	client.Evict("go away")
+	r.is(receive[*wire.ConnectionClose](p).ReplyText, "CONNECTION_FORCED - go away")
+}
