@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
@@ -127,6 +128,11 @@ func (c *call) decodeUpTo(limit int64, v any) error {
 	body, err := c.body(limit)
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
+	}
+	// The decoder would replace such a byte in a payload or a password, and keep
+	// it in a policy, whose export could then not be imported.
+	if !utf8.Valid(body) {
+		return badRequest("the body is not UTF-8")
 	}
 	err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")), v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {

@@ -31,3 +31,9 @@ func TestAGetCutsNoBodyUnasked(t *testing.T) {
 		t.Fatalf("the message was removed, and the answer ends in %s", answer[max(len(answer)-100, 0):])
 	}
 }
+
+func TestABodyThatIsNotUTF8IsRefused(t *testing.T) {
+	r := newRig(t)
+	r.want(http.StatusBadRequest, "POST /api/exchanges/%2F/amq.default/publish", "{\"payload\":\"caf\xe9\"}")
+	r.want(http.StatusBadRequest, "PUT /api/policies/%2F/p", "{\"pattern\":\"q\",\"definition\":{\"dead-letter-exchange\":\"caf\xe9\"}}")
+}
