@@ -106,6 +106,12 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.visit("Users")
 	p.submit("Add user", "Save", "name", "ann", "password", "secret", "tags", "management")
 	p.visit("ann")
+	p.submit("Set topic permission", "Save", "vhost", "/", "exchange", "")
+	p.sees("td", "Clear")
+	p.submit("Set topic permission", "Save", "vhost", "/", "exchange", "kept")
+	p.sees("td", "kept")
+	p.submit("Clear", "Clear") // the row of the exchange with no name
+	stored(`[{"user":"ann","vhost":"/","exchange":"kept"`, "users", "ann", "topic-permissions")
 	p.submit("Set permission", "Save", "vhost", hostile, "configure", "^ann")
 	stored(`"configure":"^ann"`, "permissions", hostile, "ann")
 	p.visit("Operator policies")

@@ -29,7 +29,8 @@ function permissionCard(name, topic) {
       vhostColumn, ...parts.map(([key, title]) => ({ title, cell: p => h('code', {}, p[key]) })),
       buttonColumn(p => [
         button('Edit', () => edit(p)),
-        deleteButton('Clear', `${noun} in ${p.vhost}`, target(p) + (topic ? path`/${p.exchange}` : '')),
+        // Without the last slash, the empty name would stand for all exchanges.
+        deleteButton('Clear', `${noun} in ${p.vhost}`, target(p) + (topic ? path`/${p.exchange}/` : '')),
       ]),
     ],
   }), button(`Set ${noun}`, () => edit()));
