@@ -29,7 +29,7 @@ const patience = 15 * time.Second
 func TestMain(m *testing.M) {
 	// The broker's goroutines make coverage vary, so nearly every input looks new,
 	// and by default the fuzzer would spend a minute on shrinking each.
-	_ = flag.Set("test.fuzzminimizetime", "10x")
+	_ = flag.Set("test.fuzzminimizetime", "0")
 	goleak.VerifyTestMain(m)
 }
 

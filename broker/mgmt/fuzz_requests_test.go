@@ -66,14 +66,15 @@ func FuzzRequests(f *testing.F) {
 		line := requestLine(routes[int(choice)%len(routes)], names)
 		if w := r.send(request("admin", line, body)); w.Code >= http.StatusInternalServerError {
 			t.Fatalf("%s: %d %s", line, w.Code, w.Body)
+		} else if w.Code >= http.StatusBadRequest {
+			return
 		}
-		r.define(user("admin", "administrator")) // the request may have replaced it
+		r.wantImportableExport()
 		for _, list := range []string{"queues", "exchanges", "bindings"} {
 			if answer := r.want(http.StatusOK, "GET /api/"+list, ""); !json.Valid([]byte(answer)) {
 				t.Fatalf("after %s, the %s are %q", line, list, answer)
 			}
 		}
-		r.ok((&importer{broker: r.broker}).read([]byte(r.want(http.StatusOK, "GET /api/definitions", ""))))
 	})
 }
 

@@ -19,17 +19,27 @@ func FuzzDefinitions(f *testing.F) {
 "parameters":[{"vhost":"/","component":"vhost-limits","name":"limits","value":{"max-queues":5}}],
 "global_parameters":[{"name":"g","value":[1]}]}`)
 	f.Add("\xff\xfe{\x00}\x00")
-	f.Fuzz(func(t *testing.T, file string) {
-		r := newRig(t)
-		admin := user("admin", "administrator")
-		r.define(admin)
-		before := r.want(http.StatusOK, "GET /api/definitions", "")
-		err := Import(r.broker, r.log, DefinitionsFile{"file", []byte(file)})
-		r.define(admin) // the file may have replaced it
-		after := r.want(http.StatusOK, "GET /api/definitions", "")
-		if err != nil && after != before {
-			t.Fatalf("%q left %s", err, after)
+	// Most files are malformed. Since those change nothing, they can share a broker.
+	shared := newRig(f)
+	before := shared.want(http.StatusOK, "GET /api/definitions", "")
+	f.Fuzz(func(t *testing.T, content string) {
+		file := DefinitionsFile{"file", []byte(content)}
+		if (&importer{broker: shared.broker}).read(file.Content) != nil {
+			r := &rig{t, shared.Server}
+			err := Import(r.broker, r.log, file)
+			if after := r.want(http.StatusOK, "GET /api/definitions", ""); err == nil || after != before {
+				t.Fatalf("%v left %s", err, after)
+			}
+			return
 		}
-		r.ok((&importer{broker: r.broker}).read([]byte(after)))
+		r := newRig(t)
+		r.ok(Import(r.broker, r.log, file))
+		r.wantImportableExport()
 	})
+}
+
+func (r *rig) wantImportableExport() {
+	r.Helper()
+	r.define(user("admin", "administrator")) // it may have been replaced
+	r.ok((&importer{broker: r.broker}).read([]byte(r.want(http.StatusOK, "GET /api/definitions", ""))))
 }

@@ -24,7 +24,7 @@ import (
 func TestMain(m *testing.M) {
 	// The broker's goroutines make coverage vary, so nearly every input looks new,
 	// and by default the fuzzer would spend a minute on shrinking each.
-	_ = flag.Set("test.fuzzminimizetime", "10x")
+	_ = flag.Set("test.fuzzminimizetime", "0")
 	goleak.VerifyTestMain(m)
 }
 
