@@ -20,3 +20,19 @@ func TestRestoreRefusesSpansOutOfPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestVanishedEntriesAtTheEndKeepNoFile(t *testing.T) {
+	dir, _ := newDirectory(t)
+	x := New(dir, testID)
+	appendEntries(x, 1)
+	for range 2 * blockEntries {
+		x.Append(Entry{Addr: 1, Volatile: true})
+	}
+	x, err := Restore(dir, testID, publish(t, x))
+	noError(t, err)
+	x.Recovered(false)
+	consume(t, x, 1)
+	if publish(t, x); len(fileNames(t, dir)) != 0 {
+		t.Errorf("an empty index keeps %v", fileNames(t, dir))
+	}
+}

@@ -54,6 +54,7 @@ func (x *Index) unsavedRecent() int {
 
 // Snapshot copies the index's state.
 func (x *Index) Snapshot() *Snapshot {
+	x.skipVanished()
 	x.trimRecent(x.lowestNeeded(), 0)
 	x.trimAgenda()
 	s := &Snapshot{
@@ -175,10 +176,16 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	if x.agenda.read(&r); r.Failed() || x.Next() < x.recentFrom || x.Next() >= noSeq || x.cursor > x.Next() || !removedFits || !purgedFits {
 		return nil, errBadSnapshot
 	}
-	if x.unread.Count == 0 { // spare the first consumer a walk over vanished entries
+	x.skipVanished()
+	return x, nil
+}
+
+// skipVanished moves the cursor to the end if only vanished entries are left.
+// Nobody takes from an empty queue, so they would keep their files.
+func (x *Index) skipVanished() {
+	if x.unread.Count == 0 && len(x.ahead) == 0 {
 		x.cursor, x.removed = x.Next(), Set{}
 	}
-	return x, nil
 }
 
 // Recovered ends a restart. After a crash any entry may have been delivered,
