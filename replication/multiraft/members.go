@@ -1,6 +1,7 @@
 package multiraft
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/varint"
 )
 
@@ -200,4 +202,24 @@ func (g *Group) doubt() {
 		g.doubts = maxDoubts
 		g.stir()
 	}
+}
+
+// Inherit makes this node the voter of a closed replica whose only voter it was
+// under an earlier id, and reports whether it was. No other node can have led
+// such a group, or have its messages.
+func (e *Engine) Inherit(replica *ledger.Replica) (bool, error) {
+	tx := e.ledger.Begin()
+	p := tx.Progress(replica)
+	m := decodeMembership(p.Membership)
+	unapplied, err := tx.Unapplied(replica)
+	changing := slices.ContainsFunc(unapplied, func(e ledger.Entry) bool { return pb.EntryType(e.Type) != pb.EntryNormal })
+	alone := err == nil && !changing && slices.Equal(m.voters, []uint64{p.Member})
+	if alone {
+		p.Member, p.Vote, p.Membership = e.id, e.id, membership{size: m.size, voters: []uint64{e.id}}.encode()
+		if tx.Reserve(ledger.LogSize(nil, p.Membership)) == nil {
+			tx.SetProgress(replica, p)
+		}
+	}
+	_, failure := tx.Commit()
+	return alone, errors.Join(err, failure)
 }

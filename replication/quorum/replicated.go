@@ -35,6 +35,15 @@ func (r *replicated) start() {
 	messages := r.store.Ready().Count
 	r.store.Unlock()
 
+	if member != 0 && member != self && member != departed {
+		if inherited, err := r.typ.config.Engine.Inherit(replica); err != nil {
+			r.typ.config.Logger.Error("could not take over a replica; it stays closed until the next start", "vhost", r.def.VHost, "queue", r.def.Name, "error", err)
+			return
+		} else if inherited {
+			member = self
+		}
+	}
+
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {

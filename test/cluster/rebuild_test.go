@@ -7,7 +7,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/siltmq/siltmq/internal/datadir"
+	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
@@ -148,4 +151,23 @@ func TestBitThatFlipsWhileANodeIsDownLosesNothing(t *testing.T) {
 	// Whether the start sees the damage depends on where the last checkpoint was.
 	damaged.Start()
 	wantNumbered(t, connect(t, damaged), "orders", 0, stored)
+}
+
+func TestNodeThatRejoinsKeepsAQueueThatOnlyItHas(t *testing.T) {
+	t.Parallel()
+	c, client := startFilled(t)
+	_, err := client.QueueDeclare("single", true, false, false, false, amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": 1})
+	check(t, err)
+	sendNumbered(client, "single", 0, stored, storedSize)
+	node := c.Nodes[0]
+	node.Kill()
+	l, err := ledger.Open(datadir.Dir(node.DataDir).Messages(), ledger.Options{})
+	check(t, err)
+	l.Replica(l.Queue(0, true)).SetDamaged(true) // the log of the definitions
+	check(t, l.Close())
+	afterRegrouping(t, c, node.Start, "orders", "definitions")
+	sendNumbered(connect(t, c.Nodes[1]), "single", stored, stored+1, storedSize)
+	node.Kill()
+	node.Start()
+	wantNumbered(t, connect(t, node), "single", 0, stored+1)
 }
