@@ -122,7 +122,10 @@ func TestOperatorMovesReplicasAndLeaders(t *testing.T) {
 	admin.ctl(0, "add_member a n3")
 	voters()
 	admin.ctl(0, "shrink n3", "/\ta\tok\n/\tb\tok\n/\tc\tok\n")
-	admin.sees("[n1 n2], [n1 n2], [n1 n2], <nil>", "members", "queues")
+	// At once, as a script would go on.
+	if members := admin.rows("members", "queues"); !slices.Equal(members, []string{"[n1 n2]", "[n1 n2]", "[n1 n2]", "<nil>"}) {
+		t.Errorf("after shrink the members are %q", members)
+	}
 	admin.ctl(0, "grow n3 even", "/\ta\tok\n/\tb\tok\n/\tc\tok\n")
 	voters()
 	admin.ctl(0, "quorum_status a", "\tleader\tvoter\t", "\tfollower\tvoter\t")

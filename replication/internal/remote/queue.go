@@ -279,6 +279,9 @@ func (q *Queue) CurrentStatus() (queue.Status, error) {
 // Rearrange implements queue.Remote.
 func (q *Queue) Rearrange(change queue.Rearrangement) error {
 	_, err := q.call(call{Op: opRearrange, Rearrangement: change}, nil)
+	if err == nil {
+		_, _ = q.CurrentStatus() // for the new Placement, which otherwise comes with the next report
+	}
 	return err
 }
 
