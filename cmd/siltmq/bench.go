@@ -97,7 +97,7 @@ func runSuite(cmd *cobra.Command, scenarios []bench.Scenario, brokers []bench.Br
 	if err := outputs.Check(); err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilStopped(cmd)
 	defer stop()
 	results, err := bench.Measure(ctx, scenarios, brokers, cmd.OutOrStdout())
 	if len(results.Measurements) == 0 {

@@ -27,3 +27,12 @@ func TestBenchVerifiesTheBroker(t *testing.T) {
 	bench("--messages 20000 --size 100 --queue backlog --keep --producers 0", "delivered 20000")
 	harness.Connect(t, b.URL).AwaitCounts("backlog", 0, 0)
 }
+
+func TestBenchCleansUpBehindAClosedPipe(t *testing.T) {
+	t.Parallel()
+	b := harness.Start(t)
+	harness.RunUnread(t, "bench", "--url", b.URL, "--messages", "100", "--warmup", "0")
+	if left := benchListing(t, b, "queues"); left != "[]" {
+		t.Errorf("left %s", left)
+	}
+}

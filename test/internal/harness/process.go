@@ -114,6 +114,20 @@ func Run(t *testing.T, args ...string) (code int, output string) {
 	return p.cmd.ProcessState.ExitCode(), p.output.String()
 }
 
+// RunUnread is Run with an output that nobody reads, as in a pipe to head.
+func RunUnread(t *testing.T, args ...string) {
+	t.Helper()
+	binary, err := buildBinary()
+	Check(t, err)
+	reader, writer, err := os.Pipe()
+	Check(t, err)
+	defer writer.Close()
+	Check(t, reader.Close())
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Stdout = writer
+	Check(t, cmd.Run())
+}
+
 // A transcript keeps the end of what a process prints.
 type transcript struct {
 	mu   sync.Mutex
