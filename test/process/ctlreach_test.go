@@ -86,7 +86,7 @@ func TestCtlRefusesBadInput(t *testing.T) {
 	} {
 		s.fails(64, cause, line)
 	}
-	s.mentions("help", "list_queues", "--data-dir")
+	s.mentions("help", "list_queues", "--data-dir", "check_if_node_is_quorum_critical Check")
 	s.mentions("list_queues --help", "Columns: name messages durable")
 }
 

@@ -7,7 +7,7 @@ func (c *call) listCommands() {
 	for _, s := range c.sections() {
 		c.heading(s.title + ":")
 		for _, m := range s.commands {
-			c.say("  %-29s%s", m.name(), m.about)
+			c.say("  %-32s %s", m.name(), m.about)
 		}
 	}
 	c.listOptions()

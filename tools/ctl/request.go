@@ -127,7 +127,11 @@ func (c *call) refusal(status int, answer []byte, template string) error {
 	f := &failure{code: exitSoftware, text: body.Reason, status: status}
 	switch status {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		f.code, f.text = exitRefused, fmt.Sprintf("the broker %s refused user \"%s\": %s", c.api.place, c.api.login.Username(), body.Reason)
+		who := "the request" // over the control socket there is no user
+		if user := c.api.login.Username(); user != "" {
+			who = `user "` + user + `"`
+		}
+		f.code, f.text = exitRefused, fmt.Sprintf("the broker %s refused %s: %s", c.api.place, who, body.Reason)
 	case http.StatusServiceUnavailable:
 		f.code = exitUnavailable
 	case http.StatusNotFound:
