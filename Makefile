@@ -67,14 +67,15 @@ soak:
 	CGO_ENABLED=0 $(GO) test -count=1 -tags soak -timeout 3h ./...
 
 # Every fuzz target in turn. An input that fails is kept in the package's
-# testdata/fuzz, where "make test" runs it from then on.
+# testdata/fuzz, where "make test" runs it from then on. Inputs are not
+# minimised, since that takes nearly all the time of the larger targets.
 FUZZ_TIME ?= 2m
 FUZZ_PACKAGES ?= ./...
 fuzz:
 	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' $(FUZZ_PACKAGES)); do \
 		for target in $$(cat "$$dir"/*.go | sed -n 's/^func \(Fuzz[A-Za-z0-9]*\)(.*/\1/p'); do \
 			echo "$$target in $$dir"; \
-			CGO_ENABLED=0 $(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 2s "$$dir"; \
+			CGO_ENABLED=0 $(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZ_TIME) -fuzzminimizetime 0 "$$dir"; \
 		done; \
 	done
 
