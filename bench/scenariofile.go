@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -10,8 +9,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/siltmq/siltmq/internal/textfile"
 )
 
 const maxScenarioFile = 1 << 20
@@ -36,13 +36,7 @@ func readText(path string, limit int64) (string, error) {
 	} else if int64(len(data)) > limit {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
 	}
-	text := string(data)
-	if order := map[string]binary.ByteOrder{"\xff\xfe": binary.LittleEndian, "\xfe\xff": binary.BigEndian}[text[:min(len(text), 2)]]; order != nil {
-		units := make([]uint16, len(data)/2)
-		_, _ = binary.Decode(data, order, units) // data is long enough
-		text = string(utf16.Decode(units))
-	}
-	return text, nil
+	return string(textfile.Decode(data)), nil
 }
 
 // scenarioParser reads "[name]" sections of "key = value" lines. Settings ahead

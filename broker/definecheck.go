@@ -10,6 +10,7 @@ import (
 	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/password"
 )
 
 // checkObject validates o. exchangeTypes gathers the exchanges that are about to be
@@ -72,7 +73,7 @@ func checkUser(def meta.User) error {
 	if def.Name == "" {
 		return errorf(Invalid, "a user needs a name")
 	}
-	if _, err := auth.NormalizeAlgorithm(def.Algorithm); err != nil {
+	if _, err := password.NormalizeAlgorithm(def.Algorithm); err != nil {
 		return err
 	}
 	return checkLimits(def.Limits, maxConnectionsLimit, maxChannelsLimit)

@@ -3,17 +3,17 @@ package broker
 import (
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/password"
 )
 
 // Login checks a password, and takes as long for an unknown user as for a known
 // one. loopback says that the client is on this machine.
-func (b *Broker) Login(name, password string, loopback bool) (meta.User, error) {
+func (b *Broker) Login(name, secret string, loopback bool) (meta.User, error) {
 	b.mu.RLock()
 	user := b.users[name]
 	b.mu.RUnlock()
-	if !auth.CheckPassword(user.Algorithm, user.PasswordHash, password) {
+	if !password.Matches(user.Algorithm, user.PasswordHash, secret) {
 		return meta.User{}, errorf(Refused, "user '%s' gave invalid credentials", name)
 	}
 	return b.Identify(name, loopback)
