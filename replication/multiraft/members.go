@@ -1,7 +1,6 @@
 package multiraft
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -10,7 +9,6 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/varint"
 )
 
@@ -44,6 +42,22 @@ func decodeMembership(b []byte) (m membership) {
 		m.learners = append(m.learners, r.Uint())
 	}
 	return m
+}
+
+// step decodes a change, and returns nil if m is to ignore it: one that was
+// proposed twice must not undo a later one.
+func (m membership) step(encoded []byte) *pb.ConfChange {
+	change := new(pb.ConfChange)
+	if proto.Unmarshal(encoded, change) != nil {
+		return nil
+	}
+	id := change.GetNodeId()
+	if change.GetType() == pb.ConfChangeAddLearnerNode && m.has(id) ||
+		change.GetType() == pb.ConfChangeAddNode && !m.has(id) ||
+		change.GetType() == pb.ConfChangeRemoveNode && slices.Equal(m.voters, []uint64{id}) {
+		return nil
+	}
+	return change
 }
 
 // change proposes one step. Raft ignores it while another is under way.
@@ -107,18 +121,12 @@ func (g *Group) promote(id uint64) {
 }
 
 func (g *Group) applyChange(entry *pb.Entry) {
-	var change pb.ConfChange
-	if proto.Unmarshal(entry.Data, &change) != nil {
+	change := g.members.step(entry.Data)
+	if change == nil {
 		return
 	}
 	id := change.GetNodeId()
-	// A step that was proposed twice must not undo a later one.
-	if change.GetType() == pb.ConfChangeAddLearnerNode && g.members.has(id) ||
-		change.GetType() == pb.ConfChangeAddNode && !g.members.has(id) ||
-		change.GetType() == pb.ConfChangeRemoveNode && slices.Equal(g.members.voters, []uint64{id}) {
-		return
-	}
-	state, size := g.node.ApplyConfChange(&change), varint.NewReader(change.Context)
+	state, size := g.node.ApplyConfChange(change), varint.NewReader(change.Context)
 	g.members = membership{int(size.Int()), state.Voters, state.Learners}
 	if g.leader == g.engine.id {
 		g.log.Info("replicas changed", "voters", g.members.voters, "learners", g.members.learners)
@@ -202,24 +210,4 @@ func (g *Group) doubt() {
 		g.doubts = maxDoubts
 		g.stir()
 	}
-}
-
-// Inherit makes this node the voter of a closed replica whose only voter it was
-// under an earlier id, and reports whether it was. No other node can have led
-// such a group, or have its messages.
-func (e *Engine) Inherit(replica *ledger.Replica) (bool, error) {
-	tx := e.ledger.Begin()
-	p := tx.Progress(replica)
-	m := decodeMembership(p.Membership)
-	unapplied, err := tx.Unapplied(replica)
-	changing := slices.ContainsFunc(unapplied, func(e ledger.Entry) bool { return pb.EntryType(e.Type) != pb.EntryNormal })
-	alone := err == nil && !changing && slices.Equal(m.voters, []uint64{p.Member})
-	if alone {
-		p.Member, p.Vote, p.Membership = e.id, e.id, membership{size: m.size, voters: []uint64{e.id}}.encode()
-		if tx.Reserve(ledger.LogSize(nil, p.Membership)) == nil {
-			tx.SetProgress(replica, p)
-		}
-	}
-	_, failure := tx.Commit()
-	return alone, errors.Join(err, failure)
 }

@@ -9,8 +9,8 @@
 //  1. A publish is confirmed once a majority has synced it and the leader has applied it.
 //  2. Time and consumers never enter the replicated state. The leader decides
 //     what expires, overflows or is acknowledged, and proposes the removal.
-//  3. Data that another member id wrote is never used: it is dropped, and comes
-//     back by snapshot.
+//  3. Data that another member id wrote is dropped, and comes back by snapshot,
+//     unless that member was the only voter.
 //
 // # Goroutines
 //

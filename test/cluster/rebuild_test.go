@@ -160,6 +160,12 @@ func TestNodeThatRejoinsKeepsAQueueThatOnlyItHas(t *testing.T) {
 	check(t, err)
 	sendNumbered(client, "single", 0, stored, storedSize)
 	node := c.Nodes[0]
+	// The kill comes before a checkpoint has this queue's last members.
+	quorumQueue(t, client, "shrunk")
+	sendNumbered(client, "shrunk", 0, stored, storedSize)
+	admin := operate(t, node)
+	admin.ctl(0, "delete_member shrunk n3")
+	admin.ctl(0, "delete_member shrunk n2")
 	node.Kill()
 	l, err := ledger.Open(datadir.Dir(node.DataDir).Messages(), ledger.Options{})
 	check(t, err)
@@ -170,4 +176,5 @@ func TestNodeThatRejoinsKeepsAQueueThatOnlyItHas(t *testing.T) {
 	node.Kill()
 	node.Start()
 	wantNumbered(t, connect(t, node), "single", 0, stored+1)
+	wantNumbered(t, connect(t, node), "shrunk", 0, stored)
 }

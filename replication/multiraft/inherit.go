@@ -1,0 +1,71 @@
+package multiraft
+
+import (
+	"errors"
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/varint"
+)
+
+// Inherit makes this node the voter of a closed replica whose log ends with its
+// earlier id as the only voter, and reports whether it does. Nothing can have
+// been committed without that replica, and no other may have its messages.
+func (e *Engine) Inherit(replica *ledger.Replica) (bool, error) {
+	tx := e.ledger.Begin()
+	inherited, err := e.inherit(tx, replica)
+	_, failure := tx.Commit()
+	return inherited, errors.Join(err, failure)
+}
+
+func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
+	p := tx.Progress(replica)
+	unapplied, err := tx.Unapplied(replica)
+	if err != nil {
+		return false, err
+	}
+	m, term := decodeMembership(p.Membership), p.Term
+	for _, entry := range unapplied {
+		m, term = m.after(entry), max(term, entry.Term)
+	}
+	if !slices.Equal(m.voters, []uint64{p.Member}) {
+		return false, nil
+	}
+	// The change of voter is in no entry. So the log is applied through one that
+	// no former replica has, and each then needs a snapshot, which names the voters.
+	seam := ledger.Entry{Index: p.Applied + uint64(len(unapplied)) + 1, Term: term + 1}
+	members := membership{size: m.size, voters: []uint64{e.id}}.encode()
+	if err := tx.Reserve(ledger.LogSize([]ledger.Entry{seam}, members)); err != nil {
+		return false, err
+	}
+	tx.Append(replica, []ledger.Entry{seam})
+	tx.Apply(replica, seam.Index, members, nil)
+	p = tx.Progress(replica)
+	p.Member, p.Term, p.Vote = e.id, seam.Term, e.id
+	tx.SetProgress(replica, p)
+	return true, nil
+}
+
+// after returns the membership that applying entry would leave.
+func (m membership) after(entry ledger.Entry) membership {
+	if pb.EntryType(entry.Type) != pb.EntryConfChange {
+		return m
+	}
+	change := m.step(entry.Data)
+	if change == nil {
+		return m
+	}
+	id, size := change.GetNodeId(), varint.NewReader(change.Context)
+	others := func(ids []uint64) []uint64 {
+		return slices.DeleteFunc(slices.Clone(ids), func(other uint64) bool { return other == id })
+	}
+	next := membership{int(size.Int()), others(m.voters), others(m.learners)}
+	if change.GetType() == pb.ConfChangeAddNode {
+		next.voters = append(next.voters, id)
+	} else if change.GetType() == pb.ConfChangeAddLearnerNode {
+		next.learners = append(next.learners, id)
+	}
+	return next
+}
