@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/route"
 	"github.com/siltmq/siltmq/internal/client"
 	"github.com/siltmq/siltmq/internal/wire"
@@ -19,8 +17,6 @@ const (
 	// checkPeriod is how often a link looks whether its exchanges are still at
 	// the upstream, since nothing tells it of their deletion.
 	checkPeriod = 5 * time.Second
-	// cleanupTimeout bounds the deletion of a buffer, at each URI.
-	cleanupTimeout = 5 * time.Second
 
 	staleBufferWarning = "the buffer at the upstream keeps the expires, message-ttl and queue-type that it was made with; delete it there to apply new ones"
 )
@@ -175,49 +171,5 @@ func (l *federatedLink) declareInlet(ctx context.Context, e ends, name string) e
 		inlet.Type, inlet.Arguments = "fanout", wire.Table{purposeArgument: "federation"}
 		_, err = link.Call(ctx, e.up, inlet)
 	}
-	return err
-}
-
-// abandonedBuffers returns the URIs at which p's buffer is of no use to the plans
-// that its exchange has now. Each counts, since they need not lead to one cluster.
-func (p *plan) abandonedBuffers(wanted map[identity]plan) []link.URI {
-	if _, defined := wanted[p.identity]; defined || p.kind != meta.KindExchange || p.problem != "" || p.cleanupMode == "never" {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(p.uris), func(uri link.URI) bool {
-		for _, other := range wanted {
-			// Upstreams that differ only in name or login share a buffer.
-			if other.bufferName(uri.VHost) == p.bufferName(uri.VHost) && slices.ContainsFunc(other.uris, uri.SameVHost) {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-// deleteBuffers removes what a stopped link has at uris.
-func (l *federatedLink) deleteBuffers(uris []link.URI) {
-	for _, uri := range uris {
-		buffer := l.bufferName(uri.VHost)
-		if len(buffer+suffixA) > wire.MaxShortString {
-			continue // it was never made
-		}
-		if err := l.deleteBufferAt(uri, buffer); err != nil {
-			l.log.Warn("could not delete the buffer at the upstream; if it is there, it fills until it expires or is deleted",
-				"uri", uri.String(), "buffer", buffer, "reason", err.Error())
-		}
-	}
-}
-
-func (l *federatedLink) deleteBufferAt(uri link.URI, buffer string) error {
-	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
-	defer cancel()
-	conn, err := l.connector.Dial(ctx, uri)
-	if err != nil {
-		return err
-	}
-	defer link.Close(conn)
-	_, err = link.Call(ctx, conn,
-		&wire.ExchangeDelete{Exchange: buffer + suffixA}, &wire.ExchangeDelete{Exchange: buffer + suffixB}, &wire.QueueDelete{Queue: buffer})
 	return err
 }

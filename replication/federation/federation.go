@@ -187,7 +187,7 @@ func (f *Federation) reconcile(r resource) {
 		if p, defined := wanted[l.identity]; defined && here && reflect.DeepEqual(p, l.plan) {
 			links = append(links, l)
 		} else {
-			f.retire(l, l.abandonedBuffers(wanted))
+			f.retire(l, l.leftovers(wanted))
 		}
 	}
 	for id, p := range wanted {
@@ -201,7 +201,7 @@ func (f *Federation) reconcile(r resource) {
 }
 
 // retire ends a link in the background, since its peer may be slow. It needs mu.
-func (f *Federation) retire(l *federatedLink, abandoned []link.URI) {
+func (f *Federation) retire(l *federatedLink, left []leftover) {
 	earlier, ended := f.ending[l.resource], make(chan struct{})
 	f.ending[l.resource] = ended
 	f.running.Go(func() {
@@ -210,7 +210,7 @@ func (f *Federation) retire(l *federatedLink, abandoned []link.URI) {
 		if earlier != nil {
 			<-earlier
 		}
-		l.deleteBuffers(abandoned)
+		l.deleteBuffers(left)
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if f.ending[l.resource] == ended {

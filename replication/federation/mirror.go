@@ -88,7 +88,7 @@ type destination struct {
 }
 
 func newMirror(l *federatedLink, e ends, buffer, suffix string) *mirror {
-	cluster, _ := e.up.Server()["cluster_name"].(string)
+	cluster := clusterAt(e.up)
 	return &mirror{link: l, ends: e, upstreamCluster: cluster, buffer: buffer, suffix: suffix, bindings: map[bindingID]*mirrored{}}
 }
 

@@ -59,9 +59,6 @@ func (u URI) Local() bool { return u.url.Host == "" }
 // AsAuthor reports whether the URI means this broker and has no login of its own.
 func (u URI) AsAuthor() bool { return u.Local() && u.url.User == nil }
 
-// SameVHost reports whether both URIs name one vhost at one host and port.
-func (u URI) SameVHost(other URI) bool { return u.url.Host == other.url.Host && u.VHost == other.VHost }
-
 // InProcess returns the same login and vhost on this broker.
 func (u URI) InProcess() URI {
 	u.url.Host = ""

@@ -150,7 +150,7 @@ func federateOneThroughFaults(t *testing.T, exchange string, total, rounds int) 
 	t.Logf("%d messages, %d faults, none lost, %d duplicates", total, steps, duplicates)
 }
 
-// A buffer's name says nothing of the upstream's, so two upstreams at one URI share it.
+// A buffer's name says nothing of the upstream's, so two upstreams in one cluster share it.
 func TestFederationKeepsABufferThatAnotherUpstreamUses(t *testing.T) {
 	up, down := twoSites(t)
 	down.bind("q", "#")
@@ -162,10 +162,12 @@ func TestFederationKeepsABufferThatAnotherUpstreamUses(t *testing.T) {
 	up.SendText("events", "key", "waits")
 	up.AwaitCounts(up.federationObjects("queues")[0]["name"].(string), 1, 0)
 
-	down.setUpstream("renamed", up.url, nil)
+	down.setUpstream("renamed", newProxy(t, up.broker.Address).URL, nil)
 	down.setPolicy("federation-upstream", "renamed")
 	down.expect("q", "waits")
 
-	down.admin.Delete("policies", "/", "federate")
+	// Any other cluster will do.
+	down.setUpstream("elsewhere", down.url, nil)
+	down.setPolicy("federation-upstream", "elsewhere")
 	up.awaitNoBuffer()
 }
