@@ -21,6 +21,17 @@ type heartbeat struct {
 	silent  int
 }
 
+// slotsPerTick is how many moments of a tick the connections share. Waking the
+// process for each on its own costs more than the heartbeats do.
+const slotsPerTick = 32
+
+var firstSlot = time.Now()
+
+// untilNext returns a tick, shortened so that it ends on a slot.
+func untilNext(tick time.Duration) time.Duration {
+	return tick - time.Since(firstSlot)%(tick/slotsPerTick)
+}
+
 func (c *conn) startHeartbeat() {
 	h, tick := &c.heartbeat, c.info.Heartbeat/2
 	if tick == 0 {
@@ -28,12 +39,12 @@ func (c *conn) startHeartbeat() {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.timer = time.AfterFunc(tick, func() {
+	h.timer = time.AfterFunc(untilNext(tick), func() {
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		if h.timer != nil {
 			c.beat()
-			h.timer.Reset(tick)
+			h.timer.Reset(untilNext(tick))
 		}
 	})
 }
