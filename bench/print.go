@@ -20,6 +20,9 @@ func (r *printer) printf(format string, args ...any) { _, _ = fmt.Fprintf(r.out,
 func (r *printer) heading(cfg Config, product, durability string) {
 	r.printf("broker %q, durability %s, driver %s: producers %d, consumers %d, queues %d",
 		product, durability, cmp.Or(cfg.Driver, codecDriver), cfg.Producers, cfg.Consumers, cfg.Queues)
+	if cfg.QueueType == quorumQueue {
+		r.printf(" (quorum)")
+	}
 	if cfg.Fanout {
 		r.printf(" (fanout)")
 	}
@@ -27,6 +30,9 @@ func (r *printer) heading(cfg Config, product, durability string) {
 		mode := "persistent"
 		if cfg.Transient {
 			mode = "transient"
+		}
+		if cfg.Body == jsonBody {
+			mode += " json"
 		}
 		r.printf(", %d B %s, confirm window %d", cfg.Size, mode, cfg.ConfirmWindow)
 	}

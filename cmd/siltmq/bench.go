@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -67,7 +68,7 @@ func workloadFlags(s *bench.Scenario) *pflag.FlagSet {
 	f.StringVar(&cfg.Queue, "queue", cfg.Queue, "queue `name`, or the prefix of several (default random)")
 	f.StringVar(&cfg.QueueType, "queue-type", cfg.QueueType, "classic or quorum")
 	f.BoolVar(&cfg.Keep, "keep", cfg.Keep, "leave the queues in place")
-	f.IntVar(&cfg.Size, "size", cfg.Size, "body size in `bytes`, at least 16")
+	f.Var(bodySize{s}, "size", "body size, such as 16 or 64KiB")
 	f.StringVar(&cfg.Body, "body", cfg.Body, "random, or json for text that compresses")
 	f.BoolVar(&cfg.Transient, "transient", cfg.Transient, "publish transient instead of persistent messages")
 	f.IntVar(&cfg.ConfirmWindow, "confirm-window", cfg.ConfirmWindow, "unconfirmed messages per producer; 0 turns confirms off")
@@ -83,6 +84,13 @@ func workloadFlags(s *bench.Scenario) *pflag.FlagSet {
 	f.IntVar(&s.Repeats, "repeats", s.Repeats, "measured runs")
 	return f
 }
+
+// bodySize is a flag that takes units, as scenario files do.
+type bodySize struct{ scenario *bench.Scenario }
+
+func (b bodySize) Set(text string) error { return b.scenario.Set("size", text) }
+func (b bodySize) String() string        { return strconv.Itoa(b.scenario.Config.Size) }
+func (b bodySize) Type() string          { return "size" }
 
 func addOutputFlags(f *pflag.FlagSet, o *bench.Outputs) {
 	f.StringVar(&o.JSON, "json", "", "save all results in this `file`")

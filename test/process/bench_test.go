@@ -28,6 +28,17 @@ func TestBenchVerifiesTheBroker(t *testing.T) {
 	harness.Connect(t, b.URL).AwaitCounts("backlog", 0, 0)
 }
 
+func TestBenchTakesUnitsAndNamesItsWorkload(t *testing.T) {
+	t.Parallel()
+	b := harness.Start(t)
+	for _, command := range [][]string{{"bench"}, {"bench", "run", "16b", "--repeats", "1"}} {
+		code, output := harness.Run(t, append(command, "--url", b.URL, "--messages", "10", "--warmup", "0", "--size", "2KiB", "--queue-type", "quorum", "--body", "json")...)
+		if code != 0 || !strings.Contains(output, "queues 1 (quorum), 2048 B persistent json") && !strings.Contains(output, "2 KiB json persistent") {
+			t.Errorf("%v ended with %d:\n%s", command, code, output)
+		}
+	}
+}
+
 func TestBenchCleansUpBehindAClosedPipe(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t)
