@@ -7,8 +7,9 @@ ALL_TAGS := rabbitmq,soak,tools
 
 .PHONY: build dist run cluster test compat interop race tools soak fuzz bench vet lint clean
 
+# With the same flags as the tests, so that they share what is compiled.
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/siltmq ./cmd/siltmq
+	CGO_ENABLED=0 $(GO) build -o bin/siltmq ./cmd/siltmq
 
 # Archives, Debian packages and checksums.
 DIST_DIR ?= dist
