@@ -1,7 +1,6 @@
 package amqp
 
 import (
-	"flag"
 	"fmt"
 	"log/slog"
 	"net"
@@ -26,12 +25,7 @@ import (
 // patience is how long a test waits for something that must happen.
 const patience = 15 * time.Second
 
-func TestMain(m *testing.M) {
-	// The broker's goroutines make coverage vary, so nearly every input looks new,
-	// and by default the fuzzer would spend a minute on shrinking each.
-	_ = flag.Set("test.fuzzminimizetime", "0")
-	goleak.VerifyTestMain(m)
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // rig is a whole broker in this process.
 type rig struct {

@@ -2,7 +2,6 @@ package mgmt
 
 import (
 	"encoding/json"
-	"flag"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -21,12 +20,7 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 )
 
-func TestMain(m *testing.M) {
-	// The broker's goroutines make coverage vary, so nearly every input looks new,
-	// and by default the fuzzer would spend a minute on shrinking each.
-	_ = flag.Set("test.fuzzminimizetime", "0")
-	goleak.VerifyTestMain(m)
-}
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // rig is a Server on a real core. Every user's password is "secret", and
 // "admin" may do all in the vhost "/".
