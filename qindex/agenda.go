@@ -105,9 +105,16 @@ func (a *agenda) clone() agenda {
 }
 
 // append encodes each time as its distance from the file's soonest, plus one.
+// Blocks at either end in which nothing expires are left out, as read would do.
 func (a *agenda) append(dst []byte) []byte {
 	dst = varint.Append(dst, uint64(len(a.files)))
 	for _, f := range a.files {
+		for len(f.blocks) > 0 && f.blocks[0] == 0 {
+			f.blocks, f.firstBlock = f.blocks[1:], f.firstBlock+1
+		}
+		for len(f.blocks) > 0 && f.blocks[len(f.blocks)-1] == 0 {
+			f.blocks = f.blocks[:len(f.blocks)-1]
+		}
 		dst = varint.Append(dst, f.firstBlock, uint64(f.soonest), uint64(len(f.blocks)))
 		for _, due := range f.blocks {
 			if due != 0 {
