@@ -30,6 +30,11 @@ func Address(raw string) (string, error) {
 	return e.address(), err
 }
 
+// VHostPath returns the path of a URL for vhost. Dial would refuse a bare @ there.
+func VHostPath(vhost string) string {
+	return "/" + strings.ReplaceAll(url.PathEscape(vhost), "@", "%40")
+}
+
 // parseURL never quotes raw in an error: where a malformed URL has its
 // password cannot be known.
 func parseURL(raw string) (endpoint, error) {

@@ -12,7 +12,7 @@ import (
 func FuzzURI(f *testing.F) {
 	for _, raw := range []string{
 		"amqp://", "amqp:///a%2Fb", "amqp://user:p%40ss@[::1]:5672/v?heartbeat=5&connection_timeout=100",
-		"amqps://host?verify=verify_none&auth_mechanism=external&password=secret",
+		"amqps://host?verify=verify_none&auth_mechanism=external&password=secret", "amqp://host/a%40b", "amqp://host#%40",
 	} {
 		f.Add(raw)
 	}

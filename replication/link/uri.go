@@ -70,8 +70,7 @@ func (u URI) String() string { return u.url.Scheme + "://" + u.url.Host + u.url.
 
 // dialString is the URI in full, for the client.
 func (u URI) dialString() string {
-	full := u.url
-	full.Path, full.RawPath, full.RawQuery = "/"+u.VHost, "/"+url.PathEscape(u.VHost), ""
+	full := url.URL{Scheme: u.url.Scheme, User: u.url.User, Host: u.url.Host, Path: "/" + u.VHost, RawPath: client.VHostPath(u.VHost)}
 	if u.Local() {
 		full.Scheme, full.Host = "amqp", "this-broker"
 	}
