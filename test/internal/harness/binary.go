@@ -4,6 +4,9 @@
 // is built with it too, and a race report or a panic in its log fails the test.
 // Every wait is for a condition and ends after Patience.
 //
+// SILTMQ_TEST_BINARY names a binary to test in place of the one built from this
+// tree, to show that a test fails on a release. Broker.Binary does so for one node.
+//
 // Each process has one goroutine that waits for it. Whatever takes a *testing.T
 // fails that test on an error, must be called from its goroutine, and is
 // stopped by its cleanup.
@@ -35,6 +38,19 @@ func Main(m *testing.M) {
 		}
 	}
 	os.Exit(code)
+}
+
+// testedBinary returns the path of the siltmq that runs unless a test names another.
+func testedBinary() (string, error) {
+	path := os.Getenv("SILTMQ_TEST_BINARY")
+	if path == "" {
+		return buildBinary()
+	}
+	// Tests run in their package's folder, and brokers in a temporary one.
+	if !filepath.IsAbs(path) {
+		return "", fmt.Errorf("SILTMQ_TEST_BINARY must be an absolute path, not %q", path)
+	}
+	return path, nil
 }
 
 var buildBinary = sync.OnceValues(func() (string, error) {

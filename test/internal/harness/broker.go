@@ -21,6 +21,9 @@ type Broker struct {
 	DataDir string
 	// Flags are added to "siltmq serve" at the next Start.
 	Flags []string
+	// Binary is the absolute path of the siltmq that the next Start runs. If it
+	// is empty, that is the tested one.
+	Binary string
 	// Wrapper is a command to run the broker under. It must become the broker
 	// by exec, so that signals arrive.
 	Wrapper []string
@@ -104,7 +107,7 @@ func (b *Broker) launch() (err error) {
 	if b.DataDir != filepath.Join(b.home, "data") {
 		args = append(args, "--data-dir", b.DataDir)
 	}
-	b.process, err = spawn(b.home, b.Wrapper, append(args, b.Flags...))
+	b.process, err = spawn(b.Binary, b.home, b.Wrapper, append(args, b.Flags...))
 	return err
 }
 

@@ -26,10 +26,14 @@ type process struct {
 }
 
 // spawn runs siltmq with args in dir, under the wrapper command if there is one.
-func spawn(dir string, wrapper, args []string) (*process, error) {
-	binary, err := buildBinary()
-	if err != nil {
-		return nil, err
+// An empty binary stands for the tested one.
+func spawn(binary, dir string, wrapper, args []string) (*process, error) {
+	if binary == "" {
+		tested, err := testedBinary()
+		if err != nil {
+			return nil, err
+		}
+		binary = tested
 	}
 	argv := slices.Concat(wrapper, []string{binary}, args)
 	p := &process{cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
@@ -106,7 +110,7 @@ func (p *process) signal(sig os.Signal) error {
 // and all that it printed.
 func Run(t *testing.T, args ...string) (code int, output string) {
 	t.Helper()
-	p, err := spawn(t.TempDir(), nil, args)
+	p, err := spawn("", t.TempDir(), nil, args)
 	Check(t, err)
 	if err := p.wait(); err != nil {
 		t.Fatalf("%v:\n%s", err, &p.output)
@@ -117,7 +121,7 @@ func Run(t *testing.T, args ...string) (code int, output string) {
 // RunUnread is Run with an output that nobody reads, as in a pipe to head.
 func RunUnread(t *testing.T, args ...string) {
 	t.Helper()
-	binary, err := buildBinary()
+	binary, err := testedBinary()
 	Check(t, err)
 	reader, writer, err := os.Pipe()
 	Check(t, err)
