@@ -11,7 +11,7 @@ x-node: &node
   secrets: [cluster]
   environment:
     SILTMQ_CLUSTER_PEERS: n1=n1:25672,n2=n2:25672,n3=n3:25672
-    SILTMQ_CLUSTER_LISTEN: "25672"
+    SILTMQ_FALLBACK_CLUSTER_LISTEN: "25672"
     SILTMQ_CLUSTER_SECRET_FILE: /run/secrets/cluster
     SILTMQ_DEFAULT_USER: admin
     SILTMQ_DEFAULT_PASS: ${ADMIN_PASSWORD:?write .env as the top of compose.yaml says}

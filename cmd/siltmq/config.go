@@ -23,7 +23,7 @@ func configCommand() *cobra.Command {
 					return err
 				}
 			}
-			cfg, err := config.Load(cmd.Flags(), os.Getenv)
+			cfg, err := config.Load(cmd.Flags(), os.LookupEnv)
 			if err != nil {
 				return err
 			}
@@ -32,6 +32,9 @@ func configCommand() *cobra.Command {
 			}
 			if len(cfg.Ignored) > 0 {
 				cmd.PrintErrln("warning: these RabbitMQ keys have no meaning here:", strings.Join(cfg.Ignored, ", "))
+			}
+			if len(cfg.Overriding) > 0 {
+				cmd.PrintErrln("warning: these variables override the file:", strings.Join(cfg.Overriding, ", "))
 			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), cfg)
 			return err

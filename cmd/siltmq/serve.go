@@ -21,7 +21,7 @@ func serveCommand() *cobra.Command {
 			"Each flag is also a variable and a key: --data-dir, SILTMQ_DATA_DIR, data_dir.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Flags(), os.Getenv)
+			cfg, err := config.Load(cmd.Flags(), os.LookupEnv)
 			if err != nil {
 				return err
 			}

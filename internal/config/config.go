@@ -67,6 +67,10 @@ type Config struct {
 	Shovels map[string]Term
 	// Ignored lists the file's RabbitMQ keys that have no meaning here.
 	Ignored []string
+	// Overriding lists the variables that change what the file sets.
+	Overriding []string
+	// hidden names the settings that took a secret from another key.
+	hidden map[string]bool
 	// origins says, by name, where each setting that is not a default came from.
 	origins map[string]string
 }
@@ -87,6 +91,8 @@ type Seed struct {
 	Tags                   []string
 	Configure, Write, Read string
 	QueueType              string
+	// WrittenUser and WrittenPassword are as the file has them, with any placeholders.
+	WrittenUser, WrittenPassword string
 }
 
 // Term is an Erlang term as the file has it, and may hold passwords.

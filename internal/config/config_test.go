@@ -33,7 +33,10 @@ func load(t *testing.T, file string, more ...string) (Config, error) {
 	if err := flags.Parse(args); err != nil {
 		t.Fatal(err)
 	}
-	return Load(flags, func(name string) string { return env[name] })
+	return Load(flags, func(name string) (string, bool) {
+		value, isSet := env[name]
+		return value, isSet
+	})
 }
 
 func mustLoad(t *testing.T, file string, more ...string) Config {

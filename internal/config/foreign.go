@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,18 @@ type refusal struct {
 
 func refuse(patterns, accepted, why string) refusal {
 	return refusal{strings.Fields(patterns), strings.Fields(accepted), why}
+}
+
+// check fails unless the file gives key an accepted value.
+func (r refusal) check(x *expander, key string) error {
+	value, err := x.key(key)
+	if err != nil && len(r.accepted) > 0 {
+		return fmt.Errorf("%s: %w", key, err)
+	}
+	if !slices.Contains(r.accepted, strings.ToLower(value.text)) {
+		return fmt.Errorf("cannot honour %s: %s", key, r.why)
+	}
+	return nil
 }
 
 // ofTLS spells options of a TLS server for both AMQP and HTTP.

@@ -36,27 +36,22 @@ func AddFlags(flags *pflag.FlagSet) {
 	}
 }
 
-// Load returns the settings in force: the flags of AddFlags beat the
-// variables, which beat the file. An empty variable counts as unset.
-func Load(flags *pflag.FlagSet, getenv func(string) string) (Config, error) {
+// Load returns the settings in force: the flags of AddFlags beat the variables,
+// which beat the file, which beats the fallback variables. lookupEnv works as
+// os.LookupEnv does.
+func Load(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Config, error) {
 	c := Defaults()
-	c.origins, c.Shovels = map[string]string{}, map[string]Term{}
-	if path := cmp.Or(flags.Lookup(fileFlag).Value.String(), getenv(fileVariable)); path != "" {
-		if err := c.readFile(path); err != nil {
+	c.origins, c.hidden, c.Shovels = map[string]string{}, map[string]bool{}, map[string]Term{}
+	named, _ := lookupEnv(fileVariable)
+	if path := cmp.Or(flags.Lookup(fileFlag).Value.String(), named); path != "" {
+		if err := c.readFile(path, lookupEnv); err != nil {
 			return c, err
 		}
 	}
 	for _, s := range c.settings() {
-		origin, text := s.variable(), getenv(s.variable())
-		if flag := flags.Lookup(s.flag); flag.Changed {
-			origin, text = "--"+s.flag, flag.Value.String()
-		} else if text == "" {
-			continue
+		if err := c.applyOutside(s, flags.Lookup(s.flag), lookupEnv); err != nil {
+			return c, err
 		}
-		if err := s.set(text); err != nil {
-			return c, fmt.Errorf("%s: %w", origin, err)
-		}
-		c.origins[s.flag] = origin
 	}
 	if c.HTTPS.CertFile == "" && c.HTTPS.KeyFile == "" {
 		c.HTTPS.CertFile, c.HTTPS.KeyFile = c.TLS.CertFile, c.TLS.KeyFile
@@ -67,6 +62,35 @@ func Load(flags *pflag.FlagSet, getenv func(string) string) (Config, error) {
 		c.checkTLS(c.HTTPSListen != "", "https-listen", "https", c.HTTPS),
 		c.checkMechanisms(), c.checkCluster(),
 	)
+}
+
+// applyOutside gives s the value of its flag, its variable or its fallback, once
+// the file has been read.
+func (c *Config) applyOutside(s setting, flag *pflag.Flag, lookupEnv func(string) (string, bool)) error {
+	inFile := c.origins[s.flag] != ""
+	origin := s.variable()
+	text, isSet := lookupEnv(origin)
+	switch {
+	case flag.Changed:
+		origin, text = "--"+s.flag, flag.Value.String()
+	case !isSet && !inFile:
+		// An empty variable sets nothing, but it does cancel the fallback:
+		// that is how a value which an image sets is taken back.
+		origin = s.fallbackVariable()
+		text, _ = lookupEnv(origin)
+	}
+	if text == "" && !flag.Changed {
+		return nil
+	}
+	before := s.get()
+	if err := s.set(text); err != nil {
+		return fmt.Errorf("%s: %w", origin, err)
+	}
+	if inFile && !flag.Changed && s.get() != before {
+		c.Overriding = append(c.Overriding, origin)
+	}
+	c.origins[s.flag] = origin
+	return nil
 }
 
 func (c *Config) checkTLS(listens bool, listener, prefix string, t TLS) error {

@@ -10,16 +10,18 @@ import (
 	"unicode"
 )
 
+const defaultOrigin = "default"
+
 // String lists the settings as a file would, each with where it came from.
 // Passwords, and shovels, which may hold some, are left out.
 func (c Config) String() string {
 	var out strings.Builder
-	line := func(text, origin string) { fmt.Fprintf(&out, "%-48s # %s\n", text, cmp.Or(origin, "default")) }
+	line := func(text, origin string) { fmt.Fprintf(&out, "%-48s # %s\n", text, cmp.Or(origin, defaultOrigin)) }
 	for _, section := range c.sections() {
 		fmt.Fprintf(&out, "\n## %s\n", section.title)
 		for _, s := range section.settings {
 			switch text := s.get(); {
-			case s.secret:
+			case s.secret || c.hidden[s.flag]:
 				line("# "+s.key()+" is hidden", c.origins[s.flag])
 			case text == "" && c.origins[s.flag] == "":
 				line("# "+s.key()+" is unset", "")

@@ -29,6 +29,9 @@ func (s setting) key() string { return strings.ReplaceAll(s.flag, "-", "_") }
 
 func (s setting) variable() string { return "SILTMQ_" + strings.ToUpper(s.key()) }
 
+// fallbackVariable replaces the default, so unlike variable it gives way to the file.
+func (s setting) fallbackVariable() string { return "SILTMQ_FALLBACK_" + strings.ToUpper(s.key()) }
+
 type section struct {
 	title    string
 	settings []setting

@@ -201,6 +201,9 @@ func (n *node) warnOfUnusedSettings() {
 	if len(cfg.Ignored) > 0 {
 		n.log.Warn("these RabbitMQ keys have no meaning here", "keys", strings.Join(cfg.Ignored, " "))
 	}
+	if len(cfg.Overriding) > 0 {
+		n.log.Warn("these variables override the file", "variables", strings.Join(cfg.Overriding, " "))
+	}
 	if t := cfg.Seed.QueueType; t != broker.ClassicType && t != broker.QuorumType {
 		n.log.Warn("this node lacks the default queue type, so such queues will be classic", "type", cfg.Seed.QueueType)
 	}

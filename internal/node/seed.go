@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
@@ -39,6 +41,23 @@ func (n *node) seed(isNew bool) error {
 	}
 	_, err := n.definitions.Submit(commands...)
 	return err
+}
+
+// warnOfPlaceholderPassword looks for a first user whose password is the text of
+// a placeholder, as release 0.1 made it. Anyone who has seen the file can log in with that.
+func (n *node) warnOfPlaceholderPassword() {
+	seed := n.config.Seed
+	if !strings.Contains(seed.WrittenPassword, "$(") || seed.WrittenPassword == seed.Password {
+		return
+	}
+	n.definitions.View(func(s *meta.State) {
+		for _, name := range slices.Compact([]string{seed.User, seed.WrittenUser}) {
+			user, exists := s.User(name)
+			if exists && password.Matches(user.Algorithm, user.PasswordHash, seed.WrittenPassword) {
+				n.log.Warn("this user's password is the text of the placeholder in default_pass; change it with ctl change_password", "user", name)
+			}
+		}
+	})
 }
 
 // isBlank reports whether there is no user and no vhost, as on a new node or

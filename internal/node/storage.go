@@ -37,6 +37,7 @@ func (n *node) openStorage() (err error) {
 		return fmt.Errorf("%s is missing or empty, but %d queues have stored state; restore it from a backup, or move %s away to start afresh",
 			n.dir.Definitions(), stored, n.dir.Messages())
 	}
+	n.warnOfPlaceholderPassword()
 	if n.definitions.Joined() {
 		return nil
 	}

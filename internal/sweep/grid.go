@@ -86,5 +86,5 @@ func parse(flags []string) (config.Config, error) {
 	if err := set.Parse(flags); err != nil {
 		return config.Config{}, err
 	}
-	return config.Load(set, func(string) string { return "" })
+	return config.Load(set, func(string) (string, bool) { return "", false })
 }

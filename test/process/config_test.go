@@ -114,3 +114,36 @@ func TestConfigOfJSONLog(t *testing.T) {
 	address := awaitLog(t, b, `"level":"INFO","msg":"listening","protocol":"amqp","address":"([^"]+)"`)[0]
 	harness.Connect(t, "amqp://"+address)
 }
+
+func TestConfigPlaceholdersGiveTheFirstUser(t *testing.T) {
+	t.Parallel()
+	file := configFile(t, "default_user = $(APP_USER)\ndefault_pass = $(<password)")
+	check(t, os.WriteFile(filepath.Join(filepath.Dir(file), "password"), []byte("hunter2\n"), 0o600))
+	b := harness.New(t, "--config", file)
+	b.Wrapper = []string{"env", "APP_USER=app"}
+	b.Start()
+	harness.Connect(t, harness.As(t, b.URL, "app", "hunter2", "/"))
+	wantLoginRefused(t, b, "$(APP_USER)", "$(<password)")
+	if log := b.Log(); strings.Contains(log, "hunter2") || strings.Contains(log, "placeholder") {
+		t.Errorf("want no password and no warning in:\n%s", log)
+	}
+}
+
+func TestConfigPlaceholderForNothingStopsTheStart(t *testing.T) {
+	t.Parallel()
+	b := harness.New(t, "--config", configFile(t, "default_pass = $(ABSENT_PASS)"))
+	b.Launch()
+	if output := b.AwaitRefusal(); !strings.Contains(output, `rabbitmq.conf:1: default_pass: "$(ABSENT_PASS)"`) {
+		t.Errorf("got:\n%s", output)
+	}
+}
+
+func TestConfigWarnsOfAPasswordThatIsAPlaceholder(t *testing.T) {
+	t.Parallel()
+	b := harness.Start(t, "--default-user", "$(APP_USER)", "--default-pass", "$(APP_PASS)")
+	b.Stop()
+	b.Flags = []string{"--config", configFile(t, "default_user = $(APP_USER)\ndefault_pass = $(APP_PASS)")}
+	b.Wrapper = []string{"env", "APP_USER=app", "APP_PASS=hunter2"}
+	b.Start()
+	awaitLog(t, b, `level=WARN .*placeholder.* user=\$\(APP_USER\)`)
+}
