@@ -83,9 +83,9 @@ type importer struct {
 	into string
 	// author is the user whose permissions imported links run with.
 	author string
-	// version is that of the RabbitMQ which wrote the file being read.
-	version string
-	items   []importItem
+	// header is that of the file being read.
+	header fileHeader
+	items  []importItem
 }
 
 type importItem struct {

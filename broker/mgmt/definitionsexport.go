@@ -9,8 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
 )
+
+const productName = "SiltMQ"
 
 // export is a definitions file by section.
 type export map[string][]exported
@@ -42,7 +45,7 @@ func (e export) sorted(section string) []json.RawMessage {
 }
 
 func (s *Server) exportDefinitions(c *call) (any, error) {
-	file := object{"rabbit_version": rabbitVersion, "rabbitmq_version": rabbitVersion, "product_name": "SiltMQ", "product_version": s.config.Version}
+	file := object{"rabbit_version": rabbitVersion, "rabbitmq_version": rabbitVersion, "product_name": productName, "product_version": s.config.Version}
 	vhost, single := c.names["vhost"]
 	e := export{}
 	if single {
@@ -50,7 +53,12 @@ func (s *Server) exportDefinitions(c *call) (any, error) {
 		s.broker.View(func(state *meta.State) { e.addContents(state, vhost, "") })
 	} else {
 		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", s.broker.ClusterName()
-		s.broker.View(e.addAll)
+		s.broker.View(func(state *meta.State) {
+			e.addAll(state)
+			if hasLookalikeName(state) {
+				file[chosenNameKey] = true
+			}
+		})
 	}
 	for _, section := range sections {
 		if section.inVHost || !single {
@@ -68,7 +76,9 @@ func (e export) addAll(s *meta.State) {
 		e.add("users", "", u.Name, showUser(u))
 	}
 	for p := range s.Parameters("") {
-		if p.Value = canonical(p.Value); p.Name != ClusterIDParameter && !isInternal(p) {
+		generated := p.Name == ClusterIDParameter || p.Name == broker.ClusterNameParameter && hasGeneratedName(s)
+		if !generated && !isInternal(p) {
+			p.Value = canonical(p.Value)
 			e.add("global_parameters", "", p.Name, showParameter(p))
 		}
 	}

@@ -73,6 +73,29 @@ func (d document) members() (members []member) {
 	return members
 }
 
+// fileHeader is what a file says about itself.
+type fileHeader struct {
+	// version is that of the RabbitMQ which wrote the file.
+	version      string
+	product      string
+	nameIsChosen bool
+}
+
+// readHeader passes over values of the wrong type, since all are only hints.
+func readHeader(members []member) (h fileHeader) {
+	for _, m := range members {
+		switch m.key {
+		case "rabbit_version", "rabbitmq_version":
+			_ = json.Unmarshal(m.text(), &h.version)
+		case "product_name":
+			_ = json.Unmarshal(m.text(), &h.product)
+		case chosenNameKey:
+			_ = json.Unmarshal(m.text(), &h.nameIsChosen)
+		}
+	}
+	return h
+}
+
 // read adds a file's items, or says where it is malformed.
 func (in *importer) read(content []byte) error {
 	file, err := parseDocument(content)
@@ -80,13 +103,8 @@ func (in *importer) read(content []byte) error {
 		return err
 	}
 	members := file.members()
-	in.version = ""
-	for _, m := range members {
-		if m.key == "rabbit_version" || m.key == "rabbitmq_version" {
-			_ = json.Unmarshal(m.text(), &in.version) // it is only a hint
-		}
-	}
-	recognised := len(members) == 0 || in.version != ""
+	in.header = readHeader(members)
+	recognised := len(members) == 0 || in.header.version != ""
 	for _, m := range members {
 		rank := slices.IndexFunc(sections, func(s section) bool { return s.key == m.key })
 		if rank >= 0 {

@@ -120,7 +120,7 @@ func (in *importer) user(item []byte) error {
 	if u.Limits != nil && json.Unmarshal(asObject(u.Limits), &u.userRequest.Limits) != nil {
 		return errors.New("'limits' must be an object of whole numbers")
 	}
-	if u.Algorithm == "" && md5Versions.MatchString(in.version) {
+	if u.Algorithm == "" && md5Versions.MatchString(in.header.version) {
 		u.Algorithm = password.MD5
 	}
 	var user meta.User
@@ -175,8 +175,12 @@ func (in *importer) globalParameter(item []byte) error {
 	if p.Name == "cluster_tags" {
 		p.Value = asObject(p.Value)
 	}
+	var refusal error
+	if p.Name == broker.ClusterNameParameter {
+		refusal = in.checkClusterName(p.Value)
+	}
 	if p.Name != ClusterIDParameter && p.Name != broker.MembersParameter { // the node keeps its own
-		in.add("global parameter", "", p.Name, meta.Parameter{Name: p.Name, Value: canonical(p.Value)}, nil)
+		in.add("global parameter", "", p.Name, meta.Parameter{Name: p.Name, Value: canonical(p.Value)}, refusal)
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ func (n *node) seed(isNew bool) error {
 	if isNew {
 		host, _ := os.Hostname()
 		id := broker.RandomName("")
-		// Federation tells brokers apart by name, even two on one host.
+		// Federation tells brokers apart by name, even two on one host. An export
+		// knows a generated name by these two forms, and leaves it out.
 		commands = append(commands,
 			textParameter(broker.ClusterNameParameter, fmt.Sprintf("siltmq-%s@%s", id[:6], host)),
 			textParameter(mgmt.ClusterIDParameter, "siltmq-cluster-id-"+id))
