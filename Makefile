@@ -2,10 +2,11 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
-# need strace, amqp-tools and chromium. "rabbitmq" tests need a running RabbitMQ.
-ALL_TAGS := rabbitmq,soak,tools
+# need strace, amqp-tools and chromium. "rabbitmq" tests need a running RabbitMQ,
+# and "upgrade" tests the last release's binary.
+ALL_TAGS := rabbitmq,soak,tools,upgrade
 
-.PHONY: build dist run cluster test compat interop race tools soak fuzz bench vet lint clean
+.PHONY: build dist run cluster test compat interop upgrade api race tools soak fuzz bench vet lint clean
 
 # With the same flags as the tests, so that they share what is compiled.
 build:
@@ -56,6 +57,15 @@ compat:
 # Shovels and federation with the RabbitMQ that the same two variables name.
 interop:
 	CGO_ENABLED=0 $(GO) test -count=1 -tags rabbitmq -run RabbitMQ ./test/links
+
+# These two build the last release from git's history. The first upgrades a
+# cluster of it under load, and the second compares the exported API with it.
+upgrade:
+	release=$$(GO='$(GO)' .ci/release) && SILTMQ_TEST_RELEASE=$$release/bin/siltmq \
+		CGO_ENABLED=0 $(GO) test -count=1 -tags upgrade ./test/upgrade
+
+api:
+	GO='$(GO)' .ci/api
 
 # The race detector needs a C compiler.
 race:
