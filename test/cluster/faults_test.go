@@ -57,7 +57,7 @@ func (r *rig) partition(victim *harness.Broker) {
 	if more := w.confirmed.Load() - before; more > burst {
 		r.t.Fatalf("%s confirmed %d messages while it was cut off", victim.Name, more)
 	}
-	r.network.isolate(nil)
+	r.network.heal()
 	r.awaitProgress(r.Nodes...)
 }
 

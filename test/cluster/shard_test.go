@@ -200,7 +200,7 @@ func TestNodeThatMissedAResizeGetsNacksAndLosesNothing(t *testing.T) {
 		return nil
 	})
 	s.awaitSteady()
-	network.isolate(nil)
+	network.heal()
 	for key, confirm := range confirms {
 		if <-confirm.Done(); confirm.Acked() {
 			t.Errorf("message %s was routed by the old ring, and confirmed after the handover", key)
