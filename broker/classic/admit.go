@@ -1,8 +1,6 @@
 package classic
 
 import (
-	"time"
-
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
@@ -44,7 +42,7 @@ func (a *batchWrite) admit(from int) (to, size int) {
 			}
 			state.admitted++
 			a.targets = append(a.targets, ledger.Target{
-				Queue: q.store, Priority: min(m.Priority, state.settings.MaxPriority), Expires: a.expiry(m, state.settings),
+				Queue: q.store, Priority: min(m.Priority, state.settings.MaxPriority), Expires: a.expiry(a.typ.ledger, m, state.settings),
 			})
 		}
 		if refused {
@@ -125,7 +123,7 @@ type clock struct {
 	now int64 // in Unix milliseconds, or zero
 }
 
-func (c *clock) expiry(m *queue.Message, settings *queue.Settings) int64 {
+func (c *clock) expiry(l *ledger.Ledger, m *queue.Message, settings *queue.Settings) int64 {
 	// As unsigned numbers, Unlimited is the greatest.
 	ttl := int64(min(uint64(m.TTL), uint64(settings.MessageTTL)))
 	if settings.Delays {
@@ -135,7 +133,7 @@ func (c *clock) expiry(m *queue.Message, settings *queue.Settings) int64 {
 		return 0
 	}
 	if c.now == 0 {
-		c.now = time.Now().UnixMilli()
+		c.now = l.Now()
 	}
 	return c.now + ttl
 }

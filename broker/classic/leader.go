@@ -135,7 +135,7 @@ func (l Leader) Admit(messages []queue.Message, pending func() (count, bytes int
 		}
 	}
 	var c clock
-	return refused, func(m *queue.Message) int64 { return c.expiry(m, state.settings) }
+	return refused, func(m *queue.Message) int64 { return c.expiry(q.typ.ledger, m, state.settings) }
 }
 
 // DeadLetter sends off, in the background, the messages that Admit refused.

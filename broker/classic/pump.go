@@ -30,7 +30,7 @@ func (q *classicQueue) pump(now int64) {
 	}
 	clock := func() int64 {
 		if now == 0 {
-			now = time.Now().UnixMilli()
+			now = q.typ.ledger.Now()
 		}
 		return now
 	}
@@ -94,7 +94,7 @@ func (q *classicQueue) wakeAt(at int64) {
 		return
 	}
 	q.timerAt = at
-	wait := time.Until(time.UnixMilli(at))
+	wait := time.UnixMilli(at).Sub(time.UnixMilli(q.typ.ledger.Now()))
 	if q.timer != nil {
 		q.timer.Reset(wait)
 		return

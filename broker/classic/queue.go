@@ -121,7 +121,7 @@ func (q *classicQueue) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool
 }
 
 func (q *classicQueue) takeOne(item *ledger.Item) (found bool, remaining int64, err error) {
-	now := time.Now().UnixMilli()
+	now := q.typ.ledger.Now()
 	for {
 		q.store.Lock()
 		if q.store.Dropped() || q.resigned {

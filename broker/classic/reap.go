@@ -30,7 +30,7 @@ type death struct {
 // the timer, so that no caller is kept for long. One goroutine reaps at a
 // time, which keeps the order and ends the recursion of dead-letter cycles.
 func (q *classicQueue) unlockAndReap() bool {
-	if q.retryAt != 0 && time.Now().UnixMilli() < q.retryAt {
+	if q.retryAt != 0 && q.typ.ledger.Now() < q.retryAt {
 		q.wakeAt(q.retryAt)
 		q.store.Unlock()
 		return false
@@ -66,7 +66,7 @@ func (q *classicQueue) unlockAndReap() bool {
 	q.reaping = false
 	if err != nil {
 		q.typ.log.Warn("could not dead-letter; trying again shortly", "queue", q.name, "error", err)
-		q.retryAt = time.Now().Add(reapRetry).UnixMilli()
+		q.retryAt = q.typ.ledger.Now() + reapRetry.Milliseconds()
 		q.wakeAt(q.retryAt)
 		return false
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/msgstore"
@@ -21,6 +22,8 @@ type Options struct {
 	Store msgstore.Options
 	// Name returns what to call a queue in reports. It must not use the ledger.
 	Name func(queue uint64) string
+	// Clock is the wall clock that expiry times refer to. Nil means time.Now.
+	Clock func() time.Time
 }
 
 // Ledger holds the queues of one node.
@@ -57,6 +60,9 @@ func Open(dir string, options Options) (*Ledger, error) {
 	}
 	if options.Name == nil {
 		options.Name = func(queue uint64) string { return fmt.Sprintf("#%d", queue) }
+	}
+	if options.Clock == nil {
+		options.Clock = time.Now
 	}
 	l := &Ledger{
 		options: options, log: options.Store.Logger,
@@ -96,6 +102,9 @@ func (l *Ledger) Close() error {
 
 // Store returns the log, for its statistics, its failure and reading.
 func (l *Ledger) Store() *msgstore.Store { return l.store }
+
+// Now reads the wall clock, in the Unix milliseconds of expiry times. It may step either way.
+func (l *Ledger) Now() int64 { return l.options.Clock().UnixMilli() }
 
 func (l *Ledger) fail(err error) {
 	if !errors.Is(err, msgstore.ErrClosed) {

@@ -116,7 +116,7 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 	for i := range messages {
 		room += (*ledger.Message)(&messages[i].Content).PayloadSize()
 	}
-	p, data, refused := proposal{at: time.Now().UnixMilli(), done: done}, c.Data(room), c.Refused
+	p, data, refused := proposal{at: l.owner.typ.config.Ledger.Now(), done: done}, c.Data(room), c.Refused
 	for i := range messages {
 		if len(refused) > 0 && refused[0] == i {
 			refused = refused[1:]
