@@ -124,6 +124,10 @@ func (r *Replica) releaseAll(messages []qindex.Entry) {
 // progressSize bounds a KindProgress record, less its membership.
 const progressSize = 128
 
+// MaxEntrySize bounds the LogSize of the messages of one entry, since an entry
+// is one flush. It leaves the rest of a segment to the entry's command.
+const MaxEntrySize = msgstore.MaxSegmentSize - 16<<20
+
 // LogSize bounds the log space that Append and SetProgress take, for Reserve.
 func LogSize(entries []Entry, membership []byte) int {
 	size := progressSize + len(membership)

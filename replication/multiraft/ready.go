@@ -6,7 +6,6 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/varint"
 )
@@ -60,56 +59,6 @@ func (g *Group) handleReady() {
 			e.send(g, m)
 		}
 	}
-}
-
-// store puts the waiting writes of all groups in the log, as one. On a full
-// disk they wait for the next tick.
-func (e *Engine) store() {
-	if len(e.writes) == 0 {
-		return
-	}
-	size, count := 0, 0
-	var entries [][]ledger.Entry
-	for ; count < len(e.writes) && size < int(e.ledger.Store().SegmentSize()/4); count++ {
-		w := e.writes[count]
-		entries = append(entries, toLedger(w.Entries))
-		if w.mustSync() {
-			size += w.size(entries[count])
-		}
-	}
-	tx := e.ledger.Begin()
-	if size > 0 {
-		if err := tx.Reserve(size); err != nil {
-			if _, _ = tx.Commit(); !disk.IsFull(err) {
-				e.ledger.Store().Fail(err)
-				e.writes = nil
-			}
-			return
-		}
-	}
-	e.lastWrite++
-	for i, w := range e.writes[:count] {
-		if g := w.group; g.node != nil {
-			g.store(tx, w, entries[i], size > 0)
-			e.unsynced = append(e.unsynced, answer{g, e.lastWrite, w.Responses})
-		}
-	}
-	clear(e.writes[:count])
-	if e.writes = e.writes[count:]; len(e.writes) > 0 {
-		e.poke()
-	}
-	position, err := tx.Commit()
-	if err != nil {
-		return // the store has failed, and the node is stopping
-	}
-	// A write of nothing still waits for the earlier ones.
-	e.lastPosition = max(e.lastPosition, position)
-	number := e.lastWrite
-	e.ledger.Store().AfterSync(e.lastPosition, func(err error) {
-		for old := e.synced.Load(); err == nil && old < number && !e.synced.CompareAndSwap(old, number); old = e.synced.Load() {
-		}
-		e.poke()
-	})
 }
 
 // size bounds the log space of the write. It allows for three records of progress.

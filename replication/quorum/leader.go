@@ -104,7 +104,13 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 	if batch.Mode != queue.Transaction && settings.Overflow == queue.RejectPublishDLX && settings.DeadLetters && len(c.Refused) > 0 {
 		l.classic.DeadLetter(batch.Messages, c.Refused)
 	}
-	if c.Refused, done = l.refuseStale(messages, c.Refused, done); batch.Mode == queue.Transaction && len(c.Refused) > 0 {
+	c.Refused, done = l.refuseStale(messages, c.Refused, done)
+	room := payloadSize(messages)
+	if err := l.checkSize(len(messages), room); err != nil {
+		c.Refused, done = refuseAll(len(messages), done, err)
+		room = 0
+	}
+	if batch.Mode == queue.Transaction && len(c.Refused) > 0 {
 		messages = nil
 		for i := range batch.Settlements {
 			batch.Settlements[i].Outcome = queue.Requeue
@@ -112,10 +118,6 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 	}
 	l.classic.Settle(batch.Settlements, &c)
 
-	room := 0
-	for i := range messages {
-		room += (*ledger.Message)(&messages[i].Content).PayloadSize()
-	}
 	p, data, refused := proposal{at: l.owner.typ.config.Ledger.Now(), done: done}, c.Data(room), c.Refused
 	for i := range messages {
 		if len(refused) > 0 && refused[0] == i {

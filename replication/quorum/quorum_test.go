@@ -3,6 +3,8 @@ package quorum
 import (
 	"errors"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -111,5 +113,37 @@ func TestStopEndsAPurgeThatIsNotCommitted(t *testing.T) {
 		l.mu.Lock()
 		proposed = len(l.waiting) > 0
 		l.mu.Unlock()
+	}
+}
+
+func TestABatchThatNoSegmentHoldsIsRefused(t *testing.T) {
+	typ, _ := start(t)
+	typ.Start()
+	settings := queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}
+	q, err := typ.Open(meta.Queue{ID: 1, Members: []uint64{1}}, settings, idleHost{})
+	if err == nil {
+		_, err = q.(queue.Remote).CurrentStatus()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := queue.Message{TTL: queue.Unlimited, Content: queue.Content{Body: make([]byte, 1<<20)}}
+	apply := func(seq uint64, count int) error {
+		outcome := make(chan error, 1)
+		batch := &queue.Batch{Messages: slices.Repeat([]queue.Message{m}, count)}
+		typ.queues[1].leader.Apply(ledger.Origin{Node: 1, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { outcome <- err })
+		select {
+		case err := <-outcome:
+			return err
+		case <-typ.config.Ledger.Store().Failed():
+			t.Fatal(typ.config.Ledger.Store().Err())
+			return nil
+		}
+	}
+	if err := apply(1, 260); err == nil || !strings.Contains(err.Error(), "260 MiB") {
+		t.Errorf("260 MiB at once: got %v", err)
+	}
+	if err := apply(2, 1); err != nil || q.Status().Ready != 1 {
+		t.Errorf("the next batch: got %v, and %d messages in the queue", err, q.Status().Ready)
 	}
 }

@@ -1,0 +1,122 @@
+package multiraft
+
+import (
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/ledger"
+)
+
+// portion is the part of a write that goes into one flush.
+type portion struct {
+	write
+	entries []ledger.Entry
+}
+
+// store puts the waiting writes of all groups in the log, as one flush of about
+// a quarter of a segment at most. The rest follows in the next round. On a full
+// disk they wait for the next tick.
+func (e *Engine) store() {
+	if len(e.writes) == 0 {
+		return
+	}
+	var stored bool
+	e.writes, stored = e.flush(e.writes, int(e.ledger.Store().SegmentSize()/4))
+	if stored && len(e.writes) > 0 {
+		e.poke()
+	}
+}
+
+// flush stores the first of writes, up to limit bytes or one entry, and returns
+// those that remain. It reports false if the disk had no room.
+func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
+	portions, remainder, size := planFlush(writes, limit)
+	tx := e.ledger.Begin()
+	if size > 0 {
+		if err := tx.Reserve(size); err != nil {
+			_, _ = tx.Commit() // it repeats the error
+			if disk.IsFull(err) {
+				return writes, false
+			}
+			e.ledger.Store().Fail(err)
+			return nil, true
+		}
+	}
+	e.lastWrite++
+	for _, p := range portions {
+		if g := p.group; g.node != nil {
+			g.store(tx, p.write, p.entries, size > 0)
+			e.unsynced = append(e.unsynced, answer{g, e.lastWrite, p.Responses})
+		}
+	}
+	finished := len(portions)
+	if remainder != nil {
+		finished--
+		writes[finished].Message = remainder
+	}
+	clear(writes[:finished])
+	if position, err := tx.Commit(); err == nil { // or else the store has failed, and the node is stopping
+		// A write of nothing still waits for the earlier ones.
+		e.lastPosition = max(e.lastPosition, position)
+		e.awaitSync(e.lastWrite)
+	}
+	return writes[finished:], true
+}
+
+// planFlush returns the portions of one flush, and the log space that they take.
+// If the last is only the start of its write, remainder is what follows it.
+func planFlush(writes []write, limit int) (portions []portion, remainder *pb.Message, size int) {
+	for _, w := range writes {
+		if w.group.node == nil || !w.mustSync() {
+			portions = append(portions, portion{write: w})
+			continue
+		}
+		entries := toLedger(w.Entries)
+		whole := w.size(entries)
+		if size+whole <= limit || size == 0 && len(entries) <= 1 {
+			portions = append(portions, portion{w, entries})
+			size += whole
+			continue
+		}
+		if size > 0 {
+			break // it starts the next flush
+		}
+		count := fitting(entries, limit)
+		if count < len(entries) {
+			w.Message, remainder = split(w.Message, count)
+		}
+		return append(portions, portion{w, entries[:count]}), remainder, w.size(entries[:count])
+	}
+	return portions, nil, size
+}
+
+// fitting returns how many of the first entries fit in limit bytes, and at least one.
+func fitting(entries []ledger.Entry, limit int) int {
+	for i := range entries {
+		limit -= ledger.LogSize(entries[i:i+1], nil)
+		if limit < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(entries)
+}
+
+// split cuts a MsgStorageAppend after count entries. A crash between the two
+// parts leaves what a shorter append would have: the first has the snapshot, the
+// term and the vote, and commits nothing beyond its end. The responses wait for the second.
+func split(m *pb.Message, count int) (first, second *pb.Message) {
+	first = &pb.Message{Term: m.Term, Vote: m.Vote, Snapshot: m.Snapshot, Entries: m.Entries[:count]}
+	first.Commit = new(min(m.GetCommit(), m.Entries[count-1].GetIndex()))
+	second = &pb.Message{Term: m.Term, Vote: m.Vote, Commit: m.Commit, Entries: m.Entries[count:], Responses: m.Responses}
+	return first, second
+}
+
+// awaitSync has the loop told when the flush of that number is on disk.
+func (e *Engine) awaitSync(number uint64) {
+	e.ledger.Store().AfterSync(e.lastPosition, func(err error) {
+		for old := e.synced.Load(); err == nil && old < number; old = e.synced.Load() {
+			e.synced.CompareAndSwap(old, number)
+		}
+		e.poke()
+	})
+}
