@@ -20,11 +20,12 @@ var capabilities = wire.Table{
 	"publisher_confirms": true, "exchange_exchange_bindings": true, "basic.nack": true,
 	"consumer_cancel_notify": true, "connection.blocked": true, "consumer_priorities": true,
 	"authentication_failure_close": true, "per_consumer_qos": true, "direct_reply_to": true,
+	wire.UncountedRequeue: true,
 }
 
 // clientFeatures is what a client's properties say that it understands.
 type clientFeatures struct {
-	cancelNotify, blocked bool
+	cancelNotify, blocked, uncountedRequeue bool
 	// livePrefetch clients expect basic.qos to reach their running consumers,
 	// as the specification has it, from any broker that is not called RabbitMQ.
 	livePrefetch bool
@@ -137,6 +138,8 @@ func (c *conn) authenticate() (meta.User, error) {
 		cancelNotify: wire.Equal(has["consumer_cancel_notify"], true),
 		blocked:      wire.Equal(has["connection.blocked"], true),
 		livePrefetch: wire.Equal(start.ClientProperties["product"], "py-amqp"),
+
+		uncountedRequeue: wire.Equal(has[wire.UncountedRequeue], true),
 	}
 
 	user, err := c.login(start.Mechanism, start.Response)
@@ -192,7 +195,7 @@ func (c *conn) login(mechanism, response string) (meta.User, error) {
 func (c *conn) tune() error {
 	config := &c.server.config
 	c.out.send(0, &wire.ConnectionTune{
-		ChannelMax: uint16(config.ChannelMax), FrameMax: uint32(config.FrameMax), Heartbeat: uint16(config.Heartbeat / time.Second),
+		ChannelMax: uint16(config.ChannelMax), FrameMax: uint32(c.frameMax), Heartbeat: uint16(config.Heartbeat / time.Second),
 	})
 	tuned, err := expect[*wire.ConnectionTuneOk](c)
 	if err != nil {
@@ -202,8 +205,8 @@ func (c *conn) tune() error {
 	switch {
 	case channels == 0 || channels > config.ChannelMax:
 		return exceptionf(wire.NotAllowed, tuned.ID(), "negotiated channel_max = %d is not from 1 to the maximum allowed value (%d)", channels, config.ChannelMax)
-	case frame < wire.FrameMinSize || frame > config.FrameMax:
-		return exceptionf(wire.NotAllowed, tuned.ID(), "negotiated frame_max = %d is not from %d to the maximum allowed value (%d)", frame, wire.FrameMinSize, config.FrameMax)
+	case frame < wire.FrameMinSize || frame > c.frameMax:
+		return exceptionf(wire.NotAllowed, tuned.ID(), "negotiated frame_max = %d is not from %d to the maximum allowed value (%d)", frame, wire.FrameMinSize, c.frameMax)
 	}
 	c.frameMax = frame
 	c.info.ChannelMax, c.info.FrameMax, c.info.Heartbeat = channels, frame, time.Duration(tuned.Heartbeat)*time.Second

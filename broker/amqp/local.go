@@ -13,12 +13,17 @@ func (s *Server) Connect() net.Conn { return s.connectLocal(nil) }
 // credentials it sends. The empty user is the node itself, which may do anything.
 func (s *Server) ConnectAs(user string) net.Conn { return s.connectLocal(&user) }
 
+// headerAllowance lets a link bring in a message whose properties fitted
+// frame_max until dead-lettering or the link itself added to them.
+const headerAllowance = 64 << 10
+
 var lastLocalPort atomic.Uint64
 
 func (s *Server) connectLocal(user *string) net.Conn {
 	client, server := net.Pipe()
 	c := newConn(s, localSocket{server, localAddress(fmt.Sprint("local:", lastLocalPort.Add(1)))})
 	c.vouchedUser = user
+	c.frameMax += headerAllowance
 	s.start(c)
 	return client
 }

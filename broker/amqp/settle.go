@@ -138,7 +138,11 @@ func (c *conn) requeue(deliveries []delivery) {
 	}
 	var groups settleGroups
 	for i := range deliveries {
-		groups.add(&deliveries[i], queue.Requeue)
+		d, outcome := &deliveries[i], queue.Requeue
+		if c.features.uncountedRequeue && d.source.CountsReturns() {
+			outcome = queue.Unseen
+		}
+		groups.add(d, outcome)
 	}
 	p := c.session.NewPublisher(nil, nil)
 	groups.moveTo(p)

@@ -52,6 +52,12 @@ type Conn struct {
 // Server returns the properties that the broker announced. Do not change them.
 func (c *Conn) Server() wire.Table { return c.server }
 
+// Offers reports whether the broker announced a capability.
+func (c *Conn) Offers(capability string) bool {
+	offered, _ := c.server["capabilities"].(wire.Table)
+	return wire.Equal(offered[capability], true)
+}
+
 // Blocked reports whether the broker has said that it reads no publishes, and why.
 func (c *Conn) Blocked() (reason string, blocked bool) {
 	if p := c.blocked.Load(); p != nil {

@@ -17,8 +17,11 @@ import (
 )
 
 const (
-	frameMax       = 128 << 10
-	readBufferSize = 4 * frameMax
+	// frameMax is agreed with a broker that sets no limit. A broker's own limit
+	// is taken up to largestFrameMax, since a message's properties must fit one frame.
+	frameMax        = 128 << 10
+	largestFrameMax = 32 << 20
+	readBufferSize  = 4 * frameMax
 )
 
 // Config holds the options of a connection. The zero value is ready to use.
@@ -34,6 +37,8 @@ type Config struct {
 	External bool
 	// Socket, if set, is used instead of connecting to the URL's host.
 	Socket net.Conn
+	// UncountedRequeue asks for wire.UncountedRequeue.
+	UncountedRequeue bool
 }
 
 // Dial connects to an amqp:// or amqps:// URL and logs in. The
@@ -100,7 +105,7 @@ func (c *Conn) handshake(e endpoint, cfg Config) (heartbeat time.Duration, err e
 			"product": "SiltMQ", "connection_name": cfg.Name,
 			"capabilities": wire.Table{
 				"authentication_failure_close": true, "basic.nack": true, "connection.blocked": true,
-				"consumer_cancel_notify": true, "publisher_confirms": true,
+				"consumer_cancel_notify": true, "publisher_confirms": true, wire.UncountedRequeue: cfg.UncountedRequeue,
 			},
 		},
 	}); err != nil {
@@ -111,7 +116,7 @@ func (c *Conn) handshake(e endpoint, cfg Config) (heartbeat time.Duration, err e
 		return 0, fmt.Errorf("logging in: %w", err)
 	}
 	c.channelMax = cmp.Or(tune.ChannelMax, math.MaxUint16)
-	c.frameMax = int(min(cmp.Or(tune.FrameMax, frameMax), frameMax))
+	c.frameMax = int(min(cmp.Or(tune.FrameMax, frameMax), largestFrameMax))
 	if c.frameMax < wire.FrameMinSize {
 		return 0, fmt.Errorf("the broker's frame_max of %d is below the protocol's minimum", c.frameMax)
 	}

@@ -11,6 +11,9 @@ import (
 // maxBodySize is the most that RabbitMQ can be configured to carry.
 const maxBodySize = 512 << 20
 
+// maxHeaderFrame leaves room for all that brokers add to the largest properties.
+const maxHeaderFrame = 2 * largestFrameMax
+
 // frameReader cuts frames out of large reads.
 type frameReader struct {
 	buf        []byte
@@ -18,8 +21,15 @@ type frameReader struct {
 }
 
 // next returns a view that lasts until fill, or wire.ErrShort.
+//
+// A content header may exceed frameMax. It cannot be split, and brokers send it
+// whole after they have added to it, as dead-lettering does.
 func (r *frameReader) next(frameMax int) (wire.Frame, error) {
-	f, size, err := wire.ParseFrame(r.buf[r.start:r.end], frameMax)
+	unread := r.buf[r.start:r.end]
+	f, size, err := wire.ParseFrame(unread, frameMax)
+	if err != nil && f.Type == wire.FrameHeader {
+		f, size, err = wire.ParseFrame(unread, maxHeaderFrame)
+	}
 	if err != nil {
 		return wire.Frame{}, err
 	}
@@ -28,7 +38,11 @@ func (r *frameReader) next(frameMax int) (wire.Frame, error) {
 }
 
 func (r *frameReader) fill(from io.Reader) error {
-	r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
+	unread := r.buf[r.start:r.end]
+	if len(unread) == len(r.buf) { // part of one frame, whose size next has checked
+		r.buf = make([]byte, 2*len(r.buf))
+	}
+	r.start, r.end = 0, copy(r.buf, unread)
 	n, err := from.Read(r.buf[r.end:])
 	r.end += n
 	switch {
