@@ -100,6 +100,7 @@ func (l *federatedLink) flow(e ends, queue string, address func(*client.Delivery
 	return link.Flow{
 		Source: e.up, Destination: e.down, Queue: queue, Address: address, Permit: l.keyCheck(),
 		AckMode: link.AckMode(l.ackMode), Prefetch: int(cmp.Or(l.prefetch, math.MaxUint16)),
+		Redial: func(ctx context.Context, a *link.Attempt) (*client.Conn, error) { return a.DialAsNode(ctx, l.vhost) },
 	}
 }
 

@@ -37,7 +37,7 @@ type Connector struct {
 func (c Connector) Dial(ctx context.Context, uri URI) (conn *client.Conn, err error) {
 	config := client.Config{
 		Name: c.Name, Heartbeat: uri.duration("heartbeat", time.Second, 0),
-		External: strings.EqualFold(uri.options.Get("auth_mechanism"), "external"),
+		External: strings.EqualFold(uri.options.Get("auth_mechanism"), "external"), UncountedRequeue: true,
 	}
 	switch {
 	case uri.AsAuthor():
@@ -61,11 +61,14 @@ func Close(conn *client.Conn) {
 	_ = conn.Close(ctx) // whatever was not acknowledged stays at its source
 }
 
-// Attempt is one life of a link's connections. It belongs to the Link's goroutine.
+// Attempt is one life of a link's connections. It belongs to the goroutine
+// that it is passed to.
 type Attempt struct {
 	link  *Link
 	conns []*client.Conn
 	pumps []*Pump
+	// redialing says that it only replaces the destination of a running pump.
+	redialing bool
 }
 
 // Dial connects to the first of uris that answers, and says which that was.
@@ -74,7 +77,7 @@ func (a *Attempt) Dial(ctx context.Context, uris []URI) (*client.Conn, URI, erro
 	var causes []string
 	for i := range uris {
 		// Each attempt starts further on, in case a peer answers and is of no use.
-		uri := uris[(a.link.failures+i)%len(uris)]
+		uri := uris[(int(a.link.failures.Load())+i)%len(uris)]
 		conn, err := a.link.spec.Dial(ctx, uri)
 		if err == nil {
 			a.conns = append(a.conns, conn)
@@ -103,6 +106,7 @@ func (a *Attempt) DialAsNode(ctx context.Context, vhost string) (*client.Conn, e
 func (a *Attempt) end() {
 	for _, p := range a.pumps {
 		p.drain()
+		p.end(context.Canceled)
 	}
 	// Together, since one's reader may be stuck in a write to another.
 	var closing sync.WaitGroup
@@ -111,7 +115,6 @@ func (a *Attempt) end() {
 	}
 	closing.Wait()
 	for _, p := range a.pumps {
-		p.end(context.Canceled)
 		p.running.Wait()
 	}
 }

@@ -4,21 +4,37 @@
 // Both ends speak AMQP through our own client. A local end is an in-process
 // connection, so it has one code path with remote ones and its author's permissions.
 //
+// # Retrying
+//
+// A quorum queue counts each time that a message comes back to it, and drops the
+// message at its delivery limit. So a Pump never requeues. It keeps a copy of each
+// unacknowledged message, and retries from that copy over as many channels and
+// connections to the destination as it takes. A message goes this way:
+//
+//	source -> waiting -> sent -> confirmed, and acknowledged at the source
+//	             ^        |
+//	             +--------+  the channel closed before an answer (destination.go)
+//	             +- held -+  refused; it waits while the others pass (hold.go)
+//
+// Messages go back only when the source connection ends. A source that offers
+// wire.UncountedRequeue, as every local one does, does not count that either.
+//
 // # Invariants
 //
 //  1. With OnConfirm, a message is acknowledged at its source only after the
 //     destination has confirmed it and not returned it.
-//  2. A Pump lives no longer than its two connections, so no tag from an
+//  2. A Pump lives no longer than its source connection, so no tag from an
 //     earlier connection is ever acknowledged.
-//  3. Memory holds a few words for each message in flight, which the prefetch
-//     bounds, and no body beyond one write.
-//  4. No status, log line or error holds a password.
+//  3. The copies exceed copyBudget by no more than one chunk or one message.
+//  4. Messages that were never refused are published in the order of their delivery.
+//  5. No status, log line or error holds a password.
 //
 // # Goroutines
 //
 // A Link has one, which runs one Attempt after another; Stop waits for it. A
-// Pump moves messages on its connections' readers, and has goroutines of its own
-// to supervise, to watch the backlog and to requeue what it held back.
+// Pump takes deliveries on the source's reader and answers on the destination's.
+// It has goroutines of its own to send, to supervise, to watch the backlog and
+// to close a connection that it has opened itself.
 //
 // # Lock order
 //

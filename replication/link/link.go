@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -32,10 +33,11 @@ type Link struct {
 	spec     Spec
 	stop     context.CancelFunc
 	running  sync.WaitGroup
-	failures int // since the start; the goroutine's own
+	failures atomic.Int64 // since the start
 
 	mu         sync.Mutex
 	health     broker.LinkHealth
+	lastCause  string // health.LastError without its detail
 	endAttempt context.CancelFunc
 }
 
@@ -80,19 +82,23 @@ func (l *Link) update(change func(*broker.LinkHealth)) {
 }
 
 // enter changes the state. A cause is kept as the last error, and logged if it is news.
-func (l *Link) enter(state broker.LinkState, cause error) {
+func (l *Link) enter(state broker.LinkState, cause error) { l.enterWith(state, cause, "") }
+
+// enterWith is enter with a detail after the cause. A change of that alone is no news.
+func (l *Link) enterWith(state broker.LinkState, cause error, detail string) {
 	l.mu.Lock()
 	h := &l.health
-	news := h.State != state || cause != nil && h.LastError != cause.Error()
+	news := h.State != state || cause != nil && l.lastCause != cause.Error()
 	if h.State != state {
 		h.State, h.Since = state, time.Now()
 	}
 	if cause != nil {
-		h.LastError = cause.Error()
+		l.lastCause = cause.Error()
+		h.LastError = l.lastCause + detail
 	}
 	l.mu.Unlock()
 	if news && cause != nil {
-		l.spec.Logger.Warn("link is in trouble", "state", state, "reason", cause.Error())
+		l.spec.Logger.Warn("link is in trouble", "state", state, "reason", cause.Error()+detail)
 	} else if news {
 		l.spec.Logger.Info("link changed state", "state", state)
 	}
@@ -120,7 +126,7 @@ func (l *Link) attempt(ctx context.Context) {
 	case ctx.Err() != nil:
 		l.update(func(h *broker.LinkHealth) { h.State, h.Since = broker.LinkStarting, time.Now() })
 	default:
-		l.failures++
+		l.failures.Add(1)
 		l.enter(broker.LinkFailed, err)
 		if l.spec.ReconnectDelay > 0 {
 			retry = time.After(l.spec.ReconnectDelay)

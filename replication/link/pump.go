@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -22,14 +21,10 @@ const (
 	NoAck     AckMode = "no-ack"
 )
 
-const (
-	// writeSize is how much is gathered for one write to the destination.
-	writeSize = 256 << 10
-	// backlogPeriod is how often the source is asked for its depth.
-	backlogPeriod = 2 * time.Second
-)
+// backlogPeriod is how often the source is asked for its depth.
+const backlogPeriod = 2 * time.Second
 
-// Flow describes what a Pump moves.
+// Flow describes what a Pump moves. Its functions are called on one goroutine.
 type Flow struct {
 	Source, Destination *client.Conn
 	// Queue is at the source, and must exist.
@@ -43,58 +38,71 @@ type Flow struct {
 	Limit int64
 	// Address points the message's Exchange and Key at the destination, and may
 	// replace its Properties. What it sets need last only until its next call.
+	// It sees a message anew for each retry.
 	Address func(*client.Delivery)
-	// Permit, if set, sees each addressed message. An error ends the pump.
+	// Permit, if set, sees each addressed message. An error holds that message
+	// back, or with NoAck ends the pump.
 	Permit func(*client.Delivery) error
+
+	// Redial, if set, replaces a Destination that has failed, while the source
+	// stays connected. Without it such a failure ends the pump.
+	Redial func(context.Context, *Attempt) (*client.Conn, error)
+	// Recheck, if set, is told why the destination closed the channel. It returns
+	// an error if the fault is the whole destination's and not one message's.
+	Recheck func(ctx context.Context, destination *client.Conn, cause *client.CloseError) error
+	// Temporary says that Queue exists only for this pump, and should not go on
+	// filling for a destination that cannot be reached.
+	Temporary bool
 }
 
-// Pump moves the messages of one queue over one pair of connections.
+// Pump moves the messages of one queue, for the life of one source connection.
 type Pump struct {
 	flow    Flow
 	link    *Link
 	from    *client.Channel
-	to      *client.Channel
 	life    context.Context // its cause is Err
 	end     context.CancelCauseFunc
 	running sync.WaitGroup
 
-	// The source reader's own.
-	outgoing  *client.Batch
-	earlyAcks *client.Batch
-	staged    []inFlight
-	surplus   []uint64
-	// allowance is what Limit leaves to be sent.
-	allowance atomic.Int64
-	draining  atomic.Bool
-	// gathering is set from a batch's first delivery until it is written.
-	gathering atomic.Bool
+	intake intake // the source reader's own
 
-	// settling is held while verdicts are sent to the source, to keep their order.
+	// settling is held while acknowledgements are sent to the source, to keep their order.
 	settling sync.Mutex
-	verdicts *client.Batch
+	acks     *client.Batch
 
-	mu      sync.Mutex
-	window  window
-	moved   int64
-	backoff time.Duration
-	// These are signalled when messages were refused, and when none is in flight.
-	refusals, emptied chan struct{}
+	mu sync.Mutex
+	to *destination
+	// outage is why there is no usable destination, or nil.
+	outage error
+	// waiting is what is to be sent next, in the order of delivery.
+	waiting []message
+	// window is how many messages may await their confirms at once.
+	window int
+	held   holds
+	// unacked counts the messages that the pump has, and copied their cost.
+	unacked, copied int
+	moved           int64
+	// encoding is set while the sender has messages that are neither waiting nor
+	// sent, and acking while acknowledgements are on their way to the source.
+	encoding, acking bool
+	draining         bool
+
+	// These wake the sender, the source's reader and drain.
+	sendable, room, progress chan struct{}
 }
 
 // Pump opens the channels of a flow, and marks the link as running. Nothing
 // moves until Consume.
 func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
-	p = &Pump{flow: flow, link: a.link, refusals: make(chan struct{}, 1), emptied: make(chan struct{}, 1)}
-	p.life, p.end = context.WithCancelCause(context.Background())
-	p.allowance.Store(flow.Limit)
-	p.to, err = flow.Destination.Channel(ctx, client.Handler{Confirm: p.confirmed, Return: p.returned, EndOfRead: p.settle})
-	if err == nil && flow.AckMode == OnConfirm {
-		_, err = p.to.Call(ctx, &wire.ConfirmSelect{})
+	p = &Pump{
+		flow: flow, link: a.link, window: flow.Prefetch,
+		sendable: make(chan struct{}, 1), room: make(chan struct{}, 1), progress: make(chan struct{}, 1),
 	}
-	if err != nil {
+	p.life, p.end = context.WithCancelCause(context.Background())
+	if err := p.openDestination(ctx, flow.Destination); err != nil {
 		return nil, fmt.Errorf("destination: %w", err)
 	}
-	p.from, err = flow.Source.Channel(ctx, client.Handler{Deliver: p.deliver, EndOfRead: p.send, Cancel: func(string) {
+	p.from, err = flow.Source.Channel(ctx, client.Handler{Deliver: p.deliver, EndOfRead: p.handOver, Cancel: func(string) {
 		p.end(fmt.Errorf("source: the broker cancelled the consumer; queue %q may have been deleted", flow.Queue))
 	}})
 	if err == nil {
@@ -103,11 +111,12 @@ func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("source: %w", err)
 	}
-	p.outgoing, p.earlyAcks, p.verdicts = p.to.NewBatch(), p.from.NewBatch(), p.from.NewBatch()
+	p.acks = p.from.NewBatch()
 	a.pumps = append(a.pumps, p)
+	a.link.enter(broker.LinkRunning, nil)
+	p.running.Go(p.send)
 	p.running.Go(p.supervise)
 	p.running.Go(p.watchBacklog)
-	a.link.enter(broker.LinkRunning, nil)
 	return p, nil
 }
 
@@ -144,118 +153,51 @@ func (p *Pump) Wait(ctx context.Context) error {
 	}
 }
 
-func (p *Pump) deliver(d *client.Delivery) {
-	if len(p.staged)+len(p.surplus) == 0 {
-		p.gathering.Store(true)
-	}
-	if p.flow.AckMode != NoAck && (p.draining.Load() || p.flow.Limit > 0 && p.allowance.Load() <= 0) {
-		p.surplus = append(p.surplus, d.Tag)
-		return
-	}
-	p.flow.Address(d)
-	mandatory := p.flow.Mandatory && p.flow.AckMode == OnConfirm
-	var err error
-	if p.flow.Permit != nil {
-		err = p.flow.Permit(d)
-	}
-	if err == nil {
-		err = p.outgoing.Publish(d.Exchange, d.Key, mandatory, d.Properties, d.Body)
-	}
-	if err != nil {
-		p.draining.Store(true) // so that no later acknowledgement covers this message
-		p.surplus = append(p.surplus, d.Tag)
-		p.end(fmt.Errorf("destination: %w", err))
-		return
-	}
-	p.allowance.Add(-1)
-	m := inFlight{sourceTag: d.Tag}
-	if mandatory {
-		m.print = fingerprintOf(d.Key, d.Properties, d.Body)
-	}
-	if p.staged = append(p.staged, m); p.outgoing.Size() >= writeSize {
-		p.send()
-	}
-}
-
-// send writes what deliver has gathered. It blocks while the destination does
-// not read, which holds the source back.
-func (p *Pump) send() {
-	staged := p.staged
-	if len(staged)+len(p.surplus) == 0 {
-		return
-	}
-	defer signal(p.emptied)
-	defer p.gathering.Store(false)
-	p.mu.Lock()
-	p.window.held = append(p.window.held, p.surplus...)
-	if p.flow.AckMode == OnConfirm {
-		p.window.sent = append(p.window.sent, staged...)
-		p.report(0)
-	}
-	p.mu.Unlock()
-	p.staged, p.surplus = p.staged[:0], p.surplus[:0]
-	if p.outgoing.Flush() != nil || p.flow.AckMode == OnConfirm || len(staged) == 0 {
-		return // supervise reports a failure
-	}
-	if p.flow.AckMode == OnPublish {
-		p.earlyAcks.Ack(staged[len(staged)-1].sourceTag, true)
-		if p.earlyAcks.Flush() != nil {
-			return
-		}
-	}
-	p.countMoved(len(staged))
-}
-
-func (p *Pump) countMoved(n int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.moved += int64(n)
-	if p.report(n); p.flow.Limit > 0 && p.moved >= p.flow.Limit {
-		p.end(ErrFinished)
-	}
-}
-
-// report needs mu.
-func (p *Pump) report(moved int) {
-	p.link.update(func(h *broker.LinkHealth) {
-		if h.InFlight = int64(len(p.window.sent) + len(p.window.held)); moved > 0 {
-			h.Forwarded, h.LastMessage = h.Forwarded+int64(moved), time.Now()
-		}
-	})
-}
-
-// supervise ends the pump with its channels, and retries refused messages.
+// supervise ends the pump with its source. It also looks whether the destination
+// blocks publishers, which the sender cannot: it is stuck in a write then.
 func (p *Pump) supervise() {
-	var retry <-chan time.Time
-	blocked := time.NewTicker(time.Second)
-	defer blocked.Stop()
-	for wasBlocked := false; ; {
+	tick := time.NewTicker(blockedPeriod)
+	defer tick.Stop()
+	for {
 		select {
 		case <-p.from.Done():
 			p.end(fmt.Errorf("source: %w", p.from.Err()))
 			return
-		case <-p.to.Done():
-			p.end(fmt.Errorf("destination: %w", p.to.Err()))
-			return
 		case <-p.Done():
 			return
-		case <-p.refusals:
-			if retry == nil {
-				retry = time.After(p.nextBackoff())
-			}
-		case <-retry:
-			retry = nil
-			p.running.Go(p.requeueHeld) // the write may stall, and this loop must not
-		case <-blocked.C:
-			reason, isBlocked := p.flow.Destination.Blocked()
-			if isBlocked {
-				p.link.enter(broker.LinkBlocked, fmt.Errorf("the destination blocks publishers: %q", reason))
-			} else if wasBlocked {
-				p.link.enter(broker.LinkRunning, nil)
-			}
-			wasBlocked = isBlocked
+		case <-tick.C:
+			p.mu.Lock()
+			p.reportState()
+			p.mu.Unlock()
 		}
 	}
+}
+
+// reportState shows the worst of the pump's troubles. It needs mu.
+func (p *Pump) reportState() {
+	blocked := blocksPublishers(p.to.conn)
+	switch {
+	case p.outage != nil:
+		p.link.enter(broker.LinkFailed, p.outage)
+	case blocked != nil:
+		p.link.enter(broker.LinkBlocked, blocked)
+	case len(p.held.list) > 0:
+		p.link.enterWith(broker.LinkBlocked, p.held.list[0].cause, p.held.describe())
+	default:
+		p.link.enter(broker.LinkRunning, nil)
+	}
+}
+
+// reportCounts adds to the link's counts. It needs mu.
+func (p *Pump) reportCounts(moved, refused int) {
+	p.link.update(func(h *broker.LinkHealth) {
+		h.InFlight = int64(p.unacked)
+		h.Refused += int64(refused)
+		if moved > 0 {
+			h.Forwarded += int64(moved)
+			h.LastMessage = time.Now()
+		}
+	})
 }
 
 func (p *Pump) watchBacklog() {
@@ -264,7 +206,8 @@ func (p *Pump) watchBacklog() {
 	ch, err := p.flow.Source.Channel(ctx, client.Handler{})
 	for err == nil {
 		var answer wire.Method
-		if answer, err = ch.Call(ctx, &wire.QueueDeclare{Queue: p.flow.Queue, Passive: true}); err == nil {
+		answer, err = ch.Call(ctx, &wire.QueueDeclare{Queue: p.flow.Queue, Passive: true})
+		if err == nil {
 			p.link.update(func(h *broker.LinkHealth) { h.Backlog = int64(answer.(*wire.QueueDeclareOk).MessageCount) })
 		}
 		select {
@@ -275,26 +218,37 @@ func (p *Pump) watchBacklog() {
 	}
 }
 
-// drain gives the messages in flight a moment to be confirmed, so that a clean
-// stop causes no duplicates.
+// drain stops the sending, and gives the messages in flight a moment to be
+// confirmed, so that a clean stop causes no duplicates.
 func (p *Pump) drain() {
-	p.draining.Store(true)
-	for timeout := time.After(closeTimeout); ; {
-		gathering := p.gathering.Load() // first, since a batch goes from there into the window
+	timeout := time.NewTimer(closeTimeout)
+	defer timeout.Stop()
+	for {
 		p.mu.Lock()
-		empty := !gathering && len(p.window.sent) == 0 && p.window.unsent == 0
+		p.draining = true
+		to := p.to
+		busy := p.encoding || p.acking || len(to.sent) > 0
+		// The source has already given these up.
+		busy = busy || p.flow.AckMode == NoAck && len(p.waiting) > 0
 		p.mu.Unlock()
-		if empty {
+		if !busy {
 			return
 		}
 		select {
-		case <-p.emptied:
+		case <-p.progress:
 		case <-p.from.Done():
 			return
-		case <-p.to.Done():
+		case <-to.conn.Done():
 			return
-		case <-timeout:
+		case <-timeout.C:
 			return
 		}
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }

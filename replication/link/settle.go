@@ -5,19 +5,11 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
-	"time"
 
-	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
-// The pause before refused messages are tried again doubles between these.
-const (
-	minBackoff = 100 * time.Millisecond
-	maxBackoff = 30 * time.Second
-)
-
-var errNacked = errors.New("the destination refused a message, perhaps because a queue is full; the source keeps it")
+var nacked = &refusal{cause: errors.New("the destination refused a message, perhaps because a queue is full"), retry: retryTogether}
 
 // fingerprint recognises a returned message, since a return carries no tag.
 type fingerprint struct{ keyAndBody, properties uint32 }
@@ -28,66 +20,53 @@ func fingerprintOf(key, properties, body []byte) fingerprint {
 	return fingerprint{crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, body), crc32.Checksum(properties, castagnoli)}
 }
 
-type inFlight struct {
-	sourceTag         uint64
-	print             fingerprint
-	answered, refused bool
-}
-
-// window is what the source has delivered and not yet been answered for.
-type window struct {
-	// sent is in the order of publishing, and follows settled earlier ones.
-	sent    []inFlight
-	settled uint64
-	// held will be requeued: they were refused, or never sent.
-	held []uint64
-	// unsent counts acknowledgements on their way to the source.
-	unsent int
-	// cause is why a message was last refused.
-	cause error
-}
-
-func (p *Pump) confirmed(tag uint64, multiple, ack bool) {
+func (p *Pump) confirmed(to *destination, tag uint64, multiple, ack bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w := &p.window
+	last := to.settled + uint64(len(to.sent))
 	if multiple && tag == 0 {
-		tag = w.settled + uint64(len(w.sent))
+		tag = last
 	}
-	if tag <= w.settled || tag > w.settled+uint64(len(w.sent)) {
+	if tag <= to.settled || tag > last {
 		return
 	}
-	covered := w.sent[:tag-w.settled]
+	covered := to.sent[:tag-to.settled]
 	if !multiple {
 		covered = covered[len(covered)-1:]
 	}
 	for i := range covered {
-		if m := &covered[i]; !m.answered {
-			if m.answered = true; !ack {
-				m.refused, w.cause = true, errNacked
-			}
+		m := &covered[i]
+		if !m.answered && !ack {
+			m.refusal = nacked
 		}
+		m.answered = true
 	}
 }
 
 // returned refuses the message that came back, which is not yet confirmed.
 // Where that could be one of several, all are tried again: a duplicate is
 // better than a loss.
-func (p *Pump) returned(reason *wire.BasicReturn, properties, body []byte) {
+func (p *Pump) returned(to *destination, reason *wire.BasicReturn, properties, body []byte) {
 	came := fingerprintOf([]byte(reason.RoutingKey), properties, body)
+	why := &refusal{
+		cause: fmt.Errorf("the destination cannot route a message with key %q through exchange %q", reason.RoutingKey, reason.Exchange),
+		retry: retryTogether,
+	}
+	if to.mayDelay([]byte(reason.Exchange), properties) {
+		why = perhapsDelayed(reason.Exchange)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w := &p.window
-	w.cause = fmt.Errorf("the destination cannot route a message with key %q through exchange %q; the source keeps it", reason.RoutingKey, reason.Exchange)
 	for _, matches := range [...]func(fingerprint) bool{
 		func(f fingerprint) bool { return f == came },
 		func(f fingerprint) bool { return f.keyAndBody == came.keyAndBody }, // the peer encoded the properties anew
 		func(fingerprint) bool { return true },
 	} {
 		found := false
-		for i := range w.sent {
-			if m := &w.sent[i]; !m.answered && matches(m.print) {
-				m.refused, found = true, true
+		for i := range to.sent {
+			if m := &to.sent[i]; !m.answered && matches(m.print) {
+				m.refusal = why
+				found = true
 			}
 		}
 		if found {
@@ -96,81 +75,84 @@ func (p *Pump) returned(reason *wire.BasicReturn, properties, body []byte) {
 	}
 }
 
-// settle acknowledges what the destination has confirmed, and holds what it refused.
-func (p *Pump) settle() {
+// settle acknowledges what the destination has confirmed and holds what it has
+// refused, up to the first message that has no answer yet.
+func (p *Pump) settle(to *destination) {
 	p.settling.Lock()
 	defer p.settling.Unlock()
 	p.mu.Lock()
-	w := &p.window
-	n, moved := 0, 0
-	var through uint64 // a tag up to which all can be acknowledged at once
-	for ; n < len(w.sent) && w.sent[n].answered; n++ {
-		switch m := &w.sent[n]; {
-		case m.refused:
-			w.held = append(w.held, m.sourceTag)
+	n := 0
+	for n < len(to.sent) && to.sent[n].answered {
+		n++
+	}
+	if n == 0 {
+		p.mu.Unlock()
+		return
+	}
+	moved := p.conclude(to.sent[:n], len(p.held.list) == 0)
+	to.sent = slices.Delete(to.sent, 0, n)
+	to.settled += uint64(n)
+	p.mu.Unlock()
+	p.flushAcks(moved)
+}
+
+// conclude acts on the answers for messages, and returns how many have crossed.
+// oldest says that no other unacknowledged message comes before or between
+// them, so that one acknowledgement can cover many. It needs settling and mu,
+// and flushAcks must follow.
+func (p *Pump) conclude(answered []message, oldest bool) (moved int) {
+	wasHolding := len(p.held.list) > 0
+	var through uint64
+	for i := range answered {
+		m := &answered[i]
+		if m.refusal != nil {
+			p.hold(m)
+			oldest = false
 			continue
-		case len(w.held) == 0:
-			through = m.sourceTag
-		default:
-			p.verdicts.Ack(m.sourceTag, false)
+		}
+		if oldest {
+			through = m.tag
+		} else {
+			p.acks.Ack(m.tag, false)
+		}
+		p.copied -= m.cost()
+		m.leaveChunk(false)
+		if m.hold != nil {
+			m.hold.crossed = true
 		}
 		moved++
 	}
-	w.sent, w.settled, w.unsent = slices.Delete(w.sent, 0, n), w.settled+uint64(n), moved
-	cause, recovered := w.cause, moved > 0 && len(w.held) == 0 && p.backoff > 0
-	if recovered {
-		p.backoff = 0
+	if through != 0 && p.flow.AckMode != NoAck {
+		p.acks.Ack(through, true)
 	}
-	p.mu.Unlock()
-	if n == 0 {
-		return
+	p.unacked -= moved
+	p.moved += int64(moved)
+	p.window = min(p.window+len(answered), p.flow.Prefetch)
+	p.acking = true
+	if refused := len(answered) - moved; refused > 0 || wasHolding {
+		p.sendAgain(p.held.removeCrossed())
+		p.reportCounts(0, refused)
+		p.reportState()
 	}
-
-	if through != 0 {
-		p.verdicts.Ack(through, true)
+	if len(p.waiting) > 0 || len(p.held.list) > 0 {
+		signal(p.sendable)
 	}
-	if p.verdicts.Flush() != nil {
-		return // supervise reports it
-	}
-	if refused := int64(n - moved); refused > 0 {
-		p.link.update(func(h *broker.LinkHealth) { h.Refused += refused })
-		p.link.enter(broker.LinkBlocked, cause)
-		p.allowance.Add(refused)
-		signal(p.refusals)
-	} else if recovered {
-		p.link.enter(broker.LinkRunning, nil)
-	}
-	p.mu.Lock()
-	w.unsent = 0
-	p.mu.Unlock()
-	p.countMoved(moved)
-	signal(p.emptied)
+	signal(p.room)
+	return moved
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-func (p *Pump) nextBackoff() time.Duration {
+// flushAcks sends the source what conclude has gathered. It needs settling.
+func (p *Pump) flushAcks(moved int) {
+	err := p.acks.Flush()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.backoff = min(max(2*p.backoff, minBackoff), maxBackoff)
-	return p.backoff
-}
-
-// requeueHeld gives the held messages back to the source, which delivers them again.
-func (p *Pump) requeueHeld() {
-	p.settling.Lock()
-	defer p.settling.Unlock()
-	p.mu.Lock()
-	slices.Sort(p.window.held)
-	for _, tag := range p.window.held {
-		p.verdicts.Nack(tag, false, true)
+	p.acking = false
+	signal(p.progress)
+	if err != nil {
+		return // supervise reports it
 	}
-	p.window.held = p.window.held[:0]
-	p.mu.Unlock()
-	_ = p.verdicts.Flush() // supervise reports a failure
+	p.reportCounts(moved, 0)
+	if p.flow.Limit > 0 && p.moved >= p.flow.Limit {
+		p.end(ErrFinished)
+	}
 }

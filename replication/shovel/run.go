@@ -3,7 +3,6 @@ package shovel
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 )
 
 // mover is what a shovel remembers from one connection to the next. It belongs
-// to the link's goroutine.
+// to the link's goroutine, which lends it to a pump while that runs.
 type mover struct {
 	*definition
 	id
@@ -25,12 +24,9 @@ type mover struct {
 }
 
 func (m *mover) run(ctx context.Context, a *link.Attempt) error {
-	// The destination comes first, so that nothing gathers at an exchange
-	// source that could only be dropped.
-	to, err := m.destination.open(ctx, a)
-	if err == nil {
-		err = m.destination.checkExchange(ctx, to.Conn)
-	}
+	// The destination comes first, so that nothing is taken from a queue, or
+	// gathers at an exchange, that could only be given back or dropped.
+	to, err := m.openDestination(ctx, a)
 	if err != nil {
 		return fmt.Errorf("destination: %w", err)
 	}
@@ -41,10 +37,7 @@ func (m *mover) run(ctx context.Context, a *link.Attempt) error {
 	if err != nil {
 		return fmt.Errorf("source: %w", err)
 	}
-	flow := link.Flow{
-		Source: from.Conn, Destination: to.Conn, Queue: from.queue, AckMode: m.ackMode, Prefetch: int(m.prefetch),
-		Mandatory: true, Address: m.rewriter(from, to).address,
-	}
+	flow := m.flow(a, from, to)
 	if m.total == queueLength {
 		m.total = from.depth
 	}
@@ -61,11 +54,56 @@ func (m *mover) run(ctx context.Context, a *link.Attempt) error {
 	if err == nil {
 		err = pump.Wait(ctx)
 	}
-	if refusal, ok := errors.AsType[*client.CloseError](err); ok && refusal.Code == wire.PreconditionFailed && strings.Contains(refusal.Text, "user_id") {
-		m.moveIDs = true
-		return fmt.Errorf("%w; from now on user_id travels in the header %s", err, userHeader)
-	}
 	return err
+}
+
+func (m *mover) flow(a *link.Attempt, from, to opened) link.Flow {
+	r := m.rewriter(from, to)
+	return link.Flow{
+		Source: from.Conn, Destination: to.Conn, Queue: from.queue, AckMode: m.ackMode, Prefetch: int(m.prefetch),
+		Mandatory: true, Temporary: m.source.exchange != nil, Address: r.address,
+		Redial: func(ctx context.Context, again *link.Attempt) (*client.Conn, error) {
+			var err error
+			to, err = m.openDestination(ctx, again)
+			if err != nil {
+				return nil, err
+			}
+			*r = *m.rewriter(from, to)
+			return to.Conn, nil
+		},
+		Recheck: func(ctx context.Context, _ *client.Conn, cause *client.CloseError) error {
+			switch {
+			case cause.Code == wire.AccessRefused || cause.Code == wire.NotFound:
+				return m.checkDestination(ctx, a, to)
+			case cause.Code == wire.PreconditionFailed && strings.Contains(cause.Text, "user_id") && !m.moveIDs:
+				m.moveIDs = true
+				return fmt.Errorf("%w; from now on user_id travels in the header %s", cause, userHeader)
+			}
+			return nil
+		},
+	}
+}
+
+func (m *mover) openDestination(ctx context.Context, a *link.Attempt) (opened, error) {
+	to, err := m.destination.open(ctx, a)
+	if err != nil {
+		return to, err
+	}
+	return to, m.checkDestination(ctx, a, to)
+}
+
+// checkDestination finds what would refuse every message: a missing exchange or permission.
+func (m *mover) checkDestination(ctx context.Context, a *link.Attempt, to opened) error {
+	exchange, key := m.destination.address(to)
+	if exchange == nil {
+		return nil // each message has its own
+	}
+	if len(exchange) > 0 {
+		if _, err := link.Call(ctx, to.Conn, &wire.ExchangeDeclare{Exchange: string(exchange), Type: "direct", Passive: true}); err != nil {
+			return err
+		}
+	}
+	return a.CheckPublish(ctx, to.Conn, exchange, key)
 }
 
 // opened is a connection to an end whose topology is ready.
@@ -111,12 +149,12 @@ func (e *end) open(ctx context.Context, a *link.Attempt) (o opened, err error) {
 	return o, err
 }
 
-// checkExchange finds a missing exchange before a message is spent on it.
-func (e *end) checkExchange(ctx context.Context, conn *client.Conn) (err error) {
-	if e.exchange != nil && *e.exchange != "" {
-		_, err = link.Call(ctx, conn, &wire.ExchangeDeclare{Exchange: *e.exchange, Type: "direct", Passive: true})
+// address returns where a destination's messages go. Nil leaves that to the message.
+func (e *end) address(o opened) (exchange, key []byte) {
+	if e.queue != nil {
+		return []byte{}, []byte(o.queue)
 	}
-	return err
+	return bytesOf(e.exchange), bytesOf(e.key)
 }
 
 // subscribe binds a queue that lasts as long as the connection.
@@ -132,11 +170,7 @@ func (e *end) subscribe(ctx context.Context, o *opened) error {
 
 func (m *mover) rewriter(from, to opened) *rewriter {
 	r := &rewriter{overrides: &m.properties, stamp: m.timestampHeader, moveIDs: m.moveIDs}
-	if e := &m.destination; e.queue != nil {
-		r.exchange, r.key = []byte{}, []byte(to.queue)
-	} else {
-		r.exchange, r.key = bytesOf(e.exchange), bytesOf(e.key)
-	}
+	r.exchange, r.key = m.destination.address(to)
 	if m.forwardHeaders {
 		hop := wire.Table{
 			"shovelled-by": m.clusterName(), "shovel-type": m.kind(), "shovel-name": m.name,

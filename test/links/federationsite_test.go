@@ -107,10 +107,15 @@ func (s *site) awaitLinks(want ...string) (links []harness.Object) {
 
 func (s *site) awaitLinkError(cause string) {
 	s.t.Helper()
+	s.awaitLinkState("error", cause)
+}
+
+func (s *site) awaitLinkState(state, cause string) {
+	s.t.Helper()
 	harness.Eventually(s.t, func() error {
 		links := s.list("federation-links", s.vhost)
-		if len(links) != 1 || links[0]["status"] != "error" || !strings.Contains(fmt.Sprint(links[0]["error"]), cause) {
-			return fmt.Errorf("the links are %v, want one that fails with %q", links, cause)
+		if len(links) != 1 || links[0]["status"] != state || !strings.Contains(fmt.Sprint(links[0]["error"]), cause) {
+			return fmt.Errorf("the links are %v, want one in the state %s for %q", links, state, cause)
 		}
 		return nil
 	})

@@ -3,6 +3,7 @@
 package links_test
 
 import (
+	"bytes"
 	"net"
 	"sync"
 	"testing"
@@ -27,6 +28,7 @@ type proxy struct {
 	stalled bool
 	delay   time.Duration
 	sockets map[net.Conn]bool
+	hidden  string
 }
 
 // newProxy forwards to target until the test ends. With an empty target it
@@ -74,6 +76,9 @@ func (p *proxy) Resume() { p.change(func() { p.stalled = false }) }
 // Delay holds each read back for d.
 func (p *proxy) Delay(d time.Duration) { p.change(func() { p.delay = d }) }
 
+// Hide spoils a word wherever one read holds it whole, as that of a greeting does.
+func (p *proxy) Hide(word string) { p.change(func() { p.hidden = word }) }
+
 // Cut drops the present connections, with the bytes that were held back.
 func (p *proxy) Cut() {
 	p.change(func() {
@@ -118,8 +123,11 @@ func (p *proxy) relay(from, to net.Conn) {
 		for p.stalled && p.sockets[from] {
 			p.changed.Wait()
 		}
-		delay := p.delay
+		delay, hidden := p.delay, p.hidden
 		p.mu.Unlock()
+		if at := bytes.Index(buf[:n], []byte(hidden)); hidden != "" && at >= 0 {
+			buf[at] = '_'
+		}
 		time.Sleep(delay)
 		if _, failed := to.Write(buf[:n]); err != nil || failed != nil {
 			return

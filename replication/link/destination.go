@@ -1,0 +1,194 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/siltmq/siltmq/internal/client"
+	"github.com/siltmq/siltmq/internal/wire"
+)
+
+// destination is one channel that a pump publishes on.
+type destination struct {
+	conn    *client.Conn
+	channel *client.Channel
+	// foreign says that the broker is not a SiltMQ.
+	foreign bool
+
+	// The sender's own.
+	outgoing *client.Batch
+	delayed  delayedExchanges
+
+	// sent is in the order of publishing, and follows settled earlier ones.
+	// Pump.mu guards both.
+	sent    []message
+	settled uint64
+}
+
+// openDestination opens a channel on conn, and makes it the one that the pump uses.
+func (p *Pump) openDestination(ctx context.Context, conn *client.Conn) (err error) {
+	to := &destination{conn: conn, foreign: !wire.Equal(conn.Server()["product"], "SiltMQ")}
+	to.channel, err = conn.Channel(ctx, client.Handler{
+		Confirm:   func(tag uint64, multiple, ack bool) { p.confirmed(to, tag, multiple, ack) },
+		Return:    func(reason *wire.BasicReturn, properties, body []byte) { p.returned(to, reason, properties, body) },
+		EndOfRead: func() { p.settle(to) },
+	})
+	if err == nil && p.flow.AckMode == OnConfirm {
+		_, err = to.channel.Call(ctx, &wire.ConfirmSelect{})
+	}
+	if err != nil {
+		return err
+	}
+	to.outgoing = to.channel.NewBatch()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.to = to
+	p.outage = nil
+	return nil
+}
+
+// replaceDestination follows the end of the destination's channel. It returns
+// an error if the pump cannot go on.
+func (p *Pump) replaceDestination() error {
+	to := p.to
+	cause := to.channel.Err()
+	// A broker that shuts down closes with ConnectionForced. Any other close may
+	// be its answer to a message, but without confirms nothing says to which.
+	closed, ok := errors.AsType[*client.CloseError](cause)
+	refused := ok && closed.Code != wire.ConnectionForced
+	if refused && p.flow.Recheck != nil && to.conn.Err() == nil {
+		if err := p.flow.Recheck(p.life, to.conn, closed); err != nil {
+			cause = err
+			refused = false
+		}
+	}
+	if !refused || p.flow.AckMode != OnConfirm {
+		p.takeBack(to, nil)
+		return p.reconnect(cause)
+	}
+	if p.takeBack(to, closed) && p.openDestination(p.life, to.conn) == nil {
+		return nil
+	}
+	return p.reconnect(cause)
+}
+
+// takeBack deals with the messages that were in flight on a channel that has
+// ended: those without an answer wait again. It reports whether there were any.
+//
+// If closed is set, one of them is probably its cause. AMQP does not say which,
+// and RabbitMQ drops the confirms that it still owes for earlier ones. So the
+// suspects are sent again one at a time, and the one that closes a channel all
+// by itself is held. With a, B, c and d in flight, of which B is too large:
+//
+//	a B c d   the channel closes; all four are suspects
+//	a         confirmed, and perhaps now a duplicate
+//	B         the channel closes, so B is held
+//	c, d...   the window grows again from one, in case more are like B
+func (p *Pump) takeBack(to *destination, closed *client.CloseError) bool {
+	p.settling.Lock()
+	defer p.settling.Unlock()
+	p.mu.Lock()
+	var answered, unanswered []message
+	for _, m := range to.sent {
+		if m.answered || m.refusal != nil {
+			answered = append(answered, m)
+		} else {
+			m.alone = m.alone || closed != nil
+			unanswered = append(unanswered, m)
+		}
+	}
+	to.sent = nil
+	newCulprit := false
+	if closed != nil && len(unanswered) == 1 {
+		culprit := unanswered[0]
+		newCulprit = culprit.hold == nil || culprit.hold.retry != retryAlone
+		culprit.refusal = refusalFor(closed)
+		answered = append(answered, culprit)
+	} else {
+		p.sendAgain(unanswered)
+	}
+	moved := p.conclude(answered, false)
+	if newCulprit {
+		p.clearSuspects()
+		p.window = 1
+	}
+	p.mu.Unlock()
+	p.flushAcks(moved)
+	return len(unanswered) > 0
+}
+
+// clearSuspects needs mu.
+func (p *Pump) clearSuspects() {
+	for i := range p.waiting {
+		if m := &p.waiting[i]; m.hold == nil {
+			m.alone = false
+		}
+	}
+}
+
+func refusalFor(closed *client.CloseError) *refusal {
+	return &refusal{
+		cause:   fmt.Errorf("the destination refused a message: %w", closed),
+		retry:   retryAlone,
+		lasting: closed.Code == wire.PreconditionFailed || closed.Code == wire.AccessRefused && strings.Contains(closed.Text, "topic"),
+	}
+}
+
+// reconnect replaces the destination's connection, and keeps the source's
+// messages meanwhile. It returns an error if the pump should end instead.
+func (p *Pump) reconnect(cause error) error {
+	delay := p.link.spec.ReconnectDelay
+	if p.flow.Redial == nil || delay == 0 || p.flow.AckMode == NoAck {
+		return cause
+	}
+	p.reportOutage(cause)
+	Close(p.to.conn)
+	for {
+		select {
+		case <-time.After(delay):
+		case <-p.Done():
+			return cause
+		}
+		p.link.failures.Add(1)
+		cause = p.redial()
+		// Where it costs nothing, other consumers may as well have the messages.
+		if cause == nil || p.flow.Temporary || p.flow.Source.Offers(wire.UncountedRequeue) || p.life.Err() != nil {
+			return cause
+		}
+		p.reportOutage(cause)
+	}
+}
+
+func (p *Pump) reportOutage(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.outage = fmt.Errorf("destination: %w", cause)
+	p.reportState()
+}
+
+func (p *Pump) redial() error {
+	a := &Attempt{link: p.link, redialing: true}
+	conn, err := p.flow.Redial(p.life, a)
+	if err == nil {
+		err = p.openDestination(p.life, conn)
+	}
+	if err != nil {
+		a.end()
+		return err
+	}
+	// Not on the sender, which may be stuck in a write to conn.
+	p.running.Go(func() {
+		select {
+		case <-conn.Done():
+		case <-p.Done():
+		}
+		a.end()
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.reportState()
+	return nil
+}
