@@ -36,6 +36,7 @@ type Config struct {
 
 	ClusterPeers                     Peers
 	ClusterListen, ClusterSecretFile string
+	ClusterAcceptedSecretFile        string
 
 	AuthMechanisms []string
 	LoopbackUsers  []string

@@ -43,6 +43,8 @@ func (c *Config) checkCluster() error {
 	switch {
 	case len(c.ClusterPeers) == 0 && (c.ClusterSecretFile != "" || c.ClusterListen != ""):
 		return errors.New("cluster-secret-file and cluster-listen need cluster-peers")
+	case len(c.ClusterPeers) == 0 && c.ClusterAcceptedSecretFile != "":
+		return errors.New("cluster-accepted-secret-file needs cluster-peers")
 	case len(c.ClusterPeers) == 0:
 		return nil
 	case c.ClusterPeers[c.NodeName] == "":

@@ -72,6 +72,7 @@ func (c *Config) sections() []section {
 			row("cluster-peers", textual("list", &c.ClusterPeers), "NAME=HOST:PORT of this node and others, with commas in between; unset, the node runs alone"),
 			row("cluster-listen", address(&c.ClusterListen), "for the other nodes, if not this node's entry in cluster-peers"),
 			row("cluster-secret-file", text("file", &c.ClusterSecretFile), "holds the random secret, of 16 bytes or more, that all nodes share"),
+			row("cluster-accepted-secret-file", text("file", &c.ClusterAcceptedSecretFile), "holds a second secret that other nodes may prove while the secret is being changed; it may be empty"),
 		}},
 		{"TLS for AMQP", c.TLS.settings("tls", "ssl_options", "")},
 		{"TLS for HTTP", c.HTTPS.settings("https", "management.ssl", "; if unset, the one for AMQP")},

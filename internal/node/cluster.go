@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/siltmq/siltmq/internal/config"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/replication/cluster"
-	"github.com/siltmq/siltmq/replication/transport"
 )
 
 // joinCluster also serves a node that runs alone, as a cluster with no network.
@@ -24,13 +22,10 @@ func (n *node) joinCluster(ctx context.Context, classics *classic.Type) (err err
 		Definitions: n.definitions, Ledger: n.ledger, Classic: classics, Logger: n.log, NeedsMajority: cfg.DefinitionsFile != "",
 	}
 	if len(cfg.ClusterPeers) > 0 {
-		secret, err := disk.ReadFile(disk.OS, cfg.ClusterSecretFile)
-		if err == nil {
-			member.Network, err = transport.TLS(secret)
+		if err := n.loadSecrets(); err != nil {
+			return err
 		}
-		if err != nil {
-			return fmt.Errorf("cluster secret %s: %w", cfg.ClusterSecretFile, err)
-		}
+		member.Network = n.secrets.Network()
 	}
 	n.cluster, err = cluster.Start(ctx, member)
 	return err

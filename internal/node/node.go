@@ -28,6 +28,7 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/cluster"
 	"github.com/siltmq/siltmq/replication/shard"
+	"github.com/siltmq/siltmq/replication/transport"
 )
 
 // Version is the release, which the linker may set.
@@ -44,6 +45,7 @@ type node struct {
 
 	definitions meta.Replica
 	cluster     *cluster.Cluster
+	secrets     transport.Keyring
 	ledger      *ledger.Ledger
 	broker      *broker.Broker
 	joins       chan config.Peers
@@ -60,7 +62,7 @@ type node struct {
 }
 
 // Run serves until ctx ends or the store fails. Each signal on reload has the
-// certificates read again.
+// certificates and the cluster's secrets read again.
 func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan os.Signal) error {
 	n, err := launch(ctx, cfg, log)
 	if errors.Is(err, context.Canceled) {
@@ -95,6 +97,7 @@ func (n *node) awaitEnd(ctx context.Context, reload <-chan os.Signal) (seed conf
 			return seed
 		case <-reload:
 			n.reloadCertificates()
+			n.reloadSecrets()
 		case <-ctx.Done():
 			n.log.Info("stopping")
 			return nil

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/big"
 	"net"
+	"sync/atomic"
 )
 
 const minSecret = 16
@@ -35,36 +36,83 @@ type tlsNetwork struct{ config *tls.Config }
 // Whoever can connect sees the public key and can test guesses against it, so
 // the secret should be random.
 func TLS(secret []byte) (Network, error) {
+	keys := new(Keyring)
+	if err := keys.Set(secret, nil); err != nil {
+		return nil, err
+	}
+	return keys.Network(), nil
+}
+
+// Keyring holds the secret that a node proves, and perhaps a second one that it
+// accepts too. With two, a cluster changes its secret node by node: all accept
+// the new one, then all prove it, then none accepts the old one. Its methods are
+// safe for concurrent use.
+type Keyring struct{ current atomic.Pointer[keys] }
+
+type keys struct {
+	own      tls.Certificate
+	accepted []ed25519.PublicKey
+}
+
+// Set replaces the secrets, for new connections. alsoAccepted may be blank.
+// After an error the earlier ones stay.
+func (k *Keyring) Set(secret, alsoAccepted []byte) error {
+	key, err := deriveKey("the cluster secret", secret)
+	if err != nil {
+		return err
+	}
+	public := key.Public().(ed25519.PublicKey)
+	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
+	if err != nil {
+		return err
+	}
+	next := &keys{own: tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}, accepted: []ed25519.PublicKey{public}}
+	if len(bytes.TrimSpace(alsoAccepted)) > 0 {
+		second, err := deriveKey("the secret that is also accepted", alsoAccepted)
+		if err != nil {
+			return err
+		}
+		next.accepted = append(next.accepted, second.Public().(ed25519.PublicKey))
+	}
+	k.current.Store(next)
+	return nil
+}
+
+func deriveKey(what string, secret []byte) (ed25519.PrivateKey, error) {
 	secret = bytes.TrimSpace(secret)
 	if len(secret) < minSecret {
-		return nil, fmt.Errorf("the cluster secret has %d bytes, and needs at least %d", len(secret), minSecret)
+		return nil, fmt.Errorf("%s has %d bytes, and needs at least %d", what, len(secret), minSecret)
 	}
 	seed, err := hkdf.Key(sha256.New, secret, nil, "siltmq cluster key 1", ed25519.SeedSize)
 	if err != nil {
 		return nil, err
 	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, key)
-	if err != nil {
-		return nil, err
-	}
+	return ed25519.NewKeyFromSeed(seed), nil
+}
+
+// Network is as TLS, with whatever secrets k has at each handshake. Set must have succeeded.
+func (k *Keyring) Network() Network {
 	return tlsNetwork{&tls.Config{
-		MinVersion:   tls.VersionTLS13,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		ClientAuth:   tls.RequireAnyClientCert,
-		// The key is pinned in place of a chain. TLS still checks that the peer holds it.
-		InsecureSkipVerify: true,
-		VerifyConnection: func(s tls.ConnectionState) error {
-			if len(s.PeerCertificates) == 0 || !public.Equal(s.PeerCertificates[0].PublicKey) {
-				return ErrSecret
-			}
-			return nil
-		},
+		MinVersion:           tls.VersionTLS13,
+		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &k.current.Load().own, nil },
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &k.current.Load().own, nil },
+		ClientAuth:           tls.RequireAnyClientCert,
+		// The keys are pinned in place of a chain. TLS still checks that the peer holds its own.
+		InsecureSkipVerify:          true,
+		VerifyConnection:            k.verify,
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
-	}}, nil
+	}}
+}
+
+func (k *Keyring) verify(s tls.ConnectionState) error {
+	for _, public := range k.current.Load().accepted {
+		if len(s.PeerCertificates) > 0 && public.Equal(s.PeerCertificates[0].PublicKey) {
+			return nil
+		}
+	}
+	return ErrSecret
 }
 
 func (n tlsNetwork) Listen(address string) (net.Listener, error) {
