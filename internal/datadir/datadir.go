@@ -17,7 +17,10 @@ import (
 )
 
 const (
-	version      = 1
+	// A directory starts at firstVersion, which release 0.1 reads too, and
+	// rises to version when it first holds something that 0.1 does not know.
+	firstVersion = 1
+	version      = 2
 	formatPrefix = "siltmq data format "
 )
 
@@ -51,13 +54,27 @@ func (d Dir) Claim(files disk.FS) (io.Closer, error) {
 		return nil, err
 	}
 	if err = d.Check(files); errors.Is(err, fs.ErrNotExist) {
-		err = disk.WriteFile(files, d.format(), fmt.Appendf(nil, "%s%d\n", formatPrefix, version))
+		err = d.writeFormat(files, firstVersion)
 	}
 	if err != nil {
 		_ = lock.Close()
 		return nil, err
 	}
 	return lock, nil
+}
+
+// Upgrade durably marks a claimed directory as one that only this release, or a later one, can read.
+func (d Dir) Upgrade(files disk.FS) error {
+	if text, err := disk.ReadFile(files, d.format()); err == nil && string(text) == formatLine(version) {
+		return nil
+	}
+	return d.writeFormat(files, version)
+}
+
+func formatLine(version int) string { return fmt.Sprintf("%s%d\n", formatPrefix, version) }
+
+func (d Dir) writeFormat(files disk.FS, version int) error {
+	return disk.WriteFile(files, d.format(), []byte(formatLine(version)))
 }
 
 // Lock keeps other processes out. Its error matches disk.ErrLocked if one is in.
@@ -91,7 +108,7 @@ func (d Dir) Check(files disk.FS) error {
 	}
 	var found int
 	if _, err := fmt.Sscanf(strings.TrimSpace(string(text)), formatPrefix+"%d", &found); err != nil || found < 1 {
-		return fmt.Errorf("%s does not name a data format; it should read %q", d.format(), fmt.Sprint(formatPrefix, version))
+		return fmt.Errorf("%s does not name a data format; it should read %q", d.format(), fmt.Sprint(formatPrefix, firstVersion))
 	}
 	if found > version {
 		return fmt.Errorf("data directory %s has format %d, which is newer than this release reads (%d)", d, found, version)

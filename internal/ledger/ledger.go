@@ -24,6 +24,8 @@ type Options struct {
 	Name func(queue uint64) string
 	// Clock is the wall clock that expiry times refer to. Nil means time.Now.
 	Clock func() time.Time
+	// BeforeNewFormat, if set, must succeed before anything is stored that release 0.1 cannot read.
+	BeforeNewFormat func() error
 }
 
 // Ledger holds the queues of one node.
@@ -43,6 +45,9 @@ type Ledger struct {
 	lost, rebuilt atomic.Int64
 	// While backups run no index file is removed, and resets tells them of one that is reused.
 	backups, resets atomic.Int64
+
+	upgrading sync.Mutex
+	upgraded  bool
 
 	sweepWanted chan struct{}
 	sweeper     sync.WaitGroup
@@ -98,6 +103,18 @@ func (l *Ledger) Close() error {
 	close(l.closing)
 	l.sweeper.Wait()
 	return l.store.Close()
+}
+
+// UseNewFormat must succeed before the node stores anything that release 0.1 cannot read.
+func (l *Ledger) UseNewFormat() error {
+	l.upgrading.Lock()
+	defer l.upgrading.Unlock()
+	if l.upgraded || l.options.BeforeNewFormat == nil {
+		return nil
+	}
+	err := l.options.BeforeNewFormat()
+	l.upgraded = err == nil
+	return err
 }
 
 // Store returns the log, for its statistics, its failure and reading.

@@ -20,6 +20,7 @@ func (n *node) joinCluster(ctx context.Context, classics *classic.Type) (err err
 	member := cluster.Config{
 		Name: cfg.NodeName, Peers: cfg.ClusterPeers, Listen: cfg.ClusterListen, FS: disk.OS, IdentityFile: n.dir.Membership(),
 		Definitions: n.definitions, Ledger: n.ledger, Classic: classics, Logger: n.log, NeedsMajority: cfg.DefinitionsFile != "",
+		Release: Version,
 	}
 	if len(cfg.ClusterPeers) > 0 {
 		if err := n.loadSecrets(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/mgmt"
 	"github.com/siltmq/siltmq/internal/config"
+	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -24,7 +25,9 @@ func (n *node) openStorage() (err error) {
 		return err
 	}
 	n.stops = append(n.stops, n.definitions.Close)
-	n.ledger, err = ledger.Open(n.dir.Messages(), ledger.Options{Name: n.queueName, Store: n.storeOptions()})
+	n.ledger, err = ledger.Open(n.dir.Messages(), ledger.Options{
+		Name: n.queueName, Store: n.storeOptions(), BeforeNewFormat: func() error { return n.dir.Upgrade(disk.OS) },
+	})
 	if err != nil {
 		return err
 	}

@@ -63,6 +63,10 @@ type Config struct {
 	Logger      *slog.Logger
 	// NeedsMajority has Start wait until definitions can be changed.
 	NeedsMajority bool
+	// Release is this node's version, for the other members to show.
+	Release string
+	// Withhold has the node advertise no feature, as release 0.1 does.
+	Withhold bool
 }
 
 // Cluster is one node's part in a cluster.

@@ -98,7 +98,7 @@ func (c *Cluster) listen() error {
 	c.node = transport.NewNode(c.config.Network, c.log)
 	c.node.Identify(func() transport.Hello {
 		id := c.identity.Load()
-		return transport.Hello{Cluster: id.Cluster, Name: id.Name, ID: id.ID}
+		return transport.Hello{Cluster: id.Cluster, Name: id.Name, ID: id.ID, Release: c.config.Release, Features: uint64(c.ownFeatures())}
 	})
 	c.node.Admit(c.admit)
 	c.node.Handle(joinService, c.serveJoin)

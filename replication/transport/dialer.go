@@ -60,8 +60,9 @@ func (d *Dialer) SetPeers(addresses map[uint64]string) {
 
 func (d *Dialer) keep(ctx context.Context, id uint64, address string) {
 	for ctx.Err() == nil {
-		if conn, _, err := d.Node.Dial(ctx, address, d.Service, id); err == nil { // Dial logs a refusal
+		if conn, peer, err := d.Node.Dial(ctx, address, d.Service, id); err == nil { // Dial logs a refusal
 			pipe := NewPipe(conn)
+			pipe.peer = peer
 			release := context.AfterFunc(ctx, pipe.Close)
 			d.Run(id, pipe)
 			release()
@@ -73,6 +74,9 @@ func (d *Dialer) keep(ctx context.Context, id uint64, address string) {
 		}
 	}
 }
+
+// Peer returns how the other end of a Dialer's pipe introduced itself.
+func (p *Pipe) Peer() Hello { return p.peer }
 
 // Close closes the pipes and waits for Run.
 func (d *Dialer) Close() {

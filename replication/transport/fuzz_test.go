@@ -26,7 +26,7 @@ func (recording) Close() error                     { return nil }
 // ones in the stream, however it is cut into reads.
 func FuzzPeerStream(f *testing.F) {
 	var hello bytes.Buffer
-	is(f, writeGreeting(&hello, greeting{1, Hello{"queues", "c", "n1", 1, 2}, &RefusedError{"no"}}), nil)
+	is(f, writeGreeting(&hello, greeting{1, Hello{"queues", "c", "n1", 1, 2, "0.2.0", 3}, &RefusedError{"no"}}), nil)
 	frames := []byte{0, 0, 0, 1, 7, 0, 0, 0, 0, 0, 0, 0, 3, 8, 'h', 'i', 0, 9, 0, 0, 1}
 	f.Add(hello.Bytes(), frames, true)
 	f.Add([]byte{0, 2, '{', '}'}, frames, false)

@@ -20,6 +20,10 @@ type Hello struct {
 	ID                     uint64
 	// To is the id that the sender expects at the other end. Checking it is up to Admit.
 	To uint64
+	// Release is the sender's version, and Features a bit for each thing that
+	// it can do beyond release 0.1, which sends neither.
+	Release  string `json:",omitempty"`
+	Features uint64 `json:",omitempty"`
 }
 
 // RefusedError reports that two nodes reached each other and would not talk.

@@ -29,7 +29,7 @@ func connected(t testing.TB) (near, far net.Conn) {
 	client, _ := startNode(t, " "+secret+"\n", 2, io.Discard)
 	accepted := make(chan net.Conn)
 	server.Handle("s", func(conn net.Conn, peer Hello) {
-		if peer != (Hello{"s", "c", "n", 2, 1}) {
+		if peer != (Hello{Service: "s", Cluster: "c", Name: "n", ID: 2, To: 1}) {
 			t.Errorf("the server met %+v", peer)
 		}
 		accepted <- conn
@@ -37,7 +37,7 @@ func connected(t testing.TB) (near, far net.Conn) {
 	})
 	near, peer, err := client.Dial(t.Context(), address, "s", 1)
 	is(t, err, nil)
-	if peer != (Hello{"s", "c", "n", 1, 2}) {
+	if peer != (Hello{Service: "s", Cluster: "c", Name: "n", ID: 1, To: 2}) {
 		t.Errorf("the client met %+v", peer)
 	}
 	return near, <-accepted

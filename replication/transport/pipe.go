@@ -34,6 +34,7 @@ var chunks = sync.Pool{New: func() any { return &chunk{make([]byte, 0, chunkSize
 // Pipe carries framed messages both ways over one connection, which it owns.
 type Pipe struct {
 	conn    net.Conn
+	peer    Hello
 	wake    chan struct{}
 	done    chan struct{}
 	stopped chan struct{} // closed when the writer has returned

@@ -68,10 +68,10 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 			t.Fatalf("FORMAT holds %q (%v), want %q", got, err, want)
 		}
 	}
-	const current, newer = "siltmq data format 1\n", "siltmq data format 2\n"
+	const current, newer = "siltmq data format 1\n", "siltmq data format 3\n"
 	wantFormat(current)
 	check(t, os.WriteFile(path, []byte(newer), 0o600))
-	wantRefusal(t, []string{"--data-dir", b.DataDir}, b.DataDir, "format 2", "newer")
+	wantRefusal(t, []string{"--data-dir", b.DataDir}, b.DataDir, "format 3", "newer")
 	wantFormat(newer)
 
 	check(t, os.WriteFile(path, []byte(current), 0o600))
