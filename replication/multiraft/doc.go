@@ -3,7 +3,7 @@
 // one sync.
 //
 // A group ticks only while it has something to do. Whether a node is alive is
-// known from its one connection, so an idle group sends and writes nothing, and
+// known from its control lane, so an idle group sends and writes nothing, and
 // a leader's death is acted on as soon as that connection closes.
 //
 // # Invariants
@@ -14,11 +14,13 @@
 //  3. A Machine leads only after it has applied an entry of its own term.
 //  4. Memory holds a bounded tail of applied entries. A follower that needs
 //     older ones gets a snapshot, on a connection of its own.
+//  5. One budget bounds what waits for a peer, and one what waits for the disk,
+//     whatever the number of groups. Only queues' appends wait for either.
 //
 // # Goroutines
 //
 // One loop owns every RawNode and calls the Machines; others post work to it.
-// Each peer has two readers, each snapshot a sender, and each group with opaque
+// Each peer has four readers, each snapshot a sender, and each group with opaque
 // entries an applier and, while its log is emptied, one for that. Close waits
 // for all but the readers that the transport owns.
 //

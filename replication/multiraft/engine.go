@@ -30,16 +30,18 @@ type Config struct {
 
 // Engine runs groups. Its methods are safe for concurrent use.
 type Engine struct {
-	id        uint64
-	ledger    *ledger.Ledger
-	node      *transport.Node
-	log       *slog.Logger
-	dialer    transport.Dialer
-	life      context.Context
-	end       context.CancelFunc
-	running   sync.WaitGroup
-	snapshots chan struct{} // one for each that is being sent
-	synced    atomic.Uint64 // the last write that is on disk
+	id         uint64
+	ledger     *ledger.Ledger
+	node       *transport.Node
+	log        *slog.Logger
+	dialer     transport.Dialer // of the control lanes
+	laneDialer transport.Dialer // of the data lanes
+	intake     intake
+	life       context.Context
+	end        context.CancelFunc
+	running    sync.WaitGroup
+	snapshots  chan struct{} // one for each that is being sent
+	synced     atomic.Uint64 // the last write that is on disk
 
 	mu        sync.Mutex
 	tasks     []func()
@@ -51,6 +53,7 @@ type Engine struct {
 	// The loop's own.
 	groups       map[uint64]*Group
 	dirty, awake map[*Group]struct{}
+	lanes        map[uint64]*lane
 	writes       []write  // not yet in the log
 	unsynced     []answer // in order
 	lastWrite    uint64
@@ -71,11 +74,13 @@ func newEngine(config Config) *Engine {
 	e := &Engine{
 		id: config.ID, ledger: config.Ledger, node: config.Node, log: config.Logger,
 		snapshots: make(chan struct{}, maxSnapshots), wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
+		lanes:  map[uint64]*lane{},
 		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},
 	}
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.node != nil {
 		e.dialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runPeer}
+		e.laneDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runLane}
 		e.node.Handle(raftService, e.servePeer)
 		e.node.Handle(snapshotService, e.receiveSnapshot)
 	}
@@ -86,6 +91,7 @@ func newEngine(config Config) *Engine {
 func (e *Engine) Close() {
 	e.end()
 	e.dialer.Close()
+	e.laneDialer.Close()
 	e.running.Wait()
 }
 
@@ -147,9 +153,11 @@ func (e *Engine) run() {
 			}
 		}
 		e.answerSynced()
+		e.drainLanes()
 		for len(e.dirty) > 0 {
 			e.handleReady()
 		}
 		e.store()
+		e.releaseIntake()
 	}
 }

@@ -46,7 +46,7 @@ func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
 	for _, p := range portions {
 		if g := p.group; g.node != nil {
 			g.store(tx, p.write, p.entries, size > 0)
-			e.unsynced = append(e.unsynced, answer{g, e.lastWrite, p.Responses})
+			e.unsynced = append(e.unsynced, answer{g, e.lastWrite, p.Responses, p.intake})
 		}
 	}
 	finished := len(portions)

@@ -78,6 +78,7 @@ type Group struct {
 	applied            uint64
 	appliedTerm        uint64
 	members            membership
+	flows              []*flow
 	// backlog holds the committed entries that Opaque has yet to finish.
 	backlog []*pb.Message
 	// restored is the index of the last snapshot that Raft took, stored or not.
@@ -155,6 +156,7 @@ func (g *Group) Close() { g.do(g.close) }
 
 func (g *Group) close() {
 	g.resign()
+	g.closeFlows()
 	g.node = nil
 	g.closed.Store(true)
 	if e := g.engine; e.groups[g.id] == g {

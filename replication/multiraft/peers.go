@@ -32,6 +32,7 @@ func (e *Engine) SetPeers(addresses map[uint64]string) {
 	e.addresses = addresses
 	e.mu.Unlock()
 	e.dialer.SetPeers(addresses)
+	e.laneDialer.SetPeers(addresses)
 	e.post(func() {
 		for _, g := range e.groups {
 			g.stir()
@@ -61,7 +62,7 @@ func (e *Engine) Watch(changed func()) {
 	e.watchers = append(e.watchers, changed)
 }
 
-// runPeer holds the connection on which this node sends. Only keep-alives come back.
+// runPeer holds a control lane. Only keep-alives come back.
 func (e *Engine) runPeer(id uint64, pipe *transport.Pipe) {
 	e.setPipe(id, pipe)
 	_, _, _ = pipe.Receive()
@@ -91,10 +92,19 @@ func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 }
 
 func (e *Engine) send(g *Group, m *pb.Message) {
-	pipe := e.pipe(m.GetTo())
-	if pipe == nil {
+	if g.id != 0 && m.GetType() == pb.MsgApp {
+		e.sendAppend(g, m)
 		return
 	}
+	pipe := e.pipe(m.GetTo())
+	// Heartbeats alone come at a rate that a slow peer does not lower.
+	if pipe == nil || g.id != 0 && m.GetType() == pb.MsgHeartbeat && pipe.Queued() >= congested {
+		return
+	}
+	e.transmit(pipe, g, m)
+}
+
+func (e *Engine) transmit(pipe *transport.Pipe, g *Group, m *pb.Message) {
 	encoded, err := proto.MarshalOptions{}.MarshalAppend(varint.Append(e.encoded[:0], g.id), m)
 	if err == nil {
 		pipe.Send(kindRaft, encoded)
@@ -110,6 +120,7 @@ func (e *Engine) notify(to uint64, kind uint8, group, index uint64) {
 	}
 }
 
+// servePeer reads either lane, in order. Only a queue's entries make it wait.
 func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 	pipe := transport.NewPipe(conn)
 	defer pipe.Close()
@@ -122,7 +133,7 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 		id := r.Uint()
 		if kind != kindRaft {
 			if index := r.Uint(); !r.Failed() {
-				e.post(func() { e.heed(id, kind, peer.ID, index) })
+				e.postFor(id, func() { e.heed(id, kind, peer.ID, index) })
 			}
 			continue
 		}
@@ -131,10 +142,19 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 		if err != nil || m.GetType() == pb.MsgSnap {
 			return
 		}
-		if len(m.Entries) > 0 && id != 0 {
-			e.ledger.Store().Throttle(pipe.Done())
+		if len(m.Entries) == 0 || id == 0 {
+			e.postFor(id, func() { e.step(id, m) })
+			continue
 		}
-		e.post(func() { e.step(id, m) })
+		e.ledger.Store().Throttle(pipe.Done())
+		size := len(payload)
+		if !e.intake.admit(size, pipe.Done(), e.life.Done()) {
+			return
+		}
+		e.post(func() {
+			e.intake.stepped += uint64(size)
+			e.step(id, m)
+		})
 	}
 }
 
@@ -187,6 +207,8 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 			g.checkDamage()
 		}
 		return
+	case kind == pb.MsgAppResp && id != 0:
+		g.flow(from).answered(m)
 	case kind == pb.MsgProp, kind == pb.MsgTimeoutNow:
 		g.stir()
 	}

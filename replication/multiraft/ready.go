@@ -14,6 +14,8 @@ import (
 type write struct {
 	group *Group
 	*pb.Message
+	// intake counts the bytes from peers that came before any of its entries.
+	intake uint64
 }
 
 // answer is what Raft wants sent once a write is on disk.
@@ -21,6 +23,7 @@ type answer struct {
 	group     *Group
 	write     uint64
 	responses []*pb.Message
+	intake    uint64 // as in the write
 }
 
 func (e *Engine) handleReady() {
@@ -50,7 +53,7 @@ func (g *Group) handleReady() {
 	for _, m := range ready.Messages {
 		switch m.GetType() {
 		case pb.MsgStorageAppend:
-			e.writes, g.restored = append(e.writes, write{g, m}), max(g.restored, m.GetSnapshot().GetMetadata().GetIndex())
+			e.writes, g.restored = append(e.writes, write{g, m, e.intake.earlier}), max(g.restored, m.GetSnapshot().GetMetadata().GetIndex())
 		case pb.MsgStorageApply:
 			g.startApply(m)
 		case pb.MsgSnap:

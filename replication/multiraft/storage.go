@@ -93,6 +93,7 @@ func (t *tail) trim(index uint64, keep int) {
 		t.beforeIndex, t.beforeTerm, t.bytes = first.GetIndex(), first.GetTerm(), t.bytes-sizeOf(first)
 		t.entries[0], t.entries = nil, t.entries[1:]
 	}
+	t.group.dropHeld(t.beforeIndex)
 }
 
 func toLedger(entries []*pb.Entry) []ledger.Entry {

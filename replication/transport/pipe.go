@@ -118,6 +118,13 @@ func (p *Pipe) wakeWriter() {
 	}
 }
 
+// Queued returns the bytes that were sent and that the connection has yet to take.
+func (p *Pipe) Queued() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.queued
+}
+
 // AwaitRoom blocks while more than 4 MiB are queued. It returns the cause if the
 // pipe has ended.
 func (p *Pipe) AwaitRoom() error {

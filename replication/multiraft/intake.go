@@ -1,0 +1,84 @@
+package multiraft
+
+import "sync"
+
+const (
+	// intakeBudget bounds the bytes of queues' entries that were read from
+	// peers and are not yet on disk, apart from one message for each reader.
+	intakeBudget = 32 << 20
+	// maxTasks is the backlog at which the loop gets no further messages for
+	// queues that are cheap to repeat. Their readers must not wait.
+	maxTasks = 1 << 17
+)
+
+// intake holds back the readers of data lanes while the log is behind them. It
+// counts from the start, so a write that is dropped needs no refund: all that was
+// received before the oldest unfinished write is done with.
+type intake struct {
+	mu                 sync.Mutex
+	received, finished uint64
+	relief             chan struct{} // if anyone waits, closed when finished grows
+
+	// The loop's own. stepped is what Raft has been given, and earlier what it
+	// had been given before this round.
+	stepped, earlier uint64
+}
+
+// admit waits until size more bytes may be posted to the loop, and reports
+// false if either channel was closed first.
+func (in *intake) admit(size int, closed, stopped <-chan struct{}) bool {
+	for {
+		in.mu.Lock()
+		if in.received-in.finished < intakeBudget {
+			in.received += uint64(size)
+			in.mu.Unlock()
+			return true
+		}
+		if in.relief == nil {
+			in.relief = make(chan struct{})
+		}
+		relief := in.relief
+		in.mu.Unlock()
+		select {
+		case <-relief:
+		case <-closed:
+			return false
+		case <-stopped:
+			return false
+		}
+	}
+}
+
+// releaseIntake ends a round of the loop.
+func (e *Engine) releaseIntake() {
+	in := &e.intake
+	in.earlier = in.stepped
+	finished := in.stepped
+	if len(e.writes) > 0 {
+		finished = min(finished, e.writes[0].intake)
+	}
+	if len(e.unsynced) > 0 {
+		finished = min(finished, e.unsynced[0].intake)
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if finished <= in.finished {
+		return
+	}
+	in.finished = finished
+	if in.relief != nil {
+		close(in.relief)
+		in.relief = nil
+	}
+}
+
+// postFor is post for a peer's message without entries. One for a queue is
+// dropped if the loop is far behind, which Raft takes as it does any loss.
+func (e *Engine) postFor(group uint64, task func()) {
+	e.mu.Lock()
+	if group == 0 || len(e.tasks) < maxTasks {
+		e.tasks = append(e.tasks, task)
+	}
+	e.mu.Unlock()
+	e.poke()
+}
