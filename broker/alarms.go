@@ -14,6 +14,8 @@ type Resource string
 const (
 	Disk   Resource = "disk"
 	Memory Resource = "memory"
+	// Lease is a cluster member's assurance that its definitions are current.
+	Lease Resource = "lease"
 )
 
 type alarms struct {
@@ -30,21 +32,35 @@ type Alarm struct {
 
 // Reason says what is short, in the words that RabbitMQ's clients know.
 func (a *Alarm) Reason() string {
-	names := make([]string, len(a.Resources))
-	for i, r := range a.Resources {
-		names[i] = string(r)
+	var names []string
+	for _, r := range a.Resources {
+		if r != Lease {
+			names = append(names, string(r))
+		}
 	}
-	return "low on " + strings.Join(names, " & ")
+	switch shortage := "low on " + strings.Join(names, " & "); {
+	case len(names) == len(a.Resources):
+		return shortage
+	case len(names) > 0:
+		return shortage + ", and " + outOfTouch
+	}
+	return outOfTouch
 }
 
 // Alarm returns the current shortage, or nil.
-func (b *Broker) Alarm() *Alarm { return b.alarms.current.Load() }
+func (b *Broker) Alarm() *Alarm {
+	// The cluster ends this alarm. It may be late to raise it, as after a pause of the process.
+	if !b.holdsLease() {
+		b.SetAlarm(Lease, true)
+	}
+	return b.alarms.current.Load()
+}
 
 // SetAlarm says whether a resource is short, and reports whether that is news.
 func (b *Broker) SetAlarm(resource Resource, short bool) bool {
 	b.alarms.mu.Lock()
 	defer b.alarms.mu.Unlock()
-	old := b.Alarm()
+	old := b.alarms.current.Load()
 	var resources []Resource
 	if old != nil {
 		resources = old.Resources

@@ -59,6 +59,8 @@ type Broker struct {
 	components map[string]func(meta.Parameter) error
 	links      map[string]Links
 	shards     Shards
+	// replicated is nil unless other nodes share the definitions.
+	replicated replicatedLog
 
 	mu     sync.RWMutex
 	vhosts map[string]*vhost
@@ -94,6 +96,7 @@ func New(config Config) (*Broker, error) {
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)
 	}
+	b.replicated, _ = config.Definitions.(replicatedLog)
 	err := config.Definitions.Start(b.apply)
 	if err = cmp.Or(err, b.openError); err != nil {
 		b.Close()
@@ -111,6 +114,17 @@ func (b *Broker) Close() {
 	b.timers.Lock()
 	defer b.timers.Unlock()
 	b.closed = true
+}
+
+// later runs work after a pause, unless the Broker has closed by then.
+func (b *Broker) later(pause time.Duration, work func()) *time.Timer {
+	return time.AfterFunc(pause, func() {
+		b.timers.RLock()
+		defer b.timers.RUnlock()
+		if !b.closed {
+			work()
+		}
+	})
 }
 
 // Limits returns the limits in force.

@@ -26,6 +26,8 @@ type Cluster interface {
 type Node struct {
 	ID            uint64
 	Name, Address string
+	// Release is the version that it last ran, if this node has ever reached it.
+	Release string
 	// Running means that this node can reach it.
 	Running, Drained bool
 }

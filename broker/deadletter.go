@@ -14,12 +14,19 @@ import (
 // DeadLetter implements queue.Host.
 func (h *host) DeadLetter(letters []queue.Letter, settle queue.Settlement) error {
 	q := (*Queue)(h)
+	if !q.broker.holdsLease() {
+		return errNoLease
+	}
 	var out outgoing
 	routed := true
 	if q.delaying != nil {
 		q.routeDue(letters, &out)
 	} else {
 		routed = q.routeLetters(letters, &out)
+	}
+	if out.reachesMarked {
+		out.reset()
+		return errors.New("a queue that they go to may be about to be deleted")
 	}
 	if settle.Queue == nil || slices.ContainsFunc(out.types, func(t queue.Type) bool { return t != settle.Queue.Type() }) {
 		strict := q.settings.Load().atLeastOnce
@@ -34,6 +41,14 @@ func (h *host) DeadLetter(letters []queue.Letter, settle queue.Settlement) error
 	out.Mode, out.Settlements = queue.Transfer, []queue.Settlement{settle}
 	out.involve(settle.Queue.Type())
 	return out.sendAndWait(false)
+}
+
+// addLetter needs Broker.mu.
+func (o *outgoing) addLetter(m queue.Message, queues []target) {
+	m.Queues = o.addTargets(queues)
+	o.Messages = append(o.Messages, m)
+	// Such a queue would refuse it, and no publisher is there to be told.
+	o.reachesMarked = o.reachesMarked || slices.ContainsFunc(queues, func(to target) bool { return to.settings.Load().RefusesMessages })
 }
 
 // deadLetterTimeout is how long dead letters wait for other nodes before they are tried again.
@@ -100,8 +115,7 @@ func (q *Queue) routeLetters(letters []queue.Letter, out *outgoing) (routed bool
 		r.route(b, q.vhost, x, &props)
 		r.applyDelay(&m)
 		routed = routed && len(r.queues) > 0
-		m.Queues = out.addTargets(slices.DeleteFunc(r.queues, func(to target) bool { return closesCycle(deaths, to.def.Name) }))
-		out.Messages = append(out.Messages, m)
+		out.addLetter(m, slices.DeleteFunc(r.queues, func(to target) bool { return closesCycle(deaths, to.def.Name) }))
 	}
 	return routed
 }

@@ -70,7 +70,7 @@ func (b *Broker) Remove(o meta.Object) (existed bool, err error) {
 	if p, ok := o.(meta.Parameter); ok && p.Component == "" && p.Name == MembersParameter {
 		return false, errMembersParameter
 	}
-	if p, ok := o.(meta.Parameter); ok && p.Component == HandoverComponent {
+	if p, ok := o.(meta.Parameter); ok && (p.Component == HandoverComponent || p.Component == markComponent) {
 		return false, errorf(Invalid, "component %s is the broker's own", p.Component)
 	}
 	result, err := b.submit(meta.Delete(o))

@@ -122,7 +122,6 @@ func (q *Queue) routeDue(letters []queue.Letter, out *outgoing) {
 		m.Properties = props.Append(nil)
 		r.setKeys(m.RoutingKey, copiesOf(&m.Content, &props), m.HiddenKeys)
 		r.route(b, q.vhost, q.delaying, &props)
-		m.Queues = out.addTargets(r.queues)
-		out.Messages = append(out.Messages, m)
+		out.addLetter(m, r.queues)
 	}
 }

@@ -29,6 +29,9 @@ func (s *Session) CheckExchange(name string) error {
 // the existing one is equivalent. It reports whether it was created.
 func (s *Session) DeclareExchange(def meta.Exchange) (created bool, err error) {
 	def.VHost = s.vhostName
+	if err := s.broker.awaitLease(nil); err != nil {
+		return false, err
+	}
 	existing, err := s.vetExchange(def)
 	if err != nil {
 		return false, err
@@ -111,6 +114,14 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	if ifUnused && bindings > 0 {
 		return errorf(Invalid, "%v in use", it)
 	}
-	_, err := s.broker.submit(meta.Delete(meta.Exchange{VHost: it.vhost, Name: name}))
+	def := meta.Exchange{VHost: it.vhost, Name: name}
+	deletion := meta.Delete(def)
+	if ifUnused { // a binding may come first
+		deletion = meta.DeleteUnused(def)
+	}
+	_, err := s.broker.submit(deletion)
+	if errors.Is(err, meta.ErrInUse) {
+		return errorf(Invalid, "%v in use", it)
+	}
 	return err
 }

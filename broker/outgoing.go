@@ -17,6 +17,8 @@ type outgoing struct {
 	passages []passage
 	// tentative is set in an open transaction, which no generation waits for.
 	tentative bool
+	// reachesMarked says that a dead letter goes to a queue that is marked for deletion.
+	reachesMarked bool
 	// borrowed is where Messages and targets go back to, so that an idle
 	// publisher keeps no space.
 	borrowed *batchSpace

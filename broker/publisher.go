@@ -75,6 +75,9 @@ func (l *lastRoute) count() {
 // how many it took. Their bytes must not change until Send or Commit.
 func (p *Publisher) Add(messages []Publishing) (int, error) {
 	b := p.session.broker
+	if err := b.awaitLease(p.out.Cancel); err != nil {
+		return 0, err
+	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if p.version != b.version {
@@ -186,6 +189,11 @@ func (p *Publisher) Send(done func(refused []int, err error)) {
 // settlements follow only once all have taken their messages: a failure then
 // repeats work, and loses none.
 func (p *Publisher) Commit() error {
+	if len(p.out.Messages) > 0 {
+		if err := p.session.broker.awaitLease(p.out.Cancel); err != nil {
+			return err
+		}
+	}
 	if p.out.tentative {
 		p.enterShards()
 		defer func() { p.out.tentative = true }()

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -21,6 +20,8 @@ type Queue struct {
 	settings atomic.Pointer[queueSettings]
 	// delaying is the exchange whose delayed messages it holds, or nil.
 	delaying *exchange
+	// marks are those of the conditional deletions under way, by name. Broker.mu guards them.
+	marks map[string]mark
 
 	mu        sync.Mutex
 	owner     *Session
@@ -28,6 +29,8 @@ type Queue struct {
 	lastUsed  time.Time
 	expiry    *time.Timer
 	ended     bool
+	// owed holds the deletions that failed, and that a timer will try again.
+	owed      map[deletionKind]condition
 	lastCount int64 // of ready messages, when it ended
 }
 
@@ -54,8 +57,9 @@ func (b *Broker) openQueue(v *vhost, def meta.Queue) {
 	q.use(0)
 }
 
-// configure applies settings that policies have changed.
+// configure applies settings that policies or marks have changed. It needs Broker.mu.
 func (q *Queue) configure(settings *queueSettings) {
+	settings = q.withMarks(settings)
 	old := q.settings.Swap(settings)
 	if old.Settings != settings.Settings {
 		q.queue.Configure(settings.Settings)
@@ -90,7 +94,7 @@ func (q *Queue) use(consumers int) int {
 	q.lastUsed = time.Now()
 	if expires := q.settings.Load().expires; expires > 0 && q.consumers == 0 && !q.ended {
 		if q.expiry == nil {
-			q.expiry = time.AfterFunc(expires, q.expire)
+			q.expiry = q.broker.later(expires, func() { q.deleteOnItsOwn(condition{Unused: true, due: q.expired}) })
 		} else {
 			q.expiry.Reset(expires)
 		}
@@ -98,24 +102,14 @@ func (q *Queue) use(consumers int) int {
 	return q.consumers
 }
 
-func (q *Queue) expire() {
+// expired is true only on the node that serves the queue, which alone hears of every use.
+func (q *Queue) expired() bool {
 	q.mu.Lock()
 	expires := q.settings.Load().expires
 	due := expires > 0 && q.consumers == 0 && time.Since(q.lastUsed) >= expires
 	q.mu.Unlock()
-	// Only the serving node hears of every use.
 	remote, isRemote := q.queue.(queue.Remote)
-	q.deleteIfDue(due && (!isRemote || remote.Here()))
-}
-
-// deleteIfDue runs on a timer.
-func (q *Queue) deleteIfDue(due bool) {
-	b := q.broker
-	b.timers.RLock()
-	defer b.timers.RUnlock()
-	if due && !b.closed {
-		q.deleteOnItsOwn(true)
-	}
+	return due && (!isRemote || remote.Here())
 }
 
 // declared answers a declaration, which counts as a use.
@@ -130,43 +124,6 @@ func (q *Queue) currentStatus() (queue.Status, error) {
 		return remote.CurrentStatus()
 	}
 	return q.queue.Status(), nil
-}
-
-// deleteOnItsOwn deletes a queue whose time is up, with no client to tell of a failure.
-func (q *Queue) deleteOnItsOwn(ifUnused bool) {
-	if _, err := q.delete(ifUnused, false); err != nil && !errors.Is(err, queue.ErrInUse) {
-		q.broker.log.Error("could not delete a queue", "vhost", q.def.VHost, "queue", q.def.Name, "error", err)
-	}
-}
-
-func (q *Queue) delete(ifUnused, ifEmpty bool) (int64, error) {
-	unseal, err := q.queue.Seal(ifUnused, ifEmpty)
-	if err != nil {
-		return 0, err
-	}
-	defer unseal()
-	if result, err := q.broker.submit(meta.Delete(q.def)); err != nil || !result.Changed {
-		return 0, err
-	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.lastCount, nil
-}
-
-// SealEmpty keeps a queue that has no message, ready or unsettled, from getting any until unseal.
-func (q *Queue) SealEmpty() (unseal func(), err error) {
-	if unseal, err = q.queue.Seal(false, true); err != nil {
-		return nil, err
-	}
-	status, err := q.currentStatus()
-	if err == nil && status.Ready+status.Unacked > 0 {
-		err = queue.ErrNotEmpty
-	}
-	if err != nil {
-		unseal()
-		return nil, err
-	}
-	return unseal, nil
 }
 
 // end follows the deletion of the definition.
@@ -191,6 +148,6 @@ type host Queue
 // Use implements queue.Host.
 func (h *host) Use(consumers int) {
 	if q := (*Queue)(h); q.use(consumers) == 0 && consumers < 0 && q.def.AutoDelete {
-		time.AfterFunc(0, func() { q.deleteIfDue(true) }) // the caller must not wait for the metadata log
+		q.broker.later(0, func() { q.deleteOnItsOwn(condition{Unused: true}) }) // the caller must not wait for the metadata log
 	}
 }

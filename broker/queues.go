@@ -60,6 +60,9 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 		s.vhost.declaring.Lock()
 		defer s.vhost.declaring.Unlock()
 	}
+	if err := s.broker.awaitLease(nil); err != nil {
+		return Declared{}, err
+	}
 	created := false
 	for {
 		q, err := s.vetQueue(&def, 0, reserved)
@@ -70,17 +73,40 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 			if exclusive {
 				q.belongTo(s)
 			}
-			return q.declared(created)
+			if created {
+				return q.declared(true)
+			}
+			declared, err := q.redeclared()
+			if errors.Is(err, errWasMarked) {
+				continue
+			}
+			return declared, err
 		}
 		if created { // and deleted again by someone else
 			return Declared{Name: def.Name, Created: true}, nil
 		}
 		result, err := s.broker.submit(meta.Put(s.broker.place(def)))
 		if err != nil {
+			if exclusive { // its owner will be gone before it comes to be
+				s.broker.whenDecided(err, func() { s.deleteIfOwned(def.Name) })
+			}
 			return Declared{}, err
 		}
 		created = result.Changed
 	}
+}
+
+// deleteIfOwned deletes an exclusive queue whose declaration failed, if it was made all the same.
+func (s *Session) deleteIfOwned(name string) {
+	q := s.broker.Queue(s.vhostName, name)
+	if q == nil || q.def.Owner != s.id {
+		return
+	}
+	q.deleteOnItsOwn(condition{due: func() bool {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		return q.owner == nil // or else it was declared again, and goes with the session
+	}})
 }
 
 func (s *Session) limitsQueues() bool {
@@ -190,6 +216,9 @@ func (s *Session) PurgeQueue(name string) (int64, error) {
 // DeleteQueue deletes a queue and returns the number of messages that were
 // ready in it. One that is missing is no error.
 func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error) {
+	if err := s.broker.awaitLease(nil); err != nil {
+		return 0, err
+	}
 	q, err := s.queueFor(configure, name)
 	if KindOf(err) == NotFound {
 		return 0, nil
@@ -198,7 +227,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error
 	} else if err := q.refuseIfHolder(); err != nil {
 		return 0, err
 	}
-	count, err := q.delete(ifUnused, ifEmpty)
+	count, err := q.delete(condition{Unused: ifUnused, Empty: ifEmpty})
 	return count, q.explain(err)
 }
 

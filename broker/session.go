@@ -98,7 +98,7 @@ func (s *Session) Close() {
 	exclusive := slices.Collect(maps.Keys(s.exclusive))
 	s.mu.Unlock()
 	for _, q := range exclusive {
-		q.deleteOnItsOwn(false)
+		q.deleteOnItsOwn(condition{})
 	}
 	b.sessionsMu.Lock()
 	defer b.sessionsMu.Unlock()

@@ -152,6 +152,8 @@ func (b *Broker) applyChange(change meta.Change, after *aftermath) {
 		switch v := b.vhosts[o.VHost]; o.Component {
 		case VHostLimitsComponent:
 			v.limits = parseVHostLimits(o.Value, deleted)
+		case markComponent:
+			b.applyMark(v, o, deleted)
 		case HandoverComponent:
 			if v.handovers[o.Name] = new(ParseHandover(o)); deleted {
 				delete(v.handovers, o.Name)

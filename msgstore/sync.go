@@ -19,6 +19,9 @@ type syncer struct {
 	// unnoted says that waiters were released since noteSynced last ran.
 	unnoted atomic.Bool
 
+	// begun counts the syncs, and current is the number of the one under way, or zero.
+	begun, current atomic.Uint64
+
 	running sync.Mutex // held across a sync
 	ready   []waiter   // guarded by running
 
@@ -60,6 +63,10 @@ func (s *Store) AfterSync(position Address, done func(error)) {
 		done(err)
 	}
 }
+
+// RunningSync returns the number of the sync that is under way, or zero. It
+// takes no lock, so that it can tell a disk that hangs.
+func (s *Store) RunningSync() uint64 { return s.syncer.current.Load() }
 
 // Sync puts all that was flushed on disk, and calls back those who wait for it.
 func (s *Store) Sync() error {
@@ -115,6 +122,8 @@ func (s *Store) syncFiles() error {
 	y.newFile = false
 	y.mu.Unlock()
 
+	y.current.Store(y.begun.Add(1))
+	defer y.current.Store(0)
 	start := time.Now()
 	for _, f := range files {
 		if err := f.Sync(); err != nil {

@@ -83,7 +83,11 @@ func (c *conn) stop(cause error) {
 }
 
 // Evict implements broker.Client.
-func (c *conn) Evict(reason string) { c.stop(exceptionf(wire.ConnectionForced, 0, "%s", reason)) }
+func (c *conn) Evict(reason string) {
+	c.stop(exceptionf(wire.ConnectionForced, 0, "%s", reason))
+	// The reader may be stuck on the disk, and the client must not wait for that.
+	time.AfterFunc(3*closeTimeout, func() { _ = c.socket.Close() })
+}
 
 // Info implements broker.Client.
 func (c *conn) Info() broker.ClientInfo {

@@ -62,7 +62,7 @@ func (a *batchWrite) meet(q *classicQueue) {
 
 func (q *classicQueue) assess() admission {
 	settings := q.settings.Load()
-	state := admission{settings: settings, sealed: q.emptySeals.Load() > 0}
+	state := admission{settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
 	if !refusesWhenFull(settings) {
 		return state
 	}

@@ -36,7 +36,7 @@ func (q *classicQueue) Consume(options queue.ConsumerOptions) (queue.Consumer, e
 	q.store.Lock()
 	defer q.unlockAndPump(0)
 	switch {
-	case q.store.Dropped() || q.unusedSeals > 0:
+	case q.store.Dropped() || q.unusedSeals > 0 || q.settings.Load().RefusesConsumers:
 		return nil, queue.ErrDeleted
 	case len(q.consumers) > 0 && (options.Exclusive || q.consumers[0].Exclusive),
 		options.Exclusive && q.settings.Load().SingleActiveConsumer:

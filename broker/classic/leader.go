@@ -116,7 +116,8 @@ func (l Leader) countReturns(s queue.Settlement, limit int64, c *ledger.Command)
 // and returns what was admitted and is not yet applied.
 func (l Leader) Admit(messages []queue.Message, pending func() (count, bytes int64)) (refused []int, expiry func(*queue.Message) int64) {
 	q := l.q
-	state := admission{settings: q.settings.Load(), sealed: q.emptySeals.Load() > 0}
+	settings := q.settings.Load()
+	state := admission{settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
 	if state.limited = refusesWhenFull(state.settings); state.limited && len(messages) > 0 {
 		q.store.Lock()
 		ready := q.store.Ready()

@@ -2,19 +2,42 @@ package meta
 
 import "fmt"
 
-const batchVersion = 1
+// The versions of a batch. The second adds the conditions of deletions.
+const (
+	plainBatch = iota + 1
+	conditionalBatch
 
-// EncodeCommands encodes cmds for a replicated log. invalid has an element for
-// each command: nil, or the ErrInvalid for which it was encoded as a no-op.
+	batchVersion = conditionalBatch
+)
+
+// EncodeCommands encodes cmds for a replicated log, in the form that every
+// release reads: DeleteUnused becomes Delete. invalid has an element for each
+// command: nil, or the ErrInvalid for which it was encoded as a no-op.
 func EncodeCommands(cmds []Command) (data []byte, invalid []error) {
+	return encodeCommands(new(encoder).byte(plainBatch), cmds, false)
+}
+
+// EncodeCommandsAsOf is EncodeCommands with the conditions kept, in a form that
+// release 0.1 cannot read. However late they run, its deletions spare any object
+// that was created after the state had that Serial.
+func EncodeCommandsAsOf(serial uint64, cmds []Command) (data []byte, invalid []error) {
+	return encodeCommands(new(encoder).byte(conditionalBatch).uint(serial), cmds, true)
+}
+
+func encodeCommands(out *encoder, cmds []Command, conditional bool) (data []byte, invalid []error) {
 	invalid = make([]error, len(cmds))
-	out := new(encoder).byte(batchVersion).uint(uint64(len(cmds)))
+	out.uint(uint64(len(cmds)))
 	for i, c := range cmds {
 		var object []byte
-		if c, invalid[i] = c.prepare(); invalid[i] == nil {
+		c, invalid[i] = c.prepare()
+		if invalid[i] == nil {
 			object, invalid[i] = encodeObject(c.Object)
 		}
-		out.flag(c.Delete).flag(c.guard).text(string(object))
+		out.flag(c.Delete, c.guard)
+		if conditional {
+			out.flag(c.ifUnused)
+		}
+		out.text(string(object))
 	}
 	return out.buf, invalid
 }
@@ -23,12 +46,20 @@ func EncodeCommands(cmds []Command) (data []byte, invalid []error) {
 // comes back with a nil Object.
 func DecodeCommands(data []byte) ([]Command, error) {
 	d := &decoder{buf: data}
-	if version := d.byte(); version > batchVersion {
+	version := d.byte()
+	if version > batchVersion {
 		return nil, fmt.Errorf("commands %w: their format is %d, and this one reads up to %d", ErrNewerFormat, version, batchVersion)
+	}
+	var asOf uint64
+	if version == conditionalBatch {
+		asOf = d.uint()
 	}
 	var cmds []Command
 	for n := d.count(); n > 0 && d.err == nil; n-- {
-		c := Command{Delete: d.flag(), guard: d.flag()}
+		c := Command{Delete: d.flag(), guard: d.flag(), asOf: asOf}
+		if version == conditionalBatch {
+			c.ifUnused = d.flag()
+		}
 		if object := d.view(); len(object) > 0 {
 			var err error
 			if c.Object, err = decodeObject(object); err != nil {

@@ -17,6 +17,10 @@ type Command struct {
 	Delete bool
 	// guard makes it no change, but a condition of the commands that follow.
 	guard bool
+	// ifUnused spares an exchange that is the source of a binding.
+	ifUnused bool
+	// asOf, unless it is zero, spares an object with a higher serial.
+	asOf uint64
 }
 
 // ErrConflict is the Result.Err of a failed guard and of the commands after it.
@@ -35,6 +39,12 @@ func Put(o Object) Command { return Command{Object: o} }
 // only that incarnation. Deleting what is absent is no error.
 func Delete(o Object) Command { return Command{Object: o, Delete: true} }
 
+// ErrInUse is the Result.Err of DeleteUnused for an exchange that has a binding.
+var ErrInUse = errors.New("in use")
+
+// DeleteUnused is Delete for an exchange that is the source of no binding.
+func DeleteUnused(x Exchange) Command { return Command{Object: x, Delete: true, ifUnused: true} }
+
 // Change reports an object as created or replaced, or as deleted. In a list, a
 // thing is created before, and deleted after, whatever refers to it.
 type Change struct {
@@ -48,7 +58,7 @@ type Result struct {
 	// if it is absent.
 	Object  Object
 	Changed bool
-	// Err is a *NotFoundError, ErrConflict, or wraps ErrInvalid. The command
+	// Err is a *NotFoundError, ErrConflict, ErrInUse, or wraps ErrInvalid. The command
 	// changed nothing.
 	Err error
 }

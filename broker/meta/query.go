@@ -129,5 +129,8 @@ func (s *State) CountBindingsFrom(vhost, exchange string) int {
 	return len(s.groups[leaving.of(Exchange{VHost: vhost, Name: exchange}.key())])
 }
 
+// Serial counts the objects that were ever created. One that is created later has a higher one.
+func (s *State) Serial() uint64 { return s.lastSerial }
+
 // Total returns the number of objects of a kind in all vhosts, in constant time.
 func (s *State) Total(kind Kind) int { return s.totals[kind] }

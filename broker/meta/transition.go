@@ -45,7 +45,7 @@ func (t *transition) runBatch(commands []Command, results []Result) {
 		case c.guard:
 			results[i] = Result{}
 		case c.Delete:
-			results[i] = t.delete(c.Object)
+			results[i] = t.delete(c)
 		default:
 			results[i] = t.put(c.Object)
 		}
@@ -143,13 +143,16 @@ func (s *State) admit(o Object) (durable bool, err error) {
 	return durable, nil
 }
 
-func (t *transition) delete(o Object) Result {
-	e := t.state.find(o)
-	if e == nil {
+func (t *transition) delete(c Command) Result {
+	e := t.state.find(c.Object)
+	if e == nil || c.asOf != 0 && e.serial > c.asOf {
 		return Result{}
 	}
-	if q, ok := o.(Queue); ok && q.ID != 0 && q.ID != e.object.(Queue).ID {
+	if q, ok := c.Object.(Queue); ok && q.ID != 0 && q.ID != e.object.(Queue).ID {
 		return Result{}
+	}
+	if c.ifUnused && len(t.state.groups[leaving.of(e.object.key())]) > 0 {
+		return Result{Object: e.object, Err: ErrInUse}
 	}
 	for sources := t.remove(e, nil); len(sources) > 0; {
 		k := sources[0]

@@ -63,6 +63,9 @@ func (c *call) nodes() (nodes []object) {
 		if node["being_drained"] = m.Drained; m.Address != "" {
 			node["cluster_address"] = m.Address
 		}
+		if _, told := node["product_version"]; !told && m.Release != "" {
+			node["product_version"] = m.Release
+		}
 		nodes = append(nodes, node)
 	}
 	return withWholeNumbers(nodes)
@@ -111,7 +114,7 @@ func (s *Server) alarmed(resource broker.Resource) bool {
 func (s *Server) node() object {
 	status := s.config.Node()
 	node := object{
-		"name": s.config.NodeName, "type": "disc", "running": true, "partitions": []string{},
+		"name": s.config.NodeName, "type": "disc", "running": true, "product_version": s.config.Version, "partitions": []string{},
 		"os_pid": fmt.Sprint(os.Getpid()), "uptime": time.Since(s.started).Milliseconds(), "processors": runtime.NumCPU(),
 		"mem_used": status.MemoryUsed, "mem_limit": status.MemoryLimit, "mem_alarm": s.alarmed(broker.Memory),
 		"disk_free": status.DiskFree, "disk_free_limit": status.DiskFreeLimit, "disk_free_alarm": s.alarmed(broker.Disk),

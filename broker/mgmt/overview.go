@@ -64,10 +64,18 @@ func (s *Server) overview(c *call) (any, error) {
 	return object{
 		"product_name": "SiltMQ", "product_version": s.config.Version, "management_version": s.config.Version, "rabbitmq_version": rabbitVersion,
 		"cluster_name": s.broker.ClusterName(), "node": s.config.NodeName, "rates_mode": "basic",
-		"exchange_types": exchangeTypes(), "listeners": active.Listeners,
+		"exchange_types": exchangeTypes(), "cluster_features": s.clusterFeatures(), "listeners": active.Listeners,
 		"message_stats": active.Traffic, "queue_totals": total,
 		"object_totals": object{"connections": active.Connections, "channels": active.Channels, "exchanges": exchanges, "queues": queues, "consumers": consumers},
 	}, nil
+}
+
+// clusterFeatures names what all members have, and so is in force. A node that runs alone needs none.
+func (s *Server) clusterFeatures() []string {
+	if cluster, ok := s.broker.Cluster().(interface{ Features() []string }); ok {
+		return cluster.Features()
+	}
+	return []string{}
 }
 
 func exchangeTypes() (types []object) {

@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"encoding/json"
+	"strings"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
@@ -54,9 +55,9 @@ func (c *call) namedParameter(s *meta.State) (meta.Parameter, bool) {
 	return p, found && !isInternal(p)
 }
 
-// isInternal tells the cluster's list of members and the state of handovers, which the API never shows.
+// isInternal tells the cluster's list of members and the state of handovers and deletions, which the API never shows.
 func isInternal(p meta.Parameter) bool {
-	return p.Component == broker.HandoverComponent || p.Component == "" && p.Name == broker.MembersParameter
+	return strings.HasPrefix(p.Component, "internal-") || p.Component == "" && p.Name == broker.MembersParameter
 }
 
 func changingParameter(change func(*call, meta.Parameter) (any, error)) handler {

@@ -165,6 +165,8 @@ type Settings struct {
 	DeadLetters bool
 	// DeliveryLimit is how often a replicated queue takes a message back, or Unlimited.
 	DeliveryLimit int64
+	// RefusesMessages and RefusesConsumers are set while a deletion relies on the queue staying empty, or unused.
+	RefusesMessages, RefusesConsumers bool
 	// The rest never change. A queue that Delays has messages expire after their Delay.
 	Delays               bool
 	MaxPriority          uint8

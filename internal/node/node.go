@@ -32,7 +32,7 @@ import (
 )
 
 // Version is the release, which the linker may set.
-var Version = "0.1.0"
+var Version = "0.2.0-dev"
 
 // never is how the core and the front end spell a timeout that is off.
 const never = -1

@@ -24,7 +24,7 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 	isNew := storedRoster(d).LastID < c.Self()
 	if isNew && c.Self() == firstID {
 		first.Version = 1
-		if _, err := d.Submit(first.command()); err != nil {
+		if _, err := d.submit(submitTimeout, first.command()); err != nil {
 			return err
 		}
 	}
@@ -32,7 +32,7 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 		r, voters := storedRoster(d), d.group.Status().Voters
 		complete := !slices.ContainsFunc(slices.Collect(maps.Keys(c.config.Peers)), func(name string) bool {
 			id := r.byName(name).ID
-			return !slices.Contains(voters, id) || first.Version <= uint64(len(c.config.Peers)) && !c.engine.Live(id)
+			return !slices.Contains(voters, id) || first.LastID <= uint64(len(c.config.Peers)) && !c.engine.Live(id)
 		})
 		if r.LastID >= c.Self() && (complete || time.Now().After(patience)) {
 			break
@@ -48,7 +48,7 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 	}
 	_, err := d.submit(catchUpWait)
 	if errors.Is(err, errNoMajority) {
-		c.log.Warn("serving without a majority of the cluster; definitions cannot change until there is one")
+		c.log.Warn("serving without a majority of the cluster; nothing can be published or declared until there is one")
 		return nil
 	}
 	return err
@@ -60,7 +60,7 @@ func (c *Cluster) awaitMajority() error {
 		c.log.Info("waiting for a majority of the cluster, to load definitions")
 	}
 	for errors.Is(err, errNoMajority) {
-		_, err = c.definitions.Submit()
+		_, err = c.definitions.submit(submitTimeout)
 	}
 	return err
 }

@@ -9,17 +9,21 @@
 //     lost that joins under a new id, so it never votes with a gap in its memory.
 //  2. The list of members is a definition like any other. A change to it counts
 //     only if it was made to the latest list, so no id is given out twice.
-//  3. A change of definitions is answered once every reachable node has applied it.
+//  3. A change of definitions takes effect once at most (proposals.go), and is
+//     answered once no node holds a lease without it (lease.go).
 //  4. A cluster is founded only when all configured peers say that there is none.
+//  5. A majority decides who is away (absence.go), and a job has one runner (jobs.go).
+//  6. The cluster uses only the features that all its members have (features.go).
 //
 // # Goroutines
 //
-// One for upkeep, and a reader for each peer. Close waits for them. Leave
-// starts one that ends with Close.
+// One for each kind of upkeep, and readers for each peer and relayed connection.
+// Close waits for them. Leave starts one that ends with Close.
 //
 // # Lock order
 //
-// Cluster.changing, definitions.applying, the core's locks, then Cluster.mu.
+// Cluster.changing, definitions.applying, the core's locks, Cluster.telling, then
+// jobs.mu. Cluster.mu, leases.mu, proposals.mu and network.mu come last.
 package cluster
 
 import (
@@ -73,6 +77,7 @@ type Config struct {
 type Cluster struct {
 	config   Config
 	log      *slog.Logger
+	network  *network
 	node     *transport.Node
 	identity atomic.Pointer[identity]
 	roster   atomic.Pointer[roster]
@@ -86,6 +91,14 @@ type Cluster struct {
 	quorum      *quorum.Type
 	definitions *definitions
 	gossip      transport.Dialer
+	replies     transport.Dialer
+	leases      *leases
+	jobs        jobs
+	// tidied says that the queues that ended with the last run or absence are gone. It is the upkeep's own.
+	tidied bool
+
+	telling  sync.Mutex
+	released bool // the lease, for good
 
 	// changing holds a token across a change of the roster, which may wait for a majority.
 	changing chan struct{}
@@ -93,9 +106,9 @@ type Cluster struct {
 	mu       sync.Mutex
 	peers    map[uint64]*peer
 	watchers []func()
-	// progress is closed and replaced when a peer has applied more, or is gone.
-	progress chan struct{}
-	offers   map[uint64]*remote.Offer // of the classic queues here
+	// alarmPipes holds the connection that each node's alarms last came on.
+	alarmPipes map[string]*transport.Pipe
+	offers     map[uint64]*remote.Offer // of the classic queues here
 
 	life    context.Context
 	end     context.CancelFunc
@@ -105,7 +118,7 @@ type Cluster struct {
 
 // Start returns once the node is a member and has the cluster's definitions, or ctx ends.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	c := &Cluster{config: config, log: config.Logger, peers: map[uint64]*peer{}, progress: make(chan struct{}), offers: map[uint64]*remote.Offer{}}
+	c := &Cluster{config: config, log: config.Logger, peers: map[uint64]*peer{}, alarmPipes: map[string]*transport.Pipe{}, offers: map[uint64]*remote.Offer{}}
 	c.changing = make(chan struct{}, 1)
 	c.life, c.end = context.WithCancel(context.Background())
 	c.identity.Store(&identity{Name: config.Name})
@@ -131,14 +144,23 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.raiseFormat(); err != nil && !disk.IsFull(err) {
+		return err
+	}
+	c.leases = newLeases(c.Self(), c.config.Definitions.Applied(), c.roster.Load())
 	c.startServices()
+	c.server.RequireLease(func(cancel <-chan struct{}) bool { return c.await(c.leases.held, cancel, yieldAfter) })
 	c.gossip = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runGossip}
+	c.replies = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runReplies}
+	c.node.Handle(relayService, c.serveRelay)
 	c.node.Handle(gossipService, c.hearGossip)
 	c.engine.Watch(c.changed)
 	c.adopt(c.roster.Load())
 	// Last, since the log may hold a newer roster, which is adopted on another goroutine.
 	c.definitions = openDefinitions(c, log, founding)
 	c.serving.Store(true)
+	c.repeat(upkeepPeriod, func() { c.tellPeers(true) })
+	c.keepDirect()
 	return c.catchUp(ctx)
 }
 
@@ -152,7 +174,7 @@ func (c *Cluster) startServices() {
 		LastNodeID: func() uint64 { return c.roster.Load().LastID },
 		Nodes: func() (nodes []quorum.Node) {
 			for _, m := range c.roster.Load().Members {
-				nodes = append(nodes, quorum.Node{ID: m.ID, Name: m.Name, Drained: m.Drained})
+				nodes = append(nodes, quorum.Node{ID: m.ID, Name: m.Name, Drained: m.Drained || m.Away})
 			}
 			return nodes
 		},
@@ -170,8 +192,9 @@ func (c *Cluster) Plug(config *broker.Config) {
 
 // Serve starts the work that needs the core, which was made from a plugged configuration.
 func (c *Cluster) Serve(b *broker.Broker) {
-	if c.broker.Store(b); c.node != nil {
-		c.startUpkeep()
+	c.broker.Store(b)
+	if c.node != nil {
+		c.startUpkeep(b)
 	}
 }
 
@@ -193,7 +216,11 @@ func (c *Cluster) Close() { c.closing.Do(c.close) }
 func (c *Cluster) close() {
 	c.end()
 	c.running.Wait()
+	if c.leases != nil {
+		c.releaseLease()
+	}
 	c.gossip.Close()
+	c.replies.Close()
 	if c.engine != nil {
 		c.gateway.Close()
 		c.engine.Close()

@@ -3,10 +3,7 @@ package cluster
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"math/rand/v2"
 	"sync"
-	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
@@ -15,39 +12,25 @@ import (
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 
-const (
-	submitTimeout = 10 * time.Second
-	// resubmitAfter is how long a proposal may go unanswered by one leader.
-	resubmitAfter = 2 * time.Second
-)
-
-var errNoMajority = errors.New("definitions cannot change while a majority of the cluster's nodes is unreachable")
-
 // definitions is the meta.Log of a cluster, and the state behind group zero.
-// An entry is a random number that its submitter waits for, and the commands.
+// An entry is the id of its proposal, and the commands.
 type definitions struct {
 	meta.Replica
-	cluster *Cluster
-	group   *multiraft.Group
+	cluster   *Cluster
+	group     *multiraft.Group
+	proposals *proposals
 	// applying keeps entries and snapshots apart.
 	applying sync.Mutex
-
-	mu      sync.Mutex
-	waiting map[uint64]chan applied
-}
-
-type applied struct {
-	index   uint64
-	results []meta.Result
 }
 
 func openDefinitions(c *Cluster, log *ledger.Replica, founding bool) *definitions {
-	d := &definitions{Replica: c.config.Definitions, cluster: c, waiting: map[uint64]chan applied{}}
+	d := &definitions{Replica: c.config.Definitions, cluster: c, proposals: newProposals()}
 	spec := multiraft.Spec{Name: "definitions", Replica: log, Machine: groupZero{d}, Opaque: groupZero{d}}
 	if founding {
 		spec.Founders, spec.FirstIndex, spec.Size = []uint64{c.Self()}, d.Applied()+1, 1
 	}
 	d.group = c.engine.Open(spec)
+	c.running.Go(d.chaseProposals)
 	return d
 }
 
@@ -60,51 +43,6 @@ func (d *definitions) Start(apply func([]meta.Change)) error {
 
 // Close leaves the Replica to its owner.
 func (d *definitions) Close() error { return nil }
-
-func (d *definitions) Submit(commands ...meta.Command) ([]meta.Result, error) {
-	return d.submit(submitTimeout, commands...)
-}
-
-func (d *definitions) submit(timeout time.Duration, commands ...meta.Command) ([]meta.Result, error) {
-	encoded, invalid := meta.EncodeCommands(commands)
-	id, outcome := rand.Uint64(), make(chan applied, 1)
-	data := append(varint.Append(nil, id), encoded...)
-	d.mu.Lock()
-	d.waiting[id] = outcome
-	d.mu.Unlock()
-	defer func() {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		delete(d.waiting, id)
-	}()
-
-	// Commands do no harm twice, so one that a leader may have lost goes again.
-	var sentTo multiraft.Status
-	var sentAt time.Time
-	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); {
-		if s := d.group.Status(); s.Leader != 0 && d.cluster.engine.Live(s.Leader) &&
-			(s.Leader != sentTo.Leader || time.Since(sentAt) > resubmitAfter) {
-			d.group.Propose(0, data)
-			sentTo, sentAt = s, time.Now()
-		}
-		select {
-		case a := <-outcome:
-			for i, err := range invalid {
-				if err != nil {
-					a.results[i].Err = err
-				}
-			}
-			if len(commands) > 0 {
-				d.cluster.awaitPeers(a.index)
-			}
-			return a.results, nil
-		case <-time.After(25 * time.Millisecond):
-		case <-d.cluster.life.Done():
-			return nil, meta.ErrClosed
-		}
-	}
-	return nil, errNoMajority
-}
 
 // groupZero is definitions as multiraft sees it.
 type groupZero struct{ *definitions }
@@ -153,14 +91,9 @@ func (z groupZero) Apply(entries []ledger.Entry) error {
 	if err != nil {
 		return err
 	}
-	d.moved()
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.moved(index)
 	for i, id := range ids {
-		if waiter := d.waiting[id]; waiter != nil {
-			waiter <- applied{index, results[i]}
-			delete(d.waiting, id)
-		}
+		d.proposals.applied(id, index, results[i])
 	}
 	return nil
 }
@@ -181,12 +114,15 @@ func dropStaleRosters(commands []meta.Command, version uint64) uint64 {
 	return version
 }
 
-func (d *definitions) moved() {
+// moved follows a change that the core's tables already show.
+func (d *definitions) moved(index uint64) {
 	c := d.cluster
 	if r := storedRoster(d); r.Version > c.roster.Load().Version {
+		c.jobs.replace(c.roster.Load(), index)
 		c.adopt(r)
 	}
-	c.tellPeers()
+	c.leases.advance(index)
+	c.tellPeers(false)
 }
 
 func (z groupZero) Snapshot() []byte {
@@ -206,6 +142,7 @@ func (z groupZero) Restore(snapshot []byte) error {
 	if err := d.Restore(index, bytes.Clone(r.Rest())); err != nil {
 		return err
 	}
-	d.moved()
+	d.proposals.skipped()
+	d.moved(index)
 	return nil
 }

@@ -57,7 +57,7 @@ func FuzzJoinRequest(f *testing.F) {
 				near, far := net.Pipe()
 				go func() { _, _ = io.WriteString(far, request) }() // the node may hang up first
 				go func() { _, _ = io.Copy(io.Discard, far) }()
-				c.serveJoin(near, transport.Hello{})
+				c.serveJoin(near, transport.Hello{Features: uint64(c.ownFeatures())})
 				_ = near.Close()
 			}
 			r := storedRoster(c.definitions)

@@ -12,7 +12,9 @@ import (
 // node where it was declared, and the others reach it there.
 type homed struct{ *Cluster }
 
-func (c *Cluster) homeOf(def *meta.Queue) string { return cmp.Or(def.Home, c.roster.Load().Founder) }
+func (r *roster) homeOf(def *meta.Queue) string { return cmp.Or(def.Home, r.Founder) }
+
+func (c *Cluster) homeOf(def *meta.Queue) string { return c.roster.Load().homeOf(def) }
 
 func (h *homed) Place(def *meta.Queue) { def.Home = h.config.Name }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -34,6 +35,7 @@ type joinAnswer struct {
 	// Formed says that the answering node is a member. If not, HasQueues
 	// decides who founds the cluster.
 	Formed, HasQueues bool
+	Features          feature.Set `json:",omitempty"` // the answering node's own
 	Refusal           string
 	Cluster           string
 	Names             []string // of the members
@@ -95,7 +97,8 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 }
 
 func (c *Cluster) listen() error {
-	c.node = transport.NewNode(c.config.Network, c.log)
+	c.network = &network{direct: c.config.Network, relay: c.dialRelay, conns: map[*trackedConn]struct{}{}, relayed: map[string]int{}}
+	c.node = transport.NewNode(c.network, c.log)
 	c.node.Identify(func() transport.Hello {
 		id := c.identity.Load()
 		return transport.Hello{Cluster: id.Cluster, Name: id.Name, ID: id.ID, Release: c.config.Release, Features: uint64(c.ownFeatures())}
@@ -117,6 +120,8 @@ func (c *Cluster) admit(peer transport.Hello) error {
 		return fmt.Errorf("the data directories of '%s' and '%s' belong to different clusters", peer.Name, id.Name)
 	case peer.ID != 0 && peer.ID <= r.LastID && r.byID(peer.ID).ID == 0:
 		return fmt.Errorf("node '%s' was forgotten or replaced; empty its data directory to join again", peer.Name)
+	case !feature.Set(peer.Features).Has(r.Features):
+		return errTooOld(r, peer)
 	case peer.Service == joinService:
 	case !c.serving.Load(): // the members dial a newcomer before it has heard its id
 		return transport.ErrNotReady
@@ -191,8 +196,10 @@ func (c *Cluster) joinOrFound(ctx context.Context) error {
 			return err
 		}
 		founder, hasQueues, formed := id.Name, c.hasQueues(), id.Cluster != ""
+		common := c.ownFeatures()
 		for _, name := range slices.Sorted(maps.Keys(answers)) {
 			a := answers[name]
+			common &= a.Features
 			if formed = formed || a.Formed; a.Formed {
 				if joined, err := c.join(ctx, addresses[name], self); joined || err != nil {
 					return err
@@ -203,7 +210,7 @@ func (c *Cluster) joinOrFound(ctx context.Context) error {
 		}
 		if !formed && len(answers) == len(addresses) && founder == id.Name {
 			self.ID = firstID
-			id.ID, id.Cluster, id.Roster = firstID, rand.Text(), (&roster{Founder: id.Name}).with(self)
+			id.ID, id.Cluster, id.Roster = firstID, rand.Text(), (&roster{Founder: id.Name, Features: common}).with(self)
 			c.roster.Store(id.Roster)
 			c.log.Info("founding the cluster")
 			return c.saveIdentity(id)
@@ -246,14 +253,14 @@ func (c *Cluster) heedAnswer(answer joinAnswer) (joined bool, err error) {
 	return true, c.saveIdentity(id)
 }
 
-func (c *Cluster) serveJoin(conn net.Conn, _ transport.Hello) {
+func (c *Cluster) serveJoin(conn net.Conn, from transport.Hello) {
 	var request joinRequest
 	_ = conn.SetDeadline(time.Now().Add(3 * submitTimeout))
 	if json.NewDecoder(io.LimitReader(conn, maxJoinMessage)).Decode(&request) != nil {
 		return
 	}
 	id := c.identity.Load()
-	answer := joinAnswer{Formed: id.Cluster != "", HasQueues: c.hasQueues(), Cluster: id.Cluster}
+	answer := joinAnswer{Formed: id.Cluster != "", HasQueues: c.hasQueues(), Features: c.ownFeatures(), Cluster: id.Cluster}
 	for _, m := range c.roster.Load().Members {
 		answer.Names = append(answer.Names, m.Name)
 	}
@@ -266,14 +273,16 @@ func (c *Cluster) serveJoin(conn net.Conn, _ transport.Hello) {
 			case m.Name == "" || m.Address == "" || m.Token == "":
 				answer.Refusal = "a member needs a name, an address and a token"
 				return nil, errors.New(answer.Refusal)
+			case !feature.Set(from.Features).Has(r.Features): // they came into force just now
+				answer.Refusal = errTooOld(r, from).Error()
+				return nil, errors.New(answer.Refusal)
 			case old.Token == m.Token:
 				next = r
 			case old.ID != 0 && c.engine.Live(old.ID):
 				answer.Refusal = fmt.Sprintf("the name '%s' is in use by a running member at %s", m.Name, old.Address)
 				return nil, errors.New(answer.Refusal)
 			default:
-				m.ID = r.LastID + 1
-				next = r.with(*m)
+				next = r.with(member{ID: r.LastID + 1, Name: m.Name, Address: m.Address, Token: m.Token})
 			}
 			return next, nil
 		})

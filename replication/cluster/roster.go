@@ -3,12 +3,14 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"hash/fnv"
 	"slices"
+	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/replication/internal/feature"
 )
 
 // roster is the value of broker.MembersParameter. It is never modified in place.
@@ -19,6 +21,8 @@ type roster struct {
 	// Founder holds the classic queues that name no home, from when it ran alone.
 	Founder string   `json:"founder"`
 	Members []member `json:"members"`
+	// Features are in force, and only ever grow.
+	Features feature.Set `json:"features,omitempty"`
 }
 
 type member struct {
@@ -28,6 +32,9 @@ type member struct {
 	// Token tells a join that is repeated from one by another data directory.
 	Token   string `json:"token"`
 	Drained bool   `json:"drained,omitempty"`
+	// Away and Abandoned are the steps of an absence.
+	Away      bool `json:"away,omitempty"`
+	Abandoned bool `json:"abandoned,omitempty"`
 }
 
 func (r *roster) find(matches func(member) bool) member {
@@ -61,12 +68,15 @@ func (r *roster) command() meta.Command {
 }
 
 // storedRoster returns the roster in the definitions, which is empty if there is none.
-func storedRoster(definitions meta.Log) *roster {
+func storedRoster(definitions meta.Log) (r *roster) {
+	definitions.View(func(s *meta.State) { r = rosterIn(s) })
+	return r
+}
+
+func rosterIn(s *meta.State) *roster {
 	r := new(roster)
-	definitions.View(func(s *meta.State) {
-		p, _ := s.Parameter("", "", broker.MembersParameter)
-		_ = json.Unmarshal(p.Value, r) // only command writes it
-	})
+	p, _ := s.Parameter("", "", broker.MembersParameter)
+	_ = json.Unmarshal(p.Value, r) // only command writes it
 	return r
 }
 
@@ -79,6 +89,7 @@ func (c *Cluster) adopt(r *roster) {
 		return
 	}
 	c.roster.Store(r)
+	c.leases.adopt(r)
 	addresses := map[uint64]string{}
 	for _, m := range r.Members {
 		if m.ID != c.Self() {
@@ -88,6 +99,7 @@ func (c *Cluster) adopt(r *roster) {
 	c.engine.SetPeers(addresses)
 	c.gateway.SetPeers(addresses)
 	c.gossip.SetPeers(addresses)
+	c.replies.SetPeers(addresses)
 	c.changed()
 }
 
@@ -100,23 +112,36 @@ func (c *Cluster) changed() {
 	}
 }
 
-// changeRoster applies change to the latest roster. If another node changes it
-// at the same moment, one of the two is told to try again.
+var errRosterChanged = &broker.Error{Kind: broker.Invalid, Text: "the cluster's members changed meanwhile; try again"}
+
+// changeRoster applies change to the latest roster. If another node changes
+// that at the same moment, change is called again.
 func (c *Cluster) changeRoster(change func(*roster) (*roster, error)) error {
 	c.changing <- struct{}{}
 	defer func() { <-c.changing }()
-	if _, err := c.definitions.Submit(); err != nil {
+	if _, err := c.definitions.submit(submitTimeout); err != nil {
 		return err
 	}
-	old := storedRoster(c.definitions)
-	next, err := change(old)
-	if err != nil || next == old {
-		return err
+	const attempts = 5
+	for range attempts {
+		old := storedRoster(c.definitions)
+		next, err := change(old)
+		if err != nil || next == old {
+			return err
+		}
+		if err := c.replaceRoster(old, next, submitTimeout); !errors.Is(err, errRosterChanged) {
+			return err
+		}
 	}
+	return errRosterChanged
+}
+
+// replaceRoster fails with errRosterChanged unless old is still the latest.
+func (c *Cluster) replaceRoster(old, next *roster, timeout time.Duration) error {
 	next.Version = old.Version + 1
-	results, err := c.definitions.Submit(next.command())
+	results, err := c.definitions.submit(timeout, next.command())
 	if err == nil && results[0].Object == nil {
-		err = &broker.Error{Kind: broker.Invalid, Text: "the cluster's members changed meanwhile; try again"}
+		return errRosterChanged
 	}
 	return err
 }
@@ -154,7 +179,9 @@ func (c *Cluster) Self() uint64 { return c.identity.Load().ID }
 // Nodes implements broker.Cluster.
 func (c *Cluster) Nodes() (nodes []broker.Node) {
 	for _, m := range c.roster.Load().Members {
-		nodes = append(nodes, broker.Node{ID: m.ID, Name: m.Name, Address: c.addressOf(m), Running: c.engine.Live(m.ID), Drained: m.Drained})
+		nodes = append(nodes, broker.Node{
+			ID: m.ID, Name: m.Name, Address: c.addressOf(m), Release: c.releaseOf(m.ID), Running: c.engine.Live(m.ID), Drained: m.Drained,
+		})
 	}
 	return nodes
 }
@@ -164,26 +191,4 @@ func (c *Cluster) Watch(changed func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.watchers = append(c.watchers, changed)
-}
-
-// Runs implements broker.Cluster, by rendezvous hashing: when a node goes,
-// only its own jobs move.
-func (c *Cluster) Runs(job string) bool {
-	members := c.roster.Load().Members
-	var chosen, highest uint64
-	for _, m := range members {
-		if !c.engine.Live(m.ID) {
-			continue
-		}
-		hash := fnv.New64a()
-		_, _ = fmt.Fprint(hash, m.Name, "\x00", job, "\x00", m.Name)
-		score := hash.Sum64() * 0x9E3779B97F4A7C15 >> 1
-		if !m.Drained {
-			score |= 1 << 63
-		}
-		if score >= highest {
-			chosen, highest = m.ID, score
-		}
-	}
-	return chosen == c.Self() && c.hasMajority()
 }

@@ -1,111 +1,83 @@
 package cluster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
 )
 
 const (
 	upkeepPeriod = 250 * time.Millisecond
-	// transientGrace is how long a node may be away before its transient and
-	// exclusive queues are deleted, which frees their names.
-	transientGrace = 5 * time.Second
 	// handOverWait is how long a clean stop waits for its leaders to move.
 	handOverWait = 3 * time.Second
 	// leaveWait is how long after that it stays in touch with the other nodes.
 	leaveWait = 3 * time.Second
 )
 
-// classicQueues returns the commands that delete the classic queues that match.
-func (c *Cluster) classicQueues(matches func(def *meta.Queue, home string) bool) (deletions []meta.Command) {
-	c.definitions.View(func(s *meta.State) {
-		for v := range s.VHosts() {
-			for def := range s.Queues(v.Name) {
-				if def.Type == broker.ClassicType && matches(&def, c.homeOf(&def)) {
-					deletions = append(deletions, meta.Delete(def))
-				}
-			}
-		}
-	})
-	return deletions
-}
-
-// deleteQueues reports whether they are gone.
-func (c *Cluster) deleteQueues(deletions []meta.Command) bool {
-	if len(deletions) == 0 {
+// pause reports whether the cluster is still open after a while.
+func (c *Cluster) pause(d time.Duration) bool {
+	select {
+	case <-time.After(d):
 		return true
-	}
-	if c.definitions.group.Status().Leader == 0 {
+	case <-c.life.Done():
 		return false
 	}
-	_, err := c.definitions.submit(catchUpWait, deletions...)
-	return err == nil
 }
 
-func (c *Cluster) startUpkeep() {
-	// These ended with this node's last run.
-	stale := c.classicQueues(func(def *meta.Queue, home string) bool { return !def.Durable && home == c.config.Name })
-	tidy := c.deleteQueues(stale)
+// repeat runs step on a goroutine of its own, with a pause before each round, until the cluster closes.
+func (c *Cluster) repeat(period time.Duration, step func()) {
 	c.running.Go(func() {
-		ticker := time.NewTicker(upkeepPeriod)
-		defer ticker.Stop()
-		absence := absence{since: map[string]time.Time{}}
-		for alarms, replicated := c.ownAlarms(), false; ; {
-			select {
-			case <-ticker.C:
-			case <-c.life.Done():
-				return
-			}
-			tidy = tidy || c.deleteQueues(stale)
-			replicated = replicated || c.definitions.group.Status().Leader != 0 && c.broker.Load().ReplicateDelays() == nil
-			if now := c.ownAlarms(); now != alarms || now != [len(ownResources)]bool{} {
-				alarms = now
-				c.tellPeers()
-			}
-			if c.roster.Load().byID(c.Self()).Drained {
-				c.quorum.HandOver()
-			}
+		for c.pause(period) {
+			step()
+		}
+	})
+}
+
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// startUpkeep gives each kind of work its own goroutine, so that one that waits
+// for a majority or a disk holds up no other.
+func (c *Cluster) startUpkeep(b *broker.Broker) {
+	if c.returnToService(); c.tidied {
+		c.tellPeers(true)
+		c.definitions.AwaitLease(nil, majorityNotice) // so that the first clients are not told to wait
+	}
+	c.running.Go(func() { c.followLease(b) })
+	c.watchProgress()
+
+	var absence absence
+	replicated := false
+	c.repeat(upkeepPeriod, func() {
+		c.returnToService()
+		_ = c.raiseFormat() // a full disk passes
+		absence.note(c.roster.Load())
+		if c.definitions.group.Status().Leader == c.Self() {
+			c.enableFeatures()
 			absence.review(c)
 		}
+		replicated = replicated || c.leases.held() && c.definitions.hasLeader() && b.ReplicateDelays() == nil
 	})
-}
 
-// absence deletes the queues that went with their nodes.
-type absence struct {
-	// since is zero for a node whose queues have been deleted.
-	since    map[string]time.Time
-	reviewed uint64 // the roster's version
-}
-
-func (a *absence) review(c *Cluster) {
-	r := c.roster.Load()
-	gone := map[string]bool{}
-	for _, m := range r.Members {
-		since, away := a.since[m.Name]
-		switch {
-		case c.engine.Live(m.ID):
-			delete(a.since, m.Name)
-		case !away:
-			a.since[m.Name] = time.Now()
-		case !since.IsZero() && time.Since(since) > transientGrace:
-			gone[m.Name] = true
+	heldAt := time.Now()
+	c.repeat(upkeepPeriod, func() {
+		if c.jobs.review(c.leases) {
+			c.changed()
 		}
-	}
-	if len(gone) == 0 && a.reviewed == r.Version || c.definitions.group.Status().Leader != c.Self() {
-		return
-	}
-	orphans := c.classicQueues(func(def *meta.Queue, home string) bool {
-		return r.byName(home).ID == 0 || gone[home] && !def.Durable
+		if c.leases.held() {
+			heldAt = time.Now()
+		}
+		if time.Since(heldAt) > yieldAfter {
+			c.yieldLeaders()
+		} else if c.roster.Load().byID(c.Self()).Drained {
+			c.quorum.HandOver()
+		}
 	})
-	// With a newer roster, a new member's queues may have passed for a forgotten one's.
-	if latest := storedRoster(c.definitions); latest.Version == r.Version && c.deleteQueues(orphans) {
-		a.reviewed = r.Version
-		for name := range gone {
-			a.since[name] = time.Time{}
-		}
-	}
 }
 
 // Leave begins a clean stop by moving this node's leaders to others. Departing
@@ -115,12 +87,12 @@ func (c *Cluster) Leave() {
 	if c.node == nil {
 		return
 	}
-	c.handOver()
+	for deadline := time.Now().Add(handOverWait); c.yieldLeaders() > 0 && time.Now().Before(deadline); {
+		time.Sleep(10 * time.Millisecond)
+	}
 	go func() {
 		for deadline := time.Now().Add(leaveWait); c.hasMajority() && time.Now().Before(deadline); {
-			select {
-			case <-time.After(upkeepPeriod):
-			case <-c.life.Done():
+			if !c.pause(upkeepPeriod) {
 				return
 			}
 		}
@@ -138,19 +110,14 @@ func (c *Cluster) hasMajority() bool {
 	return running > len(members)/2
 }
 
-func (c *Cluster) handOver() {
-	group := c.definitions.group
-	for deadline := time.Now().Add(handOverWait); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		leading, status := c.quorum.HandOver(), group.Status()
-		for _, id := range status.Voters {
-			if status.Leader == c.Self() && id != c.Self() && c.engine.Live(id) {
-				group.Transfer(0, nil)
-				leading++
-				break
-			}
-		}
-		if leading == 0 {
-			return
-		}
+// yieldLeaders asks this node's leaders to pass the lead on, and returns how many can.
+func (c *Cluster) yieldLeaders() (leading int) {
+	group, r := c.definitions.group, c.roster.Load()
+	leading = c.quorum.HandOver()
+	fit := func(id uint64) bool { return id != c.Self() && c.engine.Live(id) && !r.byID(id).Away }
+	if status := group.Status(); status.Leader == c.Self() && slices.ContainsFunc(status.Voters, fit) {
+		group.Transfer(0, fit)
+		leading++
 	}
+	return leading
 }

@@ -23,6 +23,9 @@ func (c *Cluster) VetJoin(ctx context.Context, address string) error {
 	// Under its own identity it would be refused as another cluster's.
 	stranger := &Cluster{node: transport.NewNode(c.config.Network, c.log)}
 	defer stranger.node.Close()
+	stranger.node.Identify(func() transport.Hello {
+		return transport.Hello{Release: c.config.Release, Features: uint64(c.ownFeatures())}
+	})
 	answer, err := stranger.ask(ctx, address, joinRequest{})
 	switch {
 	case err != nil:

@@ -3,6 +3,7 @@ package multiraft
 import (
 	"context"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,7 @@ type Config struct {
 // Engine runs groups. Its methods are safe for concurrent use.
 type Engine struct {
 	id         uint64
+	boot       uint64 // tells this run's proposals from an earlier one's
 	ledger     *ledger.Ledger
 	node       *transport.Node
 	log        *slog.Logger
@@ -72,7 +74,7 @@ func New(config Config) *Engine {
 
 func newEngine(config Config) *Engine {
 	e := &Engine{
-		id: config.ID, ledger: config.Ledger, node: config.Node, log: config.Logger,
+		id: config.ID, boot: rand.Uint64(), ledger: config.Ledger, node: config.Node, log: config.Logger,
 		snapshots: make(chan struct{}, maxSnapshots), wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
 		lanes:  map[uint64]*lane{},
 		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},

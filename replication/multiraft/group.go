@@ -96,6 +96,8 @@ type Group struct {
 	ticks      int
 	abstaining bool
 	receiving  bool // a snapshot
+
+	submissions submissions
 }
 
 // Open starts this node's replica of the group whose id is its queue's.

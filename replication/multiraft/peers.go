@@ -1,6 +1,7 @@
 package multiraft
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"net"
@@ -23,6 +24,8 @@ const (
 	kindRebuild
 	// kindDoubt asks for kindEvicted, if the sender is no member.
 	kindDoubt
+	// kindProposal holds a term, the sender's boot, a number, and the data of an opaque entry.
+	kindProposal
 )
 
 // SetPeers names the other nodes, with their addresses, and has every leader
@@ -131,6 +134,11 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 		}
 		r := varint.NewReader(payload)
 		id := r.Uint()
+		if kind == kindProposal {
+			proposal := bytes.Clone(r.Rest())
+			e.postFor(id, func() { e.takeProposal(id, peer.ID, proposal) })
+			continue
+		}
 		if kind != kindRaft {
 			if index := r.Uint(); !r.Failed() {
 				e.postFor(id, func() { e.heed(id, kind, peer.ID, index) })
@@ -200,6 +208,7 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 		// stepped down, and a leader that sleeps must show that it has not.
 		g.loseLeader(from)
 		g.stir()
+		g.outbid(m)
 	case kind == pb.MsgHeartbeat && m.GetCommit() > g.tail.last():
 		// The leader was told that these entries are synced here.
 		if m.GetTerm() >= g.term {

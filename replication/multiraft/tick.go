@@ -1,9 +1,11 @@
 package multiraft
 
 import (
+	"cmp"
 	"slices"
 
 	"go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 )
 
@@ -33,10 +35,7 @@ func (g *Group) stir() {
 func (g *Group) seekLeader() {
 	e := g.engine
 	g.stir()
-	order := slices.DeleteFunc(slices.Concat(g.spec.Founders, g.members.voters), func(id uint64) bool {
-		return !slices.Contains(g.members.voters, id) || !e.Live(id)
-	})
-	rank := slices.Index(order, e.id)
+	rank := slices.Index(g.campaignOrder(), e.id)
 	stagger := staggerTicks
 	if g.term <= 1 { // a new group waits for the founder that was chosen to lead
 		stagger = electionTicks
@@ -46,6 +45,33 @@ func (g *Group) seekLeader() {
 		g.doubt()
 	} else if len(g.members.voters) == 1 {
 		g.campaign()
+	}
+}
+
+// campaignOrder lists the live voters, in the same order on each of them.
+func (g *Group) campaignOrder() (order []uint64) {
+	for _, id := range slices.Concat(g.spec.Founders, g.members.voters) {
+		if slices.Contains(g.members.voters, id) && g.engine.Live(id) && !slices.Contains(order, id) {
+			order = append(order, id)
+		}
+	}
+	return order
+}
+
+// outbid brings this replica's campaign forward if a voter before it has
+// begun one with a shorter log, for which it cannot vote.
+func (g *Group) outbid(request *pb.Message) {
+	last := g.tail.last()
+	term, _ := g.tail.Term(last) // the last entry's is always known
+	if cmp.Or(cmp.Compare(request.GetLogTerm(), term), cmp.Compare(request.GetIndex(), last)) >= 0 || g.campaignIn <= 0 {
+		return
+	}
+	order := g.campaignOrder()
+	switch between := slices.Index(order, g.engine.id) - slices.Index(order, request.GetFrom()) - 1; {
+	case between == 0:
+		g.campaign()
+	case between > 0:
+		g.campaignIn = min(g.campaignIn, between)
 	}
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 
-// rearrangeTimeout is how long a change of replicas or leader may take to be committed.
+// rearrangeTimeout is how long a seal, or a change of replicas or leader, may take to be committed.
 const rearrangeTimeout = 5 * time.Second
 
 var errResigned = errors.New("the leader changed")
@@ -142,8 +142,30 @@ func (l *leader) pending() (count, size int64) {
 	return count, size
 }
 
-// Seal counts messages that are on their way, which are about to be confirmed.
+// Seal proves through the log that this replica still led when it checked the
+// conditions. A deposed leader knows nothing of its successor's consumers and messages.
 func (l *leader) Seal(ifUnused, ifEmpty bool) (func(), error) {
+	unseal, err := l.seal(ifUnused, ifEmpty)
+	if err != nil || !ifUnused && !ifEmpty {
+		return unseal, err
+	}
+	l.commanding.Lock()
+	applied := l.command(ledger.Command{})
+	l.commanding.Unlock()
+	select {
+	case <-applied:
+		return unseal, nil
+	case <-l.resigned:
+		err = errResigned
+	case <-time.After(rearrangeTimeout):
+		err = queue.ErrUnavailable
+	}
+	unseal()
+	return nil, err
+}
+
+// seal counts messages that are on their way, which are about to be confirmed.
+func (l *leader) seal(ifUnused, ifEmpty bool) (func(), error) {
 	l.admitting.Lock()
 	defer l.admitting.Unlock()
 	l.mu.Lock()

@@ -88,33 +88,30 @@ func (s *Shards) advance(d *definition) error {
 	}
 
 	commands := d.update(broker.Handover{Generation: h.Generation})
+	var leavers []*broker.Queue
 	for _, name := range h.Leavers() {
-		q := s.broker.Queue(vhost, name)
-		if q == nil {
-			continue
+		if q := s.broker.Queue(vhost, name); q != nil {
+			leavers, commands = append(leavers, q), append(commands, meta.Delete(*q.Definition()))
 		}
-		// Clients can still publish to it by name, and a confirmed message must not go with it.
-		unseal, err := q.SealEmpty()
-		if err != nil {
-			return errWaiting
-		}
-		defer unseal()
-		commands = append(commands, meta.Delete(*q.Definition()))
 	}
-	err := s.change(vhost, commands)
+	// Clients can still publish to them by name, and a confirmed message must not go with one.
+	err := s.change(vhost, commands, leavers...)
+	if errors.Is(err, queue.ErrNotEmpty) || errors.Is(err, queue.ErrUnavailable) {
+		return errWaiting
+	}
 	if err == nil {
 		s.log.Info("resized a sharded queue", "vhost", vhost, "sharded_queue", d.stored.Name, "shards", len(h.Next), "took", time.Since(h.Since).Round(time.Millisecond))
 	}
 	return err
 }
 
-func (s *Shards) change(vhost string, commands []meta.Command) error {
+func (s *Shards) change(vhost string, commands []meta.Command, ifDrained ...*broker.Queue) error {
 	session, err := s.broker.ConnectTrusted(vhost, nil)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
-	return session.Change(commands...)
+	return session.ChangeIfDrained(ifDrained, commands...)
 }
 
 type turnOutcome struct {

@@ -1,6 +1,7 @@
 package ctl
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -35,16 +36,18 @@ func (l listener) String() string {
 
 type overview struct {
 	Node          string
-	Product       string `json:"product_name"`
-	Version       string `json:"product_version"`
-	RabbitVersion string `json:"rabbitmq_version"`
-	Cluster       string `json:"cluster_name"`
+	Product       string   `json:"product_name"`
+	Version       string   `json:"product_version"`
+	RabbitVersion string   `json:"rabbitmq_version"`
+	Cluster       string   `json:"cluster_name"`
+	Features      []string `json:"cluster_features"`
 	Listeners     []listener
 	Totals        map[string]int `json:"object_totals"`
 }
 
 type node struct {
 	Name          string
+	Version       string `json:"product_version"`
 	Running       bool
 	Drained       bool        `json:"being_drained"`
 	PID           json.Number `json:"os_pid"`
@@ -150,9 +153,15 @@ func printStatus(c *call, s *survey) error {
 }
 
 func printClusterStatus(c *call, s *survey) error {
-	var all, running, maintenance []string
-	statuses := map[string]string{}
+	var all, running, maintenance, releases []string
+	statuses, versions := map[string]string{}, map[string]object{}
 	for _, n := range s.nodes {
+		if n.Name == s.Node { // release 0.1 gives its version only in the overview
+			n.Version = s.Version
+		}
+		version := cmp.Or(n.Version, "(version unknown)")
+		releases = append(releases, fmt.Sprintf("%s: %s %s", n.Name, s.Product, version))
+		versions[n.Name] = object{"product_name": s.Product, "product_version": n.Version}
 		if statuses[n.Name] = "not under maintenance"; n.Drained {
 			statuses[n.Name] = "marked for maintenance"
 		}
@@ -168,7 +177,7 @@ func printClusterStatus(c *call, s *survey) error {
 		}
 		c.line(jsonText(object{
 			"cluster_name": s.Cluster, "disk_nodes": all, "running_nodes": running, "maintenance_status": statuses,
-			"alarms": alarmsOf(s.nodes...), "listeners": listeners,
+			"alarms": alarmsOf(s.nodes...), "listeners": listeners, "versions": versions, "features": append([]string{}, s.Features...),
 		}))
 		return nil
 	}
@@ -176,7 +185,8 @@ func printClusterStatus(c *call, s *survey) error {
 	printSection(c, "Basics", "Cluster name: "+s.Cluster)
 	printSection(c, "Disk Nodes", all...)
 	printSection(c, "Running Nodes", running...)
-	printSection(c, "Versions", fmt.Sprintf("%s: %s %s", s.Node, s.Product, s.Version))
+	printSection(c, "Versions", releases...)
+	printSection(c, "Features in force", s.Features...)
 	printSection(c, "Maintenance status", maintenance...)
 	printSection(c, "Alarms", alarmsOf(s.nodes...)...)
 	c.heading("Listeners")

@@ -163,7 +163,7 @@ func (a *attachment) subscribe(sub subscription) (err error) {
 // serveSlow takes the calls that may wait.
 func (a *attachment) serveSlow(c *call) (result answer, err error) {
 	s := a.session
-	if c.Op != opSearch { // looking does not put off a queue's expiry
+	if c.Op != opSearch && c.Op != opSeal { // looking does not put off a queue's expiry
 		a.host.Use(0)
 	}
 	switch c.Op {
@@ -189,6 +189,9 @@ func (a *attachment) serveSlow(c *call) (result answer, err error) {
 	case opTurn:
 		result.Turn, err = a.backend.Turn(c.Generation, s.pipe.Done())
 	case opSeal:
+		if (c.IfUnused || c.IfEmpty) && !s.awaitLease() {
+			return result, queue.ErrUnavailable
+		}
 		var unseal func()
 		if unseal, err = a.backend.Seal(c.IfUnused, c.IfEmpty); err == nil {
 			s.mu.Lock()

@@ -48,6 +48,8 @@ type Server struct {
 	sessions  map[*session]struct{}
 	lastEpoch uint64
 	closed    bool
+	// awaitLease is nil on a node that runs alone.
+	awaitLease func(cancel <-chan struct{}) bool
 
 	closing chan struct{}
 	running sync.WaitGroup
@@ -78,6 +80,15 @@ func NewServer(node *transport.Node) *Server {
 	}
 	s.running.Go(s.runReports)
 	return s
+}
+
+// RequireLease has the queues take messages and seals only once await returns
+// true. Without a lease, this node may not know that one is marked for deletion.
+// It must be called before any queue is offered.
+func (s *Server) RequireLease(await func(cancel <-chan struct{}) bool) { s.awaitLease = await }
+
+func (s *session) awaitLease() bool {
+	return s.server.awaitLease == nil || s.server.awaitLease(s.pipe.Done())
 }
 
 // Close ends the sessions, which requeues what they hold.

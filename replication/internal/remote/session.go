@@ -232,6 +232,10 @@ func (s *session) apply(r *varint.Reader) {
 	if r.Failed() {
 		return
 	}
+	if len(batch.Messages) > 0 && s.server.offer(id) != nil && !s.awaitLease() {
+		s.pipe.Close() // which fails the batch, or has it sent again
+		return
+	}
 	s.mu.Lock()
 	a := s.attachment(id, epoch)
 	for i := 0; i < len(settlements) && a != nil; i++ {

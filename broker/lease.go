@@ -1,0 +1,66 @@
+package broker
+
+import (
+	"errors"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+)
+
+// replicatedLog is a meta.Log that other nodes change too, so that this node's
+// tables may be out of date. They are not while it holds a lease: then they have
+// every change that was answered on any node. So whatever is routed, declared or
+// deleted by the tables waits for a lease first.
+type replicatedLog interface {
+	HoldsLease() bool
+	// AwaitLease gives up when cancel is closed or limit has passed.
+	AwaitLease(cancel <-chan struct{}, limit time.Duration) bool
+	// AwaitSpread waits until every node with a lease has all that this one has.
+	AwaitSpread() error
+	// Conditional reports whether every node honours marks.
+	Conditional() bool
+}
+
+// undecided is the error of a change that may still take effect.
+type undecided interface {
+	error
+	// Decided is closed once the change has been applied, or never will be.
+	Decided() <-chan struct{}
+}
+
+const (
+	outOfTouch = "out of touch with a majority of its cluster"
+	// leaseTimeout is how long a request waits for a lease.
+	leaseTimeout = 10 * time.Second
+	// decisionPoll is how often the fate of an undecided change is looked up.
+	decisionPoll = 100 * time.Millisecond
+)
+
+var errNoLease = errors.New("this node is " + outOfTouch)
+
+func (b *Broker) holdsLease() bool { return b.replicated == nil || b.replicated.HoldsLease() }
+
+func (b *Broker) awaitLease(cancel <-chan struct{}) error {
+	if b.replicated == nil || b.replicated.AwaitLease(cancel, leaseTimeout) {
+		return nil
+	}
+	select {
+	case <-cancel:
+		return queue.ErrCancelled
+	default:
+		return errNoLease
+	}
+}
+
+// whenDecided runs then once the change that ended with err can have no further effect.
+func (b *Broker) whenDecided(err error, then func()) {
+	if change, ok := errors.AsType[undecided](err); ok {
+		select {
+		case <-change.Decided():
+		default:
+			b.later(decisionPoll, func() { b.whenDecided(err, then) })
+			return
+		}
+	}
+	then()
+}

@@ -1,0 +1,150 @@
+package broker
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/broker/queue"
+)
+
+// In a cluster, a conditional deletion is checked on the node that serves the
+// queue and takes effect in the definitions, at any later time. A seal in that
+// node's memory does not last so long: the node may restart, lose the lead, or
+// lose touch with the deleter. So the seal goes into the definitions too:
+//
+//  1. The deleter adds a mark. A marked queue refuses messages, or consumers, on
+//     whichever node serves it under a lease.
+//  2. It checks the condition again.
+//  3. One change removes the mark and deletes the queue, if the mark is still there.
+//
+// Any node removes a mark that has stood for too long. That opens the queue
+// again, and in the same step voids a deletion that is still on its way.
+
+const (
+	// markComponent holds the marks, each under a random name. It is internal.
+	markComponent = "internal-deletion"
+	markLifetime  = 10 * time.Second
+	// markPoll is how often a declaration looks whether a marked queue is still there.
+	markPoll = 10 * time.Millisecond
+)
+
+// mark is the value of a parameter of markComponent.
+type mark struct {
+	// Queue is bytes, since a name need not be UTF-8.
+	Queue []byte `json:"queue"`
+	ID    uint64 `json:"id"`
+	condition
+}
+
+// needsMark is false for a queue whose seal is in this process and which ends with it.
+func (q *Queue) needsMark() bool {
+	log := q.broker.replicated
+	_, isRemote := q.queue.(queue.Remote)
+	return log != nil && log.Conditional() && (isRemote || q.def.Durable)
+}
+
+func (b *Broker) changeUnderMarks(queues []*Queue, c condition, change func(guards []meta.Command) error) error {
+	var marks, guards, removals []meta.Command
+	for _, q := range queues {
+		value, _ := json.Marshal(mark{Queue: []byte(q.def.Name), ID: q.def.ID, condition: c}) // it always encodes
+		p := meta.Parameter{VHost: q.def.VHost, Component: markComponent, Name: RandomName(""), Value: value}
+		marks, guards, removals = append(marks, meta.Put(p)), append(guards, meta.IfUnchanged(p)), append(removals, meta.Delete(p))
+	}
+	if _, err := b.submit(marks[0], marks[1:]...); err != nil {
+		return err
+	}
+	unseal, err := sealAll(queues, c)
+	if err == nil {
+		err = change(append(guards, removals...))
+		unseal()
+	}
+	// Without a majority this would only wait again, and the marks' timers see to it.
+	if _, isUndecided := errors.AsType[undecided](err); err != nil && !isUndecided && b.holdsLease() {
+		_, _ = b.config.Definitions.Submit(removals...)
+	}
+	return err
+}
+
+// applyMark needs Broker.mu.
+func (b *Broker) applyMark(v *vhost, p meta.Parameter, deleted bool) {
+	if !deleted {
+		b.later(markLifetime, func() { b.removeMark(p) })
+	}
+	var m mark
+	_ = json.Unmarshal(p.Value, &m) // only the broker writes it
+	q := v.queues[string(m.Queue)]
+	if q == nil || q.def.ID != m.ID {
+		return
+	}
+	if q.marks == nil {
+		q.marks = map[string]mark{}
+	}
+	q.marks[p.Name] = m
+	if deleted {
+		delete(q.marks, p.Name)
+	}
+	q.configure(q.settings.Load())
+}
+
+// removeMark tries until the mark is gone.
+func (b *Broker) removeMark(p meta.Parameter) {
+	standing := false
+	b.View(func(s *meta.State) { _, standing = s.Parameter(p.VHost, p.Component, p.Name) })
+	if !standing {
+		return
+	}
+	if b.holdsLease() {
+		_, _ = b.submit(meta.Delete(p)) // the next round shows whether it worked
+	}
+	b.later(deletionRetry, func() { b.removeMark(p) })
+}
+
+// withMarks returns settings as the queue's marks make them. It needs Broker.mu.
+func (q *Queue) withMarks(settings *queueSettings) *queueSettings {
+	var empty, unused bool
+	for _, m := range q.marks {
+		empty, unused = empty || m.Empty, unused || m.Unused
+	}
+	if settings.RefusesMessages == empty && settings.RefusesConsumers == unused {
+		return settings
+	}
+	marked := *settings
+	marked.RefusesMessages, marked.RefusesConsumers = empty, unused
+	return &marked
+}
+
+func (q *Queue) isMarked() bool {
+	settings := q.settings.Load()
+	return settings.RefusesMessages || settings.RefusesConsumers
+}
+
+// errWasMarked says that a declaration is to start over.
+var errWasMarked = errors.New("the queue was marked for deletion")
+
+// redeclared answers the declaration of a queue that exists. The client will
+// rely on that, so the queue must be on every node and not about to be deleted.
+func (q *Queue) redeclared() (Declared, error) {
+	log := q.broker.replicated
+	declared, err := q.declared(false)
+	if log == nil {
+		return declared, err
+	}
+	// This comes after the use, so that a deletion's second check sees that, or this sees its mark.
+	if err := log.AwaitSpread(); err != nil {
+		return Declared{}, err
+	}
+	if !q.isMarked() && !q.hasEnded() {
+		return declared, err
+	}
+	for deadline := time.Now().Add(markLifetime + leaseTimeout); q.isMarked() && !q.hasEnded(); time.Sleep(markPoll) {
+		if err := q.broker.awaitLease(nil); err != nil {
+			return Declared{}, err
+		}
+		if time.Now().After(deadline) {
+			return Declared{}, q.explain(queue.ErrUnavailable)
+		}
+	}
+	return Declared{}, errWasMarked
+}
