@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"encoding/base64"
+	"errors"
 	"math"
 	"net/http"
 	"unicode/utf8"
@@ -58,7 +59,7 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 	return object{"routed": !m[0].Unroutable}, err
 }
 
-// send publishes messages, and returns once they are safe.
+// send publishes messages, and returns once they are safe or the client has gone.
 func send(c *call, session *broker.Session, m []broker.Publishing) error {
 	publisher := session.NewPublisher(c.Context().Done(), nil)
 	if _, err := publisher.Add(m); err != nil {
@@ -69,9 +70,17 @@ func send(c *call, session *broker.Session, m []broker.Publishing) error {
 		if err == nil && len(refused) > 0 {
 			err = badRequest("Unable to publish message. Check queue limits.")
 		}
+		if errors.Is(err, queue.ErrUnavailable) {
+			err = &failure{http.StatusServiceUnavailable, "unavailable", err.Error()}
+		}
 		stored <- err
 	})
-	return <-stored
+	select {
+	case err := <-stored:
+		return err
+	case <-c.Context().Done():
+		return &failure{http.StatusServiceUnavailable, "unavailable", "The request ended before its message was confirmed"}
+	}
 }
 
 type messageJSON struct {

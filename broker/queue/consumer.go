@@ -61,6 +61,12 @@ func (w *Window) SetLimit(limit int) { w.limit.Store(int64(limit)) }
 // Limit returns the bound.
 func (w *Window) Limit() int { return int(w.limit.Load()) }
 
+// Full reports whether Acquire would fail just now.
+func (w *Window) Full() bool {
+	limit := w.limit.Load()
+	return limit != 0 && w.used.Load() >= limit
+}
+
 // Acquire takes credit for one delivery, if there is any.
 func (w *Window) Acquire() bool {
 	limit := w.limit.Load()

@@ -46,3 +46,17 @@ func (q *Queue) HasApplied(o Origin) bool {
 	s := q.replica.sessions[o.Node]
 	return s != nil && s.boot == o.Boot && o.Seq <= s.last
 }
+
+// Outcome is HasApplied with the messages that the request had refused. Those
+// are remembered until a later request says that the sender has heard.
+func (q *Queue) Outcome(o Origin) (refused []int, applied bool) {
+	if !q.HasApplied(o) {
+		return nil, false
+	}
+	for _, r := range q.replica.sessions[o.Node].refused {
+		if r.seq == o.Seq {
+			return r.messages, true
+		}
+	}
+	return nil, true
+}

@@ -18,7 +18,7 @@ import (
 // rearrangeTimeout is how long a seal, or a change of replicas or leader, may take to be committed.
 const rearrangeTimeout = 5 * time.Second
 
-var errResigned = errors.New("the leader changed")
+var errResigned = remote.ErrResigned
 
 // leader is the remote.Backend of a quorum queue for one term of office.
 type leader struct {
@@ -89,6 +89,9 @@ func (l *leader) Claim(holder queue.Consumer, ids []uint64) []uint64 {
 func (l *leader) Open() { l.classic.Open() }
 
 func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {
+	if l.answerRepeat(origin, batch, done) {
+		return
+	}
 	if len(batch.Messages) > 0 {
 		l.owner.typ.config.Ledger.Store().Throttle(batch.Cancel)
 	}

@@ -23,6 +23,7 @@ package quorum
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -104,7 +105,8 @@ func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (q
 	t.mu.Unlock()
 	r.start()
 	return t.config.Gateway.Open(remote.Spec{
-		ID: def.ID, Replicated: true, Type: t, SingleActive: settings.SingleActiveConsumer, Configured: r.configure, Deleted: r.delete,
+		Name: fmt.Sprintf("queue '%s' in vhost '%s'", def.Name, def.VHost),
+		ID:   def.ID, Replicated: true, Type: t, SingleActive: settings.SingleActiveConsumer, Configured: r.configure, Deleted: r.delete,
 	}), nil
 }
 

@@ -182,10 +182,10 @@ func (p *part) settle(outcome queue.Outcome, ids []uint64) {
 	}
 }
 
-// discard acknowledges deliveries for a client that does not, and needs the lock.
-func (q *Queue) discard(ids []uint64) {
+// settleUnheeded ends deliveries that no client will, and needs the lock.
+func (q *Queue) settleUnheeded(outcome queue.Outcome, ids []uint64) {
 	p := &part{queue: q, outcome: unheeded()}
-	p.settle(queue.Ack, ids)
+	p.settle(outcome, ids)
 	q.enqueue(p)
 }
 
@@ -195,14 +195,24 @@ func (q *Queue) enqueue(p *part) {
 		p.drop()
 	case q.route.link == nil && (!q.spec.Replicated || q.gateway.closed()):
 		p.fail(queue.ErrUnavailable)
+	case q.leaderlessTooLong() && len(q.unanswered) == 0: // any others are about to fail, and go first
+		q.failLeaderless(p)
 	default:
-		q.lastSeq++
-		p.seq, q.unanswered, q.unansweredBytes = q.lastSeq, append(q.unanswered, p), q.unansweredBytes+p.size
+		q.number(p)
 		q.send(p)
+		q.watchOutage()
 		if p.returning = nil; !q.spec.Replicated {
 			p.messages = nil
 		}
 	}
+}
+
+// number lists p as the latest unanswered part.
+func (q *Queue) number(p *part) {
+	q.lastSeq++
+	p.seq = q.lastSeq
+	q.unanswered = append(q.unanswered, p)
+	q.unansweredBytes += p.size
 }
 
 func (q *Queue) send(p *part) {
@@ -213,11 +223,22 @@ func (q *Queue) send(p *part) {
 }
 
 func (q *Queue) stored(r *varint.Reader) {
-	seq, err := r.Uint(), errorOf(string(r.Bytes()))
+	seq, err := r.Uint(), failure{Text: string(r.Bytes())}.err()
+	var refused []uint64
+	for len(r.Rest()) > 0 {
+		refused = append(refused, r.Uint())
+	}
+	if !r.Failed() { // a failure that is cut short reads as none
+		q.answerBatch(seq, refused, err)
+	}
+}
+
+// answerBatch ends an unanswered part. positions are those of its refused messages.
+func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	i, found := slices.BinarySearchFunc(q.unanswered, seq, func(p *part, seq uint64) int { return cmp.Compare(p.seq, seq) })
-	if !found || r.Failed() { // a failure that is cut short reads as none
+	if !found {
 		return
 	}
 	p := q.unanswered[i]
@@ -232,8 +253,8 @@ func (q *Queue) stored(r *varint.Reader) {
 		return
 	}
 	var refused []int
-	for len(r.Rest()) > 0 {
-		if i := r.Uint(); i < uint64(len(p.places)) {
+	for _, i := range positions {
+		if i < uint64(len(p.places)) {
 			refused = append(refused, p.places[i])
 		}
 	}

@@ -67,7 +67,8 @@ func (p *proxy) end() {
 
 func (s *session) handle(c *call) {
 	reply := func(a answer, err error) {
-		if a.ID, a.Failure = c.ID, failureOf(err); c.ID != 0 {
+		if c.ID != 0 {
+			a.ID, a.failure = c.ID, failureOf(err)
 			sendJSON(s.pipe, kindAnswer, a)
 		}
 	}

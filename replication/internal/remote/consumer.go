@@ -1,6 +1,10 @@
 package remote
 
 import (
+	"errors"
+	"sync/atomic"
+	"time"
+
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/internal/wire"
@@ -19,6 +23,8 @@ type consumer struct {
 	mailbox              []queue.Delivery
 	// granted is the prefetch that the Server was last told.
 	granted int
+	// wasActive is the Server's last answer to Active, and needs no lock.
+	wasActive atomic.Bool
 }
 
 // prefetch heeds the Window too, which the Server cannot see. Otherwise a
@@ -101,7 +107,7 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 	}
 	more = c.mailbox != nil && size >= budget
 	if len(ids) > 0 {
-		q.discard(ids)
+		q.settleUnheeded(queue.Ack, ids)
 	}
 	if r := q.route; n > 0 && r.link != nil {
 		r.link.pipe.Send(kindCredit, varint.Append(nil, q.spec.ID, r.epoch, c.id, uint64(size)))
@@ -142,16 +148,37 @@ func (c *consumer) SetPrefetch(prefetch int) {
 func (c *consumer) Resume() {
 	c.queue.mu.Lock()
 	defer c.queue.mu.Unlock()
-	if c.grant(); len(c.mailbox) > 0 {
+	c.grant()
+	// A sink that wakes and gets nothing resumes its consumers, so a needless Wake would spin.
+	if len(c.mailbox) > 0 && (c.NoAck || !c.Window.Full()) {
 		c.Sink.Wake()
 	}
 }
 
+// Active is for listings, which ask each consumer in turn. So it waits neither
+// for a leader nor, more than once, for a node that is slow to answer.
 func (c *consumer) Active() bool {
-	if !c.queue.spec.SingleActive {
+	q := c.queue
+	if !q.spec.SingleActive {
 		return true
 	}
-	a, _ := c.queue.call(call{Op: opActive, Consumers: []subscription{{ID: c.id}}}, nil) // nobody is active in a queue that is down
+	q.mu.Lock()
+	r := q.route
+	q.mu.Unlock()
+	if r.link == nil { // nobody is active in a queue that is down
+		return false
+	}
+	if r.link.isOverdue(r.link.slowQuestion.Load()) {
+		return c.wasActive.Load()
+	}
+	id := q.gateway.lastID.Add(1)
+	reply := r.link.ask(call{ID: id, Queue: q.spec.ID, Epoch: r.epoch, Op: opActive, Consumers: []subscription{{ID: c.id}}})
+	a, err := r.link.await(id, reply, time.After(activeTimeout), nil)
+	if errors.Is(err, queue.ErrUnavailable) {
+		r.link.slowQuestion.Store(id)
+		return c.wasActive.Load()
+	}
+	c.wasActive.Store(a.Count > 0)
 	return a.Count > 0
 }
 

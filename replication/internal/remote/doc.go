@@ -11,7 +11,8 @@
 //  1. Each delivery belongs to one connection between two nodes. When that
 //     ends, the delivery is requeued, and may be claimed again.
 //  2. Batches for a replicated queue are numbered and kept until they are
-//     answered. Those for any other fail with their connection.
+//     answered, or it has had no leader for 15 s. Those for any other fail with
+//     their connection.
 //  3. A consumer's unread deliveries and a queue's unanswered batches are bounded.
 //
 // # Goroutines

@@ -39,15 +39,6 @@ type route struct {
 	epoch, term uint64
 }
 
-// link is a Gateway's connection with one Server.
-type link struct {
-	node uint64
-	pipe *transport.Pipe
-
-	mu      sync.Mutex
-	waiting map[uint64]chan answer
-}
-
 // NewGateway returns the Gateway of the node whose id is self and whose Server
 // is server. node is nil if there are no others.
 func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(uint64) string) *Gateway {
@@ -111,7 +102,7 @@ func (g *Gateway) queue(id uint64) *Queue {
 }
 
 func (g *Gateway) run(node uint64, pipe *transport.Pipe) {
-	l := &link{node: node, pipe: pipe, waiting: map[uint64]chan answer{}}
+	l := newLink(node, pipe)
 	for {
 		kind, payload, err := pipe.Receive()
 		if err != nil || g.receive(l, kind, payload) != nil {
@@ -135,10 +126,14 @@ func (g *Gateway) receive(l *link, kind uint8, payload []byte) error {
 		if err := json.Unmarshal(payload, &a); err != nil {
 			return err
 		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if waiter := l.waiting[a.ID]; waiter != nil {
-			waiter <- a
+		l.answered(&a)
+	case kindFailed:
+		var f failedBatch
+		if json.Unmarshal(payload, &f) != nil || f.err() == nil {
+			return errMalformed
+		}
+		if q := g.queue(f.Queue); q != nil {
+			q.answerBatch(f.Seq, nil, f.err())
 		}
 	case kindNews:
 		var items []news
@@ -200,6 +195,8 @@ func (g *Gateway) setRoute(id uint64, r route) {
 // Spec describes a queue to a Gateway.
 type Spec struct {
 	ID uint64
+	// Name is what errors call a replicated queue.
+	Name string
 	// Replicated queues are waited for, and take a batch twice without harm.
 	Replicated bool
 	// Type is what the queue gives as its own. Its Apply must call the Gateway's.
@@ -214,6 +211,7 @@ type Spec struct {
 func (g *Gateway) Open(spec Spec) *Queue {
 	q := &Queue{gateway: g, spec: spec, consumers: map[uint64]*consumer{}, held: map[uint64]*consumer{}, changed: make(chan struct{})}
 	q.announcedBy = time.Now().Add(announceTimeout)
+	q.outage.since = time.Now()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queues[spec.ID] = q

@@ -2,7 +2,6 @@ package remote
 
 import (
 	"encoding/json"
-	"errors"
 
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/varint"
@@ -23,6 +22,7 @@ const (
 	kindNews       // a list of news
 	kindStored     // the batch's number, a failure, refused messages
 	kindDeliveries // consumer, deliveries
+	kindFailed     // a failedBatch
 )
 
 type operation string
@@ -65,13 +65,20 @@ type subscription struct {
 }
 
 type answer struct {
-	ID       uint64
-	Failure  string          `json:",omitempty"`
+	ID uint64
+	failure
 	Count    int64           `json:",omitempty"`
 	Report   *report         `json:",omitempty"`
 	Delivery *queue.Delivery `json:",omitempty"`
 	Page     queue.Page      `json:",omitzero"`
 	Turn     queue.Turn      `json:",omitzero"`
+}
+
+// failedBatch has the code of a batch's failure. It comes just before the
+// kindStored that has only the text, and that is all that release 0.1 reads.
+type failedBatch struct {
+	Queue, Seq uint64
+	failure
 }
 
 // news is what a Server says of a queue unasked.
@@ -88,27 +95,6 @@ type report struct {
 	Status    queue.Status
 	Starved   bool
 	Placement queue.Placement
-}
-
-// errMoved means that the queue is no longer served under the call's epoch.
-var errMoved = errors.New("the queue has moved")
-
-var errMalformed = errors.New("a malformed message")
-
-func failureOf(err error) string {
-	if err == nil {
-		return ""
-	}
-	return err.Error()
-}
-
-func errorOf(failure string) error {
-	for _, known := range [...]error{nil, errMoved, queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, queue.ErrUnavailable, queue.ErrResharded} {
-		if failure == failureOf(known) {
-			return known
-		}
-	}
-	return errors.New(failure)
 }
 
 func sendJSON(pipe *transport.Pipe, kind uint8, v any) {

@@ -19,6 +19,9 @@ const (
 	announceTimeout = time.Second
 )
 
+// activeTimeout is how long a listing waits to hear whether a consumer is active.
+const activeTimeout = time.Second
+
 // Queue stands in for a queue that a Server serves. It is a queue.Queue and a queue.Remote.
 type Queue struct {
 	gateway *Gateway
@@ -39,6 +42,7 @@ type Queue struct {
 	lastSeq         uint64
 	unanswered      []*part
 	unansweredBytes int
+	outage          outage
 
 	consumers map[uint64]*consumer
 	// held maps the deliveries that clients have to their consumer, or to nil after Get.
@@ -92,9 +96,17 @@ func (q *Queue) reroute(r route) {
 	if !q.spec.Replicated && lost {
 		q.abandon(func(p *part) { p.fail(queue.ErrUnavailable) })
 	}
-	if r.link == nil || !q.spec.Replicated {
+	if !q.spec.Replicated {
 		return
 	}
+	if r.link == nil {
+		if lost {
+			q.outage.since = time.Now()
+			q.watchOutage()
+		}
+		return
+	}
+	q.endOutage()
 	// Deliveries that were settled without an answer are claimed too, or
 	// another consumer could get them before the settlement is sent again.
 	orphans := subscription{}
@@ -141,6 +153,7 @@ func (q *Queue) endUnanswered(end func(*part)) {
 		end(p)
 	}
 	q.unanswered, q.unansweredBytes = nil, 0
+	q.outage.stop()
 }
 
 func (q *Queue) heed(n *news) {
@@ -187,9 +200,10 @@ func (q *Queue) call(c call, answered func(*answer)) (answer, error) {
 		c.ID, c.Queue, c.Epoch = q.gateway.lastID.Add(1), q.spec.ID, r.epoch
 		reply := r.link.ask(c)
 		q.mu.Unlock()
-		a, err := r.link.await(&c, reply, deadline.C)
+		a, err := r.link.await(c.ID, reply, deadline.C, func(late *answer) { q.undo(&c, r, late) })
 		q.mu.Lock()
-		if moved = r; errors.Is(err, errMoved) || err == nil && answered != nil && q.route != r {
+		moved = r
+		if errors.Is(err, errMoved) || errors.Is(err, ErrResigned) || err == nil && answered != nil && q.route != r {
 			continue
 		}
 		if err == nil && answered != nil {
@@ -199,31 +213,27 @@ func (q *Queue) call(c call, answered func(*answer)) (answer, error) {
 	}
 }
 
-func (l *link) ask(c call) chan answer {
-	reply := make(chan answer, 1)
-	l.mu.Lock()
-	l.waiting[c.ID] = reply
-	l.mu.Unlock()
-	sendJSON(l.pipe, kindCall, c)
-	return reply
-}
-
-func (l *link) await(c *call, reply chan answer, timeout <-chan time.Time) (answer, error) {
-	defer func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		delete(l.waiting, c.ID)
-	}()
-	select {
-	case a := <-reply:
-		return a, errorOf(a.Failure)
-	case <-l.pipe.Done():
-		return answer{}, errMoved
-	case <-timeout:
-		if c.Op == opGet || c.Op == opSearch && c.Search.Take || c.Op == opSeal && (c.IfUnused || c.IfEmpty) {
-			l.pipe.Close() // a late answer could carry a delivery or a seal that nobody would own
+// undo gives back what a call got after its caller had given up: deliveries or
+// a seal that nobody would own.
+func (q *Queue) undo(c *call, from route, a *answer) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.route != from { // then the Server takes back all that is not claimed
+		return
+	}
+	var taken []uint64
+	switch {
+	case c.Op == opSeal:
+		q.tell(call{Op: opUnseal, Seal: c.Seal})
+	case c.Op == opGet && a.Delivery != nil:
+		taken = append(taken, a.Delivery.ID)
+	case c.Op == opSearch && c.Search.Take:
+		for i := range a.Page.Messages {
+			taken = append(taken, a.Page.Messages[i].ID)
 		}
-		return answer{}, queue.ErrUnavailable
+	}
+	if len(taken) > 0 {
+		q.settleUnheeded(queue.Unseen, taken)
 	}
 }
 
@@ -289,7 +299,7 @@ func (q *Queue) Rearrange(change queue.Rearrangement) error {
 func (q *Queue) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, error) {
 	a, err := q.call(call{Op: opGet}, func(a *answer) {
 		if a.Delivery != nil && noAck {
-			q.discard([]uint64{a.Delivery.ID})
+			q.settleUnheeded(queue.Ack, []uint64{a.Delivery.ID})
 		} else if a.Delivery != nil {
 			q.held[a.Delivery.ID] = nil
 			a.Delivery.ID ^= q.salt

@@ -246,7 +246,11 @@ func (s *session) apply(r *varint.Reader) {
 		return // the Gateway will hear that the queue has moved
 	}
 	a.backend.Apply(origin, batch, func(refused []int, err error) {
-		reply := appendBytes(varint.Append(nil, id, epoch, origin.Seq), []byte(failureOf(err)))
+		failed := failureOf(err)
+		if failed.Code != "" {
+			sendJSON(s.pipe, kindFailed, failedBatch{Queue: id, Seq: origin.Seq, failure: failed})
+		}
+		reply := appendBytes(varint.Append(nil, id, epoch, origin.Seq), []byte(failed.Text))
 		for _, i := range refused {
 			reply = varint.Append(reply, uint64(i))
 		}

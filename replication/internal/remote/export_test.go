@@ -1,0 +1,13 @@
+package remote
+
+import (
+	"net"
+
+	"github.com/siltmq/siltmq/replication/transport"
+)
+
+// Serve is the Server's end of a connection from a node.
+func (s *Server) Serve(conn net.Conn, node uint64) { s.serve(conn, node) }
+
+// Run is the Gateway's end of a connection to a node.
+func (g *Gateway) Run(conn net.Conn, node uint64) { g.run(node, transport.NewPipe(conn)) }

@@ -1,0 +1,83 @@
+package remote
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/replication/transport"
+)
+
+// link is a Gateway's connection with one Server. All queues of the two nodes
+// share it, so one queue's slow call never ends it.
+type link struct {
+	node uint64
+	pipe *transport.Pipe
+	// slowQuestion is the last opActive call that timed out.
+	slowQuestion atomic.Uint64
+
+	mu      sync.Mutex
+	waiting map[uint64]chan answer
+	// overdue holds the calls whose callers have given up, each with what undoes
+	// its answer, or nil.
+	overdue map[uint64]func(*answer)
+}
+
+func newLink(node uint64, pipe *transport.Pipe) *link {
+	return &link{node: node, pipe: pipe, waiting: map[uint64]chan answer{}, overdue: map[uint64]func(*answer){}}
+}
+
+// ask sends a call, and returns where its answer will be.
+func (l *link) ask(c call) chan answer {
+	reply := make(chan answer, 1)
+	l.mu.Lock()
+	l.waiting[c.ID] = reply
+	l.mu.Unlock()
+	sendJSON(l.pipe, kindCall, c)
+	return reply
+}
+
+// await returns the answer to a call. After a time-out the call may still
+// succeed. undo, if set, is then given the answer, on the link's reader.
+func (l *link) await(id uint64, reply chan answer, timeout <-chan time.Time, undo func(*answer)) (answer, error) {
+	select {
+	case a := <-reply:
+		return a, a.err()
+	case <-l.pipe.Done():
+		return answer{}, errMoved
+	case <-timeout:
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(reply) > 0 { // it came at the last moment
+		a := <-reply
+		return a, a.err()
+	}
+	delete(l.waiting, id)
+	l.overdue[id] = undo
+	return answer{}, queue.ErrUnavailable
+}
+
+// answered passes an answer to its caller, or undoes it if the caller has gone.
+func (l *link) answered(a *answer) {
+	l.mu.Lock()
+	reply, undo := l.waiting[a.ID], l.overdue[a.ID]
+	delete(l.waiting, a.ID)
+	delete(l.overdue, a.ID)
+	if reply != nil {
+		reply <- *a
+	}
+	l.mu.Unlock()
+	if undo != nil {
+		undo(a)
+	}
+}
+
+// isOverdue reports whether a call has timed out and is still unanswered.
+func (l *link) isOverdue(id uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, overdue := l.overdue[id]
+	return overdue
+}
