@@ -245,16 +245,21 @@ func TestShovelThatChangesNodeSpendsNoDeliveryLimit(t *testing.T) {
 	t.Parallel()
 	cluster := harness.StartCluster(t, 3)
 	first := (&shovelHost{Broker: cluster.Nodes[0]}).in(t)
-	declareStrict(t, first.Client, "in")
-	first.SendText("", "in", "a", "b")
-	first.define("s", harness.Object{"dest-queue": nil, "dest-exchange": "amq.direct"})
-	node := cluster.Node(first.await("s", harness.Object{"state": "blocked", "pending": 2})["node"].(string))
-	other := (&shovelHost{Broker: cluster.Others(node)[0]}).in(t)
-	node.Stop()
-	other.await("s", harness.Object{"state": "blocked", "pending": 2})
-	other.DurableQueue("out")
-	check(t, other.QueueBind("out", "in", "amq.direct", false, nil))
-	other.AwaitCounts("out", 2, 0)
+	first.define("s", harness.Object{"src-predeclared": true, "dest-queue": nil, "dest-exchange": "amq.direct"})
+	name := first.await("s", harness.Object{"state": "error"})["node"].(string)
+	runner := cluster.Node(name)
+	leader := (&shovelHost{Broker: cluster.Others(runner)[0]}).in(t)
+	declareStrict(t, leader.Client, "in")
+	leader.SendText("", "in", "a", "b")
+	for _, end := range []func(){runner.Stop, runner.Kill} {
+		leader.await("s", harness.Object{"state": "blocked", "pending": 2, "node": name})
+		end()
+		leader.await("s", harness.Object{"state": "blocked", "pending": 2})
+		runner.Start()
+	}
+	leader.DurableQueue("out")
+	check(t, leader.QueueBind("out", "in", "amq.direct", false, nil))
+	wantInAnyOrder(t, leader.Subscribe("out", 0), []string{"a", "b"})
 }
 
 func TestFederationIntoAFullQueueSpendsNoDeliveryLimit(t *testing.T) {

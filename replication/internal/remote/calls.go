@@ -18,6 +18,7 @@ type proxy struct {
 	id         uint64
 	unread     int
 	ended      bool
+	uncounted  bool
 }
 
 func (p *proxy) Wake() { p.attachment.session.post(p.forward) }
@@ -143,7 +144,7 @@ func (a *attachment) subscribe(sub subscription) (err error) {
 	var p *proxy
 	var holder queue.Consumer
 	if sub.ID != 0 {
-		p = &proxy{attachment: a, id: sub.ID}
+		p = &proxy{attachment: a, id: sub.ID, uncounted: sub.Uncounted}
 		// It gets no credit until it has its deliveries back.
 		p.Consumer, err = a.backend.Consume(queue.ConsumerOptions{Sink: p, Exclusive: sub.Exclusive, Priority: sub.Priority, Window: new(queue.Window)})
 		if errors.Is(err, queue.ErrDeleted) && a.term != 0 && a.withdrawn.Load() {

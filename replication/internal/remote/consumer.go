@@ -48,7 +48,7 @@ func (c *consumer) grant() {
 
 func (c *consumer) subscription(held []uint64) subscription {
 	c.granted = c.prefetch()
-	return subscription{ID: c.id, Exclusive: c.Exclusive, Priority: c.Priority, Prefetch: c.granted, Held: held}
+	return subscription{ID: c.id, Exclusive: c.Exclusive, Priority: c.Priority, Prefetch: c.granted, Held: held, Uncounted: c.UncountedRequeue}
 }
 
 // Consume implements queue.Queue.

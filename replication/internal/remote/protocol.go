@@ -62,6 +62,7 @@ type subscription struct {
 	Priority  int64
 	Prefetch  int
 	Held      []uint64
+	Uncounted bool `json:",omitempty"` // queue.ConsumerOptions.UncountedRequeue
 }
 
 type answer struct {

@@ -180,6 +180,7 @@ func (s *session) detach(o *Offer) {
 	for _, p := range a.consumers {
 		p.SetPrefetch(0)
 	}
+	a.giveBack(queue.Unseen, func(_ uint64, owner *proxy) bool { return owner != nil && owner.uncounted })
 	a.giveBack(queue.Requeue, func(uint64, *proxy) bool { return true })
 	for _, p := range a.consumers {
 		p.end()
