@@ -61,6 +61,8 @@ func Close(conn *client.Conn) {
 	_ = conn.Close(ctx) // whatever was not acknowledged stays at its source
 }
 
+func isSiltMQ(conn *client.Conn) bool { return wire.Equal(conn.Server()["product"], "SiltMQ") }
+
 // Attempt is one life of a link's connections. It belongs to the goroutine
 // that it is passed to.
 type Attempt struct {

@@ -30,7 +30,7 @@ type destination struct {
 
 // openDestination opens a channel on conn, and makes it the one that the pump uses.
 func (p *Pump) openDestination(ctx context.Context, conn *client.Conn) (err error) {
-	to := &destination{conn: conn, foreign: !wire.Equal(conn.Server()["product"], "SiltMQ")}
+	to := &destination{conn: conn, foreign: !isSiltMQ(conn)}
 	to.channel, err = conn.Channel(ctx, client.Handler{
 		Confirm:   func(tag uint64, multiple, ack bool) { p.confirmed(to, tag, multiple, ack) },
 		Return:    func(reason *wire.BasicReturn, properties, body []byte) { p.returned(to, reason, properties, body) },

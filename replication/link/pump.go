@@ -3,6 +3,7 @@ package link
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -21,8 +22,12 @@ const (
 	NoAck     AckMode = "no-ack"
 )
 
-// backlogPeriod is how often the source is asked for its depth.
-const backlogPeriod = 2 * time.Second
+const (
+	// backlogPeriod is how often the source is asked for its depth.
+	backlogPeriod = 2 * time.Second
+	// longestHold is how long the source is asked to wait for an acknowledgement.
+	longestHold = 365 * 24 * time.Hour
+)
 
 // Flow describes what a Pump moves. Its functions are called on one goroutine.
 type Flow struct {
@@ -122,6 +127,12 @@ func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
 
 // Consume starts the flow, and returns the consumer's tag.
 func (p *Pump) Consume(ctx context.Context, tag string, arguments wire.Table) (string, error) {
+	if isSiltMQ(p.flow.Source) {
+		// Its timeout would take back the held messages. RabbitMQ has no way to waive that.
+		patient := wire.Table{"x-consumer-timeout": longestHold.Milliseconds()}
+		maps.Copy(patient, arguments)
+		arguments = patient
+	}
 	answer, err := p.from.Call(ctx, &wire.BasicConsume{Queue: p.flow.Queue, ConsumerTag: tag, NoAck: p.flow.AckMode == NoAck, Arguments: arguments})
 	if err != nil {
 		return "", fmt.Errorf("source: %w", err)

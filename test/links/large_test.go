@@ -73,7 +73,8 @@ func TestShovelBoundsItsCopiesOfRefusedMessages(t *testing.T) {
 	const count, fitting = 40, 32
 	h := newShovelHost(t)
 	h.DurableQueue("in")
-	h.Send("", "in", slices.Repeat([]amqp.Publishing{{Body: make([]byte, 1<<20)}}, count)...)
+	// They differ, since the return of one message has all its twins sent again.
+	sendNumbered(h.Client, "", "in", 0, count, 1<<20)
 	h.define("s", harness.Object{"dest-queue": nil, "dest-exchange": "amq.direct"})
 	h.awaitAbove("s", "refused", count)
 	h.await("s", harness.Object{"state": "blocked", "pending": fitting})

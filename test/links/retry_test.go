@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -209,6 +210,17 @@ func TestRetriesSpendNoDeliveryLimitOfASourceThatCountsEveryReturn(t *testing.T)
 	p := newProxy(t, h.Address)
 	p.Hide("siltmq.uncounted_requeue")
 	retriesSpendNothing(t, h, h.URL, p.URL)
+}
+
+func TestHeldMessageOutlastsTheConsumerTimeout(t *testing.T) {
+	t.Parallel()
+	h := newShovelHost(t, "--consumer-timeout", "50ms")
+	h.fill("in", "a")
+	h.define("s", harness.Object{"dest-queue": nil, "dest-exchange": "amq.direct"})
+	h.awaitAbove("s", "refused", 3)
+	if strings.Contains(h.Log(), "timed out") {
+		t.Error("the source took the message back")
+	}
 }
 
 func TestStoppingAShovelSpendsNoDeliveryLimit(t *testing.T) {
