@@ -91,6 +91,7 @@ func TestKeys(t *testing.T) {
 		{"default_permissions.read = [a-z].*", "default_read", "[a-z].*"},
 		{"default_permissions.write = ''", "default_write", ""},
 		{"default_pass = 'a#b = c' # it's quoted", "default_pass", "a#b = c"},
+		{"default_pass = '''it's #1'''", "default_pass", "it's #1"},
 		{"vm_memory_high_watermark.relative = 1", "memory_high_watermark", "100%"},
 		{"vm_memory_high_watermark.absolute = 2Gi\nvm_memory_high_watermark.relative = 0.4", "memory_high_watermark", "2GiB"},
 		{"disk_free_limit.relative = 1.5\ndisk_free_limit.absolute = 2G", "disk_free_limit", "2GB"},

@@ -75,12 +75,18 @@ func endsLine(s string) bool {
 	return s == "" || s[0] == '#'
 }
 
+// tripleQuote is RabbitMQ's for a value that is taken as it stands.
+const tripleQuote = "'''"
+
 var closingQuotes = map[rune]string{'\'': "'", '"': `"`, '“': "”", '‘': "’"}
 
 // unquote strips quotes and a trailing comment.
 func unquote(s string) (value string, cut bool, err error) {
 	opening, width := utf8.DecodeRuneInString(s)
 	closing, quoted := closingQuotes[opening]
+	if rest, ok := strings.CutPrefix(s, tripleQuote); ok && strings.Contains(rest, tripleQuote) {
+		closing, width = tripleQuote, len(tripleQuote)
+	}
 	if !quoted {
 		value, _, cut = strings.Cut(s, "#")
 		trimmed := strings.TrimSpace(value)
