@@ -171,7 +171,7 @@ func (s *Shovels) run(sh *shovel) {
 		Finished: func() {
 			// A shovel that was replaced must not remove its successor.
 			if sh.vhost != "" && (sh.life.Err() == nil || s.life.Err() != nil) {
-				if _, err := s.broker.Remove(sh.parameter); err != nil {
+				if err := s.removeUnlessReplaced(sh.parameter); err != nil {
 					log.Error("cannot remove a finished shovel", "error", err)
 				}
 			}
@@ -189,6 +189,19 @@ func (s *Shovels) run(sh *shovel) {
 	s.mu.Lock()
 	sh.link = nil
 	s.mu.Unlock()
+}
+
+// removeUnlessReplaced spares a successor that this node has yet to hear of.
+func (s *Shovels) removeUnlessReplaced(p meta.Parameter) error {
+	session, err := s.broker.ConnectTrusted(p.VHost, nil)
+	if err == nil {
+		defer session.Close()
+		err = session.Change(meta.IfUnchanged(p), meta.Delete(p))
+	}
+	if broker.KindOf(err) != 0 { // it was replaced, or went with its vhost
+		return nil
+	}
+	return err
 }
 
 // Statuses implements broker.Links.
