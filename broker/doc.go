@@ -33,10 +33,13 @@
 //  1. The tables mirror the log's state, and change only in apply.
 //  2. A queue's messages are freed only after its definition is gone for good.
 //  3. Routing takes the read lock once for a batch, and calls no queue under it.
+//  4. In a cluster, a batch is routed only after a lease has shown the tables to
+//     be current (lease.go), and a deletion's condition holds until it is decided (mark.go).
 //
 // # Goroutines
 //
-// One for each move of messages, and a timer for each queue with x-expires.
+// One for each move of messages, and a timer for each queue with x-expires, each
+// mark, and each deletion that is owed or undecided.
 // Close waits for them.
 //
 // # Lock order
