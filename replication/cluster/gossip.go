@@ -43,6 +43,8 @@ type peer struct {
 	hello transport.Hello
 	// reaches lists the nodes that it last said it has a direct connection to.
 	reaches []uint64
+	// leased is whether it last said that it holds a lease.
+	leased bool
 }
 
 // state is what a node tells the others of itself. Release 0.1 sends and reads
@@ -52,6 +54,7 @@ type state struct {
 	short [len(ownResources)]bool
 	// request has no boot unless the node asks for a grant.
 	request grant
+	leased  bool
 	reaches []uint64
 }
 
@@ -60,7 +63,7 @@ func (s *state) encode() []byte {
 	for _, short := range s.short {
 		b = varint.Append(b, varint.Bool(short))
 	}
-	b = varint.Append(b, s.request.boot, uint64(s.request.askedAt), uint64(len(s.grantees)))
+	b = varint.Append(b, s.request.boot, uint64(s.request.askedAt), varint.Bool(s.leased), uint64(len(s.grantees)))
 	for id, applied := range s.grantees {
 		b = varint.Append(b, id, applied)
 	}
@@ -78,6 +81,7 @@ func decodeState(payload []byte) (s state, ok bool) {
 	}
 	s.request.boot = r.Uint()
 	s.request.askedAt = time.Duration(r.Int())
+	s.leased = r.Bool()
 	s.grantees = map[uint64]uint64{}
 	for range r.Count(2) {
 		id := r.Uint()
@@ -124,7 +128,7 @@ func (c *Cluster) runGossip(id uint64, pipe *transport.Pipe) {
 	c.updatePeer(id, func(p *peer) { p.pipe, p.hello = pipe, pipe.Peer() })
 	c.tellPeers(true)
 	_, _, _ = pipe.Receive() // only keep-alives come back
-	c.updatePeer(id, func(p *peer) { p.pipe, p.reaches = nil, nil })
+	c.updatePeer(id, func(p *peer) { p.pipe, p.reaches, p.leased = nil, nil, false })
 	c.leases.update(func() {}) // a change may have waited for it
 	c.tellPeers(false)
 }
@@ -151,7 +155,7 @@ func (c *Cluster) tellPeers(ask bool) {
 	c.telling.Lock() // so that no state follows a newer one
 	defer c.telling.Unlock()
 	pipes, r := c.gossipPipes(), c.roster.Load()
-	s := state{report: c.leases.report(), short: c.ownAlarms()}
+	s := state{report: c.leases.report(), short: c.ownAlarms(), leased: c.leases.held()}
 	s.reaches = slices.DeleteFunc(slices.Collect(maps.Keys(pipes)), func(id uint64) bool { return c.network.isRelayed(c.addressOf(r.byID(id))) })
 	if ask && !c.released {
 		s.request = grant{boot: c.leases.boot, askedAt: c.leases.now()}
@@ -211,7 +215,7 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 
 func (c *Cluster) hearState(from uint64, s *state) {
 	c.leases.heard(from, s.report)
-	c.updatePeer(from, func(p *peer) { p.reaches = s.reaches })
+	c.updatePeer(from, func(p *peer) { p.reaches, p.leased = s.reaches, s.leased })
 	pipe := c.peer(from).pipe
 	if s.request.boot == 0 || pipe == nil {
 		return

@@ -72,7 +72,8 @@ func (c *Cluster) startUpkeep(b *broker.Broker) {
 		if c.leases.held() {
 			heldAt = time.Now()
 		}
-		if time.Since(heldAt) > yieldAfter {
+		// While no node has a lease, as when all start, moving leaders would only delay the first.
+		if time.Since(heldAt) > yieldAfter && slices.ContainsFunc(c.roster.Load().Members, func(m member) bool { return c.peer(m.ID).leased }) {
 			c.yieldLeaders()
 		} else if c.roster.Load().byID(c.Self()).Drained {
 			c.quorum.HandOver()
