@@ -24,7 +24,7 @@ const (
 // shows what consumers see. Nobody touches kept until the end, so it shows just
 // what was enqueued, with no redelivery to hide a duplicate behind.
 type load struct {
-	t                    *testing.T
+	t                    testing.TB
 	exchange, live, kept string
 	workers              []*worker
 	stopping             atomic.Bool
@@ -47,7 +47,7 @@ type worker struct {
 }
 
 // startLoad has the queues led by leader, and a worker on every node.
-func startLoad(t *testing.T, c *harness.Cluster, leader *harness.Broker) *load {
+func startLoad(t testing.TB, c *harness.Cluster, leader *harness.Broker) *load {
 	t.Helper()
 	name := harness.Name()
 	l := &load{t: t, exchange: name, live: name + "-live", kept: name + "-kept", unflagged: map[uint64]int{}}

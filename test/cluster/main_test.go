@@ -22,13 +22,13 @@ func TestMain(m *testing.M) {
 
 var check = harness.Check
 
-func connect(t *testing.T, node *harness.Broker) *harness.Client {
+func connect(t testing.TB, node *harness.Broker) *harness.Client {
 	t.Helper()
 	return harness.Connect(t, node.URL)
 }
 
 // quorumQueue declares a queue whose first leader is on c's node.
-func quorumQueue(t *testing.T, c *harness.Client, name string) {
+func quorumQueue(t testing.TB, c *harness.Client, name string) {
 	t.Helper()
 	_, err := c.QueueDeclare(name, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
 	check(t, err)

@@ -41,7 +41,7 @@ type proxiedConn struct {
 
 // startOnNetwork gives each node a proxy of its own as the address of each
 // peer, and these flags.
-func startOnNetwork(t *testing.T, size int, flags ...string) (*harness.Cluster, *network) {
+func startOnNetwork(t testing.TB, size int, flags ...string) (*harness.Cluster, *network) {
 	t.Helper()
 	c, n := newOnNetwork(t, size, flags...)
 	c.Start()
@@ -49,7 +49,7 @@ func startOnNetwork(t *testing.T, size int, flags ...string) (*harness.Cluster, 
 }
 
 // newOnNetwork is startOnNetwork with nodes that are not running yet.
-func newOnNetwork(t *testing.T, size int, flags ...string) (*harness.Cluster, *network) {
+func newOnNetwork(t testing.TB, size int, flags ...string) (*harness.Cluster, *network) {
 	t.Helper()
 	n := &network{faults: map[direction]*linkFault{}, conns: map[*proxiedConn]struct{}{}}
 	n.changed.L = &n.mu

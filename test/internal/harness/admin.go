@@ -16,12 +16,12 @@ type Object = map[string]any
 // Admin is a client of RabbitMQ's HTTP API. Its methods take a path as
 // unescaped segments, starting after /api.
 type Admin struct {
-	t    *testing.T
+	t    testing.TB
 	base *url.URL
 }
 
 // NewAdmin logs in as the URL's user, or as guest if it names none.
-func NewAdmin(t *testing.T, base string) *Admin {
+func NewAdmin(t testing.TB, base string) *Admin {
 	t.Helper()
 	u, err := url.Parse(base)
 	Check(t, err)
@@ -34,7 +34,7 @@ func NewAdmin(t *testing.T, base string) *Admin {
 
 // SharedAdmin returns a client of the broker at SharedURL. For an outside
 // broker, SILTMQ_TEST_HTTP_URL must be set too.
-func SharedAdmin(t *testing.T) *Admin {
+func SharedAdmin(t testing.TB) *Admin {
 	t.Helper()
 	if os.Getenv("SILTMQ_TEST_URL") == "" {
 		Check(t, startShared())
@@ -93,7 +93,7 @@ func (a *Admin) Permit(vhost, user, configure, write, read string) {
 }
 
 // As returns an AMQP URL for the same broker with another login and vhost.
-func As(t *testing.T, broker, user, password, vhost string) string {
+func As(t testing.TB, broker, user, password, vhost string) string {
 	t.Helper()
 	u, err := url.Parse(broker)
 	Check(t, err)

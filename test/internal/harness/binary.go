@@ -7,7 +7,7 @@
 // SILTMQ_TEST_BINARY names a binary to test in place of the one built from this
 // tree, to show that a test fails on a release. Broker.Binary does so for one node.
 //
-// Each process has one goroutine that waits for it. Whatever takes a *testing.T
+// Each process has one goroutine that waits for it. Whatever takes a test
 // fails that test on an error, must be called from its goroutine, and is
 // stopped by its cleanup.
 package harness

@@ -30,14 +30,14 @@ type Broker struct {
 	// Address, URL and HTTPURL change with every Start.
 	Address, URL, HTTPURL string
 
-	t       *testing.T
+	t       testing.TB
 	home    string
 	process *process // nil while stopped
 	pastLog string
 }
 
 // New returns a broker that is not running yet.
-func New(t *testing.T, flags ...string) *Broker {
+func New(t testing.TB, flags ...string) *Broker {
 	home := t.TempDir()
 	b := &Broker{DataDir: filepath.Join(home, "data"), Flags: flags, t: t, home: home}
 	t.Cleanup(func() {
@@ -54,7 +54,7 @@ func New(t *testing.T, flags ...string) *Broker {
 }
 
 // Start returns a running broker with an empty data directory.
-func Start(t *testing.T, flags ...string) *Broker {
+func Start(t testing.TB, flags ...string) *Broker {
 	t.Helper()
 	b := New(t, flags...)
 	b.Start()
@@ -185,7 +185,7 @@ var (
 
 // SharedURL returns SILTMQ_TEST_URL if it is set, and otherwise the URL of one
 // broker that all tests of the package share.
-func SharedURL(t *testing.T) string {
+func SharedURL(t testing.TB) string {
 	t.Helper()
 	if url := os.Getenv("SILTMQ_TEST_URL"); url != "" {
 		return url

@@ -21,11 +21,11 @@ func Name() string { return "siltmq-test-" + rand.Text() }
 type Client struct {
 	*amqp.Channel
 	Conn *amqp.Connection
-	t    *testing.T
+	t    testing.TB
 }
 
 // Connect opens a connection that lasts until the end of the test.
-func Connect(t *testing.T, url string) *Client {
+func Connect(t testing.TB, url string) *Client {
 	t.Helper()
 	conn, err := amqp.DialConfig(url, amqp.Config{Dial: func(network, address string) (net.Conn, error) {
 		socket, err := amqp.DefaultDial(Patience)(network, address)

@@ -16,11 +16,11 @@ type Cluster struct {
 	Nodes      []*Broker
 	SecretFile string
 
-	t *testing.T
+	t testing.TB
 }
 
 // NewCluster returns a cluster of n nodes that are not running yet.
-func NewCluster(t *testing.T, n int, flags ...string) *Cluster {
+func NewCluster(t testing.TB, n int, flags ...string) *Cluster {
 	t.Helper()
 	c := &Cluster{SecretFile: filepath.Join(t.TempDir(), "secret"), t: t}
 	Check(t, os.WriteFile(c.SecretFile, []byte(rand.Text()), 0o600))
@@ -34,7 +34,7 @@ func NewCluster(t *testing.T, n int, flags ...string) *Cluster {
 }
 
 // StartCluster returns a running cluster of n nodes, each with these flags.
-func StartCluster(t *testing.T, n int, flags ...string) *Cluster {
+func StartCluster(t testing.TB, n int, flags ...string) *Cluster {
 	t.Helper()
 	c := NewCluster(t, n, flags...)
 	c.Start()
@@ -107,7 +107,7 @@ var portsTried atomic.Int64
 // FreeAddress returns a loopback address to listen on later. Its port is below
 // those that the kernel hands out, so that it stays free while a node is down,
 // and test processes start at different places in that range.
-func FreeAddress(t *testing.T) string {
+func FreeAddress(t testing.TB) string {
 	t.Helper()
 	const first, count, stride = 20000, 12000, 211
 	for range count {

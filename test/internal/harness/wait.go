@@ -10,7 +10,7 @@ import (
 const Patience = 30 * time.Second
 
 // Check fails the test at once if err is not nil.
-func Check(t *testing.T, err error) {
+func Check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -29,7 +29,7 @@ func poll(done func() bool) bool {
 }
 
 // Eventually polls until condition returns nil.
-func Eventually(t *testing.T, condition func() error) {
+func Eventually(t testing.TB, condition func() error) {
 	t.Helper()
 	var err error
 	if !poll(func() bool { err = condition(); return err == nil }) {
@@ -38,7 +38,7 @@ func Eventually(t *testing.T, condition func() error) {
 }
 
 // Receive returns the next value from c, which must stay open.
-func Receive[T any](t *testing.T, c <-chan T) (value T) {
+func Receive[T any](t testing.TB, c <-chan T) (value T) {
 	t.Helper()
 	select {
 	case v, open := <-c:
