@@ -225,6 +225,14 @@ func (s *Store) noteSynced() {
 	}
 }
 
+// Retain counts one reference to a Damaged record during Replay, for an index
+// that keeps the record's place. It is released like any other.
+func (w *Writer) Retain(loc Location) {
+	if g := w.store.files.find(loc.Addr.Segment()); g != nil {
+		g.hold(loc.Size, []Ref{{}})
+	}
+}
+
 // Release drops one reference to the record at loc. volatile is as it was in
 // the Ref. Each reference must be released at most once.
 func (w *Writer) Release(loc Location, volatile bool) {

@@ -140,9 +140,8 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 	}
 
 	read, finished, d := 0, scratch.finished[:0], &scratch.delivery
-	halted := false
 	err := q.typ.ledger.Store().View(func(r *msgstore.Reader) error {
-		for ; read < len(items) && !halted; read++ {
+		for ; read < len(items); read++ {
 			item := &items[read]
 			err := q.store.Read(r, item, (*ledger.Message)(&d.Content))
 			if err == nil {
@@ -150,8 +149,6 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 				visit(d)
 			} else if !errors.Is(err, ledger.ErrLost) {
 				return err
-			} else {
-				halted = q.replica != nil && q.replica.Damaged()
 			}
 			if err != nil || c.NoAck {
 				finished = append(finished, item.Key())
@@ -160,8 +157,9 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 		return nil
 	})
 	scratch.finished, d.Content = finished, queue.Content{}
-	if halted {
-		c.halt()
+	if mending := asMending(err); mending != nil {
+		c.halt(mending.Done, items[read:])
+		read, more, err = len(items), false, nil
 	}
 	if len(finished) > 0 {
 		q.discard(finished...)
@@ -174,16 +172,6 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 		q.unlockAndPump(0)
 	}
 	return more, err
-}
-
-// halt stops deliveries until the damaged replica has resigned or, if it has
-// too few peers for that, has applied the message's removal.
-func (c *consumer) halt() {
-	c.queue.store.Lock()
-	defer c.queue.store.Unlock()
-	c.queue.halted = true
-	c.giveBack(c.mailbox)
-	c.mailbox, c.mailboxBytes = nil, 0
 }
 
 // collect moves about budget bytes of messages out of the mailbox, and refills it.

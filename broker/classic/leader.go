@@ -67,12 +67,11 @@ func (l Leader) Open() {
 }
 
 // Pump follows an applied command that added so many messages, which were
-// proposed at now, in Unix milliseconds.
+// proposed at now, in Unix milliseconds. It also follows the mending of a message.
 func (l Leader) Pump(published int, now int64) {
 	l.q.store.Lock()
 	defer l.q.unlockAndPump(now)
 	l.q.published += int64(published)
-	l.q.halted = l.q.halted && l.q.replica.Damaged()
 }
 
 // Settle ends deliveries, and adds to c what the replicas must learn of that.

@@ -25,7 +25,7 @@ func (q *classicQueue) unlockAndPump(now int64) bool {
 
 // pump takes now, in Unix milliseconds, or zero to read the clock if it must.
 func (q *classicQueue) pump(now int64) {
-	if q.paused || q.halted {
+	if q.paused || q.halted() {
 		return
 	}
 	clock := func() int64 {

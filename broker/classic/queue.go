@@ -22,8 +22,9 @@ type classicQueue struct {
 	remove func(*ledger.Command)
 	// paused queues hand out and discard nothing, and resigned ones never will again.
 	paused, resigned bool
-	// halted keeps the order after a damaged message, which another replica may have intact.
-	halted  bool
+	// mended, unless nil, is closed once a damaged message that was next in line
+	// can be read or has left. Nothing is handed out until then, to keep the order.
+	mended  <-chan struct{}
 	replica *ledger.Replica
 	// shared queues dead-letter on the timer, since that may wait for other nodes.
 	shared bool
@@ -108,7 +109,9 @@ func (q *classicQueue) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool
 			q.discard(item.Key())
 		case err != nil:
 			q.store.Lock()
-			q.store.Requeue(item.Key(), false)
+			if !q.resigned {
+				q.store.Requeue(item.Key(), false)
+			}
 			q.unlockAndPump(0)
 			return false, err
 		case noAck:

@@ -65,7 +65,9 @@ func (q *classicQueue) unlockAndReap() bool {
 	defer q.store.Unlock()
 	q.reaping = false
 	if err != nil {
-		q.typ.log.Warn("could not dead-letter; trying again shortly", "queue", q.name, "error", err)
+		if asMending(err) == nil { // the Raft group says why a message is not mended yet
+			q.typ.log.Warn("could not dead-letter; trying again shortly", "queue", q.name, "error", err)
+		}
 		q.retryAt = q.typ.ledger.Now() + reapRetry.Milliseconds()
 		q.wakeAt(q.retryAt)
 		return false

@@ -3,6 +3,7 @@ package classic
 import (
 	"bytes"
 	"slices"
+	"time"
 
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/ledger"
@@ -27,6 +28,7 @@ func (q *classicQueue) Search(s queue.Search) (queue.Page, error) {
 	if err != nil {
 		return page, err
 	}
+	deadline := time.Now().Add(ledger.MendPatience)
 	err = q.typ.ledger.Store().View(func(r *msgstore.Reader) error {
 		var m queue.Content
 		size := 0
@@ -40,9 +42,12 @@ func (q *classicQueue) Search(s queue.Search) (queue.Page, error) {
 			if c.taken && (s.ReadyOnly || s.Take) {
 				continue
 			}
-			if found, err := ledger.Look(r, &c.Item, (*ledger.Message)(&m)); err != nil {
+			found, err := q.look(r, &c.Item, &m, deadline)
+			// Only a move must not pass over a message that is still being mended.
+			if err != nil && (s.Take || asMending(err) == nil) {
 				return err
-			} else if found && s.Filter.Matches(&m) {
+			}
+			if found && s.Filter.Matches(&m) {
 				page.Messages = append(page.Messages, c.copyOf(m, page.Passed-1, s.BodyLimit))
 				size += len(m.Properties) + len(page.Messages[len(page.Messages)-1].Body)
 			}

@@ -74,7 +74,8 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 }
 
 // Send appends about budget bytes of the live messages from from up to to, and
-// returns where to go on.
+// returns where to go on. At a damaged message it stops with a *MendingError,
+// and chunk and next still hold.
 func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chunk []byte, next uint64, err error) {
 	q := r.queue
 	var items []Item
@@ -96,16 +97,15 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chun
 	err = l.store.View(func(reader *msgstore.Reader) error {
 		for i := range items {
 			item := &items[i]
-			record, err := reader.Read(locate(&item.Entry))
-			if isDamage(err) && !q.holds(item) {
+			payload, tag, err := r.readQueued(reader, &item.Item)
+			if errors.Is(err, ErrLost) {
 				continue // settled and freed meanwhile
-			} else if isDamage(err) && !r.damaged.Swap(true) {
-				l.log.Error("a replica is damaged", "queue", l.options.Name(q.id), "error", err)
 			}
 			if err != nil {
+				next = item.Seq
 				return err
 			}
-			dst = appendBytes(varint.Append(dst, item.Seq, item.Tag()), record.Payload)
+			dst = appendBytes(varint.Append(dst, item.Seq, tag), payload)
 		}
 		return nil
 	})

@@ -11,37 +11,44 @@ import (
 var ErrLost = errors.New("the message is damaged or was deleted with its queue")
 
 // Read points m at a taken message, until r is next used. A damaged one is
-// reported, counted and never returned. It takes q's lock only on an error.
+// never returned. In a replica it gives a *MendingError, and otherwise it is
+// reported and counted. Read takes q's lock only on an error.
 func (q *Queue) Read(r *msgstore.Reader, item *Item, m *Message) error {
-	loc := locate(&item.Entry)
-	record, err := r.Read(loc)
+	err := q.read(r, item, m)
 	if err == nil {
-		if IsMessage(record.Kind) && m.Decode(record.Payload) {
-			return nil
-		}
-		err = &msgstore.DamageError{Addr: loc.Addr, Reason: "the record is not a message"}
+		return nil
 	}
-	var damage *msgstore.DamageError
-	if !errors.As(err, &damage) {
+	damage, damaged := errors.AsType[*msgstore.DamageError](err)
+	if !damaged {
 		return err
 	}
 	if q.holds(item) {
-		q.ledger.reportLost(q.id, loc.Addr, damage.Reason)
-		if q.replica != nil {
-			q.replica.damaged.Store(true)
-		}
+		q.ledger.reportLost(q.id, msgstore.Address(item.Addr), damage.Reason)
 	}
 	return ErrLost
 }
 
-// Look is Read for a message that may have left meanwhile. It reports nothing,
+// Look is Read for a message that may have left meanwhile. It reports no loss,
 // and leaves that to the delivery of a damaged one.
-func Look(r *msgstore.Reader, item *Item, m *Message) (found bool, err error) {
-	record, err := r.Read(locate(&item.Entry))
-	if isDamage(err) {
+func (q *Queue) Look(r *msgstore.Reader, item *Item, m *Message) (found bool, err error) {
+	err = q.read(r, item, m)
+	if err != nil && (isDamage(err) || errors.Is(err, ErrLost)) {
 		return false, nil
 	}
-	return err == nil && IsMessage(record.Kind) && m.Decode(record.Payload), err
+	return err == nil, err
+}
+
+func (q *Queue) read(r *msgstore.Reader, item *Item, m *Message) (err error) {
+	var payload []byte
+	if q.replica != nil {
+		payload, _, err = q.replica.readQueued(r, &item.Item)
+	} else {
+		payload, _, err = q.ledger.readMessage(r, &item.Entry)
+	}
+	if err == nil && !m.Decode(payload) {
+		return &msgstore.DamageError{Addr: msgstore.Address(item.Addr), Reason: "the record is not a message"}
+	}
+	return err
 }
 
 func isDamage(err error) bool {
@@ -79,6 +86,10 @@ func (l *Ledger) heal(fault qindex.Fault, entries []qindex.Entry) error {
 			if i >= uint64(len(entries)) {
 				return unsure
 			}
+			if record.Kind == KindCopy {
+				l.healFromCopy(&entries[i], record, ref)
+				return true
+			}
 			if !m.Decode(record.Payload) {
 				m.Body = nil // damaged, which delivery will report
 			}
@@ -95,7 +106,37 @@ func (l *Ledger) heal(fault qindex.Fault, entries []qindex.Entry) error {
 	} else if err != nil {
 		return err
 	}
+	l.checkHealed(fault, entries)
 	l.rebuilt.Add(1)
 	l.log.Warn("rebuilt damaged or missing index blocks from the log", "queue", l.options.Name(queue), "file", fault.Path, "from", fault.From)
 	return nil
+}
+
+// healFromCopy makes e the entry of the damaged record that a copy stands for,
+// which may not have been found itself.
+func (l *Ledger) healFromCopy(e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
+	var m Message
+	damaged, payload, ok := DecodeCopy(record.Payload)
+	if !ok || record.Damaged || !m.Decode(payload) {
+		return
+	}
+	if current, _ := l.mending.copyOf(damaged.Addr); current == record.Location {
+		*e = qindex.Entry{Addr: uint64(damaged.Addr), Size: damaged.Size, BodySize: uint32(len(m.Body))}.WithTag(ref.Tag)
+	}
+}
+
+// checkHealed marks a replica as damaged if its rebuilt index lacks a message
+// that is queued. Nothing is left to name that message by, so only a rebuild
+// brings it back. An index heals under its queue's lock.
+func (l *Ledger) checkHealed(fault qindex.Fault, entries []qindex.Entry) {
+	found, isReplica := l.replicas.Load(Owner(fault.ID).Queue())
+	if !isReplica {
+		return
+	}
+	r := found.(*Replica)
+	for i := range entries {
+		if entries[i].Addr == 0 && r.lane.Queued(fault.From+uint64(i)) {
+			r.damaged.Store(true)
+		}
+	}
 }

@@ -16,6 +16,8 @@
 //  2. A Tx is one flush: a crash keeps all of it or none.
 //  3. The definitions say which queues exist. A queue that nobody claims after
 //     a restart is dropped, so deleting one needs no record.
+//  4. A replica never drops a damaged message by itself. The message is a [Want]
+//     until a peer's copy mends it or a Command removes it.
 //
 // # Goroutines
 //
@@ -23,5 +25,5 @@
 //
 // # Lock order
 //
-// The store's Writer, then one Queue at a time.
+// The store's Writer, then one Queue at a time, then the table of damaged messages.
 package ledger

@@ -40,6 +40,10 @@ type Ledger struct {
 	sweeping map[*Queue]struct{}
 	tx       Tx
 
+	mending mending
+	// replicas holds each *Replica by its queue's id, for those who cannot take the Writer.
+	replicas sync.Map
+
 	unsaved       atomic.Int64 // entries that a checkpoint would move to disk
 	unsavedQueues atomic.Int64 // that have any
 	lost, rebuilt atomic.Int64
@@ -75,7 +79,9 @@ func Open(dir string, options Options) (*Ledger, error) {
 		sweepWanted: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	l.tx.ledger = l
-	l.tx.release = func(e *qindex.Entry) { l.tx.writer.Release(locate(e), e.Volatile) }
+	l.tx.release = l.release
+	l.mending.copies = map[msgstore.Address]msgstore.Location{}
+	l.mending.wanted = map[msgstore.Address]*wanted{}
 	l.indexes = qindex.Directory{FS: options.Store.FS, Path: filepath.Join(dir, "index"), Heal: l.heal, ReadOnly: options.Store.ReadOnly}
 
 	var err error

@@ -188,14 +188,20 @@ func (m *model) adopt(found map[*modelCopy]bool) {
 // recount checks the segment summaries and the queues' tallies against the indexes.
 func recount(l *Ledger) {
 	segments := l.store.Segments()
-	count := func(item *Item) {
-		id := msgstore.Address(item.Addr).Segment()
+	discount := func(loc msgstore.Location) {
+		id := loc.Addr.Segment()
 		i, _ := slices.BinarySearchFunc(segments, id, func(s msgstore.SegmentInfo, id uint64) int { return cmp.Compare(s.Last, id) })
 		if i == len(segments) || segments[i].First > id {
 			require(false, "segment %d is referred to, and gone", id)
 		}
 		segments[i].Refs--
-		segments[i].ReferencedBytes -= int64(item.Size)
+		segments[i].ReferencedBytes -= int64(loc.Size)
+	}
+	count := func(item *Item) {
+		discount(locate(&item.Entry))
+		if mended, found := l.CopyOf(item); found {
+			discount(mended)
+		}
 	}
 	for _, q := range l.Queues() {
 		ready, taken := q.Ready(), q.Taken()

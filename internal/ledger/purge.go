@@ -103,6 +103,7 @@ func (l *Ledger) sweepQueue(q *Queue) (more bool) {
 	q.account()
 	if more = q.sweeping(); !more && q.dropped {
 		delete(l.queues, q.id)
+		l.replicas.Delete(q.id)
 	}
 	return more
 }

@@ -13,6 +13,7 @@ type RaftRecord struct {
 	Command *Command
 	// NextSeq follows the messages of a KindInstall.
 	NextSeq uint64
+	turn    turn // likewise
 }
 
 // DecodeRaft decodes the payload of a KindEntry, KindProgress, KindPrune or KindInstall record.
@@ -21,7 +22,7 @@ func DecodeRaft(kind uint8, payload []byte) (r RaftRecord, ok bool) {
 	r.Queue = in.Uint()
 	switch kind {
 	case KindEntry:
-		r.Entry = &Entry{in.Uint(), in.Uint(), uint8(in.Uint()), in.Rest()}
+		r.Entry = &Entry{Index: in.Uint(), Term: in.Uint(), Type: uint8(in.Uint()), Data: in.Rest()}
 		if !r.Entry.hasCommand(r.Queue) {
 			return r, !in.Failed()
 		}
@@ -30,7 +31,7 @@ func DecodeRaft(kind uint8, payload []byte) (r RaftRecord, ok bool) {
 		return r, !in.Failed()
 	case KindInstall:
 		r.Progress = new(readProgress(&in))
-		r.NextSeq, _, _ = readSessions(&in)
+		r.NextSeq, r.turn, _ = readSessions(&in)
 	case KindPrune:
 	default:
 		return r, false

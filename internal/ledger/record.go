@@ -25,6 +25,9 @@ const (
 	KindPrune    = 7
 	KindCaughtUp = 8
 	KindInstall  = 9
+	// KindCopy holds a peer's copy of a replica's Message, after the location of
+	// the damaged record that it stands for. It needs the second data format.
+	KindCopy = 10
 )
 
 // IsMessage reports whether records of a kind hold a Message.

@@ -15,7 +15,8 @@ type recovery struct {
 	crashed bool
 	refs    []msgstore.Ref
 	// staged holds the messages of the Raft entry that is next in the log.
-	staged []qindex.Entry
+	staged  []qindex.Entry
+	guesses []stagedGuess
 
 	// Used only while checkpointing.
 	publishedSnapshot *snapshot
@@ -29,6 +30,12 @@ func (r *recovery) Restore(state []byte, clean bool) error {
 	r.crashed = !clean
 	for saved := varint.NewReader(state); len(saved.Rest()) > 0; {
 		owner, laneState := Owner(saved.Uint()), saved.Bytes()
+		if owner == copiesState {
+			if !r.mending.restoreCopies(laneState) {
+				return fmt.Errorf("the checkpoint is %w: its table of copies cannot be decoded", msgstore.ErrDamaged)
+			}
+			continue
+		}
 		if owner&replicaState != 0 {
 			if !r.queue((owner &^ replicaState).Queue()).makeReplica().restore(laneState) {
 				return fmt.Errorf("the checkpoint is %w: a replica's state cannot be decoded", msgstore.ErrDamaged)
@@ -56,8 +63,13 @@ func (r *recovery) Replay(w *msgstore.Writer, record *msgstore.Record) (err erro
 	r.tx.writer = w
 	ok := false
 	switch {
-	case record.Damaged && record.Kind >= KindReplicated && record.Kind != KindCaughtUp:
-		r.replayDamagedReplica(record)
+	case record.Damaged && record.Kind == KindReplicated:
+		r.stageDamaged(record)
+		return nil
+	case record.Damaged && record.Kind == KindCopy:
+		return nil // the message is fetched again
+	case record.Damaged && record.Kind > KindReplicated:
+		r.replayDamagedRaft(record)
 		return nil
 	case record.Damaged:
 		r.reportDamaged(record)
@@ -66,6 +78,8 @@ func (r *recovery) Replay(w *msgstore.Writer, record *msgstore.Record) (err erro
 		ok, err = r.replayMessage(record)
 	case record.Kind >= KindReplicated && record.Kind <= KindInstall:
 		ok, err = r.replayReplica(record)
+	case record.Kind == KindCopy:
+		ok, err = r.replayCopy(record)
 	case record.Kind == KindSettle:
 		ok = DecodeSettle(record.Payload, func(owner Owner, from, to uint64) {
 			if l := r.find(owner); l != nil && err == nil {

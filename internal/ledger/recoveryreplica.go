@@ -1,11 +1,11 @@
 package ledger
 
 import (
+	"math"
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/msgstore"
-	"github.com/siltmq/siltmq/qindex"
 )
 
 // replayReplica takes the records that only replicas write. The messages of an
@@ -23,13 +23,13 @@ func (c *recovery) replayReplica(record *msgstore.Record) (ok bool, err error) {
 	r := c.queue(in.Uint()).makeReplica()
 	switch record.Kind {
 	case KindEntry:
-		e := Entry{in.Uint(), in.Uint(), uint8(in.Uint()), slices.Clone(in.Rest())}
+		e := Entry{Index: in.Uint(), Term: in.Uint(), Type: uint8(in.Uint()), Data: slices.Clone(in.Rest())}
 		r.truncate(e.Index)
 		for r.lastIndex()+1 < e.Index { // a damaged record was here
 			r.damaged.Store(true)
 			r.pending = append(r.pending, pendingEntry{Entry: Entry{Index: r.lastIndex() + 1, Term: e.Term}, firstSeq: r.tailSeq()})
 		}
-		r.pending, c.staged = append(r.pending, pendingEntry{e, r.tailSeq(), c.staged}), nil
+		c.addEntry(r, e)
 	case KindProgress:
 		p := readProgress(&in)
 		_, err = r.apply(p.Applied, nil)
@@ -43,19 +43,54 @@ func (c *recovery) replayReplica(record *msgstore.Record) (ok bool, err error) {
 	return !in.Failed(), err
 }
 
-// replayDamagedReplica marks the replica that a damaged record probably belongs to.
-func (c *recovery) replayDamagedReplica(record *msgstore.Record) {
+// stageDamaged keeps the place of a damaged message in the entry that follows,
+// so that a copy can stand for it.
+func (c *recovery) stageDamaged(record *msgstore.Record) {
+	var m Message
+	if !m.Decode(record.Payload) {
+		m.Body = nil
+	}
+	guess := stagedGuess{at: len(c.staged)}
+	if refs := record.AppendRefs(nil); len(refs) == 1 {
+		guess.ref = refs[0]
+	}
+	c.tx.writer.Retain(record.Location)
+	c.staged = append(c.staged, entryOf(record, &m, msgstore.Ref{}))
+	c.guesses = append(c.guesses, guess)
+}
+
+// stagedGuess is the reference that a damaged message in staged seems to have.
+type stagedGuess struct {
+	at  int
+	ref msgstore.Ref
+}
+
+// addEntry appends an entry, with the staged messages, to a replica's log.
+func (c *recovery) addEntry(r *Replica, e Entry) {
+	p := pendingEntry{Entry: e, firstSeq: r.tailSeq(), messages: c.staged}
+	for _, guess := range c.guesses {
+		m, seq := &p.messages[guess.at], p.firstSeq+uint64(guess.at)
+		// A reference is believed if the parts that can be checked are right.
+		if guess.ref.Owner == uint64(r.lane.owner) && guess.ref.Seq == seq {
+			*m = m.WithTag(guess.ref.Tag)
+		}
+		_ = r.want(seq, locate(m), "the record's checksum is wrong") // nobody waits here
+	}
+	r.pending = append(r.pending, p)
+	c.staged, c.guesses = nil, nil
+}
+
+// replayDamagedRaft marks the replica that a damaged Raft record probably belongs to.
+func (c *recovery) replayDamagedRaft(record *msgstore.Record) {
 	in := varint.NewReader(record.Payload)
 	id := in.Uint()
-	if record.Kind == KindReplicated {
-		c.staged = append(c.staged, qindex.Entry{})
+	if record.Kind == KindCaughtUp { // a snapshot skips numbers, so this message's cannot be checked
+		id = math.MaxUint64
 		for _, ref := range record.AppendRefs(nil) {
 			id = Owner(ref.Owner).Queue()
-			c.reportLost(id, record.Addr, "the record's checksum is wrong")
 		}
-	} else {
-		c.log.Error("a damaged Raft record was skipped", "queue", c.options.Name(id), "segment", record.Addr.Segment(), "offset", record.Addr.Offset())
 	}
+	c.log.Error("a damaged Raft record was skipped", "queue", c.options.Name(id), "segment", record.Addr.Segment(), "offset", record.Addr.Offset())
 	q := c.queues[id]
 	if q == nil || q.replica == nil {
 		for _, q := range c.queues { // it could be any
@@ -71,6 +106,6 @@ func (c *recovery) replayDamagedReplica(record *msgstore.Record) {
 		if id != 0 {
 			e.Data = new(Command).append(nil)
 		}
-		r.pending, c.staged = append(r.pending, pendingEntry{e, r.tailSeq(), c.staged}), nil
+		c.addEntry(r, e)
 	}
 }

@@ -15,6 +15,9 @@ type RepairOptions struct {
 	FS disk.FS
 	// Defined reports whether a queue still exists, and is to be kept.
 	Defined func(queue uint64) bool
+	// Taking holds the shards whose handover is not over. Only they keep their
+	// gates, since nothing would open another's.
+	Taking map[uint64]bool
 	// Progress announces a pass over so many bytes, and returns what counts them.
 	Progress func(pass string, bytes int64) func(done int64)
 }
@@ -47,6 +50,9 @@ type Repair struct {
 	// Records before doubt may have been settled by ones that are lost.
 	doubt msgstore.Address
 	holes int // met so far in the tail
+
+	firstCopy msgstore.Address // or zero
+	copies    []salvagedCopy
 }
 
 // salvagedLane is what the checkpoint and the log's tail say of a lane.
@@ -63,6 +69,10 @@ type salvagedLane struct {
 	// unapplied holds the messages of the checkpoint's pending Raft entries.
 	unapplied qindex.Set
 	log       salvagedLog
+	// turn is a shard's last, which opened the gate for the messages before it.
+	turn turn
+	// mended lists the damaged messages that have copies.
+	mended []uint64
 }
 
 // PlanRepair reads the ledger in dir, however damaged, and changes nothing.
@@ -87,6 +97,9 @@ func PlanRepair(dir string, options RepairOptions) (*Repair, error) {
 	for _, l := range r.lanes {
 		l.commit(math.MaxUint64)
 	}
+	if err := r.readCopies(); err != nil {
+		return nil, err
+	}
 	return r, r.count()
 }
 
@@ -98,6 +111,12 @@ func (r *Repair) restore() bool {
 	}
 	for saved := varint.NewReader(r.salvage.State); len(saved.Rest()) > 0; {
 		owner, state := Owner(saved.Uint()), saved.Bytes()
+		if owner == copiesState {
+			if !r.restoreCopies(state) {
+				return false
+			}
+			continue
+		}
 		if owner&replicaState != 0 {
 			if !r.restoreReplica(owner&^replicaState, state) {
 				return false
@@ -150,6 +169,8 @@ func (r *Repair) tailReader() func(string, *msgstore.Record) error {
 			if record.Damaged { // its references are a guess
 				r.holes++
 			}
+		case record.Kind == KindCopy:
+			r.noteCopy(record.Addr)
 		case record.Damaged:
 			r.doubt = max(r.doubt, record.Addr)
 		case record.Kind == KindSettle:
@@ -186,28 +207,24 @@ func (r *Repair) noteMessage(ref msgstore.Ref, record *msgstore.Record) {
 
 // survivors visits each intact message with the references that still count.
 func (r *Repair) survivors(pass string, visit func(*msgstore.Record, *Message, []msgstore.Ref) error) error {
-	var refs, kept []msgstore.Ref
+	var kept []msgstore.Ref
 	var m Message
-	return r.salvage.Walk(0, msgstore.SalvageVisitor{
-		Fault:    func(msgstore.Fault) {},
-		Progress: r.options.Progress(pass, r.salvage.Size(0)),
-		Record: func(_ string, record *msgstore.Record) error {
-			if record.Damaged || !IsMessage(record.Kind) || !m.Decode(record.Payload) {
-				return nil
+	return r.messages(pass, func(record *msgstore.Record, refs []msgstore.Ref) error {
+		if !m.Decode(record.Payload) {
+			return nil
+		}
+		kept = kept[:0]
+		for _, ref := range refs {
+			l := r.lanes[Owner(ref.Owner)]
+			if l != nil && !ref.Volatile && !l.settled.Has(ref.Seq) &&
+				(record.Addr >= r.position || l.saved != nil && l.saved.Queued(ref.Seq) || l.unapplied.Has(ref.Seq)) {
+				kept = append(kept, ref)
 			}
-			refs, kept = record.AppendRefs(refs[:0]), kept[:0]
-			for _, ref := range refs {
-				l := r.lanes[Owner(ref.Owner)]
-				if l != nil && !ref.Volatile && !l.settled.Has(ref.Seq) &&
-					(record.Addr >= r.position || l.saved != nil && l.saved.Queued(ref.Seq) || l.unapplied.Has(ref.Seq)) {
-					kept = append(kept, ref)
-				}
-			}
-			if len(kept) == 0 {
-				return nil
-			}
-			return visit(record, &m, kept)
-		},
+		}
+		if len(kept) == 0 {
+			return nil
+		}
+		return visit(record, &m, kept)
 	})
 }
 
@@ -251,5 +268,11 @@ func (l *salvagedLane) lost() int64 {
 			return item.Seq < l.settled.End()
 		})
 	}
-	return max(expected-l.found, 0) + int64(l.missing.CountOutside(&l.settled))
+	missing := int64(l.missing.CountOutside(&l.settled))
+	for _, seq := range l.mended {
+		if l.missing.Has(seq) && !l.settled.Has(seq) {
+			missing--
+		}
+	}
+	return max(expected-l.found, 0) + max(missing, 0)
 }

@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"fmt"
 	"math"
 	"sync/atomic"
 
@@ -17,6 +16,9 @@ type Entry struct {
 	// Command followed by messages. All other Data is opaque.
 	Type uint8
 	Data []byte
+	// Incomplete is set only by Unapplied, if a message cannot be read. Data then
+	// has no messages at all, and must not reach another replica.
+	Incomplete bool
 }
 
 // Progress is a replica's Raft state.
@@ -52,6 +54,7 @@ type Replica struct {
 	sessions map[uint64]*session
 	turn     turn
 	damaged  atomic.Bool
+	onWant   atomic.Pointer[func()]
 }
 
 // pendingEntry is stored and not yet applied.
@@ -77,6 +80,7 @@ func (q *Queue) makeReplica() *Replica {
 			lane = q.addLane(0, nil)
 		}
 		q.replica = &Replica{queue: q, lane: lane, nextSeq: lane.Next(), sessions: map[uint64]*session{}}
+		q.ledger.replicas.Store(q.id, q.replica)
 	}
 	return q.replica
 }
@@ -84,7 +88,8 @@ func (q *Queue) makeReplica() *Replica {
 // Queue returns the replica's messages.
 func (r *Replica) Queue() *Queue { return r.queue }
 
-// Damaged reports whether the replica has lost something that it had stored.
+// Damaged reports whether the replica has lost Raft state. A damaged message
+// is no such loss: it is one of the Wants.
 func (r *Replica) Damaged() bool { return r.damaged.Load() }
 
 // SetDamaged notes such a loss, or that there is no mending it.
@@ -293,33 +298,6 @@ func (r *Replica) settle(c *Command) error {
 		return err
 	}
 	return lane.Purge(c.PurgeFrom)
-}
-
-// Unapplied reads back the entries after Applied, as Append was given them. If
-// one is damaged, so is the replica.
-func (t *Tx) Unapplied(r *Replica) (entries []Entry, err error) {
-	err = t.ledger.store.View(func(reader *msgstore.Reader) error {
-		for i := range r.pending {
-			p := &r.pending[i]
-			e := p.Entry
-			if e.hasCommand(r.queue.id) {
-				e.Data = appendBytes(nil, p.Data)
-			}
-			for j := range p.messages {
-				record, err := reader.Read(locate(&p.messages[j]))
-				if isDamage(err) {
-					r.damaged.Store(true)
-					continue
-				} else if err != nil {
-					return fmt.Errorf("reading Raft entry %d: %w", e.Index, err)
-				}
-				e.Data = appendBytes(varint.Append(e.Data, p.messages[j].Tag()), record.Payload)
-			}
-			entries = append(entries, e)
-		}
-		return nil
-	})
-	return entries, err
 }
 
 // Reset drops all that q and its replica hold, for good, and leaves member as

@@ -61,7 +61,7 @@ func (r *Replica) restore(state []byte) bool {
 	r.restoreSessions(&in)
 	r.damaged.Store(in.Bool())
 	for range in.Count(4) {
-		p := pendingEntry{Entry: Entry{r.lastIndex() + 1, in.Uint(), uint8(in.Uint()), slices.Clone(in.Bytes())}, firstSeq: r.tailSeq()}
+		p := pendingEntry{Entry: Entry{Index: r.lastIndex() + 1, Term: in.Uint(), Type: uint8(in.Uint()), Data: slices.Clone(in.Bytes())}, firstSeq: r.tailSeq()}
 		for range in.Count(4) {
 			p.messages = append(p.messages, qindex.Entry{Addr: in.Uint(), Size: uint32(in.Uint()), BodySize: uint32(in.Uint())}.WithTag(in.Uint()))
 		}

@@ -20,6 +20,7 @@ type snapshot struct {
 	byOwner  map[uint64]*qindex.Snapshot
 	// unapplied holds, by owner, the messages of a replica's pending entries.
 	unapplied map[uint64]Range
+	copies    []byte // the encoded table
 }
 
 type laneSnapshot struct {
@@ -37,6 +38,7 @@ func (r *recovery) Pressure() float64 {
 
 func (r *recovery) Snapshot() msgstore.Snapshot {
 	s := &snapshot{recovery: r, lanes: make([]laneSnapshot, 0, len(r.queues)), unapplied: map[uint64]Range{}}
+	s.copies = r.mending.appendCopies(nil)
 	for _, q := range r.queues {
 		q.Lock()
 		for _, l := range q.lanes {
@@ -70,6 +72,9 @@ func (s *snapshot) Save() ([]byte, error) {
 		if l.replica != nil {
 			state = appendBytes(varint.Append(state, uint64(l.lane.owner|replicaState)), l.replica)
 		}
+	}
+	if len(s.copies) > 0 {
+		state = appendBytes(varint.Append(state, uint64(copiesState)), s.copies)
 	}
 	return state, nil
 }

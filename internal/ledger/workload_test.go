@@ -160,7 +160,7 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 		for _, q := range p.queues {
 			c := &modelCopy{id: w.lastID, size: p.size, priority: p.priority, volatile: !p.persistent || !q.durable, published: w.commits, removed: never}
 			q.copies, durable = append(q.copies, c), durable || !c.volatile
-			targets = append(targets, Target{queues[q], p.priority, expiryOf(c.id)})
+			targets = append(targets, Target{Queue: queues[q], Priority: p.priority, Expires: expiryOf(c.id)})
 		}
 		t.Publish(messageOf(w.lastID, p.size), p.persistent, targets)
 	}

@@ -9,20 +9,24 @@
 // # Invariants
 //
 //  1. No vote or acknowledgement of entries leaves before its sync.
-//  2. A replica that has lost stored data takes no part until the leader has
-//     removed it; it then returns empty, as a learner. An empty one never votes.
+//  2. A replica that has lost Raft state serves nothing until the leader has
+//     removed it, and votes only if it is one of two. It then returns empty, as
+//     a learner. An empty one never votes.
 //  3. A Machine leads only after it has applied an entry of its own term.
 //  4. Memory holds a bounded tail of applied entries. A follower that needs
 //     older ones gets a snapshot, on a connection of its own.
 //  5. One budget bounds what waits for a peer, and one what waits for the disk,
 //     whatever the number of groups. Only queues' appends wait for either.
+//  6. A damaged message is fetched from a peer. No entry or snapshot leaves
+//     without it, and it is removed only once no voter has it intact.
 //
 // # Goroutines
 //
 // One loop owns every RawNode and calls the Machines; others post work to it.
 // Each peer has four readers, each snapshot a sender, and each group with opaque
 // entries an applier and, while its log is emptied, one for that. Close waits
-// for all but the readers that the transport owns.
+// for all but the readers that the transport owns. A group also has a mender
+// while any of its messages is damaged.
 //
 // # Lock order
 //

@@ -85,6 +85,7 @@ func newEngine(config Config) *Engine {
 		e.laneDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runLane}
 		e.node.Handle(raftService, e.servePeer)
 		e.node.Handle(snapshotService, e.receiveSnapshot)
+		e.node.Handle(fetchService, e.serveFetch)
 	}
 	return e
 }

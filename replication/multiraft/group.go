@@ -19,7 +19,7 @@ type Machine interface {
 	// if no other can have led. Resign ends that, and any proposal may be lost.
 	Lead(term uint64, inherited bool)
 	Resign()
-	// Applied follows entries that the ledger has applied.
+	// Applied follows entries that the ledger has applied, or messages that it has mended.
 	Applied([]ledger.Receipt)
 	// Place returns the nodes that should hold the group, given those that do
 	// and the number that is asked for.
@@ -95,9 +95,11 @@ type Group struct {
 	doubts     int
 	ticks      int
 	abstaining bool
+	yielding   bool // it has lost Raft state, and is one of two voters
 	receiving  bool // a snapshot
 
 	submissions submissions
+	mender      mender
 }
 
 // Open starts this node's replica of the group whose id is its queue's.
@@ -147,6 +149,7 @@ func (g *Group) open() (err error) {
 		e.running.Go(g.runApplier)
 	}
 	e.groups[g.id] = g
+	g.watchMessages()
 	g.checkDamage()
 	g.seekLeader()
 	g.publish()
@@ -238,7 +241,7 @@ func (g *Group) publish() {
 // review tells the Machine when it starts or stops leading.
 func (g *Group) review() {
 	status := g.node.BasicStatus()
-	leads := status.RaftState == raft.StateLeader && !g.abstaining
+	leads := status.RaftState == raft.StateLeader && !g.abstaining && !g.yielding
 	if !leads || g.leading != status.GetTerm() || g.dropped && status.LeadTransferee == 0 {
 		g.resign()
 	}

@@ -136,38 +136,9 @@ func (g *Group) applyChange(entry *pb.Entry) {
 	}
 }
 
-// checkDamage takes a replica that has lost data out of the group's affairs,
-// if the others can go on without it.
-func (g *Group) checkDamage() {
-	if g.abstaining || !g.spec.Replica.Damaged() {
-		return
-	}
-	if n := len(g.members.voters); n == 1 || n == 2 && slices.Contains(g.members.voters, g.engine.id) {
-		g.log.Error("a replica is damaged, and has too few peers to be rebuilt from")
-		g.spec.Replica.SetDamaged(false)
-		return
-	}
-	g.log.Warn("a replica has lost data, and waits to be rebuilt from the others")
-	g.abstaining = true
-	g.resign()
-	g.notifyMembers(kindRebuild)
-	g.stir()
-}
-
 func (g *Group) notifyMembers(kind uint8) {
 	for id := range g.engine.peers() {
 		g.engine.notify(id, kind, g.id, g.applied)
-	}
-}
-
-// rebuild answers a replica that has lost data. It comes back as any missing one does.
-func (g *Group) rebuild(id uint64) {
-	switch g.loseLeader(id); {
-	case g.leading == 0:
-	case g.members.has(id):
-		g.change(pb.ConfChangeRemoveNode, id, g.members.size)
-	default:
-		g.engine.notify(id, kindEvicted, g.id, g.applied)
 	}
 }
 
@@ -178,7 +149,7 @@ func (g *Group) evicted(index uint64) {
 		if g.abstaining && len(g.backlog) == 0 && !g.receiving { // otherwise it asks again
 			g.startOver()
 		}
-	case g.abstaining || g.tail.last() <= index:
+	case g.abstaining || g.yielding || g.tail.last() <= index:
 		g.close()
 		g.spec.Machine.Evicted()
 	default:
@@ -190,10 +161,7 @@ func (g *Group) evicted(index uint64) {
 // The state behind them is all committed, so it stays until a snapshot comes.
 func (g *Group) startOver() {
 	e := g.engine
-	g.close()
-	e.writes = slices.DeleteFunc(e.writes, func(w write) bool { return w.group == g })
-	e.unsynced = slices.DeleteFunc(e.unsynced, func(a answer) bool { return a.group == g })
-	g.tail, g.leader, g.restored, g.abstaining = tail{group: g}, 0, 0, false
+	g.shutDown()
 	e.running.Go(func() {
 		if err := e.ledger.Reset(g.spec.Replica.Queue(), e.id); err != nil {
 			e.ledger.Store().Fail(fmt.Errorf("emptying the Raft log of %s: %w", g.spec.Name, err))
@@ -201,6 +169,15 @@ func (g *Group) startOver() {
 		}
 		e.post(g.start)
 	})
+}
+
+// shutDown closes the group and forgets all that it had under way, so that it can start again.
+func (g *Group) shutDown() {
+	e := g.engine
+	g.close()
+	e.writes = slices.DeleteFunc(e.writes, func(w write) bool { return w.group == g })
+	e.unsynced = slices.DeleteFunc(e.unsynced, func(a answer) bool { return a.group == g })
+	g.tail, g.leader, g.restored, g.abstaining = tail{group: g}, 0, 0, false
 }
 
 // doubt has a replica ask whether it was removed. One that does not campaign

@@ -96,7 +96,9 @@ func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 
 func (e *Engine) send(g *Group, m *pb.Message) {
 	if g.id != 0 && m.GetType() == pb.MsgApp {
-		e.sendAppend(g, m)
+		if g.withholdIncomplete(m) {
+			e.sendAppend(g, m)
+		}
 		return
 	}
 	pipe := e.pipe(m.GetTo())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -33,7 +34,10 @@ const (
 	kindEnd
 )
 
-var errSnapshotOrder = errors.New("the peer left the snapshot protocol")
+var (
+	errSnapshotOrder = errors.New("the peer left the snapshot protocol")
+	errUnfitToSend   = errors.New("the replica was dropped or damaged, or no longer leads")
+)
 
 func outlineOf(m *pb.Message) []byte {
 	data := varint.NewReader(m.GetSnapshot().GetData())
@@ -60,6 +64,9 @@ func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
 }
 
 func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
+	if g.spec.Replica.Damaged() {
+		return errUnfitToSend
+	}
 	e.mu.Lock()
 	address := e.addresses[m.GetTo()]
 	e.mu.Unlock()
@@ -91,20 +98,44 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 		pipe.Send(kindChunk, g.spec.Opaque.Snapshot())
 	}
 	for chunk := []byte(nil); next < end; {
-		if chunk, next, err = e.ledger.Send(g.spec.Replica, chunk[:0], next, end, chunkSize); err != nil {
+		chunk, next, err = e.ledger.Send(g.spec.Replica, chunk[:0], next, end, chunkSize)
+		mending, damaged := errors.AsType[*ledger.MendingError](err)
+		if err != nil && !damaged {
 			return err
 		}
 		// The follower would take what is missing here for settled.
 		if g.closed.Load() || g.spec.Replica.Damaged() {
-			return errors.New("the replica was dropped or damaged meanwhile")
+			return errUnfitToSend
 		}
 		pipe.Send(kindChunk, chunk)
-		if err := pipe.AwaitRoom(); err != nil {
+		err = pipe.AwaitRoom()
+		if err == nil && damaged {
+			err = e.pauseSnapshot(g, pipe, mending.Done)
+		}
+		if err != nil {
 			return err
 		}
 	}
 	pipe.Send(kindEnd)
 	return <-ended
+}
+
+// pauseSnapshot waits for a damaged message. That may take long, so other groups
+// get its place among the snapshots meanwhile.
+func (e *Engine) pauseSnapshot(g *Group, pipe *transport.Pipe, mended <-chan struct{}) error {
+	<-e.snapshots
+	defer func() { e.snapshots <- struct{}{} }() // every holder gives its place back, even at Close
+	// The follower takes one snapshot at a time, so a deposed leader must let go of it.
+	for !g.closed.Load() && g.Status().Leader == e.id {
+		select {
+		case <-mended:
+			return nil
+		case <-pipe.Done():
+			return net.ErrClosed
+		case <-time.After(tickPeriod):
+		}
+	}
+	return errUnfitToSend
 }
 
 func expect(pipe *transport.Pipe, want uint8) (*varint.Reader, error) {

@@ -108,6 +108,9 @@ func fromLedger(entries []ledger.Entry) []*pb.Entry {
 	converted := make([]*pb.Entry, len(entries))
 	for i, e := range entries {
 		converted[i] = &pb.Entry{Index: new(e.Index), Term: new(e.Term), Type: pb.EntryType(e.Type).Enum(), Data: e.Data}
+		if e.Incomplete {
+			converted[i].Data = incompleteData
+		}
 	}
 	return converted
 }

@@ -1,10 +1,7 @@
 package cluster_test
 
 import (
-	"bytes"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -45,52 +42,6 @@ func TestWipedNodeIsRebuilt(t *testing.T) {
 	wiped.Wipe()
 	afterRegrouping(t, c, wiped.Start, "orders", "definitions")
 	wantReplica(t, c, wiped, "orders", 0, stored)
-}
-
-// flipBit damages the stored copy of body.
-func flipBit(t *testing.T, node *harness.Broker, body []byte) {
-	t.Helper()
-	flipped := 0
-	check(t, filepath.WalkDir(node.DataDir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, _ := os.ReadFile(path) // a temporary file may have gone
-		if at := bytes.Index(content, body); at >= 0 {
-			f, err := os.OpenFile(path, os.O_WRONLY, 0)
-			check(t, err)
-			at += len(body) / 2
-			_, err = f.WriteAt([]byte{content[at] ^ 4}, int64(at))
-			check(t, err)
-			check(t, f.Close())
-			flipped++
-		}
-		return nil
-	}))
-	if flipped != 1 {
-		t.Fatalf("the body is in %d files of %s, want 1", flipped, node.Name)
-	}
-}
-
-func TestLeaderWithAFlippedBitIsRebuilt(t *testing.T) {
-	t.Parallel()
-	c, client := startFilled(t)
-	damaged := c.Nodes[0]
-	flipBit(t, damaged, harness.Body(stored/2, storedSize))
-	afterRegrouping(t, c, func() {
-		deliveries := client.Subscribe("orders", 0)
-		for next := uint64(0); next < stored; {
-			d := harness.Receive(t, deliveries)
-			switch number, intact := harness.Number(d.Body); {
-			case intact && number == next:
-				next++
-			case !intact || number > next || !d.Redelivered:
-				t.Fatalf("got message %d (intact: %t), want %d", number, intact, next)
-			}
-		}
-		check(t, client.Close())
-	}, "orders")
-	wantReplica(t, c, damaged, "orders", 0, stored)
 }
 
 func TestNodeThatWasLongAwayCatchesUp(t *testing.T) {
@@ -147,7 +98,7 @@ func TestBitThatFlipsWhileANodeIsDownLosesNothing(t *testing.T) {
 	c, _ := startFilled(t)
 	damaged := c.Nodes[0]
 	damaged.Kill()
-	flipBit(t, damaged, harness.Body(stored/2, storedSize))
+	damaged.FlipBit(harness.Body(stored/2, storedSize))
 	// Whether the start sees the damage depends on where the last checkpoint was.
 	damaged.Start()
 	wantNumbered(t, connect(t, damaged), "orders", 0, stored)

@@ -108,6 +108,9 @@ func (d *dumper) queue(r *msgstore.Reader) error {
 	show := func(item *ledger.Item) bool {
 		advance(1)
 		at := locate(item)
+		if mended, found := d.view.CopyOf(item); found {
+			at = mended
+		}
 		if !d.selects(at.Addr) {
 			return true
 		}

@@ -63,6 +63,7 @@ var kindNames = map[uint8]string{
 	ledger.KindMessage: "message", ledger.KindSettle: "settle", ledger.KindPurge: "purge",
 	ledger.KindReplicated: "replicated message", ledger.KindEntry: "entry", ledger.KindProgress: "progress",
 	ledger.KindPrune: "prune", ledger.KindCaughtUp: "caught-up message", ledger.KindInstall: "install",
+	ledger.KindCopy: "mended message",
 }
 
 func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
@@ -79,6 +80,10 @@ func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
 		dumped.Damage = "the record's checksum is wrong"
 	case ledger.IsMessage(record.Kind) && m.Decode(record.Payload):
 		dumped.dumpedMessage = d.describeMessage(&m, record.AppendRefs(nil))
+	case record.Kind == ledger.KindCopy:
+		if _, payload, ok := ledger.DecodeCopy(record.Payload); ok && m.Decode(payload) {
+			dumped.dumpedMessage = d.describeMessage(&m, record.AppendRefs(nil))
+		}
 	case record.Kind == ledger.KindSettle:
 		ledger.DecodeSettle(record.Payload, remove)
 	case record.Kind == ledger.KindPurge:

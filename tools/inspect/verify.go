@@ -28,11 +28,13 @@ type fault struct {
 type verdict struct {
 	OK bool `json:"ok"`
 	// Opens says whether the engine can recover the ledger.
-	Opens      bool    `json:"opens"`
-	Bytes      int64   `json:"bytes"`
-	Records    int64   `json:"records"`
-	Entries    int64   `json:"index_entries"`
-	Summaries  int64   `json:"summaries"`
+	Opens     bool  `json:"opens"`
+	Bytes     int64 `json:"bytes"`
+	Records   int64 `json:"records"`
+	Entries   int64 `json:"index_entries"`
+	Summaries int64 `json:"summaries"`
+	// Mended counts the queued messages that are damaged and have an intact copy.
+	Mended     int64   `json:"mended,omitempty"`
 	FaultCount int64   `json:"fault_count"`
 	Faults     []fault `json:"faults"`
 }
@@ -178,6 +180,9 @@ func (p *page) verdict(v *verdict) {
 	rows := [][]string{{"records checked", humanize.Comma(v.Records), "in " + size(v.Bytes) + " of files"}}
 	if v.Opens {
 		rows = append(rows, []string{"index entries checked", humanize.Comma(v.Entries)}, []string{"summaries recounted", humanize.Comma(v.Summaries)})
+	}
+	if v.Mended > 0 {
+		rows = append(rows, []string{"damaged messages mended", humanize.Comma(v.Mended), "with copies from other replicas"})
 	}
 	p.table("lrl", rows)
 	switch {

@@ -27,7 +27,7 @@ func (v *verifier) checkLedger() error {
 	defer l.Close()
 	v.Opens = true
 	files := l.Store().Segments()
-	c := entryCheck{verifier: v, files: files, recounts: make([]recount, len(files)), advance: v.bar.start("checking indexes", countReady(l))}
+	c := entryCheck{verifier: v, ledger: l, files: files, recounts: make([]recount, len(files)), advance: v.bar.start("checking indexes", countReady(l))}
 	for _, q := range l.Queues() {
 		if err := l.Store().View(func(r *msgstore.Reader) error { return c.queue(r, q) }); err != nil {
 			return err
@@ -49,6 +49,7 @@ func (v *verifier) checkLedger() error {
 
 type entryCheck struct {
 	*verifier
+	ledger   *ledger.Ledger
 	files    []msgstore.SegmentInfo
 	recounts []recount
 	advance  func(int64)
@@ -71,9 +72,13 @@ func (c *entryCheck) queue(r *msgstore.Reader, q *ledger.Queue) error {
 			queued++
 		}
 		addr := locate(item).Addr
-		if i, ok := fileOf(c.files, addr.Segment()); ok {
-			c.recounts[i].refs++
-			c.recounts[i].bytes += int64(item.Size)
+		c.count(locate(item))
+		if mended, found := c.ledger.CopyOf(item); found {
+			c.count(mended)
+			if _, err := r.Read(mended); err == nil {
+				c.Mended++
+				return
+			}
 		}
 		reason := c.mismatch(r, q.ID(), item)
 		if reason == "" || c.damagedRecords[addr] {
@@ -92,6 +97,14 @@ func (c *entryCheck) queue(r *msgstore.Reader, q *ledger.Queue) error {
 		c.report(filepath.Join(c.data().Messages(), "index"), 0, fmt.Sprintf("the queue counts %d messages, but its index holds %d", ready, queued), q.ID())
 	}
 	return err
+}
+
+// count notes one reference to a record.
+func (c *entryCheck) count(loc msgstore.Location) {
+	if i, ok := fileOf(c.files, loc.Addr.Segment()); ok {
+		c.recounts[i].refs++
+		c.recounts[i].bytes += int64(loc.Size)
+	}
 }
 
 func (c *entryCheck) reportEntries(q *ledger.Queue, bad badEntries) {

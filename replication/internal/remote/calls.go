@@ -92,7 +92,7 @@ func (s *session) handle(c *call) {
 			case <-s.pipe.Done():
 				return
 			}
-			result, err := a.serveSlow(c)
+			result, err := a.serveMended(c)
 			if a.withdrawn.Load() {
 				err = errMoved
 			}

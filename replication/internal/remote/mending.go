@@ -1,0 +1,25 @@
+package remote
+
+import (
+	"errors"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/ledger"
+)
+
+// serveMended is serveSlow, repeated if it meets a damaged message that is then
+// mended. The wait is here because the Backend's Get runs under the session's lock.
+func (a *attachment) serveMended(c *call) (answer, error) {
+	deadline := time.Now().Add(ledger.MendPatience)
+	for {
+		result, err := a.serveSlow(c)
+		mending, damaged := errors.AsType[*ledger.MendingError](err)
+		if !damaged || c.Op != opGet {
+			return result, err
+		}
+		if !mending.Await(deadline) {
+			return answer{}, queue.ErrUnavailable
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package multiraft
+
+import (
+	"slices"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+// checkDamage looks after a replica that has lost Raft state. It is to be
+// removed by a leader, and to return empty.
+func (g *Group) checkDamage() {
+	if g.abstaining || !g.spec.Replica.Damaged() {
+		return
+	}
+	voters := len(g.members.voters)
+	switch votes := slices.Contains(g.members.voters, g.engine.id); {
+	case !votes || voters > 2:
+		g.abstain()
+	case voters == 2 && g.spec.Opaque == nil:
+		g.yield()
+	default:
+		g.goOnDamaged()
+	}
+}
+
+// abstain takes the replica out of the group's affairs, which the others can run without it.
+func (g *Group) abstain() {
+	g.log.Warn("a replica has lost data, and waits to be rebuilt from the others")
+	g.abstaining, g.yielding = true, false
+	g.resign()
+	g.notifyMembers(kindRebuild)
+	g.stir()
+}
+
+// yield is for one of two voters, whose removal cannot be committed without it.
+// It goes on voting and storing, which is safe because the other has every entry
+// that the two committed. But it serves nothing and sends no snapshot, and if it
+// is elected, it only hands the lead over.
+func (g *Group) yield() {
+	if !g.yielding {
+		g.log.Warn("a replica has lost data, and waits to be rebuilt from the other")
+		g.yielding = true
+		g.resign()
+	}
+	g.stir() // so that each tick comes back here
+	switch {
+	case g.ticks%upkeepTicks != 0:
+	case g.leader == g.engine.id:
+		g.transfer(0, nil)
+	default:
+		g.notifyMembers(kindRebuild)
+	}
+}
+
+func (g *Group) goOnDamaged() {
+	g.log.Error("a replica is damaged, and has too few peers to be rebuilt from")
+	g.spec.Replica.SetDamaged(false)
+	g.yielding = false
+	g.stir()
+}
+
+// rebuild answers a replica that has lost data. It comes back as any missing one does.
+func (g *Group) rebuild(id uint64) {
+	g.loseLeader(id)
+	switch {
+	case g.yielding && g.engine.id < id && slices.Contains(g.members.voters, id):
+		g.goOnDamaged() // both voters have lost data, and one has to serve
+	case g.leading == 0:
+	case g.members.has(id):
+		g.change(pb.ConfChangeRemoveNode, id, g.members.size)
+	default:
+		g.engine.notify(id, kindEvicted, g.id, g.applied)
+	}
+}
