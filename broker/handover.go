@@ -76,3 +76,23 @@ func (h *Handover) Leavers() []string { return without(h.Previous, h.Next) }
 func without(all, some map[string]int) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return some[name] != 0 })
 }
+
+// TakingShards returns the ids of the shards that are taking keys in a handover,
+// and so hold back the messages of those keys.
+func TakingShards(s *meta.State) map[uint64]bool {
+	ids := map[uint64]bool{}
+	for vhost := range s.VHosts() {
+		for p := range s.Parameters(vhost.Name) {
+			if p.Component != HandoverComponent {
+				continue
+			}
+			h := ParseHandover(p)
+			for _, name := range h.Takers() {
+				if q, found := s.Queue(vhost.Name, name); found && h.Stage != Steady {
+					ids[q.ID] = true
+				}
+			}
+		}
+	}
+	return ids
+}

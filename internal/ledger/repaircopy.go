@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 const (
@@ -15,6 +16,7 @@ const (
 // rebuilder writes messages into a fresh ledger.
 type rebuilder struct {
 	*Ledger
+	repair  *Repair
 	open    *Tx
 	room    int // left in open
 	written int // since the last checkpoint
@@ -27,7 +29,7 @@ func (r *Repair) rebuild(dir string) error {
 	if err != nil {
 		return err
 	}
-	b := rebuilder{Ledger: l}
+	b := rebuilder{Ledger: l, repair: r}
 	err = r.survivors("copying messages", b.add)
 	err = errors.Join(err, b.commit())
 	for _, q := range l.queues {
@@ -49,11 +51,18 @@ func (b *rebuilder) add(_ *msgstore.Record, m *Message, refs []msgstore.Ref) err
 	b.targets = b.targets[:0]
 	for _, ref := range refs {
 		owner := Owner(ref.Owner)
-		b.targets = append(b.targets, Target{Queue: b.queue(owner.Queue()), Priority: owner.Priority(), Expires: ExpiryOf(ref)})
+		b.targets = append(b.targets, Target{Queue: b.queue(owner.Queue()), Priority: owner.Priority(), Expires: ExpiryOf(ref), Gated: b.repair.gated(ref)})
 	}
 	b.open.Publish(m, true, b.targets)
 	b.room, b.written = b.room-size, b.written+size
 	return nil
+}
+
+// gated reports whether a message still waits for its shard's next turn. The
+// fresh ledger knows no turns, so the gate must go where one has opened it.
+func (r *Repair) gated(ref msgstore.Ref) bool {
+	owner := Owner(ref.Owner)
+	return qindex.Entry{}.WithTag(ref.Tag).Gated && r.options.Taking[owner.Queue()] && ref.Seq >= r.lanes[owner].turn.seq
 }
 
 func (b *rebuilder) begin(room int) error {

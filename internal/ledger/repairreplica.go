@@ -22,6 +22,7 @@ type salvagedLog struct {
 type salvagedEntry struct {
 	index, firstSeq uint64
 	removed         []Range
+	generation      uint64 // of its turn, if it is one
 }
 
 // restoreReplica takes the unapplied entries from a checkpoint, after the lane's own state.
@@ -34,7 +35,7 @@ func (r *Repair) restoreReplica(owner Owner, state []byte) bool {
 	if l == nil {
 		return true
 	}
-	l.log.tail = saved.nextSeq
+	l.log.tail, l.turn = saved.nextSeq, saved.turn
 	for i := range saved.pending {
 		p := &saved.pending[i]
 		var c Command
@@ -69,7 +70,8 @@ func (g *salvagedLog) add(index uint64, c *Command) {
 		e.firstSeq, g.tail = g.staged.From, g.staged.To
 	}
 	if g.staged = (Range{}); c != nil {
-		if e.removed = c.Gone(); c.Purge && c.PurgeFrom < e.firstSeq {
+		e.removed, e.generation = c.Gone(), c.Turn
+		if c.Purge && c.PurgeFrom < e.firstSeq {
 			e.removed = append(e.removed, Range{c.PurgeFrom, e.firstSeq})
 		}
 	}
@@ -79,7 +81,11 @@ func (g *salvagedLog) add(index uint64, c *Command) {
 // commit settles what the entries up to index remove.
 func (l *salvagedLane) commit(index uint64) {
 	for g := &l.log; len(g.uncommitted) > 0 && g.uncommitted[0].index <= index; g.uncommitted = g.uncommitted[1:] {
-		l.settle(g.uncommitted[0].removed)
+		e := &g.uncommitted[0]
+		l.settle(e.removed)
+		if e.generation > l.turn.generation {
+			l.turn = turn{e.generation, e.firstSeq}
+		}
 	}
 }
 
@@ -105,7 +111,7 @@ func (r *Repair) noteRaft(record *msgstore.Record) error {
 	case KindProgress:
 		l.commit(decoded.Progress.Applied)
 	case KindInstall:
-		l.log = salvagedLog{tail: decoded.NextSeq}
+		l.log, l.turn = salvagedLog{tail: decoded.NextSeq}, decoded.turn
 		fallthrough
 	case KindPrune:
 		l.settle(decoded.Command.Gone())

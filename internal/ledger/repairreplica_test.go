@@ -4,8 +4,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -70,5 +72,27 @@ func TestRepairReadsARaftLog(t *testing.T) {
 		if got := strings.Join(kept, ","); got != "a,b,c,d" || *repair.Queues[7] != (Outlook{Kept: 4}) {
 			t.Errorf("with a checkpoint after step %d, a repair keeps %s: %+v", checkpoint, got, repair.Queues[7])
 		}
+	}
+}
+
+func TestRepairKeepsOnlyTheGatesThatAreShut(t *testing.T) {
+	for _, taking := range []bool{false, true} {
+		eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
+			n := startNode(t, fakedisk.New(1))
+			for i, c := range []Command{{}, {Turn: 2}, {}} { // the turn opens the gate for the first message
+				n.replicate(Entry{Index: uint64(i + 1), Term: 1, Data: AppendMessage(c.Data(0), messageOf(uint64(i), 10), 0, i != 1)}, uint64(i+1))
+			}
+			d := stop(n)
+			repair, err := PlanRepair(dataDir, RepairOptions{
+				FS: d, Taking: map[uint64]bool{1: taking},
+				Defined: func(uint64) bool { return true }, Progress: func(string, int64) func(int64) { return func(int64) {} },
+			})
+			ok(t, err)
+			_, err = repair.Run(time.Now())
+			ok(t, err)
+			if items := startNode(t, d).items(); items[0].Gated || items[1].Gated || items[2].Gated != taking {
+				t.Errorf("in a handover: %t, and the repair left %+v", taking, items)
+			}
+		})
 	}
 }

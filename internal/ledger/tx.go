@@ -12,6 +12,8 @@ type Target struct {
 	Priority uint8
 	// Expires is a Unix time in milliseconds, or zero for never.
 	Expires int64
+	// Gated is for a repair: the message waits for its shard's next turn.
+	Gated bool
 }
 
 // Tx adds and settles messages in one atomic write. It holds the store's
@@ -100,9 +102,10 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 		}
 		volatile := !persistent || !q.durable
 		t.durable = t.durable || !volatile
-		t.refs = append(t.refs, msgstore.Ref{Owner: uint64(l.owner), Seq: l.next, Tag: uint64(target.Expires), Volatile: volatile})
+		entry := qindex.Entry{Expires: target.Expires, Gated: target.Gated, BodySize: uint32(len(m.Body)), Volatile: volatile}
+		t.refs = append(t.refs, msgstore.Ref{Owner: uint64(l.owner), Seq: l.next, Tag: entry.Tag(), Volatile: volatile})
 		l.next++
-		t.stage(q, stagedEntry{Entry: qindex.Entry{Expires: target.Expires, BodySize: uint32(len(m.Body)), Volatile: volatile}, lane: l})
+		t.stage(q, stagedEntry{Entry: entry, lane: l})
 	}
 	if len(t.refs) == 0 {
 		return

@@ -97,8 +97,13 @@ func (n *node) shedReplicas() error {
 		n.log.Warn("an earlier start was interrupted; delete the backup's old files once you are content", "directory", kept)
 		return err
 	}
+	definitions, err := meta.ReadLocal(n.dir.Definitions())
+	if err != nil {
+		return err
+	}
 	repair, err := ledger.PlanRepair(dir, ledger.RepairOptions{
 		FS: disk.OS, Defined: func(queue uint64) bool { return queue != 0 }, // that one is the definitions' log
+		Taking: broker.TakingShards(definitions),
 		Progress: func(pass string, size int64) func(int64) {
 			n.log.Info("turning replicas into queues of this node alone", "pass", pass, "bytes", size)
 			return func(int64) {}

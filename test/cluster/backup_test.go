@@ -84,3 +84,32 @@ func TestAMembersBackupStartsAloneAndCannotRejoin(t *testing.T) {
 		t.Error("an exclusive queue outlived its connection")
 	}
 }
+
+func TestBackupDuringAResizeStillHoldsMovedKeysBack(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 2)
+	member := c.Nodes[0]
+	s := createSharded(t, member, 2)
+	client := connect(t, member)
+	sendEach(client, s.name, "-old")
+	s.resize(1)
+	sendEach(client, s.name, "-new")
+	backup := t.TempDir()
+	operate(t, member).ctl(0, "backup "+backup) // with two replicas, each has all that is confirmed
+
+	s.node = harness.New(t)
+	harness.Check(t, os.CopyFS(s.node.DataDir, os.DirFS(backup)))
+	s.node.Start()
+	client = connect(t, s.node)
+	old, movers := receiveUntilEnd(t, client, "orders.1")
+	kept, stayers := receiveUntilEnd(t, client, "orders.0")
+	if len(movers) == 0 || len(stayers) != 2*(60-len(movers)) {
+		t.Fatalf("while %v were unsettled, the other shard gave %v", movers, stayers)
+	}
+	ackAll(t, kept)
+	ackAll(t, old)
+	s.awaitSteady()
+	if _, released := receiveUntilEnd(t, client, "orders.0"); fmt.Sprint(released) != strings.ReplaceAll(fmt.Sprint(movers), "old", "new") {
+		t.Errorf("after %v the shard released %v", movers, released)
+	}
+}

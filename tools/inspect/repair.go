@@ -101,8 +101,12 @@ func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (string, err
 		return nil, err
 	}
 	dropped := func(q queueName) bool { return rejoins && q.kind == broker.QuorumType }
+	definitions, err := meta.ReadLocal(in.data().Definitions())
+	if err != nil {
+		return nil, err
+	}
 	repair, err := ledger.PlanRepair(dir, ledger.RepairOptions{
-		FS: disk.OS, Progress: bar.start,
+		FS: disk.OS, Progress: bar.start, Taking: broker.TakingShards(definitions),
 		Defined: func(id uint64) bool {
 			q, ok := names[id]
 			return ok && !dropped(q)
