@@ -149,12 +149,10 @@ func (s *Store) dropSpares(all bool) (err error) {
 	return err
 }
 
-// newFile returns a file of that size at path. It needs the Writer.
-func (s *Store) newFile(path string, size int64) (f disk.File, recycled bool, err error) {
-	// The log leaves a segment's worth of the disk to checkpoints and
-	// compaction, without which it could never give space back. Even writing
-	// over a spare takes space, on a file system that copies on write.
-	if free, err := s.fs.Free(s.files.dir); err == nil && free < size+s.options.SegmentSize {
+// newFile returns a file of that size at path, if keep bytes stay free. It needs the Writer.
+func (s *Store) newFile(path string, size, keep int64) (f disk.File, recycled bool, err error) {
+	// Even writing over a spare takes space, on a file system that copies on write.
+	if free, err := s.fs.Free(s.files.dir); err == nil && free < size+keep {
 		return nil, false, &fs.PathError{Op: "allocate", Path: path, Err: disk.ErrFull}
 	}
 	if last := len(s.spares.files) - 1; last >= 0 && size == s.options.SegmentSize {

@@ -25,8 +25,10 @@ type Writer struct {
 	file   disk.File
 	// recycled says that old bytes follow what was written, instead of zeros.
 	recycled bool
-	nextID   uint64
-	end      Address // of what was flushed
+	// vital says that only ReserveVital may use the active segment.
+	vital  bool
+	nextID uint64
+	end    Address // of what was flushed
 
 	buffer   []byte
 	bufferAt int64 // the offset in active at which buffer goes
@@ -62,7 +64,9 @@ func (w *Writer) offset() int64 { return w.bufferAt + int64(len(w.buffer)) }
 // at most size. They go in one segment, which is made larger if they need it.
 // This is where a full disk shows, as syscall.ENOSPC or EDQUOT: nothing is
 // written, and the store stays usable.
-func (w *Writer) Reserve(size int) error {
+func (w *Writer) Reserve(size int) error { return w.reserve(size, false) }
+
+func (w *Writer) reserve(size int, vital bool) error {
 	if w.appended {
 		panic("msgstore: Reserve before the last Append was flushed")
 	}
@@ -74,19 +78,22 @@ func (w *Writer) Reserve(size int) error {
 		return errReadOnly
 	}
 	need := int64(size) + trailerSize
-	if w.active != nil && w.offset()+need <= min(w.active.size.Load(), MaxSegmentSize-1) {
+	if w.active != nil && (vital || !w.vital) && w.offset()+need <= min(w.active.size.Load(), MaxSegmentSize-1) {
 		return nil
 	}
 	if segmentHeaderSize+need >= MaxSegmentSize {
 		return fmt.Errorf("%d bytes are more than one write can take", size)
 	}
-	return w.roll(max(s.options.SegmentSize, segmentHeaderSize+need))
+	// The log leaves a segment's worth of the disk to checkpoints, compaction
+	// and vital records, without which it could never give space back.
+	return w.roll(max(s.options.SegmentSize, segmentHeaderSize+need), s.options.SegmentSize)
 }
 
-func (w *Writer) roll(size int64) error {
+// roll starts a segment of size bytes, if that leaves keep bytes of the disk free.
+func (w *Writer) roll(size, keep int64) error {
 	s := w.store
 	g := &segment{first: w.nextID, last: w.nextID}
-	f, recycled, err := s.newFile(s.files.path(g), size)
+	f, recycled, err := s.newFile(s.files.path(g), size, keep)
 	if err != nil {
 		return err
 	}
@@ -96,6 +103,7 @@ func (w *Writer) roll(size int64) error {
 	s.syncer.adopt(f)
 	w.active, w.file, w.recycled, w.bufferAt = g, f, recycled, 0
 	w.buffer = segmentHeader{id: g.first, previous: w.end, salt: s.salt}.append(w.buffer[:0])
+	w.vital = false
 	w.nextID++
 	// An empty flush, so that the chain of segments holds even if the caller
 	// appends nothing.

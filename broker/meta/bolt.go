@@ -133,6 +133,8 @@ type boltStore struct {
 	db *bbolt.DB
 	// doubt is set once it is unknown what the disk holds.
 	doubt error
+	// allocated is how much of the file is known to have its space on the disk.
+	allocated int64
 }
 
 func (s *boltStore) write(records []record, m mark) error {
@@ -152,6 +154,7 @@ func (s *boltStore) write(records []record, m mark) error {
 		s.doubt = fmt.Errorf("%w; no durable definition can change until a restart", err)
 		return s.doubt
 	}
+	s.keepReserve(m.joined)
 	return err
 }
 

@@ -45,7 +45,9 @@ func OpenLocal(path string) (Replica, error) {
 	if err := errors.Join(db.Sync(), disk.OS.SyncDir(filepath.Dir(path))); err != nil {
 		return nil, inFile(path, errors.Join(err, db.Close()))
 	}
-	return newLocalLog(&boltStore{db: db}, state), nil
+	store := &boltStore{db: db}
+	store.keepReserve(state.joined)
+	return newLocalLog(store, state), nil
 }
 
 // ReadLocal returns the definitions in the file at path and changes nothing. It

@@ -38,10 +38,9 @@ func OutlineEnd(outline []byte) uint64 {
 
 // catchUp runs one step as a flush of at most size bytes. Replay must have
 // applied as much as the replica had, so that is logged first.
-func (l *Ledger) catchUp(r *Replica, size int, step func(*Tx) error) error {
-	l.store.Throttle(l.closing)
+func (l *Ledger) catchUp(r *Replica, reserve func(*Tx, int) error, size int, step func(*Tx) error) error {
 	t := l.Begin()
-	err := t.Reserve(size + LogSize(nil, r.progress.Membership))
+	err := reserve(t, size+LogSize(nil, r.progress.Membership))
 	if err == nil && !r.queue.dropped {
 		t.SetProgress(r, r.progress)
 		r.queue.Lock()
@@ -57,7 +56,7 @@ func (l *Ledger) catchUp(r *Replica, size int, step func(*Tx) error) error {
 }
 
 // Prune removes what an outline says is gone, and returns the first sequence
-// number that the replica lacks.
+// number that the replica lacks. It works on a full disk.
 func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 	in := varint.NewReader(outline)
 	end, _, _ := readSessions(&in)
@@ -65,7 +64,7 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 	if !ok || end > maxSeq {
 		return 0, errBadOutline
 	}
-	err = l.catchUp(r, progressSize+len(outline), func(t *Tx) error {
+	err = l.catchUp(r, (*Tx).ReserveVital, progressSize+len(outline), func(t *Tx) error {
 		t.writer.Append(KindPrune, nil, varint.Append(nil, r.queue.id), in.Rest())
 		next = r.lane.Next()
 		return r.settle(&c)
@@ -121,7 +120,8 @@ func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, er
 			return 0, errors.New("a replica's messages cannot be decoded")
 		}
 	}
-	err = l.catchUp(r, size, func(t *Tx) error {
+	l.store.Throttle(l.closing)
+	err = l.catchUp(r, (*Tx).Reserve, size, func(t *Tx) error {
 		if next = r.lane.Next(); next < from {
 			return nil
 		}

@@ -124,3 +124,10 @@ func AppendMessage(data []byte, m *Message, expires int64, gated bool) []byte {
 	}
 	return append(m.appendHead(varint.Append(data, qindex.Entry{Expires: expires, Gated: gated}.Tag(), uint64(size))), m.Body...)
 }
+
+// CarriesMessages reports whether any follow the command in the data of a queue's Entry.
+func CarriesMessages(data []byte) bool {
+	in := varint.NewReader(data)
+	in.Bytes()
+	return len(in.Rest()) > 0
+}

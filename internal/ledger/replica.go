@@ -1,7 +1,6 @@
 package ledger
 
 import (
-	"math"
 	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/varint"
@@ -298,31 +297,4 @@ func (r *Replica) settle(c *Command) error {
 		return err
 	}
 	return lane.Purge(c.PurgeFrom)
-}
-
-// Reset drops all that q and its replica hold, for good, and leaves member as
-// the replica's only state besides its term and vote, which keep it from
-// following a deposed leader. The replica must not be in use.
-func (l *Ledger) Reset(q *Queue, member uint64) error {
-	t := l.Begin()
-	l.resets.Add(1)
-	q.Lock()
-	r := q.makeReplica()
-	r.truncate(0)
-	r.progress, r.nextSeq, r.sessions = Progress{Member: member, Term: r.progress.Term, Vote: r.progress.Vote}, 0, map[uint64]*session{}
-	r.damaged.Store(false)
-	q.touch(r.lane)
-	r.lane.Drop(t.release)
-	err := r.lane.Sweep(math.MaxInt, t.release)
-	q.lanes = nil
-	r.lane, r.turn = q.addLane(0, nil), turn{}
-	q.account()
-	q.Unlock()
-	t.writer.Touch()
-	t.end()
-	if err != nil {
-		l.fail(err)
-	}
-	// The numbers start again, so no checkpoint may know the old ones.
-	return l.store.Checkpoint()
 }

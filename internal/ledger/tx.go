@@ -73,12 +73,22 @@ func MessageSize(m *Message, targets int) int { return msgstore.RecordSize(m.Pay
 // Reserve makes room for messages whose MessageSizes add up to size. After an
 // error nothing may be published, and Commit changes nothing.
 func (t *Tx) Reserve(size int) error {
-	t.refused = t.reserve(size)
+	if size == 0 { // a transaction that only settles
+		return t.ReserveVital(0)
+	}
+	t.refused = t.reserve(t.writer.Reserve, size)
 	return t.refused
 }
 
-func (t *Tx) reserve(size int) error {
-	err := t.writer.Reserve(size + len(t.encoded) + len(t.settlements)*msgstore.RecordSize(0, 0))
+// ReserveVital is Reserve for what must be written before space can be given
+// back. It may use the room that the log keeps back.
+func (t *Tx) ReserveVital(size int) error {
+	t.refused = t.reserve(t.writer.ReserveVital, size)
+	return t.refused
+}
+
+func (t *Tx) reserve(in func(int) error, size int) error {
+	err := in(size + len(t.encoded) + len(t.settlements)*msgstore.RecordSize(0, 0))
 	t.reserved = err == nil
 	return err
 }
@@ -139,7 +149,7 @@ func (t *Tx) Commit() (position msgstore.Address, err error) {
 	// On a full disk consumers must go on. Their settlements then take effect
 	// unlogged, and the next checkpoint makes them durable.
 	if !t.reserved && len(t.encoded) > 0 {
-		if err := t.reserve(0); err != nil && !disk.IsFull(err) {
+		if err := t.reserve(t.writer.Reserve, 0); err != nil && !disk.IsFull(err) {
 			return 0, err
 		}
 	}

@@ -22,7 +22,7 @@
 //
 // # Goroutines
 //
-// One loop owns every RawNode and calls the Machines; others post work to it.
+// One watches the disk's free space. One loop owns every RawNode and calls the Machines; others post work to it.
 // Each peer has four readers, each snapshot a sender, and each group with opaque
 // entries an applier and, while its log is emptied, one for that. Close waits
 // for all but the readers that the transport owns. A group also has a mender
@@ -30,5 +30,5 @@
 //
 // # Lock order
 //
-// Engine.mu is a leaf.
+// The locks of the Engine, its intake and its room are leaves.
 package multiraft

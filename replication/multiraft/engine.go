@@ -38,6 +38,7 @@ type Engine struct {
 	log        *slog.Logger
 	dialer     transport.Dialer // of the control lanes
 	laneDialer transport.Dialer // of the data lanes
+	room       room
 	intake     intake
 	life       context.Context
 	end        context.CancelFunc
@@ -58,6 +59,7 @@ type Engine struct {
 	lanes        map[uint64]*lane
 	writes       []write  // not yet in the log
 	unsynced     []answer // in order
+	stuck        bool     // the writes wait for disk space
 	lastWrite    uint64
 	lastPosition msgstore.Address
 	adopt        func(group uint64)
@@ -69,6 +71,7 @@ type Engine struct {
 func New(config Config) *Engine {
 	e := newEngine(config)
 	e.running.Go(e.run)
+	e.running.Go(e.watchRoom)
 	return e
 }
 
@@ -79,6 +82,7 @@ func newEngine(config Config) *Engine {
 		lanes:  map[uint64]*lane{},
 		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},
 	}
+	e.room.short = map[uint64]time.Time{}
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.node != nil {
 		e.dialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runPeer}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/msgstore"
 )
 
 // portion is the part of a write that goes into one flush.
@@ -14,26 +15,49 @@ type portion struct {
 }
 
 // store puts the waiting writes of all groups in the log, as one flush of about
-// a quarter of a segment at most. The rest follows in the next round. On a full
-// disk they wait for the next tick.
+// a quarter of a segment at most. The rest follows in the next round.
 func (e *Engine) store() {
-	if len(e.writes) == 0 {
-		return
+	stored := true
+	if len(e.writes) > 0 {
+		e.writes, stored = e.flush(e.writes, int(e.segments(1)/4))
 	}
-	var stored bool
-	e.writes, stored = e.flush(e.writes, int(e.ledger.Store().SegmentSize()/4))
-	if stored && len(e.writes) > 0 {
+	if !stored {
+		e.storeWhatFits()
+	} else if len(e.writes) > 0 {
 		e.poke()
+	}
+	e.stuck = !stored && len(e.writes) > 0
+	if len(e.writes) == 0 {
+		e.room.endPromises()
 	}
 }
 
+// storeWhatFits writes in small flushes, so that on a full disk no group waits
+// behind another's messages. What does not fit waits for the next tick, with
+// all later writes of its group.
+func (e *Engine) storeWhatFits() {
+	blocked := map[*Group]bool{}
+	var waiting []write
+	for _, w := range e.writes {
+		rest := []write{w}
+		for len(rest) > 0 && !blocked[w.group] {
+			var stored bool
+			rest, stored = e.flush(rest, msgstore.MinSegmentSize)
+			blocked[w.group] = !stored
+		}
+		waiting = append(waiting, rest...)
+	}
+	e.writes = waiting
+}
+
 // flush stores the first of writes, up to limit bytes or one entry, and returns
-// those that remain. It reports false if the disk had no room.
+// those that remain. It reports false if the disk had no room. Messages were
+// admitted before Raft had them, so they too may use what the log keeps back.
 func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
 	portions, remainder, size := planFlush(writes, limit)
 	tx := e.ledger.Begin()
 	if size > 0 {
-		if err := tx.Reserve(size); err != nil {
+		if err := tx.ReserveVital(size); err != nil {
 			_, _ = tx.Commit() // it repeats the error
 			if disk.IsFull(err) {
 				return writes, false
@@ -42,6 +66,7 @@ func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
 			return nil, true
 		}
 	}
+	e.room.written(size)
 	e.lastWrite++
 	for _, p := range portions {
 		if g := p.group; g.node != nil {

@@ -29,7 +29,8 @@ type Machine interface {
 }
 
 // Opaque is the state behind entries that the ledger does not understand. It
-// must skip those that it already has. An error stops the node.
+// must skip those that it already has. An error stops the node, unless it is
+// that of a full disk: then nothing may have changed, and Apply is called again.
 type Opaque interface {
 	Apply([]ledger.Entry) error
 	Snapshot() []byte

@@ -37,7 +37,7 @@ func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
 	// no former replica has, and each then needs a snapshot, which names the voters.
 	seam := ledger.Entry{Index: p.Applied + uint64(len(unapplied)) + 1, Term: term + 1}
 	members := membership{size: m.size, voters: []uint64{e.id}}.encode()
-	if err := tx.Reserve(ledger.LogSize([]ledger.Entry{seam}, members)); err != nil {
+	if err := tx.ReserveVital(ledger.LogSize([]ledger.Entry{seam}, members)); err != nil {
 		return false, err
 	}
 	tx.Append(replica, []ledger.Entry{seam})

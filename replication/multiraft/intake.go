@@ -54,7 +54,7 @@ func (e *Engine) releaseIntake() {
 	in := &e.intake
 	in.earlier = in.stepped
 	finished := in.stepped
-	if len(e.writes) > 0 {
+	if len(e.writes) > 0 && !e.stuck { // settlements must get past it, and messages are declined
 		finished = min(finished, e.writes[0].intake)
 	}
 	if len(e.unsynced) > 0 {

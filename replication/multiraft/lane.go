@@ -47,6 +47,7 @@ type flow struct {
 	unanswered position
 	// announced is the last append of any kind.
 	announced announcement
+	pruning   pruning
 }
 
 // position is the entry that an append follows, and its sender's term.
@@ -92,7 +93,7 @@ func (g *Group) flow(to uint64) *flow {
 // sendAppend sends a queue's MsgApp, or holds it until the lane has room.
 func (e *Engine) sendAppend(g *Group, m *pb.Message) {
 	l := e.lanes[m.GetTo()]
-	if l == nil {
+	if l == nil || g.withholds(m) {
 		return
 	}
 	f, backlog := g.flow(m.GetTo()), l.pipe.Queued()

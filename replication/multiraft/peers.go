@@ -26,6 +26,8 @@ const (
 	kindDoubt
 	// kindProposal holds a term, the sender's boot, a number, and the data of an opaque entry.
 	kindProposal
+	// kindRoom says, for no group, whether the sender is short of disk space.
+	kindRoom
 )
 
 // SetPeers names the other nodes, with their addresses, and has every leader
@@ -156,14 +158,17 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 			e.postFor(id, func() { e.step(id, m) })
 			continue
 		}
-		e.ledger.Store().Throttle(pipe.Done())
+		// Without room, messages are declined, and settlements are what brings relief.
+		if messages, _ := messageBytes(m.Entries); messages > 0 && !e.room.isShort(e.id) {
+			e.ledger.Store().Throttle(pipe.Done())
+		}
 		size := len(payload)
 		if !e.intake.admit(size, pipe.Done(), e.life.Done()) {
 			return
 		}
 		e.post(func() {
 			e.intake.stepped += uint64(size)
-			e.step(id, m)
+			e.stepEntries(id, m)
 		})
 	}
 }
@@ -181,6 +186,8 @@ func (e *Engine) decode(encoded []byte, from uint64) (*pb.Message, error) {
 
 func (e *Engine) heed(id uint64, kind uint8, from, index uint64) {
 	switch g := e.groups[id]; {
+	case kind == kindRoom:
+		e.setShort(from, index != 0)
 	case g == nil || g.abstaining && kind != kindEvicted:
 	case kind == kindEvicted:
 		g.evicted(index)

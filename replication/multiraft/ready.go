@@ -6,6 +6,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/varint"
 )
@@ -146,8 +147,10 @@ func (g *Group) applyOpaque() {
 		for _, m := range batch {
 			entries = append(entries, toLedger(m.Entries)...)
 		}
-		if err := g.spec.Opaque.Apply(entries); err != nil {
-			g.engine.ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.spec.Name, err))
+		if err := g.applyOnceThereIsRoom(entries); err != nil {
+			if !disk.IsFull(err) { // or else the engine was closed meanwhile
+				g.engine.ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.spec.Name, err))
+			}
 			return
 		}
 		g.do(func() {

@@ -46,6 +46,9 @@ func outlineOf(m *pb.Message) []byte {
 }
 
 func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
+	if g.id != 0 {
+		e.pauseIfFull(m.GetTo())
+	}
 	select {
 	case e.snapshots <- struct{}{}:
 		defer func() { <-e.snapshots }()

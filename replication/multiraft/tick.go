@@ -110,6 +110,7 @@ func (g *Group) tick() {
 		}
 	case g.leader == e.id:
 		g.node.Tick()
+		g.tendRoom()
 		busy = g.hasWork() || busy
 	case g.leader == 0 || !e.Live(g.leader):
 		g.node.Tick()

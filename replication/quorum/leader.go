@@ -36,6 +36,8 @@ type leader struct {
 	admitting sync.Mutex
 	// generation is that of the last turn that was proposed. admitting guards it.
 	generation uint64
+	// declined holds each node's last batch that found no room. admitting guards it.
+	declined map[uint64]ledger.Origin
 
 	mu       sync.Mutex
 	settings queue.Settings
@@ -56,7 +58,8 @@ type proposal struct {
 func lead(r *replicated, term uint64, inherited bool) *leader {
 	l := &leader{
 		owner: r, store: r.store, group: r.group, term: term, resigned: make(chan struct{}), settings: r.settings,
-		waiting: map[ledger.Origin]proposal{}, own: ledger.Origin{Boot: rand.Uint64(), Floor: 1},
+		declined: map[uint64]ledger.Origin{},
+		waiting:  map[ledger.Origin]proposal{}, own: ledger.Origin{Boot: rand.Uint64(), Floor: 1},
 	}
 	l.classic = r.typ.config.Classic.Lead(r.def.Name, r.store, r.settings, r.host, inherited, l.remove)
 	l.Queue = l.classic.Queue()
@@ -104,13 +107,17 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 	c.Refused, expiry = l.classic.Admit(batch.Messages, l.pending)
 	l.mu.Unlock()
 	messages := batch.Messages
-	if batch.Mode != queue.Transaction && settings.Overflow == queue.RejectPublishDLX && settings.DeadLetters && len(c.Refused) > 0 {
+	room := payloadSize(messages)
+	noSpace := l.claimSpace(origin, len(messages), room)
+	if noSpace == nil && len(messages) > 0 {
+		defer l.group.Proposed(logSize(len(messages), room))
+	}
+	if noSpace == nil && batch.Mode != queue.Transaction && settings.Overflow == queue.RejectPublishDLX && settings.DeadLetters && len(c.Refused) > 0 {
 		l.classic.DeadLetter(batch.Messages, c.Refused)
 	}
 	c.Refused, done = l.refuseStale(messages, c.Refused, done)
-	room := payloadSize(messages)
-	if err := l.checkSize(len(messages), room); err != nil {
-		c.Refused, done = refuseAll(len(messages), done, err)
+	if noSpace != nil {
+		c.Refused, done = refuseAll(len(messages), done, noSpace)
 		room = 0
 	}
 	if batch.Mode == queue.Transaction && len(c.Refused) > 0 {

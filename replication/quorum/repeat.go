@@ -24,6 +24,7 @@ func (l *leader) answerRepeat(origin ledger.Origin, batch *queue.Batch, done fun
 	if err := l.checkSize(len(batch.Messages), payloadSize(batch.Messages)); err != nil {
 		_, done = refuseAll(len(batch.Messages), done, err)
 	}
+	done = l.recallNoRoom(origin, len(batch.Messages), refused, done)
 	if len(batch.Settlements) == 0 {
 		done(refused, nil)
 		return true

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -150,7 +151,7 @@ func (q *Queue) awaitRoom(cancel <-chan struct{}) bool {
 			waiting = q.awaitChange(cancel, timeout)
 		}
 	}
-	for q.unansweredBytes >= maxUnanswered && !q.deleted {
+	for (q.unansweredBytes >= maxUnanswered || len(q.deferred.parts) > 0) && !q.deleted {
 		if !q.awaitChange(cancel, nil) {
 			return false
 		}
@@ -248,9 +249,16 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		q.unanswered = slices.Delete(q.unanswered, i, i+1)
 	}
 	q.signalChange()
+	if errors.Is(err, ErrNoRoom) && p.canWait() {
+		q.deferPart(p)
+		return
+	}
 	if err != nil {
 		p.fail(err)
 		return
+	}
+	if len(p.places) > 0 && len(q.deferred.parts) == 0 {
+		q.deferred.pause = 0
 	}
 	var refused []int
 	for _, i := range positions {

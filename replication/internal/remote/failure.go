@@ -36,6 +36,7 @@ var knownErrors = [...]struct {
 }{
 	{errMoved, "moved", "the queue has moved"},
 	{ErrResigned, "resigned", "the leader changed"},
+	{ErrNoRoom, "no-room", "the disks of the queue's replicas have no room for the messages"},
 	{queue.ErrDeleted, "deleted", "queue was deleted"},
 	{queue.ErrInUse, "in-use", "in use"},
 	{queue.ErrNotEmpty, "not-empty", "not empty"},

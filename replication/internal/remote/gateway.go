@@ -81,7 +81,9 @@ func (g *Gateway) Close() {
 	defer g.mu.Unlock()
 	for _, q := range g.queues {
 		q.mu.Lock()
-		q.endUnanswered(func(p *part) { p.fail(queue.ErrUnavailable) })
+		fail := func(p *part) { p.fail(queue.ErrUnavailable) }
+		q.endDeferred(fail)
+		q.endUnanswered(fail)
 		q.mu.Unlock()
 	}
 }

@@ -43,6 +43,7 @@ type Queue struct {
 	unanswered      []*part
 	unansweredBytes int
 	outage          outage
+	deferred        deferred
 
 	consumers map[uint64]*consumer
 	// held maps the deliveries that clients have to their consumer, or to nil after Get.
@@ -99,6 +100,7 @@ func (q *Queue) reroute(r route) {
 	if !q.spec.Replicated {
 		return
 	}
+	q.deferFollowing()
 	if r.link == nil {
 		if lost {
 			q.outage.since = time.Now()
@@ -140,6 +142,7 @@ func (q *Queue) reroute(r route) {
 
 // abandon ends the unanswered parts and the consumers, and needs the lock.
 func (q *Queue) abandon(end func(*part)) {
+	q.endDeferred(end)
 	q.endUnanswered(end)
 	clear(q.held)
 	q.salt = rand.Uint64()

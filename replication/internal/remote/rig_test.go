@@ -28,6 +28,7 @@ import (
 type rig struct {
 	t        *testing.T
 	settings queue.Settings
+	disk     *fakedisk.Disk
 	ledger   *ledger.Ledger
 	nodes    []*node
 
@@ -43,9 +44,9 @@ func unlimited() queue.Settings {
 
 func onRig(t *testing.T, settings queue.Settings, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, settings: settings}
+		r := &rig{t: t, settings: settings, disk: fakedisk.New(1)}
 		var err error
-		r.ledger, err = ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: 1 << 20}})
+		r.ledger, err = ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: r.disk, SegmentSize: 1 << 20}})
 		r.check(err)
 		r.lead()
 		defer func() {

@@ -1,0 +1,52 @@
+package ledger
+
+// resetting is the member id of a replica that Reset has begun to empty. No node
+// has it, so after a crash the replica is taken for another's, and dropped again.
+const resetting = 1<<62 + 1
+
+// Reset drops all that q and its replica hold, for good, and leaves member as
+// the replica's only state besides its term and vote, which keep it from
+// following a deposed leader. The replica must not be in use. Other queues
+// write between its steps.
+func (l *Ledger) Reset(q *Queue, member uint64) error {
+	for first, more := true, true; more; first = false {
+		var err error
+		more, err = l.resetStep(q, member, first)
+		if err != nil {
+			l.fail(err)
+			return err
+		}
+	}
+	// The numbers start again, so no checkpoint may know the old ones.
+	return l.store.Checkpoint()
+}
+
+// resetStep releases some messages, and after the last starts the replica afresh.
+func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err error) {
+	t := l.Begin()
+	defer t.end()
+	q.Lock()
+	defer q.Unlock()
+	defer q.account()
+	r := q.makeReplica()
+	q.touch(r.lane)
+	t.writer.Touch()
+	if first {
+		r.truncate(0)
+		r.progress = Progress{Member: resetting, Term: r.progress.Term, Vote: r.progress.Vote}
+		r.lane.Drop(t.release)
+	}
+	if err := r.lane.Sweep(sweepStep, t.release); err != nil {
+		return false, err
+	}
+	if r.lane.Sweeping() {
+		return true, nil
+	}
+	l.resets.Add(1)
+	r.progress.Member = member
+	r.nextSeq, r.sessions, r.turn = 0, map[uint64]*session{}, turn{}
+	r.damaged.Store(false)
+	q.lanes = nil
+	r.lane = q.addLane(0, nil)
+	return false, nil
+}

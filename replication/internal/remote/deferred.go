@@ -1,0 +1,114 @@
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+)
+
+// A leader without disk space cannot keep a batch waiting, since batches take
+// effect in order and the later ones have the acknowledgements that make room.
+// So it applies the batch's settlements and declines its messages with
+// ErrNoRoom, and they wait here instead, to be sent again under new numbers.
+//
+// The messages keep their order because the leader also declines those that
+// were sent before the Gateway heard of it, and the Gateway sends no new ones
+// until it has sent the declined ones again.
+
+// ErrNoRoom is a Backend's answer to messages that there is no disk space for.
+// It must give the same to later ones whose floor is not past that batch.
+var ErrNoRoom = errors.New("the disks of the queue's replicas have no room for the messages")
+
+// The pause before declined messages are sent again doubles between these.
+const (
+	minDeferral = 100 * time.Millisecond
+	maxDeferral = 3 * time.Second
+)
+
+// deferred holds the parts that wait for disk space. The queue's lock guards it.
+type deferred struct {
+	parts []*part     // in the order that they were sent
+	timer *time.Timer // set while there are parts
+	pause time.Duration
+}
+
+// canWait is false for a part whose sender tries again by itself, and for a
+// transaction whose acknowledgements were undone.
+func (p *part) canWait() bool {
+	return !p.strict && (p.mode == queue.Independent || p.mode == queue.Transaction && len(p.ending) == 0)
+}
+
+// deferPart needs the lock, as do the methods below.
+func (q *Queue) deferPart(p *part) {
+	d := &q.deferred
+	p.ending = nil
+	at, _ := slices.BinarySearchFunc(d.parts, p, func(a, b *part) int { return cmp.Compare(a.seq, b.seq) })
+	d.parts = slices.Insert(d.parts, at, p)
+	if d.timer == nil {
+		d.pause = min(max(2*d.pause, minDeferral), maxDeferral)
+		q.scheduleDeferred()
+	}
+}
+
+// deferFollowing follows a change of leader. The last one took no message that
+// was sent after a deferred one, and the next must not take them out of turn. So
+// they are deferred too, and only their numbers and settlements are sent again.
+func (q *Queue) deferFollowing() {
+	if len(q.deferred.parts) == 0 {
+		return
+	}
+	for i, p := range q.unanswered {
+		if p.seq < q.deferred.parts[0].seq || len(p.places) == 0 {
+			continue
+		}
+		rest := &part{queue: q, seq: p.seq, outcome: unheeded()}
+		if p.mode != queue.Transaction {
+			rest.ending = p.ending
+		}
+		q.unanswered[i] = rest
+		q.unansweredBytes -= p.size
+		if p.canWait() {
+			q.deferPart(p)
+		} else {
+			p.fail(ErrNoRoom)
+		}
+	}
+}
+
+func (q *Queue) scheduleDeferred() {
+	var timer *time.Timer
+	timer = time.AfterFunc(q.deferred.pause, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		switch {
+		case q.deferred.timer != timer: // it was stopped as it fired
+		case q.hasMessagesUnanswered():
+			q.scheduleDeferred()
+		default:
+			q.endDeferred(q.enqueue)
+		}
+	})
+	q.deferred.timer = timer
+}
+
+func (q *Queue) hasMessagesUnanswered() bool {
+	return slices.ContainsFunc(q.unanswered, func(p *part) bool { return len(p.places) > 0 })
+}
+
+// endDeferred hands the parts to end, in order, and lets publishers go on.
+func (q *Queue) endDeferred(end func(*part)) {
+	d := &q.deferred
+	if d.timer == nil {
+		return
+	}
+	d.timer.Stop()
+	parts := d.parts
+	d.parts, d.timer = nil, nil
+	for _, p := range parts {
+		end(p)
+	}
+	q.signalChange()
+}

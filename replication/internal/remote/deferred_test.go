@@ -1,0 +1,87 @@
+package remote_test
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+)
+
+func TestMessagesWaitForDiskSpaceWhileAcknowledgementsPassThem(t *testing.T) {
+	onRig(t, unlimited(), func(r *rig) {
+		n := r.addNode()
+		n.publish(0, 3)
+		w := n.consume(2)
+		w.want(0, 2)
+		r.disk.SetCapacity(r.disk.Used() + 100<<10)
+		pass(time.Second)
+
+		first := n.apply(queue.Batch{Messages: n.messages(3, 5), Settlements: w.settlement(queue.Ack, 0, 1)})
+		second := make(chan outcome, 1)
+		go n.gateway.Apply(nil, &queue.Batch{Messages: n.messages(5, 6)}, func(refused []int, err error) { second <- outcome{refused, err} })
+		w.ack(1, 2)
+		w.want(2, 3)
+		w.ack(2, 3)
+		r.wantCounts(0, 0)
+		_, err := n.queue.Purge()
+		r.check(err)
+		pass(time.Minute)
+		if len(first)+len(second) > 0 {
+			r.t.Fatal("a publisher did not wait")
+		}
+
+		r.disk.SetCapacity(1 << 30)
+		pass(5 * time.Second)
+		r.wantStored(first)
+		r.wantStored(second)
+		w.want(3, 5)
+		w.ack(3, 5)
+		w.want(5, 6)
+	})
+}
+
+func TestMessagesThatWaitForDiskSpaceKeepTheirOrderUnderANewLeader(t *testing.T) {
+	for name, lose := range map[string]func(*node){"refusal lost": (*node).loseAnswers, "refusal heard": func(*node) {}} {
+		t.Run(name, func(t *testing.T) {
+			onRig(t, unlimited(), func(r *rig) {
+				n := r.addNode()
+				n.publish(0, 1)
+				r.disk.SetCapacity(r.disk.Used() + 100<<10)
+				pass(time.Second)
+
+				// The second batch is sent before the first is answered, and never arrives.
+				lose(n)
+				first, second := make(chan outcome, 1), make(chan outcome, 1)
+				r.holdAnswers(func() {
+					n.gateway.Apply(nil, &queue.Batch{Messages: n.messages(1, 2)}, func(refused []int, err error) { first <- outcome{refused, err} })
+					synctest.Wait()
+					n.loseRequests()
+					n.gateway.Apply(nil, &queue.Batch{Messages: n.messages(2, 3)}, func(refused []int, err error) { second <- outcome{refused, err} })
+				})
+				rest()
+				r.disk.SetCapacity(1 << 30)
+				n.cut()
+				r.changeLeader(n)
+				pass(5 * time.Second)
+				r.wantStored(first)
+				r.wantStored(second)
+				n.consume(10).want(0, 3)
+			})
+		})
+	}
+}
+
+// holdAnswers runs during while the leader's disk syncs nothing.
+func (r *rig) holdAnswers(during func()) {
+	release := make(chan struct{})
+	r.disk.SetHook(func(op fakedisk.Op) error {
+		if op.Kind == fakedisk.Sync {
+			<-release
+		}
+		return nil
+	})
+	during()
+	close(release)
+}
