@@ -41,6 +41,8 @@ type worker struct {
 	node                 *harness.Broker
 	conn                 *amqp.Connection
 	confirmed, delivered atomic.Uint64
+	// longestGap is the longest time from one burst's confirms to the next one's, in nanoseconds.
+	longestGap atomic.Int64
 	// doomed says that the node goes, and the connection with it.
 	doomed               bool
 	published, consuming chan error
@@ -75,6 +77,7 @@ func (l *load) addWorker(node *harness.Broker) {
 }
 
 func (l *load) publish(w *worker, ch *amqp.Channel, next uint64) (err error) {
+	lastConfirm := time.Now()
 	for ; !l.stopping.Load(); time.Sleep(5 * time.Millisecond) {
 		var confirms [burst]*amqp.DeferredConfirmation
 		first := next
@@ -91,6 +94,11 @@ func (l *load) publish(w *worker, ch *amqp.Channel, next uint64) (err error) {
 			}
 			w.confirmed.Add(1)
 		}
+		now := time.Now()
+		if gap := int64(now.Sub(lastConfirm)); gap > w.longestGap.Load() {
+			w.longestGap.Store(gap)
+		}
+		lastConfirm = now
 		l.history.confirmed(first)
 	}
 	return nil

@@ -1,0 +1,130 @@
+//go:build tools
+
+package cluster_test
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/siltmq/siltmq/test/internal/harness"
+)
+
+// The system calls that a hung disk does not finish, as patterns for strace.
+const (
+	syncCalls  = "/^f(data)?sync$"
+	writeCalls = "/^pwrite"
+)
+
+// hangDisk has strace hold each of a node's calls of one kind, until thaw or the
+// end of the test. The kernel lets them go when strace ends, however it does, and
+// strace is ended after three minutes even if the test's process has died.
+func hangDisk(t testing.TB, node *harness.Broker, calls string) (thaw func()) {
+	t.Helper()
+	var output bytes.Buffer
+	strace := exec.Command("timeout", "--kill-after=5", "180",
+		"strace", "-f", "-qq", "-o", os.DevNull, "-p", strconv.Itoa(node.PID()),
+		"-e", "signal=none", "-e", "trace="+calls, "-e", "inject="+calls+":delay_enter=180s")
+	strace.Stderr = &output
+	check(t, strace.Start())
+	thaw = sync.OnceFunc(func() {
+		_ = strace.Process.Signal(os.Interrupt) // fails only if it has exited
+		_ = strace.Wait()                       // it reports the signal
+		if output.Len() > 0 {
+			t.Logf("strace: %s", &output)
+		}
+	})
+	t.Cleanup(thaw)
+	harness.Eventually(t, func() error { return allThreadsTraced(node.PID()) })
+	return thaw
+}
+
+func allThreadsTraced(pid int) error {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+	if err != nil {
+		return err
+	}
+	for _, path := range threads {
+		status, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if bytes.Contains(status, []byte("TracerPid:\t0\n")) {
+			return fmt.Errorf("strace has not attached to process %d; that may need root", pid)
+		}
+	}
+	return nil
+}
+
+var diskFaults = []fault{hungDisk("HungSync", syncCalls), hungDisk("HungWrite", writeCalls)}
+
+func hungDisk(name, calls string) fault {
+	return fault{name: name, nodes: 3, begin: func(r *rig, leader *harness.Broker) func() {
+		r.doom(leader)
+		return hangDisk(r.t, leader, calls)
+	}}
+}
+
+func TestToolLeaderWithAHungDiskIsReplaced(t *testing.T) {
+	t.Parallel()
+	testResume(t, diskFaults)
+}
+
+func TestToolNodeWithAHungDiskFailsItsCheck(t *testing.T) {
+	t.Parallel()
+	c, _ := startOnNetwork(t, 3)
+	client, admin := connect(t, c.Nodes[0]), operate(t, c.Nodes[0])
+	quorumQueue(t, client, "q")
+	thaw := hangDisk(t, c.Nodes[0], syncCalls)
+	offerNumbered(client, "q", 1)
+	awaitCheck := func(want int) {
+		t.Helper()
+		harness.Eventually(t, func() error {
+			if status, answer := admin.Do(http.MethodGet, nil, "health", "checks", "local-alarms"); status != want {
+				return fmt.Errorf("the check gives %d %s, want %d", status, answer, want)
+			}
+			return nil
+		})
+	}
+	awaitCheck(http.StatusServiceUnavailable)
+	thaw()
+	awaitCheck(http.StatusOK)
+}
+
+func TestToolDeletionThroughAHungNodeSparesTheNextVHost(t *testing.T) {
+	t.Parallel()
+	for name, calls := range map[string]string{"HungSync": syncCalls, "HungWrite": writeCalls} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, _ := startOnNetwork(t, 3)
+			hung, admin := c.Nodes[2], operate(t, c.Nodes[0])
+			admin.Put(nil, "vhosts", "v")
+			thaw := hangDisk(t, hung, calls)
+			var deleting sync.WaitGroup
+			deleting.Go(func() { _ = request(http.MethodDelete, hung.HTTPURL+"/api/vhosts/v") }) // any answer will do
+			admin.sees("/", "name", "vhosts")
+
+			admin.Put(nil, "vhosts", "v")
+			admin.Permit("v", "guest", ".*", ".*", ".*")
+			client := harness.Connect(t, harness.As(t, c.Nodes[0].URL, "guest", "guest", "v"))
+			quorumQueue(t, client, "q")
+			sendNumbered(client, "q", 0, 100, bodySize)
+			time.Sleep(3 * time.Second) // for the hung node to think its proposal lost
+			thaw()
+			deleting.Wait()
+			awaitChange(t, hung)
+
+			if status, _ := admin.Do(http.MethodGet, nil, "vhosts", "v"); status != http.StatusOK {
+				t.Fatal("the new vhost was deleted, with 100 confirmed messages")
+			}
+			wantNumbered(t, client, "q", 0, 100)
+		})
+	}
+}
