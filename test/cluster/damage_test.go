@@ -175,6 +175,7 @@ func TestGetsMovesAndDeadLettersMendToo(t *testing.T) {
 	damage(leader, 2)
 	operate(t, leader).ctl(0, "move orders after", "3 moved")
 	wantNumbered(t, client, "after", 0, 4)
+	wantLogged(t, c, "waits to be rebuilt", 0)
 }
 
 // startPair returns a stopped cluster whose queue has replicas on n1, which is first to be elected, and one other node.
@@ -246,5 +247,22 @@ func TestDamagedEntryThatNeverLeftItsLeaderIsDiscarded(t *testing.T) {
 	damage(c.Nodes[0], stored)
 	c.Start()
 	wantNumbered(t, connect(t, c.Nodes[0]), "orders", 0, stored)
+	awaitLog(t, c.Nodes[0], "discarded unconfirmed entries")
+	wantLogged(t, c, logLost, 0)
+}
+
+// Applying is not logged, so a kill usually leaves the last entry unapplied.
+func TestLastEntryReachesALaggardWholeDespiteDamage(t *testing.T) {
+	t.Parallel()
+	c, client := startFilled(t)
+	laggard := c.Nodes[2]
+	laggard.Kill()
+	sendNumbered(client, "orders", stored, stored+1, storedSize)
+	for _, node := range c.Others(laggard) {
+		node.Kill()
+	}
+	damage(c.Nodes[0], stored)
+	c.Start()
+	wantReplica(t, c, laggard, "orders", 0, stored+1)
 	wantLogged(t, c, logLost, 0)
 }
