@@ -239,7 +239,8 @@ func (l *Ledger) Mend(r *Replica, want Want, tag uint64, payload []byte) error {
 	if w == nil {
 		return nil
 	}
-	if err := t.Reserve(msgstore.RecordSize(len(head)+len(payload), 1)); err != nil {
+	// A queue that waits for the copy cannot be drained to make room for it.
+	if err := t.ReserveVital(msgstore.RecordSize(len(head)+len(payload), 1)); err != nil {
 		return err
 	}
 	refs := []msgstore.Ref{{Owner: uint64(r.lane.owner), Seq: want.Seq, Tag: tag}}

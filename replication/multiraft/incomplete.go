@@ -92,7 +92,7 @@ func (g *Group) discardFrom(index uint64) {
 	}
 	entries, progress := []ledger.Entry{{Index: index, Term: g.term}}, g.progress()
 	tx := e.ledger.Begin()
-	if tx.Reserve(ledger.LogSize(entries, progress.Membership)) == nil {
+	if tx.ReserveVital(ledger.LogSize(entries, progress.Membership)) == nil {
 		tx.Append(g.spec.Replica, entries)
 		tx.SetProgress(g.spec.Replica, progress)
 	}

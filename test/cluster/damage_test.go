@@ -256,8 +256,10 @@ func TestLastEntryReachesALaggardWholeDespiteDamage(t *testing.T) {
 	t.Parallel()
 	c, client := startFilled(t)
 	laggard := c.Nodes[2]
+	client.DurableQueue("classic")
 	laggard.Kill()
 	sendNumbered(client, "orders", stored, stored+1, storedSize)
+	client.SendText("", "classic", "a later write, without which the damage could pass for a torn one")
 	for _, node := range c.Others(laggard) {
 		node.Kill()
 	}
