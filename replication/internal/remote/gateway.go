@@ -28,6 +28,9 @@ type Gateway struct {
 	queues map[uint64]*Queue
 	// routes holds the announcements, which may come before a queue is opened.
 	routes map[uint64]route
+	// early holds the last report of each queue that is announced and not yet opened.
+	// An idle queue sends no other.
+	early map[uint64]report
 
 	closing chan struct{}
 	running sync.WaitGroup
@@ -44,7 +47,7 @@ type route struct {
 func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(uint64) string) *Gateway {
 	g := &Gateway{
 		self: self, server: server, nameOf: nameOf, boot: rand.Uint64(),
-		queues: map[uint64]*Queue{}, routes: map[uint64]route{}, closing: make(chan struct{}),
+		queues: map[uint64]*Queue{}, routes: map[uint64]route{}, early: map[uint64]report{}, closing: make(chan struct{}),
 	}
 	g.dialer = transport.Dialer{Node: node, Service: service, Run: g.run}
 	g.running.Go(g.runLocal)
@@ -178,6 +181,8 @@ func (g *Gateway) heed(l *link, n *news) {
 		g.setRoute(n.Queue, route{term: now.term})
 	} else if q := g.queues[n.Queue]; q != nil {
 		q.heed(n)
+	} else if n.Report != nil {
+		g.early[n.Queue] = *n.Report
 	}
 }
 
@@ -186,6 +191,7 @@ func (g *Gateway) setRoute(id uint64, r route) {
 	q := g.queues[id]
 	if g.routes[id] = r; q == nil && r.link == nil {
 		delete(g.routes, id)
+		delete(g.early, id)
 	}
 	if q != nil {
 		q.reroute(r)
@@ -217,6 +223,8 @@ func (g *Gateway) Open(spec Spec) *Queue {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queues[spec.ID] = q
+	q.report = g.early[spec.ID]
+	delete(g.early, spec.ID)
 	q.setRoute(g.routes[spec.ID])
 	return q
 }
