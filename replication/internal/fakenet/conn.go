@@ -11,10 +11,14 @@ import (
 	"time"
 )
 
-// window is how many unread bytes one direction holds before Write blocks.
-const window = 1 << 20
+const (
+	// window is how many unread bytes one direction holds before Write blocks.
+	window = 1 << 20
+	// maxSegment makes a large write trickle through a throttled link.
+	maxSegment = 32 << 10
+)
 
-// segment is one write, or without data, the end of the stream.
+// segment is a piece of a write, or without data, the end of the stream.
 type segment struct {
 	data    []byte
 	arrives time.Time
@@ -25,7 +29,7 @@ type segment struct {
 type conn struct {
 	net           *Net
 	peer          *conn
-	route         pair
+	out           direction // of what this end writes
 	local, remote address
 	delays        *rand.Rand
 	changed       sync.Cond
@@ -33,8 +37,10 @@ type conn struct {
 	inbound         []segment
 	unread          int
 	readBy, writeBy time.Time
-	writing         bool // a Write is under way, and others wait their turn
-	finished        bool // the end of the stream was sent
+	writing         bool      // a Write is under way, and others wait their turn
+	finished        bool      // the end of the stream was sent
+	orphaned        bool      // the peer crashed, and the news is blocked
+	busyUntil       time.Time // when a throttled link has carried all that was written
 	err             error
 }
 
@@ -111,10 +117,11 @@ func (c *conn) Write(p []byte) (n int, err error) {
 		if err := c.check("write", c.writeBy); err != nil {
 			return n, err
 		}
-		if c.finished || c.peer.err != nil && !c.net.parted[c.route] {
+		if c.finished || c.peer.err != nil && !c.net.blocked[c.out] && !c.net.blocked[c.out.back()] {
 			return n, failure("write", string(c.remote), syscall.EPIPE)
 		}
-		if size := min(len(p)-n, window-c.peer.unread); size > 0 {
+		for n < len(p) && c.peer.unread < window {
+			size := min(len(p)-n, window-c.peer.unread, maxSegment)
 			c.send(bytes.Clone(p[n : n+size]))
 			n += size
 		}
@@ -126,7 +133,14 @@ func (c *conn) Write(p []byte) (n int, err error) {
 }
 
 func (c *conn) send(data []byte) {
-	s := segment{data: data, arrives: time.Now(), stalled: c.net.parted[c.route]}
+	s := segment{data: data, arrives: time.Now(), stalled: c.net.blocked[c.out]}
+	if rate := c.net.rates[c.out]; rate > 0 {
+		if c.busyUntil.Before(s.arrives) {
+			c.busyUntil = s.arrives
+		}
+		c.busyUntil = c.busyUntil.Add(time.Duration(len(data)) * time.Second / time.Duration(rate))
+		s.arrives = c.busyUntil
+	}
 	if c.net.maxDelay > 0 {
 		s.arrives = s.arrives.Add(time.Duration(c.delays.Int64N(int64(c.net.maxDelay) + 1)))
 	}

@@ -31,14 +31,16 @@ type Net struct {
 	hosts     map[string]*host
 	listeners map[string]*listener // the last at each address, open or not
 	conns     map[*conn]struct{}   // the open ends
-	parted    map[pair]bool
-	dials     map[pair]uint64
+	blocked   map[direction]bool
+	rates     map[direction]int // in bytes a second
+	dials     map[direction]uint64
 	maxDelay  time.Duration
 }
 
-type pair [2]string
+// direction is the way from one host to another.
+type direction struct{ from, to string }
 
-func between(a, b string) pair { return pair{min(a, b), max(a, b)} }
+func (d direction) back() direction { return direction{d.to, d.from} }
 
 // New returns a network without faults or delay.
 func New(seed uint64) *Net {
@@ -47,8 +49,9 @@ func New(seed uint64) *Net {
 		hosts:     map[string]*host{},
 		listeners: map[string]*listener{},
 		conns:     map[*conn]struct{}{},
-		parted:    map[pair]bool{},
-		dials:     map[pair]uint64{},
+		blocked:   map[direction]bool{},
+		rates:     map[direction]int{},
+		dials:     map[direction]uint64{},
 	}
 	n.changed.L = &n.mu
 	return n
@@ -62,73 +65,6 @@ func (n *Net) Host(name string) transport.Network {
 		n.hosts[name] = &host{net: n, name: name}
 	}
 	return n.hosts[name]
-}
-
-// SetDelay delays each later write by a random time up to max. Order is kept.
-func (n *Net) SetDelay(max time.Duration) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.maxDelay = max
-}
-
-// Partition silently stalls bytes and dials between two hosts, until Heal.
-func (n *Net) Partition(a, b string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.parted[between(a, b)] = true
-	now := time.Now()
-	for c := range n.conns {
-		if c.route == between(a, b) {
-			for i := range c.inbound {
-				s := &c.inbound[i]
-				s.stalled = s.stalled || s.arrives.After(now)
-			}
-		}
-	}
-}
-
-// Heal ends all partitions, and what they stalled goes on.
-func (n *Net) Heal() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	clear(n.parted)
-	for c := range n.conns {
-		for i := range c.inbound {
-			c.inbound[i].stalled = false
-		}
-		c.changed.Broadcast()
-	}
-	n.changed.Broadcast()
-}
-
-// Cut resets the connections between two hosts.
-func (n *Net) Cut(a, b string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for c := range n.conns {
-		if c.route == between(a, b) {
-			c.reset()
-		}
-	}
-}
-
-// Crash resets a host's connections and closes its listeners. Its Network stays
-// dead, and Host gives a new one.
-func (n *Net) Crash(name string) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	delete(n.hosts, name)
-	for c := range n.conns {
-		if c.route[0] == name || c.route[1] == name {
-			c.reset()
-		}
-	}
-	for _, l := range n.listeners {
-		if l.host.name == name {
-			l.shut()
-		}
-	}
-	n.changed.Broadcast()
 }
 
 type address string
@@ -173,7 +109,7 @@ func (h *host) Dial(ctx context.Context, at string) (net.Conn, error) {
 			return nil, failure("dial", at, ctx.Err())
 		case h.dead():
 			return nil, failure("dial", at, syscall.ENETDOWN)
-		case l != nil && n.parted[between(h.name, l.host.name)]:
+		case l != nil && (n.blocked[direction{h.name, l.host.name}] || n.blocked[direction{l.host.name, h.name}]):
 			n.changed.Wait()
 		case l == nil || l.closed || len(l.backlog) == maxBacklog:
 			return nil, failure("dial", at, syscall.ECONNREFUSED)
@@ -184,21 +120,21 @@ func (h *host) Dial(ctx context.Context, at string) (net.Conn, error) {
 }
 
 func (n *Net) connect(from *host, to *listener) *conn {
-	direction := pair{from.name, to.host.name}
-	n.dials[direction]++
-	local := address(fmt.Sprintf("%s#%d", from.name, n.dials[direction]))
-	end := func(local, remote address) *conn {
+	out := direction{from.name, to.host.name}
+	n.dials[out]++
+	local := address(fmt.Sprintf("%s#%d", from.name, n.dials[out]))
+	end := func(local, remote address, out direction) *conn {
 		stream := fnv.New64a()
 		stream.Write([]byte(local + "\x00" + remote))
 		c := &conn{
-			net: n, route: between(from.name, to.host.name), local: local, remote: remote,
+			net: n, out: out, local: local, remote: remote,
 			delays: rand.New(rand.NewPCG(n.seed, stream.Sum64())),
 		}
 		c.changed.L = &n.mu
 		n.conns[c] = struct{}{}
 		return c
 	}
-	near, far := end(local, to.address), end(to.address, local)
+	near, far := end(local, to.address, out), end(to.address, local, out.back())
 	near.peer, far.peer = far, near
 	to.backlog = append(to.backlog, far)
 	n.changed.Broadcast()

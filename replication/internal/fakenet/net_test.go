@@ -132,3 +132,41 @@ func TestDelaysFollowTheSeedAndKeepOrder(t *testing.T) {
 		t.Error("the seed does not decide the delays")
 	}
 }
+
+func TestBlockStopsOneDirectionAndHidesACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := New(1)
+		near, far := ends(t, n)
+		pass := func(from, to net.Conn) error {
+			_, _ = from.Write([]byte{1}) // the reader tells
+			is(t, to.SetReadDeadline(time.Now().Add(time.Second)), nil)
+			_, err := to.Read(make([]byte, 1))
+			return err
+		}
+		n.Block("a", "b")
+		is(t, pass(far, near), nil)
+		is(t, pass(near, far), os.ErrDeadlineExceeded)
+		n.Crash("a")
+		is(t, pass(near, far), os.ErrDeadlineExceeded)
+		n.Heal()
+		is(t, pass(near, far), syscall.ECONNRESET)
+	})
+}
+
+func TestThrottlePacesBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, start := New(1), time.Now()
+		near, far := ends(t, n)
+		n.Throttle("a", "b", window/4)
+		_, err := near.Write(make([]byte, window))
+		is(t, err, nil)
+		_, err = io.ReadFull(far, make([]byte, window/2))
+		is(t, err, nil)
+		n.Heal()
+		_, err = io.ReadFull(far, make([]byte, window/2))
+		is(t, err, nil)
+		if took := time.Since(start); took != 2*time.Second {
+			t.Errorf("the throttled half took %v", took)
+		}
+	})
+}
