@@ -3,8 +3,9 @@ GOLANGCI_LINT ?= golangci-lint
 
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
 # need strace, amqp-tools and chromium. "rabbitmq" tests need a running RabbitMQ,
-# and "upgrade" tests the last release's binary.
-ALL_TAGS := rabbitmq,soak,tools,upgrade
+# and "upgrade" tests the last release's binary. "simulation" guards code that
+# other tests build for themselves.
+ALL_TAGS := rabbitmq,simulation,soak,tools,upgrade
 
 .PHONY: build dist run cluster test compat interop upgrade api race tools soak fuzz bench vet lint clean
 

@@ -1,0 +1,84 @@
+//go:build simulation
+
+package world
+
+import (
+	"time"
+
+	"github.com/siltmq/siltmq/broker/meta"
+)
+
+// A strike is where a fault is to begin, at once.
+type strike struct {
+	*node
+	// wasWhole says that nothing else was wrong, so that the other nodes are a healthy majority.
+	wasWhole bool
+}
+
+// aim favours the nodes that lead something, and the moments when an operation begins.
+func (a *actor) aim() strike {
+	s := strike{a.anyNode(), a.whole() == nil}
+	for _, n := range a.members() {
+		s.wasWhole = s.wasWhole && !n.withholds
+	}
+	var name string
+	switch a.random.IntN(6) {
+	case 0:
+		a.locked(func() { name = a.definitionsLeader })
+	case 1:
+		name = a.servingNode(s.node, a.queues()[0]) // the probes' queue
+	case 2, 3:
+		name = a.servingNode(s.node, oneOf(a.random, a.queues()...))
+	case 4:
+		select {
+		case n := <-a.operations:
+			name = n.name
+			a.sleep(4*a.mix.networkDelay + 2*a.mix.syncDelay)
+		case <-time.After(2 * time.Second):
+		}
+	}
+	if n := a.member(name); n != nil {
+		s.node = n
+	}
+	return s
+}
+
+// servingNode returns the name of a queue's home or leader as a witness knows it, or none.
+func (w *world) servingNode(witness *node, def meta.Queue) string {
+	if def.Home != "" {
+		return def.Home
+	}
+	leader, _ := inspect(witness, time.After(time.Millisecond), func() (string, error) { return witness.placement(def).Leader, nil })
+	return leader
+}
+
+// aimAtPair returns a strike and another node, which often leads something too.
+func (a *actor) aimAtPair() (strike, *node) {
+	s := a.aim()
+	var leader string
+	a.locked(func() { leader = a.definitionsLeader })
+	if n := a.member(leader); n != nil && n != s.node && a.oneIn(2) {
+		return s, n
+	}
+	return s, oneOf(a.random, a.others(s.node)...)
+}
+
+// majorityWithout returns a majority, or on occasion all, of the nodes but n.
+func (a *actor) majorityWithout(n *node) []*node {
+	others := a.others(n)
+	a.random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+	if a.oneIn(2) {
+		return others
+	}
+	return others[:a.mix.nodes/2+1]
+}
+
+// faultLength is mostly about the broker's time-outs of 3 and 5 s, and at times past that of 10 s.
+func (a *actor) faultLength() time.Duration {
+	return a.between(500*time.Millisecond, oneOf[time.Duration](a.random, 5, 8, 14)*time.Second)
+}
+
+// othersServe is the promise of all nodes but the struck one.
+func (s strike) othersServe() promise {
+	return promise{healthy: s.others(s.node), confirmTime: recoveryTime}
+}

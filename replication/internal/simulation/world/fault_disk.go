@@ -1,0 +1,90 @@
+//go:build simulation
+
+package world
+
+import (
+	"time"
+
+	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/wire"
+)
+
+// somePart returns the name of a part of a disk's operations, and the test for it.
+func (a *actor) somePart() (string, func(fakedisk.Op) bool) {
+	switch a.random.IntN(5) {
+	case 0:
+		return "syncs", isSync
+	case 1:
+		return "writes of definitions", func(op fakedisk.Op) bool { return op.Path == definitionsPath }
+	case 2:
+		return "operations on messages", func(op fakedisk.Op) bool { return op.Path != definitionsPath }
+	}
+	return "operations", func(fakedisk.Op) bool { return true }
+}
+
+func slowDisk(a *actor) {
+	s := a.aim()
+	name, part := a.somePart()
+	delay := oneOf[time.Duration](a.random, 50, 200, 600) * time.Millisecond
+	a.note("the %s of %s take up to %v", name, s.name, delay)
+	s.storage.afflict(trouble{affects: part, delay: delay})
+	p := s.othersServe()
+	p.slack = 20 * delay // a slow leader stays, and a confirm may wait behind a checkpoint
+	a.endure(a.faultLength(), s, p)
+	s.storage.heal()
+}
+
+// hangDisk ends with a thaw, or with the power switch.
+func hangDisk(a *actor) {
+	s := a.aim()
+	name, part := a.somePart()
+	a.note("the %s of %s hang", name, s.name)
+	s.storage.afflict(trouble{affects: part, hangs: true})
+	a.endure(a.faultLength(), s, s.othersServe())
+	if a.oneIn(4) {
+		a.crash(s.node)
+		a.restart(s.node)
+		return
+	}
+	a.note("the disk of %s thaws", s.name)
+	s.storage.heal()
+}
+
+// fillDisk blocks publishers everywhere. What was confirmed before must still be consumed, and definitions still change.
+func fillDisk(a *actor) {
+	a.await("all replicas to vote", a.whole)
+	a.fork(serviceSubject).publishSome(a.probes, "/", serviceSubject)
+	s := a.aim()
+	n, room := s.node, oneOf(a.random, 0, 0, a.segmentSize(), a.diskLimit())
+	definitionsFull := a.oneIn(2)
+	a.note("the disk of %s has %d bytes left (for definitions too: %v)", n.name, room, definitionsFull)
+	n.storage.disk.SetCapacity(n.storage.disk.Used() + room)
+	n.storage.afflict(trouble{definitionsFull: definitionsFull})
+	a.bulky.Store(true)
+	a.endure(a.between(time.Second, 5*time.Second), s, promise{healthy: a.others(n)})
+	a.bulky.Store(false)
+	if s.wasWhole {
+		a.fork(serviceSubject).purgeProbes(oneOf(a.random, a.others(n)...))
+	}
+	if a.oneIn(3) {
+		a.crash(n)
+		n = a.restart(n)
+		a.sleep(4 * time.Second)
+	}
+	a.note("the disk of %s has room again", n.name)
+	n.storage.disk.SetCapacity(1 << 40)
+	n.storage.heal()
+}
+
+// purgeProbes consumes what is owed of the probes, and purges the rest.
+func (a *actor) purgeProbes(n *node) {
+	a.within(2*recoveryTime, "consuming and purging through "+n.name, func() bool {
+		s := a.connect(n, "/")
+		if s == nil {
+			return false
+		}
+		defer s.close()
+		a.collectOn(s, a.probes, serviceSubject)
+		return s.call(&wire.QueuePurge{Queue: serviceSubject}) == nil && a.probes.isSettled()
+	})
+}

@@ -1,0 +1,90 @@
+//go:build simulation
+
+package world
+
+import "time"
+
+func (a *actor) isolate(n *node) {
+	a.note("%s is cut off from all", n.name)
+	for _, other := range a.others(n) {
+		a.net.Partition(n.name, other.name)
+	}
+	n.outnumbered.Store(int64(a.now()))
+}
+
+func (a *actor) heal() {
+	for _, n := range a.members() {
+		n.outnumbered.Store(0)
+	}
+	a.note("the network heals")
+	a.net.Heal()
+}
+
+func resetConnections(a *actor) {
+	for range 1 + a.random.IntN(6) {
+		s, other := a.aimAtPair()
+		a.note("the connections between %s and %s are reset", s.name, other.name)
+		a.net.Cut(s.name, other.name)
+		a.sleep(time.Second)
+	}
+}
+
+// partitionPartly leaves both nodes in touch with the rest, so all must serve.
+func partitionPartly(a *actor) {
+	s, other := a.aimAtPair()
+	a.note("%s and %s cannot reach each other", s.name, other.name)
+	a.net.Partition(s.name, other.name)
+	a.endure(a.faultLength(), s, promise{healthy: a.members(), confirmTime: recoveryTime})
+	a.heal()
+}
+
+func cutOneWay(a *actor) {
+	s, other := a.aimAtPair()
+	peers, p := a.others(s.node), s.othersServe()
+	if a.oneIn(2) {
+		peers, p.healthy = []*node{other}, a.members()
+	}
+	outward := a.oneIn(2)
+	for _, peer := range peers {
+		from, to := peer.name, s.name
+		if outward {
+			from, to = to, from
+		}
+		a.note("nothing gets from %s to %s", from, to)
+		a.net.Block(from, to)
+	}
+	a.endure(a.faultLength(), s, p)
+	a.heal()
+}
+
+func isolateNode(a *actor) {
+	s := a.aim()
+	a.isolate(s.node)
+	a.endure(a.faultLength(), s, s.othersServe())
+	a.heal()
+}
+
+// isolateThenCrash makes a majority depend on a node that has fallen behind.
+func isolateThenCrash(a *actor) {
+	s, other := a.aimAtPair()
+	a.isolate(s.node)
+	a.sleep(6 * time.Second)
+	a.crash(other)
+	a.heal()
+	a.sleep(3 * time.Second)
+	a.restart(other)
+}
+
+// slowLinks lets less reach a node than the clients send. Data may wait for it, but definitions must not.
+func slowLinks(a *actor) {
+	s := a.aim()
+	rate := oneOf(a.random, 32, 128, 512) << 10
+	a.note("%s receives %d KiB a second on each connection", s.name, rate>>10)
+	for _, other := range a.others(s.node) {
+		a.net.Throttle(other.name, s.name, rate)
+	}
+	a.bulky.Store(true)
+	a.endure(a.between(time.Second, 7*time.Second), s, promise{healthy: a.others(s.node)})
+	a.bulky.Store(false)
+	a.heal()
+}

@@ -1,0 +1,106 @@
+//go:build simulation
+
+package world
+
+import (
+	"slices"
+	"time"
+)
+
+// spreadTime is how long a change of definitions that nobody waits for may take to reach every node that serves.
+const spreadTime = 5 * time.Second
+
+// Excuses that more than one place needs.
+const (
+	arrivedAsDeleted = "its queue was deleted as it arrived"
+	rotted           = "its only copy rotted"
+)
+
+// harm is what the faults did that justifies a loss or an oddity. world.mu guards it.
+type harm struct {
+	lostDisks  []lostDisk
+	clockSteps []clockStep
+	rotten map[copyID]rot
+	// countedLosses sums what the nodes counted as lost to damage, once they have shut down.
+	countedLosses int64
+	// steadySince is when a healthy majority last had to adapt, or zero if there may be none.
+	steadySince moment
+}
+
+// A lostDisk was destroyed by a moment, along with its node's classic queues.
+type lostDisk struct {
+	node      string
+	at        moment
+	forgotten bool
+}
+
+// rot is a flipped bit in a node's copy of a message, whose body had the checksum sum.
+type rot struct {
+	node string
+	sum uint32
+}
+
+type clockStep struct {
+	from, to moment
+	size     time.Duration
+}
+
+func (w *world) setSteady(steady bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.harm.steadySince = 0
+	if steady {
+		w.harm.steadySince = w.now()
+	}
+}
+
+// wentWithItsNode reports whether a queue was deleted because its node was forgotten.
+func (h *harm) wentWithItsNode(q *incarnation) bool {
+	return q.deleted != 0 && slices.ContainsFunc(h.lostDisks, func(lost lostDisk) bool {
+		return lost.forgotten && lost.node == q.Home && lost.at < q.deleted && q.created < lost.at+spreadTime
+	})
+}
+
+// isEarly reports whether a message came before its time, by more than steps of clocks explain.
+func (h *harm) isEarly(m *message, at moment) bool {
+	due := m.sent + m.wait - time.Millisecond // the broker rounds down
+	for _, step := range h.clockSteps {
+		if step.from < at && m.sent < step.to {
+			due -= step.size
+		}
+	}
+	return at < due
+}
+
+// expectClassic allows for what befalls a classic queue along with its node.
+func (h *history) expectClassic(queue string) {
+	anyIncarnation := func(matches func(*incarnation) bool) bool {
+		return slices.ContainsFunc(h.journal.named(queue), matches)
+	}
+	h.mayRefuse = func(m *message) bool {
+		return anyIncarnation(func(q *incarnation) bool { return q.Home != m.session.node.name || h.harm.wentWithItsNode(q) })
+	}
+	h.mayReturn = func(m *message) bool {
+		return anyIncarnation(func(q *incarnation) bool { return h.harm.wentWithItsNode(q) && q.deleted < m.answered })
+	}
+	h.excuse = func(m *message) string {
+		wasOn := func(lost lostDisk) bool {
+			return m.sent < lost.at && anyIncarnation(func(q *incarnation) bool {
+				return q.Home == lost.node && q.created < lost.at && (q.deleted == 0 || m.sent < q.deleted)
+			})
+		}
+		// What is routed to a queue just as it is deleted is confirmed, as in RabbitMQ.
+		metDeletion := func(q *incarnation) bool {
+			return h.harm.wentWithItsNode(q) && q.deleted < m.answered && m.sent < q.deleted+spreadTime
+		}
+		switch {
+		case slices.ContainsFunc(h.harm.lostDisks, wasOn):
+			return "its classic queue's disk was destroyed"
+		case anyIncarnation(metDeletion):
+			return arrivedAsDeleted
+		case m.rotten:
+			return rotted
+		}
+		return ""
+	}
+}

@@ -1,0 +1,85 @@
+//go:build simulation
+
+package world
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/siltmq/siltmq/broker/meta"
+)
+
+// journal says when each queue came and went. A client cannot know that after a
+// time-out, and the audit needs it to be exact. world.mu guards it.
+type journal struct {
+	queues []*incarnation // oldest first
+}
+
+// An incarnation is one life of a queue's name. Its moments are those of the first node to apply each change.
+type incarnation struct {
+	meta.Queue
+	created, deleted moment
+}
+
+func (j *journal) see(n *node, changes []meta.Change) {
+	for _, change := range changes {
+		def, isQueue := change.Object.(meta.Queue)
+		if !isQueue {
+			continue
+		}
+		i := slices.IndexFunc(j.queues, func(q *incarnation) bool { return q.ID == def.ID })
+		if i < 0 {
+			i = len(j.queues)
+			j.queues = append(j.queues, &incarnation{Queue: def, created: n.now()})
+		}
+		if q := j.queues[i]; change.Deleted && q.deleted == 0 {
+			q.deleted = n.now()
+			n.record(subjectOf(def.Name), "queue %s (id %d) is deleted, first on %s", def.Name, def.ID, n.name)
+		}
+	}
+}
+
+// named returns the incarnations of a name, oldest first. Names are unique across vhosts.
+func (j *journal) named(name string) (found []*incarnation) {
+	for _, q := range j.queues {
+		if q.Name == name {
+			found = append(found, q)
+		}
+	}
+	return found
+}
+
+// latest returns the last incarnation of a name, or nil.
+func (j *journal) latest(name string) *incarnation {
+	for _, q := range slices.Backward(j.queues) {
+		if q.Name == name {
+			return q
+		}
+	}
+	return nil
+}
+
+func (w *world) exists(name string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	q := w.journal.latest(name)
+	return q != nil && q.deleted == 0
+}
+
+// queues returns the definitions of the queues that exist.
+func (w *world) queues() (defs []meta.Queue) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, q := range w.journal.queues {
+		if q.deleted == 0 {
+			defs = append(defs, q.Queue)
+		}
+	}
+	return defs
+}
+
+// subjectOf returns the workload of a queue, whose name is that and perhaps a dot and more.
+func subjectOf(queueName string) string {
+	subject, _, _ := strings.Cut(queueName, ".")
+	return subject
+}

@@ -1,0 +1,134 @@
+//go:build simulation
+
+package world
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+)
+
+// definitionsPath is the Path of the synced write that stands for a change to the definitions' store.
+const definitionsPath = "definitions.db"
+
+// storage is a node's disk and its meta.Replica, which share their faults.
+type storage struct {
+	*meta.Memory
+	node *node
+	disk *fakedisk.Disk
+	// fuse counts down the operations that are left before the power fails. Unless it is set, it is negative.
+	fuse atomic.Int64
+
+	mu      sync.Mutex
+	random  *rand.Rand
+	trouble trouble
+	healed  chan struct{} // closed when the trouble ends
+}
+
+// trouble is what ails a disk.
+type trouble struct {
+	// affects picks the operations that hang, or take up to delay.
+	affects func(fakedisk.Op) bool
+	hangs   bool
+	delay   time.Duration
+	// definitionsFull has the definitions' store find no room, whenever the disk has none.
+	definitionsFull bool
+}
+
+func newStorage(n *node, stored image, random *rand.Rand) *storage {
+	s := &storage{Memory: stored.definitions, node: n, disk: stored.disk, random: random, healed: make(chan struct{})}
+	s.disk.SetHook(func(op fakedisk.Op) error {
+		s.precede(op)
+		return nil
+	})
+	return s
+}
+
+func (s *storage) afflict(t trouble) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.healed)
+	s.trouble, s.healed = t, make(chan struct{})
+}
+
+func (s *storage) heal() { s.afflict(trouble{}) }
+
+func isSync(op fakedisk.Op) bool { return op.Kind == fakedisk.Sync || op.Kind == fakedisk.SyncDir }
+
+// precede runs before each operation, under whatever locks its caller holds.
+func (s *storage) precede(op fakedisk.Op) {
+	n := s.node
+	if n.dead.Load() {
+		return
+	}
+	s.mu.Lock()
+	t, healed, share := s.trouble, s.healed, s.random.Float64()
+	s.mu.Unlock()
+	affected := t.affects != nil && t.affects(op)
+	switch {
+	case affected && t.hangs:
+		<-healed
+	case affected:
+		time.Sleep(time.Duration(share * float64(t.delay)))
+	case isSync(op):
+		time.Sleep(time.Duration(share * float64(n.mix.syncDelay)))
+	}
+	n.process.AwaitResume()
+	if s.fuse.Add(-1) == 0 {
+		n.record(faultSubject, "%s loses power before %s %s", n.name, op.Kind, op.Path)
+		n.die((*fakedisk.Disk).PowerLoss)
+	}
+}
+
+// precedeDefinitions fails on a dead node, since the definitions that it leaves are copied later than its disk.
+func (s *storage) precedeDefinitions() error {
+	s.precede(fakedisk.Op{Kind: fakedisk.Sync, Path: definitionsPath})
+	s.mu.Lock()
+	mayFill := s.trouble.definitionsFull
+	s.mu.Unlock()
+	if s.node.dead.Load() {
+		return errDown
+	}
+	if free, _ := s.disk.Free(messagesDir); mayFill && free == 0 { // the folder exists
+		return fmt.Errorf("writing %s: %w", definitionsPath, disk.ErrFull)
+	}
+	return nil
+}
+
+// Start lets the journal see each change before the broker acts on it.
+func (s *storage) Start(apply func([]meta.Change)) error {
+	return s.Memory.Start(func(changes []meta.Change) {
+		s.node.locked(func() { s.node.journal.see(s.node, changes) })
+		apply(changes)
+	})
+}
+
+func (s *storage) Apply(index uint64, batches ...[]meta.Command) ([][]meta.Result, error) {
+	if err := s.precedeDefinitions(); err != nil {
+		return nil, err
+	}
+	return s.Memory.Apply(index, batches...)
+}
+
+func (s *storage) Restore(index uint64, data []byte) error {
+	if err := s.precedeDefinitions(); err != nil {
+		return err
+	}
+	return s.Memory.Restore(index, data)
+}
+
+func (s *storage) Join() error {
+	if s.Joined() {
+		return nil
+	}
+	if err := s.precedeDefinitions(); err != nil {
+		return err
+	}
+	return s.Memory.Join()
+}
