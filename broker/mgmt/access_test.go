@@ -58,7 +58,7 @@ var expectedAccess = map[string]string{
 		PUT cluster-name
 		PUT,DELETE nodes/*/drain
 		DELETE nodes/* queues/quorum/V/*/replicas/delete queues/quorum/replicas/on/*/shrink
-		POST cluster/join rebalance/queues queues/quorum/V/*/replicas/add queues/quorum/replicas/on/*/grow
+		POST cluster/join cluster/recover rebalance/queues queues/quorum/V/*/replicas/add queues/quorum/replicas/on/*/grow
 		PUT,DELETE vhosts/* vhost-limits/V/* user-limits/*/* operator-policies/V/* global-parameters/*
 		GET users users/without-permissions user-limits user-limits/* permissions topic-permissions
 		GET vhosts/V/permissions vhosts/V/topic-permissions users/*/permissions users/*/topic-permissions

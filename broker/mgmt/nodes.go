@@ -3,7 +3,6 @@ package mgmt
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"os"
 	"runtime"
 	"slices"
@@ -18,13 +17,9 @@ func (s *Server) nodeRoutes() []route {
 		return func(c *call) (any, error) {
 			cluster := s.broker.Cluster()
 			if cluster == nil {
-				return nil, badRequest("this node is not in a cluster")
+				return nil, errNoCluster
 			}
-			err := do(cluster, c.names["node"])
-			if err != nil && broker.KindOf(err) == 0 { // there is no majority
-				err = &failure{http.StatusServiceUnavailable, "unavailable", err.Error()}
-			}
-			return noContent, err
+			return noContent, unavailableUnlessRefused(do(cluster, c.names["node"]))
 		}
 	}
 	drain := func(drained bool) handler {
@@ -33,7 +28,8 @@ func (s *Server) nodeRoutes() []route {
 	return []route{
 		on("GET /api/nodes", monitoring, func(c *call) (any, error) { return listed(c, c.nodes()) }),
 		on("GET /api/nodes/{node}", monitoring, func(c *call) (any, error) { return only(c.nodes()) }),
-		on("DELETE /api/nodes/{node}", administrator, change(broker.Cluster.Forget)),
+		on("DELETE /api/nodes/{node}", administrator, forgetNode),
+		on("POST /api/cluster/recover", administrator, recoverCluster),
 		on("POST /api/cluster/join", administrator, func(c *call) (any, error) {
 			var body struct{ Seed string }
 			if err := c.decode(&body); err != nil || body.Seed == "" {

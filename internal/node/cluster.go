@@ -22,6 +22,7 @@ func (n *node) joinCluster(ctx context.Context, classics *classic.Type) (err err
 		Definitions: n.definitions, Ledger: n.ledger, Classic: classics, Logger: n.log, NeedsMajority: cfg.DefinitionsFile != "",
 		Release: Version,
 	}
+	member.Dismissed = func(reason error) { n.dismissed <- reason }
 	if len(cfg.ClusterPeers) > 0 {
 		if err := n.loadSecrets(); err != nil {
 			return err

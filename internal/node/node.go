@@ -49,6 +49,7 @@ type node struct {
 	ledger      *ledger.Ledger
 	broker      *broker.Broker
 	joins       chan config.Peers
+	dismissed   chan error
 	links       []linkKind
 	totalMemory int64
 
@@ -70,8 +71,8 @@ func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan
 	} else if err != nil {
 		return err
 	}
-	seed := n.awaitEnd(ctx, reload)
-	if err := n.close(); err != nil {
+	seed, dismissal := n.awaitEnd(ctx, reload)
+	if err := errors.Join(dismissal, n.close()); err != nil {
 		return n.withAdvice(err)
 	}
 	if seed == nil {
@@ -87,30 +88,34 @@ func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan
 	return Run(ctx, cfg, log, reload)
 }
 
-// awaitEnd returns the member whose cluster is to be joined, if that is why the node stops.
-func (n *node) awaitEnd(ctx context.Context, reload <-chan os.Signal) (seed config.Peers) {
+// awaitEnd returns the member whose cluster is to be joined, or how the node
+// was dropped from its own, if that is why it stops.
+func (n *node) awaitEnd(ctx context.Context, reload <-chan os.Signal) (seed config.Peers, dismissal error) {
 	for {
 		select {
 		case seed = <-n.joins:
 			n.log.Info("restarting to join another cluster")
 			time.Sleep(answerTime)
-			return seed
+			return seed, nil
+		case dismissal = <-n.dismissed:
+			n.log.Error("this node is no longer a member of its cluster; stopping")
+			return nil, dismissal
 		case <-reload:
 			n.reloadCertificates()
 			n.reloadSecrets()
 		case <-ctx.Done():
 			n.log.Info("stopping")
-			return nil
+			return nil, nil
 		case <-n.ledger.Store().Failed():
 			n.log.Error("the store has failed, so nothing more can be confirmed; stopping", "error", n.ledger.Store().Err())
-			return nil
+			return nil, nil
 		}
 	}
 }
 
 // launch opens the data directory and begins to serve. ctx ends only a wait for the cluster.
 func launch(ctx context.Context, cfg config.Config, log *slog.Logger) (*node, error) {
-	n := &node{config: cfg, log: log, dir: datadir.Dir(cfg.DataDir), joins: make(chan config.Peers, 1)}
+	n := &node{config: cfg, log: log, dir: datadir.Dir(cfg.DataDir), joins: make(chan config.Peers, 1), dismissed: make(chan error, 1)}
 	if err := n.start(ctx); err != nil {
 		_ = n.close() // it could only add noise to the cause
 		return nil, n.withAdvice(err)

@@ -27,6 +27,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -67,6 +68,9 @@ type Config struct {
 	Logger      *slog.Logger
 	// NeedsMajority has Start wait until definitions can be changed.
 	NeedsMajority bool
+	// Dismissed, if set, is told once that the cluster has dropped this node,
+	// which has closed its part and must stop. It must not block.
+	Dismissed func(error)
 	// Release is this node's version, for the other members to show.
 	Release string
 	// Withhold has the node advertise no feature, as release 0.1 does.
@@ -100,6 +104,10 @@ type Cluster struct {
 	telling  sync.Mutex
 	released bool // the lease, for good
 
+	// dismissal is nil while the node is a member. amending is held across a change of the identity.
+	dismissal atomic.Pointer[dismissal]
+	amending  sync.Mutex
+
 	// changing holds a token across a change of the roster, which may wait for a majority.
 	changing chan struct{}
 
@@ -130,7 +138,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 	}
 	if err != nil {
 		c.Close()
-		return nil, err
+		return nil, cmp.Or(c.errDismissed(), err)
 	}
 	return c, nil
 }
@@ -158,8 +166,11 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.adopt(c.roster.Load())
 	// Last, since the log may hold a newer roster, which is adopted on another goroutine.
 	c.definitions = openDefinitions(c, log, founding)
+	c.node.Handle(recoveryService, c.serveRecovery)
+	c.callAbsent()
 	c.serving.Store(true)
 	c.repeat(upkeepPeriod, func() { c.tellPeers(true) })
+	c.repeat(upkeepPeriod, c.leases.wake)
 	c.keepDirect()
 	return c.catchUp(ctx)
 }

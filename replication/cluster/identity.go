@@ -21,6 +21,9 @@ type identity struct {
 	// ID is zero until a join has succeeded. Roster is as it was then.
 	ID     uint64  `json:"id"`
 	Roster *roster `json:"roster,omitempty"`
+	// Fence is from the last forced recovery that the node survived, and Dismissed says that it is out.
+	Fence     *fence     `json:"fence,omitempty"`
+	Dismissed *dismissal `json:"dismissed,omitempty"`
 }
 
 func (c *Cluster) saveIdentity(id identity) error {

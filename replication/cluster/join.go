@@ -71,7 +71,7 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 	if known.LastID < id.ID {
 		known = id.Roster
 	}
-	c.roster.Store(known)
+	c.roster.Store(id.Fence.over(known))
 	// A node has lost its log if it has the cluster's definitions without it.
 	lost := id.ID != 0 && (log.Damaged() || wrote != id.ID && known != id.Roster)
 	alone := len(known.Members) == 1
@@ -83,6 +83,9 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 		return false, err
 	}
 	if err := c.listen(); err != nil {
+		return false, err
+	}
+	if err := c.stayDismissed(); err != nil {
 		return false, err
 	}
 	if id.ID == 0 {
@@ -105,6 +108,7 @@ func (c *Cluster) listen() error {
 	})
 	c.node.Admit(c.admit)
 	c.node.Handle(joinService, c.serveJoin)
+	c.node.Handle(dismissalService, c.serveDismissal)
 	address, err := c.node.Listen(cmp.Or(c.config.Listen, c.config.Peers[c.config.Name]))
 	if err != nil {
 		return fmt.Errorf("cannot listen for the cluster: %w", err)
@@ -118,8 +122,9 @@ func (c *Cluster) admit(peer transport.Hello) error {
 	switch {
 	case peer.Cluster != "" && id.Cluster != "" && peer.Cluster != id.Cluster:
 		return fmt.Errorf("the data directories of '%s' and '%s' belong to different clusters", peer.Name, id.Name)
+	case peer.Service == dismissalService:
 	case peer.ID != 0 && peer.ID <= r.LastID && r.byID(peer.ID).ID == 0:
-		return fmt.Errorf("node '%s' was forgotten or replaced; empty its data directory to join again", peer.Name)
+		return fmt.Errorf("node '%s' %s, or left out of a forced recovery; empty its data directory to join again", peer.Name, droppedPhrase)
 	case !feature.Set(peer.Features).Has(r.Features):
 		return errTooOld(r, peer)
 	case peer.Service == joinService:
@@ -162,6 +167,7 @@ func (c *Cluster) survey(ctx context.Context) (answers map[string]joinAnswer, ad
 	for name, address := range addresses {
 		go func() {
 			answer, err := c.ask(ctx, address, joinRequest{})
+			c.heedRefusal(ctx, name, address, err)
 			outcomes <- outcome{name, answer, err}
 		}()
 	}
@@ -184,7 +190,7 @@ func (c *Cluster) survey(ctx context.Context) (answers map[string]joinAnswer, ad
 	if accepted {
 		refusal = nil
 	}
-	return answers, addresses, refusal
+	return answers, addresses, cmp.Or(c.errDismissed(), refusal)
 }
 
 func (c *Cluster) joinOrFound(ctx context.Context) error {

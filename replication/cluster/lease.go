@@ -164,6 +164,9 @@ func (l *leases) backed() bool {
 	return l.now() < l.backedUntil()
 }
 
+// wake has the watchers look again. A grant runs out by itself, and there may be no peer left whose news would wake them.
+func (l *leases) wake() { l.update(func() {}) }
+
 func (l *leases) withhold(withheld bool) { l.update(func() { l.withheld = withheld }) }
 
 func (l *leases) advance(applied uint64) { l.update(func() { l.applied = applied }) }

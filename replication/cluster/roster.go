@@ -88,6 +88,7 @@ func (c *Cluster) adopt(r *roster) {
 	if r.LastID < c.Self() {
 		return
 	}
+	r = c.identity.Load().Fence.over(r)
 	c.roster.Store(r)
 	c.leases.adopt(r)
 	addresses := map[uint64]string{}
@@ -160,16 +161,6 @@ func (c *Cluster) Drain(name string, drained bool) error {
 	return c.changeMember(name, func(r *roster, m member) (*roster, error) {
 		m.Drained = drained
 		return r.with(m), nil
-	})
-}
-
-// Forget implements broker.Cluster.
-func (c *Cluster) Forget(name string) error {
-	return c.changeMember(name, func(r *roster, m member) (*roster, error) {
-		if c.engine.Live(m.ID) {
-			return nil, &broker.Error{Kind: broker.Invalid, Text: fmt.Sprintf("node '%s' is running; stop it first", name)}
-		}
-		return r.without(name), nil
 	})
 }
 

@@ -98,6 +98,8 @@ type Group struct {
 	abstaining bool
 	yielding   bool // it has lost Raft state, and is one of two voters
 	receiving  bool // a snapshot
+	// reseated says that others have led, although this replica may be the only voter.
+	reseated bool
 
 	submissions submissions
 	mender      mender
@@ -249,7 +251,7 @@ func (g *Group) review() {
 	if leads && g.leading == 0 && g.appliedTerm == status.GetTerm() {
 		g.leading = g.appliedTerm
 		g.publish()
-		g.spec.Machine.Lead(g.leading, len(g.members.voters) > 1 && g.applied > g.spec.FirstIndex+1)
+		g.spec.Machine.Lead(g.leading, g.reseated || len(g.members.voters) > 1 && g.applied > g.spec.FirstIndex+1)
 		g.stir()
 	}
 }

@@ -52,10 +52,12 @@ func TestForgottenNodeConfirmsNothingAndFailsItsCheck(t *testing.T) {
 	if other.HasQueue("q") {
 		t.Fatal("the queue outlives its node")
 	}
-	n.heal()
+	offered := offerNumbered(client, "q", 100)
+	operate(t, forgotten).gets(http.StatusServiceUnavailable, http.MethodGet, "health", "checks", "local-alarms")
 
-	if confirmed := offerNumbered(client, "q", 100).confirmed(time.Second); len(confirmed) > 0 {
+	n.heal()
+	wantDismissed(t, forgotten)
+	if confirmed := offered.confirmed(time.Second); len(confirmed) > 0 {
 		t.Errorf("the forgotten node confirmed %d messages to a deleted queue", len(confirmed))
 	}
-	operate(t, forgotten).gets(http.StatusServiceUnavailable, http.MethodGet, "health", "checks", "local-alarms")
 }

@@ -15,9 +15,10 @@ const (
 var clusterCommands = []command{
 	{usage: "join_cluster <seed>", about: "Restart an empty node in the cluster of NAME=HOST:PORT", run: join},
 	{
-		usage: "forget_cluster_node <member>", about: "Remove a stopped node, with its classic queues",
-		banner: "Removing node {member} from the cluster", run: func(c *call) error { return c.delete("nodes/{member}") },
+		usage: "forget_cluster_node <member> [--force]", about: "Remove a stopped node, with its classic queues",
+		banner: "Removing node {member} from the cluster", run: forget, timeout: recoveryTimeout,
 	},
+	{usage: "recover_cluster [--confirm]", about: "Go on without a majority that is lost for good", run: recoverCluster, timeout: recoveryTimeout},
 	{usage: "drain [<member>]", about: "Move a node's leaders and links to the others", run: draining(http.MethodPut, "Node %s is being drained")},
 	{usage: "revive [<member>]", about: "Let a drained node have leaders and links again", run: draining(http.MethodDelete, "Node %s is back in service")},
 	{

@@ -30,9 +30,11 @@ const (
 	Relays
 	// ErrorCodes stand beside the text of a queue's failure.
 	ErrorCodes
+	// Recovery is the service by which members are counted, and dropped by force.
+	Recovery
 )
 
-var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes"}
+var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery"}
 
 // All is what this release has.
 const All Set = 1<<len(names) - 1

@@ -1,0 +1,65 @@
+package mgmt
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/loss"
+)
+
+// recoverer is a broker.Cluster that can say what giving members up costs, and can do so by force.
+type recoverer interface {
+	ForgetNode(ctx context.Context, name string, force bool) (*loss.Report, error)
+	Recover(ctx context.Context, confirm bool) (*loss.Report, error)
+}
+
+var (
+	errNoCluster   = badRequest("this node is not in a cluster")
+	errCannotForce = badRequest("this cluster cannot be changed by force")
+)
+
+// unavailableUnlessRefused takes an error of no kind for the lack of a majority, or of a node's answer.
+func unavailableUnlessRefused(err error) error {
+	if err != nil && broker.KindOf(err) == 0 {
+		return &failure{http.StatusServiceUnavailable, "unavailable", err.Error()}
+	}
+	return err
+}
+
+func forgetNode(c *call) (any, error) {
+	cluster, name, force := c.server.broker.Cluster(), c.names["node"], c.flag("force")
+	r, able := cluster.(recoverer)
+	switch {
+	case cluster == nil:
+		return nil, errNoCluster
+	case !able && force:
+		return nil, errCannotForce
+	case !able:
+		return noContent, unavailableUnlessRefused(cluster.Forget(name))
+	}
+	report, err := r.ForgetNode(c.Context(), name, force)
+	if err != nil || !force && !c.flag("report") {
+		return noContent, unavailableUnlessRefused(err)
+	}
+	return report, nil
+}
+
+func recoverCluster(c *call) (any, error) {
+	var body struct {
+		Confirm bool `json:"confirm"`
+	}
+	if err := c.decode(&body); err != nil {
+		return nil, err
+	}
+	cluster := c.server.broker.Cluster()
+	r, able := cluster.(recoverer)
+	switch {
+	case cluster == nil:
+		return nil, errNoCluster
+	case !able:
+		return nil, errCannotForce
+	}
+	report, err := r.Recover(c.Context(), body.Confirm)
+	return report, unavailableUnlessRefused(err)
+}

@@ -1,0 +1,213 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/replication/multiraft"
+	"github.com/siltmq/siltmq/replication/transport"
+)
+
+const (
+	recoveryService = "recovery"
+	// maxRecoveryMessage has room for the replicas of a few hundred thousand queues.
+	maxRecoveryMessage = 64 << 20
+	// recoveryCallLimit bounds one request, and appliedWait the wait for definitions within it.
+	recoveryCallLimit = 30 * time.Second
+	appliedWait       = 15 * time.Second
+)
+
+// recoveryRequest has one of its fields set.
+type recoveryRequest struct {
+	// Inventory asks for one, once the definitions are applied up to this index.
+	Inventory *uint64       `json:",omitempty"`
+	Fence     *fence        `json:",omitempty"`
+	Discard   *discardOrder `json:",omitempty"`
+	Reseat    *reseatOrder  `json:",omitempty"`
+}
+
+type discardOrder struct{ Group, Last, LastTerm uint64 }
+
+type reseatOrder struct {
+	Group uint64
+	multiraft.Seam
+	// Roster is what the definitions' roster becomes, for group zero.
+	Roster *roster `json:",omitempty"`
+}
+
+type recoveryAnswer struct {
+	Failure   string     `json:",omitempty"`
+	Inventory *inventory `json:",omitempty"`
+}
+
+// inventory is what one node has.
+type inventory struct {
+	Roster *roster
+	// Connected are the members that it is in touch with.
+	Connected []uint64
+	// Applied is the index of its definitions.
+	Applied uint64
+	// Replicas, and the messages that are Ready in them, go by group.
+	Replicas map[uint64]multiraft.Position
+	Ready    map[uint64]int64
+}
+
+// instruct has a member, which may be this node, carry out a request.
+func (c *Cluster) instruct(ctx context.Context, m member, request recoveryRequest) (answer recoveryAnswer, err error) {
+	if m.ID == c.Self() {
+		answer.Inventory, err = c.obey(ctx, request)
+		return answer, err
+	}
+	conn, _, err := c.node.Dial(ctx, c.addressOf(m), recoveryService, m.ID)
+	if err != nil {
+		return answer, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer func() { _ = conn.Close() }()
+	_ = conn.SetDeadline(time.Now().Add(recoveryCallLimit))
+	if err := json.NewEncoder(conn).Encode(request); err != nil {
+		return answer, err
+	}
+	if err := json.NewDecoder(io.LimitReader(conn, maxRecoveryMessage)).Decode(&answer); err != nil {
+		return answer, err
+	}
+	if answer.Failure != "" {
+		return answer, errors.New(answer.Failure)
+	}
+	if answer.Inventory != nil && answer.Inventory.Roster == nil {
+		return answer, errors.New("its answer has no roster")
+	}
+	return answer, nil
+}
+
+func (c *Cluster) serveRecovery(conn net.Conn, _ transport.Hello) {
+	_ = conn.SetDeadline(time.Now().Add(recoveryCallLimit))
+	var request recoveryRequest
+	if json.NewDecoder(io.LimitReader(conn, maxRecoveryMessage)).Decode(&request) != nil {
+		return
+	}
+	own, err := c.obey(c.life, request)
+	answer := recoveryAnswer{Inventory: own}
+	if err != nil {
+		answer.Failure = err.Error()
+	}
+	_ = json.NewEncoder(conn).Encode(answer) // the other side reports that it heard nothing
+}
+
+func (c *Cluster) obey(ctx context.Context, request recoveryRequest) (*inventory, error) {
+	switch {
+	case c.broker.Load() == nil: // its queues are not open yet
+		return nil, errors.New("it is still starting")
+	case request.Inventory != nil:
+		return c.inventory(ctx, *request.Inventory)
+	case request.Fence != nil:
+		return nil, c.raiseFence(request.Fence)
+	case request.Discard != nil:
+		return nil, c.quorum.Discard(request.Discard.Group, request.Discard.Last, request.Discard.LastTerm)
+	case request.Reseat != nil && request.Reseat.Group != 0:
+		return nil, c.quorum.Reseat(request.Reseat.Group, request.Reseat.Seam)
+	case request.Reseat != nil && request.Reseat.Roster != nil:
+		order := request.Reseat
+		return nil, c.definitions.group.Reseat(order.Seam, func() error { return c.imposeRoster(order.Index(), order.Roster) })
+	}
+	return nil, errors.New("it does not know the request")
+}
+
+func (c *Cluster) inventory(ctx context.Context, applied uint64) (_ *inventory, err error) {
+	own := &inventory{Ready: map[uint64]int64{}}
+	own.Applied, err = c.awaitApplied(ctx, applied)
+	if err != nil {
+		return nil, err
+	}
+	own.Replicas, err = c.engine.Positions()
+	if err != nil {
+		return nil, err
+	}
+	for group := range own.Replicas {
+		own.Ready[group] = c.quorum.Ready(group)
+	}
+	own.Roster = c.roster.Load()
+	for _, m := range own.Roster.Members {
+		if c.engine.Live(m.ID) {
+			own.Connected = append(own.Connected, m.ID)
+		}
+	}
+	return own, nil
+}
+
+// awaitApplied returns the index of the definitions once that is at least index, and their queues are open.
+func (c *Cluster) awaitApplied(ctx context.Context, index uint64) (uint64, error) {
+	for deadline := time.After(appliedWait); ; {
+		c.definitions.applying.Lock()
+		applied := c.config.Definitions.Applied()
+		c.definitions.applying.Unlock()
+		if applied >= index {
+			return applied, nil
+		}
+		select {
+		case <-time.After(10 * time.Millisecond):
+		case <-deadline:
+			return 0, fmt.Errorf("it has not caught up with the definitions within %v", appliedWait)
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
+// raiseFence durably cuts this node off from the members that f drops.
+func (c *Cluster) raiseFence(f *fence) error {
+	err := c.amendIdentity(func(id *identity) error {
+		own := id.Fence.over(c.roster.Load()).cutoff()
+		if f.drops(id.ID) || slices.ContainsFunc(f.Kept, own.drops) {
+			return errors.New("it has taken part in a recovery with other survivors")
+		}
+		id.Fence = f.following(id.Fence)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	c.log.Warn("the cluster is being recovered by force", "dropped", f.Lost)
+	c.definitions.applying.Lock()
+	defer c.definitions.applying.Unlock()
+	c.adopt(c.roster.Load())
+	return nil
+}
+
+// following returns f with the lost members of an earlier fence, which may be nil.
+func (f *fence) following(earlier *fence) *fence {
+	next := &fence{cutoff: f.cutoff, Lost: map[string]string{}, CallUntil: time.Now().Add(callLostFor)}
+	if earlier != nil {
+		maps.Copy(next.Lost, earlier.Lost)
+	}
+	maps.Copy(next.Lost, f.Lost)
+	return next
+}
+
+// imposeRoster writes a roster into the definitions at index, while group zero is shut.
+func (c *Cluster) imposeRoster(index uint64, agreed *roster) error {
+	d := c.definitions
+	d.applying.Lock()
+	defer d.applying.Unlock()
+	// The entries that were just applied may have changed it, but the survivors are members in any case.
+	next := storedRoster(d).cutAt(agreed.cutoff())
+	for _, m := range agreed.Members {
+		if next.byID(m.ID).ID == 0 {
+			next = next.with(m)
+		}
+	}
+	next.Version = max(next.Version, agreed.Version) + 1
+	if _, err := c.config.Definitions.Apply(index, []meta.Command{next.command()}); err != nil {
+		return err
+	}
+	d.moved(index)
+	return nil
+}
