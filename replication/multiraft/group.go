@@ -137,7 +137,7 @@ func (g *Group) open() (err error) {
 	g.term, g.vote, g.commit, g.applied, g.appliedTerm = p.Term, p.Vote, p.Commit, p.Applied, p.AppliedTerm
 	g.members, g.tail.beforeIndex, g.tail.beforeTerm = decodeMembership(p.Membership), p.Applied, p.AppliedTerm
 	g.tail.append(fromLedger(unapplied))
-	g.commit = min(g.commit, g.tail.last())
+	g.commit = max(min(g.commit, g.tail.last()), g.members.leftAloneAt(e.id, unapplied))
 	g.node, err = raft.NewRawNode(&raft.Config{
 		ID: e.id, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, Storage: &g.tail, Applied: p.Applied,
 		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: g.spec.Opaque == nil,

@@ -48,6 +48,28 @@ func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
 	return true, nil
 }
 
+// leftAloneAt returns the index of the unapplied entry that removes the other
+// of two voters, or zero. That entry counts as committed. The other may have
+// dropped its replica already, while a crash has taken the commit index here, so
+// that no election could ever be held. And it can never be overwritten: only
+// this replica can have proposed it, and no other is elected without its vote.
+func (m membership) leftAloneAt(self uint64, unapplied []ledger.Entry) uint64 {
+	if len(m.voters) != 2 || !slices.Contains(m.voters, self) {
+		return 0
+	}
+	for _, entry := range unapplied {
+		next := m.after(entry)
+		if slices.Equal(next.voters, []uint64{self}) {
+			return entry.Index
+		}
+		if len(next.voters) != 2 {
+			break
+		}
+		m = next
+	}
+	return 0
+}
+
 // after returns the membership that applying entry would leave.
 func (m membership) after(entry ledger.Entry) membership {
 	if pb.EntryType(entry.Type) != pb.EntryConfChange {
