@@ -50,31 +50,54 @@ func upgrade(t *testing.T, end func(*harness.Broker)) {
 	}
 	l.awaitProgress()
 
-	for _, node := range c.Nodes {
+	replace := func(node *harness.Broker, binary, label string) {
 		awaitCtl(t, node, "check_if_node_is_quorum_critical")
 		l.expectOutage(node)
 		end(node)
 		l.awaitProgress()
 
-		node.Binary = ""
+		node.Binary = binary
 		node.Start()
 		awaitCtl(t, node, "await_startup")
 		l.connect(node)
 		l.awaitProgress()
-		changeDefinitions(t, c, l, "after-"+node.Name)
+		changeDefinitions(t, c, l, label+"-"+node.Name)
 	}
+	first, second, last := c.Nodes[0], c.Nodes[1], c.Nodes[2]
+	replace(first, thisBuild, "upgraded")
+	wantMixed(t, c)
+	replace(second, thisBuild, "upgraded")
+	wantMixed(t, c)
 
-	l.finish(c.Nodes[0])
+	// Any node can go back for as long as another has not been upgraded.
+	replace(first, releaseBinary(t), "rolled-back")
+	wantMixed(t, c)
+	replace(first, thisBuild, "upgraded-again")
+	wantMixed(t, c)
+
+	replace(last, thisBuild, "upgraded")
+	awaitFeatures(t, c)
+	changeDefinitions(t, c, l, "with-features")
+	l.finish(first)
+	wantReleaseRefused(t, c)
 }
 
-func startRelease(t *testing.T) *harness.Cluster {
+// thisBuild is the Broker.Binary that stands for the one built from this tree.
+const thisBuild = ""
+
+func releaseBinary(t *testing.T) string {
+	t.Helper()
 	release := os.Getenv("SILTMQ_TEST_RELEASE")
 	if !filepath.IsAbs(release) {
 		t.Fatal(`SILTMQ_TEST_RELEASE must be the absolute path of the last release's binary; run "make upgrade"`)
 	}
+	return release
+}
+
+func startRelease(t *testing.T) *harness.Cluster {
 	c := harness.NewCluster(t, 3)
 	for _, node := range c.Nodes {
-		node.Binary = release
+		node.Binary = releaseBinary(t)
 	}
 	c.Start()
 	return c
