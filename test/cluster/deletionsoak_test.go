@@ -143,13 +143,22 @@ func TestSoakIfEmptyDeletionThatTimedOutTakesNoMessages(t *testing.T) {
 func TestSoakExpiryThatTimedOutTakesNoQueueInUse(t *testing.T) {
 	t.Parallel()
 	forBothQueueTypes(t, func(t *testing.T, queueType string) {
-		m, first := startMinority(t, amqp.Table{"x-queue-type": queueType, "x-expires": 1000})
-		witness := connect(t, m.home)
-		m.pause()
+		// Longer than a change may take, so that one attempt has ended before the next begins.
+		const expires = 15 * time.Second
+		m, first := startMinority(t, amqp.Table{"x-queue-type": queueType, "x-expires": expires.Milliseconds()})
+		consumer := connect(t, m.home)
+		// The queue expires before the node has noticed that the others are gone.
+		nearlyDue := time.After(expires - 2*time.Second)
 		check(t, first.Conn.Close())
+		<-nearlyDue
+		m.pause()
 		awaitLog(t, m.home, "could not delete a queue")
-		m.outlastClients(witness)
-		deliveries := connect(t, m.home).Subscribe("q", 0)
+		deliveries, err := consumer.Consume("q", "", false, false, false, false, nil)
+		m.outlastClients(consumer)
+		if consumer.Conn.IsClosed() {
+			deliveries, err = connect(t, m.home).Consume("q", "", false, false, false, false, nil)
+		}
+		check(t, err)
 		waiting := offerNumbered(connect(t, m.home), "q", 100)
 		early := waiting.confirmed(2 * time.Second)
 		m.resume()
