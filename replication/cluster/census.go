@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
@@ -113,6 +114,28 @@ func (s *census) seenBy(node uint64) string {
 		}
 	}
 	return ""
+}
+
+// seesSilent reports whether any member is connected to one that could not be reached.
+func (s *census) seesSilent() bool {
+	for id, why := range s.silent {
+		if !why.running && s.seenBy(id) != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// whileConnected repeats a census for as long as it reports a connection to a
+// node that seems gone, since one that has just gone silent keeps those for a while.
+func (c *Cluster) whileConnected(ctx context.Context, take func() (connected bool)) {
+	const lingering = 5 * time.Second
+	deadline := time.Now().Add(lingering)
+	for take() && time.Now().Before(deadline) && ctx.Err() == nil {
+		if !c.pause(upkeepPeriod) {
+			return
+		}
+	}
 }
 
 // replica is one node's of one group.

@@ -51,10 +51,15 @@ func (c *Cluster) ForgetNode(ctx context.Context, name string, force bool) (*los
 }
 
 func (c *Cluster) vetForget(ctx context.Context, r *roster, m member, force bool) (*loss.Report, error) {
-	if c.engine.Live(m.ID) {
+	if c.isRunning(ctx, m) {
 		return nil, refuse("node '%s' is running; stop it first", m.Name)
 	}
-	s, stranded := c.findStranded(ctx, r.without(m.Name))
+	var s *census
+	var stranded []strandedQueue
+	c.whileConnected(ctx, func() bool {
+		s, stranded = c.findStranded(ctx, r.without(m.Name))
+		return s.seenBy(m.ID) != ""
+	})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -72,6 +77,18 @@ func (c *Cluster) vetForget(ctx context.Context, r *roster, m member, force bool
 		return nil, refuse("%s. Bring it back, or use --force (?force=true): they then go on from what survives, and may lack confirmed messages", describeRisk(m.Name, s, report))
 	}
 	return report, nil
+}
+
+// isRunning reports whether a member is this node, or is connected and still answers.
+func (c *Cluster) isRunning(ctx context.Context, m member) bool {
+	if m.ID == c.Self() {
+		return true
+	}
+	if !c.engine.Live(m.ID) {
+		return false
+	}
+	_, err := c.greet(ctx, m)
+	return err == nil
 }
 
 // describeRisk names the queues that forgetting a node would harm.

@@ -31,7 +31,11 @@ var errNoDefinitions = refuse("no survivor has its log of the definitions open")
 // lost for good, and reports what may be missing. While a majority is up it only
 // revives the quorum queues that have lost theirs. Without confirm it changes nothing.
 func (c *Cluster) Recover(ctx context.Context, confirm bool) (*loss.Report, error) {
-	s := c.findSurvivors(ctx)
+	var s *census
+	c.whileConnected(ctx, func() bool {
+		s = c.findSurvivors(ctx)
+		return s.seesSilent()
+	})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
