@@ -77,6 +77,7 @@ type Broker struct {
 
 	alarms alarms
 	moves  moves
+	chores chores
 
 	// timers is read-locked by running timers, so that Close can wait for them.
 	timers sync.RWMutex

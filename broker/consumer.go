@@ -154,7 +154,7 @@ func (c *Consumer) Cancel() {
 	channel.consumers = slices.DeleteFunc(channel.consumers, func(other *Consumer) bool { return other == c })
 	channel.session.mu.Unlock()
 	if q := c.queue; q != nil && q.use(-1) == 0 && q.def.AutoDelete {
-		q.deleteOnItsOwn(condition{Unused: true})
+		q.deleteAfterLastConsumer()
 	}
 }
 

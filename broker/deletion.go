@@ -117,6 +117,24 @@ func (q *Queue) delete(c condition) (count int64, err error) {
 	return q.lastCount, nil
 }
 
+// deleteAfterLastConsumer follows the end of this node's last consumer of an auto-delete queue.
+func (q *Queue) deleteAfterLastConsumer() {
+	if _, isRemote := q.queue.(queue.Remote); !isRemote {
+		q.deleteOnItsOwn(condition{Unused: true})
+		return
+	}
+	// Only the queue's own node tries again. If that node is down, the consumer
+	// did not leave but was cut off, and a durable queue must outlast the restart.
+	if q.broker.holdsLease() && !q.hasEnded() {
+		_, _ = q.delete(condition{Unused: true})
+	}
+}
+
+// deleteInTurn is deleteOnItsOwn in the background.
+func (q *Queue) deleteInTurn(c condition) {
+	q.broker.inTurn(func() { q.deleteOnItsOwn(c) })
+}
+
 // deleteOnItsOwn deletes a queue whose time is up. No client is there to try
 // again after a failure, so it does that itself, until the queue is gone or in use.
 func (q *Queue) deleteOnItsOwn(c condition) {
@@ -151,7 +169,7 @@ func (q *Queue) retryDeletions() {
 	clear(q.owed)
 	q.mu.Unlock()
 	for _, c := range owed {
-		q.deleteOnItsOwn(c)
+		q.deleteInTurn(c)
 	}
 }
 

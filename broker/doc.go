@@ -39,13 +39,13 @@
 // # Goroutines
 //
 // One for each move of messages, and a timer for each queue with x-expires, each
-// mark, and each deletion that is owed or undecided.
+// mark, and each deletion that is owed or undecided. Up to maxChores delete queues.
 // Close waits for them.
 //
 // # Lock order
 //
 // vhost.declaring, the log's apply, Broker.mu, then a queue type's locks or
 // Queue.mu. After any of those, Broker.sessionsMu and then Session.mu. Only
-// vhost.declaring is held across meta.Log.Submit. alarms.mu, moves.mu and
-// generation.mu are leaves.
+// vhost.declaring is held across meta.Log.Submit. alarms.mu, moves.mu,
+// chores.mu and generation.mu are leaves.
 package broker

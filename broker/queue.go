@@ -94,7 +94,7 @@ func (q *Queue) use(consumers int) int {
 	q.lastUsed = time.Now()
 	if expires := q.settings.Load().expires; expires > 0 && q.consumers == 0 && !q.ended {
 		if q.expiry == nil {
-			q.expiry = q.broker.later(expires, func() { q.deleteOnItsOwn(condition{Unused: true, due: q.expired}) })
+			q.expiry = q.broker.later(expires, func() { q.deleteInTurn(condition{Unused: true, due: q.expired}) })
 		} else {
 			q.expiry.Reset(expires)
 		}
@@ -148,6 +148,6 @@ type host Queue
 // Use implements queue.Host.
 func (h *host) Use(consumers int) {
 	if q := (*Queue)(h); q.use(consumers) == 0 && consumers < 0 && q.def.AutoDelete {
-		q.broker.later(0, func() { q.deleteOnItsOwn(condition{Unused: true}) }) // the caller must not wait for the metadata log
+		q.deleteInTurn(condition{Unused: true}) // the caller must not wait for the metadata log
 	}
 }
