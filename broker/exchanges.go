@@ -43,7 +43,11 @@ func (s *Session) DeclareExchange(def meta.Exchange) (created bool, err error) {
 		}
 		return false, equivalentExchange(result.Object.(meta.Exchange), def)
 	}
-	return false, equivalentExchange(existing.def, def)
+	if err := equivalentExchange(existing.def, def); err != nil {
+		return false, err
+	}
+	// Its first declaration may not have reached every node yet.
+	return false, s.broker.awaitSpread()
 }
 
 func (s *Session) vetExchange(def meta.Exchange) (existing *exchange, err error) {

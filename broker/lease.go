@@ -52,6 +52,13 @@ func (b *Broker) awaitLease(cancel <-chan struct{}) error {
 	}
 }
 
+func (b *Broker) awaitSpread() error {
+	if b.replicated == nil {
+		return nil
+	}
+	return b.replicated.AwaitSpread()
+}
+
 // whenDecided runs then once the change that ended with err can have no further effect.
 func (b *Broker) whenDecided(err error, then func()) {
 	if change, ok := errors.AsType[undecided](err); ok {

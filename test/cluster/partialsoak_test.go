@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -100,4 +101,25 @@ func TestSoakTransientQueuesOutlastAPartialPartition(t *testing.T) {
 		other.SendText("", name, "hello")
 		owner.WantDrained(name, "hello")
 	}
+}
+
+func TestSoakRedeclaredExchangeIsOnEveryNode(t *testing.T) {
+	t.Parallel()
+	c, n := startOnNetwork(t, 3)
+	first, second, publisher := connect(t, c.Nodes[0]), connect(t, c.Nodes[0]), connect(t, c.Nodes[2])
+	n.isolate(c.Nodes[2])
+	declared := make(chan error, 1)
+	go func() { declared <- first.ExchangeDeclare("x", "fanout", true, false, false, false, nil) }()
+	harness.Eventually(t, func() error {
+		if !second.HasExchange("x") {
+			return errors.New("the first declaration has not been applied")
+		}
+		return nil
+	})
+	check(t, second.ExchangeDeclare("x", "fanout", true, false, false, false, nil))
+
+	healing := time.AfterFunc(500*time.Millisecond, n.heal)
+	defer healing.Stop()
+	publisher.SendText("x", "", "not refused with 404")
+	check(t, harness.Receive(t, declared))
 }
