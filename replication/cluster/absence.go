@@ -16,6 +16,9 @@ import (
 //     Abandoned and deletes those, which frees their names.
 //  3. When it is back in touch it clears both marks. If it was Abandoned, it first
 //     does what a restart would: it closes its clients and deletes those queues.
+//
+// Release 0.1 would never clear a mark. So until leases are in force, the leader
+// marks nobody, and deletes those queues once it has long had no connection to their node.
 
 const (
 	// transientGrace is how long a node may be Away before it is Abandoned.
@@ -30,13 +33,15 @@ const (
 type absence struct {
 	// joined and away hold when each was first seen as a member, and as Away.
 	joined, away map[uint64]time.Time
+	// unreached holds since when this node has had no connection to each.
+	unreached map[uint64]time.Time
 	// swept is the version of the roster that leaves no queue to delete.
 	swept uint64
 }
 
 // note keeps the times up to date, whether or not this node leads.
-func (a *absence) note(r *roster) {
-	joined, away := map[uint64]time.Time{}, map[uint64]time.Time{}
+func (a *absence) note(r *roster, live func(id uint64) bool) {
+	joined, away, unreached := map[uint64]time.Time{}, map[uint64]time.Time{}, map[uint64]time.Time{}
 	sinceOrNow := func(since time.Time) time.Time {
 		if since.IsZero() {
 			return time.Now()
@@ -48,20 +53,40 @@ func (a *absence) note(r *roster) {
 		if m.Away {
 			away[m.ID] = sinceOrNow(a.away[m.ID])
 		}
+		if !live(m.ID) {
+			unreached[m.ID] = sinceOrNow(a.unreached[m.ID])
+		}
 	}
-	a.joined, a.away = joined, away
+	a.joined, a.away, a.unreached = joined, away, unreached
 }
 
 // review is the leader's part.
 func (a *absence) review(c *Cluster) {
 	r := c.roster.Load()
-	if r.Features.Has(feature.Leases) && c.leases.held() {
+	if !r.Features.Has(feature.Leases) {
+		a.sweepUnreached(c, r)
+	} else if c.leases.held() {
 		for _, id := range c.leases.absent() {
 			a.mark(c, r, r.byID(id))
 		}
 	}
 	if a.swept != r.Version && c.deleteOrphans() {
 		a.swept = r.Version
+	}
+}
+
+// sweepUnreached stands in for the marks in a cluster that has no leases yet.
+func (a *absence) sweepUnreached(c *Cluster, r *roster) {
+	for id, since := range a.unreached {
+		if time.Since(since) <= grantTime+transientGrace {
+			continue
+		}
+		a.unreached[id] = time.Now() // so that the queues are not searched at every round
+		name := r.byID(id).Name
+		queues := c.transientQueues(name)
+		if len(queues) > 0 && !c.engine.Live(id) && c.deleteQueues(queues) {
+			c.log.Warn("deleted the classic queues that went with a node", "node", name, "queues", len(queues), "forgotten", false)
+		}
 	}
 }
 
@@ -137,12 +162,17 @@ func (c *Cluster) deleteQueues(queues []meta.Queue) bool {
 
 // returnToService gets the node a lease that it may use, after a start or an
 // absence. It does nothing if the node has one, or a majority is out of reach.
-func (c *Cluster) returnToService() {
+// It gives up if an empty change takes longer than wait.
+func (c *Cluster) returnToService(wait time.Duration) {
 	if me := c.roster.Load().byID(c.Self()); c.tidied && !me.Away || !c.definitions.hasLeader() {
 		return
 	}
-	if _, err := c.definitions.submit(catchUpWait); err != nil {
-		return
+	// A start must see all queues of the last run. After an absence the roster
+	// is enough, since a change to one that is out of date is ignored.
+	if !c.tidied {
+		if _, err := c.definitions.submit(wait); err != nil {
+			return
+		}
 	}
 	r := c.roster.Load()
 	me := r.byID(c.Self())

@@ -44,7 +44,8 @@ func signal(wake chan struct{}) {
 // startUpkeep gives each kind of work its own goroutine, so that one that waits
 // for a majority or a disk holds up no other.
 func (c *Cluster) startUpkeep(b *broker.Broker) {
-	if c.returnToService(); c.tidied {
+	c.returnToService(catchUpWait)
+	if c.tidied {
 		c.tellPeers(true)
 		c.definitions.AwaitLease(nil, majorityNotice) // so that the first clients are not told to wait
 	}
@@ -54,9 +55,9 @@ func (c *Cluster) startUpkeep(b *broker.Broker) {
 	var absence absence
 	replicated := false
 	c.repeat(upkeepPeriod, func() {
-		c.returnToService()
+		c.returnToService(submitTimeout)
 		_ = c.raiseFormat() // a full disk passes
-		absence.note(c.roster.Load())
+		absence.note(c.roster.Load(), c.engine.Live)
 		if c.definitions.group.Status().Leader == c.Self() {
 			c.enableFeatures()
 			absence.review(c)

@@ -4,12 +4,14 @@ package cluster_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -28,10 +30,16 @@ const (
 // strace is ended after three minutes even if the test's process has died.
 func hangDisk(t testing.TB, node *harness.Broker, calls string) (thaw func()) {
 	t.Helper()
+	return slowDisk(t, node, calls, "180s")
+}
+
+// slowDisk is hangDisk with each call held only for delay.
+func slowDisk(t testing.TB, node *harness.Broker, calls, delay string) (thaw func()) {
+	t.Helper()
 	var output bytes.Buffer
 	strace := exec.Command("timeout", "--kill-after=5", "180",
 		"strace", "-f", "-qq", "-o", os.DevNull, "-p", strconv.Itoa(node.PID()),
-		"-e", "signal=none", "-e", "trace="+calls, "-e", "inject="+calls+":delay_enter=180s")
+		"-e", "signal=none", "-e", "trace="+calls, "-e", "inject="+calls+":delay_enter="+delay)
 	strace.Stderr = &output
 	check(t, strace.Start())
 	thaw = sync.OnceFunc(func() {
@@ -127,4 +135,25 @@ func TestToolDeletionThroughAHungNodeSparesTheNextVHost(t *testing.T) {
 			wantNumbered(t, client, "q", 0, 100)
 		})
 	}
+}
+
+// A change takes three syncs, which here is longer than a starting node waits for one.
+func TestToolNodeReturnsToAClusterWithSlowDisks(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3)
+	absent := c.Nodes[2]
+	connect(t, absent).DurableQueue("q")
+	absent.Pause()
+	harness.Eventually(t, func() error {
+		if !strings.Contains(c.Nodes[0].Log()+c.Nodes[1].Log(), "a majority has lost touch with a node") {
+			return errors.New("the paused node has not been given up")
+		}
+		return nil
+	})
+	for _, node := range c.Nodes {
+		slowDisk(t, node, syncCalls, "1200ms")
+	}
+	absent.Resume()
+	awaitLog(t, absent, "in touch with a majority again")
+	connect(t, absent).SendText("", "q", "back")
 }
