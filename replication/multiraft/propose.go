@@ -41,6 +41,9 @@ func (g *Group) Submit(data []byte, deadline time.Time) {
 			pipe.Send(kindProposal, varint.Append(nil, g.id, status.GetTerm(), e.boot, g.submissions.sent), data)
 			return
 		}
+		if pipe == nil && status.Lead != e.id {
+			return // Raft could forward it on a new connection, behind a later one
+		}
 		// This node leads, or its leader knows only Raft's way.
 		_ = g.node.Propose(data) // the submitter notices a loss
 		g.stir()
