@@ -26,7 +26,7 @@ func (s *Server) healthRoutes() []route {
 			return withStatus{http.StatusServiceUnavailable, details}, nil
 		})
 	}
-	// A node serves HTTP only while all its vhosts run and it takes clients.
+	// A node serves HTTP only while all its vhosts run.
 	running := func(*call) (string, object, error) { return "", nil, nil }
 	return []route{
 		check("aliveness-test/{vhost}", s.checkAliveness),
@@ -36,7 +36,7 @@ func (s *Server) healthRoutes() []route {
 		check("health/checks/port-listener/{port}", s.checkPort),
 		check("health/checks/protocol-listener/{protocol}", s.checkProtocol),
 		check("health/checks/below-node-connection-limit", s.checkConnectionLimit),
-		check("health/checks/ready-to-serve-clients", s.checkConnectionLimit),
+		check("health/checks/ready-to-serve-clients", s.checkReady),
 		check("health/checks/virtual-hosts", running),
 		check("health/checks/is-in-service", running),
 		check("health/checks/node-is-quorum-critical", s.checkQuorumCritical),
@@ -115,6 +115,13 @@ func (s *Server) checkProtocol(c *call) (string, object, error) {
 		return "", object{"protocols": protocols}, nil
 	}
 	return "No active listener", object{"missing": missing, "protocols": protocols}, nil
+}
+
+func (s *Server) checkReady(c *call) (string, object, error) {
+	if s.alarmed(broker.Lease) {
+		return "The node is " + (&broker.Alarm{Resources: []broker.Resource{broker.Lease}}).Reason(), nil, nil
+	}
+	return s.checkConnectionLimit(c)
 }
 
 func (s *Server) checkConnectionLimit(*call) (string, object, error) {

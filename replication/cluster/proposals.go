@@ -230,7 +230,7 @@ func (c *Cluster) unlessClosed(err error) error {
 		return err
 	}
 	if undecided, ok := errors.AsType[undecidedError](err); ok {
-		return closedError{undecided.decided}
+		return closedError(undecided)
 	}
 	return meta.ErrClosed
 }

@@ -54,6 +54,7 @@ func TestForgottenNodeConfirmsNothingAndFailsItsCheck(t *testing.T) {
 	}
 	offered := offerNumbered(client, "q", 100)
 	operate(t, forgotten).gets(http.StatusServiceUnavailable, http.MethodGet, "health", "checks", "local-alarms")
+	operate(t, forgotten).gets(http.StatusServiceUnavailable, http.MethodGet, "health", "checks", "ready-to-serve-clients")
 
 	n.heal()
 	wantDismissed(t, forgotten)
