@@ -38,8 +38,6 @@ type Subscription struct {
 	// Prefetch bounds the unsettled deliveries. Zero means MaxPrefetch.
 	Prefetch  int
 	Arguments wire.Table
-	// UncountedRequeue keeps the loss of this node from counting towards a delivery limit.
-	UncountedRequeue bool
 }
 
 // Consumer is a subscription in force.
@@ -126,7 +124,6 @@ func (c *Consumer) attach(sink queue.Sink) error {
 	c.queue, c.timeout = q, milliseconds(timeout)
 	c.consumer, err = q.queue.Consume(queue.ConsumerOptions{
 		Sink: sink, NoAck: sub.NoAck, Exclusive: sub.Exclusive, Priority: priority, Prefetch: credit(sub.Prefetch), Window: &c.channel.window,
-		UncountedRequeue: sub.UncountedRequeue && q.def.Type == QuorumType,
 	})
 	if err == nil {
 		q.use(1)

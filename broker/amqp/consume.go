@@ -55,7 +55,6 @@ func (ch *channel) consume(m *wire.BasicConsume) (err error) {
 		return exceptionf(wire.NotAllowed, m.ID(), "attempt to reuse consumer tag '%s'", c.tag)
 	}
 	sub := broker.Subscription{Tag: c.tag, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Arguments: m.Arguments}
-	sub.UncountedRequeue = ch.conn.features.uncountedRequeue
 	if sub.Queue, err = ch.queueName(m.Queue); err != nil {
 		return err
 	}

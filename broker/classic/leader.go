@@ -30,33 +30,69 @@ func (l Leader) Queue() queue.Queue { return l.q }
 
 // Claim gives back to a consumer, or to nobody for what came from Get, the
 // deliveries that it had from an earlier leader. It returns those it could.
+//
+// The consumer becomes the single active one. While another is active and has
+// deliveries it gets nothing, since both would then hold messages.
 func (l Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 	q := l.q
 	q.store.Lock()
 	defer q.store.Unlock()
+	c, _ := holder.(*consumer)
+	rival := q.active != nil && q.active != c
+	// Before Open, what no consumer holds is from before the active one's turn.
+	if rival && q.active.unsettled > 0 && (c != nil || !q.paused) {
+		return nil
+	}
 	for _, id := range ids {
 		// What no consumer holds may have been taken from deep in the queue.
 		claim := q.store.Claim
 		if !q.resigned && holder == nil && q.store.OutOfTurn(id) {
 			claim = q.store.TakeAt
+		} else if id < q.recalledBelow {
+			claim = q.store.TakeAt // which counts the delivery again
 		}
 		if !q.resigned && claim(id) {
 			claimed = append(claimed, id)
 		}
 	}
-	if c, ok := holder.(*consumer); ok && len(claimed) > 0 {
-		c.unsettled += len(claimed)
-		for range claimed {
-			c.Window.Acquire()
-		}
-		// Once deliveries have begun, a latecomer must not become a second active consumer.
-		if q.paused && q.active != nil && q.active != c {
-			q.line.leave(q.active)
-			q.active = c
-			q.electActive()
-		}
+	if c == nil {
+		return claimed
+	}
+	c.unsettled += len(claimed)
+	for range claimed {
+		c.Window.Acquire()
+	}
+	if rival && !c.cancelled && len(claimed) == len(ids) {
+		q.line.leave(q.active)
+		q.active = c
+		q.electActive()
 	}
 	return claimed
+}
+
+// Recall requeues deliveries that were lost on their way to a consumer or with
+// it, and does not count that towards the delivery limit. What was set aside
+// for those consumers goes back too, or it would overtake them.
+func (l Leader) Recall(settlements []queue.Settlement) {
+	q := l.q
+	q.store.Lock()
+	defer q.unlockAndPump(0)
+	if q.resigned {
+		return
+	}
+	for _, s := range settlements {
+		for _, id := range s.IDs {
+			if !q.store.OutOfTurn(id) {
+				q.recalledBelow = max(q.recalledBelow, id+1)
+			}
+			q.store.Recall(id)
+		}
+		if c, ok := s.Consumer.(*consumer); ok {
+			c.giveBack(c.mailbox)
+			c.mailbox, c.mailboxBytes = nil, 0
+			c.credit(len(s.IDs))
+		}
+	}
 }
 
 // Open starts the deliveries.

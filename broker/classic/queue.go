@@ -26,6 +26,8 @@ type classicQueue struct {
 	// can be read or has left. Nothing is handed out until then, to keep the order.
 	mended  <-chan struct{}
 	replica *ledger.Replica
+	// recalledBelow follows the last message that a Leader recalled.
+	recalledBelow uint64
 	// shared queues dead-letter on the timer, since that may wait for other nodes.
 	shared bool
 

@@ -30,8 +30,6 @@ type ConsumerOptions struct {
 	// Prefetch is the consumer's own credit, and Window one that it shares.
 	Prefetch int
 	Window   *Window
-	// UncountedRequeue has its deliveries come back Unseen if its node is lost.
-	UncountedRequeue bool
 }
 
 // Consumer takes messages from a queue as its credit allows. Only a few are

@@ -21,7 +21,20 @@ func (q *Queue) Claim(key Key) bool {
 	if err := l.Advance(key + 1); err != nil {
 		q.ledger.fail(err)
 	}
-	return l.Claim(key)
+	if !l.Claim(key) {
+		return false
+	}
+	l.RaiseDeliveries(key, 1) // an earlier term may have recalled it
+	return true
+}
+
+// Recall requeues a taken message that a consumer may have seen, without
+// counting the delivery. It is flagged as redelivered, with all before it.
+func (q *Queue) Recall(key Key) {
+	if !q.OutOfTurn(key) {
+		q.replica.lane.SuspectBelow(key + 1)
+	}
+	q.Requeue(key, false)
 }
 
 // OutOfTurn reports whether messages before a taken one may never have been taken.
@@ -59,4 +72,13 @@ func (q *Queue) Outcome(o Origin) (refused []int, applied bool) {
 		}
 	}
 	return nil, true
+}
+
+// LastApplied returns a node's latest request to have taken effect, without its Floor.
+func (q *Queue) LastApplied(node uint64) Origin {
+	last := Origin{Node: node}
+	if s := q.replica.sessions[node]; s != nil {
+		last.Boot, last.Seq = s.boot, s.last
+	}
+	return last
 }

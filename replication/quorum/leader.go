@@ -89,6 +89,8 @@ func (l *leader) Claim(holder queue.Consumer, ids []uint64) []uint64 {
 	return l.classic.Claim(holder, ids)
 }
 
+func (l *leader) Recall(settlements []queue.Settlement) { l.classic.Recall(settlements) }
+
 func (l *leader) Open() { l.classic.Open() }
 
 func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {

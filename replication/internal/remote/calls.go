@@ -1,10 +1,10 @@
 package remote
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/varint"
 )
 
@@ -18,15 +18,11 @@ type proxy struct {
 	id         uint64
 	unread     int
 	ended      bool
-	uncounted  bool
 }
 
-func (p *proxy) Wake() { p.attachment.session.post(p.forward) }
+func (p *proxy) Wake() { p.attachment.session.Load().post(p.forward) }
 
-func (p *proxy) Cancelled() {
-	a := p.attachment
-	a.session.tell(news{Queue: a.id, Epoch: a.epoch, Cancelled: p.id})
-}
+func (p *proxy) Cancelled() { p.attachment.tellCancelled(p.id) }
 
 func (p *proxy) credit(read int) {
 	if p != nil {
@@ -36,7 +32,7 @@ func (p *proxy) credit(read int) {
 }
 
 func (p *proxy) forward() {
-	a, s := p.attachment, p.attachment.session
+	a, s := p.attachment, p.attachment.session.Load()
 	if p.ended || p.unread >= creditBytes {
 		return
 	}
@@ -49,6 +45,7 @@ func (p *proxy) forward() {
 	if err != nil {
 		s.pipe.Close()
 	} else if len(s.encoded) > empty {
+		a.beforeDelivery()
 		s.pipe.Send(kindDeliveries, s.encoded)
 	}
 	if cap(s.encoded) > creditBytes {
@@ -75,11 +72,9 @@ func (s *session) handle(c *call) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o := s.server.offer(c.Queue); o != nil && o.epoch == c.Epoch && c.Op == opAttach {
-		defer o.heardFrom(s)
-		if len(c.Consumers) == 0 {
-			return
-		}
+	if c.Op == opAttach {
+		s.attach(c)
+		return
 	}
 	a := s.attachment(c.Queue, c.Epoch)
 	switch {
@@ -92,7 +87,7 @@ func (s *session) handle(c *call) {
 			case <-s.pipe.Done():
 				return
 			}
-			result, err := a.serveMended(c)
+			result, err := s.serveMended(a, c)
 			if a.withdrawn.Load() {
 				err = errMoved
 			}
@@ -109,15 +104,17 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 		delete(a.seals, c.Seal)
 		unseal()
 	}
+	if c.Op == opEvicted {
+		a.evicting = false
+	}
 	for _, sub := range c.Consumers {
 		p := a.consumers[sub.ID]
 		switch {
-		case c.Op == opAttach:
-			if a.subscribe(sub) != nil {
-				(&proxy{attachment: a, id: sub.ID}).Cancelled()
-			}
 		case c.Op == opConsume && p == nil:
 			err = a.subscribe(sub)
+			if added := a.consumers[sub.ID]; added != nil {
+				added.SetPrefetch(sub.Prefetch)
+			}
 		case p == nil:
 		case c.Op == opPrefetch:
 			p.SetPrefetch(sub.Prefetch)
@@ -130,7 +127,7 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 				held[id] = true
 			}
 			p.SetPrefetch(0)
-			a.giveBack(queue.Unseen, func(id uint64, owner *proxy) bool { return owner == p && !held[id] })
+			a.requeue(a.settleAll(queue.Unseen, func(id uint64, owner *proxy) bool { return owner == p && !held[id] }))
 			p.end()
 		}
 	}
@@ -140,46 +137,49 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 	return result, err
 }
 
-func (a *attachment) subscribe(sub subscription) (err error) {
-	var p *proxy
-	var holder queue.Consumer
-	if sub.ID != 0 {
-		p = &proxy{attachment: a, id: sub.ID, uncounted: sub.Uncounted}
-		// It gets no credit until it has its deliveries back.
-		p.Consumer, err = a.backend.Consume(queue.ConsumerOptions{Sink: p, Exclusive: sub.Exclusive, Priority: sub.Priority, Window: new(queue.Window)})
-		if errors.Is(err, queue.ErrDeleted) && a.term != 0 && a.withdrawn.Load() {
-			return nil // it will attach to the next leader
-		} else if err != nil {
-			return err
-		}
-		a.consumers[sub.ID], holder = p, p.Consumer
-		a.host.Use(1)
-		defer p.SetPrefetch(sub.Prefetch)
+// requeue applies settlements that return deliveries.
+func (o *Offer) requeue(settlements []queue.Settlement) {
+	if len(settlements) > 0 && !o.withdrawn.Load() {
+		o.backend.Apply(ledger.Origin{}, &queue.Batch{Settlements: settlements}, func([]int, error) {}) // requeueing cannot fail
 	}
-	for _, id := range a.backend.Claim(holder, sub.Held) {
-		a.owners[id] = p
-	}
-	return nil
 }
 
-// serveSlow takes the calls that may wait.
-func (a *attachment) serveSlow(c *call) (result answer, err error) {
-	s := a.session
+// ownTaken gives the node what a search took.
+func (s *session) ownTaken(a *attachment, found []queue.Found) {
+	var ids []uint64
+	for i := range found {
+		ids = append(ids, found[i].ID)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		a.requeue([]queue.Settlement{{Outcome: queue.Unseen, IDs: ids}})
+		return
+	}
+	for _, id := range ids {
+		a.owners[id] = nil
+	}
+	a.tellTenure()
+}
+
+// serveSlow takes the calls that may wait. They may outlast the session, whose
+// attachments are then no longer its own.
+func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 	if c.Op != opSearch && c.Op != opSeal { // looking does not put off a queue's expiry
 		a.host.Use(0)
 	}
 	switch c.Op {
 	case opSearch:
-		if result.Page, err = a.backend.Search(*c.Search); c.Search.Take {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			for _, m := range result.Page.Messages {
-				a.owners[m.ID] = nil
-			}
+		result.Page, err = a.backend.Search(*c.Search)
+		if c.Search.Take && len(result.Page.Messages) > 0 {
+			s.ownTaken(a, result.Page.Messages)
 		}
 	case opGet:
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		if s.ended {
+			return result, errMoved
+		}
 		_, err = a.backend.Get(false, func(d *queue.Delivery, remaining int64) {
 			r := varint.NewReader(appendDelivery(nil, d))
 			result.Delivery, result.Count, a.owners[d.ID] = new(readDelivery(&r)), remaining, nil
@@ -198,6 +198,10 @@ func (a *attachment) serveSlow(c *call) (result answer, err error) {
 		if unseal, err = a.backend.Seal(c.IfUnused, c.IfEmpty); err == nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
+			if s.ended {
+				unseal()
+				return result, errMoved
+			}
 			a.seals[c.Seal] = unseal
 		}
 	}

@@ -48,7 +48,7 @@ func (c *consumer) grant() {
 
 func (c *consumer) subscription(held []uint64) subscription {
 	c.granted = c.prefetch()
-	return subscription{ID: c.id, Exclusive: c.Exclusive, Priority: c.Priority, Prefetch: c.granted, Held: held, Uncounted: c.UncountedRequeue}
+	return subscription{ID: c.id, Exclusive: c.Exclusive, Priority: c.Priority, Prefetch: c.granted, Held: held}
 }
 
 // Consume implements queue.Queue.
@@ -82,6 +82,10 @@ func (q *Queue) delivered(from route, r *varint.Reader) {
 			if d := readDelivery(r); !r.Failed() {
 				c.mailbox = append(c.mailbox, d)
 			}
+		}
+		q.lastServed = c.id
+		if q.tenure.Term < q.route.term { // a leader of release 0.1 names no tenure
+			q.tenure = Tenure{Term: q.route.term}
 		}
 		c.Sink.Wake()
 	}

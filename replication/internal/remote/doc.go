@@ -9,7 +9,9 @@
 // # Invariants
 //
 //  1. Each delivery belongs to one connection between two nodes. When that
-//     ends, the delivery is requeued, and may be claimed again.
+//     ends, the delivery is requeued, and may be claimed again. Those of a
+//     replicated queue's single active consumer wait for the next connection,
+//     and once another consumer has been served they cannot be claimed: see tenure.go.
 //  2. Batches for a replicated queue are numbered and kept until they are
 //     answered, or it has had no leader for 15 s. Those for any other fail with
 //     their connection.
@@ -18,10 +20,11 @@
 // # Goroutines
 //
 // Each connection has a reader at both ends, and at the Server's a pump for
-// deliveries and a goroutine for each call that may wait. Close waits for them.
+// deliveries and a goroutine for each call that may wait. A parked attachment
+// has one for its grace. Close waits for them.
 //
 // # Lock order
 //
-// Gateway.mu, then Queue.mu. session.mu, the Backend's locks, then session.wakeMu
-// or Server.mu.
+// Gateway.mu, then Queue.mu. session.mu, succession.mu, the Backend's locks,
+// then session.wakeMu or Server.mu.
 package remote

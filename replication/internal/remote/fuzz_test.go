@@ -40,7 +40,7 @@ func FuzzQueueProtocol(f *testing.F) {
 	content := queue.Content{RoutingKey: []byte("k"), Properties: []byte{0, 0}, Body: []byte("body")}
 	batch := appendBytes(appendBytes([]byte{kindBatch, 1, 1, 1, 1, 1, 0}, appendSettlement(nil, queue.Requeue, []uint64{0, 1})), nil)
 	batch = appendMessage(batch, &queue.Message{Content: content, TTL: queue.Unlimited}, queue.Stamp{})
-	for _, op := range []operation{opAttach, opConsume, opCancel, opPrefetch, opActive, opStatus, opGet, opSearch, opPurge, opSeal, opUnseal, opRearrange, opTurn} {
+	for _, op := range []operation{opAttach, opConsume, opCancel, opPrefetch, opActive, opEvicted, opStatus, opGet, opSearch, opPurge, opSeal, opUnseal, opRearrange, opTurn} {
 		c := call{ID: 1, Queue: 1, Epoch: 1, Op: op, Consumers: []subscription{{ID: 1, Prefetch: 5}}, Search: &queue.Search{}}
 		f.Add(batch, asJSON(kindCall, c), []byte{kindCredit, 1, 1, 1, 9})
 		f.Add(batch[:len(batch)-1], asJSON(kindCall, call{ID: 1, Queue: 1, Epoch: 1, Op: op}), []byte{})

@@ -77,6 +77,7 @@ func (g *Gateway) SetPeers(addresses map[uint64]string) { g.dialer.SetPeers(addr
 
 // Close ends the connections, and with them all waiting. It comes before the Server's.
 func (g *Gateway) Close() {
+	g.sayGoodbye()
 	close(g.closing)
 	g.dialer.Close()
 	g.running.Wait()

@@ -69,6 +69,8 @@ func (q *Queue) failLeaderless(parts ...*part) {
 		messageFailed = messageFailed || len(p.places) > 0
 		if !messageFailed {
 			q.outage.settlements = append(q.outage.settlements, p.ending...)
+		} else if len(p.ending) > 0 && q.spec.SingleActive {
+			q.forgetDeliveries() // or those would come again after the later ones that it holds
 		}
 		p.outcome.finish(nil, err)
 	}

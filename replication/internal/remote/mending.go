@@ -10,10 +10,10 @@ import (
 
 // serveMended is serveSlow, repeated if it meets a damaged message that is then
 // mended. The wait is here because the Backend's Get runs under the session's lock.
-func (a *attachment) serveMended(c *call) (answer, error) {
+func (s *session) serveMended(a *attachment, c *call) (answer, error) {
 	deadline := time.Now().Add(ledger.MendPatience)
 	for {
-		result, err := a.serveSlow(c)
+		result, err := s.serveSlow(a, c)
 		mending, damaged := errors.AsType[*ledger.MendingError](err)
 		if !damaged || c.Op != opGet {
 			return result, err

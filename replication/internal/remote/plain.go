@@ -50,8 +50,15 @@ func (p plain) Apply(_ ledger.Origin, batch *queue.Batch, done func([]int, error
 	}
 }
 
+// Recall is an ordinary requeue, since the queue has no delivery limit.
+func (p plain) Recall(settlements []queue.Settlement) {
+	p.Apply(ledger.Origin{}, &queue.Batch{Settlements: settlements}, func([]int, error) {}) // requeueing cannot fail
+}
+
 // Its deliveries end with their connection, so there is nothing to claim or wait for.
 func (plain) Claim(queue.Consumer, []uint64) []uint64 { return nil }
+func (plain) Tenure() (Tenure, bool)                  { return Tenure{}, false }
+func (plain) BeginTenure(Tenure)                      {}
 func (plain) Open()                                   {}
 func (plain) Placement() queue.Placement              { return queue.Placement{} }
 

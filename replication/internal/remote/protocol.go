@@ -23,6 +23,8 @@ const (
 	kindStored     // the batch's number, a failure, refused messages
 	kindDeliveries // consumer, deliveries
 	kindFailed     // a failedBatch
+	// From a Gateway.
+	kindGoodbye // nothing
 )
 
 type operation string
@@ -33,6 +35,7 @@ const (
 	opCancel    operation = "cancel"
 	opPrefetch  operation = "prefetch"
 	opActive    operation = "active"
+	opEvicted   operation = "evicted"
 	opStatus    operation = "status"
 	opGet       operation = "get"
 	opSearch    operation = "search"
@@ -53,6 +56,7 @@ type call struct {
 	Rearrangement     queue.Rearrangement `json:",omitzero"`
 	Search            *queue.Search       `json:",omitempty"`
 	Generation        uint64              `json:",omitempty"`
+	Tenure            *Tenure             `json:",omitempty"`
 }
 
 // subscription is a consumer or, with ID zero, the holder of what came from Get.
@@ -62,7 +66,8 @@ type subscription struct {
 	Priority  int64
 	Prefetch  int
 	Held      []uint64
-	Uncounted bool `json:",omitempty"` // queue.ConsumerOptions.UncountedRequeue
+	// Served marks the node's latest single active consumer.
+	Served bool `json:",omitempty"`
 }
 
 type answer struct {
@@ -90,6 +95,9 @@ type news struct {
 	Announced, Withdrawn bool   `json:",omitempty"`
 	Cancelled            uint64 `json:",omitempty"` // a consumer
 	Report               *report
+	// These are of a single active consumer. Evicted is answered by opEvicted.
+	Tenure  *Tenure `json:",omitempty"`
+	Evicted bool    `json:",omitempty"`
 }
 
 type report struct {

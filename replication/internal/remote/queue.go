@@ -2,9 +2,7 @@ package remote
 
 import (
 	"errors"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,6 +49,10 @@ type Queue struct {
 	// salt is mixed into the ids that clients see, and changes when their
 	// deliveries are lost: a node that crashed may give the same ids to other messages.
 	salt uint64
+	// Of a single active consumer: the last tenure that this node was told, and
+	// the id of the last consumer here to get a delivery.
+	tenure     Tenure
+	lastServed uint64
 }
 
 func (q *Queue) signalChange() {
@@ -105,39 +107,12 @@ func (q *Queue) reroute(r route) {
 		if lost {
 			q.outage.since = time.Now()
 			q.watchOutage()
+			q.suspendDeliveries()
 		}
 		return
 	}
 	q.endOutage()
-	// Deliveries that were settled without an answer are claimed too, or
-	// another consumer could get them before the settlement is sent again.
-	orphans := subscription{}
-	for _, p := range q.unanswered {
-		readSettlements(p.ending, func(_ queue.Outcome, id uint64) { orphans.Held = append(orphans.Held, id) })
-	}
-	held := map[*consumer][]uint64{}
-	for id, c := range q.held {
-		if c == nil || c.cancelled {
-			orphans.Held = append(orphans.Held, id)
-		} else {
-			held[c] = append(held[c], id)
-		}
-	}
-	attach := call{Queue: q.spec.ID, Epoch: r.epoch, Op: opAttach}
-	if len(orphans.Held) > 0 {
-		attach.Consumers = append(attach.Consumers, orphans)
-	}
-	for _, id := range slices.Sorted(maps.Keys(q.consumers)) { // in order of arrival
-		c := q.consumers[id]
-		c.mailbox = nil // the new leader sends these again, in order
-		if c.confirmed {
-			attach.Consumers = append(attach.Consumers, c.subscription(held[c]))
-		}
-	}
-	sendJSON(r.link.pipe, kindCall, attach)
-	for _, p := range q.unanswered {
-		q.send(p)
-	}
+	q.attach()
 }
 
 // abandon ends the unanswered parts and the consumers, and needs the lock.
@@ -167,6 +142,12 @@ func (q *Queue) heed(n *news) {
 	}
 	if c := q.consumers[n.Cancelled]; c != nil {
 		c.drop()
+	}
+	if n.Evicted {
+		q.evicted()
+	}
+	if n.Tenure != nil {
+		q.tenure = *n.Tenure
 	}
 }
 

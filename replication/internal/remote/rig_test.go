@@ -146,11 +146,16 @@ type node struct {
 type lossyConn struct {
 	net.Conn
 	losing atomic.Bool
+	// onlyOnce has it start losing after the first write.
+	onlyOnce bool
 }
 
 func (c *lossyConn) Write(p []byte) (int, error) {
 	if c.losing.Load() {
 		return len(p), nil
+	}
+	if c.onlyOnce {
+		c.losing.Store(true)
 	}
 	return c.Conn.Write(p)
 }
@@ -174,10 +179,16 @@ func (n *node) start() {
 	n.connect()
 }
 
-func (n *node) connect() {
+func (n *node) connect() { n.dial(false) }
+
+// connectDeaf connects, and loses all that follows the announcement.
+func (n *node) connectDeaf() { n.dial(true) }
+
+func (n *node) dial(deaf bool) {
 	a, b := net.Pipe()
 	near, far, server, gateway := &lossyConn{Conn: a}, &lossyConn{Conn: b}, n.rig.server, n.gateway
 	n.near, n.far = near, far
+	far.onlyOnce = deaf
 	n.ends.Go(func() { server.Serve(far, n.id) })
 	n.ends.Go(func() { gateway.Run(near, 1) })
 	rest()

@@ -32,8 +32,16 @@ type Backend interface {
 	// Apply is queue.Type's, for a batch that names no queue. done is not
 	// called if the batch is lost to a change of leader.
 	Apply(origin ledger.Origin, batch *queue.Batch, done func(refused []int, err error))
-	// Claim returns those of ids that it could give back to their holder.
+	// Claim returns those of ids that it could give back to their holder, who
+	// becomes the single active consumer unless another holds deliveries.
 	Claim(holder queue.Consumer, ids []uint64) []uint64
+	// Recall requeues deliveries that were lost with a connection. No client
+	// returned them, so that spends none of their delivery limit.
+	Recall([]queue.Settlement)
+	// Tenure returns the last one in the log, if the queue is replicated and has
+	// a single active consumer. BeginTenure logs another, and does not block.
+	Tenure() (last Tenure, singleActive bool)
+	BeginTenure(Tenure)
 	// Open says that all nodes have made their claims.
 	Open()
 	Placement() queue.Placement
@@ -46,6 +54,7 @@ type Server struct {
 	mu        sync.Mutex
 	offers    map[uint64]*Offer
 	sessions  map[*session]struct{}
+	latest    map[uint64]*session // by node
 	lastEpoch uint64
 	closed    bool
 	// awaitLease is nil on a node that runs alone.
@@ -62,6 +71,8 @@ type Offer struct {
 	backend         Backend
 	host            queue.Host
 	withdrawn       atomic.Bool
+	// succession is nil unless the queue is replicated and has a single active consumer.
+	succession *succession
 	// opened is closed once the Backend is, or the offer is withdrawn.
 	opened   chan struct{}
 	openOnce sync.Once
@@ -74,7 +85,7 @@ type Offer struct {
 
 // NewServer returns a Server that takes connections from node, unless that is nil.
 func NewServer(node *transport.Node) *Server {
-	s := &Server{offers: map[uint64]*Offer{}, sessions: map[*session]struct{}{}, closing: make(chan struct{})}
+	s := &Server{offers: map[uint64]*Offer{}, sessions: map[*session]struct{}{}, latest: map[uint64]*session{}, closing: make(chan struct{})}
 	if node != nil {
 		node.Handle(service, func(conn net.Conn, peer transport.Hello) { s.serve(conn, peer.ID) })
 	}
@@ -102,9 +113,10 @@ func (s *Server) Close() {
 
 // Offer announces a queue. term is zero unless it is replicated. It does not block.
 func (s *Server) Offer(id, term uint64, backend Backend, host queue.Host) *Offer {
+	o := &Offer{server: s, id: id, term: term, backend: backend, host: host, succession: newSuccession(backend), opened: make(chan struct{})}
 	s.mu.Lock()
 	s.lastEpoch++
-	o := &Offer{server: s, id: id, term: term, epoch: s.lastEpoch, backend: backend, host: host, opened: make(chan struct{})}
+	o.epoch = s.lastEpoch
 	s.offers[id], o.awaited = o, map[*session]struct{}{}
 	for session := range s.sessions {
 		o.awaited[session] = struct{}{}
@@ -157,7 +169,7 @@ func (o *Offer) Withdraw() {
 	}
 	for session := range s.sessions {
 		session.tell(news{Queue: o.id, Epoch: o.epoch, Withdrawn: true})
-		session.post(func() { session.detach(o) })
+		session.post(func() { session.detach(o, false) })
 	}
 	s.mu.Unlock()
 	o.open()

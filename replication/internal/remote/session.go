@@ -2,9 +2,7 @@ package remote
 
 import (
 	"encoding/json"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/siltmq/siltmq/broker/queue"
@@ -19,13 +17,15 @@ type session struct {
 	node   uint64
 	pipe   *transport.Pipe
 	calls  sync.WaitGroup
-	// reading ends once it will apply no more batches.
-	reading sync.WaitGroup
+	// detached is closed once it will apply no more batches, and has given up its attachments.
+	detached chan struct{}
 
 	// mu is held by the pump from reading a consumer until its deliveries are owned.
 	mu          sync.Mutex
 	attachments map[*Offer]*attachment
 	encoded     []byte
+	// ended tells a slow call that there is nobody to own what it took.
+	ended bool
 
 	wakeMu sync.Mutex
 	tasks  []func() // for the pump, which runs them under mu
@@ -33,20 +33,15 @@ type session struct {
 
 	// The reader's own.
 	batch queue.Batch
-}
-
-// attachment is what one node has of one queue.
-type attachment struct {
-	*Offer
-	session   *session
-	consumers map[uint64]*proxy
-	// owners maps each delivery to its consumer, or to nil if it came from Get.
-	owners map[uint64]*proxy
-	seals  map[uint64]func()
+	// saidGoodbye means that the node has stopped for good.
+	saidGoodbye bool
 }
 
 func (s *Server) serve(conn net.Conn, node uint64) {
-	session := &session{server: s, node: node, pipe: transport.NewPipe(conn), attachments: map[*Offer]*attachment{}, wake: make(chan struct{}, 1)}
+	session := &session{
+		server: s, node: node, pipe: transport.NewPipe(conn), attachments: map[*Offer]*attachment{},
+		wake: make(chan struct{}, 1), detached: make(chan struct{}),
+	}
 	defer session.pipe.Close()
 	s.mu.Lock()
 	if s.closed {
@@ -55,39 +50,54 @@ func (s *Server) serve(conn net.Conn, node uint64) {
 	}
 	s.running.Add(1)
 	defer s.running.Done()
-	earlier := slices.Collect(maps.Keys(s.sessions))
-	session.reading.Add(1)
+	earlier := s.latest[node]
+	s.latest[node] = session
 	s.sessions[session] = struct{}{}
 	var all []news
 	for _, o := range s.offers {
 		all = append(all, o.announcement())
+		if _, awaited := o.awaited[earlier]; awaited {
+			o.awaited[session] = struct{}{}
+		}
 	}
 	session.tell(all...)
 	s.mu.Unlock()
 
 	// A queue remembers one run of each node, so a batch that an earlier run
-	// left in a connection must not follow one of this run's.
-	for _, old := range earlier {
-		if old.node == node {
-			old.pipe.Close()
-			old.reading.Wait()
-		}
+	// left in a connection must not follow one of this run's. And what the
+	// earlier connection held must be there for this one to claim.
+	if earlier != nil {
+		earlier.pipe.Close()
+		<-earlier.detached
 	}
-	session.calls.Go(session.pump)
+	var pumping sync.WaitGroup
+	pumping.Go(session.pump)
 	session.read()
-	session.reading.Done()
 	session.pipe.Close()
-	s.mu.Lock()
-	delete(s.sessions, session)
-	s.mu.Unlock()
-	for _, o := range s.allOffers() {
-		o.heardFrom(session)
-	}
+	pumping.Wait()
+	session.end()
 	session.calls.Wait()
-	session.mu.Lock()
-	defer session.mu.Unlock()
-	for o := range session.attachments {
-		session.detach(o)
+}
+
+// end follows the reader and the pump.
+func (s *session) end() {
+	s.mu.Lock()
+	s.ended = true
+	for o := range s.attachments {
+		s.detach(o, !s.saidGoodbye)
+	}
+	s.mu.Unlock()
+	close(s.detached)
+
+	server := s.server
+	server.mu.Lock()
+	delete(server.sessions, s)
+	if server.latest[s.node] == s {
+		delete(server.latest, s.node)
+	}
+	server.mu.Unlock()
+	for _, o := range server.allOffers() {
+		o.heardFrom(s)
 	}
 }
 
@@ -148,6 +158,9 @@ func (s *session) read() {
 			if s.apply(&r); r.Failed() {
 				return
 			}
+		case kindGoodbye:
+			s.saidGoodbye = true
+			return
 		case kindCredit:
 			s.mu.Lock()
 			if a := s.attachment(r.Uint(), r.Uint()); a != nil {
@@ -155,68 +168,6 @@ func (s *session) read() {
 			}
 			s.mu.Unlock()
 		}
-	}
-}
-
-// attachment returns nil unless the queue is served under that epoch. It needs mu.
-func (s *session) attachment(id, epoch uint64) *attachment {
-	o := s.server.offer(id)
-	if o == nil || o.epoch != epoch {
-		return nil
-	}
-	if s.attachments[o] == nil {
-		s.attachments[o] = &attachment{Offer: o, session: s, consumers: map[uint64]*proxy{}, owners: map[uint64]*proxy{}, seals: map[uint64]func(){}}
-	}
-	return s.attachments[o]
-}
-
-// detach gives up all that the node has of a queue. It needs mu.
-func (s *session) detach(o *Offer) {
-	a := s.attachments[o]
-	if a == nil {
-		return
-	}
-	delete(s.attachments, o)
-	for _, p := range a.consumers {
-		p.SetPrefetch(0)
-	}
-	a.giveBack(queue.Unseen, func(_ uint64, owner *proxy) bool { return owner != nil && owner.uncounted })
-	a.giveBack(queue.Requeue, func(uint64, *proxy) bool { return true })
-	for _, p := range a.consumers {
-		p.end()
-	}
-	for _, unseal := range a.seals {
-		unseal()
-	}
-}
-
-// settle moves a delivery that the node owns into a batch.
-func (a *attachment) settle(batch *queue.Batch, outcome queue.Outcome, id uint64) {
-	owner, owned := a.owners[id]
-	if !owned {
-		return
-	}
-	delete(a.owners, id)
-	var consumer queue.Consumer
-	if owner != nil {
-		consumer = owner.Consumer
-	}
-	last := len(batch.Settlements) - 1
-	if last < 0 || batch.Settlements[last].Consumer != consumer || batch.Settlements[last].Outcome != outcome {
-		batch.Settlements, last = append(batch.Settlements, queue.Settlement{Consumer: consumer, Outcome: outcome}), last+1
-	}
-	batch.Settlements[last].IDs = append(batch.Settlements[last].IDs, id)
-}
-
-func (a *attachment) giveBack(outcome queue.Outcome, which func(id uint64, owner *proxy) bool) {
-	var batch queue.Batch
-	for id, owner := range a.owners {
-		if which(id, owner) {
-			a.settle(&batch, outcome, id)
-		}
-	}
-	if len(batch.Settlements) > 0 && !a.withdrawn.Load() {
-		a.backend.Apply(ledger.Origin{}, &batch, func([]int, error) {}) // requeueing cannot fail
 	}
 }
 
@@ -239,7 +190,7 @@ func (s *session) apply(r *varint.Reader) {
 	}
 	s.mu.Lock()
 	a := s.attachment(id, epoch)
-	for i := 0; i < len(settlements) && a != nil; i++ {
+	for i := 0; i < len(settlements) && a != nil && !a.evicting; i++ {
 		readSettlements(settlements[i], func(outcome queue.Outcome, id uint64) { a.settle(batch, outcome, id) })
 	}
 	s.mu.Unlock()
