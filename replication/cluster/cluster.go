@@ -100,6 +100,8 @@ type Cluster struct {
 	jobs        jobs
 	// tidied says that the queues that ended with the last run or absence are gone. It is the upkeep's own.
 	tidied bool
+	// slow says that the disk or the Raft loop has lately stood still for a while.
+	slow atomic.Bool
 
 	telling  sync.Mutex
 	released bool // the lease, for good

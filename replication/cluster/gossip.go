@@ -43,8 +43,8 @@ type peer struct {
 	hello transport.Hello
 	// reaches lists the nodes that it last said it has a direct connection to.
 	reaches []uint64
-	// leased is whether it last said that it holds a lease.
-	leased bool
+	// leased and slow are whether it last said that it holds a lease, and that its disk is slow.
+	leased, slow bool
 }
 
 // state is what a node tells the others of itself. Release 0.1 sends and reads
@@ -55,6 +55,7 @@ type state struct {
 	// request has no boot unless the node asks for a grant.
 	request grant
 	leased  bool
+	slow    bool
 	reaches []uint64
 }
 
@@ -63,7 +64,7 @@ func (s *state) encode() []byte {
 	for _, short := range s.short {
 		b = varint.Append(b, varint.Bool(short))
 	}
-	b = varint.Append(b, s.request.boot, uint64(s.request.askedAt), varint.Bool(s.leased), uint64(len(s.grantees)))
+	b = varint.Append(b, s.request.boot, uint64(s.request.askedAt), varint.Bool(s.leased), varint.Bool(s.slow), uint64(len(s.grantees)))
 	for id, applied := range s.grantees {
 		b = varint.Append(b, id, applied)
 	}
@@ -82,6 +83,7 @@ func decodeState(payload []byte) (s state, ok bool) {
 	s.request.boot = r.Uint()
 	s.request.askedAt = time.Duration(r.Int())
 	s.leased = r.Bool()
+	s.slow = r.Bool()
 	s.grantees = map[uint64]uint64{}
 	for range r.Count(2) {
 		id := r.Uint()
@@ -128,7 +130,7 @@ func (c *Cluster) runGossip(id uint64, pipe *transport.Pipe) {
 	c.updatePeer(id, func(p *peer) { p.pipe, p.hello = pipe, pipe.Peer() })
 	c.tellPeers(true)
 	_, _, _ = pipe.Receive() // only keep-alives come back
-	c.updatePeer(id, func(p *peer) { p.pipe, p.reaches, p.leased = nil, nil, false })
+	c.updatePeer(id, func(p *peer) { p.pipe, p.reaches, p.leased, p.slow = nil, nil, false, false })
 	c.leases.update(func() {}) // a change may have waited for it
 	c.tellPeers(false)
 }
@@ -155,7 +157,7 @@ func (c *Cluster) tellPeers(ask bool) {
 	c.telling.Lock() // so that no state follows a newer one
 	defer c.telling.Unlock()
 	pipes, r := c.gossipPipes(), c.roster.Load()
-	s := state{report: c.leases.report(), short: c.ownAlarms(), leased: c.leases.held()}
+	s := state{report: c.leases.report(), short: c.ownAlarms(), leased: c.leases.held(), slow: c.slow.Load()}
 	s.reaches = slices.DeleteFunc(slices.Collect(maps.Keys(pipes)), func(id uint64) bool { return c.network.isRelayed(c.addressOf(r.byID(id))) })
 	if ask && !c.released {
 		s.request = grant{boot: c.leases.boot, askedAt: c.leases.now()}
@@ -215,7 +217,7 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 
 func (c *Cluster) hearState(from uint64, s *state) {
 	c.leases.heard(from, s.report)
-	c.updatePeer(from, func(p *peer) { p.reaches, p.leased = s.reaches, s.leased })
+	c.updatePeer(from, func(p *peer) { p.reaches, p.leased, p.slow = s.reaches, s.leased, s.slow })
 	pipe := c.peer(from).pipe
 	if s.request.boot == 0 || pipe == nil {
 		return

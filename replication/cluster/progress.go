@@ -7,10 +7,22 @@ import "sync/atomic"
 // So a node watches itself. While its Raft loop, its log or a sync is stuck, it
 // drops its connections and takes none. The others then do all that they do for
 // a dead node, whichever release they run.
+//
+// That helps only if the others can serve without it. When shared storage is
+// slow they would all leave, at every sync, and nothing would ever commit. So
+// each tells the others when it is slow, and waits longer if too many are.
 
 // stuckRounds is how many rounds of upkeep may pass without progress. Counting
 // them, and not the time, keeps a pause of the whole process from passing for it.
 const stuckRounds = 10
+
+const (
+	// slowRounds without progress make a node say that it is slow, for the next slowMemory rounds.
+	slowRounds = 5
+	slowMemory = 20
+	// sharedRounds replaces stuckRounds while no majority of the others keeps up.
+	sharedRounds = 120
+)
 
 // progress counts the rounds for which some work has stood still.
 type progress struct {
@@ -18,14 +30,28 @@ type progress struct {
 	rounds int
 }
 
-// stuck takes a number that changes as the work goes on, and is zero while there is none.
-func (p *progress) stuck(work uint64) bool {
+// note takes a number that changes as the work goes on, and is zero while there is none.
+func (p *progress) note(work uint64) {
 	if work == 0 || work != p.work {
 		*p = progress{work: work}
-		return false
+	} else {
+		p.rounds++
 	}
-	p.rounds++
-	return p.rounds >= stuckRounds
+}
+
+// patience returns how many rounds may pass without progress.
+func (c *Cluster) patience() int {
+	members, slow := c.roster.Load().Members, 0
+	for _, m := range members {
+		if c.peer(m.ID).slow {
+			slow++
+		}
+	}
+	keepingUp := len(members) - 1 - slow
+	if slow > 0 && keepingUp <= len(members)/2 && !c.network.isSuspended() {
+		return sharedRounds
+	}
+	return stuckRounds
 }
 
 func (c *Cluster) watchProgress() {
@@ -35,8 +61,17 @@ func (c *Cluster) watchProgress() {
 		probes.Add(1)
 	})
 	var loop, sync progress
+	slowFor := 0
 	c.repeat(upkeepPeriod, func() {
-		loopStuck, syncStuck := loop.stuck(1+probes.Load()), sync.stuck(c.config.Ledger.Store().RunningSync())
+		loop.note(1 + probes.Load())
+		sync.note(c.config.Ledger.Store().RunningSync())
+		slowFor = max(slowFor-1, 0)
+		if max(loop.rounds, sync.rounds) >= slowRounds {
+			slowFor = slowMemory
+		}
+		c.slow.Store(slowFor > 0)
+		patience := c.patience()
+		loopStuck, syncStuck := loop.rounds >= patience, sync.rounds >= patience
 		stuck := loopStuck || syncStuck
 		switch changed := c.network.suspend(stuck); {
 		case changed && stuck:

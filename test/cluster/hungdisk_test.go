@@ -157,3 +157,18 @@ func TestToolNodeReturnsToAClusterWithSlowDisks(t *testing.T) {
 	awaitLog(t, absent, "in touch with a majority again")
 	connect(t, absent).SendText("", "q", "back")
 }
+
+// Each sync takes longer than a node with a hung disk stays in its cluster.
+func TestToolClusterWhoseDisksAreAllSlowStillConfirms(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3)
+	client := connect(t, c.Nodes[0])
+	quorumQueue(t, client, "q")
+	sendNumbered(client, "q", 0, 1, bodySize)
+	for _, node := range c.Nodes {
+		slowDisk(t, node, syncCalls, "3500ms")
+	}
+	for n := uint64(1); n < 4; n++ {
+		sendNumbered(client, "q", n, n+1, bodySize)
+	}
+}
