@@ -55,8 +55,8 @@ type leases struct {
 	roster  *roster
 	applied uint64
 	peers   map[uint64]*peerLease
-	// aloneUntil carries the lease of a cluster of one over to the first grant of its second member.
-	aloneUntil time.Duration
+	// carriedUntil carries the lease over to the first grant of a new member, which the larger majority may need.
+	carriedUntil time.Duration
 	// withheld keeps the node from using its lease, while it starts and after it has stopped.
 	withheld bool
 	// changed is closed and replaced when anything here changes, if anyone watches.
@@ -154,7 +154,7 @@ func (l *leases) backedUntil() time.Duration {
 		}
 	}
 	slices.Sort(ends)
-	return max(ends[len(ends)-needed], l.aloneUntil)
+	return max(ends[len(ends)-needed], l.carriedUntil)
 }
 
 // backed reports whether the node would hold a lease, if it were not withheld or marked as away.
@@ -174,8 +174,8 @@ func (l *leases) advance(applied uint64) { l.update(func() { l.applied = applied
 func (l *leases) adopt(r *roster) {
 	l.update(func() {
 		// A newcomer counts every member as a grantee for its first grantTime.
-		if len(l.roster.Members) == 1 && len(r.Members) > 1 {
-			l.aloneUntil = l.now() + holdTime
+		if len(r.Members) > len(l.roster.Members) {
+			l.carriedUntil = min(l.backedUntil(), l.now()+holdTime)
 		}
 		l.roster = r
 	})

@@ -180,6 +180,22 @@ func (d *definitions) submit(timeout time.Duration, commands ...meta.Command) ([
 	return done.results, nil
 }
 
+// submitGrowth is submit for a roster with one more member. The larger majority
+// may need the newcomer, which does nothing until it is answered. So this does not
+// wait for the change to spread, but for the earlier ones: the majorities of two
+// rosters are sure to overlap only if they differ by one member.
+func (d *definitions) submitGrowth(timeout time.Duration, commands ...meta.Command) ([]meta.Result, error) {
+	if !d.cluster.awaitSpread(d.Applied()) {
+		return nil, d.cluster.unlessClosed(errNoMajority)
+	}
+	encoded, _ := d.encode(commands) // a roster is always valid
+	done, err := d.commit(encoded, false, time.Now().Add(timeout))
+	if err != nil {
+		return nil, d.cluster.unlessClosed(err)
+	}
+	return done.results, nil
+}
+
 // encode has deletions spare whatever is created from now on, if all members can.
 func (d *definitions) encode(commands []meta.Command) (encoded []byte, invalid []error) {
 	if !d.Conditional() {

@@ -140,7 +140,11 @@ func (c *Cluster) changeRoster(change func(*roster) (*roster, error)) error {
 // replaceRoster fails with errRosterChanged unless old is still the latest.
 func (c *Cluster) replaceRoster(old, next *roster, timeout time.Duration) error {
 	next.Version = old.Version + 1
-	results, err := c.definitions.submit(timeout, next.command())
+	submit := c.definitions.submit
+	if len(next.Members) > len(old.Members) && old.Features.Has(feature.Leases) {
+		submit = c.definitions.submitGrowth
+	}
+	results, err := submit(timeout, next.command())
 	if err == nil && results[0].Object == nil {
 		return errRosterChanged
 	}

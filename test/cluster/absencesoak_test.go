@@ -79,3 +79,22 @@ func TestSoakQueuesWhoseTimeCameWithoutAMajorityGoLater(t *testing.T) {
 	operate(t, survivor).sees("", "name", "queues")
 	declareTransient(t, connect(t, c.Nodes[1]))
 }
+
+// The majority of four needs the newcomer.
+func TestSoakJoinBesideADeadNodeBlocksNoPublisher(t *testing.T) {
+	c := harness.StartCluster(t, 3)
+	client := connect(t, c.Nodes[0])
+	c.Nodes[2].Kill()
+	client.DurableQueue("q")
+	blocked := client.Conn.NotifyBlocked(make(chan amqp.Blocking, 100))
+
+	newcomer := c.Add(c.Nodes[0])
+	newcomer.Launch()
+	for end := time.Now().Add(6 * time.Second); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+		client.SendText("", "q", "meanwhile")
+	}
+	newcomer.Await()
+	if len(blocked) > 0 {
+		t.Fatalf("the publisher was blocked: %s", (<-blocked).Reason)
+	}
+}
