@@ -92,6 +92,8 @@ type Group struct {
 	// restless counts the ticks for which the group stays awake in any case.
 	restless   int
 	campaignIn int // ticks, or zero
+	// splitTerm is the last term in which another candidate stood against this one.
+	splitTerm uint64
 	// doubts counts the times that it will yet ask whether it is still a member.
 	doubts     int
 	ticks      int

@@ -218,6 +218,8 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 		g.loseLeader(from)
 		g.stir()
 		g.outbid(m)
+	case kind == pb.MsgVote:
+		g.noteRival(m)
 	case kind == pb.MsgHeartbeat && m.GetCommit() > g.tail.last():
 		// The leader was told that these entries are synced here.
 		if m.GetTerm() >= g.term {

@@ -75,10 +75,20 @@ func (g *Group) outbid(request *pb.Message) {
 	}
 }
 
+// noteRival has two candidates of one term try again in turn. Each has its own
+// vote, and Raft would let them wait for seconds.
+func (g *Group) noteRival(request *pb.Message) {
+	status := g.node.BasicStatus()
+	if status.RaftState == raft.StateCandidate && status.GetTerm() == request.GetTerm() {
+		g.splitTerm = status.GetTerm()
+		g.campaignIn = 1 + staggerTicks*max(slices.Index(g.campaignOrder(), g.engine.id), 0)
+	}
+}
+
 func (g *Group) campaign() {
 	g.campaignIn = 0
 	if status := g.node.BasicStatus(); status.Lead == 0 {
-		if status.RaftState != raft.StateCandidate {
+		if status.RaftState != raft.StateCandidate || status.GetTerm() == g.splitTerm {
 			_ = g.node.Campaign() // it only declines
 		}
 		g.campaignIn = staggerTicks * len(g.members.voters)
