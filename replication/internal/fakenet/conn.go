@@ -33,6 +33,9 @@ type conn struct {
 	local, remote address
 	delays        *rand.Rand
 	changed       sync.Cond
+	// alarm is only ever brought forward, since a timer for each wait would cost a fifth of a simulation.
+	alarm   *time.Timer
+	alarmAt time.Time
 
 	inbound         []segment
 	unread          int
@@ -50,11 +53,25 @@ func (c *conn) RemoteAddr() net.Addr { return c.remote }
 // wait sleeps until something changes, or the earliest of the times that are set.
 func (c *conn) wait(times ...time.Time) {
 	for _, t := range times {
-		if !t.IsZero() {
-			defer time.AfterFunc(time.Until(t), func() { wake(&c.changed) }).Stop()
+		if t.IsZero() || !c.alarmAt.IsZero() && !t.Before(c.alarmAt) {
+			continue
+		}
+		c.alarmAt = t
+		if c.alarm == nil {
+			c.alarm = time.AfterFunc(time.Until(t), c.ring)
+		} else {
+			c.alarm.Reset(time.Until(t))
 		}
 	}
 	c.changed.Wait()
+}
+
+// ring wakes all who wait, and they set the alarm again.
+func (c *conn) ring() {
+	c.net.mu.Lock()
+	defer c.net.mu.Unlock()
+	c.alarmAt = time.Time{}
+	c.changed.Broadcast()
 }
 
 func (c *conn) check(op string, deadline time.Time) error {
