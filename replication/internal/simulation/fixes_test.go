@@ -14,9 +14,55 @@ type removedFix struct {
 	edits     []edit
 }
 
+// These edits serve more than one behaviour.
+var (
+	noMarks  = edit{"broker/mark.go", "return log != nil && log.Conditional() &&", "return false && log != nil && log.Conditional() &&"}
+	noRelays = edit{"replication/cluster/relay.go", "if len(relays) == 0 ||", "if true ||"}
+)
+
 var removedFixes = []removedFix{
-	{"a dead letter leaves its queue only once it is safe", regexp.MustCompile(`^dead-letters: .* is lost`), []edit{
-		{"broker/deadletter.go", "if err := out.sendAndWait(strict); err != nil || settle.Queue == nil {\n\t\t\treturn err", "if _ = out.sendAndWait(strict); settle.Queue == nil {\n\t\t\treturn nil"},
+	{"a late deletion with if-empty takes no message", regexp.MustCompile(`^deletion: .* is lost`), []edit{
+		noMarks,
+		{"broker/deletion.go", "b.whenDecided(err, unseal)", "unseal()"},
+	}},
+	{"a change of definitions applies once", regexp.MustCompile(`by a request from before it was declared`), []edit{
+		{"replication/cluster/proposals.go", "if !d.Conditional() {", "if true {"},
+		{"replication/cluster/proposals.go", "case <-sent.decided:", "case <-time.After(2 * time.Second):\ncontinue\ncase <-sent.decided:"},
+	}},
+	{"a binding that was answered routes on every node", regexp.MustCompile(`^bindings: .* was (not )?routed`), []edit{
+		{"replication/cluster/lease.go", "if needed == 0 ||", "if true ||"},
+		{"replication/cluster/authority.go", "return c.await(func() bool { return c.leases.spread(index) }, nil, spreadTimeout)", ""},
+	}},
+	{"a replica with a damaged message goes on voting", regexp.MustCompile(`^cluster: waited .* for (all replicas to vote|the cluster to recover)`), []edit{
+		{"internal/ledger/want.go", "return nil, 0, r.want(item.Seq,", "r.damaged.Store(true)\nreturn nil, 0, r.want(item.Seq,"},
+	}},
+	{"a damaged message is fetched from a replica that has it intact", regexp.MustCompile(`is lost`), []edit{
+		{"replication/multiraft/mend.go", "if answer.Holding == ledger.Intact {", "if answer.Holding == ledger.Intact {\nanswer.Holding = ledger.Absent\n} else if false {"},
+	}},
+	{"a deposed leader expires no queue", regexp.MustCompile(`^expiry: .* in use when it expired`), []edit{
+		noMarks,
+		{"broker/deletion.go", "if q.broker.holdsLease() {", "if true {"},
+		{"replication/quorum/leader.go", "if err != nil || !ifUnused && !ifEmpty {", "if true {"},
+		{"replication/internal/remote/calls.go", "&& !s.awaitLease() {", "&& false {"},
+	}},
+	{"a standby does not start beside the single active consumer", regexp.MustCompile(`broke its key's order`), []edit{
+		{"replication/internal/remote/server.go", "succession: newSuccession(backend), ", ""},
+		{"broker/classic/leader.go", "if rival && q.active.unsettled > 0 && (c != nil || !q.paused) {", "rival = rival && q.paused\nif false {"},
+	}},
+	{"a leader with a hung disk is replaced", regexp.MustCompile(`^service: no `), []edit{
+		{"replication/cluster/progress.go", "stuck := loopStuck || syncStuck", "stuck := false"},
+	}},
+	{"a link has one runner", regexp.MustCompile(`has had more than one runner`), []edit{
+		noRelays,
+		{"replication/cluster/jobs.go", "if !current.Features.Has(feature.Leases) {", "if true || !current.Features.Has(feature.Leases) {"},
+	}},
+	{"a node that cannot reach a leader relays through another", regexp.MustCompile(`^service: no `), []edit{noRelays}},
+	{"a link that retries spends no delivery limit", regexp.MustCompile(`^(shovel|federation): .* is lost`), []edit{
+		{"replication/link/attempt.go", "UncountedRequeue: true", "UncountedRequeue: false"},
+		{"replication/link/settle.go", "p.hold(m)", "p.end(m.refusal.cause)\np.hold(m)"},
+	}},
+	{"one budget bounds what waits for a slow peer", regexp.MustCompile(`memory is not bounded`), []edit{
+		{"replication/multiraft/lane.go", "laneBudget = 32 << 20", "laneBudget = 1 << 30"},
 	}},
 }
 

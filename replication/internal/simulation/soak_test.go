@@ -17,9 +17,9 @@ func TestSoakSimulationFindsRemovedFixes(t *testing.T) {
 			runSeeds(build(t, fix.edits...), chosenSeeds(t, seedRange(1, searchLimit)), func(o outcome) bool {
 				tried++
 				violation := o.line(violationPrefix)
-				if !found && violation != "" && fix.symptom.MatchString(violation) {
+				if violation != "" && fix.symptom.MatchString(violation) {
 					found = true
-					t.Logf("seed %d, one of the first %d: %s", o.seed, tried, violation)
+					t.Logf("seed %d: %s", o.seed, violation)
 				} else if o.err != nil {
 					t.Logf("seed %d failed in another way: %s%s", o.seed, violation, o.line("panic: "))
 				}

@@ -107,11 +107,23 @@ func (a *actor) publishOn(s *session, compose func(*actor) *message) {
 type consumer struct {
 	history      *history
 	vhost, queue string
-	// dawdle is how long it may hold deliveries before it looks at them.
-	dawdle time.Duration
+	// paces are those that a subscription may have. Nil means the brisk ones.
+	paces []pace
 	// decide runs under world.mu. Nil acknowledges all, in order.
 	decide func(*actor, *delivery) verdict
 }
+
+// A pace is a prefetch, and how long deliveries may lie before they are looked at.
+type pace struct {
+	prefetch int
+	dawdle   time.Duration
+}
+
+var (
+	brisk = []pace{{3, 300 * time.Millisecond}, {10, 500 * time.Millisecond}, {100, 500 * time.Millisecond}}
+	// uneven lets one consumer hold many messages while another would race ahead.
+	uneven = []pace{{2, 200 * time.Millisecond}, {100, 5 * time.Second}}
+)
 
 // shuffle settles deliveries out of order, and requeues some.
 func shuffle(a *actor, _ *delivery) verdict {
@@ -120,7 +132,10 @@ func shuffle(a *actor, _ *delivery) verdict {
 
 // startConsumers starts so many on different nodes, which later roam.
 func (a *actor) startConsumers(count int, c consumer) {
-	c.vhost, c.dawdle = cmp.Or(c.vhost, "/"), cmp.Or(c.dawdle, 500*time.Millisecond)
+	c.vhost = cmp.Or(c.vhost, "/")
+	if c.paces == nil {
+		c.paces = brisk
+	}
 	for _, i := range a.random.Perm(a.mix.nodes)[:count] {
 		a.spawn(&a.consumers, func(a *actor) {
 			for n := a.member(nodeName(i)); a.pause(retryPause); n = a.anyNode() {
@@ -137,11 +152,11 @@ func (a *actor) startConsumers(count int, c consumer) {
 }
 
 func (a *actor) consumeOn(s *session, c consumer) {
-	prefetch := oneOf(a.random, 3, 10, 100)
-	if s.consume(c.history, c.queue, prefetch) != nil {
+	p := oneOf(a.random, c.paces...)
+	if s.consume(c.history, c.queue, p.prefetch) != nil {
 		return
 	}
-	a.note("a consumer of %s attaches at %s, with prefetch %d", c.queue, s.node.name, prefetch)
+	a.note("a consumer of %s attaches at %s, with prefetch %d", c.queue, s.node.name, p.prefetch)
 	defer func() { a.note("the consumer of %s at %s ends: %v", c.queue, s.node.name, answer(s.channel.Err())) }()
 	defer context.AfterFunc(a.crew.life, s.signal)()
 	decide := ackAll
@@ -149,7 +164,7 @@ func (a *actor) consumeOn(s *session, c consumer) {
 		decide = func(d *delivery) verdict { return c.decide(a, d) }
 	}
 	hasNews := func() bool { return len(s.inbox) > 0 || s.cancelled || a.crew.life.Err() != nil }
-	for !a.oneIn(200) && s.until(hasNews) && s.subscribed() && a.pause(c.dawdle) {
+	for !a.oneIn(200) && s.until(hasNews) && s.subscribed() && a.pause(p.dawdle) {
 		s.settle(decide)
 	}
 }

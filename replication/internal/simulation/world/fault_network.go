@@ -34,7 +34,8 @@ func partitionPartly(a *actor) {
 	s, other := a.aimAtPair()
 	a.note("%s and %s cannot reach each other", s.name, other.name)
 	a.net.Partition(s.name, other.name)
-	a.endure(a.faultLength(), s, promise{healthy: a.members(), confirmTime: recoveryTime})
+	// It lasts long, since the two sides come to disagree only after the broker's time-outs.
+	a.endure(max(a.faultLength(), a.faultLength()), s, promise{healthy: a.members(), confirmTime: recoveryTime})
 	a.heal()
 }
 

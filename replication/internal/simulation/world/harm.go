@@ -20,7 +20,7 @@ const (
 type harm struct {
 	lostDisks  []lostDisk
 	clockSteps []clockStep
-	rotten map[copyID]rot
+	rotten     map[copyID]rot
 	// countedLosses sums what the nodes counted as lost to damage, once they have shut down.
 	countedLosses int64
 	// steadySince is when a healthy majority last had to adapt, or zero if there may be none.
@@ -37,7 +37,7 @@ type lostDisk struct {
 // rot is a flipped bit in a node's copy of a message, whose body had the checksum sum.
 type rot struct {
 	node string
-	sum uint32
+	sum  uint32
 }
 
 type clockStep struct {

@@ -10,8 +10,8 @@ import (
 	"github.com/siltmq/siltmq/broker"
 )
 
-// handoverTime is how long a link may run on two nodes: the old runner waits for its last confirms, and then closes.
-const handoverTime = 5 * time.Second
+// handoverTime is how long a link may run on two nodes: the old runner waits 2 s for its last confirms, and as long to close.
+const handoverTime = 4 * time.Second
 
 // watchRunners requires each link of a kind to have one runner.
 func (a *actor) watchRunners(kind string) {

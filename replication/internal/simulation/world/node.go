@@ -122,6 +122,7 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	config := cluster.Config{
 		Name: n.name, Network: peers, Peers: map[string]string{}, FS: n.storage.disk, IdentityFile: "membership",
 		Definitions: n.storage, Ledger: n.ledger, Classic: classics, Logger: log, Withhold: n.withholds,
+		Dismissed: n.failed,
 	}
 	for i := range n.mix.nodes {
 		config.Peers[nodeName(i)] = nodeName(i) + ":25672"

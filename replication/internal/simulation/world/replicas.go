@@ -224,7 +224,7 @@ func (a *actor) compareReplicas() {
 	a.await("all replicas to vote", a.whole)
 }
 
-// status asks the serving node, but does not count as a use of the queue.
+// status asks the serving node.
 func (n *node) status(def meta.Queue) (queue.Status, error) {
 	switch q := n.broker.Queue(def.VHost, def.Name); {
 	case q == nil:
@@ -239,6 +239,9 @@ func (n *node) status(def meta.Queue) (queue.Status, error) {
 func (w *world) empty() error {
 	return w.onEach(func(n *node) error {
 		for _, def := range w.queues() {
+			if def.Arguments["x-expires"] != nil { // asking would put that off
+				continue
+			}
 			if status, err := n.status(def); err != nil || status.Ready != 0 || status.Unacked != 0 {
 				return errors.Join(err, fmt.Errorf("%s is %+v", def.Name, status))
 			}

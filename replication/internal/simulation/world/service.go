@@ -40,6 +40,10 @@ func (a *actor) endure(length time.Duration, s strike, p promise) {
 		time.Sleep(length)
 		return
 	}
+	if a.oneIn(4) { // probes wake what sleeps, and a broken promise hides what would break later
+		time.Sleep(length + a.between(0, recoveryTime))
+		return
+	}
 	a.count("faults with service checked while they lasted", 1)
 	a.setSteady(p.confirmTime != 0 && p.slack == 0)
 	defer a.setSteady(false)

@@ -55,7 +55,7 @@ func startDeadLetters(a *actor) {
 		}
 		return m
 	})
-	a.startConsumers(1, consumer{history: h, queue: source, dawdle: 2 * time.Second, decide: func(a *actor, _ *delivery) verdict {
+	a.startConsumers(1, consumer{history: h, queue: source, paces: []pace{{3, time.Second}, {30, 2 * time.Second}}, decide: func(a *actor, _ *delivery) verdict {
 		return oneOf(a.random, ack, ack, reject, requeue)
 	}})
 	a.startConsumers(1, consumer{history: h, queue: dead})

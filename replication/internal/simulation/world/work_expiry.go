@@ -13,7 +13,7 @@ import (
 // startExpiry has clients visit a queue with x-expires, and now and then all stay away for longer than that.
 func startExpiry(a *actor) {
 	h, name := a.newHistory(), a.subject
-	expires := a.between(1500*time.Millisecond, 4*time.Second).Truncate(time.Millisecond)
+	expires := a.between(time.Second, 4*time.Second).Truncate(time.Millisecond)
 	a.note("x-expires is %v", expires)
 	declare := a.eitherQueue(h, name, wire.Table{"x-expires": expires.Milliseconds()})
 	classicExcuse := h.excuse
@@ -29,10 +29,11 @@ func startExpiry(a *actor) {
 		}
 		return ""
 	}
-	for _, i := range a.random.Perm(a.mix.nodes)[:3] {
+	// The visitors roam, so that the leader's node often has none of its own.
+	for range 2 {
 		a.spawn(&a.producers, func(a *actor) {
 			for a.pause(retryPause) {
-				if s := a.connectWith(a.member(nodeName(i)), "/", &wire.ConfirmSelect{}); s != nil {
+				if s := a.connectWith(a.anyNode(), "/", &wire.ConfirmSelect{}); s != nil {
 					a.visit(s, h, declare, expires)
 					s.close()
 				}
@@ -50,7 +51,7 @@ func startExpiry(a *actor) {
 
 func (a *actor) visit(s *session, h *history, declare *wire.QueueDeclare, expires time.Duration) {
 	const cycle = 20 * time.Second
-	for s.alive() && a.pause(expires) {
+	for s.alive() && !a.oneIn(6) && a.pause(expires*2/3) {
 		if a.now()%cycle > cycle-expires-time.Second {
 			continue
 		}

@@ -15,7 +15,7 @@ import (
 
 const (
 	upstream, downstream = "upstream", "downstream"
-	federatedExchanges   = 2
+	federatedExchanges   = 3
 	// mirrorTime is how long a binding may take to reach the upstream, with a move of its link before that.
 	mirrorTime = 2 * recoveryTime
 )

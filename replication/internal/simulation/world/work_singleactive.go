@@ -4,7 +4,6 @@ package world
 
 import (
 	"slices"
-	"time"
 
 	"github.com/siltmq/siltmq/internal/wire"
 )
@@ -14,7 +13,7 @@ func startSingleActive(a *actor) {
 	h := a.newHistory()
 	a.keepDeclared(a.eitherQueue(h, a.subject, wire.Table{"x-single-active-consumer": true}))
 	a.startPublishers(2, "/", func(a *actor) *message { return a.newMessage(h, "", a.subject) })
-	a.startConsumers(3, consumer{history: h, queue: a.subject, dawdle: oneOf[time.Duration](a.random, 1, 3) * time.Second / 2})
+	a.startConsumers(3, consumer{history: h, queue: a.subject, paces: uneven})
 	a.audits = append(a.audits, h.auditKeyOrder)
 }
 

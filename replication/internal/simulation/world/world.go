@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -127,8 +128,9 @@ func (a *actor) drain() {
 	// A client that waits for a lost message never ends, and the loss says more than that.
 	err := a.poll(func() error { return errors.Join(a.finished(&a.producers), a.settled(), a.empty()) })
 	if err != nil {
+		a.note("not drained: %s", strings.ReplaceAll(err.Error(), "\n", "; "))
 		a.auditConservation()
-		a.fail("the queues did not drain within %v: %v", patience, err)
+		a.fail("the queues did not drain within %v: %s", patience, strings.ReplaceAll(err.Error(), "\n", "; "))
 	}
 	for _, e := range a.endings {
 		a.fork(e.subject).await(e.what, e.holds)
