@@ -3,7 +3,6 @@
 package cluster_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +19,7 @@ import (
 const backlog, backlogSize = 1000, 16 << 10
 
 // smallSegments lets a disk of a few MiB be full or roomy.
-var smallSegments = []string{"--segment-size", "1MiB", "--disk-free-limit", "1MiB"}
+var smallSegments = []string{"--segment-size", "1MiB", "--disk-free-limit", "1MiB", "--spare-segments", "0"}
 
 // smallDisk is a tmpfs. Mounting needs root.
 type smallDisk struct {
@@ -145,9 +144,13 @@ func TestToolFollowerThatFillsItsDiskCatchingUpRecovers(t *testing.T) {
 	disks[2].fill(10 << 20)
 	follower.Start()
 	awaitLog(t, follower, "publishers are blocked")
+	// After a restart there is no segment with a little room left.
+	follower.Kill()
+	disks[2].fill(512 << 10)
+	follower.Start()
 
 	consumeNumbered(t, client, "q", 2*backlog)
-	disks[2].awaitFree(6 << 20)
+	disks[2].awaitFree(5 << 20)
 	awaitLog(t, follower, "the alarm is over")
 	client = connect(t, c.Nodes[0])
 	c.Nodes[1].Kill()
@@ -186,7 +189,7 @@ func TestToolMoreThanTheDisksPassesThroughAQuorumQueue(t *testing.T) {
 			go func() {
 				var err error
 				for n := uint64(0); n < count && err == nil; n++ {
-					err = publisher.PublishWithContext(context.Background(), "", "q", false, false, harness.Persistent(harness.Body(n, backlogSize)))
+					err = publisher.Publish("", "q", false, false, harness.Persistent(harness.Body(n, backlogSize)))
 				}
 				sent <- err
 			}()
