@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -153,6 +154,14 @@ func (b *Broker) forget() { b.process, b.pastLog = nil, b.Log() }
 func (b *Broker) Pause() {
 	b.t.Helper()
 	Check(b.t, b.process.cmd.Process.Signal(syscall.SIGSTOP))
+	// The signal takes a moment to reach every thread. Waiting for the stop reaps nothing.
+	var status syscall.WaitStatus
+	for !status.Stopped() {
+		_, err := syscall.Wait4(b.process.cmd.Process.Pid, &status, syscall.WUNTRACED, nil)
+		if !errors.Is(err, syscall.EINTR) {
+			Check(b.t, err)
+		}
+	}
 }
 
 // Resume undoes Pause.
