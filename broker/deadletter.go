@@ -26,7 +26,7 @@ func (h *host) DeadLetter(letters []queue.Letter, settle queue.Settlement) error
 	}
 	if out.reachesMarked {
 		out.reset()
-		return errors.New("a queue that they go to may be about to be deleted")
+		return errSealed
 	}
 	if settle.Queue == nil || slices.ContainsFunc(out.types, func(t queue.Type) bool { return t != settle.Queue.Type() }) {
 		strict := q.settings.Load().atLeastOnce
@@ -43,12 +43,20 @@ func (h *host) DeadLetter(letters []queue.Letter, settle queue.Settlement) error
 	return out.sendAndWait(false)
 }
 
+// errSealed keeps dead letters where they are: the deletion may yet fail, and no publisher is there to be told.
+var errSealed = errors.New("a queue that they go to may be about to be deleted")
+
 // addLetter needs Broker.mu.
 func (o *outgoing) addLetter(m queue.Message, queues []target) {
 	m.Queues = o.addTargets(queues)
 	o.Messages = append(o.Messages, m)
-	// Such a queue would refuse it, and no publisher is there to be told.
-	o.reachesMarked = o.reachesMarked || slices.ContainsFunc(queues, func(to target) bool { return to.settings.Load().RefusesMessages })
+	mayOverflow := false
+	for _, to := range queues {
+		settings := to.settings.Load()
+		o.reachesMarked = o.reachesMarked || settings.RefusesMessages
+		mayOverflow = mayOverflow || settings.Overflow != queue.DropHead && (settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited)
+	}
+	o.mayOverflow = append(o.mayOverflow, mayOverflow)
 }
 
 // deadLetterTimeout is how long dead letters wait for other nodes before they are tried again.
@@ -67,7 +75,11 @@ func (o *outgoing) sendAndWait(mustBeTaken bool) error {
 	for i := range o.passages {
 		o.passages[i].moved = false // waiting for the switch could time out, and store them twice
 	}
+	mayOverflow := o.mayOverflow
 	o.send(func(refused []int, err error) {
+		if err == nil && slices.ContainsFunc(refused, func(i int) bool { return !mayOverflow[i] }) {
+			err = errSealed // which is the only other reason for a refusal
+		}
 		if err == nil && mustBeTaken && len(refused) > 0 {
 			err = errors.New("a full queue refuses a dead letter, and the strategy is at-least-once")
 		}

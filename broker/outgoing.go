@@ -19,6 +19,8 @@ type outgoing struct {
 	tentative bool
 	// reachesMarked says that a dead letter goes to a queue that is marked for deletion.
 	reachesMarked bool
+	// mayOverflow says of each dead letter whether one of its queues refuses messages when it is full.
+	mayOverflow []bool
 	// borrowed is where Messages and targets go back to, so that an idle
 	// publisher keeps no space.
 	borrowed *batchSpace

@@ -1,6 +1,8 @@
 package classic
 
 import (
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,6 +14,8 @@ import (
 
 // fullRetry is how often a publisher tries again while the disk is full.
 const fullRetry = 100 * time.Millisecond
+
+var errSealed = errors.New("a queue that they go to may be about to be deleted")
 
 // batchWrite is the state of one Apply.
 type batchWrite struct {
@@ -97,7 +101,9 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	batch, refusedBefore := a.batch, len(a.refused)
 	tx := a.typ.ledger.Begin()
 	to, size := a.admit(from)
-	abort := batch.Mode == queue.Transaction && len(a.refused) > 0
+	// A sealed queue may not be deleted after all, and must not have cost a dead letter then.
+	postpone := batch.Mode == queue.Transfer && len(a.refused) > 0 && slices.ContainsFunc(a.touched, func(q *classicQueue) bool { return q.admission.sealed })
+	abort := batch.Mode == queue.Transaction && len(a.refused) > 0 || postpone
 	settles := from == 0 && !abort
 	if settles {
 		a.removed = a.removed[:0]
@@ -122,6 +128,9 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	if position, err = tx.Commit(); err != nil {
 		a.refused = a.refused[:refusedBefore]
 		return from, 0, err
+	}
+	if postpone {
+		return from, 0, errSealed
 	}
 	if abort {
 		return to, 0, nil

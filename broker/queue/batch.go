@@ -59,7 +59,8 @@ const (
 	// Transaction applies all parts or none: one refused message fails all.
 	Transaction
 	// Transfer moves messages between queues atomically. It is never held
-	// back, and goes on without any message that is refused.
+	// back, and goes on without any message that a full queue refuses. It
+	// fails whole if a queue is sealed.
 	Transfer
 )
 
