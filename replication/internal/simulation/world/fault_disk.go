@@ -50,30 +50,39 @@ func hangDisk(a *actor) {
 	s.storage.heal()
 }
 
-// fillDisk blocks publishers everywhere. What was confirmed before must still be consumed, and definitions still change.
+// fillDisk fills one disk, or all. That blocks publishers everywhere, but what was
+// confirmed must still be consumed and purged, and definitions must still change.
 func fillDisk(a *actor) {
 	a.await("all replicas to vote", a.whole)
 	a.fork(serviceSubject).publishSome(a.probes, "/", serviceSubject)
 	s := a.aim()
-	n, room := s.node, oneOf(a.random, 0, 0, a.segmentSize(), a.diskLimit())
-	definitionsFull := a.oneIn(2)
-	a.note("the disk of %s has %d bytes left (for definitions too: %v)", n.name, room, definitionsFull)
-	n.storage.disk.SetCapacity(n.storage.disk.Used() + room)
-	n.storage.afflict(trouble{definitionsFull: definitionsFull})
+	victims, healthy, definitionsFull := []*node{s.node}, a.others(s.node), a.oneIn(2)
+	if !definitionsFull {
+		healthy = a.members()
+		victims = oneOf(a.random, victims, healthy)
+	}
+	for _, n := range victims {
+		room := oneOf(a.random, 0, 0, a.segmentSize(), a.diskLimit())
+		a.note("the disk of %s has %d bytes left (for definitions too: %v)", n.name, room, definitionsFull)
+		n.storage.disk.SetCapacity(n.storage.disk.Used() + room)
+		n.storage.afflict(trouble{definitionsFull: definitionsFull})
+	}
 	a.bulky.Store(true)
-	a.endure(a.between(time.Second, 5*time.Second), s, promise{healthy: a.others(n)})
+	a.endure(a.between(time.Second, 5*time.Second), s, promise{healthy: healthy})
 	a.bulky.Store(false)
 	if s.wasWhole {
-		a.fork(serviceSubject).purgeProbes(oneOf(a.random, a.others(n)...))
+		a.fork(serviceSubject).purgeProbes(oneOf(a.random, healthy...))
 	}
 	if a.oneIn(3) {
-		a.crash(n)
-		n = a.restart(n)
+		a.crash(s.node)
+		a.restart(s.node)
 		a.sleep(4 * time.Second)
 	}
-	a.note("the disk of %s has room again", n.name)
-	n.storage.disk.SetCapacity(1 << 40)
-	n.storage.heal()
+	a.note("the disks have room again")
+	for _, n := range a.members() {
+		n.storage.disk.SetCapacity(1 << 40)
+		n.storage.heal()
+	}
 }
 
 // purgeProbes consumes what is owed of the probes, and purges the rest.

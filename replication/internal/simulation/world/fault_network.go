@@ -61,7 +61,11 @@ func cutOneWay(a *actor) {
 func isolateNode(a *actor) {
 	s := a.aim()
 	a.isolate(s.node)
-	a.endure(a.faultLength(), s, s.othersServe())
+	length := a.faultLength()
+	if s.wasWhole && length > recoveryTime {
+		a.fork(serviceSubject).spawn(&a.producers, func(a *actor) { a.probeWarning(s.node) })
+	}
+	a.endure(length, s, s.othersServe())
 	a.heal()
 }
 

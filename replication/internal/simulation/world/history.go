@@ -224,7 +224,7 @@ func (h *history) auditAnswers() {
 			m.violated("was delivered all the same")
 		case m.outcome == returned && !allows(h.mayReturn, m):
 			m.violated("was not routed, though its queue and binding had been answered")
-		case m.outcome == refused && !allows(h.mayRefuse, m):
+		case m.outcome == refused && !allows(h.mayRefuse, m) && !m.session.node.forgotten.Load():
 			// A broker that closes a connection nacks what was waiting.
 			wentOn := slices.ContainsFunc(h.messages[i:], func(later *message) bool { return later.session == m.session && later.outcome == confirmed })
 			if wentOn || !m.session.evicted {

@@ -122,7 +122,10 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	config := cluster.Config{
 		Name: n.name, Network: peers, Peers: map[string]string{}, FS: n.storage.disk, IdentityFile: "membership",
 		Definitions: n.storage, Ledger: n.ledger, Classic: classics, Logger: log, Withhold: n.withholds,
-		Dismissed: n.failed,
+		Dismissed: func(reason error) {
+			n.failed(reason)
+			n.cancel()
+		},
 	}
 	for i := range n.mix.nodes {
 		config.Peers[nodeName(i)] = nodeName(i) + ":25672"

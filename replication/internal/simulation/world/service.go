@@ -130,3 +130,20 @@ func (a *actor) probeDefinitions(n *node, p promise) {
 		return s != nil
 	})
 }
+
+// probeWarning requires a node that has just been cut off to block or close a publisher, and not leave it hanging.
+func (a *actor) probeWarning(n *node) {
+	const leaseTime = 3 * time.Second
+	time.Sleep(leaseTime)
+	s := a.connectWith(n, "/", &wire.ConfirmSelect{})
+	if s == nil {
+		return
+	}
+	defer s.close()
+	s.publish(a.newMessage(a.probes, "", serviceSubject))
+	time.Sleep(time.Second)
+	if _, blocked := s.conn.Blocked(); !blocked && s.alive() {
+		a.fail("%s is cut off, and has told its publisher nothing", n.name)
+	}
+	s.awaitConfirms()
+}
