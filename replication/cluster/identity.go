@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 
 	"github.com/siltmq/siltmq/internal/disk"
 )
@@ -29,11 +31,20 @@ type identity struct {
 func (c *Cluster) saveIdentity(id identity) error {
 	id.Version = identityVersion
 	encoded, _ := json.MarshalIndent(id, "", "  ") // it always encodes
-	if err := disk.WriteFile(c.config.FS, c.config.IdentityFile, append(encoded, '\n')); err != nil {
+	if err := c.writeIdentityFile(append(encoded, '\n')); err != nil {
 		return err
 	}
 	c.identity.Store(&id)
 	return nil
+}
+
+// writeIdentityFile needs no room unless the content changes, so that a member starts on a full disk.
+func (c *Cluster) writeIdentityFile(content []byte) error {
+	files, path := c.config.FS, c.config.IdentityFile
+	if stored, err := disk.ReadFile(files, path); err == nil && bytes.Equal(stored, content) {
+		return files.SyncDir(filepath.Dir(path)) // a run that was killed may not have synced its name
+	}
+	return disk.WriteFile(files, path, content)
 }
 
 func (c *Cluster) loadIdentity() (id identity, err error) {
