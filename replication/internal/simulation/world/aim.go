@@ -75,7 +75,7 @@ func (a *actor) majorityWithout(n *node) []*node {
 
 // faultLength is mostly about the broker's time-outs of 3 and 5 s, and at times past that of 10 s.
 func (a *actor) faultLength() time.Duration {
-	return a.between(500*time.Millisecond, oneOf[time.Duration](a.random, 5, 8, 14)*time.Second)
+	return a.between(500*time.Millisecond, time.Duration(oneOf(a.random, 5, 8, 14))*time.Second)
 }
 
 // othersServe is the promise of all nodes but the struck one.

@@ -25,7 +25,7 @@ func (a *actor) somePart() (string, func(fakedisk.Op) bool) {
 func slowDisk(a *actor) {
 	s := a.aim()
 	name, part := a.somePart()
-	delay := oneOf[time.Duration](a.random, 50, 200, 600) * time.Millisecond
+	delay := time.Duration(oneOf(a.random, 50, 200, 600)) * time.Millisecond
 	a.note("the %s of %s take up to %v", name, s.name, delay)
 	s.storage.afflict(trouble{affects: part, delay: delay})
 	p := s.othersServe()

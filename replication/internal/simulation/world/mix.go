@@ -94,8 +94,8 @@ func drawMix(seed uint64, only string) (mix, error) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	m := mix{
 		seed: seed, nodes: oneOf(random, 3, 3, 3, 5), upgrades: random.IntN(10) == 0,
-		networkDelay: oneOf[time.Duration](random, 0, 1, 10, 40) * time.Millisecond,
-		syncDelay:    oneOf[time.Duration](random, 0, 2, 20) * time.Millisecond,
+		networkDelay: time.Duration(oneOf(random, 0, 1, 10, 40)) * time.Millisecond,
+		syncDelay:    time.Duration(oneOf(random, 0, 2, 20)) * time.Millisecond,
 	}
 	for _, i := range random.Perm(len(workloads))[:2+random.IntN(3)] {
 		m.workloads = append(m.workloads, workloads[i])
