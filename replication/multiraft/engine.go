@@ -43,14 +43,14 @@ type Engine struct {
 	life       context.Context
 	end        context.CancelFunc
 	running    sync.WaitGroup
-	snapshots  chan struct{} // one for each that is being sent
 	synced     atomic.Uint64 // the last write that is on disk
 
 	mu        sync.Mutex
 	tasks     []func()
 	wake      chan struct{}
 	addresses map[uint64]string
-	pipes     map[uint64]*transport.Pipe // to the peers that are alive
+	snapshots map[snapshotLane]chan struct{} // a token for each that is being sent
+	pipes     map[uint64]*transport.Pipe     // to the peers that are alive
 	watchers  []func()
 
 	// The loop's own.
@@ -78,7 +78,7 @@ func New(config Config) *Engine {
 func newEngine(config Config) *Engine {
 	e := &Engine{
 		id: config.ID, boot: rand.Uint64(), ledger: config.Ledger, node: config.Node, log: config.Logger,
-		snapshots: make(chan struct{}, maxSnapshots), wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
+		snapshots: map[snapshotLane]chan struct{}{}, wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
 		lanes:  map[uint64]*lane{},
 		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},
 	}

@@ -17,7 +17,7 @@ import (
 
 const (
 	snapshotService = "snapshot"
-	// maxSnapshots is how many a node sends at a time.
+	// maxSnapshots is how many a node sends at a time in one snapshotLane.
 	maxSnapshots = 4
 	chunkSize    = 1 << 20
 )
@@ -45,13 +45,31 @@ func outlineOf(m *pb.Message) []byte {
 	return data.Rest()
 }
 
+// snapshotLane is the snapshots that wait for each other. A slow peer holds up
+// no other peer's, and queues do not hold up the definitions.
+type snapshotLane struct {
+	to     uint64
+	opaque bool
+}
+
+func (e *Engine) snapshotPlaces(g *Group, to uint64) chan struct{} {
+	lane := snapshotLane{to: to, opaque: g.spec.Opaque != nil}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.snapshots[lane] == nil {
+		e.snapshots[lane] = make(chan struct{}, maxSnapshots)
+	}
+	return e.snapshots[lane]
+}
+
 func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
 	if g.id != 0 {
 		e.pauseIfFull(m.GetTo())
 	}
+	places := e.snapshotPlaces(g, m.GetTo())
 	select {
-	case e.snapshots <- struct{}{}:
-		defer func() { <-e.snapshots }()
+	case places <- struct{}{}:
+		defer func() { <-places }()
 	case <-e.life.Done():
 		return
 	}
@@ -113,7 +131,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 		pipe.Send(kindChunk, chunk)
 		err = pipe.AwaitRoom()
 		if err == nil && damaged {
-			err = e.pauseSnapshot(g, pipe, mending.Done)
+			err = e.pauseSnapshot(g, m.GetTo(), pipe, mending.Done)
 		}
 		if err != nil {
 			return err
@@ -125,9 +143,10 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 
 // pauseSnapshot waits for a damaged message. That may take long, so other groups
 // get its place among the snapshots meanwhile.
-func (e *Engine) pauseSnapshot(g *Group, pipe *transport.Pipe, mended <-chan struct{}) error {
-	<-e.snapshots
-	defer func() { e.snapshots <- struct{}{} }() // every holder gives its place back, even at Close
+func (e *Engine) pauseSnapshot(g *Group, to uint64, pipe *transport.Pipe, mended <-chan struct{}) error {
+	places := e.snapshotPlaces(g, to)
+	<-places
+	defer func() { places <- struct{}{} }() // every holder gives its place back, even at Close
 	// The follower takes one snapshot at a time, so a deposed leader must let go of it.
 	for !g.closed.Load() && g.Status().Leader == e.id {
 		select {
