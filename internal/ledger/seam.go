@@ -20,7 +20,10 @@ func (t *Tx) UnappliedMessages(r *Replica) int64 { return int64(r.tailSeq() - r.
 // Seam starts a new history from all that the replica holds. It applies the
 // stored entries, committed or not, and then jumps to p as a snapshot would.
 // It reserves its own log space, and changes nothing if there is none.
-func (t *Tx) Seam(r *Replica, p Progress) error {
+//
+// count is the number of seams that the queue has had, with this one. It keeps
+// the sequence numbers apart from those after a seam that this replica missed.
+func (t *Tx) Seam(r *Replica, count uint64, p Progress) error {
 	// Applying an entry adds at most a session and its own command to the outline.
 	size := len(t.Outline(r)) + 2*LogSize(nil, p.Membership)
 	for i := range r.pending {
@@ -38,7 +41,7 @@ func (t *Tx) Seam(r *Replica, p Progress) error {
 	nextSeq := outline.Uint()
 	if r.queue.id != 0 {
 		r.queue.Lock()
-		nextSeq = r.lane.Next() + seamSeqGap
+		nextSeq = max(r.lane.Next(), count*seamSeqGap) + seamSeqGap
 		r.queue.Unlock()
 	}
 	t.Install(r, p, append(varint.Append(nil, nextSeq), outline.Rest()...))

@@ -216,6 +216,10 @@ func (c *Cluster) reviveQueues() (revived []loss.QuorumQueue, err error) {
 func (c *Cluster) revive(s *census, q strandedQueue) error {
 	replicas := s.replicas(q.id)
 	order := &reseatOrder{Group: q.id, Seam: seamAt(q.seat, replicas)}
+	// The lost replicas may have been past a seam that no surviving one has reached.
+	for _, answer := range s.answers {
+		order.HighestTerm = max(order.HighestTerm, answer.Terms[q.id])
+	}
 	for _, other := range replicas {
 		if other.node == q.seat.node {
 			continue

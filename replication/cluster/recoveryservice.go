@@ -58,6 +58,8 @@ type inventory struct {
 	// Replicas, and the messages that are Ready in them, go by group.
 	Replicas map[uint64]multiraft.Position
 	Ready    map[uint64]int64
+	// Terms are those of the leaders that it has known, whether or not it has a replica.
+	Terms map[uint64]uint64
 }
 
 // instruct has a member, which may be this node, carry out a request.
@@ -122,7 +124,7 @@ func (c *Cluster) obey(ctx context.Context, request recoveryRequest) (*inventory
 }
 
 func (c *Cluster) inventory(ctx context.Context, applied uint64) (_ *inventory, err error) {
-	own := &inventory{Ready: map[uint64]int64{}}
+	own := &inventory{Ready: map[uint64]int64{}, Terms: c.gateway.Terms()}
 	own.Applied, err = c.awaitApplied(ctx, applied)
 	if err != nil {
 		return nil, err

@@ -163,7 +163,7 @@ func (g *Group) writeSeam(seam Seam, unapplied []ledger.Entry) error {
 	members := membership{size: cmp.Or(old.size, g.spec.Size), voters: []uint64{e.id}, learners: seam.Learners}
 	term := max(seam.HighestTerm, g.term) + seamGap
 	tx := e.ledger.Begin()
-	err := tx.Seam(g.spec.Replica, ledger.Progress{
+	err := tx.Seam(g.spec.Replica, term/seamGap, ledger.Progress{
 		Member: e.id, Term: term, Vote: e.id, Commit: seam.Index(), Applied: seam.Index(), AppliedTerm: term, Membership: members.encode(),
 	})
 	_, failure := tx.Commit()

@@ -107,6 +107,20 @@ func (g *Gateway) queue(id uint64) *Queue {
 	return g.queues[id]
 }
 
+// Terms returns the term of each replicated queue's last known leader. The
+// Gateway follows no leader of an earlier one.
+func (g *Gateway) Terms() map[uint64]uint64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	terms := map[uint64]uint64{}
+	for id, r := range g.routes {
+		if r.term != 0 {
+			terms[id] = r.term
+		}
+	}
+	return terms
+}
+
 func (g *Gateway) run(node uint64, pipe *transport.Pipe) {
 	l := newLink(node, pipe)
 	for {
