@@ -72,9 +72,29 @@ func restoreOldCopy(a *actor) {
 	a.loseDisk(n, false)
 	time.Sleep(4 * time.Second)
 	a.note("%s starts from an old copy", n.name)
-	a.boot(n.name, old, false)
+	n = a.boot(n.name, old, false)
 	time.Sleep(2 * time.Second)
+	a.wakeGroups(n)
 	a.compareReplicas()
+}
+
+// wakeGroups moves the leader of each queue among the nodes but n. A group that sleeps would not notice what n has forgotten.
+func (a *actor) wakeGroups(n *node) {
+	for _, def := range a.quorumQueues() {
+		leader := a.servingNode(a.others(n)[0], def)
+		for _, next := range a.holders(def) {
+			if next == n || next.name == leader {
+				continue
+			}
+			_ = next.ask(func() error { // a queue that is busy or gone needs no waking
+				if q := next.broker.Queue(def.VHost, def.Name); q != nil && q.Definition().ID == def.ID {
+					return q.Remote().Rearrange(queue.Rearrangement{Lead: next.name})
+				}
+				return nil
+			})
+			break
+		}
+	}
 }
 
 // forgetNode removes a node that is down or cut off, and later has an empty one join under its name.

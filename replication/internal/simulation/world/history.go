@@ -152,7 +152,7 @@ func (h *history) deliver(d *delivery, body []byte) {
 		h.violate(h.subject, d.at, "%s delivered a body that nobody sent: %.40x", d.queue, body)
 	}
 	var err error
-	if m.history != h {
+	if m.history != h && !h.isFromDeletedQueue(m, d) {
 		err = fmt.Errorf("came from %s, where it was not routed", d.queue)
 	} else if h.vet != nil {
 		err = h.vet(m, d)
@@ -161,6 +161,14 @@ func (h *history) deliver(d *delivery, body []byte) {
 	if err != nil {
 		m.violated("%v", err)
 	}
+}
+
+// isFromDeletedQueue reports whether a message came from an earlier classic queue
+// of the same name, which its node lets clients drain until it has heard of the deletion.
+func (h *history) isFromDeletedQueue(m *message, d *delivery) bool {
+	return m.key == d.queue && slices.ContainsFunc(h.journal.named(d.queue), func(q *incarnation) bool {
+		return q.Home == d.to.node.name && q.created < m.sent && m.sent < q.deleted
+	})
 }
 
 func (h *history) excuseFor(m *message) string {
