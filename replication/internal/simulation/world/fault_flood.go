@@ -14,10 +14,11 @@ import (
 
 const (
 	floodQueues   = 24
-	floodMessages = 24
-	floodWords    = 256 << 10 / 8
-	// maxGrowth is what all nodes together may gain in heap, of the 144 MiB that a slow peer is owed.
-	maxGrowth = 96 << 20
+	floodMessages = 64
+	floodWords    = 112 << 10 / 8
+	// maxGrowth is what all nodes together may gain in heap, of the 168 MiB that a slow peer is owed.
+	// The budget of its lane and the tails of the logs come to about 95.
+	maxGrowth = 128 << 20
 )
 
 // floodSlowLink sends far more through many queues than a follower can receive, and requires memory to stay bounded.

@@ -20,13 +20,29 @@ func (a *actor) heal() {
 	a.net.Heal()
 }
 
+func (a *actor) reset(one, other *node) {
+	a.note("the connections between %s and %s are reset", one.name, other.name)
+	a.net.Cut(one.name, other.name)
+}
+
 func resetConnections(a *actor) {
 	for range 1 + a.random.IntN(6) {
 		s, other := a.aimAtPair()
-		a.note("the connections between %s and %s are reset", s.name, other.name)
-		a.net.Cut(s.name, other.name)
+		a.reset(s.node, other)
 		a.sleep(time.Second)
 	}
+}
+
+// linger lets a fault last. Half the time it also resets connections among the other nodes, whose operations the fault keeps in flight.
+func (a *actor) linger(length time.Duration, s strike) {
+	end := time.Now().Add(length)
+	for range oneOf(a.random, 0, 4) {
+		time.Sleep(min(a.between(0, 1500*time.Millisecond), time.Until(end)))
+		others := a.others(s.node)
+		pair := a.random.Perm(len(others))
+		a.reset(others[pair[0]], others[pair[1]])
+	}
+	time.Sleep(time.Until(end))
 }
 
 // partitionPartly leaves both nodes in touch with the rest, so all must serve.

@@ -36,12 +36,9 @@ func (a *actor) declareProbe() {
 // endure lets a fault last, for longer if that is what it takes to see the promise kept or broken.
 // Only a fault that struck a whole cluster comes with a promise.
 func (a *actor) endure(length time.Duration, s strike, p promise) {
-	if !s.wasWhole {
-		time.Sleep(length)
-		return
-	}
-	if a.oneIn(4) { // probes wake what sleeps, and a broken promise hides what would break later
-		time.Sleep(length + a.between(0, recoveryTime))
+	// Some go unchecked anyway: probes wake what sleeps, and a broken promise hides what would break later.
+	if !s.wasWhole || a.oneIn(3) {
+		a.linger(length+a.between(0, recoveryTime), s)
 		return
 	}
 	a.count("faults with service checked while they lasted", 1)

@@ -5,6 +5,7 @@ package world
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/wire"
@@ -38,11 +39,14 @@ func (a *actor) raceDeletion(name string) {
 	a.sleep(2 * time.Second)
 	a.requireAlive(q)
 	var deleting sync.WaitGroup
+	var pending atomic.Bool
 	if deleter != nil {
+		pending.Store(true)
 		a.announce(first)
 		a.note("deleting %s if it is empty, through %s", name, first.name)
 		deleting.Go(func() {
 			defer deleter.close()
+			defer pending.Store(false)
 			err := deleter.call(&wire.QueueDelete{Queue: name, IfEmpty: true})
 			a.note("deleting %s if it is empty: %v", name, answer(err))
 			if err == nil {
@@ -52,8 +56,10 @@ func (a *actor) raceDeletion(name string) {
 		})
 	}
 	if publisher != nil {
-		a.sleep(oneOf(a.random, 0, 6*a.mix.networkDelay+4*a.mix.syncDelay, 4*time.Second))
-		a.publishSomeOn(publisher, h, name)
+		a.sleep(oneOf(a.random, 0, 6*a.mix.networkDelay+4*a.mix.syncDelay, time.Second))
+		for ; pending.Load() && publisher.alive(); a.sleep(700 * time.Millisecond) {
+			a.publishSomeOn(publisher, h, name)
+		}
 		deleting.Wait()
 		a.publishSomeOn(publisher, h, name)
 		publisher.close()
