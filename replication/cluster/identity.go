@@ -23,6 +23,8 @@ type identity struct {
 	// ID is zero until a join has succeeded. Roster is as it was then.
 	ID     uint64  `json:"id"`
 	Roster *roster `json:"roster,omitempty"`
+	// Former is the id that the node gave up with its Raft state, until it has joined anew.
+	Former uint64 `json:"former,omitempty"`
 	// Fence is from the last forced recovery that the node survived, and Dismissed says that it is out.
 	Fence     *fence     `json:"fence,omitempty"`
 	Dismissed *dismissal `json:"dismissed,omitempty"`

@@ -29,6 +29,8 @@ const (
 type joinRequest struct {
 	// Member is nil in a mere question.
 	Member *member
+	// Former is the id that it had before it lost its Raft state, or zero.
+	Former uint64 `json:",omitempty"`
 }
 
 type joinAnswer struct {
@@ -77,6 +79,7 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 	alone := len(known.Members) == 1
 	if lost && !alone {
 		c.log.Warn("this node has lost Raft state, and joins its cluster anew")
+		id.Former = id.ID
 		id.ID, id.Token = 0, rand.Text()
 	}
 	if err := c.saveIdentity(id); err != nil {
@@ -124,7 +127,7 @@ func (c *Cluster) admit(peer transport.Hello) error {
 		return fmt.Errorf("the data directories of '%s' and '%s' belong to different clusters", peer.Name, id.Name)
 	case peer.Service == dismissalService:
 	case peer.ID != 0 && peer.ID <= r.LastID && r.byID(peer.ID).ID == 0:
-		return fmt.Errorf("node '%s' %s, or left out of a forced recovery; empty its data directory to join again", peer.Name, droppedPhrase)
+		return errDropped(peer.Name)
 	case !feature.Set(peer.Features).Has(r.Features):
 		return errTooOld(r, peer)
 	case peer.Service == joinService:
@@ -134,6 +137,10 @@ func (c *Cluster) admit(peer transport.Hello) error {
 		return fmt.Errorf("node '%s' is not the member that was asked for", id.Name)
 	}
 	return nil
+}
+
+func errDropped(name string) error {
+	return fmt.Errorf("node '%s' %s, or left out of a forced recovery; empty its data directory to join again", name, droppedPhrase)
 }
 
 func (c *Cluster) ask(ctx context.Context, address string, request joinRequest) (answer joinAnswer, err error) {
@@ -238,7 +245,7 @@ func (c *Cluster) join(ctx context.Context, address string, self member) (bool, 
 	if c.identity.Load().Cluster == "" && c.hasQueues() {
 		return false, errors.New("this node has queues of its own, which joining a cluster would drop; only a cluster's first member may bring any")
 	}
-	answer, _ := c.ask(ctx, address, joinRequest{Member: &self}) // any failure but a refusal is tried again
+	answer, _ := c.ask(ctx, address, joinRequest{Member: &self, Former: c.identity.Load().Former}) // any failure but a refusal is tried again
 	return c.heedAnswer(answer)
 }
 
@@ -254,6 +261,7 @@ func (c *Cluster) heedAnswer(answer joinAnswer) (joined bool, err error) {
 	if id.Cluster == "" || id.ID == 0 || id.ID > id.Roster.LastID {
 		return false, errors.New("the cluster's answer to the join gives this node no valid id")
 	}
+	id.Former = 0
 	c.roster.Store(id.Roster)
 	c.log.Info("joined the cluster", "id", id.ID)
 	return true, c.saveIdentity(id)
@@ -284,6 +292,10 @@ func (c *Cluster) serveJoin(conn net.Conn, from transport.Hello) {
 				return nil, errors.New(answer.Refusal)
 			case old.Token == m.Token:
 				next = r
+			case request.Former != 0 && request.Former <= r.LastID && r.byID(request.Former).ID == 0:
+				// Its queues may have gone on without it, and it would lead its old replicas beside them.
+				answer.Refusal = errDropped(m.Name).Error()
+				return nil, errors.New(answer.Refusal)
 			case old.ID != 0 && c.engine.Live(old.ID):
 				answer.Refusal = fmt.Sprintf("the name '%s' is in use by a running member at %s", m.Name, old.Address)
 				return nil, errors.New(answer.Refusal)

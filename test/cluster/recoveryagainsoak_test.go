@@ -3,11 +3,14 @@
 package cluster_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/siltmq/siltmq/internal/datadir"
+	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
@@ -71,4 +74,35 @@ func TestAcknowledgingAMessageThatASecondRevivalLostRemovesNoNewOne(t *testing.T
 	check(t, fresh.Nack(false, true))
 	other.AwaitCounts("q", 2, 0)
 	other.WantDrained("q", "new*", "after the ack")
+}
+
+// loseDefinitionsLog empties a stopped node's replica of group zero.
+func loseDefinitionsLog(t *testing.T, node *harness.Broker) {
+	t.Helper()
+	l, err := ledger.Open(datadir.Dir(node.DataDir).Messages(), ledger.Options{})
+	check(t, err)
+	check(t, errors.Join(l.Reset(l.Queue(0, true), 0), l.Close()))
+}
+
+// A node that has lost its log joins under a new id, and keeps the queues whose only voter it was.
+func TestOnlyAMemberMayJoinAnewAfterLosingItsLog(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3)
+	n1, n3 := c.Nodes[0], c.Nodes[2]
+	client := connect(t, n3)
+	sizedQueue(t, client, "q", 1)
+	client.SendText("", "q", "kept")
+	n3.Stop()
+	loseDefinitionsLog(t, n3)
+	n3.Start()
+	awaitLog(t, n3, "joins its cluster anew")
+	connect(t, n1).AwaitCounts("q", 1, 0)
+
+	forgetByForce(t, n1, n3)
+	loseDefinitionsLog(t, n3)
+	for range 2 { // the second time, it has no id left
+		n3.Launch()
+		wantDismissed(t, n3)
+	}
+	operate(t, n1).sees("n1, n2", "name", "nodes")
 }
