@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"errors"
@@ -194,9 +195,18 @@ func (s *Session) queueFor(r right, name string) (*Queue, error) {
 	return s.findQueue(name)
 }
 
-// queueToConsume returns a queue whose messages the user may receive.
+// queueToConsume returns a queue whose messages the user may receive. Without a
+// lease that is only one that lives here: this node's idea of any other may be
+// of a queue that was deleted long ago.
 func (s *Session) queueToConsume(name string) (*Queue, error) {
+	leased := s.broker.holdsLease()
 	q, err := s.queueFor(read, name)
+	if !leased && (err != nil || q.Remote() != nil) {
+		if s.broker.awaitLease(nil) != nil {
+			return nil, cmp.Or(err, errorf(NotFound, "%v is unavailable: %v", queueIn(s.vhostName, name), errNoLease))
+		}
+		q, err = s.queueFor(read, name)
+	}
 	if err == nil {
 		err = q.refuseIfHolder()
 	}
