@@ -40,7 +40,27 @@ func (a *actor) aim() strike {
 	if n := a.member(name); n != nil {
 		s.node = n
 	}
+	a.locked(func() {
+		for _, ambusher := range a.ambushers {
+			ambusher <- s.node
+		}
+		a.ambushers = nil
+	})
 	return s
+}
+
+// ambush is the reverse of announce: it waits a random time up to limit, but ends
+// just after a fault has begun. It returns a node to use, which is then often the struck one.
+func (a *actor) ambush(limit time.Duration) *node {
+	struck := make(chan *node, 1)
+	a.locked(func() { a.ambushers = append(a.ambushers, struck) })
+	select {
+	case n := <-struck:
+		a.sleep(500 * time.Millisecond)
+		return oneOf(a.random, n, a.anyNode(), a.anyNode())
+	case <-time.After(a.between(0, limit)):
+		return a.anyNode()
+	}
 }
 
 // servingNode returns the name of a queue's home or leader as a witness knows it, or none.

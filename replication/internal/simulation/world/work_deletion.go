@@ -13,7 +13,7 @@ import (
 
 // startDeletion races deletions with publishes, and uses each name again and again.
 func startDeletion(a *actor) {
-	for i := range 2 {
+	for i := range 4 {
 		a.spawn(&a.producers, func(a *actor) {
 			for a.pause(500 * time.Millisecond) {
 				a.raceDeletion(fmt.Sprint(a.subject, ".", i))
@@ -33,10 +33,9 @@ func (a *actor) raceDeletion(name string) {
 		h.expectDeletion(q, &deletionAnswered)
 	})
 
-	first := a.anyNode()
+	publisher := a.connectWith(a.anyNode(), "/", &wire.ConfirmSelect{})
+	first := a.ambush(10 * time.Second)
 	deleter := a.connect(first, "/")
-	publisher := a.connectWith(oneOf(a.random, first, a.anyNode()), "/", &wire.ConfirmSelect{})
-	a.sleep(2 * time.Second)
 	a.requireAlive(q)
 	var deleting sync.WaitGroup
 	var pending atomic.Bool
@@ -56,7 +55,7 @@ func (a *actor) raceDeletion(name string) {
 		})
 	}
 	if publisher != nil {
-		a.sleep(oneOf(a.random, 0, 6*a.mix.networkDelay+4*a.mix.syncDelay, time.Second))
+		a.sleep(oneOf(a.random, 0, 6*a.mix.networkDelay+4*a.mix.syncDelay, time.Second, time.Second))
 		for ; pending.Load() && publisher.alive(); a.sleep(700 * time.Millisecond) {
 			a.publishSomeOn(publisher, h, name)
 		}

@@ -26,11 +26,12 @@ func startVHosts(a *actor) {
 			h := a.newHistory()
 			a.locked(func() { q, h.replicated = a.journal.latest(name), true })
 			a.publishSome(h, name, name)
-			a.sleep(4 * time.Second)
+			a.sleep(2 * time.Second)
 			a.requireAlive(q)
 			a.collect(h, name, name)
+			n := a.ambush(10 * time.Second)
 			a.requireAlive(q)
-			a.deleteVHost(q)
+			a.deleteVHost(n, q)
 		}
 	})
 }
@@ -41,12 +42,12 @@ func defineVHost(b *broker.Broker, name string) error {
 }
 
 // deleteVHost goes on as soon as its one request has had its effect, whether or not it has its answer.
-func (a *actor) deleteVHost(q *incarnation) {
+func (a *actor) deleteVHost(n *node, q *incarnation) {
 	remove := func(b *broker.Broker) error {
 		_, err := b.Remove(meta.VHost{Name: q.VHost})
 		return err
 	}
-	n, returned := a.anyNode(), make(chan struct{})
+	returned := make(chan struct{})
 	a.announce(n)
 	a.note("deleting the vhost through %s", n.name)
 	go func() {

@@ -44,6 +44,8 @@ type world struct {
 	nodes []*node // the latest run of each
 	// definitionsLeader is the last node that said so.
 	definitionsLeader string
+	// ambushers are told the node on which the next fault begins.
+	ambushers []chan *node
 	journal           journal
 	histories         []*history
 	messages          []*message // by id
