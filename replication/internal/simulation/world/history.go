@@ -163,11 +163,12 @@ func (h *history) deliver(d *delivery, body []byte) {
 	}
 }
 
-// isFromDeletedQueue reports whether a message came from an earlier classic queue
-// of the same name, which its node lets clients drain until it has heard of the deletion.
+// isFromDeletedQueue reports whether a message came from an earlier queue of the
+// same name, which a node lets clients drain until it has heard of the deletion.
 func (h *history) isFromDeletedQueue(m *message, d *delivery) bool {
 	return m.key == d.queue && slices.ContainsFunc(h.journal.named(d.queue), func(q *incarnation) bool {
-		return q.Home == d.to.node.name && q.created < m.sent && m.sent < q.deleted
+		heard := q.deletedOn[d.to.node.name]
+		return q.created < m.sent && m.sent < q.deleted && (heard == 0 || d.at < heard+time.Millisecond) // it may have been on its way
 	})
 }
 

@@ -19,6 +19,8 @@ type journal struct {
 type incarnation struct {
 	meta.Queue
 	created, deleted moment
+	// deletedOn is when each node applied the deletion.
+	deletedOn map[string]moment
 }
 
 func (j *journal) see(n *node, changes []meta.Change) {
@@ -30,9 +32,13 @@ func (j *journal) see(n *node, changes []meta.Change) {
 		i := slices.IndexFunc(j.queues, func(q *incarnation) bool { return q.ID == def.ID })
 		if i < 0 {
 			i = len(j.queues)
-			j.queues = append(j.queues, &incarnation{Queue: def, created: n.now()})
+			j.queues = append(j.queues, &incarnation{Queue: def, created: n.now(), deletedOn: map[string]moment{}})
 		}
-		if q := j.queues[i]; change.Deleted && q.deleted == 0 {
+		q := j.queues[i]
+		if change.Deleted {
+			q.deletedOn[n.name] = n.now()
+		}
+		if change.Deleted && q.deleted == 0 {
 			q.deleted = n.now()
 			n.record(subjectOf(def.Name), "queue %s (id %d) is deleted, first on %s", def.Name, def.ID, n.name)
 		}
