@@ -141,7 +141,8 @@ func (g *Group) hasWork() bool {
 	behind, liveVoters := g.applied < last, 0
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if e.Live(id) {
-			behind = behind || p.Match < last
+			// A learner is promoted only once it has answered an append, even if it lacks nothing.
+			behind = behind || p.Match < last || p.IsLearner && p.State != tracker.StateReplicate
 			if !p.IsLearner {
 				liveVoters++
 			}
