@@ -81,6 +81,9 @@ type Offer struct {
 	awaited  map[*session]struct{}
 	timer    *time.Timer
 	reported report
+	// answered says that a node has had a report of its own since then. The next one
+	// goes out even with no change, or that node could keep a passing state for good.
+	answered atomic.Bool
 }
 
 // NewServer returns a Server that takes connections from node, unless that is nil.
@@ -209,7 +212,8 @@ func (s *Server) runReports() {
 			now := o.report()
 			s.mu.Lock()
 			was := &o.reported
-			if now.Status != was.Status || now.Starved != was.Starved || !reflect.DeepEqual(&now.Placement, &was.Placement) {
+			answered := o.answered.Swap(false)
+			if answered || now.Status != was.Status || now.Starved != was.Starved || !reflect.DeepEqual(&now.Placement, &was.Placement) {
 				o.reported, changes = now, append(changes, news{Queue: o.id, Epoch: o.epoch, Report: new(now)})
 			}
 			s.mu.Unlock()
