@@ -46,9 +46,9 @@ type world struct {
 	definitionsLeader string
 	// ambushers are told the node on which the next fault begins.
 	ambushers []chan *node
-	journal           journal
-	histories         []*history
-	messages          []*message // by id
+	journal   journal
+	histories []*history
+	messages  []*message // by id
 	// endings must hold once all has drained, and audits run after that.
 	endings []ending
 	audits  []func()
