@@ -79,7 +79,15 @@ func stalled(t *testing.T) (queue.Queue, *leader) {
 		t.Fatal(err)
 	}
 	stall()
-	return q, typ.queues[1].leader
+	return q, leaderOf(typ)
+}
+
+// leaderOf locks, because a leader answers calls before it is noted as the leader.
+func leaderOf(typ alone) *leader {
+	r := typ.queues[1]
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.leader
 }
 
 func TestMessagesOnTheirWayCount(t *testing.T) {
@@ -131,7 +139,7 @@ func TestABatchThatNoSegmentHoldsIsRefused(t *testing.T) {
 	apply := func(seq uint64, count int) error {
 		outcome := make(chan error, 1)
 		batch := &queue.Batch{Messages: slices.Repeat([]queue.Message{m}, count)}
-		typ.queues[1].leader.Apply(ledger.Origin{Node: 1, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { outcome <- err })
+		leaderOf(typ).Apply(ledger.Origin{Node: 1, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { outcome <- err })
 		select {
 		case err := <-outcome:
 			return err
