@@ -94,6 +94,9 @@ type Group struct {
 	campaignIn int // ticks, or zero
 	// splitTerm is the last term in which another candidate stood against this one.
 	splitTerm uint64
+	// earlyBid is the last pre-vote that Raft ignored, since this replica had a leader.
+	earlyBid     *pb.Message
+	earlyBidTick int
 	// doubts counts the times that it will yet ask whether it is still a member.
 	doubts     int
 	ticks      int

@@ -131,6 +131,7 @@ func (e *Engine) notify(to uint64, kind uint8, group, index uint64) {
 func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 	pipe := transport.NewPipe(conn)
 	defer pipe.Close()
+	defer e.post(func() { e.forgetIfGone(peer.ID) })
 	for e.life.Err() == nil {
 		kind, payload, err := pipe.Receive()
 		if err != nil {
@@ -170,6 +171,17 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 			e.intake.stepped += uint64(size)
 			e.stepEntries(id, m)
 		})
+	}
+}
+
+// forgetIfGone follows a peer's last message. Those of a dead leader may be read
+// after it was forgotten, and Raft would then wait for it for a whole time-out.
+func (e *Engine) forgetIfGone(id uint64) {
+	if e.Live(id) {
+		return
+	}
+	for _, g := range e.groups {
+		g.loseLeader(id)
 	}
 }
 
@@ -213,11 +225,7 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 		e.notify(from, kindEvicted, id, g.applied)
 		return
 	case kind == pb.MsgPreVote:
-		// A follower that sleeps has no other way to learn that its leader has
-		// stepped down, and a leader that sleeps must show that it has not.
-		g.loseLeader(from)
-		g.stir()
-		g.outbid(m)
+		g.noteBid(m)
 	case kind == pb.MsgVote:
 		g.noteRival(m)
 	case kind == pb.MsgHeartbeat && m.GetCommit() > g.tail.last():

@@ -1,0 +1,73 @@
+package multiraft
+
+import (
+	"net"
+	"testing"
+	"testing/synctest"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/replication/internal/peertest"
+	"github.com/siltmq/siltmq/replication/transport"
+)
+
+func TestLastEntriesOfADeadLeaderDoNotReinstateIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, replica := follower(t)
+		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(queueGroup, publishing()))
+		synctest.Wait()
+		if _, messages := stateOf(e.ledger, replica); messages != 1 {
+			t.Errorf("%d messages arrived, want 1", messages)
+		}
+		e.await(func() {
+			if leader := e.groups[queueGroup].leader; leader != 0 {
+				t.Errorf("it still follows node %d", leader)
+			}
+		})
+	})
+}
+
+// controlLane connects the engine to a node, and returns that node's end.
+func controlLane(t *testing.T, e *Engine, id uint64) *transport.Pipe {
+	near, far := net.Pipe()
+	ours, theirs := transport.NewPipe(near), transport.NewPipe(far)
+	t.Cleanup(ours.Close)
+	t.Cleanup(theirs.Close)
+	e.setPipe(id, ours)
+	return theirs
+}
+
+func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
+	const candidate = 3
+	synctest.Test(t, func(t *testing.T) {
+		e, _ := follower(t)
+		controlLane(t, e, peer.ID)
+		toCandidate := controlLane(t, e, candidate)
+		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(queueGroup, publishing()))
+		synctest.Wait()
+		e.await(func() {
+			e.step(queueGroup, &pb.Message{
+				Type: pb.MsgPreVote.Enum(), From: new(uint64(candidate)), To: new(e.id),
+				Term: new(uint64(3)), Index: new(uint64(2)), LogTerm: new(uint64(2)),
+			})
+		})
+		e.setPipe(peer.ID, nil)
+
+		for {
+			kind, payload, err := toCandidate.Receive()
+			if err != nil {
+				t.Fatal(err)
+			}
+			r, m := varint.NewReader(payload), new(pb.Message)
+			if kind != kindRaft || r.Uint() != queueGroup {
+				continue
+			}
+			if err := proto.Unmarshal(r.Rest(), m); err != nil || m.GetType() != pb.MsgPreVoteResp || m.GetReject() {
+				t.Errorf("the candidate got %v (%v), want a grant", m, err)
+			}
+			return
+		}
+	})
+}
