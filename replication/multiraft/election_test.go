@@ -4,6 +4,7 @@ import (
 	"net"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
@@ -69,5 +70,26 @@ func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
 			}
 			return
 		}
+	})
+}
+
+// A learner does not campaign, so it has no other way to hear that its promotion is committed.
+func TestSleepingLeaderAnswersAMemberInDoubt(t *testing.T) {
+	const led = queueGroup + 1
+	synctest.Test(t, func(t *testing.T) {
+		e, _ := follower(t)
+		g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(led, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
+		time.Sleep(time.Second)
+		g.Add(peer.ID)
+		time.Sleep(time.Second)
+		e.await(func() {
+			if _, awake := e.awake[g]; awake || !g.members.has(peer.ID) {
+				t.Errorf("awake before the question: %t, with the members %v", awake, g.members)
+			}
+			e.heed(led, kindDoubt, peer.ID, 1)
+			if _, awake := e.awake[g]; !awake {
+				t.Error("the leader sleeps on, and sends no heartbeat")
+			}
+		})
 	})
 }

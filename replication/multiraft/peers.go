@@ -207,6 +207,8 @@ func (e *Engine) heed(id uint64, kind uint8, from, index uint64) {
 		g.rebuild(from)
 	case kind == kindDoubt && g.leading != 0 && !g.members.has(from):
 		e.notify(from, kindEvicted, id, g.applied)
+	case kind == kindDoubt && g.leading != 0:
+		g.stir() // it may have restarted before it stored that its promotion is committed
 	}
 }
 
