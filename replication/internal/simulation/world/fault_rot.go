@@ -143,7 +143,13 @@ func rotOnlyCopy(a *actor) {
 	defer a.backUp()()
 	n := a.member(defs[i].Home)
 	a.rot(n, defs[i])
-	if a.oneIn(2) {
+	switch a.random.IntN(4) {
+	case 0:
+		a.kill(n)
+		a.restart(n)
+	case 1:
+		// Damage to the last flush passes for a torn write if the power takes its closing mark.
+		time.Sleep(2 * time.Second)
 		a.crash(n)
 		a.restart(n)
 	}

@@ -47,7 +47,7 @@ func (w *world) connect(n *node, vhost string) *session {
 	}
 	s.channel, err = s.conn.Channel(ctx, client.Handler{Deliver: s.onDeliver, Confirm: s.onConfirm, Return: s.onReturn, Cancel: s.onCancel, EndOfRead: s.signal})
 	if err != nil {
-		s.close()
+		_ = s.conn.Close(ctx) // it is broken already
 		return nil
 	}
 	return s

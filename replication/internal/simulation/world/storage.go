@@ -24,6 +24,8 @@ type storage struct {
 	disk *fakedisk.Disk
 	// fuse counts down the operations that are left before the power fails. Unless it is set, it is negative.
 	fuse atomic.Int64
+	// started is set once the broker is told of changes.
+	started atomic.Bool
 
 	mu      sync.Mutex
 	random  *rand.Rand
@@ -103,16 +105,47 @@ func (s *storage) precedeDefinitions() error {
 
 // Start lets the journal see each change before the broker acts on it.
 func (s *storage) Start(apply func([]meta.Change)) error {
+	defer s.started.Store(true)
 	return s.Memory.Start(func(changes []meta.Change) {
 		s.node.locked(func() { s.node.journal.see(s.node, changes) })
 		apply(changes)
 	})
 }
 
+// journalDeletions is for what a node applies while it catches up, of which Start
+// tells nothing. The function that it returns journals the queues that have gone since.
+func (s *storage) journalDeletions() func() {
+	if s.started.Load() {
+		return func() {}
+	}
+	before := s.queues()
+	return func() {
+		after := s.queues()
+		for id, def := range before {
+			if _, kept := after[id]; !kept {
+				s.node.locked(func() { s.node.journal.see(s.node, []meta.Change{{Object: def, Deleted: true}}) })
+			}
+		}
+	}
+}
+
+func (s *storage) queues() map[uint64]meta.Queue {
+	defs := map[uint64]meta.Queue{}
+	s.View(func(state *meta.State) {
+		for vhost := range state.VHosts() {
+			for def := range state.Queues(vhost.Name) {
+				defs[def.ID] = def
+			}
+		}
+	})
+	return defs
+}
+
 func (s *storage) Apply(index uint64, batches ...[]meta.Command) ([][]meta.Result, error) {
 	if err := s.precedeDefinitions(); err != nil {
 		return nil, err
 	}
+	defer s.journalDeletions()()
 	return s.Memory.Apply(index, batches...)
 }
 
@@ -120,6 +153,7 @@ func (s *storage) Restore(index uint64, data []byte) error {
 	if err := s.precedeDefinitions(); err != nil {
 		return err
 	}
+	defer s.journalDeletions()()
 	return s.Memory.Restore(index, data)
 }
 
