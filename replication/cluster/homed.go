@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
@@ -20,7 +21,8 @@ func (h *homed) Place(def *meta.Queue) { def.Home = h.config.Name }
 
 func (h *homed) Open(def meta.Queue, settings queue.Settings, host queue.Host) (queue.Queue, error) {
 	if h.homeOf(&def) != h.config.Name {
-		return h.gateway.Open(remote.Spec{ID: def.ID, Type: h, SingleActive: settings.SingleActiveConsumer}), nil
+		name := fmt.Sprintf("queue '%s' in vhost '%s'", def.Name, def.VHost)
+		return h.gateway.Open(remote.Spec{ID: def.ID, Name: name, Type: h, SingleActive: settings.SingleActiveConsumer}), nil
 	}
 	q, err := h.config.Classic.Open(def, settings, host)
 	if err == nil {

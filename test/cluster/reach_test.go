@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -46,6 +47,13 @@ func TestClassicQueueOutlivesARestartOfItsNode(t *testing.T) {
 	go func() { refused <- !confirm.Wait() }()
 	if !harness.Receive(t, refused) {
 		t.Fatal("a publish was confirmed while its queue's node was down")
+	}
+	transacting, err := client.Conn.Channel()
+	check(t, err)
+	check(t, transacting.Tx())
+	check(t, transacting.Publish("", "q", false, false, harness.Persistent(nil)))
+	if err := transacting.TxCommit(); err == nil || !strings.Contains(err.Error(), "queue 'q' in vhost '/' is unavailable") {
+		t.Fatalf("a commit while the queue's node was down: got %v", err)
 	}
 	home.Start()
 	wantNumbered(t, connect(t, c.Nodes[2]), "q", 0, stored)

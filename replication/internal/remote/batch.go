@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -112,6 +113,11 @@ func (p *part) fail(err error) {
 	}
 }
 
+func (p *part) failUnavailable() { p.fail(p.queue.unavailable()) }
+
+// unavailable names the queue, since a batch may have many.
+func (q *Queue) unavailable() error { return fmt.Errorf("%s %w", q.spec.Name, queue.ErrUnavailable) }
+
 func (q *Queue) submit(p *part, batch *queue.Batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -195,7 +201,7 @@ func (q *Queue) enqueue(p *part) {
 	case q.deleted:
 		p.drop()
 	case q.route.link == nil && (!q.spec.Replicated || q.gateway.closed()):
-		p.fail(queue.ErrUnavailable)
+		p.failUnavailable()
 	case q.leaderlessTooLong() && len(q.unanswered) == 0: // any others are about to fail, and go first
 		q.failLeaderless(p)
 	default:

@@ -85,9 +85,8 @@ func (g *Gateway) Close() {
 	defer g.mu.Unlock()
 	for _, q := range g.queues {
 		q.mu.Lock()
-		fail := func(p *part) { p.fail(queue.ErrUnavailable) }
-		q.endDeferred(fail)
-		q.endUnanswered(fail)
+		q.endDeferred((*part).failUnavailable)
+		q.endUnanswered((*part).failUnavailable)
 		q.mu.Unlock()
 	}
 }
@@ -218,7 +217,7 @@ func (g *Gateway) setRoute(id uint64, r route) {
 // Spec describes a queue to a Gateway.
 type Spec struct {
 	ID uint64
-	// Name is what errors call a replicated queue.
+	// Name is what errors call the queue.
 	Name string
 	// Replicated queues are waited for, and take a batch twice without harm.
 	Replicated bool

@@ -1,11 +1,6 @@
 package remote
 
-import (
-	"fmt"
-	"time"
-
-	"github.com/siltmq/siltmq/broker/queue"
-)
+import "time"
 
 // Batches for a replicated queue wait for its next leader, but not for ever.
 // Once it has had none for leaderlessLimit they fail, and so do later ones until
@@ -63,7 +58,7 @@ func (o *outage) stop() {
 
 // failLeaderless ends parts that can wait no longer, and needs the lock.
 func (q *Queue) failLeaderless(parts ...*part) {
-	err := fmt.Errorf("%s %w", q.spec.Name, queue.ErrUnavailable)
+	err := q.unavailable()
 	messageFailed := false
 	for _, p := range parts {
 		messageFailed = messageFailed || len(p.places) > 0

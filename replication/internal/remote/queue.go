@@ -97,7 +97,7 @@ func (q *Queue) reroute(r route) {
 	q.setRoute(r)
 	q.signalChange()
 	if !q.spec.Replicated && lost {
-		q.abandon(func(p *part) { p.fail(queue.ErrUnavailable) })
+		q.abandon((*part).failUnavailable)
 	}
 	if !q.spec.Replicated {
 		return
