@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// redialPause is how soon a lost or absent peer is tried again.
+// redialPause is the least time between two dials of a peer. A pipe that has
+// lasted is replaced at once: it may have gone with a relay whose death calls an election.
 const redialPause = 100 * time.Millisecond
 
 // Dialer keeps one Pipe open to a service of each peer.
@@ -60,6 +61,7 @@ func (d *Dialer) SetPeers(addresses map[uint64]string) {
 
 func (d *Dialer) keep(ctx context.Context, id uint64, address string) {
 	for ctx.Err() == nil {
+		paused := time.After(redialPause)
 		if conn, peer, err := d.Node.Dial(ctx, address, d.Service, id); err == nil { // Dial logs a refusal
 			pipe := NewPipe(conn)
 			pipe.peer = peer
@@ -69,7 +71,7 @@ func (d *Dialer) keep(ctx context.Context, id uint64, address string) {
 			pipe.Close()
 		}
 		select {
-		case <-time.After(redialPause):
+		case <-paused:
 		case <-ctx.Done():
 		}
 	}

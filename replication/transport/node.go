@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -152,6 +153,8 @@ func (n *Node) serve(conn net.Conn) {
 		serve(conn, peer)
 	case errors.Is(err, io.EOF), errors.Is(err, net.ErrClosed), errors.Is(err, ErrNotReady):
 		// A port check, our own Close, or a peer that is early.
+	case errors.Is(err, syscall.EPIPE), errors.Is(err, syscall.ECONNRESET):
+		// A peer that stopped as it dialled.
 	default:
 		n.refusals.report("refused a cluster connection", conn.RemoteAddr().String(), err)
 	}
