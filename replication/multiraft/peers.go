@@ -70,6 +70,7 @@ func (e *Engine) Watch(changed func()) {
 // runPeer holds a control lane. Only keep-alives come back.
 func (e *Engine) runPeer(id uint64, pipe *transport.Pipe) {
 	e.setPipe(id, pipe)
+	e.notify(id, kindRoom, 0, varint.Bool(e.room.isShort(e.id))) // it may remember a shortage of this node's last run
 	_, _, _ = pipe.Receive()
 	e.setPipe(id, nil)
 }
