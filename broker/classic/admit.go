@@ -22,7 +22,8 @@ type admission struct {
 func (a *batchWrite) admit(from int) (to, size int) {
 	a.targets, a.ends, a.touched, a.overflowed, a.now = a.targets[:0], a.ends[:0], a.touched[:0], a.overflowed[:0], 0
 	messages, full := a.batch.Messages, int(a.typ.ledger.Store().SegmentSize()/8)
-	for to = from; to < len(messages) && (size < full || a.batch.Mode != queue.Independent); to++ {
+	whole := a.batch.Mode != queue.Independent || a.batch.Impatient
+	for to = from; to < len(messages) && (size < full || whole); to++ {
 		m, first, refused := &messages[to], len(a.targets), false
 		for _, target := range m.Queues {
 			q, ok := target.(*classicQueue)

@@ -67,7 +67,7 @@ func (a *batchWrite) run() (position msgstore.Address, err error) {
 	}
 	for from, stalled := 0, false; ; {
 		to, end, err := a.write(from)
-		if disk.IsFull(err) && batch.Mode != queue.Transfer {
+		if disk.IsFull(err) && batch.Mode != queue.Transfer && !batch.Impatient {
 			if !stalled && batch.Stalled != nil {
 				batch.Stalled(true)
 				defer batch.Stalled(false)

@@ -75,4 +75,6 @@ type Batch struct {
 	Cancel <-chan struct{}
 	// Stalled, if set, is told when a wait for disk space begins and ends.
 	Stalled func(stalled bool)
+	// Impatient makes a full disk an error, and not a wait. None of the messages is stored then.
+	Impatient bool
 }

@@ -208,9 +208,7 @@ func (q *Queue) enqueue(p *part) {
 		q.number(p)
 		q.send(p)
 		q.watchOutage()
-		if p.returning = nil; !q.spec.Replicated {
-			p.messages = nil
-		}
+		p.returning = nil
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/siltmq/siltmq/broker/queue"
 )
 
-// A leader without disk space cannot keep a batch waiting, since batches take
+// A leader or a home without disk space cannot keep a batch waiting, since batches take
 // effect in order and the later ones have the acknowledgements that make room.
 // So it applies the batch's settlements and declines its messages with
 // ErrNoRoom, and they wait here instead, to be sent again under new numbers.

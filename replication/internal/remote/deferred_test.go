@@ -42,6 +42,43 @@ func TestMessagesWaitForDiskSpaceWhileAcknowledgementsPassThem(t *testing.T) {
 	})
 }
 
+func TestFullHomeOfAClassicQueueHoldsUpNoOtherRequest(t *testing.T) {
+	onRig(t, unlimited(), func(r *rig) {
+		r.useClassic()
+		n := r.addNode()
+		n.publish(0, 2)
+		w := n.consume(1)
+		w.want(0, 1)
+		r.disk.SetCapacity(r.disk.Used() + 100<<10)
+
+		// The second would fit in the open segment, and is sent before the first is answered.
+		large := n.messages(2, 3)
+		large[0].Properties = make([]byte, 2<<20)
+		first, second := make(chan outcome, 1), make(chan outcome, 1)
+		holding := r.ledger.Begin()
+		n.gateway.Apply(nil, &queue.Batch{Messages: large}, func(refused []int, err error) { first <- outcome{refused, err} })
+		n.gateway.Apply(nil, &queue.Batch{Messages: n.messages(3, 4)}, func(refused []int, err error) { second <- outcome{refused, err} })
+		_, err := holding.Commit()
+		r.check(err)
+		w.ack(0, 1)
+		w.want(1, 2)
+		w.ack(1, 2)
+		r.wantCounts(0, 0)
+		pass(time.Minute)
+		if len(first)+len(second) > 0 {
+			r.t.Fatal("a publisher did not wait")
+		}
+
+		r.disk.SetCapacity(1 << 30)
+		pass(5 * time.Second)
+		r.wantStored(first)
+		r.wantStored(second)
+		w.want(2, 3)
+		w.ack(2, 3)
+		w.want(3, 4)
+	})
+}
+
 func TestMessagesThatWaitForDiskSpaceKeepTheirOrderUnderANewLeader(t *testing.T) {
 	for name, lose := range map[string]func(*node){"refusal lost": (*node).loseAnswers, "refusal heard": func(*node) {}} {
 		t.Run(name, func(t *testing.T) {

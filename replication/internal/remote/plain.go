@@ -2,9 +2,11 @@ package remote
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
 
@@ -14,12 +16,56 @@ func Plain(q queue.Queue) Backend {
 	if shared, ok := q.(queue.Shared); ok {
 		shared.Share()
 	}
-	return plain{q}
+	return plain{q, &refusals{last: map[uint64]ledger.Origin{}}}
 }
 
-type plain struct{ queue.Queue }
+type plain struct {
+	queue.Queue
+	refusals *refusals
+}
 
-func (p plain) Apply(_ ledger.Origin, batch *queue.Batch, done func([]int, error)) {
+// refusals holds the last batch of each node that found no room.
+type refusals struct {
+	mu   sync.Mutex
+	last map[uint64]ledger.Origin
+}
+
+func (r *refusals) note(origin ledger.Origin) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.last[origin.Node] = origin
+}
+
+// precede reports whether a batch was sent before its node heard of a refusal.
+func (r *refusals) precede(origin ledger.Origin) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	refused, found := r.last[origin.Node]
+	return found && refused.Boot == origin.Boot && origin.Floor <= refused.Seq
+}
+
+// store declines messages that find the disk full. A session that waited for
+// room would hold up its node's acknowledgements, for all queues here.
+func (p plain) store(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {
+	if len(batch.Messages) == 0 || batch.Mode == queue.Transfer { // a transfer never waits
+		p.Type().Apply(batch, done)
+		return
+	}
+	if p.refusals.precede(origin) {
+		done(nil, ErrNoRoom)
+		return
+	}
+	batch.Impatient = true
+	p.Type().Apply(batch, func(refused []int, err error) {
+		if disk.IsFull(err) {
+			p.refusals.note(origin)
+			err = ErrNoRoom
+		}
+		done(refused, err)
+	})
+}
+
+func (p plain) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {
 	targets := []queue.Queue{p.Queue}
 	for i := range batch.Messages {
 		batch.Messages[i].Queues = targets
@@ -30,15 +76,16 @@ func (p plain) Apply(_ ledger.Origin, batch *queue.Batch, done func([]int, error
 	// The session has given up the deliveries, so their settlement must not fail with the messages.
 	settlements := queue.Batch{Settlements: batch.Settlements}
 	if len(batch.Messages) == 0 || len(batch.Settlements) == 0 {
-		p.Type().Apply(batch, done)
+		p.store(origin, batch, done)
 	} else if batch.Mode != queue.Transaction {
 		batch.Settlements = nil
 		p.Type().Apply(&settlements, func([]int, error) {}) // it fails only with the store
-		p.Type().Apply(batch, done)
+		p.store(origin, batch, done)
 	} else {
 		var aborted atomic.Bool
-		p.Type().Apply(batch, func(refused []int, err error) {
-			aborted.Store(len(refused) > 0 || errors.Is(err, queue.ErrCancelled)) // both are known before Apply returns
+		p.store(origin, batch, func(refused []int, err error) {
+			// All three are known before store returns.
+			aborted.Store(len(refused) > 0 || errors.Is(err, queue.ErrCancelled) || errors.Is(err, ErrNoRoom))
 			done(refused, err)
 		})
 		if aborted.Load() {

@@ -31,6 +31,8 @@ type rig struct {
 	disk     *fakedisk.Disk
 	ledger   *ledger.Ledger
 	nodes    []*node
+	// homed says that the queue is a classic one after all.
+	homed bool
 
 	// Of the present leader.
 	server *remote.Server
@@ -112,6 +114,22 @@ func (r *rig) lead(present ...*node) {
 	rest()
 }
 
+// useClassic has node 1 serve a classic queue in place of the quorum queue.
+func (r *rig) useClassic() {
+	r.stop()
+	typ, server := classic.New(r.ledger, slog.New(slog.DiscardHandler)), remote.NewServer(nil)
+	var err error
+	r.local, err = typ.Open(meta.Queue{ID: 2, Durable: true}, r.settings, quietHost{})
+	r.check(err)
+	typ.Start()
+	server.Offer(1, 0, remote.Plain(r.local), quietHost{})
+	r.homed, r.server = true, server
+	r.stop = func() {
+		server.Close()
+		typ.Close()
+	}
+}
+
 // changeLeader replaces the leader. Only these nodes reach the new one.
 func (r *rig) changeLeader(present ...*node) {
 	r.stop()
@@ -171,7 +189,7 @@ func (n *node) start() {
 	server := remote.NewServer(nil)
 	gateway := remote.NewGateway(n.id, server, nil, nameOf)
 	n.gateway = gateway
-	n.queue = gateway.Open(remote.Spec{ID: 1, Replicated: true, SingleActive: n.rig.settings.SingleActiveConsumer})
+	n.queue = gateway.Open(remote.Spec{ID: 1, Replicated: !n.rig.homed, SingleActive: n.rig.settings.SingleActiveConsumer})
 	n.stop = sync.OnceFunc(func() {
 		gateway.Close()
 		server.Close()
