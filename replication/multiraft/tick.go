@@ -44,7 +44,9 @@ func (g *Group) tick() {
 	case g.leader == e.id:
 		g.node.Tick()
 		g.tendRoom()
-		busy = g.hasWork() || busy
+		if g.hasWork() {
+			busy, g.restless = true, restlessTicks // a follower that catches up last needs heartbeats too
+		}
 	case g.leader == 0 || !e.Live(g.leader):
 		g.node.Tick()
 		if g.campaignIn--; g.campaignIn == 0 {
