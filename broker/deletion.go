@@ -82,8 +82,14 @@ func (b *Broker) changeIf(queues []*Queue, c condition, change func(guards []met
 		return err
 	}
 	if (c.Unused || c.Empty) && slices.ContainsFunc(queues, (*Queue).needsMark) {
-		defer unseal()
-		return b.changeUnderMarks(queues, c, change)
+		if b.replicated.Conditional() {
+			defer unseal()
+			return b.changeUnderMarks(queues, c, change)
+		}
+		if c.Empty { // a seal alone may lapse, and the deletion would then take confirmed messages
+			unseal()
+			return errNoMarks
+		}
 	}
 	err = change(nil)
 	b.whenDecided(err, unseal)

@@ -30,6 +30,8 @@ const (
 	markPoll = 10 * time.Millisecond
 )
 
+var errNoMarks = errorf(Invalid, "a queue cannot be deleted on the condition that it is empty until every member of the cluster is upgraded from release 0.1")
+
 // mark is the value of a parameter of markComponent.
 type mark struct {
 	// Queue is bytes, since a name need not be UTF-8.
@@ -40,9 +42,8 @@ type mark struct {
 
 // needsMark is false for a queue whose seal is in this process and which ends with it.
 func (q *Queue) needsMark() bool {
-	log := q.broker.replicated
 	_, isRemote := q.queue.(queue.Remote)
-	return log != nil && log.Conditional() && (isRemote || q.def.Durable)
+	return q.broker.replicated != nil && (isRemote || q.def.Durable)
 }
 
 func (b *Broker) changeUnderMarks(queues []*Queue, c condition, change func(guards []meta.Command) error) error {
