@@ -19,6 +19,7 @@ const (
 // harm is what the faults did that justifies a loss or an oddity. world.mu guards it.
 type harm struct {
 	lostDisks  []lostDisk
+	deaths     []death
 	clockSteps []clockStep
 	rotten     map[copyID]rot
 	// countedLosses sums what the nodes counted as lost to damage, once they have shut down.
@@ -32,6 +33,12 @@ type lostDisk struct {
 	node      string
 	at        moment
 	forgotten bool
+}
+
+// A death ends the run of a node.
+type death struct {
+	node          string
+	startedAt, at moment
 }
 
 // rot is a flipped bit in a node's copy of a message, whose body had the checksum sum.

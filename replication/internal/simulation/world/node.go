@@ -46,7 +46,8 @@ type image struct {
 // node is one run of one node, from its start until it stops or dies.
 type node struct {
 	*world
-	name string
+	name      string
+	startedAt moment
 	// withholds makes it behave towards its peers as release 0.1 does.
 	withholds bool
 	process   *bubblesync.Process
@@ -75,7 +76,7 @@ type node struct {
 
 // boot starts a node in place of any earlier run.
 func (a *actor) boot(name string, stored image, withholds bool) *node {
-	n := &node{world: a.world, name: name, withholds: withholds, process: bubblesync.NewProcess(name), died: make(chan struct{}), ended: make(chan struct{})}
+	n := &node{world: a.world, name: name, startedAt: a.now(), withholds: withholds, process: bubblesync.NewProcess(name), died: make(chan struct{}), ended: make(chan struct{})}
 	n.storage = newStorage(n, stored, rand.New(rand.NewPCG(a.random.Uint64(), 0)))
 	ctx, cancel := context.WithCancel(context.Background())
 	n.cancel = cancel
@@ -254,6 +255,7 @@ func inspect[T any](n *node, giveUp <-chan time.Time, f func() (T, error)) (none
 func (n *node) die(takeImage func(*fakedisk.Disk) *fakedisk.Disk) {
 	n.dying.Do(func() {
 		n.dead.Store(true)
+		n.locked(func() { n.harm.deaths = append(n.harm.deaths, death{n.name, n.startedAt, n.now()}) })
 		n.net.Crash(n.name)
 		n.clientNet.Crash(n.name)
 		n.diskLeft = takeImage(n.storage.disk)

@@ -64,16 +64,28 @@ func startTransactions(a *actor) {
 	}
 	a.audits = append(a.audits, func() {
 		for _, part := range parts {
-			auditAtomic(part)
+			a.auditAtomic(part)
 		}
 	})
 }
 
-func auditAtomic(part []*message) {
-	i := slices.IndexFunc(part, func(m *message) bool { return len(m.deliveries) > 0 })
+func (w *world) auditAtomic(part []*message) {
+	i := slices.IndexFunc(part, w.provesStored)
 	for _, m := range part {
 		if i >= 0 && len(m.deliveries) == 0 && m.outcome != returned && m.history.excuseFor(m) == "" {
 			m.violated("is missing from a transaction that stored %v", part[i])
 		}
 	}
+}
+
+// provesStored reports whether a message was delivered from a disk. A classic queue
+// delivers before it syncs, so its node's death may take the whole commit after that.
+func (w *world) provesStored(m *message) bool {
+	return slices.ContainsFunc(m.deliveries, func(d *delivery) bool {
+		mayBeUnsynced := func(death death) bool {
+			recovered := d.redelivered && d.at > death.at
+			return w.journal.latest(m.key).Home == death.node && death.startedAt < m.sent && m.sent <= death.at && !recovered
+		}
+		return m.outcome == confirmed || !slices.ContainsFunc(w.harm.deaths, mayBeUnsynced)
+	})
 }
