@@ -48,7 +48,7 @@ cluster: build
 # tell when it has changed: hence -count=1. They mostly wait, so they start
 # first, and more of them run at once than there may be cores.
 test:
-	CGO_ENABLED=0 $(GO) test -count=1 -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/ledger ./...
+	CGO_ENABLED=0 $(GO) test -count=1 -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/ledger ./replication/internal/simulation ./...
 
 # Against any broker, if SILTMQ_TEST_URL and SILTMQ_TEST_HTTP_URL are set. The
 # tests mostly wait, so more run at once than there are cores.

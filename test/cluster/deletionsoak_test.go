@@ -158,6 +158,13 @@ func TestSoakExpiryThatTimedOutTakesNoQueueInUse(t *testing.T) {
 		if consumer.Conn.IsClosed() {
 			deliveries, err = connect(t, m.home).Consume("q", "", false, false, false, false, nil)
 		}
+		if queueType == "quorum" { // which takes no consumer while its deletion may be under way elsewhere
+			if harness.Code(err) != amqp.NotFound || !strings.Contains(err.Error(), "out of touch with a majority") {
+				t.Errorf("a consumer on a node without a lease: got %v", err)
+			}
+			m.resume()
+			return
+		}
 		check(t, err)
 		waiting := offerNumbered(connect(t, m.home), "q", 100)
 		early := waiting.confirmed(2 * time.Second)
