@@ -16,7 +16,7 @@ type removedFix struct {
 
 // These edits serve more than one behaviour.
 var (
-	noMarks  = edit{"broker/mark.go", "return log != nil && log.Conditional() &&", "return false && log != nil && log.Conditional() &&"}
+	noMarks  = edit{"broker/mark.go", "return q.broker.replicated != nil &&", "return false && q.broker.replicated != nil &&"}
 	noRelays = edit{"replication/cluster/relay.go", "if len(relays) == 0 ||", "if true ||"}
 )
 
