@@ -93,3 +93,28 @@ func TestSleepingLeaderAnswersAMemberInDoubt(t *testing.T) {
 		})
 	})
 }
+
+func TestFollowerThatLostAnEntryIsNotAskedAgainAtOnce(t *testing.T) {
+	const led = queueGroup + 1
+	synctest.Test(t, func(t *testing.T) {
+		e, _ := follower(t)
+		g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(led, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
+		time.Sleep(time.Second)
+		g.Add(peer.ID)
+		time.Sleep(time.Second)
+		e.await(func() {
+			answer := func(reject bool) {
+				e.step(led, &pb.Message{
+					Type: pb.MsgAppResp.Enum(), From: new(peer.ID), To: new(e.id), Term: new(g.term), Index: new(g.tail.last()), Reject: new(reject),
+				})
+			}
+			answer(false)
+			g.node.ReportUnreachable(peer.ID)
+			g.handleReady()
+			answer(true)
+			if g.node.HasReady() {
+				t.Errorf("it sends %v", g.node.Ready().Messages)
+			}
+		})
+	})
+}

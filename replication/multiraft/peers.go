@@ -238,8 +238,13 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 			g.checkDamage()
 		}
 		return
-	case kind == pb.MsgAppResp && id != 0:
-		g.flow(from).answered(m)
+	case kind == pb.MsgAppResp:
+		if id != 0 {
+			g.flow(from).answered(m)
+		}
+		if g.disowns(m) {
+			return // or Raft would send the same again at once, for ever
+		}
 	case kind == pb.MsgProp, kind == pb.MsgTimeoutNow:
 		g.stir()
 	}

@@ -3,7 +3,9 @@ package multiraft
 import (
 	"slices"
 
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
 )
 
 // checkDamage looks after a replica that has lost Raft state. It is to be
@@ -21,6 +23,20 @@ func (g *Group) checkDamage() {
 	default:
 		g.goOnDamaged()
 	}
+}
+
+// disowns reports whether a follower rejects an entry that it once had, as after
+// a restore from an old copy. A heartbeat will tell it that it has lost data.
+func (g *Group) disowns(answer *pb.Message) (disowned bool) {
+	if !answer.GetReject() || g.leader != g.engine.id || answer.GetTerm() != g.node.BasicStatus().GetTerm() {
+		return false
+	}
+	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		if id == answer.GetFrom() {
+			disowned = p.Match > 0 && answer.GetIndex() <= p.Match
+		}
+	})
+	return disowned
 }
 
 // abstain takes the replica out of the group's affairs, which the others can run without it.
