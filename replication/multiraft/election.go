@@ -21,7 +21,8 @@ func (g *Group) seekLeader() {
 	if g.term <= 1 { // a new group waits for the founder that was chosen to lead
 		stagger = electionTicks
 	}
-	if g.campaignIn = 1 + rank*stagger; rank < 0 || g.abstaining {
+	g.campaignIn = 1 + rank*stagger
+	if rank < 0 || g.abstaining {
 		g.campaignIn = 0
 		g.doubt()
 	} else if len(g.members.voters) == 1 {

@@ -73,20 +73,25 @@ func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
 	})
 }
 
+// leadWithLearner returns a group that the engine leads, with the peer as its learner.
+func leadWithLearner(t *testing.T) (*Engine, *Group) {
+	e, _ := follower(t)
+	g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(queueGroup+1, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
+	time.Sleep(time.Second)
+	g.Add(peer.ID)
+	time.Sleep(time.Second)
+	return e, g
+}
+
 // A learner does not campaign, so it has no other way to hear that its promotion is committed.
 func TestSleepingLeaderAnswersAMemberInDoubt(t *testing.T) {
-	const led = queueGroup + 1
 	synctest.Test(t, func(t *testing.T) {
-		e, _ := follower(t)
-		g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(led, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
-		time.Sleep(time.Second)
-		g.Add(peer.ID)
-		time.Sleep(time.Second)
+		e, g := leadWithLearner(t)
 		e.await(func() {
 			if _, awake := e.awake[g]; awake || !g.members.has(peer.ID) {
 				t.Errorf("awake before the question: %t, with the members %v", awake, g.members)
 			}
-			e.heed(led, kindDoubt, peer.ID, 1)
+			e.heed(g.id, kindDoubt, peer.ID, 1)
 			if _, awake := e.awake[g]; !awake {
 				t.Error("the leader sleeps on, and sends no heartbeat")
 			}
@@ -95,16 +100,11 @@ func TestSleepingLeaderAnswersAMemberInDoubt(t *testing.T) {
 }
 
 func TestFollowerThatLostAnEntryIsNotAskedAgainAtOnce(t *testing.T) {
-	const led = queueGroup + 1
 	synctest.Test(t, func(t *testing.T) {
-		e, _ := follower(t)
-		g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(led, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
-		time.Sleep(time.Second)
-		g.Add(peer.ID)
-		time.Sleep(time.Second)
+		e, g := leadWithLearner(t)
 		e.await(func() {
 			answer := func(reject bool) {
-				e.step(led, &pb.Message{
+				e.step(g.id, &pb.Message{
 					Type: pb.MsgAppResp.Enum(), From: new(peer.ID), To: new(e.id), Term: new(g.term), Index: new(g.tail.last()), Reject: new(reject),
 				})
 			}

@@ -106,10 +106,10 @@ func (p *tab) focus(selector string) {
 	p.until(`(scope.querySelector(a)?.focus(), document.activeElement.matches(a))`, selector)
 }
 
-// press reaches the link or button with that text by keyboard.
+// press reaches the link or button with that text by keyboard. A form that is busy would ignore it.
 func (p *tab) press(label string) {
 	p.t.Helper()
-	p.until(`[...scope.querySelectorAll('a, button')].some(e => e.textContent === a && (e.focus(), document.activeElement === e))`, label)
+	p.until(`[...scope.querySelectorAll('a, button')].some(e => e.textContent === a && !e.closest('form')?.ariaBusy && (e.focus(), document.activeElement === e))`, label)
 	p.do(chromedp.KeyEvent(kb.Enter))
 }
 
