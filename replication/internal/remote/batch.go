@@ -119,9 +119,11 @@ func (p *part) failUnavailable() { p.fail(p.queue.unavailable()) }
 func (q *Queue) unavailable() error { return fmt.Errorf("%s %w", q.spec.Name, queue.ErrUnavailable) }
 
 func (q *Queue) submit(p *part, batch *queue.Batch) {
+	notice := stallNotice{tell: batch.Stalled}
+	defer notice.end()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(p.places) > 0 && !q.awaitRoom(batch.Cancel) {
+	if len(p.places) > 0 && !q.awaitRoom(batch.Cancel, &notice) {
 		p.outcome.finish(nil, queue.ErrCancelled)
 		if p.mode == queue.Transaction || len(p.settlements) == 0 {
 			return
@@ -149,7 +151,7 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 }
 
 // awaitRoom needs the lock, and reports false if it was cancelled.
-func (q *Queue) awaitRoom(cancel <-chan struct{}) bool {
+func (q *Queue) awaitRoom(cancel <-chan struct{}, notice *stallNotice) bool {
 	// A new queue's definition may get here before its announcement.
 	if q.route.link == nil && !q.spec.Replicated && time.Now().Before(q.announcedBy) {
 		timeout := time.After(time.Until(q.announcedBy))
@@ -158,7 +160,11 @@ func (q *Queue) awaitRoom(cancel <-chan struct{}) bool {
 		}
 	}
 	for (q.unansweredBytes >= maxUnanswered || len(q.deferred.parts) > 0) && !q.deleted {
-		if !q.awaitChange(cancel, nil) {
+		if len(q.deferred.parts) > 0 && notice.isDue() {
+			q.mu.Unlock()
+			notice.begin()
+			q.mu.Lock()
+		} else if !q.awaitChange(cancel, nil) {
 			return false
 		}
 	}

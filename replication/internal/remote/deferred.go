@@ -112,3 +112,23 @@ func (q *Queue) endDeferred(end func(*part)) {
 	}
 	q.signalChange()
 }
+
+// stallNotice tells a publisher that it waits behind deferred parts. That may
+// block on its socket, so the queue's lock must not be held.
+type stallNotice struct {
+	tell  func(stalled bool) // may be nil
+	given bool
+}
+
+func (n *stallNotice) isDue() bool { return n.tell != nil && !n.given }
+
+func (n *stallNotice) begin() {
+	n.given = true
+	n.tell(true)
+}
+
+func (n *stallNotice) end() {
+	if n.given {
+		n.tell(false)
+	}
+}

@@ -20,7 +20,9 @@ func TestMessagesWaitForDiskSpaceWhileAcknowledgementsPassThem(t *testing.T) {
 
 		first := n.apply(queue.Batch{Messages: n.messages(3, 5), Settlements: w.settlement(queue.Ack, 0, 1)})
 		second := make(chan outcome, 1)
-		go n.gateway.Apply(nil, &queue.Batch{Messages: n.messages(5, 6)}, func(refused []int, err error) { second <- outcome{refused, err} })
+		told := make(chan bool, 2)
+		waiting := &queue.Batch{Messages: n.messages(5, 6), Stalled: func(stalled bool) { told <- stalled }}
+		go n.gateway.Apply(nil, waiting, func(refused []int, err error) { second <- outcome{refused, err} })
 		w.ack(1, 2)
 		w.want(2, 3)
 		w.ack(2, 3)
@@ -36,6 +38,9 @@ func TestMessagesWaitForDiskSpaceWhileAcknowledgementsPassThem(t *testing.T) {
 		pass(5 * time.Second)
 		r.wantStored(first)
 		r.wantStored(second)
+		if len(told) != 2 || !<-told || <-told {
+			r.t.Fatal("the publisher was not told of its wait and of the end")
+		}
 		w.want(3, 5)
 		w.ack(3, 5)
 		w.want(5, 6)
