@@ -9,6 +9,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/budget"
 )
 
 // The values of x-queue-type. Queues that name none are classic, unless their vhost says otherwise.
@@ -38,6 +39,8 @@ type Config struct {
 	// Cluster is nil on a node that runs alone.
 	Cluster Cluster
 	Logger  *slog.Logger
+	// Memory must be left zero outside this module. It is no part of the stable API.
+	Memory budget.Memory
 }
 
 // Limits bound what clients may use of a node.

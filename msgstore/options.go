@@ -48,11 +48,25 @@ type Options struct {
 	// Manual starts no goroutines: the caller drives Sync, Checkpoint and
 	// Collect, and GC waits for no segment to cool.
 	Manual bool
+	// Formats, if set, is asked before the store writes what release 0.1 cannot
+	// read. While it says no, the store keeps to the first formats, at some cost.
+	Formats FormatGate
 	// Logger receives damage reports and background errors. Nil discards them.
 	Logger *slog.Logger
 	// FS must be nil outside this module, whose tests put a simulated disk
 	// here. It is no part of the stable API.
 	FS disk.FS
+}
+
+// FormatGate decides when a store may leave the formats of release 0.1 behind.
+type FormatGate interface {
+	// AllowsNewFormat may do I/O, and is not called under the Writer.
+	AllowsNewFormat() bool
+}
+
+// allowsNewFormat is to be asked only when a newer format is about to be used.
+func (s *Store) allowsNewFormat() bool {
+	return s.options.Formats == nil || s.options.Formats.AllowsNewFormat()
 }
 
 func (o Options) withDefaults() (Options, error) {

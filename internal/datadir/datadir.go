@@ -65,10 +65,16 @@ func (d Dir) Claim(files disk.FS) (io.Closer, error) {
 
 // Upgrade durably marks a claimed directory as one that only this release, or a later one, can read.
 func (d Dir) Upgrade(files disk.FS) error {
-	if text, err := disk.ReadFile(files, d.format()); err == nil && string(text) == formatLine(version) {
+	if d.Upgraded(files) {
 		return nil
 	}
 	return d.writeFormat(files, version)
+}
+
+// Upgraded reports whether Upgrade has been done.
+func (d Dir) Upgraded(files disk.FS) bool {
+	text, err := disk.ReadFile(files, d.format())
+	return err == nil && string(text) == formatLine(version)
 }
 
 func formatLine(version int) string { return fmt.Sprintf("%s%d\n", formatPrefix, version) }

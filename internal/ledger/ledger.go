@@ -26,6 +26,9 @@ type Options struct {
 	Clock func() time.Time
 	// BeforeNewFormat, if set, must succeed before anything is stored that release 0.1 cannot read.
 	BeforeNewFormat func() error
+	// KeepFormat has the ledger do without newer formats, where it can, until
+	// UseNewFormat is called. A cluster member can then go back to release 0.1.
+	KeepFormat bool
 }
 
 // Ledger holds the queues of one node.
@@ -84,6 +87,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 	l.mending.wanted = map[msgstore.Address]*wanted{}
 	l.indexes = qindex.Directory{FS: options.Store.FS, Path: filepath.Join(dir, "index"), Heal: l.heal, ReadOnly: options.Store.ReadOnly}
 
+	options.Store.Formats = l
 	var err error
 	if l.store, err = msgstore.Open(dir, options.Store); err != nil {
 		return nil, err
@@ -121,6 +125,14 @@ func (l *Ledger) UseNewFormat() error {
 	err := l.options.BeforeNewFormat()
 	l.upgraded = err == nil
 	return err
+}
+
+// AllowsNewFormat implements msgstore.FormatGate.
+func (l *Ledger) AllowsNewFormat() bool {
+	l.upgrading.Lock()
+	barred := l.options.KeepFormat && !l.upgraded
+	l.upgrading.Unlock()
+	return !barred && l.UseNewFormat() == nil
 }
 
 // Store returns the log, for its statistics, its failure and reading.

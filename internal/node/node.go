@@ -21,6 +21,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/config"
 	"github.com/siltmq/siltmq/internal/datadir"
 	"github.com/siltmq/siltmq/internal/disk"
@@ -52,6 +53,7 @@ type node struct {
 	dismissed   chan error
 	links       []linkKind
 	totalMemory int64
+	memory      budget.Memory
 
 	amqpListeners []amqpListener
 	httpListeners []httpListener
@@ -157,6 +159,7 @@ func (n *node) start(ctx context.Context) error {
 	if err := n.findTotalMemory(); err != nil {
 		return fmt.Errorf("cannot tell how much memory there is; set total_memory: %w", err)
 	}
+	n.memory = budget.NewMemory(n.memoryLimit())
 	if err := n.restoreBackup(); err != nil {
 		return err
 	}
@@ -190,7 +193,7 @@ func (n *node) openBroker(ctx context.Context) (err error) {
 	if err := n.joinCluster(ctx, classics); err != nil {
 		return err
 	}
-	core := broker.Config{LoopbackUsers: cfg.LoopbackUsers, Logger: n.log, Limits: broker.Limits{
+	core := broker.Config{LoopbackUsers: cfg.LoopbackUsers, Logger: n.log, Memory: n.memory, Limits: broker.Limits{
 		MaxMessageSize: int(cfg.MaxMessageSize), MaxConnections: cfg.MaxConnections, MaxChannels: cfg.MaxChannels,
 		ConsumerTimeout: cmp.Or(cfg.ConsumerTimeout, never),
 	}}

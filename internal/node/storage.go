@@ -27,6 +27,7 @@ func (n *node) openStorage() (err error) {
 	n.stops = append(n.stops, n.definitions.Close)
 	n.ledger, err = ledger.Open(n.dir.Messages(), ledger.Options{
 		Name: n.queueName, Store: n.storeOptions(), BeforeNewFormat: func() error { return n.dir.Upgrade(disk.OS) },
+		KeepFormat: len(n.config.ClusterPeers) > 0 && !n.dir.Upgraded(disk.OS),
 	})
 	if err != nil {
 		return err

@@ -1,0 +1,98 @@
+// Package budget rations a resource that the whole node shares.
+//
+// Work is charged at its true size before it begins, and gives the charge back
+// when it ends. Work that can never fit is refused at once, with the limit named.
+//
+// # Invariants
+//
+//  1. The charges of a Pool never add up to more than its limit.
+//  2. Those who wait are served in order, so a large charge is not starved.
+//  3. Nobody waits for a Pool while holding a charge on it, or two could wait
+//     for each other.
+//
+// The package has no goroutines, and its locks are leaves.
+package budget
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// Pool is so much of one resource. A nil Pool has no limit.
+type Pool struct {
+	name  string
+	limit int64
+	free  *semaphore.Weighted
+	used  atomic.Int64
+}
+
+// NewPool returns a Pool. name completes the phrase "the limit of ... for".
+func NewPool(name string, limit int64) *Pool {
+	return &Pool{name: name, limit: limit, free: semaphore.NewWeighted(limit)}
+}
+
+// TooLargeError reports work that needs more than a whole Pool.
+type TooLargeError struct {
+	Name        string
+	Need, Limit int64
+}
+
+func (e *TooLargeError) Error() string {
+	return fmt.Sprintf("it needs %d bytes, which is more than the limit of %d for %s", e.Need, e.Limit, e.Name)
+}
+
+// Acquire waits until n can be charged, or until ctx ends.
+func (p *Pool) Acquire(ctx context.Context, n int64) error {
+	if p == nil {
+		return nil
+	}
+	if n > p.limit {
+		return &TooLargeError{Name: p.name, Need: n, Limit: p.limit}
+	}
+	if err := p.free.Acquire(ctx, n); err != nil {
+		return err
+	}
+	p.used.Add(n)
+	return nil
+}
+
+// TryAcquire charges n if that needs no wait.
+func (p *Pool) TryAcquire(n int64) bool {
+	if p == nil {
+		return true
+	}
+	if !p.free.TryAcquire(n) {
+		return false
+	}
+	p.used.Add(n)
+	return true
+}
+
+// Release gives a charge back.
+func (p *Pool) Release(n int64) {
+	if p == nil {
+		return
+	}
+	p.used.Add(-n)
+	p.free.Release(n)
+}
+
+// Limit returns the most that can be charged.
+func (p *Pool) Limit() int64 {
+	if p == nil {
+		return math.MaxInt64
+	}
+	return p.limit
+}
+
+// Used returns what is charged now.
+func (p *Pool) Used() int64 {
+	if p == nil {
+		return 0
+	}
+	return p.used.Load()
+}
