@@ -152,7 +152,7 @@ func (s *Store) dropSpares(all bool) (err error) {
 // newFile returns a file of that size at path, if keep bytes stay free. It needs the Writer.
 func (s *Store) newFile(path string, size, keep int64) (f disk.File, recycled bool, err error) {
 	// Even writing over a spare takes space, on a file system that copies on write.
-	if free, err := s.fs.Free(s.files.dir); err == nil && free < size+keep {
+	if free, err := s.Free(); err == nil && free < size+keep {
 		return nil, false, &fs.PathError{Op: "allocate", Path: path, Err: disk.ErrFull}
 	}
 	if last := len(s.spares.files) - 1; last >= 0 && size == s.options.SegmentSize {

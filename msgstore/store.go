@@ -28,6 +28,7 @@ type Store struct {
 	frozen    segmentRange
 	backingUp sync.Mutex
 
+	budget   diskBudget
 	files    fileTable
 	syncer   syncer
 	counters counters

@@ -27,7 +27,3 @@ func (w *Writer) ReserveVital(size int) error {
 	w.vital = true
 	return nil
 }
-
-// Free returns the bytes that are left on the store's disk. Reserve needs two
-// segments' worth to start one.
-func (s *Store) Free() (int64, error) { return s.fs.Free(s.files.dir) }
