@@ -2,7 +2,8 @@
 //
 // A test package calls Main from TestMain. Under the race detector the broker
 // is built with it too, and a race report or a panic in its log fails the test.
-// Every wait is for a condition and ends after Patience.
+// Every wait is for a condition and ends after Patience. The broker asserts its
+// invariants, unless benchmarks are asked for: their figures must be a release's.
 //
 // SILTMQ_TEST_BINARY names a binary to test in place of the one built from this
 // tree, to show that a test fails on a release. Broker.Binary does so for one node.
@@ -13,6 +14,7 @@
 package harness
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -58,6 +60,9 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 	args, cgo := []string{"build", "-buildvcs=false", "-o", path}, "CGO_ENABLED=0"
 	if raceEnabled {
 		args, cgo = append(args, "-race"), "CGO_ENABLED=1"
+	}
+	if flag.Lookup("test.bench").Value.String() == "" {
+		args = append(args, "-tags", "invariants")
 	}
 	cmd := exec.Command("go", append(args, "github.com/siltmq/siltmq/cmd/siltmq")...)
 	cmd.Env = append(os.Environ(), cgo)
