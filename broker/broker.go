@@ -10,6 +10,7 @@ import (
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/drops"
 )
 
 // The values of x-queue-type. Queues that name none are classic, unless their vhost says otherwise.
@@ -39,8 +40,9 @@ type Config struct {
 	// Cluster is nil on a node that runs alone.
 	Cluster Cluster
 	Logger  *slog.Logger
-	// Memory must be left zero outside this module. It is no part of the stable API.
+	// Memory and Drops must be left zero outside this module. They are no part of the stable API.
 	Memory budget.Memory
+	Drops  *drops.Recorder
 }
 
 // Limits bound what clients may use of a node.
@@ -64,6 +66,8 @@ type Broker struct {
 	shards     Shards
 	// replicated is nil unless other nodes share the definitions.
 	replicated replicatedLog
+	// ownsDrops says that config.Drops was made here, and is closed here.
+	ownsDrops bool
 
 	mu     sync.RWMutex
 	vhosts map[string]*vhost
@@ -100,6 +104,10 @@ func New(config Config) (*Broker, error) {
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)
 	}
+	if config.Drops == nil {
+		b.config.Drops = drops.NewRecorder(b.log)
+		b.ownsDrops = true
+	}
 	b.replicated, _ = config.Definitions.(replicatedLog)
 	err := config.Definitions.Start(b.apply)
 	if err = cmp.Or(err, b.openError); err != nil {
@@ -118,6 +126,9 @@ func (b *Broker) Close() {
 	b.timers.Lock()
 	defer b.timers.Unlock()
 	b.closed = true
+	if b.ownsDrops {
+		b.config.Drops.Close()
+	}
 }
 
 // later runs work after a pause, unless the Broker has closed by then.

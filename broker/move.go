@@ -193,6 +193,9 @@ func (m *move) commit(p *Publisher, to *Queue, messages []*queue.Found) error {
 	}
 	p.Settle(&Source{queue: m.source}, queue.Ack, idsOf(messages))
 	err := p.Commit()
+	if to == nil && err == nil {
+		m.source.countDiscarded(int64(len(messages)))
+	}
 	if to != nil && KindOf(err) == Invalid {
 		return fmt.Errorf("%v is full and refuses publishes", to.resource())
 	} else if to != nil && err != nil {

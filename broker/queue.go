@@ -132,6 +132,7 @@ func (q *Queue) end() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.ended, q.lastCount = true, count
+	q.broker.config.Drops.Forget(q.def.ID)
 	if q.expiry != nil {
 		q.expiry.Stop()
 	}

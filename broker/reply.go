@@ -100,7 +100,11 @@ func replySize(m *queue.Content) int { return replyOverhead + len(m.Properties) 
 func (r *replyConsumer) deliver(m *queue.Content) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.cancelled || r.size >= maxReplyBacklog {
+	if r.cancelled {
+		return
+	}
+	if r.size >= maxReplyBacklog {
+		r.channel.session.broker.dropReply(r.channel.session.vhostName)
 		return
 	}
 	r.size += replySize(m)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -179,11 +180,16 @@ func (q *classicQueue) finish(s *queue.Settlement, removed bool) {
 		q.acked += int64(len(s.IDs))
 	case s.Outcome == queue.Requeue || s.Outcome == queue.Unseen:
 		for _, id := range s.IDs {
+			if s.Outcome == queue.Unseen && s.Consumer == nil && !q.isTaken(id) { // by a move
+				q.countDrop(drops.Purged, 1)
+			}
 			q.store.Requeue(id, s.Outcome == queue.Requeue)
 		}
-	case !removed:
+	case removed:
+		q.countDrop(drops.Rejected, int64(len(s.IDs)))
+	default:
 		for _, id := range s.IDs {
-			q.dying = append(q.dying, death{id, queue.Rejected})
+			q.dying = append(q.dying, death{id, drops.Rejected})
 		}
 	}
 	if c, ok := s.Consumer.(*consumer); ok {

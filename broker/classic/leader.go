@@ -2,6 +2,7 @@ package classic
 
 import (
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
 
@@ -135,7 +136,7 @@ func (l Leader) countReturns(s queue.Settlement, limit int64, c *ledger.Command)
 		if q.store.OutOfTurn(id) {
 			kept = append(kept, id)
 		} else if exceeds(int64(deliveries), limit) {
-			q.dying = append(q.dying, death{id, queue.Undeliverable})
+			q.dying = append(q.dying, death{id, drops.DeliveryLimit})
 		} else {
 			kept, c.Returned = append(kept, id), append(c.Returned, ledger.Return{Seq: id, Deliveries: deliveries})
 		}

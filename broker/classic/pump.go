@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
 
@@ -42,7 +43,7 @@ func (q *classicQueue) pump(now int64) {
 			break
 		}
 		if expires != 0 && expires < clock() {
-			q.kill(priority, queue.Expired)
+			q.kill(priority, drops.Expired)
 		} else if c := q.line.next(); c != nil {
 			q.assign(c, priority)
 		}
@@ -63,7 +64,7 @@ func (q *classicQueue) pump(now int64) {
 		if parked := q.store.Parked(); !ok || !exceeds(ready.Count-parked.Count, settings.MaxLength) && !exceeds(ready.Bytes-parked.Bytes, settings.MaxBytes) {
 			break
 		}
-		q.kill(priority, queue.Overflow)
+		q.kill(priority, drops.MaxLength)
 	}
 }
 
@@ -71,7 +72,7 @@ func (q *classicQueue) pump(now int64) {
 func (q *classicQueue) expire(now int64) {
 	if q.store.Soonest() <= now {
 		for _, key := range q.store.TakeDue(now, maxDying-len(q.dying)) {
-			q.dying = append(q.dying, death{key, queue.Expired})
+			q.dying = append(q.dying, death{key, drops.Expired})
 		}
 	}
 	// With no room for more, the reaper pumps again.
@@ -82,7 +83,7 @@ func (q *classicQueue) expire(now int64) {
 
 func exceeds(n, limit int64) bool { return limit != queue.Unlimited && n > limit }
 
-func (q *classicQueue) kill(priority uint8, reason queue.Reason) {
+func (q *classicQueue) kill(priority uint8, reason drops.Reason) {
 	var item ledger.Item
 	q.store.Take(priority, &item)
 	q.dying = append(q.dying, death{item.Key(), reason})

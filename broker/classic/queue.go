@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -82,6 +83,7 @@ func (q *classicQueue) Status() queue.Status {
 	return queue.Status{
 		Ready: ready.Count, ReadyBytes: ready.Bytes, Unacked: unacked, Consumers: len(q.consumers),
 		Held: q.store.Parked().Count, Published: q.published, Delivered: q.delivered, Redelivered: q.redelivered, Acked: q.acked,
+		Dropped: q.typ.ledger.Drops().Of(q.store.ID()),
 	}
 }
 
@@ -176,6 +178,9 @@ func (q *classicQueue) Purge() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	q.store.Lock()
+	q.countDrop(drops.Purged, count)
+	q.store.Unlock()
 	synced := make(chan error, 1)
 	q.typ.ledger.Store().AfterSync(position, func(err error) { synced <- err })
 	return count, <-synced
@@ -209,7 +214,8 @@ func (q *classicQueue) Seal(ifUnused, ifEmpty bool) (func(), error) {
 }
 
 func (q *classicQueue) Delete() int64 {
-	count := q.typ.ledger.Drop(q.store)
+	count, taken := q.typ.ledger.DropCounting(q.store)
+	q.typ.countDeleted(count + taken)
 	q.store.Lock()
 	defer q.store.Unlock()
 	for len(q.consumers) > 0 {

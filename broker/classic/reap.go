@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -23,7 +24,7 @@ const (
 // death is a taken message on its way out of the queue.
 type death struct {
 	key    ledger.Key
-	reason queue.Reason
+	reason drops.Reason
 }
 
 // unlockAndReap sees one round of dying messages off, and leaves the rest to
@@ -40,6 +41,7 @@ func (q *classicQueue) unlockAndReap() bool {
 	var items []ledger.Item
 	var reasons []queue.Reason
 	var keys []ledger.Key
+	var dropped drops.Counts
 	size := 0
 	for _, d := range q.dying {
 		var item ledger.Item
@@ -47,9 +49,14 @@ func (q *classicQueue) unlockAndReap() bool {
 			if size += int(item.Size); size > reapBytes && len(items) > 0 {
 				break
 			}
-			items, reasons = append(items, item), append(reasons, d.reason)
+			items, reasons = append(items, item), append(reasons, letterReason(d.reason))
+		} else if !deadLetters {
+			dropped[d.reason]++
 		}
 		keys = append(keys, d.key)
+	}
+	for reason, count := range dropped {
+		q.countDrop(drops.Reason(reason), count)
 	}
 	q.reaping = true
 	q.store.Unlock()

@@ -98,6 +98,7 @@ func (c collector) Collect(into chan<- prometheus.Metric) {
 	c.resources(out)
 	c.clients(out)
 	c.queues(out)
+	c.drops(out)
 	c.server.collectLinks(out)
 	collectStore(out, c.server.config.Store())
 }
@@ -218,6 +219,9 @@ func (c collector) queues(out series) {
 			}
 			status := q.Status()
 			count++
+			if c.perObject {
+				collectQueueDrops(out, q.Definition(), status.Dropped)
+			}
 			if exchange, delays := q.Definition().Delays(); delays {
 				pending := status.Ready + status.Unacked
 				if delayed += pending; c.perObject {

@@ -66,6 +66,8 @@ type queueJSON struct {
 	lengthHistory
 	ReadyBytes int64 `json:"message_bytes_ready"`
 	Consumers  int   `json:"consumers"`
+	// Dropped counts by reason, and leaves out the reasons that have none.
+	Dropped map[string]int64 `json:"messages_dropped"`
 	// MessageStats is absent until there are any, as in RabbitMQ.
 	MessageStats    flowStats      `json:"message_stats,omitzero"`
 	ConsumerDetails []consumerJSON `json:"consumer_details,omitzero"`
@@ -80,7 +82,7 @@ func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, len
 	item := queueJSON{
 		queueDefinition: showQueueDefinition(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
-		depth: depthIn(&status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers,
+		depth: depthIn(&status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
 		MessageStats: w.flow(queueCounters(&status), w.since[q]),
 	}
 	item.lengthHistory = historyOf(def.ID, item.depth, lengths)

@@ -36,7 +36,7 @@ func newRigWithin(t testing.TB, limits broker.Limits) *rig {
 	store, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: 64 << 10}})
 	r.ok(err)
 	classics := classic.New(store, log)
-	b, err := broker.New(broker.Config{Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Limits: limits, Logger: log})
+	b, err := broker.New(broker.Config{Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Limits: limits, Logger: log, Drops: store.Drops()})
 	r.ok(err)
 	r.Server = NewServer(b, Config{
 		Version: "test", NodeName: "node", Logger: log, Node: func() NodeStatus { return NodeStatus{} },

@@ -15,6 +15,7 @@ import (
 	"errors"
 
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/drops"
 )
 
 // Errors that a queue's methods may return.
@@ -181,4 +182,7 @@ type Status struct {
 	Consumers int
 	// The rest count since the queue was opened.
 	Published, Delivered, Redelivered, Acked int64
+	// Dropped is nil until the serving node drops any of the queue's messages.
+	// It must not be modified, and is no part of the stable API.
+	Dropped *drops.Counts `json:",omitempty"`
 }

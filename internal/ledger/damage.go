@@ -3,6 +3,7 @@ package ledger
 import (
 	"errors"
 
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -23,7 +24,7 @@ func (q *Queue) Read(r *msgstore.Reader, item *Item, m *Message) error {
 		return err
 	}
 	if q.holds(item) {
-		q.ledger.reportLost(q.id, msgstore.Address(item.Addr), damage.Reason)
+		q.ledger.reportLost(q.id, msgstore.Address(item.Addr), 1, damage.Reason)
 	}
 	return ErrLost
 }
@@ -63,10 +64,13 @@ func (q *Queue) holds(item *Item) bool {
 	return !q.dropped && q.lane(item.Priority).Queued(item.Seq)
 }
 
-func (l *Ledger) reportLost(queue uint64, addr msgstore.Address, reason string) {
-	l.lost.Add(1)
-	l.log.Error("a damaged message was dropped", "queue", l.options.Name(queue),
-		"segment", addr.Segment(), "offset", addr.Offset(), "reason", reason)
+// reportLost accounts for count messages that a queue has lost to damage at or
+// after addr. It may be called under any of the ledger's locks.
+func (l *Ledger) reportLost(queue uint64, addr msgstore.Address, count int64, reason string) {
+	l.lost.Add(count)
+	l.drops.Record(queue, drops.Damaged, count, func() []any {
+		return []any{"queue", l.options.Name(queue), "segment", addr.Segment(), "offset", addr.Offset(), "reason", reason}
+	})
 }
 
 // heal rebuilds index entries from the records, which carry all that is in them.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -37,6 +38,7 @@ type Ledger struct {
 	indexes qindex.Directory
 	options Options
 	log     *slog.Logger
+	drops   *drops.Recorder
 
 	// Guarded by the store's Writer.
 	queues   map[uint64]*Queue
@@ -77,7 +79,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 		options.Clock = time.Now
 	}
 	l := &Ledger{
-		options: options, log: options.Store.Logger,
+		options: options, log: options.Store.Logger, drops: drops.NewRecorder(options.Store.Logger),
 		queues: map[uint64]*Queue{}, sweeping: map[*Queue]struct{}{},
 		sweepWanted: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
@@ -99,6 +101,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 		err = l.store.Recover(&recovery{Ledger: l})
 	}
 	if err != nil {
+		l.drops.Close()
 		_ = l.store.Close() // it can only repeat the error
 		return nil, err
 	}
@@ -112,6 +115,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 func (l *Ledger) Close() error {
 	close(l.closing)
 	l.sweeper.Wait()
+	defer l.drops.Close()
 	return l.store.Close()
 }
 
@@ -137,6 +141,9 @@ func (l *Ledger) AllowsNewFormat() bool {
 
 // Store returns the log, for its statistics, its failure and reading.
 func (l *Ledger) Store() *msgstore.Store { return l.store }
+
+// Drops returns the account of the messages that the node gives up.
+func (l *Ledger) Drops() *drops.Recorder { return l.drops }
 
 // Now reads the wall clock, in the Unix milliseconds of expiry times. It may step either way.
 func (l *Ledger) Now() int64 { return l.options.Clock().UnixMilli() }

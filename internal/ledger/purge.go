@@ -57,11 +57,17 @@ func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err er
 // Drop deletes q, whose definition must be gone for good, and returns how many
 // messages were ready in it.
 func (l *Ledger) Drop(q *Queue) int64 {
+	ready, _ := l.DropCounting(q)
+	return ready
+}
+
+// DropCounting is Drop, and also returns how many messages were taken.
+func (l *Ledger) DropCounting(q *Queue) (ready, taken int64) {
 	t := l.Begin()
 	defer t.end()
 	q.Lock()
 	defer q.Unlock()
-	count := q.Ready().Count
+	ready, taken = q.Ready().Count, q.Taken()
 	q.dropped = true
 	if q.replica != nil {
 		q.replica.truncate(0)
@@ -71,7 +77,7 @@ func (l *Ledger) Drop(q *Queue) int64 {
 		lane.Drop(t.release)
 	}
 	l.startSweep(q)
-	return count
+	return ready, taken
 }
 
 // startSweep needs the Writer and q's lock. A short queue is done at once.

@@ -139,10 +139,15 @@ func (r *recovery) reportDamaged(record *msgstore.Record) {
 	}
 	for _, ref := range record.AppendRefs(nil) {
 		id := Owner(ref.Owner).Queue()
-		r.reportLost(id, record.Addr, "the record's checksum is wrong")
-		if q := r.queues[id]; q != nil && q.replica != nil {
-			q.replica.damaged.Store(true)
+		q := r.queues[id]
+		if q == nil || q.replica == nil {
+			r.reportLost(id, record.Addr, 1, "the record's checksum is wrong")
+			continue
 		}
+		// The queue has dropped nothing while another replica has the message.
+		q.replica.damaged.Store(true)
+		r.lost.Add(1)
+		r.log.Error("a replica lacks a damaged message", "queue", r.options.Name(id), "segment", record.Addr.Segment(), "offset", record.Addr.Offset())
 	}
 }
 

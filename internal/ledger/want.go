@@ -266,6 +266,6 @@ func (l *Ledger) GiveUp(want Want) {
 	}
 	l.mending.mu.Unlock()
 	if first {
-		l.reportLost(w.replica.queue.id, want.addr, w.reason)
+		l.reportLost(w.replica.queue.id, want.addr, 1, w.reason)
 	}
 }

@@ -196,7 +196,7 @@ func (c *Cluster) startServices() {
 
 // Plug fills in the parts of the core's configuration that the cluster provides.
 func (c *Cluster) Plug(config *broker.Config) {
-	config.Definitions = c.config.Definitions
+	config.Definitions, config.Drops = c.config.Definitions, c.config.Ledger.Drops()
 	config.Types = map[string]queue.Type{broker.ClassicType: c.config.Classic, broker.QuorumType: c.quorum}
 	if c.node != nil {
 		config.Definitions, config.Cluster, config.Types[broker.ClassicType] = c.definitions, c, &homed{c}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 	"github.com/siltmq/siltmq/replication/transport"
@@ -248,7 +249,10 @@ func (c *Cluster) hearAlarms(node string, pipe *transport.Pipe, s *state) {
 
 // ForwardReply implements broker.Cluster.
 func (c *Cluster) ForwardReply(node uint64, vhost string, reply *queue.Content) {
-	if pipe := c.peer(node).replies; pipe != nil && pipe.Queued() < maxReplyBacklog {
-		pipe.Send(kindReply, remote.AppendContent(append(varint.Append(nil, uint64(len(vhost))), vhost...), reply))
+	pipe := c.peer(node).replies
+	if pipe == nil || pipe.Queued() >= maxReplyBacklog {
+		c.config.Ledger.Drops().Record(drops.NoQueue, drops.ReplyBacklog, 1, func() []any { return []any{"vhost", vhost} })
+		return
 	}
+	pipe.Send(kindReply, remote.AppendContent(append(varint.Append(nil, uint64(len(vhost))), vhost...), reply))
 }

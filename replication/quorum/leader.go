@@ -10,6 +10,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 	"github.com/siltmq/siltmq/replication/multiraft"
@@ -74,6 +75,13 @@ func (l *leader) resign() {
 	l.offer.Withdraw() // first, so that the calls that end now are sent to the next leader
 	close(l.resigned)
 	l.classic.Resign()
+}
+
+// countDeleted accounts for the messages that go with the queue, as its followers do not.
+func (l *leader) countDeleted() {
+	l.store.Lock()
+	defer l.store.Unlock()
+	l.owner.typ.config.Ledger.Drops().Record(drops.NoQueue, drops.QueueDeleted, l.store.Ready().Count+l.store.Taken(), nil)
 }
 
 func (l *leader) configure(settings queue.Settings) {
@@ -227,6 +235,8 @@ func (l *leader) Purge(cancel <-chan struct{}) (int64, error) {
 	l.commanding.Lock()
 	defer l.commanding.Unlock()
 	c, count := l.classic.PurgeCommand()
+	// It is counted when it is proposed, since it may take effect although the wait fails.
+	l.owner.typ.config.Ledger.Drops().Record(l.store.ID(), drops.Purged, count, nil)
 	return count, l.await(l.command(c), cancel)
 }
 

@@ -120,7 +120,11 @@ func (r *replicated) delete() {
 	t.mu.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.resign(); r.group != nil {
+	if r.leader != nil {
+		r.leader.countDeleted()
+	}
+	r.resign()
+	if r.group != nil {
 		r.group.Close()
 	}
 	if r.store != nil {

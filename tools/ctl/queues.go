@@ -12,7 +12,7 @@ var queueCommands = []command{
 		list: &listing{
 			load: loadQueues, columns: "name messages",
 			more: "durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition " +
-				"messages_ready messages_unacknowledged message_bytes_ready consumers node leader members online",
+				"messages_ready messages_unacknowledged message_bytes_ready messages_dropped consumers node leader members online",
 		},
 	},
 	{

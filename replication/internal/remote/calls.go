@@ -80,7 +80,7 @@ func (s *session) handle(c *call) {
 	switch {
 	case a == nil:
 		reply(answer{}, errMoved)
-	case slices.Contains([]operation{opGet, opSearch, opPurge, opSeal, opStatus, opRearrange, opTurn}, c.Op):
+	case slices.Contains([]operation{opGet, opSearch, opPurge, opSeal, opStatus, opRearrange, opTurn, opDiscarded}, c.Op):
 		s.calls.Go(func() {
 			select {
 			case <-a.opened:
@@ -186,6 +186,10 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 		})
 	case opPurge:
 		result.Count, err = a.backend.Purge(s.pipe.Done())
+	case opDiscarded:
+		if host, ok := a.host.(interface{ CountDiscarded(int64) }); ok {
+			host.CountDiscarded(c.Count)
+		}
 	case opRearrange:
 		err = a.backend.Rearrange(c.Rearrangement, s.pipe.Done())
 	case opTurn:

@@ -44,6 +44,8 @@ const (
 	opUnseal    operation = "unseal"
 	opRearrange operation = "rearrange"
 	opTurn      operation = "turn"
+	// opDiscarded has a move's deletions counted. Release 0.1 answers it and does nothing.
+	opDiscarded operation = "discarded"
 )
 
 // call is answered unless its ID is zero. An epoch is one announcement of a queue.
@@ -57,6 +59,7 @@ type call struct {
 	Search            *queue.Search       `json:",omitempty"`
 	Generation        uint64              `json:",omitempty"`
 	Tenure            *Tenure             `json:",omitempty"`
+	Count             int64               `json:",omitempty"`
 }
 
 // subscription is a consumer or, with ID zero, the holder of what came from Get.

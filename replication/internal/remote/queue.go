@@ -318,6 +318,12 @@ func (q *Queue) Purge() (int64, error) {
 	return a.Count, err
 }
 
+// CountDiscarded has the serving node account for messages that a move has deleted.
+func (q *Queue) CountDiscarded(count int64) error {
+	_, err := q.call(call{Op: opDiscarded, Count: count}, nil)
+	return err
+}
+
 // Seal implements queue.Queue. A queue that cannot be reached can still be
 // deleted, if there are no conditions.
 func (q *Queue) Seal(ifUnused, ifEmpty bool) (func(), error) {

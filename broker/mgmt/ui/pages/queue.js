@@ -35,6 +35,7 @@ export function queuePage(vhost, name) {
       card('Details', facts({
         Type: q.type, State: q.state, [q.members ? 'Leader' : 'Node']: q.node, Replicas: queueReplicas(q),
         'Delays messages for': delays && exchangeLink(vhost, name.slice(delayPrefix.length)),
+        'Dropped messages': pairs(q.messages_dropped),
         Features: queueFeatures(q), Arguments: pairs(q.arguments),
         Policy: q.policy, 'Operator policy': q.operator_policy, 'Effective policy': pairs(q.effective_policy_definition),
       })),
