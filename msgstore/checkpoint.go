@@ -15,6 +15,8 @@ const (
 	// checkpointInterval is how soon any change is checkpointed, so that an
 	// idle store shrinks too.
 	checkpointInterval = time.Second
+	// A checkpoint of which so many go into a segment is cheap to write whole each time.
+	smallCheckpointShare = 1024
 )
 
 // published is the checkpoint that start-up would load.
@@ -34,8 +36,9 @@ func (s *Store) pressure() float64 {
 // and lets GC free what was released before now.
 func (s *Store) Checkpoint() error { return s.checkpoint(new(checkpoint), false) }
 
-// checkpoint fills in c. freeze keeps GC off the files that c describes.
-func (s *Store) checkpoint(c *checkpoint, freeze bool) error {
+// checkpoint fills in c's head. For a backup it fills in the rest too, and keeps
+// GC off the files that c describes.
+func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	if s.options.ReadOnly {
 		return errReadOnly
 	}
@@ -44,34 +47,33 @@ func (s *Store) checkpoint(c *checkpoint, freeze bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-
 	s.mu.Lock()
-	if c.salt, c.position = s.salt, s.writer.position(); freeze {
+	c.number, c.salt, c.position = s.checkpoints.number+1, s.salt, s.writer.position()
+	if backup {
 		s.frozen = segmentRange{1, c.position.Segment()}
 	}
-	c.segments = make([]savedSegment, len(s.files.segments))
-	for i, g := range s.files.segments {
-		c.segments[i] = g.save()
-	}
+	changes := s.takeChanges()
 	snapshot := s.index.Snapshot()
 	covered := s.unsavedLog.Load()
 	s.writer.dirty = false
 	s.mu.Unlock()
 
-	if err := s.writeCheckpoint(c, snapshot); err != nil {
+	s.saved.apply(&changes.checkpointPart)
+	if err := s.writeCheckpoint(c, &changes.checkpointPart, snapshot, backup); err != nil {
 		s.mu.Lock()
 		s.writer.dirty = true
+		s.giveBack(changes)
 		s.mu.Unlock()
 		if err = fmt.Errorf("writing a checkpoint: %w", err); disk.IsFull(err) && s.Err() == nil {
-			return err // the next one writes all of it again
+			return err // the next one has these changes too
 		}
 		return s.fail(err)
 	}
 	snapshot.Published()
 
 	s.mu.Lock()
-	s.noteCheckpointed(c.segments)
 	s.published.Store(&published{c.position, snapshot})
+	s.noteCheckpointed(changes)
 	s.mu.Unlock()
 	s.unsavedLog.Add(-covered)
 	s.counters.checkpoints.Add(1)
@@ -80,40 +82,65 @@ func (s *Store) checkpoint(c *checkpoint, freeze bool) error {
 	return nil
 }
 
-func (s *Store) writeCheckpoint(c *checkpoint, snapshot Snapshot) (err error) {
+func (s *Store) writeCheckpoint(c *checkpoint, changes *checkpointPart, snapshot Snapshot, backup bool) (err error) {
 	if _, err := s.syncAndRelease(); err != nil {
 		return err
 	}
-	if c.state, err = snapshot.Save(); err != nil {
-		return err
+	var edit *checkpointEdit
+	// A clean stop starts afresh, since the next start must find room to do so too.
+	if !backup && !c.clean {
+		edit, err = s.prepareChanges(c, changes, snapshot)
 	}
-	encoded, err := s.checkpoints.makeRoom(c)
+	if edit == nil && err == nil {
+		edit, err = s.prepareAll(c, snapshot)
+	}
 	if err != nil {
 		return err
 	}
-	if err := s.checkpoints.write(encoded); err != nil {
+	if err := s.checkpoints.write(edit); err != nil {
 		return s.fail(fmt.Errorf("writing a checkpoint: %w", err))
 	}
 	return nil
 }
 
-// noteCheckpointed tells each file what the checkpoint holds of it. GC may
-// have merged files since they were saved.
-func (s *Store) noteCheckpointed(saved []savedSegment) {
-	now := time.Now()
-	for _, g := range s.files.segments {
-		var refs, weight int64
-		for ; len(saved) > 0 && saved[0].first <= g.last; saved = saved[1:] {
-			if g.covers(saved[0].first) {
-				refs += saved[0].refs
-				weight += saved[0].weight
-			}
-		}
-		if weight != g.checkpointed.weight || g.changedAt.IsZero() {
-			g.changedAt = now
-		}
-		g.checkpointed.refs, g.checkpointed.weight = refs, weight
+// prepareChanges makes room to add c to the checkpoint before. It returns no
+// edit if c is better written from nothing.
+func (s *Store) prepareChanges(c *checkpoint, changes *checkpointPart, snapshot Snapshot) (edit *checkpointEdit, err error) {
+	incremental, ok := snapshot.(IncrementalSnapshot)
+	if !ok {
+		return nil, nil
 	}
+	changes.state, err = incremental.SaveChanges()
+	if err != nil {
+		return nil, err
+	}
+	edit = s.checkpoints.appendEdit(c, changes)
+	if edit == nil {
+		return nil, nil
+	}
+	err = s.checkpoints.makeRoom(edit)
+	if disk.IsFull(err) {
+		return nil, nil // starting afresh may fit where the parts were
+	}
+	return edit, err
+}
+
+// prepareAll makes room to write c from nothing.
+func (s *Store) prepareAll(c *checkpoint, snapshot Snapshot) (edit *checkpointEdit, err error) {
+	c.segments = s.saved.sorted()
+	c.state, err = snapshot.Save()
+	if err != nil {
+		return nil, err
+	}
+	edit = wholeEdit(c)
+	_, incremental := snapshot.(IncrementalSnapshot)
+	if incremental && !c.clean && edit.end() > s.options.SegmentSize/smallCheckpointShare && s.allowsNewFormat() {
+		base := baseEdit(c)
+		if err := s.checkpoints.makeRoom(base); !disk.IsFull(err) {
+			return base, err
+		}
+	}
+	return edit, s.checkpoints.makeRoom(edit)
 }
 
 func (s *Store) runCheckpointer() {

@@ -1,19 +1,15 @@
 package msgstore
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
 
 	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/varint"
 )
 
 const (
-	checkpointMagic      = "SILTCKP\n"
-	checkpointHeaderSize = 20
 	// checkpointSlack is allocated beyond a checkpoint's needs, so that the
 	// next ones fit even when the disk is full.
 	checkpointSlack = 128 << 10
@@ -24,76 +20,7 @@ const (
 
 var checkpointNames = [2]string{"checkpoint.0", "checkpoint.1"}
 
-type checkpoint struct {
-	number   uint64
-	salt     salt
-	position Address
-	clean    bool
-	segments []savedSegment
-	state    []byte
-}
-
-// savedSegment is a file and its summary, as a checkpoint records them.
-type savedSegment struct {
-	first, last uint64
-	packed      bool
-	compression Compression
-	size, used  int64
-	summary
-}
-
-func (g *segment) save() savedSegment {
-	return savedSegment{g.first, g.last, g.packed, g.compression, g.size.Load(), g.used.Load(), g.summary}
-}
-
-func (c *checkpoint) encode() []byte {
-	b := make([]byte, checkpointHeaderSize, checkpointHeaderSize+64+32*len(c.segments)+len(c.state))
-	copy(b, checkpointMagic)
-	le.PutUint32(b[8:], formatVersion)
-	b = varint.Append(b, c.number, uint64(c.salt), uint64(c.position), varint.Bool(c.clean), uint64(len(c.segments)))
-	for i := range c.segments {
-		g := &c.segments[i]
-		b = varint.Append(b, g.first, g.last-g.first, varint.Bool(g.packed), uint64(g.compression))
-		for _, n := range [...]int64{
-			g.size, g.used, g.refs - g.volatileRefs, g.weight - g.volatileWeight, g.measuredLive, g.measuredWeight, g.fanout,
-		} {
-			b = binary.AppendUvarint(b, uint64(n))
-		}
-	}
-	b = append(b, c.state...)
-	le.PutUint64(b[12:], uint64(len(b)))
-	return seal(b, 0)
-}
-
-func decodeCheckpoint(b []byte) (*checkpoint, error) {
-	if len(b) < checkpointHeaderSize+checksumSize || string(b[:8]) != checkpointMagic {
-		return nil, ErrDamaged
-	}
-	size := le.Uint64(b[12:])
-	if size < checkpointHeaderSize || size > uint64(len(b)-checksumSize) || checksum(b[:size]) != le.Uint32(b[size:]) {
-		return nil, ErrDamaged
-	}
-	if err := checkVersion("the checkpoint", le.Uint32(b[8:])); err != nil {
-		return nil, err
-	}
-	r := varint.NewReader(b[checkpointHeaderSize:size])
-	c := &checkpoint{number: r.Uint(), salt: salt(r.Uint()), position: Address(r.Uint()), clean: r.Bool()}
-	c.segments = make([]savedSegment, r.Count(11))
-	for i := range c.segments {
-		g := &c.segments[i]
-		g.first = r.Uint()
-		g.last, g.packed, g.compression = g.first+r.Uint(), r.Bool(), Compression(r.Uint())
-		for _, n := range [...]*int64{&g.size, &g.used, &g.refs, &g.weight, &g.measuredLive, &g.measuredWeight, &g.fanout} {
-			*n = r.Int()
-		}
-	}
-	if c.state = r.Rest(); r.Failed() {
-		return nil, ErrDamaged
-	}
-	return c, nil
-}
-
-// checkpointFiles keeps two copies of the checkpoint and overwrites them in
+// checkpointFiles keeps two copies of the checkpoint and changes them in
 // turn. One is whole at every moment, a full disk is no obstacle, and damage
 // to either costs nothing.
 type checkpointFiles struct {
@@ -104,6 +31,57 @@ type checkpointFiles struct {
 	trusted int
 	// named says that both names are known to be durable.
 	named bool
+	// body is what both copies hold after their roots. It is empty unless this
+	// run has written them in the incremental form.
+	body checkpointBody
+	// baseSize is that of the last checkpoint that was written from nothing.
+	baseSize int64
+}
+
+// checkpointEdit is the change that takes each copy to the next checkpoint.
+type checkpointEdit struct {
+	// start goes at the start of the file.
+	start []byte
+	// part, if any, is added to a body that stays.
+	part []byte
+	// body is as it will be, and is empty in the whole form.
+	body  checkpointBody
+	clean bool
+}
+
+// end is the size that a copy needs.
+func (e *checkpointEdit) end() int64 {
+	if e.part != nil {
+		return bodyOffset + e.body.size
+	}
+	return int64(len(e.start))
+}
+
+// wholeEdit writes c in the whole form.
+func wholeEdit(c *checkpoint) *checkpointEdit {
+	return &checkpointEdit{start: c.encode(), clean: c.clean}
+}
+
+// baseEdit writes c as the first part of a new body.
+func baseEdit(c *checkpoint) *checkpointEdit {
+	part := (&checkpointPart{segments: c.segments, state: c.state}).encode()
+	body := checkpointBody{}.with(part)
+	return &checkpointEdit{start: append(c.encodeRoot(body), part...), body: body, clean: c.clean}
+}
+
+// appendEdit adds a part to the body. It returns nil if there is none, or if
+// the later parts would outweigh the first: starting afresh then costs no more
+// than they did, and keeps start-up from reading what is out of date.
+func (f *checkpointFiles) appendEdit(c *checkpoint, changes *checkpointPart) *checkpointEdit {
+	if f.body.size == 0 {
+		return nil
+	}
+	part := changes.encode()
+	body := f.body.with(part)
+	if body.size > 2*f.baseSize {
+		return nil
+	}
+	return &checkpointEdit{start: c.encodeRoot(body), part: part, body: body}
 }
 
 func (f *checkpointFiles) path(slot int) string { return filepath.Join(f.dir, checkpointNames[slot]) }
@@ -128,23 +106,20 @@ func (f *checkpointFiles) read() (newest *checkpoint, unusable []string, err err
 	return newest, unusable, nil
 }
 
-// makeRoom sizes both copies for c before either is written, and returns c
-// encoded. A checkpoint that reached one copy only would be loaded after a
-// crash, although the index was never told that it is published.
-func (f *checkpointFiles) makeRoom(c *checkpoint) ([]byte, error) {
-	c.number = f.number + 1
-	encoded := c.encode()
-	need := int64(len(encoded))
-	if c.clean {
+// makeRoom sizes both copies before either is written. A checkpoint that reached
+// one copy only would be loaded after a crash, although the index was never told
+// that it is published.
+func (f *checkpointFiles) makeRoom(edit *checkpointEdit) error {
+	need := edit.end()
+	if edit.clean {
 		need += reopenSlack
 	}
 	for slot := range checkpointNames {
 		if err := f.resize(slot, need); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	f.number++
-	return encoded, nil
+	return nil
 }
 
 func (f *checkpointFiles) resize(slot int, need int64) (err error) {
@@ -164,9 +139,12 @@ func (f *checkpointFiles) resize(slot int, need int64) (err error) {
 
 func roomFor(need int64) int64 { return need + min(checkpointSlack, 64*need) }
 
-func (f *checkpointFiles) write(encoded []byte) error {
+// write makes an edit for the checkpoint that is numbered next.
+func (f *checkpointFiles) write(edit *checkpointEdit) error {
+	f.number++
+	f.body = checkpointBody{} // until both copies agree again
 	for range checkpointNames {
-		if err := f.overwrite(1-f.trusted, encoded); err != nil {
+		if err := f.overwrite(1-f.trusted, edit); err != nil {
 			return err
 		}
 		if !f.named {
@@ -177,23 +155,33 @@ func (f *checkpointFiles) write(encoded []byte) error {
 		}
 		f.trusted = 1 - f.trusted
 	}
+	f.body = edit.body
+	if edit.part == nil {
+		f.baseSize = edit.end()
+	}
 	return nil
 }
 
-func (f *checkpointFiles) overwrite(slot int, encoded []byte) (err error) {
+func (f *checkpointFiles) overwrite(slot int, edit *checkpointEdit) (err error) {
 	file, err := f.fs.Edit(f.path(slot))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	size, err := file.Size()
-	if need := int64(len(encoded)); err == nil && size > 4*(need+checkpointSlack) {
-		err = file.Truncate(roomFor(need))
+	if err == nil && size > 4*(edit.end()+checkpointSlack) {
+		err = file.Truncate(roomFor(edit.end()))
 	}
 	if err != nil {
 		return err
 	}
-	if _, err := file.WriteAt(encoded, 0); err != nil {
+	// The part goes first, so that a killed process leaves the copy as it was.
+	if edit.part != nil {
+		if _, err := file.WriteAt(edit.part, edit.end()-int64(len(edit.part))); err != nil {
+			return err
+		}
+	}
+	if _, err := file.WriteAt(edit.start, 0); err != nil {
 		return err
 	}
 	return file.Sync()

@@ -34,6 +34,7 @@ func (s *Store) Collect() error {
 		s.mu.Lock()
 		for _, g := range run {
 			g.locked, tried[g] = false, true
+			s.noteChanged(g)
 		}
 		if err == nil && s.published.Load() == published {
 			s.discountReused(run)

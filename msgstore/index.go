@@ -19,6 +19,16 @@ type Index interface {
 	Pressure() float64
 }
 
+// IncrementalSnapshot is a Snapshot that can also save only what has changed, so
+// that a large index costs little to checkpoint. Index.Restore then gets what
+// one Save returned, followed by what each later SaveChanges did.
+type IncrementalSnapshot interface {
+	Snapshot
+	// SaveChanges is like Save, but returns only what differs from the last
+	// snapshot that was Published. Save may still be called after it.
+	SaveChanges() ([]byte, error)
+}
+
 // Snapshot is an Index as of one log position.
 type Snapshot interface {
 	// Save syncs any files of the index's own, and returns the rest of its state.

@@ -82,6 +82,7 @@ func (s *Store) listSegments() (leftovers []string, err error) {
 			continue
 		}
 		s.files.segments = append(s.files.segments, g)
+		s.noteChanged(g)
 		covered = g.last
 	}
 	return leftovers, nil

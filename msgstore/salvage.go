@@ -138,6 +138,9 @@ func (v *Salvage) readCheckpoints() error {
 // tornCheckpoint reports whether a crash explains a bad copy: it does not end
 // as the good copy does, but starts so, or as the checkpoint before or after.
 func tornCheckpoint(bad, good []byte, number uint64) bool {
+	if torn, isIncremental := tornIncrement(bad, good, number); isIncremental {
+		return torn
+	}
 	if len(bad) < sectorSize || string(bad[:8]) != checkpointMagic || le.Uint64(bad[12:])+checksumSize <= sectorSize {
 		return false // a sector is written whole
 	}

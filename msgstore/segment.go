@@ -29,6 +29,7 @@ type segment struct {
 	changedAt    time.Time   // when a checkpoint last saw the weight change
 	sparseSince  time.Time   // zero while the segment is dense
 	compression  Compression // what was last tried on it
+	unsaved      bool        // it is in fileTable.unsaved
 	locked       bool        // GC is working on it
 	unwalkable   bool        // damage hides record boundaries, so it can only be deleted
 

@@ -35,7 +35,8 @@ type Store struct {
 
 	checkpointing    sync.Mutex
 	checkpoints      checkpointFiles
-	loaded           *checkpoint // from Open until Recover
+	saved            savedSegments // as the last checkpoint that was begun has them
+	loaded           *checkpoint   // from Open until Recover
 	published        atomic.Pointer[published]
 	unsavedLog       atomic.Int64
 	checkpointWanted chan struct{}
@@ -66,6 +67,7 @@ func Open(dir string, options Options) (*Store, error) {
 		firstOfRun:       1 << 63,
 		files:            fileTable{fs: options.FS, dir: filepath.Join(dir, "segments")},
 		checkpoints:      checkpointFiles{fs: options.FS, dir: dir},
+		saved:            savedSegments{},
 		checkpointWanted: make(chan struct{}, 1),
 		collectWanted:    make(chan struct{}, 1),
 		failed:           make(chan struct{}),

@@ -22,6 +22,8 @@ const (
 type fileTable struct {
 	fs  disk.FS
 	dir string
+	// unsaved lists the files that changed since the last checkpoint. The Writer guards it.
+	unsaved []*segment
 
 	mu sync.Mutex
 	// segments is sorted. Changing it takes both the Writer and mu, so either
@@ -172,6 +174,10 @@ func (t *fileTable) replace(old []*segment, with ...*segment) (unused []*mapping
 	}
 	for _, g := range old {
 		unused = t.retire(g, unused)
+		t.noteChanged(g)
+	}
+	for _, g := range with {
+		t.noteChanged(g)
 	}
 	t.segments = slices.Replace(t.segments, at, at+len(old), with...)
 	return unused
@@ -186,6 +192,7 @@ func (t *fileTable) remove(dead []*segment) (unused []*mapping) {
 			return false
 		}
 		unused, dead = t.retire(g, unused), dead[1:]
+		t.noteChanged(g)
 		return true
 	})
 	return unused

@@ -250,6 +250,7 @@ func (w *Writer) Release(loc Location, volatile bool) {
 			return
 		}
 		w.released = g
+		w.store.noteChanged(g)
 	}
 	g.refs--
 	g.weight -= int64(loc.Size)
