@@ -72,13 +72,14 @@ func (s *Store) thaw(remaining segmentRange) {
 // before. That went by an earlier checkpoint, and so suits this one.
 func (s *Store) frozenFiles(end Address) (segments []*segment, files []BackupFile) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	for slices.ContainsFunc(s.files.segments, func(g *segment) bool { return g.locked && s.frozen.holds(g) }) {
+	for slices.ContainsFunc(s.gc.working, s.frozen.holds) {
 		s.mu.Unlock()
 		time.Sleep(5 * time.Millisecond)
 		s.mu.Lock()
 	}
-	for _, g := range s.files.segments {
+	all := slices.Clone(s.files.segments)
+	s.mu.Unlock()
+	for _, g := range all {
 		size := g.used.Load()
 		switch {
 		case addressOf(g.first, segmentHeaderSize) >= end:

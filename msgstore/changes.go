@@ -14,6 +14,9 @@ import (
 func (s *Store) noteChanged(g *segment) { s.files.noteChanged(g) }
 
 func (t *fileTable) noteChanged(g *segment) {
+	if t.changed != nil {
+		t.changed(g)
+	}
 	if !g.unsaved {
 		g.unsaved = true
 		t.unsaved = append(t.unsaved, g)
@@ -91,5 +94,6 @@ func (s *Store) noteCheckpointed(changes *fileChanges) {
 		}
 		g.checkpointed.refs += refs
 		g.checkpointed.weight += weight
+		s.reconsider(g)
 	}
 }

@@ -1,7 +1,9 @@
 package msgstore
 
 import (
+	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -18,6 +20,7 @@ func (s *Store) Collect() error {
 	// Each file is worked on once, so that one which cannot be improved now
 	// does not hold the loop.
 	tried := map[*segment]bool{}
+	s.resumePostponed()
 	for s.Err() == nil {
 		published := s.published.Load()
 		if published == nil {
@@ -26,7 +29,7 @@ func (s *Store) Collect() error {
 		if err := errors.Join(s.deleteDead(), s.dropSpares(false)); err != nil {
 			return err
 		}
-		run, snapshot := s.plan(tried)
+		run, snapshot := s.plan(tried, packRoom{math.MaxInt64, math.MaxInt64, math.MaxInt64})
 		if run == nil {
 			return s.trimUnused()
 		}
@@ -36,6 +39,7 @@ func (s *Store) Collect() error {
 			g.locked, tried[g] = false, true
 			s.noteChanged(g)
 		}
+		s.gc.working = nil
 		if err == nil && s.published.Load() == published {
 			s.discountReused(run)
 		}
@@ -51,6 +55,15 @@ func (s *Store) Collect() error {
 	return s.Err()
 }
 
+func (s *Store) resumePostponed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, g := range s.gc.postponed {
+		s.reconsider(g)
+	}
+	s.gc.postponed = nil
+}
+
 // discountReused follows any compaction of a run against the current
 // checkpoint. An owner that uses a Ref again makes released records pass
 // for held ones, so a walk finds more than the summary has. They cannot be freed
@@ -59,27 +72,21 @@ func (s *Store) discountReused(run []*segment) {
 	g := s.files.segments[s.files.search(run[0].first)]
 	if g != run[0] {
 		g.measuredWeight = min(g.measuredWeight, g.checkpointed.weight)
+		s.noteChanged(g)
 	}
-}
-
-// collectable returns the files that replay does not need. It needs the Writer.
-func (s *Store) collectable() []*segment {
-	return s.files.segments[:s.files.search(s.published.Load().position.Segment())]
 }
 
 func (s *Store) deleteDead() error {
 	var dead []*segment
-	var unused []*mapping
 	s.mu.Lock()
-	for _, g := range s.collectable() {
-		if g.checkpointed.refs == 0 && g.refs == 0 && !s.frozen.holds(g) {
-			dead = append(dead, g)
-		}
+	s.refresh()
+	s.checkTable()
+	for g := s.next(&s.gc.dead); g != nil; g = s.next(&s.gc.dead) {
+		s.checkDead(g)
+		dead = append(dead, g)
 	}
-	if len(dead) > 0 {
-		unused = s.files.remove(dead)
-		s.writer.released = nil
-	}
+	unused := s.files.remove(dead)
+	s.writer.released = nil
 	s.mu.Unlock()
 	unmap(unused)
 	for _, g := range dead {
@@ -92,24 +99,28 @@ func (s *Store) deleteDead() error {
 // trimUnused gives back the preallocated space that full segments did not use.
 // No reader looks there, so it waits for none.
 func (s *Store) trimUnused() error {
-	var slack []*segment
 	s.mu.Lock()
-	for _, g := range s.collectable() {
-		if !g.packed && g.size.Load()-g.used.Load() > g.size.Load()/16 && s.cooled(g.changedAt, settleTime) {
+	var slack []*segment
+	for _, g := range s.gc.slack {
+		g.gc.slack = false
+		if s.files.has(g) && s.hasSlack(g) {
 			slack = append(slack, g)
 		}
 	}
+	s.gc.slack = nil
 	s.mu.Unlock()
+	var failure error
 	for _, g := range slack {
-		if err := s.truncate(g, g.size.Swap(g.used.Load())); err != nil {
-			return err
-		}
+		failure = cmp.Or(failure, s.truncate(g, g.size.Swap(g.used.Load())))
 	}
-	return nil
+	return failure
 }
 
 // truncate cuts g's file, which was of oldSize, down to g.size.
 func (s *Store) truncate(g *segment, oldSize int64) error {
+	s.mu.Lock()
+	s.noteChanged(g)
+	s.mu.Unlock()
 	s.counters.truncated.Add(1)
 	s.counters.freed.Add(oldSize - g.size.Load())
 	return s.edit(s.files.path(g), func(f disk.File) error { return f.Truncate(g.size.Load()) })
@@ -130,6 +141,7 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 		}
 		s.mu.Lock()
 		g.measuredLive, g.measuredWeight = found.live, found.weight
+		s.reconsider(g)
 		worthwhile := s.sparse(g, found.live) || s.wantsCompression(g) || s.small(g)
 		if !worthwhile {
 			g.sparseSince = time.Time{}

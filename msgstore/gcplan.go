@@ -1,6 +1,7 @@
 package msgstore
 
 import (
+	"container/heap"
 	"slices"
 	"time"
 )
@@ -31,8 +32,24 @@ func (s *Store) sparse(g *segment, live int64) bool {
 // small files are merged, so that the number of files follows the live data.
 func (s *Store) small(g *segment) bool { return g.used.Load() < s.options.SegmentSize/4 }
 
+func (s *Store) wantsMerging(g *segment) bool { return s.small(g) && s.cooled(g.changedAt, settleTime) }
+
+func (s *Store) lacksCompression(g *segment) bool {
+	return s.options.Compression != NoCompression && g.compression == NoCompression
+}
+
 func (s *Store) wantsCompression(g *segment) bool {
-	return s.options.Compression != NoCompression && g.compression == NoCompression && s.cooled(g.changedAt, s.options.ColdAfter)
+	return s.lacksCompression(g) && s.cooled(g.changedAt, s.options.ColdAfter)
+}
+
+// isRipe reports whether g has stayed sparse.
+func (s *Store) isRipe(g *segment) bool {
+	return !g.sparseSince.IsZero() && s.cooled(g.sparseSince, settleTime)
+}
+
+// hasSlack reports whether g left enough of its preallocated space unused to give it back.
+func (s *Store) hasSlack(g *segment) bool {
+	return !g.packed && g.size.Load()-g.used.Load() > g.size.Load()/16
 }
 
 // candidate is a file that may join a run.
@@ -41,81 +58,112 @@ type candidate struct {
 	live int64
 	// due files are worth rewriting alone; the others are merely small.
 	due bool
-	// ripe ones are due because they have stayed sparse.
-	ripe bool
+}
+
+// packRoom is the room on the disk for GC's output, in live bytes.
+type packRoom struct {
+	// ordinary leaves the reserve alone.
+	ordinary int64
+	// borrowed may be written for ripe neighbours, and utmost for one ripe file.
+	borrowed, utmost int64
 }
 
 // plan picks the next run of neighbours to work on and locks them. The snapshot
 // is of the checkpoint that it went by: an older one would not know all their owners.
-func (s *Store) plan(tried map[*segment]bool) ([]*segment, Snapshot) {
+//
+// Ripe files go first, since compressing a cold backlog can take hours. Among
+// them the oldest does, or the sparsest while the disk is short of room.
+func (s *Store) plan(tried map[*segment]bool, room packRoom) ([]*segment, Snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var chosen, run []candidate
-	var runLive, allLive, garbage int64
-	// The oldest run that frees space goes first, since compressing a cold
-	// backlog can take hours.
-	frees := false
-	endRun := func() {
-		hasRipe := slices.ContainsFunc(run, func(c candidate) bool { return c.ripe })
-		if chosen == nil || hasRipe {
-			if merged := worthMerging(run); merged != nil {
-				chosen, frees = merged, hasRipe
-			}
-		}
-		run, runLive = nil, 0
+	c := &s.gc
+	s.refresh()
+	s.setBehind(c.garbage > c.usage.LiveBytes+behindSegments*s.options.SegmentSize)
+	short := room.ordinary < s.options.SegmentSize
+	if short != c.sparsestFirst {
+		c.sparsestFirst = short
+		heap.Init(&c.ripe)
 	}
-	for _, g := range s.collectable() {
-		c := candidate{segment: g, live: g.leastLive(g.checkpointed.weight)}
-		allLive += g.likelyLive()
-		if !s.sparse(g, c.live) {
-			g.sparseSince = time.Time{}
-		} else if g.sparseSince.IsZero() {
-			g.sparseSince = time.Now()
-		}
-		c.ripe = !g.sparseSince.IsZero() && s.cooled(g.sparseSince, settleTime)
-		c.due = c.ripe || s.wantsCompression(g)
-		if tried[g] || g.unwalkable || s.frozen.holds(g) || !c.due && (!s.small(g) || !s.cooled(g.changedAt, settleTime)) {
-			endRun()
-			continue
-		}
-		if c.ripe {
-			garbage += g.used.Load() - g.likelyLive()
-		}
-		if len(run) == maxRun || runLive+c.live > s.options.SegmentSize {
-			endRun()
-		}
-		if !frees {
-			run, runLive = append(run, c), runLive+c.live
-		}
+	run := s.runFrom(&c.ripe, tried, room.utmost, room.borrowed)
+	if run == nil && !short {
+		run = s.runFrom(&c.minor, tried, room.ordinary, room.ordinary)
 	}
-	endRun()
-	s.setBehind(garbage > allLive+behindSegments*s.options.SegmentSize)
-
-	var locked []*segment
-	for _, c := range chosen {
-		c.locked = true
-		locked = append(locked, c.segment)
+	c.working = nil
+	for _, file := range run {
+		s.checkReplaceable(file.segment)
+		c.dequeue(file.segment)
+		file.locked = true
+		c.working = append(c.working, file.segment)
 	}
-	return locked, s.published.Load().snapshot
+	return c.working, s.published.Load().snapshot
 }
 
-// worthMerging narrows a run, or rejects it. A file that is merely small is
-// rewritten only along with as much again, so that a growing pack of
-// stragglers is copied a logarithmic number of times.
-func worthMerging(run []candidate) []candidate {
+// runFrom returns a run around the first file of queue that is in one. That
+// file may have up to alone live bytes, and takes in others up to together.
+func (s *Store) runFrom(queue *fileHeap, tried map[*segment]bool, alone, together int64) []candidate {
+	for g := s.next(queue); g != nil; g = s.next(queue) {
+		seed, ok := s.candidate(g, tried)
+		if !ok || seed.live > alone {
+			s.gc.postponed = append(s.gc.postponed, g)
+			continue
+		}
+		run := s.withNeighbours(seed, tried, min(together, s.options.SegmentSize))
+		if run = worthMerging(run, g); run != nil {
+			return run
+		}
+	}
+	return nil
+}
+
+func (s *Store) candidate(g *segment, tried map[*segment]bool) (c candidate, ok bool) {
+	if g.last >= s.gc.horizon || tried[g] || g.unwalkable || s.frozen.holds(g) {
+		return c, false
+	}
+	c = candidate{segment: g, live: g.leastLive(g.checkpointed.weight), due: s.isRipe(g)}
+	if s.gc.sparsestFirst { // scarce room is only for what frees some
+		return c, c.due
+	}
+	c.due = c.due || s.wantsCompression(g)
+	return c, c.due || s.wantsMerging(g)
+}
+
+// withNeighbours extends seed both ways, up to maxRun files and limit live bytes.
+func (s *Store) withNeighbours(seed candidate, tried map[*segment]bool, limit int64) []candidate {
+	files := s.files.segments
+	run, live := []candidate{seed}, seed.live
+	extend := func(from, step, most int) {
+		for i := from; i >= 0 && i < len(files) && len(run) < most; i += step {
+			c, ok := s.candidate(files[i], tried)
+			if !ok || live+c.live > limit {
+				return
+			}
+			run = append(run, c)
+			live += c.live
+		}
+	}
+	at := s.files.search(seed.first)
+	extend(at-1, -1, maxRun/2)
+	slices.Reverse(run)
+	extend(at+1, 1, maxRun)
+	return run
+}
+
+// worthMerging narrows a run to a part that has seed in it, or rejects it. A
+// file that is merely small is rewritten only along with as much again, so that
+// a growing pack of stragglers is copied a logarithmic number of times.
+func worthMerging(run []candidate, seed *segment) []candidate {
 	var total int64
 	for _, c := range run {
 		total += c.live
 	}
-	outweighs := func(c candidate) bool { return !c.due && c.live > total-c.live }
-	if i := slices.IndexFunc(run, outweighs); i >= 0 {
-		if before := worthMerging(run[:i]); before != nil {
-			return before
-		}
-		return worthMerging(run[i+1:])
-	}
-	if len(run) == 0 || len(run) == 1 && !run[0].due {
+	i := slices.IndexFunc(run, func(c candidate) bool { return !c.due && c.live > total-c.live })
+	switch {
+	case i < 0 && (len(run) > 1 || run[0].due):
+		return run
+	case i < 0 || run[i].segment == seed:
 		return nil
+	case seed.first < run[i].first:
+		return worthMerging(run[:i], seed)
 	}
-	return run
+	return worthMerging(run[i+1:], seed)
 }

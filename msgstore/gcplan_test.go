@@ -9,6 +9,8 @@ import (
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 )
 
+var ampleRoom = packRoom{ordinary: 1 << 40, borrowed: 1 << 40, utmost: 1 << 40}
+
 func TestGCTakesSparseSegmentsBeforeColdOnes(t *testing.T) {
 	options := manualOn(fakedisk.New(1))
 	options.Compression = S2
@@ -19,7 +21,7 @@ func TestGCTakesSparseSegmentsBeforeColdOnes(t *testing.T) {
 	noError(t, f.Checkpoint())
 	tried := map[*segment]bool{}
 	for _, next := range []int{2, 4, 0, 1, 3} {
-		run, _ := f.plan(tried)
+		run, _ := f.plan(tried, ampleRoom)
 		if want := filled[next][0].Addr.Segment(); len(run) != 1 || run[0].first != want {
 			t.Fatalf("the run is %+v, want segment %d alone", run, want)
 		}
@@ -63,7 +65,7 @@ func TestGCKeepsToItsRate(t *testing.T) {
 func TestGCThatIsBehindDropsItsPacing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := ripeFixture(t, 2*behindSegments, 1)
-		f.plan(nil)
+		f.plan(nil, ampleRoom)
 		start := time.Now()
 		if noError(t, (&pacer{store: f.Store, since: start}).spend(1<<20)); time.Since(start) != 0 {
 			t.Errorf("GC paused for %v", time.Since(start))
@@ -75,7 +77,7 @@ func TestThrottleHoldsWritersWhileGCIsBehind(t *testing.T) {
 	for segments, wantHeld := range map[int]int{behindSegments: 0, 2 * behindSegments: 2} {
 		synctest.Test(t, func(t *testing.T) {
 			f := ripeFixture(t, segments, DefaultGCRate)
-			f.plan(nil)
+			f.plan(nil, ampleRoom)
 			cancel, passed := make(chan struct{}), make(chan struct{}, 2)
 			for _, c := range []chan struct{}{cancel, nil} {
 				go func() {

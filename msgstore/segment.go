@@ -32,6 +32,7 @@ type segment struct {
 	unsaved      bool        // it is in fileTable.unsaved
 	locked       bool        // GC is working on it
 	unwalkable   bool        // damage hides record boundaries, so it can only be deleted
+	gc           gcFileState
 
 	// Guarded by the file table.
 	mapping *mapping

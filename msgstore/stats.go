@@ -2,6 +2,7 @@ package msgstore
 
 import (
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -85,18 +86,29 @@ type SegmentInfo struct {
 
 // Segments describes the log's files, oldest first.
 func (s *Store) Segments() []SegmentInfo {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	infos := make([]SegmentInfo, len(s.files.segments))
-	for i, g := range s.files.segments {
-		infos[i] = SegmentInfo{
-			First: g.first, Last: g.last, Packed: g.packed, Compression: g.compression,
-			FileBytes: g.size.Load(), UsedBytes: g.used.Load(),
-			Refs: g.refs, ReferencedBytes: g.weight, LiveBytes: g.likelyLive(),
-			Active: g == s.writer.active, Locked: g.locked,
+	// Writers get their turn between batches, so the list is not of one moment.
+	const batch = 1024
+	var infos []SegmentInfo
+	for next := uint64(0); ; next = infos[len(infos)-1].Last + 1 {
+		infos = slices.Grow(infos, batch)
+		s.mu.Lock()
+		rest := s.files.segments[s.files.search(next):]
+		if len(rest) > 0 && rest[0].first < next { // a new pack holds some that are listed
+			infos = slices.DeleteFunc(infos, func(i SegmentInfo) bool { return i.First >= rest[0].first })
+		}
+		for _, g := range rest[:min(len(rest), batch)] {
+			infos = append(infos, SegmentInfo{
+				First: g.first, Last: g.last, Packed: g.packed, Compression: g.compression,
+				FileBytes: g.size.Load(), UsedBytes: g.used.Load(),
+				Refs: g.refs, ReferencedBytes: g.weight, LiveBytes: g.likelyLive(),
+				Active: g == s.writer.active, Locked: g.locked,
+			})
+		}
+		s.mu.Unlock()
+		if len(rest) <= batch {
+			return infos
 		}
 	}
-	return infos
 }
 
 // FileName returns the file's name in the store's segments directory.

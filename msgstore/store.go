@@ -42,6 +42,7 @@ type Store struct {
 	checkpointWanted chan struct{}
 
 	collecting    sync.Mutex
+	gc            gcState
 	collectWanted chan struct{}
 	collectBehind atomic.Bool
 	relief        atomic.Pointer[chan struct{}] // closed when Throttle should look again
@@ -74,6 +75,8 @@ func Open(dir string, options Options) (*Store, error) {
 		closing:          make(chan struct{}),
 	}
 	s.writer.store = s
+	s.files.changed = s.reconsider
+	s.gc.init()
 	s.syncer.wanted = make(chan struct{}, 1)
 	s.relieve()
 	if err := s.load(); err != nil {

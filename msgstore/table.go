@@ -24,6 +24,8 @@ type fileTable struct {
 	dir string
 	// unsaved lists the files that changed since the last checkpoint. The Writer guards it.
 	unsaved []*segment
+	// changed, if set, is told of the same files at once.
+	changed func(*segment)
 
 	mu sync.Mutex
 	// segments is sorted. Changing it takes both the Writer and mu, so either
@@ -63,6 +65,8 @@ func (t *fileTable) find(id uint64) *segment {
 	}
 	return nil
 }
+
+func (t *fileTable) has(g *segment) bool { return t.find(g.first) == g }
 
 // pinFrom pins the first file that holds segment id or a later one, if any does.
 func (t *fileTable) pinFrom(id uint64) (*mapping, error) {
@@ -179,23 +183,42 @@ func (t *fileTable) replace(old []*segment, with ...*segment) (unused []*mapping
 	for _, g := range with {
 		t.noteChanged(g)
 	}
-	t.segments = slices.Replace(t.segments, at, at+len(old), with...)
+	t.splice(at, at+len(old), with)
 	return unused
 }
 
 // remove is like replace for any files, in order, with nothing in their place.
 func (t *fileTable) remove(dead []*segment) (unused []*mapping) {
+	if len(dead) == 0 {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.segments = slices.DeleteFunc(t.segments, func(g *segment) bool {
-		if len(dead) == 0 || g != dead[0] {
+	from, to := t.search(dead[0].first), t.search(dead[len(dead)-1].first)+1
+	kept := slices.DeleteFunc(t.segments[from:to], func(g *segment) bool {
+		if g != dead[0] {
 			return false
 		}
 		unused, dead = t.retire(g, unused), dead[1:]
 		t.noteChanged(g)
 		return true
 	})
+	t.splice(from+len(kept), to, nil)
 	return unused
+}
+
+// splice is slices.Replace, but closes a gap from its shorter side, since
+// files mostly die at the old end.
+func (t *fileTable) splice(from, to int, with []*segment) {
+	gap := to - from - len(with)
+	if gap <= 0 || from > len(t.segments)-to {
+		t.segments = slices.Replace(t.segments, from, to, with...)
+		return
+	}
+	copy(t.segments[from+gap:], with)
+	copy(t.segments[gap:], t.segments[:from])
+	clear(t.segments[:gap])
+	t.segments = t.segments[gap:]
 }
 
 // shrink lowers the size that readers may map, unless one is reading now.

@@ -238,6 +238,7 @@ func (s *Store) noteSynced() {
 func (w *Writer) Retain(loc Location) {
 	if g := w.store.files.find(loc.Addr.Segment()); g != nil {
 		g.hold(loc.Size, []Ref{{}})
+		w.store.noteChanged(g)
 	}
 }
 
@@ -258,6 +259,7 @@ func (w *Writer) Release(loc Location, volatile bool) {
 		g.volatileRefs--
 		g.volatileWeight -= int64(loc.Size)
 	}
+	g.checkSummary()
 	w.dirty = true
 }
 

@@ -3,13 +3,13 @@ package mgmt
 import "github.com/prometheus/client_golang/prometheus"
 
 func collectStore(out series, status StoreStatus) {
-	stats, total := &status.Stats, sumSegments(status.Segments)
-	out.gauge("siltmq_store_files", "Files in the message log", int64(total.Files))
+	stats, total := &status.Stats, status.usage()
+	out.gauge("siltmq_store_files", "Files in the message log", total.Files)
 	out.gauge("siltmq_store_file_bytes", "Size of the log's files", total.FileBytes)
 	out.gauge("siltmq_store_live_bytes", "Bytes of records that a queue still holds, estimated where they are shared", total.LiveBytes)
-	out.gauge("siltmq_store_references", "References from queues to records", total.References)
-	out.gauge("siltmq_store_saved_by_sharing_bytes", "What a copy for each queue would add", total.savedBySharing)
-	out.gauge("siltmq_store_saved_by_compression_bytes", "What compressed files save", total.savedByCompression)
+	out.gauge("siltmq_store_references", "References from queues to records", total.Refs)
+	out.gauge("siltmq_store_saved_by_sharing_bytes", "What a copy for each queue would add", total.ReferencedBytes-total.LiveBytes)
+	out.gauge("siltmq_store_saved_by_compression_bytes", "What compressed files save", total.SavedByCompression)
 	out.counter("siltmq_store_written_bytes_total", "Bytes appended to the log", stats.WrittenBytes)
 	out.counter("siltmq_store_checkpoints_total", "Checkpoints written", stats.Checkpoints)
 	for action, n := range map[string]int64{"delete": stats.Deleted, "truncate": stats.Truncated, "compact": stats.Compacted} {

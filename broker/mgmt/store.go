@@ -18,10 +18,26 @@ type StoreStatus struct {
 	Options  msgstore.Options
 	Stats    msgstore.Stats
 	Segments []msgstore.SegmentInfo
+	// Usage adds up the segments.
+	Usage msgstore.Usage
+	// ListSegments, if set, stands in for Segments, so that only those who want the list pay for it.
+	ListSegments func() []msgstore.SegmentInfo
 	// LostMessages and RebuiltIndexes count the damage met since start-up.
 	LostMessages, RebuiltIndexes int64
 	// OldestSegment returns the first segment in which a queue has a message.
 	OldestSegment func(queueID uint64) uint64
+}
+
+// usage is Usage, unless only Segments was filled in.
+func (s *StoreStatus) usage() msgstore.Usage {
+	if s.ListSegments != nil {
+		return s.Usage
+	}
+	t := sumSegments(s.Segments)
+	return msgstore.Usage{
+		Files: int64(t.Files), FileBytes: t.FileBytes, Refs: t.References, LiveBytes: t.LiveBytes,
+		ReferencedBytes: t.LiveBytes + t.savedBySharing, SavedByCompression: t.savedByCompression,
+	}
 }
 
 func (s *Server) storeRoutes() []route { return []route{on("GET /api/store", monitoring, s.store)} }
@@ -96,6 +112,9 @@ func syncBucketMicroseconds(i int) int { return 64 << i }
 
 func (s *Server) store(c *call) (any, error) {
 	status := s.config.Store()
+	if status.ListSegments != nil {
+		status.Segments = status.ListSegments()
+	}
 	stats, options, total := &status.Stats, &status.Options, sumSegments(status.Segments)
 	rows := []segmentJSON{}
 	for group := range slices.Chunk(status.Segments, 1+len(status.Segments)/maxSegmentRows) {

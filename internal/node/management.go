@@ -148,7 +148,7 @@ func (n *node) status() mgmt.NodeStatus {
 func (n *node) storeStatus() mgmt.StoreStatus {
 	store, faults := n.ledger.Store(), n.ledger.Stats()
 	return mgmt.StoreStatus{
-		Options: n.storeOptions(), Stats: store.Stats(), Segments: store.Segments(),
+		Options: n.storeOptions(), Stats: store.Stats(), Usage: store.Usage(), ListSegments: store.Segments,
 		LostMessages: faults.LostMessages, RebuiltIndexes: faults.RebuiltIndexes, OldestSegment: n.ledger.OldestSegment,
 	}
 }
