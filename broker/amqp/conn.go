@@ -15,16 +15,6 @@ import (
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
-// closeTimeout is how long a closing connection waits for its client, and
-// hangUpWait how long one that the client has closed does.
-const (
-	closeTimeout = 2 * time.Second
-	hangUpWait   = 250 * time.Millisecond
-)
-
-// errClosedByClient ends the reader after a proper connection.close.
-var errClosedByClient = errors.New("closed by the client")
-
 type conn struct {
 	server *Server
 	socket net.Conn
@@ -68,6 +58,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 		frameMax: s.config.FrameMax, channels: map[uint16]*channel{}, stopped: make(chan struct{}),
 	}
 	c.in.socket, c.writer.conn = socket, c
+	c.writer.done = make(chan struct{})
 	c.out.init()
 	return c
 }
@@ -134,8 +125,7 @@ func (c *conn) fill(need int) error {
 }
 
 func (c *conn) serve() {
-	var writing sync.WaitGroup
-	writing.Go(c.writer.run)
+	go c.writer.run()
 	err := c.handshake()
 	if err == nil {
 		c.startHeartbeat()
@@ -147,24 +137,7 @@ func (c *conn) serve() {
 	c.heartbeat.stop()
 	c.leave()
 	c.logEnd(err)
-
-	e, isException := errors.AsType[*exception](err)
-	if isException {
-		c.out.send(0, &wire.ConnectionClose{ReplyCode: e.code, ReplyText: e.Error(), ClassID: e.method.Class(), MethodID: e.method.Method()})
-	} else if errors.Is(err, errClosedByClient) {
-		c.out.send(0, &wire.ConnectionCloseOk{})
-	}
-	_ = c.socket.SetDeadline(time.Now().Add(closeTimeout))
-	c.out.close()
-	writing.Wait()
-	if isException && !c.writer.failed {
-		c.awaitCloseOk()
-	} else if errors.Is(err, errClosedByClient) && !c.writer.failed {
-		// The client hangs up first, or amqp091-go may report the end as a failure.
-		_ = c.socket.SetReadDeadline(time.Now().Add(hangUpWait))
-		c.in.from = c.in.to
-		_ = c.in.fill(0)
-	}
+	c.sayFarewell(err)
 	_ = c.socket.Close()
 	c.in.release()
 }
@@ -192,36 +165,5 @@ func (c *conn) logEnd(err error) {
 		c.log.Info("client hung up without closing its connection")
 	default:
 		c.log.Warn("closing connection", "reason", err.Error())
-	}
-}
-
-// awaitCloseOk reads until the client answers or hangs up. Closing a socket
-// with unread input would reset it, and could destroy the close on its way.
-func (c *conn) awaitCloseOk() {
-	deadline := time.Now().Add(closeTimeout)
-	for time.Now().Before(deadline) {
-		need := 0
-		f, size, err := wire.ParseFrame(c.in.unread(), c.frameMax)
-		switch id := wire.PeekMethod(f.Payload); {
-		case errors.Is(err, wire.ErrShort):
-			need = size
-		case err != nil: // the framing is lost, so the answer cannot be found
-			if half, ok := c.socket.(interface{ CloseWrite() error }); ok {
-				_ = half.CloseWrite()
-			}
-			c.in.from = c.in.to
-		case f.Type == wire.FrameMethod && id == wire.IDConnectionClose:
-			_, _ = c.socket.Write(wire.AppendMethod(nil, 0, &wire.ConnectionCloseOk{}))
-			return
-		case f.Type == wire.FrameMethod && id == wire.IDConnectionCloseOk:
-			return
-		default:
-			c.in.from += size
-			continue
-		}
-		_ = c.socket.SetReadDeadline(deadline)
-		if err := c.in.fill(need); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			return
-		}
 	}
 }

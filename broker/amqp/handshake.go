@@ -76,13 +76,24 @@ func (c *conn) readProtocolHeader() error {
 	c.in.from += len(header)
 	if header != wire.ProtocolHeader && header != "AMQP\x01\x01\x00\x09" { // how some clients spell 0-9
 		c.out.write(func(b []byte) []byte { return append(b, wire.ProtocolHeader...) })
-		return fmt.Errorf("the client does not speak AMQP 0-9-1: it began with %q", header)
+		return fmt.Errorf("%w: it began with %q", errWrongProtocol, header)
 	}
 	if secure, ok := c.socket.(*tls.Conn); ok {
 		state := secure.ConnectionState()
 		c.info.TLS = &state
 	}
 	return nil
+}
+
+// expectOrHangUp is expect for the steps up to tune-ok, in which RabbitMQ answers
+// a stray frame by dropping the socket. Clients take a connection.close there for
+// a refused login, and stop reconnecting.
+func expectOrHangUp[M wire.Method](c *conn) (M, error) {
+	next, err := expect[M](c)
+	if e, ok := errors.AsType[*exception](err); ok && e.code != wire.ConnectionForced {
+		err = fmt.Errorf("bad handshake: %s", e.text)
+	}
+	return next, err
 }
 
 // expect reads the next step of the handshake.
@@ -128,7 +139,7 @@ func (c *conn) authenticate() (meta.User, error) {
 		"product": "SiltMQ", "version": config.Version, "platform": runtime.Version(),
 		"cluster_name": c.server.broker.ClusterName(), "sync": config.Sync, "capabilities": capabilities,
 	}})
-	start, err := expect[*wire.ConnectionStartOk](c)
+	start, err := expectOrHangUp[*wire.ConnectionStartOk](c)
 	if err != nil {
 		return meta.User{}, err
 	}
@@ -197,7 +208,7 @@ func (c *conn) tune() error {
 	c.out.send(0, &wire.ConnectionTune{
 		ChannelMax: uint16(config.ChannelMax), FrameMax: uint32(c.frameMax), Heartbeat: uint16(config.Heartbeat / time.Second),
 	})
-	tuned, err := expect[*wire.ConnectionTuneOk](c)
+	tuned, err := expectOrHangUp[*wire.ConnectionTuneOk](c)
 	if err != nil {
 		return err
 	}

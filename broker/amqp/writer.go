@@ -31,6 +31,8 @@ type writer struct {
 	sent atomic.Int64
 	// writing is true while the writer waits for the socket.
 	writing atomic.Bool
+	// done is closed when the writer's goroutine ends.
+	done chan struct{}
 
 	// mu is held from begin to end: by the writer's goroutine, or by the
 	// reader for a basic.get. It guards the channels' delivery tags too.
@@ -67,7 +69,17 @@ func (w *writer) between(work func()) {
 	work()
 }
 
+func (w *writer) hasEnded() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (w *writer) run() {
+	defer close(w.done)
 	out, deliver := &w.conn.out, w.deliver
 	for closed := false; !closed; {
 		<-out.wake
