@@ -100,6 +100,7 @@ func (c collector) Collect(into chan<- prometheus.Metric) {
 	c.queues(out)
 	c.drops(out)
 	c.server.collectLinks(out)
+	c.server.collectBudgets(out)
 	collectStore(out, c.server.config.Store())
 }
 

@@ -119,6 +119,9 @@ func (s *Server) node() object {
 	if open, limit, known := fileDescriptors(); known {
 		node["fd_used"], node["fd_total"] = open, limit
 	}
+	if s.config.Descriptors != nil {
+		node["sockets_used"], node["sockets_total"] = socketsUsed(s.config.Descriptors), s.config.Descriptors.Limit()
+	}
 	return node
 }
 

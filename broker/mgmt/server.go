@@ -32,6 +32,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/backup"
+	"github.com/siltmq/siltmq/internal/budget"
 )
 
 // rabbitVersion is the RabbitMQ release whose API and definitions are followed.
@@ -50,6 +51,8 @@ type Config struct {
 	Join func(ctx context.Context, seed string) error
 	// Backup begins the stream and sends the node's files.
 	Backup func(*backup.Sender) error
+	// Descriptors must be left nil outside this module. It is no part of the stable API.
+	Descriptors *budget.Descriptors
 }
 
 // NodeStatus is what only the node knows of itself.

@@ -37,8 +37,25 @@ type Config struct {
 	External bool
 	// Socket, if set, is used instead of connecting to the URL's host.
 	Socket net.Conn
+	// Dialer, if set, makes the TCP connection.
+	Dialer Dialer
 	// UncountedRequeue asks for wire.UncountedRequeue.
 	UncountedRequeue bool
+}
+
+// Dialer makes TCP connections.
+type Dialer interface {
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+func (cfg *Config) connect(ctx context.Context, address string) (net.Conn, error) {
+	switch {
+	case cfg.Socket != nil:
+		return cfg.Socket, nil
+	case cfg.Dialer != nil:
+		return cfg.Dialer.Dial(ctx, address)
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
 }
 
 // Dial connects to an amqp:// or amqps:// URL and logs in. The
@@ -49,11 +66,9 @@ func Dial(ctx context.Context, url string, cfg Config) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket := cfg.Socket
-	if socket == nil {
-		if socket, err = new(net.Dialer).DialContext(ctx, "tcp", e.address()); err != nil {
-			return nil, fmt.Errorf("cannot reach the broker: %w", err)
-		}
+	socket, err := cfg.connect(ctx, e.address())
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the broker: %w", err)
 	}
 	c := &Conn{
 		socket: socket, stream: socket, frameMax: frameMax,

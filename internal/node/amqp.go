@@ -41,6 +41,7 @@ func (n *node) listenOn(addresses config.Addresses, protocol string, secure *tls
 		if err != nil {
 			return fmt.Errorf("cannot listen for %s: %w", strings.ToUpper(protocol), err)
 		}
+		l = n.descriptors.AMQP.Limit(l)
 		n.onClose(func() { _ = l.Close() })
 		if secure != nil {
 			l = n.newTLSListener(l, secure)

@@ -27,7 +27,7 @@ func (n *node) joinCluster(ctx context.Context, classics *classic.Type) (err err
 		if err := n.loadSecrets(); err != nil {
 			return err
 		}
-		member.Network = n.secrets.Network()
+		member.Network = n.secrets.NetworkOver(peerSockets{n.descriptors})
 	}
 	n.cluster, err = cluster.Start(ctx, member)
 	return err

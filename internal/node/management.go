@@ -39,6 +39,11 @@ func (n *node) listenHTTP() error {
 		} else if err != nil {
 			return fmt.Errorf("cannot listen for %s: %w", protocol, err)
 		}
+		share := n.descriptors.HTTP
+		if protocol == "metrics" {
+			share = n.descriptors.Metrics
+		}
+		l = share.Limit(l)
 		n.onClose(func() { _ = l.Close() })
 		if protocol == "https" {
 			secure, err := n.httpTLS()
@@ -55,7 +60,7 @@ func (n *node) listenHTTP() error {
 func (n *node) serveManagement() {
 	api := mgmt.NewServer(n.broker, mgmt.Config{
 		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
-		Backup: n.sendBackup,
+		Backup: n.sendBackup, Descriptors: n.descriptors,
 	})
 	n.onClose(api.Close)
 	// Consumers must get to drain a full disk, so this is no reason to stop.
@@ -63,7 +68,7 @@ func (n *node) serveManagement() {
 		n.log.Warn("there is no control socket for siltmq ctl", "error", err)
 	} else {
 		n.stops = append(n.stops, remove)
-		n.serveHTTP(control, api.Trusted())
+		n.serveHTTP(n.descriptors.Control.Limit(control), api.Trusted())
 	}
 	if n.httpPortTaken {
 		n.log.Warn("the default HTTP port is in use, so this node serves no management API; set --http-listen", "address", n.config.HTTPListen)

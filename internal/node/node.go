@@ -54,6 +54,7 @@ type node struct {
 	links       []linkKind
 	totalMemory int64
 	memory      budget.Memory
+	descriptors *budget.Descriptors
 
 	amqpListeners []amqpListener
 	httpListeners []httpListener
@@ -149,6 +150,9 @@ func (n *node) start(ctx context.Context) error {
 		return err
 	}
 	n.stops = append(n.stops, lock.Close)
+	if err := n.budgetDescriptors(); err != nil {
+		return err
+	}
 	// The ports come before recovery, so that a taken one is reported at once.
 	if err := n.listenAMQP(); err != nil {
 		return err
@@ -181,7 +185,7 @@ func (n *node) start(ctx context.Context) error {
 	n.trimMemory()
 
 	n.serveManagement()
-	n.startLinks(n.serveAMQP())
+	n.startLinks(linkEndpoint{n.serveAMQP(), n.descriptors.Links})
 	n.onClose(n.cluster.Leave)
 	return nil
 }

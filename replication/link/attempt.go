@@ -39,6 +39,7 @@ func (c Connector) Dial(ctx context.Context, uri URI) (conn *client.Conn, err er
 		Name: c.Name, Heartbeat: uri.duration("heartbeat", time.Second, 0),
 		External: strings.EqualFold(uri.options.Get("auth_mechanism"), "external"), UncountedRequeue: true,
 	}
+	config.Dialer, _ = c.Local.(client.Dialer) // a node that rations its sockets
 	switch {
 	case uri.AsAuthor():
 		config.Socket = c.Local.ConnectAs(c.Author)

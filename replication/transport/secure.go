@@ -3,6 +3,7 @@ package transport
 import (
 	"bufio"
 	"crypto/tls"
+	"errors"
 	"net"
 	"os"
 	"sync"
@@ -65,7 +66,12 @@ func (c *secureConn) Write(p []byte) (n int, err error) {
 }
 
 // CloseWrite ends the sending direction.
-func (c *secureConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
+func (c *secureConn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
 
 // socket is the buffered connection under TLS.
 type socket struct {

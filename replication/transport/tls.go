@@ -27,7 +27,18 @@ type Network interface {
 	Dial(ctx context.Context, address string) (net.Conn, error)
 }
 
-type tlsNetwork struct{ config *tls.Config }
+type tcpNetwork struct{}
+
+func (tcpNetwork) Listen(address string) (net.Listener, error) { return net.Listen("tcp", address) }
+
+func (tcpNetwork) Dial(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+type tlsNetwork struct {
+	plain  Network
+	config *tls.Config
+}
 
 // TLS returns TCP with TLS 1.3, on which both sides prove that they hold secret.
 // White space around the secret is ignored. With different secrets, Dial and the
@@ -92,8 +103,11 @@ func deriveKey(what string, secret []byte) (ed25519.PrivateKey, error) {
 }
 
 // Network is as TLS, with whatever secrets k has at each handshake. Set must have succeeded.
-func (k *Keyring) Network() Network {
-	return tlsNetwork{&tls.Config{
+func (k *Keyring) Network() Network { return k.NetworkOver(tcpNetwork{}) }
+
+// NetworkOver is Network on the sockets that plain makes.
+func (k *Keyring) NetworkOver(plain Network) Network {
+	return tlsNetwork{plain, &tls.Config{
 		MinVersion:           tls.VersionTLS13,
 		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &k.current.Load().own, nil },
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &k.current.Load().own, nil },
@@ -116,7 +130,7 @@ func (k *Keyring) verify(s tls.ConnectionState) error {
 }
 
 func (n tlsNetwork) Listen(address string) (net.Listener, error) {
-	l, err := net.Listen("tcp", address)
+	l, err := n.plain.Listen(address)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +138,7 @@ func (n tlsNetwork) Listen(address string) (net.Listener, error) {
 }
 
 func (n tlsNetwork) Dial(ctx context.Context, address string) (net.Conn, error) {
-	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	tcp, err := n.plain.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
