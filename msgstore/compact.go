@@ -3,6 +3,7 @@ package msgstore
 import (
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/disk"
@@ -17,42 +18,63 @@ const (
 
 // survey is what a walk found live in a file.
 type survey struct {
+	// live is what the records would take in a new pack, and weight is as in a summary.
 	live, weight int64
 	end          int64 // of the last live record, in a segment
 }
 
 // walkLive visits the records of g that snapshot holds, and the damaged ones:
 // their references cannot be trusted, and their owners must find and report them.
-func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(*Record) error) (found survey, err error) {
+// visit gets the encoded references that are worth keeping. The caller adds up live.
+//
+// Damage that hides records is no error. Nobody can read those, and the file
+// is set aside when it is replaced.
+func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found survey, err error) {
 	var refs []Ref
+	var encoded []byte
+	w := walk{to: noEnd, visit: func(record *Record) error {
+		if err := pace.spend(int64(len(record.raw)) / 4); err != nil { // reading is cheap
+			return err
+		}
+		held := int64(0)
+		refs, encoded = record.AppendRefs(refs[:0]), encoded[:0]
+		for i := range refs {
+			if snapshot.Holds(refs[i]) {
+				held++
+				encoded = appendRef(encoded, &refs[i])
+			}
+		}
+		if held == 0 && !record.Damaged {
+			return nil
+		}
+		found.weight += held * int64(record.Size)
+		found.end = record.Addr.Offset() + int64(record.Size)
+		if record.worthTrimming(encoded) {
+			return visit(record, encoded)
+		}
+		return visit(record, record.refs)
+	}}
 	err = s.View(func(r *Reader) error {
 		if err := r.pinFrom(g.first); err != nil {
 			return err
 		}
-		return r.walk(func(record *Record) error {
-			if err := pace.spend(int64(record.Size) / 4); err != nil { // reading is cheap
-				return err
-			}
-			held := int64(0)
-			refs = record.AppendRefs(refs[:0])
-			for _, ref := range refs {
-				if snapshot.Holds(ref) {
-					held++
-				}
-			}
-			if held == 0 && !record.Damaged {
-				return nil
-			}
-			found.live += int64(record.Size)
-			found.weight += held * int64(record.Size)
-			found.end = record.Addr.Offset() + int64(record.Size)
-			return visit(record)
-		})
+		return r.walk(&w)
 	})
-	if errors.Is(err, ErrDamaged) && s.Err() == nil {
-		s.mu.Lock()
-		g.unwalkable = true
-		s.mu.Unlock()
+	return found, err
+}
+
+// measure finds what a rewrite of g would take. It counts on trimming only if
+// the rewrite may trim too, or else the file would look sparse for ever.
+func (s *Store) measure(g *segment, snapshot Snapshot, pace *pacer) (survey, error) {
+	var whole, trimmed int64
+	found, err := s.walkLive(g, snapshot, pace, func(record *Record, keep []byte) error {
+		whole += int64(len(record.raw))
+		trimmed += int64(record.sizeWith(keep))
+		return nil
+	})
+	found.live = trimmed
+	if err == nil && trimmed < whole && s.sparse(g, trimmed) && !s.allowsNewFormat() {
+		found.live = whole
 	}
 	return found, err
 }
@@ -62,15 +84,26 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 	pack := &segment{first: run[0].first, last: run[len(run)-1].last, packed: true, compression: s.options.Compression}
 	path := s.files.path(pack)
 	found, err := s.writePack(path+unfinishedSuffix, pack, run, snapshot, pace)
+	// Only a lone pack keeps its name. The walk has just read all of it.
+	var aside string
+	if err == nil && s.files.path(run[0]) == path && run[0].damage.found.Load() {
+		aside, err = s.copyAside(run[0])
+	}
 	if err == nil {
 		err = s.fs.Rename(path+unfinishedSuffix, path)
 	}
 	if err != nil {
 		_ = s.fs.Remove(path + unfinishedSuffix) // or else start-up does
+		if aside != "" {
+			_ = s.fs.Remove(aside) // the original is still in use
+		}
 		return err
 	}
 	if err := s.fs.SyncDir(s.files.dir); err != nil {
 		return s.fail(err)
+	}
+	if s.files.path(run[0]) == path && run[0].giveUpName() && aside != "" {
+		s.noteSetAside(run[0], aside)
 	}
 
 	freed := -pack.size.Load()
@@ -99,14 +132,15 @@ func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot S
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
 	w := packWriter{file: f, pace: pace, table: packTable{compression: pack.compression, salt: s.salt}}
+	w.mayTrim = sync.OnceValue(s.allowsNewFormat)
 	for _, g := range run {
 		found, err := s.walkLive(g, snapshot, pace, w.add)
 		if err != nil {
 			return total, err
 		}
-		total.live += found.live
 		total.weight += found.weight
 	}
+	total.live = w.table.used
 	w.endBlock()
 	w.out = w.table.append(w.out)
 	err = w.write()
@@ -121,21 +155,31 @@ type packWriter struct {
 	pace       *pacer
 	table      packTable
 	block, out []byte
+	first      Address // in block
 	written    int64
+	mayTrim    func() bool
 }
 
-func (w *packWriter) add(record *Record) error {
-	if len(w.block)+len(record.raw) > packBlockSize {
+func (w *packWriter) add(record *Record, keep []byte) error {
+	if len(keep) < len(record.refs) && !w.mayTrim() {
+		keep = record.refs
+	}
+	size := record.sizeWith(keep)
+	if len(w.block)+size > packBlockSize {
 		w.endBlock()
 	}
-	w.block = append(le.AppendUint64(w.block, uint64(record.Addr)), record.raw...)
-	w.table.used += int64(record.Size)
+	if len(w.block) == 0 {
+		w.first = record.Addr
+	}
+	w.block = w.table.salt.appendPacked(w.block, record, keep)
+	w.table.used += int64(size)
+	w.table.trimmed = w.table.trimmed || size != int(record.Size)
 	if len(w.out) >= packWriteSize {
 		if err := w.write(); err != nil {
 			return err
 		}
 	}
-	return w.pace.spend(int64(record.Size))
+	return w.pace.spend(int64(size))
 }
 
 func (w *packWriter) endBlock() {
@@ -143,7 +187,7 @@ func (w *packWriter) endBlock() {
 		return
 	}
 	at := len(w.out)
-	entry := packEntry{first: Address(le.Uint64(w.block)), offset: w.written + int64(at)}
+	entry := packEntry{first: w.first, offset: w.written + int64(at)}
 	w.out, entry.compression = w.table.compression.compress(w.out, w.block)
 	w.out = seal(w.out, at)
 	w.table.blocks = append(w.table.blocks, entry)

@@ -77,6 +77,19 @@ func (c Compression) compress(dst, block []byte) ([]byte, Compression) {
 	return dst, c
 }
 
+// contents returns what a stored block holds, expanded into the buffer if need be.
+func (c Compression) contents(buffer *[]byte, stored []byte) (block []byte, ok bool) {
+	if c == NoCompression {
+		return stored, true
+	}
+	block, err := c.expand(*buffer, stored)
+	if err != nil {
+		return nil, false
+	}
+	*buffer = block
+	return block, true
+}
+
 func (c Compression) expand(buffer, stored []byte) ([]byte, error) {
 	if c == Zstd {
 		return zstdDecoder().DecodeAll(stored, buffer[:0])

@@ -35,7 +35,11 @@ func (e *DamageError) Unwrap() error { return ErrDamaged }
 
 func checkVersion(what string, version uint32) error {
 	if version > formatVersion {
-		return fmt.Errorf("%s was %w (%d; this release reads %d)", what, ErrNewerFormat, version, formatVersion)
+		return newerFormat(what, version, formatVersion)
 	}
 	return nil
+}
+
+func newerFormat(what string, version, known uint32) error {
+	return fmt.Errorf("%s was %w (%d; this release reads %d)", what, ErrNewerFormat, version, known)
 }

@@ -44,9 +44,7 @@ func (s *Store) Collect() error {
 			s.discountReused(run)
 		}
 		s.mu.Unlock()
-		if errors.Is(err, ErrDamaged) {
-			s.options.Logger.Error("a damaged segment cannot be compacted, and stays until nothing refers to it", "error", err)
-		} else if disk.IsFull(err) {
+		if disk.IsFull(err) {
 			return errors.Join(err, s.trimUnused(), s.dropSpares(true)) // which may make room for the next try
 		} else if err != nil {
 			return err
@@ -135,7 +133,7 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 		if exact && (len(run) > 1 || g.packed) {
 			continue
 		}
-		found, err := s.walkLive(g, snapshot, pace, func(*Record) error { return nil })
+		found, err := s.measure(g, snapshot, pace)
 		if err != nil {
 			return err
 		}
@@ -152,7 +150,7 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 		}
 		// A dead tail is cut off, which copies nothing, if that leaves the rest dense.
 		oldSize := g.size.Load()
-		if len(run) == 1 && !g.packed && found.end > 0 && found.end < g.used.Load()/2 &&
+		if len(run) == 1 && !g.packed && !g.damage.found.Load() && found.end > 0 && found.end < g.used.Load()/2 &&
 			float64(found.live) >= s.options.GCThreshold*float64(found.end) && s.files.shrink(g, found.end) {
 			return s.truncate(g, oldSize)
 		}

@@ -49,7 +49,7 @@ func (s *Store) isRipe(g *segment) bool {
 
 // hasSlack reports whether g left enough of its preallocated space unused to give it back.
 func (s *Store) hasSlack(g *segment) bool {
-	return !g.packed && g.size.Load()-g.used.Load() > g.size.Load()/16
+	return !g.packed && !g.damage.found.Load() && g.size.Load()-g.used.Load() > g.size.Load()/16
 }
 
 // candidate is a file that may join a run.
@@ -116,7 +116,7 @@ func (s *Store) runFrom(queue *fileHeap, tried map[*segment]bool, alone, togethe
 }
 
 func (s *Store) candidate(g *segment, tried map[*segment]bool) (c candidate, ok bool) {
-	if g.last >= s.gc.horizon || tried[g] || g.unwalkable || s.frozen.holds(g) {
+	if g.last >= s.gc.horizon || tried[g] || s.frozen.holds(g) {
 		return c, false
 	}
 	c = candidate{segment: g, live: g.leastLive(g.checkpointed.weight), due: s.isRipe(g)}

@@ -153,7 +153,6 @@ func (s *Store) examine(g *segment, now time.Time) {
 	switch {
 	case g.checkpointed.refs == 0 && g.refs == 0:
 		heap.Push(&c.dead, g)
-	case g.unwalkable:
 	case s.isRipe(g):
 		g.gc.liveShare = float64(live) / float64(g.used.Load())
 		g.gc.garbage = g.used.Load() - g.likelyLive()

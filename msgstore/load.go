@@ -103,6 +103,10 @@ func (s *Store) adoptInherited(leftovers []string) error {
 	if err := s.fs.SyncDir(s.files.dir); err != nil {
 		return err
 	}
+	leftovers, err := s.recallDamage(leftovers)
+	if err != nil {
+		return err
+	}
 	for _, path := range leftovers {
 		if err := s.fs.Remove(path); err != nil {
 			return err

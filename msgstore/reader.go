@@ -1,15 +1,10 @@
 package msgstore
 
 import (
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync"
 )
-
-// readAhead is how much is fetched ahead of a reader of old segments, since a
-// cold page fault stalls a scheduler slot.
-const readAhead = 2 << 20
 
 // Reader reads records during one View. It keeps one file pinned at a time.
 type Reader struct {
@@ -35,6 +30,7 @@ func (s *Store) View(read func(*Reader) error) (err error) {
 			if _, isFault := cause.(interface{ Addr() uintptr }); !isFault || r.pinned == nil {
 				panic(cause)
 			}
+			s.noteDamage(r.pinned.segment, "the disk cannot read it")
 			err = s.fail(fmt.Errorf("%s is %w: the disk cannot read it", s.files.path(r.pinned.segment), ErrDamaged))
 		}
 		r.unpin()
@@ -76,15 +72,8 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 		if err := r.readPacked(loc.Addr); err != nil {
 			return nil, err
 		}
-	} else {
-		offset, end := loc.Addr.Offset(), loc.Addr.Offset()+int64(loc.Size)
-		if end > int64(len(m.data)) {
-			return nil, &DamageError{loc.Addr, "the file ends before the record"}
-		}
-		r.prefetch(offset)
-		if !r.decode(loc.Addr, m.data[offset:end]) {
-			return nil, &DamageError{loc.Addr, "the record header is wrong"}
-		}
+	} else if err := r.readUnpacked(loc); err != nil {
+		return nil, err
 	}
 	if r.record.Damaged || r.record.Size != loc.Size {
 		return nil, &DamageError{loc.Addr, "the record's checksum is wrong"}
@@ -92,85 +81,46 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 	return &r.record, nil
 }
 
-func (r *Reader) decode(addr Address, b []byte) bool {
-	if !r.store.salt.decode(&r.record, addr, b) {
-		return false
-	}
-	// Another process may be writing the store, and recycle the file under this one.
-	if r.store.options.ReadOnly {
-		if r.private = append(r.private[:0], r.record.raw...); !r.store.salt.decode(&r.record, addr, r.private) {
-			return false
-		}
-	}
-	r.record.pastRun = addr.Segment() < r.store.firstOfRun
-	if r.record.mended {
-		r.store.reportMended(addr, "record header")
-	}
-	return true
-}
-
-func (r *Reader) prefetch(offset int64) {
+func (r *Reader) readUnpacked(loc Location) error {
 	m := r.pinned
-	if from := m.prefetched.Load(); offset < from+readAhead/2 {
-		return
-	}
-	m.prefetched.Store(offset)
-	// The newest segments were just written, and are in memory.
-	if last := m.segment.last; m.segment.packed || last < r.store.firstOfRun || last+2 < r.store.newest.Load() {
-		m.Prefetch(offset, readAhead)
-	}
-}
-
-// errStop ends a walk early.
-var errStop = errors.New("stop")
-
-// Scan visits every stored record at or after from, in order, until visit
-// returns false. Dead and damaged records are among them. Where damage hides
-// the rest of a file it goes on with the next, and returns all such errors at the end.
-func (r *Reader) Scan(from Address, visit func(*Record) bool) error {
-	var damage []error
-	for id := from.Segment(); ; id = r.pinned.segment.last + 1 {
-		if err := r.pinFrom(id); err != nil || r.pinned == nil {
-			return errors.Join(append(damage, err)...)
+	offset, end := loc.Addr.Offset(), loc.Addr.Offset()+int64(loc.Size)
+	if size := int64(len(m.data)); end > size {
+		const reason = "the file ends before the record"
+		if offset < size || size < m.segment.used.Load() { // GC cuts only between records
+			return r.damaged(loc.Addr, reason)
 		}
-		// GC may have merged this file with ones that were already visited.
-		from = max(from, addressOf(id, 0))
-		err := r.walk(func(record *Record) error {
-			if record.Addr >= from && !visit(record) {
-				return errStop
-			}
-			return nil
-		})
-		switch {
-		case errors.Is(err, errStop):
-			return errors.Join(damage...)
-		case errors.Is(err, ErrDamaged):
-			damage = append(damage, err)
-		case err != nil:
-			return err
-		}
+		return &DamageError{loc.Addr, reason}
 	}
-}
-
-// walk visits the records of the pinned file, marks aside.
-func (r *Reader) walk(visit func(*Record) error) error {
-	m := r.pinned
-	if m.segment.packed {
-		return r.walkPacked(visit)
-	}
-	used := m.segment.used.Load()
-	data := m.data[:min(used, int64(len(m.data)))]
-	for offset := int64(segmentHeaderSize); offset < int64(len(data)); offset += int64(r.record.Size) {
-		addr := addressOf(m.segment.first, offset)
-		r.prefetch(offset)
-		if !r.decode(addr, data[offset:]) {
-			return &DamageError{addr, "no record starts here, which hides the rest of the segment"}
-		}
-		if r.record.Kind != markKind {
-			if err := visit(&r.record); err != nil {
-				return err
-			}
-		}
+	r.prepareRead(offset, end)
+	if !r.decode(loc.Addr, m.data[offset:end]) {
+		return r.damaged(loc.Addr, "the record header is wrong")
 	}
 	return nil
+}
+
+func (r *Reader) decode(addr Address, b []byte) bool {
+	return r.store.salt.decode(&r.record, addr, b) && r.adopt()
+}
+
+// adopt completes the record that was just decoded, and reports whether it still stands.
+func (r *Reader) adopt() bool {
+	s, g, record := r.store, r.pinned.segment, &r.record
+	// Another process may be writing the store, and recycle the file under this one.
+	if s.options.ReadOnly {
+		loc := record.Location
+		r.private = append(r.private[:0], record.raw...)
+		if !s.salt.saltOf(record).decode(record, loc.Addr, r.private) {
+			return false
+		}
+		record.Location = loc
+	}
+	record.pastRun = record.Addr.Segment() < s.firstOfRun
+	if record.mended {
+		s.noteMended(g, record.Addr, "record header")
+	}
+	// A pack's own damage shows in its blocks. A damaged record in a sound one was copied there.
+	if record.Damaged && !g.packed {
+		s.noteDamage(g, "a record fails its checksum")
+	}
+	return true
 }

@@ -94,14 +94,14 @@ type Record struct {
 	// the references are a best guess, good for a report.
 	Damaged bool
 
-	raw     []byte // header, payload and references as stored
+	raw     []byte // header, payload and references as stored; shorter than Size if trimmed
 	refs    []byte
 	pastRun bool // written before the store was opened
 	mended  bool // the header had one wrong byte
 }
 
 // AppendRefs appends the references that the record was written with, less
-// the volatile ones that have vanished since.
+// the volatile ones that have vanished since. GC may also have dropped released ones.
 func (r *Record) AppendRefs(dst []Ref) []Ref {
 	for b := r.refs; len(b) > 0; {
 		var fields [3]uint64

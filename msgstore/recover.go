@@ -17,12 +17,17 @@ func (s *Store) recover() error {
 	if err := s.index.Restore(c.state, c.clean); err != nil {
 		return err
 	}
-	replay := replay{store: s, end: c.position}
+	replay := replay{store: s, end: c.position, damaged: map[*segment]bool{}}
 	if err := s.View(replay.run); err != nil {
 		return err
 	}
 	if err := s.cutTail(c.position, replay.end); err != nil {
 		return err
+	}
+	for _, g := range s.files.segments[s.files.search(c.position.Segment()):] {
+		if replay.damaged[g] {
+			s.noteDamage(g, "replay met wrong bytes in it")
+		}
 	}
 
 	// Writing resumes in a new segment, so that nothing of a torn tail can
@@ -96,6 +101,8 @@ type replay struct {
 	searched bool
 	// torn says that bytes follow the last whole flush.
 	torn bool
+	// damaged files are marked only once replay has succeeded, since a start that fails must change nothing.
+	damaged map[*segment]bool
 }
 
 func (p *replay) run(r *Reader) error {
@@ -148,6 +155,7 @@ func (p *replay) enter(r *Reader, id uint64, start Address) (bool, error) {
 	header, state, err := decodeSegmentHeader(m.data)
 	if state == mended {
 		p.store.reportMended(addressOf(id, 0), "segment header")
+		p.damaged[m.segment] = true
 	}
 	return state != broken && header.id == id && header.salt == p.store.salt && (start == p.end || header.previous == p.end), err
 }
@@ -168,6 +176,7 @@ func (p *replay) applySegment(r *Reader, start Address) error {
 			if !synced {
 				break
 			}
+			p.damaged[g] = true
 		}
 		if r.record.mended {
 			p.store.reportMended(r.record.Addr, "record header")

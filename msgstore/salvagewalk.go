@@ -150,10 +150,7 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 			}
 			continue
 		}
-		next := offset + 1
-		for next < size && !w.intactAt(addressOf(g.first, next), data[next:]) {
-			next++
-		}
+		next := w.store.salt.resync(&w.record, g.first, data, offset)
 		if next == size {
 			written := offset + int64(len(bytes.TrimRight(data[offset:], "\x00")))
 			if offset >= expected && len(bytes.Trim(data[offset:min(offset+recordHeaderSize, size)], "\x00")) == 0 {
@@ -182,13 +179,4 @@ func (w *salvageWalk) wholeFlush(g *segment, data []byte, offset int64) int64 {
 		}
 	}
 	return 0
-}
-
-// intactAt reports whether b starts with a record that needs no mending.
-func (w *salvageWalk) intactAt(addr Address, b []byte) bool {
-	if len(b) < recordHeaderSize || le.Uint32(b) == 0 {
-		return false
-	}
-	header := (*[recordHeaderSize]byte)(b)
-	return le.Uint32(b) == w.store.salt.check(addr, header) && decodeWith(&w.record, addr, header, b) && !w.record.Damaged
 }

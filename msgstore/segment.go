@@ -23,6 +23,8 @@ type segment struct {
 	// used is where the records end or, in a pack, their size uncompressed.
 	used atomic.Int64
 
+	damage fileDamage
+
 	// Guarded by the Writer.
 	summary
 	checkpointed struct{ refs, weight int64 }
@@ -31,7 +33,6 @@ type segment struct {
 	compression  Compression // what was last tried on it
 	unsaved      bool        // it is in fileTable.unsaved
 	locked       bool        // GC is working on it
-	unwalkable   bool        // damage hides record boundaries, so it can only be deleted
 	gc           gcFileState
 
 	// Guarded by the file table.

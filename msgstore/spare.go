@@ -101,6 +101,10 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 	}
 	var kept []spare
 	for _, g := range dead {
+		if g.giveUpName() {
+			failures = errors.Join(failures, s.setAside(g))
+			continue
+		}
 		path := s.files.path(g)
 		// A reader that still has it must go on seeing the bytes that it verified.
 		if len(kept) < room && !g.packed && g.size.Load() == size && g.first >= s.firstOfRun && g.first+spareRecency > s.newest.Load() && !s.files.isPinned(g) {

@@ -12,6 +12,7 @@ const syncBuckets = len(Stats{}.SyncLatency)
 type counters struct {
 	written, checkpoints, mended                 atomic.Int64
 	deleted, truncated, compacted, copied, freed atomic.Int64
+	setAside                                     atomic.Int64
 	syncTime                                     atomic.Int64
 	syncs                                        [syncBuckets]atomic.Int64
 	lastMended                                   atomic.Uint64
@@ -49,6 +50,8 @@ type Stats struct {
 	CopiedBytes, FreedBytes       int64
 	// Mended counts wrong bytes in headers, tables and blocks that cost no record.
 	Mended int64
+	// SetAside counts the damaged files that GC moved to damaged/ instead of deleting them.
+	SetAside int64
 }
 
 // Stats returns the counters.
@@ -57,7 +60,7 @@ func (s *Store) Stats() Stats {
 	stats := Stats{
 		WrittenBytes: c.written.Load(), Checkpoints: c.checkpoints.Load(), SyncTime: time.Duration(c.syncTime.Load()),
 		Deleted: c.deleted.Load(), Truncated: c.truncated.Load(), Compacted: c.compacted.Load(),
-		CopiedBytes: c.copied.Load(), FreedBytes: c.freed.Load(), Mended: c.mended.Load(),
+		CopiedBytes: c.copied.Load(), FreedBytes: c.freed.Load(), Mended: c.mended.Load(), SetAside: c.setAside.Load(),
 	}
 	for i := range c.syncs {
 		stats.SyncLatency[i] = c.syncs[i].Load()

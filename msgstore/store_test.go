@@ -259,7 +259,7 @@ func TestANewerFormatIsRefused(t *testing.T) {
 			b, err := disk.ReadFile(image, path)
 			noError(t, err)
 			from, to := sealed(b)
-			le.PutUint32(b[from+8:], incrementalVersion+1)
+			le.PutUint32(b[from+8:], max(incrementalVersion, trimmedPackVersion)+1)
 			le.PutUint32(b[to:], checksum(b[from:to]))
 			patchFile(t, image, path, 0, b)
 

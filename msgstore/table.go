@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sort"
 	"sync"
-	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/disk"
 )
@@ -18,6 +17,9 @@ const (
 	maxIdleMappedBytes = 64 << 20
 )
 
+// maxOpening bounds the files that are being mapped at once, each with a descriptor.
+const maxOpening = 4
+
 // fileTable finds the file that holds a segment and shares its mapping.
 type fileTable struct {
 	fs  disk.FS
@@ -26,6 +28,9 @@ type fileTable struct {
 	unsaved []*segment
 	// changed, if set, is told of the same files at once.
 	changed func(*segment)
+
+	// opening is held, by file, across the system calls that map one. mu never is.
+	opening [maxOpening]sync.Mutex
 
 	mu sync.Mutex
 	// segments is sorted. Changing it takes both the Writer and mu, so either
@@ -38,9 +43,9 @@ type fileTable struct {
 // mapping is a mapped file. The last unpin of a retired mapping unmaps it.
 type mapping struct {
 	disk.Mapping
-	segment    *segment
-	data       []byte
-	prefetched atomic.Int64 // where the last read-ahead started
+	segment *segment
+	data    []byte
+	fetched fetches
 
 	packOnce sync.Once
 	pack     *packTable
@@ -70,6 +75,19 @@ func (t *fileTable) has(g *segment) bool { return t.find(g.first) == g }
 
 // pinFrom pins the first file that holds segment id or a later one, if any does.
 func (t *fileTable) pinFrom(id uint64) (*mapping, error) {
+	for {
+		g, m := t.pinFile(id)
+		if g == nil || m != nil {
+			return m, nil
+		}
+		if m, err := t.mapFile(g); m != nil || err != nil {
+			return m, err
+		}
+	}
+}
+
+// pinFile keeps GC from cutting or recycling a file, and pins its mapping if it has one.
+func (t *fileTable) pinFile(id uint64) (*segment, *mapping) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	i := t.search(id)
@@ -77,17 +95,49 @@ func (t *fileTable) pinFrom(id uint64) (*mapping, error) {
 		return nil, nil
 	}
 	g := t.segments[i]
-	if g.mapping == nil {
-		m, err := t.open(g)
-		if err != nil {
-			return nil, err
-		}
-		g.mapping = m
-	}
-	t.wake(g.mapping)
-	g.mapping.pins++
 	g.pins++
-	return g.mapping, nil
+	return g, t.pinMapping(g)
+}
+
+func (t *fileTable) pinMapping(g *segment) *mapping {
+	m := g.mapping
+	if m != nil {
+		t.wake(m)
+		m.pins++
+	}
+	return m
+}
+
+// mapFile gives a pinned file a pinned mapping, or else unpins it. It returns
+// nothing at all if GC took the file meanwhile, so that the caller looks again.
+func (t *fileTable) mapFile(g *segment) (*mapping, error) {
+	opening := &t.opening[g.first%maxOpening]
+	opening.Lock()
+	defer opening.Unlock()
+	t.mu.Lock()
+	m := t.pinMapping(g)
+	t.mu.Unlock()
+	if m != nil {
+		return m, nil
+	}
+
+	m, err := t.open(g)
+	t.mu.Lock()
+	current := t.has(g)
+	if current && err == nil {
+		g.mapping, m.pins = m, 1
+		t.mu.Unlock()
+		return m, nil
+	}
+	g.pins--
+	t.mu.Unlock()
+	if current {
+		return nil, err
+	}
+	if err == nil {
+		unmap([]*mapping{m})
+	}
+	return nil, nil
 }
 
 func (t *fileTable) open(g *segment) (*mapping, error) {
@@ -104,7 +154,7 @@ func (t *fileTable) open(g *segment) (*mapping, error) {
 		size = min(size, g.size.Load()) // GC may be about to cut the rest off
 	}
 	m := &mapping{segment: g}
-	m.prefetched.Store(-readAhead)
+	m.fetched.init(size)
 	if size > 0 {
 		if m.Mapping, err = f.Map(size); err != nil {
 			return nil, err
@@ -224,7 +274,7 @@ func (t *fileTable) splice(from, to int, with []*segment) {
 // shrink lowers the size that readers may map, unless one is reading now.
 func (t *fileTable) shrink(g *segment, size int64) bool {
 	t.mu.Lock()
-	if g.mapping != nil && g.mapping.pins > 0 {
+	if g.pins > 0 {
 		t.mu.Unlock()
 		return false
 	}

@@ -141,6 +141,9 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 
 	read, finished, d := 0, scratch.finished[:0], &scratch.delivery
 	err := q.typ.ledger.Store().View(func(r *msgstore.Reader) error {
+		r.Prefetch(len(items), func(i int) msgstore.Location {
+			return msgstore.Location{Addr: msgstore.Address(items[i].Addr), Size: items[i].Size}
+		})
 		for ; read < len(items); read++ {
 			item := &items[read]
 			err := q.store.Read(r, item, (*ledger.Message)(&d.Content))

@@ -20,6 +20,7 @@ func collectStore(out series, status StoreStatus) {
 	out.counter("siltmq_store_lost_messages_total", "Messages lost to damage", status.LostMessages)
 	out.counter("siltmq_store_rebuilt_indexes_total", "Damaged queue indexes that were rebuilt", status.RebuiltIndexes)
 	out.counter("siltmq_store_mended_bytes_total", "Damaged bytes that cost no message", stats.Mended)
+	out.counter("siltmq_store_set_aside_files_total", "Damaged files that were moved to messages/damaged instead of deleted", stats.SetAside)
 
 	buckets, sum := map[float64]uint64{}, uint64(0)
 	for i, count := range stats.SyncLatency[:len(stats.SyncLatency)-1] {

@@ -141,7 +141,7 @@ func (s *Server) store(c *call) (any, error) {
 			"copied_bytes": stats.CopiedBytes, "freed_bytes": stats.FreedBytes,
 		},
 		"sync":     object{"count": stats.Syncs, "seconds": stats.SyncTime.Seconds(), "latency": latency},
-		"damage":   object{"lost_messages": status.LostMessages, "rebuilt_indexes": status.RebuiltIndexes, "mended_bytes": stats.Mended},
+		"damage":   object{"lost_messages": status.LostMessages, "rebuilt_indexes": status.RebuiltIndexes, "mended_bytes": stats.Mended, "set_aside_files": stats.SetAside},
 		"segments": rows,
 		"queues":   s.holders(c, status.OldestSegment),
 	}, nil

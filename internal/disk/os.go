@@ -131,7 +131,7 @@ func (osFS) Free(dir string) (int64, error) {
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, pathError("statfs", dir, err)
 	}
-	return int64(stat.Bavail * uint64(stat.Bsize)), nil
+	return availableBytes(&stat), nil
 }
 
 func pathError(op, path string, err error) error {

@@ -1,6 +1,10 @@
 package disk
 
-import "errors"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
 
 // Sync relies on os.File.Sync being F_FULLFSYNC here. A plain fsync would leave
 // the bytes in the drive's cache.
@@ -9,3 +13,6 @@ func (f osFile) Sync() error { return f.File.Sync() }
 func (osFile) reserve(int64) error { return errors.ErrUnsupported }
 
 func openNameless(string) (File, error) { return nil, errors.ErrUnsupported }
+
+// availableBytes counts in f_bsize, which is the unit of allocation here.
+func availableBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bavail * uint64(stat.Bsize)) }

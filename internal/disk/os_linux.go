@@ -1,6 +1,7 @@
 package disk
 
 import (
+	"cmp"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -14,3 +15,9 @@ func (f osFile) reserve(size int64) error {
 
 // openNameless opens a file that not even a crash can leave behind.
 func openNameless(dir string) (File, error) { return openFile(dir, os.O_RDWR|unix.O_TMPFILE) }
+
+// availableBytes counts in f_frsize. f_bsize is only the preferred size of a
+// transfer, which virtiofs and some FUSE file systems make much larger.
+func availableBytes(stat *unix.Statfs_t) int64 {
+	return int64(stat.Bavail * uint64(cmp.Or(stat.Frsize, stat.Bsize)))
+}

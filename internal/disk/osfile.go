@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/edsrzf/mmap-go"
 	"golang.org/x/sys/unix"
 )
 
@@ -69,8 +70,12 @@ func (f osFile) Map(size int64) (Mapping, error) {
 	if size == 0 {
 		return m, nil // mmap refuses an empty range
 	}
-	err := f.control("mmap", func(fd int) (err error) {
-		m.data, err = unix.Mmap(fd, 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
+	if size < 0 {
+		return nil, pathError("mmap", m.path, unix.EINVAL) // the library would map the whole file
+	}
+	// control holds the descriptor, which the library takes from the file itself.
+	err := f.control("mmap", func(int) (err error) {
+		m.data, err = mmap.MapRegion(f.File, int(size), mmap.RDONLY, 0, 0)
 		return err
 	})
 	if err != nil {
@@ -81,7 +86,7 @@ func (f osFile) Map(size int64) (Mapping, error) {
 
 type osMapping struct {
 	path string
-	data []byte
+	data mmap.MMap
 }
 
 func (m *osMapping) Bytes() []byte { return m.data }
@@ -108,5 +113,5 @@ func (m *osMapping) Close() error {
 		return nil
 	}
 	m.data = nil
-	return pathError("munmap", m.path, unix.Munmap(data))
+	return pathError("munmap", m.path, data.Unmap())
 }
