@@ -126,6 +126,9 @@ func load(tx *bbolt.Tx) (*State, error) {
 		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	state.resume(h.mark)
+	if err := state.loadLineage(tx); err != nil {
+		return nil, err
+	}
 	return state, nil
 }
 
@@ -145,7 +148,10 @@ func (s *boltStore) write(records []record, m mark) error {
 	err := guarded(func() error {
 		return s.db.Update(func(tx *bbolt.Tx) error {
 			id = tx.ID()
-			return putRecords(tx.Bucket(bucketName), records, m)
+			if err := putRecords(tx.Bucket(bucketName), records, m); err != nil {
+				return err
+			}
+			return putLineage(tx, m)
 		})
 	})
 	err = inFile(s.db.Path(), err)

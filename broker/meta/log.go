@@ -198,6 +198,7 @@ func (l *localLog) finish(t *transition, needsWrite bool) error {
 
 func (l *localLog) write(t *transition) error {
 	m := t.after
+	m.lineage.LastQueueID = m.lastQueueID
 	if !m.joined {
 		// Transient queues take ids without a write, so a block is set aside.
 		m.counters = counters{lastQueueID: (m.lastQueueID + queueIDBlock - 1) / queueIDBlock * queueIDBlock}

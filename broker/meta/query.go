@@ -33,6 +33,14 @@ func (s *State) Queue(vhost, name string) (Queue, bool) {
 	return lookup(s, Queue{VHost: vhost, Name: name})
 }
 
+// QueueByID returns the queue that has an id.
+func (s *State) QueueByID(id uint64) (Queue, bool) {
+	if e := s.queues[id]; e != nil {
+		return e.object.(Queue), true
+	}
+	return Queue{}, false
+}
+
 // Binding returns the binding that equals like, with its arguments as declared.
 func (s *State) Binding(like Binding) (Binding, bool) { return lookup(s, like) }
 

@@ -65,7 +65,7 @@ func (l *localLog) Join() error {
 			records = append(records, record{e.serial, e.encoded()})
 		}
 	}
-	if err := l.store.write(records, mark{counters: l.state.counters, joined: true}); err != nil {
+	if err := l.store.write(records, mark{counters: l.state.counters, joined: true, lineage: l.state.lineage}); err != nil {
 		return err
 	}
 	l.stateMu.Lock()
@@ -118,6 +118,7 @@ func (l *localLog) Restore(index uint64, data []byte) error {
 		return ErrClosed
 	}
 	old := l.state
+	next.lineage = old.lineage
 	var deletions []record
 	for _, e := range old.entries() {
 		deletions = append(deletions, record{serial: e.serial})

@@ -15,6 +15,7 @@ type State struct {
 	slots  map[slot][]*entry
 	groups map[group]map[*entry]struct{}
 	totals map[Kind]int
+	queues map[uint64]*entry // by id
 	mark
 }
 
@@ -24,6 +25,7 @@ type mark struct {
 	// joined is set once commands come through Apply, and applied is their last index.
 	joined  bool
 	applied uint64
+	lineage Lineage
 }
 
 type counters struct{ lastSerial, lastQueueID uint64 }
@@ -88,6 +90,7 @@ func newState() *State {
 		slots:  map[slot][]*entry{},
 		groups: map[group]map[*entry]struct{}{},
 		totals: map[Kind]int{},
+		queues: map[uint64]*entry{},
 	}
 }
 
@@ -137,6 +140,9 @@ func (s *State) link(e *entry) {
 	at := slotOf(e.object)
 	s.slots[at] = append(s.slots[at], e)
 	s.totals[at.kind]++
+	if q, ok := e.object.(Queue); ok {
+		s.queues[q.ID] = e
+	}
 	for _, g := range groupsOf(e.object) {
 		if s.groups[g] == nil {
 			s.groups[g] = map[*entry]struct{}{}
@@ -153,6 +159,9 @@ func (s *State) unlink(e *entry) {
 		delete(s.slots, at)
 	}
 	s.totals[at.kind]--
+	if q, ok := e.object.(Queue); ok {
+		delete(s.queues, q.ID)
+	}
 	for _, g := range groupsOf(e.object) {
 		delete(s.groups[g], e)
 		if len(s.groups[g]) == 0 {

@@ -42,6 +42,9 @@ func (d Dir) Messages() string { return filepath.Join(string(d), "messages") }
 // Membership returns the path of a cluster member's identity.
 func (d Dir) Membership() string { return filepath.Join(string(d), "member.json") }
 
+// Stamp returns the path of the note of which definitions the directory last started with.
+func (d Dir) Stamp() string { return filepath.Join(string(d), "stamp.json") }
+
 func (d Dir) format() string { return d.Path(FormatName) }
 
 // Claim creates the directory if need be, locks it and checks its format.

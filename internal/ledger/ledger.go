@@ -186,18 +186,6 @@ func (l *Ledger) Queues() []*Queue {
 	return queues
 }
 
-// DropUnclaimed drops the queues that were deleted before the last stop.
-func (l *Ledger) DropUnclaimed() {
-	for _, q := range l.Queues() {
-		q.Lock()
-		claimed := q.claimed
-		q.Unlock()
-		if !claimed {
-			l.Drop(q)
-		}
-	}
-}
-
 // Stats counts the faults met since opening.
 type Stats struct {
 	// LostMessages were damaged, and counted once for each of their queues.

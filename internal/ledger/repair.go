@@ -15,6 +15,8 @@ type RepairOptions struct {
 	FS disk.FS
 	// Defined reports whether a queue still exists, and is to be kept.
 	Defined func(queue uint64) bool
+	// Ageless, if set, picks the queues whose messages lose their expiry times.
+	Ageless func(queue uint64) bool
 	// Taking holds the shards whose handover is not over. Only they keep their
 	// gates, since nothing would open another's.
 	Taking map[uint64]bool

@@ -51,11 +51,18 @@ func (b *rebuilder) add(_ *msgstore.Record, m *Message, refs []msgstore.Ref) err
 	b.targets = b.targets[:0]
 	for _, ref := range refs {
 		owner := Owner(ref.Owner)
-		b.targets = append(b.targets, Target{Queue: b.queue(owner.Queue()), Priority: owner.Priority(), Expires: ExpiryOf(ref), Gated: b.repair.gated(ref)})
+		b.targets = append(b.targets, Target{Queue: b.queue(owner.Queue()), Priority: owner.Priority(), Expires: b.repair.expiry(ref), Gated: b.repair.gated(ref)})
 	}
 	b.open.Publish(m, true, b.targets)
 	b.room, b.written = b.room-size, b.written+size
 	return nil
+}
+
+func (r *Repair) expiry(ref msgstore.Ref) int64 {
+	if r.options.Ageless != nil && r.options.Ageless(Owner(ref.Owner).Queue()) {
+		return 0
+	}
+	return ExpiryOf(ref)
 }
 
 // gated reports whether a message still waits for its shard's next turn. The

@@ -81,6 +81,10 @@ func (n *node) restoreBackup() error {
 			n.dir, label.Node)
 	}
 	n.log.Info("starting from a backup", "node", label.Node, "taken", label.Taken)
+	// If the backup was copied over a used directory, that one's stamp says nothing of it.
+	if err := os.RemoveAll(n.dir.Stamp()); err != nil {
+		return err
+	}
 	if label.Member {
 		if err := n.shedReplicas(); err != nil {
 			return fmt.Errorf("cannot make a cluster member's backup stand alone: %w", err)

@@ -197,6 +197,10 @@ func (n *node) openBroker(ctx context.Context) (err error) {
 	if err := n.joinCluster(ctx, classics); err != nil {
 		return err
 	}
+	if err := n.recheckClaims(); err != nil {
+		n.cluster.Close()
+		return err
+	}
 	core := broker.Config{LoopbackUsers: cfg.LoopbackUsers, Logger: n.log, Memory: n.memory, Limits: broker.Limits{
 		MaxMessageSize: int(cfg.MaxMessageSize), MaxConnections: cfg.MaxConnections, MaxChannels: cfg.MaxChannels,
 		ConsumerTimeout: cmp.Or(cfg.ConsumerTimeout, never),

@@ -10,6 +10,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/mgmt"
+	"github.com/siltmq/siltmq/internal/claims"
 	"github.com/siltmq/siltmq/internal/password"
 )
 
@@ -39,6 +40,9 @@ func (n *node) seed(isNew bool) error {
 			meta.Put(meta.VHost{Name: s.VHost, Description: "Default virtual host", DefaultQueueType: s.QueueType}),
 			meta.Put(meta.User{Name: s.User, PasswordHash: password.Hash(s.Password), Algorithm: password.SHA256, Tags: s.Tags}),
 			meta.Put(meta.Permission{User: s.User, VHost: s.VHost, Configure: s.Configure, Write: s.Write, Read: s.Read}))
+		if n.hasAdopted() {
+			commands = append(commands, meta.Put(claims.Permission(s.User)))
+		}
 	}
 	_, err := n.definitions.Submit(commands...)
 	return err
@@ -62,16 +66,16 @@ func (n *node) warnOfPlaceholderPassword() {
 }
 
 // isBlank reports whether there is no user and no vhost, as on a new node or
-// one whose first definitions file was refused.
+// one whose first definitions file was refused. The vhost that a repair made
+// for lack of any definitions does not count.
 func (n *node) isBlank() bool {
-	blank := true
-	n.definitions.View(func(s *meta.State) {
-		for range s.VHosts() {
-			blank = false
-		}
-		for range s.Users() {
-			blank = false
-		}
-	})
-	return blank
+	var users, vhosts int
+	n.definitions.View(func(s *meta.State) { users, vhosts = s.Total(meta.KindUser), s.Total(meta.KindVHost) })
+	return users == 0 && (vhosts == 0 || vhosts == 1 && n.hasAdopted())
+}
+
+// hasAdopted reports whether the vhost of the queues that a repair adopts exists.
+func (n *node) hasAdopted() (has bool) {
+	n.definitions.View(func(s *meta.State) { _, has = s.VHost(claims.VHost) })
+	return has
 }

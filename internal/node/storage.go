@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/siltmq/siltmq/broker/meta"
@@ -21,7 +22,10 @@ func (n *node) storeOptions() msgstore.Options {
 }
 
 func (n *node) openStorage() (err error) {
-	if n.definitions, err = meta.OpenLocal(n.dir.Definitions()); err != nil {
+	n.definitions, err = meta.OpenLocal(n.dir.Definitions())
+	if errors.Is(err, meta.ErrDamaged) {
+		return fmt.Errorf("%w; put a copy from a backup in its place if there is one, and run \"siltmq inspect repair %s\"", err, n.dir)
+	} else if err != nil {
 		return err
 	}
 	n.stops = append(n.stops, n.definitions.Close)
@@ -34,33 +38,28 @@ func (n *node) openStorage() (err error) {
 	}
 	n.stops = append(n.stops, n.ledger.Close)
 
-	var seeded bool
-	n.definitions.View(func(s *meta.State) { _, seeded = s.Parameter("", "", mgmt.ClusterIDParameter) })
-	// Going on would drop every message as belonging to a deleted queue.
-	if stored := len(n.ledger.Queues()); stored > 0 && !seeded {
-		return fmt.Errorf("%s is missing or empty, but %d queues have stored state; restore it from a backup, or move %s away to start afresh",
-			n.dir.Definitions(), stored, n.dir.Messages())
+	if err := n.checkClaims(); err != nil {
+		return err
 	}
 	n.warnOfPlaceholderPassword()
 	if n.definitions.Joined() {
 		return nil
 	}
+	var seeded bool
+	n.definitions.View(func(s *meta.State) { _, seeded = s.Parameter("", "", mgmt.ClusterIDParameter) })
 	return n.seed(!seeded)
 }
 
-// queueName is slow, and only for reports of damage.
+// queueName is for reports of damage.
 func (n *node) queueName(id uint64) string {
-	name := fmt.Sprintf("#%d (deleted)", id)
-	n.definitions.View(func(s *meta.State) {
-		for v := range s.VHosts() {
-			for q := range s.Queues(v.Name) {
-				if q.ID == id && v.Name == "/" {
-					name = q.Name
-				} else if q.ID == id {
-					name = fmt.Sprintf("%s in vhost %s", q.Name, v.Name)
-				}
-			}
-		}
-	})
-	return name
+	var q meta.Queue
+	var defined bool
+	n.definitions.View(func(s *meta.State) { q, defined = s.QueueByID(id) })
+	switch {
+	case !defined:
+		return fmt.Sprintf("#%d (deleted)", id)
+	case q.VHost == "/":
+		return q.Name
+	}
+	return fmt.Sprintf("%s in vhost %s", q.Name, q.VHost)
 }

@@ -250,11 +250,17 @@ func TestRepairKeepsPrioritiesExpiryAndPurges(t *testing.T) {
 	harness.Connect(t, b.URL).WantDrained("q", "urgent*", "plain*")
 }
 
-func TestDamagedDefinitionsAreAFaultThatRepairLeavesAlone(t *testing.T) {
+func TestDamagedDefinitionsAreAFaultAndRepairKeepsTheFile(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t)
 	b.Stop()
 	check(t, os.Truncate(filepath.Join(b.DataDir, "definitions.db"), 100))
-	inspect(t, 1, []string{"verify", b.DataDir}, "FAULT  definitions.db", "records checked", "backup")
-	inspect(t, 1, []string{"repair", b.DataDir, "--yes"}, "restore the definitions")
+	inspect(t, 1, []string{"verify", b.DataDir}, "FAULT  definitions.db", "records checked")
+	inspect(t, 0, []string{"repair", b.DataDir, "--yes"}, "definitions.db.replaced-")
+	kept, err := filepath.Glob(filepath.Join(b.DataDir, "definitions.db.replaced-*"))
+	if len(kept) != 1 {
+		t.Fatalf("kept %q: %v", kept, err)
+	}
+	b.Start()
+	harness.Connect(t, b.URL)
 }

@@ -1,21 +1,21 @@
 package inspect
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/claims"
 	"github.com/siltmq/siltmq/internal/datadir"
+	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/printable"
 )
 
 const (
 	defaultVHost = "/"
 	// definitionsID is the queue whose Raft log replicates the definitions.
-	definitionsID = 0
+	definitionsID = claims.DefinitionsLog
 )
 
 // queueName is as much as is known of what a queue is called.
@@ -24,7 +24,9 @@ type queueName struct {
 	VHost   string `json:"vhost,omitempty"`
 	Name    string `json:"name,omitempty"`
 	Deleted bool   `json:"deleted,omitempty"`
-	kind    string
+	// Unclaimed queues are neither defined nor known to be deleted.
+	Unclaimed bool `json:"unclaimed,omitempty"`
+	kind      string
 }
 
 // String is safe to print.
@@ -34,6 +36,8 @@ func (q queueName) String() string {
 		return "#0 (definitions)"
 	case q.Deleted:
 		return fmt.Sprintf("#%d (deleted)", q.ID)
+	case q.Unclaimed:
+		return fmt.Sprintf("#%d (unclaimed)", q.ID)
 	case q.Name == "":
 		return fmt.Sprintf("#%d", q.ID)
 	case q.VHost == defaultVHost:
@@ -42,50 +46,50 @@ func (q queueName) String() string {
 	return fmt.Sprintf("%s (vhost %s)", printable.Unambiguous(q.Name), printable.Unambiguous(q.VHost))
 }
 
-// catalog holds the defined queues by id. It is nil if they cannot be read.
-type catalog map[uint64]queueName
-
-func readCatalog(dir datadir.Dir) (catalog, error) {
-	state, err := meta.ReadLocal(dir.Definitions())
-	if err != nil {
-		return nil, err
-	}
-	names := catalog{}
-	for vhost := range state.VHosts() {
-		for q := range state.Queues(vhost.Name) {
-			names[q.ID] = queueName{ID: q.ID, VHost: q.VHost, Name: q.Name, kind: q.Type}
-		}
-	}
-	return names, nil
+// catalog is the definitions, as the names of the stored queues.
+type catalog struct {
+	claims.Claims
+	// queues holds the defined ones by id. It is nil unless the definitions are the directory's own.
+	queues map[uint64]queueName
+	// state is nil if the definitions are unreadable.
+	state      *meta.State
+	unreadable error
 }
 
-// hasPeers reports whether the directory belongs to a cluster with other members.
-func hasPeers(dir datadir.Dir) (bool, error) {
-	state, err := meta.ReadLocal(dir.Definitions())
+// readCatalog fails only if the stamp cannot be read.
+func readCatalog(dir datadir.Dir) (c catalog, err error) {
+	stamp, err := claims.ReadStamp(disk.OS, dir)
 	if err != nil {
-		return false, err
+		return c, err
 	}
-	stored, ok := state.Parameter("", "", broker.MembersParameter)
-	if !ok {
-		return false, nil
+	c.state, c.unreadable = meta.ReadLocal(dir.Definitions())
+	if c.unreadable != nil {
+		c.state = nil
 	}
-	var roster struct{ Members []struct{} }
-	if err := json.Unmarshal(stored.Value, &roster); err != nil {
-		return false, fmt.Errorf("reading the cluster's members: %w", err)
+	c.Claims = claims.Of(c.state, stamp)
+	if !c.Own() {
+		return c, nil
 	}
-	return len(roster.Members) > 1, nil
+	c.queues = map[uint64]queueName{}
+	for vhost := range c.state.VHosts() {
+		for q := range c.state.Queues(vhost.Name) {
+			c.queues[q.ID] = queueName{ID: q.ID, VHost: q.VHost, Name: q.Name, kind: q.Type}
+		}
+	}
+	return c, nil
 }
 
 func (c catalog) queue(id uint64) queueName {
-	if q, ok := c[id]; ok {
+	if q, ok := c.queues[id]; ok {
 		return q
 	}
-	return queueName{ID: id, Deleted: c != nil && id != definitionsID}
+	fate := c.Fate(id)
+	return queueName{ID: id, Deleted: fate == claims.Deleted, Unclaimed: c.Own() && (fate == claims.Orphaned || fate == claims.Unsure)}
 }
 
 // find returns the id of the queue that the user named, by name or as #id.
 func (v *view) find(vhost, name string) (uint64, error) {
-	for id, q := range v.names {
+	for id, q := range v.names.queues {
 		if q.VHost == vhost && q.Name == name {
 			return id, nil
 		}
@@ -99,11 +103,11 @@ func (v *view) find(vhost, name string) (uint64, error) {
 				return id, nil
 			}
 		}
-		if _, defined := v.names[id]; defined {
+		if _, defined := v.names.queues[id]; defined {
 			return id, nil
 		}
 		return 0, fmt.Errorf("there is no queue #%d", id)
-	case v.names == nil:
+	case v.names.queues == nil:
 		return 0, fmt.Errorf("queue names cannot be read now; give %q as '#id', which \"siltmq inspect queues\" shows", name)
 	}
 	return 0, fmt.Errorf("there is no durable queue %q in vhost %q", name, vhost)

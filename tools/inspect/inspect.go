@@ -19,6 +19,7 @@ import (
 	"sort"
 
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/claims"
 	"github.com/siltmq/siltmq/internal/datadir"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
@@ -106,13 +107,18 @@ func (in *Inspector) look(read func(*view) error) error {
 		return err
 	}
 	names, err := readCatalog(in.data())
-	v := view{names: names, running: errors.Is(err, meta.ErrLocked)}
+	if err != nil {
+		return err
+	}
+	v := view{names: names, running: errors.Is(names.unreadable, meta.ErrLocked)}
 	attempts := 1
 	if v.running {
 		attempts = 5 // a file may vanish between the checkpoint and the listing
 		in.note("a broker is running: queues go by #id, transient messages are left out, and figures may be stale")
-	} else if err != nil {
-		in.note("queues go by #id: %v", err)
+	} else if names.unreadable != nil {
+		in.note("queues go by #id: %v", names.unreadable)
+	} else if names.Standing == claims.Foreign {
+		in.note("queues go by #id: %s is another node's", in.data().Definitions())
 	}
 	for ; v.Ledger == nil && attempts > 0; attempts-- {
 		v.Ledger, err = in.openLedger(names, nil)

@@ -37,11 +37,11 @@ func (in *Inspector) Queues() error {
 			if err != nil {
 				return err
 			}
-			if stored[q.ID()] = true; !row.Deleted || row.Messages > 0 {
+			if stored[q.ID()] = true; !row.Deleted && !row.Unclaimed || row.Messages > 0 {
 				rows = append(rows, row)
 			}
 		}
-		for id, name := range v.names {
+		for id, name := range v.names.queues {
 			if !stored[id] {
 				rows = append(rows, queueRow{queueName: name, Type: name.kind})
 			}

@@ -2,16 +2,14 @@ package inspect
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
@@ -21,7 +19,13 @@ type repairStep struct {
 	// Status is "healthy", "interrupted", "planned" or "repaired".
 	Status string `json:"status"`
 	*repairPlan
-	Originals string `json:"originals,omitempty"`
+	originals
+}
+
+// originals is where a repair left what it replaced.
+type originals struct {
+	Messages    string `json:"originals,omitempty"`
+	Definitions string `json:"original_definitions,omitempty"`
 }
 
 type repairPlan struct {
@@ -34,6 +38,17 @@ type repairPlan struct {
 	// Rejoins says that the node has peers, which refill the Dropped replicas.
 	Rejoins bool        `json:"rejoins_cluster"`
 	Dropped []queueName `json:"dropped_replicas,omitempty"`
+	// Adopted are the new queues for messages that no definition claims.
+	Adopted []queueName `json:"adopted,omitempty"`
+	// LeavesCluster says that a member is turned into a node that runs alone.
+	LeavesCluster bool `json:"leaves_cluster,omitempty"`
+
+	// rewrite is nil if the ledger stays as it is.
+	rewrite *ledger.Repair
+	// redefine says that the definitions are replaced.
+	redefine bool
+	// lastStored is the highest id of a stored queue.
+	lastStored uint64
 }
 
 type outlookRow struct {
@@ -44,7 +59,8 @@ type outlookRow struct {
 }
 
 // Repair says what a damaged store would lose and, given yes or a yes on the
-// terminal, replaces it with a fresh one of the surviving messages.
+// terminal, replaces it with a fresh one of the surviving messages. Those that
+// no definition claims get queues of their own.
 func (in *Inspector) Repair(yes bool) error {
 	unlock, err := in.exclude("repair", true)
 	if err != nil {
@@ -66,66 +82,34 @@ func (in *Inspector) Repair(yes bool) error {
 	if bar.clear(); err != nil {
 		return fmt.Errorf("the repair stopped, and can be run again: %w", err)
 	}
-	return in.print(repairStep{Status: "repaired", Originals: kept}, func(p *page) {
-		if kept == "" {
-			kept = in.data().Messages() + ".damaged-*"
+	return in.print(repairStep{Status: "repaired", originals: kept}, func(p *page) {
+		p.line("\nRepaired.")
+		for _, path := range []string{kept.Messages, kept.Definitions} {
+			if path != "" {
+				p.line("The old files are in %s; delete that once you are content.", path)
+			}
 		}
-		p.line("\nRepaired. The old files are in %s; delete that once you are content.", kept)
 	})
 }
 
 // planRepair prints what is to be done and returns what does it, if anything is.
-func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (string, error), err error) {
-	dir := in.data().Messages()
-	if ledger.RepairInterrupted(dir, disk.OS) {
-		run = func(now time.Time) (string, error) { return ledger.FinishRepair(dir, disk.OS, now) }
-		return run, in.print(repairStep{Status: "interrupted"}, func(p *page) {
+func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (originals, error), err error) {
+	if ledger.RepairInterrupted(in.data().Messages(), disk.OS) {
+		return in.finishRepair, in.print(repairStep{Status: "interrupted"}, func(p *page) {
 			p.line("An earlier repair stopped while it moved files into place. Finishing it loses nothing more.")
 		})
 	}
-	names, err := readCatalog(in.data())
-	if errors.Is(err, meta.ErrNewerFormat) {
-		return nil, err
-	} else if err != nil {
-		return nil, fmt.Errorf("repair must know which queues exist, so restore the definitions from a backup first: %w", err)
-	}
-	v := in.verifier(names)
-	if err := v.run(); err != nil {
+	v, err := in.check("repair")
+	if err != nil {
 		return nil, err
 	}
 	if v.OK {
 		return nil, in.print(repairStep{Status: "healthy"}, func(p *page) { p.line("No faults, so there is nothing to repair.") })
 	}
-	rejoins, err := hasPeers(in.data())
+	plan, err := v.planRepair(bar)
 	if err != nil {
 		return nil, err
 	}
-	dropped := func(q queueName) bool { return rejoins && q.kind == broker.QuorumType }
-	definitions, err := meta.ReadLocal(in.data().Definitions())
-	if err != nil {
-		return nil, err
-	}
-	repair, err := ledger.PlanRepair(dir, ledger.RepairOptions{
-		FS: disk.OS, Progress: bar.start, Taking: broker.TakingShards(definitions),
-		Defined: func(id uint64) bool {
-			q, ok := names[id]
-			return ok && !dropped(q)
-		},
-	})
-	if bar.clear(); err != nil {
-		return nil, err
-	}
-	plan := &repairPlan{FaultCount: v.FaultCount, Faults: v.Faults, Queues: []outlookRow{}, Uncounted: repair.Uncounted, SpaceNeeded: repair.Space, Rejoins: rejoins}
-	for _, q := range names {
-		if dropped(q) {
-			plan.Dropped = append(plan.Dropped, q)
-		}
-	}
-	slices.SortFunc(plan.Dropped, compareNames)
-	for id, outlook := range repair.Queues {
-		plan.Queues = append(plan.Queues, outlookRow{names.queue(id), outlook.Kept, outlook.Lost, outlook.Doubtful})
-	}
-	slices.SortFunc(plan.Queues, func(a, b outlookRow) int { return compareNames(a.queueName, b.queueName) })
 	if plan.SpaceFree, err = disk.OS.Free(in.Dir); err != nil {
 		return nil, err
 	}
@@ -136,7 +120,25 @@ func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (string, err
 	if err == nil && plan.SpaceFree < plan.SpaceNeeded {
 		err = fmt.Errorf("nothing was changed: the repair needs %s of free space, and %s has %s", size(plan.SpaceNeeded), in.Dir, size(plan.SpaceFree))
 	}
-	return repair.Run, err
+	return func(now time.Time) (originals, error) { return v.runRepair(plan, now) }, err
+}
+
+// finishRepair leaves any adoption to another run, which start-up then asks for.
+func (in *Inspector) finishRepair(now time.Time) (originals, error) {
+	kept, err := ledger.FinishRepair(in.data().Messages(), disk.OS, now)
+	return originals{Messages: cmp.Or(kept, in.data().Messages()+".damaged-*")}, err
+}
+
+// runRepair does the ledger first, since start-up refuses to drop unclaimed
+// messages but would let adopted ones expire.
+func (v *verifier) runRepair(plan *repairPlan, now time.Time) (kept originals, err error) {
+	if plan.rewrite != nil {
+		kept.Messages, err = plan.rewrite.Run(now)
+	}
+	if err == nil && plan.redefine {
+		kept.Definitions, err = v.adopt(plan.Adopted, plan.lastStored, now)
+	}
+	return kept, err
 }
 
 func (in *Inspector) confirm() error {
@@ -159,6 +161,11 @@ func (p *page) plan(plan *repairPlan) {
 		total.Kept, total.Lost, total.Doubtful = total.Kept+q.Kept, total.Lost+q.Lost, total.Doubtful+q.Doubtful
 	}
 	p.table("lrrr", table)
+	if plan.rewrite == nil {
+		p.line("\nA repair keeps %s, and replaces only the definitions.", counted(total.Kept, "message"))
+		p.adoption(plan)
+		return
+	}
 	p.line("\nA repair keeps %s, flagged as redelivered, and loses %s.", counted(total.Kept, "message"), humanize.Comma(total.Lost))
 	if plan.Uncounted {
 		p.line("More may be lost: no checkpoint says what was written where the damage is.")
@@ -166,6 +173,7 @@ func (p *page) plan(plan *repairPlan) {
 	if total.Doubtful > 0 {
 		p.line("Up to %s of those kept were acknowledged or purged by records that are gone, and will come again.", humanize.Comma(total.Doubtful))
 	}
+	p.adoption(plan)
 	if plan.Rejoins {
 		p.line("This node is a cluster member, and rejoins under a new id when it next starts. That needs a majority of the cluster without it.")
 	}

@@ -3,12 +3,14 @@ package inspect
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/claims"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/printable"
@@ -44,6 +46,11 @@ type verifier struct {
 	verdict
 	names catalog
 	bar   *progress
+	// stored and found are empty unless the ledger opens.
+	stored []ledger.Contents
+	found  claims.Findings
+	// definitionFaults are those of FaultCount that lie outside the ledger.
+	definitionFaults int64
 	// What was reported, so that a second check does not repeat it.
 	damagedRecords map[msgstore.Address]bool
 	damagedIndexes map[string]bool
@@ -56,26 +63,34 @@ func (in *Inspector) Verify() error {
 		return err
 	}
 	defer unlock()
-	names, unreadable := readCatalog(in.data())
-	if errors.Is(unreadable, meta.ErrLocked) {
-		return fmt.Errorf("data directory %s is in use; stop the broker before you verify it", in.Dir)
-	} else if errors.Is(unreadable, meta.ErrNewerFormat) {
-		return unreadable
-	}
-	v := in.verifier(names)
-	if unreadable != nil {
-		v.report(in.data().Definitions(), 0, strings.TrimPrefix(unreadable.Error(), "definitions file "+in.data().Definitions()+": "))
-	}
-	if err := v.run(); err != nil {
+	v, err := in.check("verify")
+	if err != nil {
 		return err
 	}
 	if err := in.print(&v.verdict, func(p *page) { p.verdict(&v.verdict) }); err != nil || v.OK {
 		return err
 	}
-	if unreadable != nil {
-		return fmt.Errorf("found %s; restore %s from a backup", counted(v.FaultCount, "fault"), in.data().Definitions())
-	}
 	return fmt.Errorf("found %s; \"siltmq inspect repair %s\" says what can be saved", counted(v.FaultCount, "fault"), in.Dir)
+}
+
+// check returns a verifier that has run.
+func (in *Inspector) check(command string) (*verifier, error) {
+	names, err := readCatalog(in.data())
+	switch {
+	case err != nil:
+		return nil, err
+	case errors.Is(names.unreadable, meta.ErrLocked):
+		return nil, fmt.Errorf("data directory %s is in use; stop the broker before you %s it", in.Dir, command)
+	case errors.Is(names.unreadable, meta.ErrNewerFormat), errors.Is(names.unreadable, fs.ErrPermission):
+		return nil, names.unreadable
+	}
+	v := in.verifier(names)
+	if names.unreadable != nil {
+		file := in.data().Definitions()
+		v.report(file, 0, strings.TrimPrefix(names.unreadable.Error(), "definitions file "+file+": "))
+		v.definitionFaults++
+	}
+	return v, v.run()
 }
 
 func (in *Inspector) verifier(names catalog) *verifier {
@@ -142,7 +157,7 @@ func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
 	var queues []uint64
 	for _, ref := range record.AppendRefs(nil) {
 		// The references may be damaged too, so only credible ones are named.
-		if id := ledger.Owner(ref.Owner).Queue(); !v.names.queue(id).Deleted {
+		if id := ledger.Owner(ref.Owner).Queue(); v.credible(id) {
 			queues = append(queues, id)
 		}
 	}
@@ -150,6 +165,11 @@ func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
 	if len(queues) > 0 && len(v.damagedRecords) < maxFaults {
 		v.damagedRecords[record.Addr] = true
 	}
+}
+
+// credible reports whether an id from a damaged record is likely to be a queue's.
+func (v *verifier) credible(id uint64) bool {
+	return v.names.Standing != claims.Current || v.names.Fate(id) == claims.Claimed
 }
 
 func (v *verifier) pathOf(file msgstore.SegmentInfo) string {

@@ -26,6 +26,7 @@ func (v *verifier) checkLedger() error {
 	}
 	defer l.Close()
 	v.Opens = true
+	v.checkClaims(l)
 	files := l.Store().Segments()
 	c := entryCheck{verifier: v, ledger: l, files: files, recounts: make([]recount, len(files)), advance: v.bar.start("checking indexes", countReady(l))}
 	for _, q := range l.Queues() {
@@ -41,7 +42,7 @@ func (v *verifier) checkLedger() error {
 		}
 	}
 	// The engine's own counters are the net under the checks above.
-	if mended, stats := l.Store().Stats().Mended, l.Stats(); v.FaultCount == 0 && mended+stats.RebuiltIndexes+stats.LostMessages > 0 {
+	if mended, stats := l.Store().Stats().Mended, l.Stats(); v.FaultCount == v.definitionFaults && mended+stats.RebuiltIndexes+stats.LostMessages > 0 {
 		return fmt.Errorf("reading mended %d bytes, rebuilt indexes %d times and lost %d messages", mended, stats.RebuiltIndexes, stats.LostMessages)
 	}
 	return nil

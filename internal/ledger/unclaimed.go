@@ -1,0 +1,52 @@
+package ledger
+
+// Contents is what the ledger has of one queue.
+type Contents struct {
+	ID uint64
+	// Messages counts the ready ones, and those of Raft entries that are not applied yet.
+	Messages int64
+	// Expiring says that some message may have an expiry time, and Replicated that the queue has Raft state.
+	Expiring, Replicated bool
+}
+
+// Contents describes all queues, by id.
+func (l *Ledger) Contents() []Contents {
+	queues := l.Queues()
+	all := make([]Contents, len(queues))
+	for i, q := range queues {
+		q.Lock()
+		all[i] = q.contents()
+		q.Unlock()
+	}
+	return all
+}
+
+func (q *Queue) contents() Contents {
+	h := Contents{ID: q.id, Messages: q.Ready().Count, Expiring: q.Soonest() != 0}
+	_, h.Replicated = q.ReplicaStatus()
+	for range q.Unapplied {
+		h.Messages++
+	}
+	return h
+}
+
+// DropUnclaimed drops the queues that were deleted before the last stop. The
+// caller has made sure that the definitions are the ones that deleted them.
+func (l *Ledger) DropUnclaimed() {
+	for _, q := range l.Queues() {
+		var messages int64
+		q.Lock()
+		claimed := q.claimed
+		if !claimed {
+			messages = q.contents().Messages
+		}
+		q.Unlock()
+		if claimed {
+			continue
+		}
+		l.Drop(q)
+		if messages > 0 {
+			l.log.Info("dropped the messages of a queue that was deleted", "id", q.id, "messages", messages)
+		}
+	}
+}
