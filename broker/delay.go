@@ -10,6 +10,7 @@ import (
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -105,23 +106,20 @@ func (r *router) applyDelay(m *queue.Message) {
 	}
 }
 
-// routeDue routes a holder's messages with their delay negated, which tells
-// consumers what it was and keeps them from waiting again.
-func (q *Queue) routeDue(letters []queue.Letter, out *outgoing) {
-	b := q.broker
-	var r router
-	var props wire.Properties
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	for i := range letters {
-		m := resend(letters[i].Content)
-		if props.Parse(m.Properties) != nil {
-			continue // they were checked when the message was published
-		}
-		props.Headers = wire.AppendField(appendFieldsExcept(nil, props.Headers, delayHeader), delayHeader, -delayOf(&props))
-		m.Properties = props.Append(nil)
-		r.setKeys(m.RoutingKey, copiesOf(&m.Content, &props), m.HiddenKeys)
-		r.route(b, q.vhost, q.delaying, &props)
-		out.addLetter(m, r.queues)
+// routeDue is routeLetter for a holder's message. Its delay is negated, which
+// tells consumers what it was and keeps it from waiting again.
+func (f *forwarding) routeDue(letter *queue.Letter, fate *fate) queue.Message {
+	q, r, props := f.source, &f.router, &f.properties
+	m := resend(letter.Content)
+	var takers []byte
+	m.HiddenKeys, takers = splitRemainder(m.HiddenKeys)
+	props.Headers = wire.AppendField(appendFieldsExcept(nil, props.Headers, delayHeader), delayHeader, -delayOf(props))
+	m.Properties = props.Append(nil)
+	r.setKeys(m.RoutingKey, copiesOf(&m.Content, props), m.HiddenKeys)
+	r.route(q.broker, q.vhost, q.delaying, props)
+	r.queues = withoutTakers(r.queues, takers)
+	if len(r.queues) == 0 {
+		fate.drop(drops.DelayedUnroutable, 1)
 	}
+	return m
 }

@@ -17,10 +17,6 @@ type outgoing struct {
 	passages []passage
 	// tentative is set in an open transaction, which no generation waits for.
 	tentative bool
-	// reachesMarked says that a dead letter goes to a queue that is marked for deletion.
-	reachesMarked bool
-	// mayOverflow says of each dead letter whether one of its queues refuses messages when it is full.
-	mayOverflow []bool
 	// borrowed is where Messages and targets go back to, so that an idle
 	// publisher keeps no space.
 	borrowed *batchSpace
@@ -66,10 +62,6 @@ func (o *outgoing) addTargets(queues []target) []queue.Queue {
 func (o *outgoing) reachesRemote() bool {
 	isRemote := func(q queue.Queue) bool { _, is := q.(queue.Remote); return is }
 	return slices.ContainsFunc(o.targets, isRemote) || slices.ContainsFunc(o.Settlements, func(s queue.Settlement) bool { return isRemote(s.Queue) })
-}
-
-func (o *outgoing) reachesUnserved() bool {
-	return slices.ContainsFunc(o.targets, func(q queue.Queue) bool { remote, is := q.(queue.Remote); return is && !remote.Served() })
 }
 
 // send hands the batch to each type, calls done once all are through, and empties it.

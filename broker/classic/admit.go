@@ -1,15 +1,17 @@
 package classic
 
 import (
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/ledger"
 )
 
 // admission is what one write knows of a queue, so that it locks it once.
 type admission struct {
-	settings *queue.Settings // nil until the write meets the queue
-	admitted int
-	sealed   bool
+	queue           *classicQueue
+	settings        *queue.Settings
+	admitted        int
+	sealed, deleted bool
 	// For a queue that refuses when full: what it holds, and how many messages
 	// would go straight to consumers.
 	limited      bool
@@ -18,27 +20,31 @@ type admission struct {
 }
 
 // admit decides which queues take each message from from on, until they fill
-// a write. It returns where it stopped and the log space needed.
+// a write, by bytes or by references. It returns where it stopped and the log space needed.
 func (a *batchWrite) admit(from int) (to, size int) {
-	a.targets, a.ends, a.touched, a.overflowed, a.now = a.targets[:0], a.ends[:0], a.touched[:0], a.overflowed[:0], 0
+	a.targets, a.ends, a.admissions, a.overflowed, a.now = a.targets[:0], a.ends[:0], a.admissions[:0], a.overflowed[:0], 0
+	a.aborted = false
 	messages, full := a.batch.Messages, int(a.typ.ledger.Store().SegmentSize()/8)
 	whole := a.batch.Mode != queue.Independent || a.batch.Impatient
-	for to = from; to < len(messages) && (size < full || whole); to++ {
+	references := 0
+	for to = from; to < len(messages); to++ {
 		m, first, refused := &messages[to], len(a.targets), false
+		references += len(m.Queues)
+		if !whole && to > from && (size >= full || references > forward.MaxReferences) {
+			break
+		}
 		for _, target := range m.Queues {
 			q, ok := target.(*classicQueue)
 			if !ok {
 				continue
 			}
-			state := &q.admission
-			if state.settings == nil {
+			if q.admission == 0 {
 				a.meet(q)
 			}
+			state := &a.admissions[q.admission-1]
 			if state.sealed || state.limited && !state.fits(len(m.Body)) {
 				refused = true
-				if !state.sealed && state.settings.Overflow == queue.RejectPublishDLX && state.settings.DeadLetters {
-					a.overflowed = append(a.overflowed, overflow{q, to})
-				}
+				a.noteRefusal(state, to)
 				continue
 			}
 			state.admitted++
@@ -58,12 +64,26 @@ func (a *batchWrite) admit(from int) (to, size int) {
 }
 
 func (a *batchWrite) meet(q *classicQueue) {
-	a.touched, q.admission = append(a.touched, q), q.assess()
+	a.admissions = append(a.admissions, q.assess())
+	q.admission = int32(len(a.admissions))
+}
+
+func (a *batchWrite) noteRefusal(by *admission, message int) {
+	// A sealed queue may not be deleted after all, and must not have cost a dead letter then.
+	abort := by.sealed
+	if refusing := a.batch.Refusing; refusing != nil && refusing(message, by.queue) {
+		abort = true
+	}
+	if mode := a.batch.Mode; mode == queue.Transaction || mode == queue.Transfer && abort {
+		a.aborted = true
+	} else if !by.sealed && by.settings.Overflow == queue.RejectPublishDLX && by.settings.DeadLetters {
+		a.overflowed = append(a.overflowed, overflow{by.queue, message})
+	}
 }
 
 func (q *classicQueue) assess() admission {
 	settings := q.settings.Load()
-	state := admission{settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
+	state := admission{queue: q, settings: settings, deleted: q.store.Dropped(), sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
 	if !refusesWhenFull(settings) {
 		return state
 	}
@@ -112,10 +132,8 @@ func (s *admission) fits(body int) bool {
 }
 
 func (a *batchWrite) endAdmission() {
-	a.admitted = a.admitted[:0]
-	for _, q := range a.touched {
-		a.admitted = append(a.admitted, q.admission.admitted)
-		q.admission.settings = nil
+	for i := range a.admissions {
+		a.admissions[i].queue.admission = 0
 	}
 }
 

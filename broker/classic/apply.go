@@ -2,10 +2,10 @@ package classic
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/drops"
@@ -16,7 +16,7 @@ import (
 // fullRetry is how often a publisher tries again while the disk is full.
 const fullRetry = 100 * time.Millisecond
 
-var errSealed = errors.New("a queue that they go to may be about to be deleted")
+var errAborted = errors.New("a queue that they go to is full, or may be about to be deleted")
 
 // batchWrite is the state of one Apply.
 type batchWrite struct {
@@ -27,10 +27,11 @@ type batchWrite struct {
 	// targets holds each admitted message's share in turn; ends says where.
 	targets []ledger.Target
 	ends    []int
-	touched []*classicQueue
-	// admitted counts the messages for each of touched.
-	admitted []int
-	refused  []int
+	// admissions has one for each queue that the write meets.
+	admissions []admission
+	refused    []int
+	// aborted says that a refusal calls the write off.
+	aborted bool
 	// removed says of each settlement whether the write itself ended its
 	// messages, as it must for a transaction to survive a crash whole.
 	removed []bool
@@ -51,8 +52,7 @@ func (t *Type) Apply(batch *queue.Batch, done func(refused []int, err error)) {
 	a.typ, a.batch, a.refused = t, batch, nil
 	position, err := a.run()
 	refused := a.refused
-	a.batch = nil
-	batchWrites.Put(a)
+	a.recycle()
 	if err != nil || position == 0 {
 		done(refused, err)
 		return
@@ -60,7 +60,17 @@ func (t *Type) Apply(batch *queue.Batch, done func(refused []int, err error)) {
 	t.ledger.Store().AfterSync(position, func(err error) { done(refused, err) })
 }
 
-// run writes the batch in as few parts as keep segments near their size.
+// recycle lets go of the buffers of a rare, huge write.
+func (a *batchWrite) recycle() {
+	const keep = 2 * forward.MaxReferences
+	a.batch = nil
+	if max(cap(a.targets), cap(a.ends), cap(a.admissions), cap(a.overflowed)) <= keep {
+		batchWrites.Put(a)
+	}
+}
+
+// run writes the batch in as few parts as keep segments near their size,
+// and give other writers their turn.
 func (a *batchWrite) run() (position msgstore.Address, err error) {
 	batch, store := a.batch, a.typ.ledger.Store()
 	if len(batch.Messages) > 0 && batch.Mode != queue.Transfer {
@@ -102,9 +112,7 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	batch, refusedBefore := a.batch, len(a.refused)
 	tx := a.typ.ledger.Begin()
 	to, size := a.admit(from)
-	// A sealed queue may not be deleted after all, and must not have cost a dead letter then.
-	postpone := batch.Mode == queue.Transfer && len(a.refused) > 0 && slices.ContainsFunc(a.touched, func(q *classicQueue) bool { return q.admission.sealed })
-	abort := batch.Mode == queue.Transaction && len(a.refused) > 0 || postpone
+	abort := a.aborted
 	settles := from == 0 && !abort
 	if settles {
 		a.removed = a.removed[:0]
@@ -130,15 +138,19 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 		a.refused = a.refused[:refusedBefore]
 		return from, 0, err
 	}
-	if postpone {
-		return from, 0, errSealed
+	if abort && batch.Mode == queue.Transfer {
+		return from, 0, errAborted
 	}
 	if abort {
 		return to, 0, nil
 	}
-	for i, q := range a.touched {
+	for i := range a.admissions {
+		q, admitted := a.admissions[i].queue, int64(a.admissions[i].admitted)
+		if a.admissions[i].deleted { // since the messages were routed
+			a.typ.countDeleted(admitted)
+		}
 		q.store.Lock()
-		q.published += int64(a.admitted[i])
+		q.published += admitted
 		q.unlockAndPump(a.now)
 	}
 	if settles {
@@ -180,16 +192,16 @@ func (q *classicQueue) finish(s *queue.Settlement, removed bool) {
 		q.acked += int64(len(s.IDs))
 	case s.Outcome == queue.Requeue || s.Outcome == queue.Unseen:
 		for _, id := range s.IDs {
-			if s.Outcome == queue.Unseen && s.Consumer == nil && !q.isTaken(id) { // by a move
+			if (s.Consumer == nil || q.bypassed) && !q.isTaken(id) { // it was taken out of turn
 				q.countDrop(drops.Purged, 1)
 			}
-			q.store.Requeue(id, s.Outcome == queue.Requeue)
+			q.requeue(id, s.Outcome == queue.Requeue)
 		}
 	case removed:
 		q.countDrop(drops.Rejected, int64(len(s.IDs)))
 	default:
 		for _, id := range s.IDs {
-			q.dying = append(q.dying, death{id, drops.Rejected})
+			q.reject(id)
 		}
 	}
 	if c, ok := s.Consumer.(*consumer); ok {

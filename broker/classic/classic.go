@@ -5,27 +5,31 @@
 // # Invariants
 //
 //  1. A message that has left the ready state is in exactly one place: a
-//     consumer's mailbox, with a client, or on the dying list.
+//     consumer's mailbox, with a client, or among the dying.
 //  2. After every change, pump leaves no ready message that a consumer with
-//     credit could take, but for shared credit that waits for Resume.
+//     credit could take, but for shared credit that waits for Resume, and while
+//     a full dying list is being reaped.
 //  3. A dead letter leaves its queue in the same write that republishes it,
 //     or else only after it is safe in the other queues.
+//  4. Any other message that no consumer took is counted by countDrop.
+//  5. Dead letters are paid for before they are copied, and only a reaper that
+//     holds no memory waits for any.
 //
 // # Goroutines
 //
-// Work runs on its caller's goroutine. An idle queue has none; one that waits
-// for an expiry has a timer, which Close stops and waits for. A queue that
-// serves other nodes also dead-letters on timers.
+// Work runs on its caller's goroutine, and a queue has none of its own. All share
+// one timer, up to maxWakers that pump and up to maxReapers that dead-letter.
+// Close stops them and waits.
 //
 // # Lock order
 //
-// The ledger's Tx, one queue's lock, then whatever a Sink takes. The Host is
-// called with no lock held.
+// The ledger's Tx, one queue's lock, then workers.mu or whatever a Sink takes.
+// The Host is given letters with no lock held.
 package classic
 
 import (
 	"log/slog"
-	"sync"
+	"sync/atomic"
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
@@ -34,18 +38,16 @@ import (
 
 // Type is the queue.Type of classic queues.
 type Type struct {
-	ledger *ledger.Ledger
-	log    *slog.Logger
-
-	// timers is read-locked by running timers, so that Close can wait for them.
-	timers  sync.RWMutex
-	closed  bool
-	started chan struct{}
+	ledger  *ledger.Ledger
+	log     *slog.Logger
+	workers *workers
+	// refusedBytes is the size of all queues' refusals.
+	refusedBytes atomic.Int64
 }
 
 // New returns the type whose queues are stored in l.
 func New(l *ledger.Ledger, log *slog.Logger) *Type {
-	return &Type{ledger: l, log: log, started: make(chan struct{})}
+	return &Type{ledger: l, log: log, workers: newWorkers(l.Now)}
 }
 
 // Open implements queue.Type.
@@ -58,29 +60,8 @@ func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (q
 // Start implements queue.Type.
 func (t *Type) Start() {
 	t.ledger.DropUnclaimed()
-	close(t.started)
+	t.workers.start()
 }
 
-// Close ends the timers. The ledger is the caller's to close.
-func (t *Type) Close() {
-	select {
-	case <-t.started:
-	default:
-		t.closed = true // no timer has got past started
-		close(t.started)
-		return
-	}
-	t.timers.Lock()
-	defer t.timers.Unlock()
-	t.closed = true
-}
-
-// background runs a timer's work, once all queues and bindings exist.
-func (t *Type) background(work func()) {
-	<-t.started
-	t.timers.RLock()
-	defer t.timers.RUnlock()
-	if !t.closed {
-		work()
-	}
-}
+// Close ends the background work. The ledger is the caller's to close.
+func (t *Type) Close() { t.workers.close() }

@@ -28,6 +28,9 @@ type consumer struct {
 	unsettled    int
 	cancelled    bool
 
+	// awaitsResume says that it is out of line because of its Window.
+	awaitsResume bool
+
 	inLine bool
 	behind *consumer
 }
@@ -73,6 +76,7 @@ func (c *consumer) isActive() bool { return c.queue.active == nil || c.queue.act
 // offer puts c in line, after anything that may have given it credit.
 func (c *consumer) offer() {
 	if !c.cancelled && c.isActive() && !c.queue.yielding {
+		c.awaitsResume = false
 		c.queue.line.join(c)
 	}
 }
@@ -91,9 +95,13 @@ func (c *consumer) room() int {
 
 func (q *classicQueue) assign(c *consumer, priority uint8) {
 	c.mailbox = append(c.mailbox, ledger.Item{})
-	item := &c.mailbox[len(c.mailbox)-1]
-	q.store.Take(priority, item)
-	c.mailboxBytes += int(item.Size)
+	q.store.Take(priority, &c.mailbox[len(c.mailbox)-1])
+	c.posted()
+}
+
+// posted follows the addition of a message to the mailbox.
+func (c *consumer) posted() {
+	c.mailboxBytes += int(c.mailbox[len(c.mailbox)-1].Size)
 	c.unsettled++
 	if len(c.mailbox) == 1 {
 		c.Sink.Wake()
@@ -108,6 +116,7 @@ func (c *consumer) credit(n int) {
 	if !c.NoAck {
 		c.Window.Release(n)
 		if c.Window.Limit() != 0 {
+			c.awaitsResume = true
 			return // Resume decides whose turn it is
 		}
 	}
@@ -117,7 +126,7 @@ func (c *consumer) credit(n int) {
 // giveBack requeues messages that c's client never saw.
 func (c *consumer) giveBack(items []ledger.Item) {
 	for i := 0; i < len(items) && !c.queue.resigned; i++ {
-		c.queue.store.Requeue(items[i].Key(), false)
+		c.queue.requeue(items[i].Key(), false)
 	}
 	c.credit(len(items))
 }

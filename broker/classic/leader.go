@@ -86,6 +86,7 @@ func (l Leader) Recall(settlements []queue.Settlement) {
 			if !q.store.OutOfTurn(id) {
 				q.recalledBelow = max(q.recalledBelow, id+1)
 			}
+			q.prepareRequeue(id, true)
 			q.store.Recall(id)
 		}
 		if c, ok := s.Consumer.(*consumer); ok {
@@ -136,7 +137,7 @@ func (l Leader) countReturns(s queue.Settlement, limit int64, c *ledger.Command)
 		if q.store.OutOfTurn(id) {
 			kept = append(kept, id)
 		} else if exceeds(int64(deliveries), limit) {
-			q.dying = append(q.dying, death{id, drops.DeliveryLimit})
+			q.dying = append(q.dying, death{key: id, reason: drops.DeliveryLimit})
 		} else {
 			kept, c.Returned = append(kept, id), append(c.Returned, ledger.Return{Seq: id, Deliveries: deliveries})
 		}
@@ -188,6 +189,7 @@ func (l Leader) DeadLetter(messages []queue.Message, refused []int) {
 func (l Leader) PurgeCommand() (ledger.Command, int64) {
 	l.q.store.Lock()
 	defer l.q.store.Unlock()
+	l.q.readyWaitingForPurge()
 	return l.q.store.PurgeCommand(), l.q.store.Ready().Count
 }
 
@@ -201,8 +203,6 @@ func (l Leader) Resign() {
 		q.detach(q.consumers[len(q.consumers)-1])
 	}
 	q.paused, q.resigned = true, true
-	if q.timer != nil {
-		q.timer.Stop()
-	}
+	q.typ.workers.cancelAlarm(q)
 	q.store.TakeOver(false)
 }

@@ -62,6 +62,7 @@ func (l *line) next() *consumer {
 	v := &l.levels[0]
 	c := v.first
 	if c.room() == 0 || !c.NoAck && !c.Window.Acquire() {
+		c.awaitsResume = c.room() > 0
 		l.leave(c)
 		return nil
 	}

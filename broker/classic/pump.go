@@ -1,27 +1,18 @@
 package classic
 
 import (
-	"time"
-
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/invariant"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // unlockAndPump ends every change to a queue: it hands out and discards what
 // is due, releases the lock, and reports whether it then saw any dead messages off.
 func (q *classicQueue) unlockAndPump(now int64) bool {
 	q.pump(now)
-	if len(q.dying) == 0 || q.reaping || q.resigned {
-		q.store.Unlock()
-		return false
-	}
-	if q.shared && q.settings.Load().DeadLetters {
-		q.wakeAt(max(q.retryAt, 1))
-		q.store.Unlock()
-		return false
-	}
-	return q.unlockAndReap()
+	return q.unlockAndReap(true)
 }
 
 // pump takes now, in Unix milliseconds, or zero to read the clock if it must.
@@ -35,9 +26,12 @@ func (q *classicQueue) pump(now int64) {
 		}
 		return now
 	}
+	if q.backlog != nil {
+		q.retakeRejected()
+	}
 	// A message that expires this very millisecond is still delivered, which
 	// is what gives a TTL of zero its meaning.
-	for len(q.dying) < maxDying && !q.line.empty() {
+	for !q.line.empty() && q.dyingCount() < maxDying {
 		priority, expires, ok := q.store.Head()
 		if !ok {
 			break
@@ -48,37 +42,57 @@ func (q *classicQueue) pump(now int64) {
 			q.assign(c, priority)
 		}
 	}
-	if q.replica != nil {
+	if q.replica != nil && !q.isBlocked() {
 		q.store.Head() // which counts what a shard holds back, even with no consumer
 	}
-	if q.store.Soonest() != 0 && len(q.dying) < maxDying {
+	if invariant.Enabled {
+		q.checkNoCreditIsIdle()
+	}
+	if q.store.Soonest() != 0 && q.dyingCount() < maxDying {
 		q.expire(clock())
 	}
-	for settings := q.settings.Load(); settings.Overflow == queue.DropHead && len(q.dying) < maxDying; {
-		ready := q.store.Ready()
-		if !exceeds(ready.Count, settings.MaxLength) && !exceeds(ready.Bytes, settings.MaxBytes) {
-			break
-		}
-		// What a shard holds back cannot be dropped, and must not push all else out.
-		priority, _, ok := q.store.Head()
-		if parked := q.store.Parked(); !ok || !exceeds(ready.Count-parked.Count, settings.MaxLength) && !exceeds(ready.Bytes-parked.Bytes, settings.MaxBytes) {
-			break
-		}
-		q.kill(priority, drops.MaxLength)
+	q.dropHeads()
+	switch {
+	case !q.isBlocked():
+	case q.settings.Load().Delays:
+		q.sweepDue(clock())
+	default:
+		q.deliverPastTheDead(clock())
 	}
 }
 
 // expire condemns the ready messages that are due, wherever they are in the queue.
 func (q *classicQueue) expire(now int64) {
 	if q.store.Soonest() <= now {
-		for _, key := range q.store.TakeDue(now, maxDying-len(q.dying)) {
-			q.dying = append(q.dying, death{key, drops.Expired})
+		for _, key := range q.store.TakeDue(now, maxDying-q.dyingCount()) {
+			q.dying = append(q.dying, death{key: key, reason: drops.Expired})
 		}
 	}
 	// With no room for more, the reaper pumps again.
-	if soonest := q.store.Soonest(); soonest != 0 && len(q.dying) < maxDying {
+	if soonest := q.store.Soonest(); soonest != 0 && q.dyingCount() < maxDying {
 		q.wakeAt(soonest)
 	}
+}
+
+// dropHeads condemns the messages that a queue with drop-head has too many.
+func (q *classicQueue) dropHeads() {
+	for settings := q.settings.Load(); settings.Overflow == queue.DropHead && q.dyingCount() < maxDying; {
+		ready := q.store.Ready()
+		if !isOverLimit(settings, ready) {
+			return
+		}
+		// What a shard holds back cannot be dropped, and must not push all else out.
+		priority, _, ok := q.store.Head()
+		parked := q.store.Parked()
+		if !ok || !isOverLimit(settings, qindex.Tally{Count: ready.Count - parked.Count, Bytes: ready.Bytes - parked.Bytes}) {
+			return
+		}
+		q.kill(priority, drops.MaxLength)
+	}
+}
+
+func isOverLimit(settings *queue.Settings, held qindex.Tally) bool {
+	return exceeds(held.Count, settings.MaxLength) || exceeds(held.Bytes, settings.MaxBytes)
 }
 
 func exceeds(n, limit int64) bool { return limit != queue.Unlimited && n > limit }
@@ -86,29 +100,22 @@ func exceeds(n, limit int64) bool { return limit != queue.Unlimited && n > limit
 func (q *classicQueue) kill(priority uint8, reason drops.Reason) {
 	var item ledger.Item
 	q.store.Take(priority, &item)
-	q.dying = append(q.dying, death{item.Key(), reason})
+	q.dying = append(q.dying, death{key: item.Key(), reason: reason})
 }
 
 // wakeAt arranges a pump at a Unix time in milliseconds, or sooner.
 func (q *classicQueue) wakeAt(at int64) {
-	if q.timerAt != 0 && q.timerAt <= at || q.store.Dropped() || q.resigned {
+	if q.wakesAt != 0 && q.wakesAt <= at || q.store.Dropped() || q.resigned {
 		return
 	}
-	q.timerAt = at
-	wait := time.UnixMilli(at).Sub(time.UnixMilli(q.typ.ledger.Now()))
-	if q.timer != nil {
-		q.timer.Reset(wait)
-		return
-	}
-	q.timer = time.AfterFunc(wait, func() {
-		q.typ.background(func() {
-			q.store.Lock()
-			q.timerAt = 0
-			if q.pump(0); len(q.dying) > 0 && !q.reaping && !q.resigned {
-				q.unlockAndReap()
-			} else {
-				q.store.Unlock()
-			}
-		})
-	})
+	q.wakesAt = at
+	q.typ.workers.setAlarm(q, at)
+}
+
+// wake is a waker's work.
+func (q *classicQueue) wake() {
+	q.store.Lock()
+	q.wakesAt = 0
+	q.pump(0)
+	q.unlockAndReap(false)
 }

@@ -3,7 +3,6 @@ package classic
 import (
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/drops"
@@ -21,39 +20,43 @@ type classicQueue struct {
 
 	// remove, if set, takes messages away instead of a write of our own.
 	remove func(*ledger.Command)
-	// paused queues hand out and discard nothing, and resigned ones never will again.
-	paused, resigned bool
 	// mended, unless nil, is closed once a damaged message that was next in line
 	// can be read or has left. Nothing is handed out until then, to keep the order.
 	mended  <-chan struct{}
 	replica *ledger.Replica
 	// recalledBelow follows the last message that a Leader recalled.
 	recalledBelow uint64
-	// shared queues dead-letter on the timer, since that may wait for other nodes.
-	shared bool
 
 	consumers []*consumer // in order of arrival
 	active    *consumer   // the single active consumer
-	yielding  bool        // it gets no more, since one of higher priority waits
 	line      line
-	// unusedSeals and emptySeals count the deletions that rely on the queue
-	// staying so. Raising emptySeals takes a Tx.
-	unusedSeals int
-	emptySeals  atomic.Int32
 
-	dying   []death
-	reaping bool
-	retryAt int64 // Unix milliseconds before which reaping would only fail again
-	timer   *time.Timer
-	timerAt int64 // Unix milliseconds, or zero
-
-	refused      []queue.Letter
-	refusedBytes int // with those that are being sent
+	dying []death
+	// backlog and refusals are nil unless dead letters are held up.
+	backlog  *backlog
+	refusals *refusals
+	wakesAt  int64 // Unix milliseconds, or zero
 
 	published, delivered, redelivered, acked int64
 
-	// Guarded by the Tx.
-	admission admission
+	// unusedSeals and emptySeals count the deletions that rely on the queue
+	// staying so. Raising emptySeals takes a Tx.
+	unusedSeals int32
+	emptySeals  atomic.Int32
+	// These are places, counted from 1, in workers.alarms and in batchWrite.admissions.
+	// They are guarded by workers.mu and by the Tx.
+	alarm, admission int32
+
+	// paused queues hand out and discard nothing, and resigned ones never will again.
+	paused, resigned bool
+	// shared queues dead-letter in the background, since that may wait for other nodes.
+	shared bool
+	// yielding says that the active consumer gets no more, since one of higher priority waits.
+	yielding bool
+	// reaping says that a round is under way, or waits for a reaper.
+	reaping bool
+	// bypassed says that it has ever delivered past dead messages.
+	bypassed bool
 }
 
 func (q *classicQueue) Type() queue.Type { return q.typ }
@@ -68,8 +71,11 @@ func (q *classicQueue) Configure(settings queue.Settings) {
 	q.settings.Store(&settings)
 	q.store.Lock()
 	defer q.store.Unlock()
-	if q.store.Ready().Count > 0 {
-		q.wakeAt(1) // the caller may hold locks that dead-lettering needs
+	// It does not pump, since the caller may hold locks that dead-lettering needs.
+	if settings.Overflow == queue.DropHead && isOverLimit(&settings, q.store.Ready()) || q.dyingCount() > 0 {
+		q.wakeAt(1)
+	} else if soonest := q.store.Soonest(); soonest != 0 {
+		q.wakeAt(soonest)
 	}
 }
 
@@ -78,7 +84,7 @@ func (q *classicQueue) Status() queue.Status {
 	defer q.store.Unlock()
 	ready, unacked := q.store.Ready(), q.store.Taken()
 	if !q.settings.Load().Delays { // where the dying are on their way to be delivered
-		unacked = max(unacked-int64(len(q.dying)), 0)
+		unacked = max(unacked-int64(q.dyingCount()), 0)
 	}
 	return queue.Status{
 		Ready: ready.Count, ReadyBytes: ready.Bytes, Unacked: unacked, Consumers: len(q.consumers),
@@ -114,7 +120,7 @@ func (q *classicQueue) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool
 		case err != nil:
 			q.store.Lock()
 			if !q.resigned {
-				q.store.Requeue(item.Key(), false)
+				q.requeue(item.Key(), false)
 			}
 			q.unlockAndPump(0)
 			return false, err
@@ -136,17 +142,35 @@ func (q *classicQueue) takeOne(item *ledger.Item) (found bool, remaining int64, 
 			return false, 0, queue.ErrDeleted
 		}
 		q.pump(now)
-		priority, expires, ok := q.store.Head()
-		if found = ok && (expires == 0 || expires > now); found {
-			q.store.Take(priority, item)
+		var again, deadAhead bool
+		if q.isBlocked() {
+			found, again = q.takeFirstLive(now, item)
+		} else {
+			found, deadAhead = q.takeHead(now, item)
+		}
+		if found {
 			q.countDelivery(item)
 			remaining = q.store.Ready().Count
 		}
-		// Behind more expired messages than die in one round, there may be a live one.
-		if progressed := q.unlockAndPump(now); found || !ok || !progressed {
+		// Behind more dead messages than leave in one round, there may be a live one.
+		progressed := q.unlockAndPump(now)
+		if found || !again && !(deadAhead && progressed) {
 			return found, remaining, nil
 		}
 	}
+}
+
+// takeHead takes the message that is next in line, unless that may be dead.
+func (q *classicQueue) takeHead(now int64, item *ledger.Item) (found, dead bool) {
+	priority, expires, ok := q.store.Head()
+	if !ok {
+		return false, false
+	}
+	if expires != 0 && expires <= now || q.backlog != nil && len(q.backlog.rejected) > 0 {
+		return false, true
+	}
+	q.store.Take(priority, item)
+	return true, false
 }
 
 func (q *classicQueue) countDelivery(item *ledger.Item) {
@@ -174,6 +198,9 @@ func (q *classicQueue) discard(keys ...ledger.Key) {
 }
 
 func (q *classicQueue) Purge() (int64, error) {
+	q.store.Lock()
+	q.readyWaitingForPurge()
+	q.store.Unlock()
 	count, position, err := q.typ.ledger.Purge(q.store)
 	if err != nil {
 		return 0, err
@@ -197,12 +224,12 @@ func (q *classicQueue) Seal(ifUnused, ifEmpty bool) (func(), error) {
 	case ifEmpty && q.store.Ready().Count > 0:
 		return nil, queue.ErrNotEmpty
 	}
-	add := func(n int) {
+	add := func(n int32) {
 		if ifUnused {
 			q.unusedSeals += n
 		}
 		if ifEmpty {
-			q.emptySeals.Add(int32(n))
+			q.emptySeals.Add(n)
 		}
 	}
 	add(1)
@@ -223,9 +250,7 @@ func (q *classicQueue) Delete() int64 {
 		q.detach(c)
 		c.Sink.Cancelled()
 	}
-	if q.timer != nil {
-		q.timer.Stop()
-	}
+	q.typ.workers.cancelAlarm(q)
 	return count
 }
 

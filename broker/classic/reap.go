@@ -3,122 +3,145 @@ package classic
 import (
 	"errors"
 	"slices"
-	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
-	"github.com/siltmq/siltmq/msgstore"
 )
 
-const (
-	// maxDying is how many messages may wait to be dead-lettered. Beyond it
-	// the queue neither delivers nor discards until they have gone.
-	maxDying = 4096
-	// reapBytes is how much is copied for one dead-lettering write.
-	reapBytes = 1 << 20
-	// reapRetry is the pause after dead-lettering fails, as on a full disk.
-	reapRetry = time.Second
-)
+// A message that expires, overflows or is rejected is taken and put on the dying
+// list. Reaping sees the list off in rounds, one round of a queue at a time,
+// which keeps the order and ends the recursion of dead-letter cycles.
+//
+// The first round runs on the goroutine that caused it, so that a client finds
+// the dead letter there when its call returns. That goroutine may be inside
+// another queue's round and hold memory for it, so it never waits for any. All
+// other rounds, and all after a setback (backlog.go), are left to the reapers.
+
+// maxDying is how many taken messages may wait to be dead-lettered.
+const maxDying = 4096
 
 // death is a taken message on its way out of the queue.
 type death struct {
-	key    ledger.Key
-	reason drops.Reason
+	key ledger.Key
+	// obstacle is the key of what it last waited for, or zero.
+	obstacle uint64
+	reason   drops.Reason
 }
 
-// unlockAndReap sees one round of dying messages off, and leaves the rest to
-// the timer, so that no caller is kept for long. One goroutine reaps at a
-// time, which keeps the order and ends the recursion of dead-letter cycles.
-func (q *classicQueue) unlockAndReap() bool {
-	if q.retryAt != 0 && q.typ.ledger.Now() < q.retryAt {
-		q.wakeAt(q.retryAt)
-		q.store.Unlock()
-		return false
+// dyingCount includes those that wait for an obstacle.
+func (q *classicQueue) dyingCount() int {
+	if q.backlog == nil {
+		return len(q.dying)
 	}
-	q.retryAt = 0
-	deadLetters := q.settings.Load().DeadLetters
-	var items []ledger.Item
-	var reasons []queue.Reason
-	var keys []ledger.Key
-	var dropped drops.Counts
-	size := 0
-	for _, d := range q.dying {
-		var item ledger.Item
-		if deadLetters && q.store.Lookup(d.key, &item) {
-			if size += int(item.Size); size > reapBytes && len(items) > 0 {
-				break
-			}
-			items, reasons = append(items, item), append(reasons, letterReason(d.reason))
-		} else if !deadLetters {
-			dropped[d.reason]++
+	return len(q.dying) + len(q.backlog.waiting)
+}
+
+// unlockAndReap starts a round if one is due. It reports whether one ran and
+// changed what can be delivered. here allows dead-lettering on this goroutine.
+func (q *classicQueue) unlockAndReap(here bool) bool {
+	switch {
+	case q.reaping || q.resigned || len(q.dying) == 0 && q.backlog == nil:
+	case !q.settings.Load().DeadLetters:
+		if q.dyingCount() > 0 {
+			return q.unlockAndDropDying()
 		}
-		keys = append(keys, d.key)
+	case q.backlog == nil && here && !q.shared:
+		q.reaping = true
+		return q.unlockAndForward(false)
+	case q.backlog == nil || q.roundIsDue():
+		q.reaping = true
+		q.typ.workers.reap(q.reapInBackground)
 	}
-	for reason, count := range dropped {
+	q.store.Unlock()
+	return false
+}
+
+func (q *classicQueue) reapInBackground() {
+	q.store.Lock()
+	q.reviewObstacles()
+	q.unlockAndForward(true)
+}
+
+// unlockAndDropDying is a round of a queue that has no dead-letter exchange.
+func (q *classicQueue) unlockAndDropDying() bool {
+	if b := q.backlog; b != nil { // it had one
+		q.dying, b.waiting, b.obstacles, b.failing = slices.Concat(b.waiting, q.dying), nil, nil, false
+	}
+	var counts drops.Counts
+	keys := make([]ledger.Key, len(q.dying))
+	for i, d := range q.dying {
+		keys[i] = d.key
+		counts[d.reason]++
+	}
+	for reason, count := range counts {
 		q.countDrop(drops.Reason(reason), count)
 	}
 	q.reaping = true
 	q.store.Unlock()
-
-	var err error
-	if len(items) > 0 {
-		err = q.deadLetter(items, reasons, keys)
-	} else {
-		q.discard(keys...)
-	}
-
+	q.discard(keys...)
 	q.store.Lock()
-	defer q.store.Unlock()
-	q.reaping = false
-	if err != nil {
-		if asMending(err) == nil { // the Raft group says why a message is not mended yet
-			q.typ.log.Warn("could not dead-letter; trying again shortly", "queue", q.name, "error", err)
-		}
-		q.retryAt = q.typ.ledger.Now() + reapRetry.Milliseconds()
-		q.wakeAt(q.retryAt)
-		return false
-	}
-	if q.dying = slices.Delete(q.dying, 0, len(keys)); len(q.dying) == 0 {
-		q.dying = nil
-	}
-	if q.pump(0); len(q.dying) > 0 {
-		q.wakeAt(1)
-	}
+	q.dying = slices.Delete(q.dying, 0, len(keys))
+	q.endRoundAndUnlock()
 	return true
 }
 
-func (q *classicQueue) deadLetter(items []ledger.Item, reasons []queue.Reason, keys []ledger.Key) error {
-	size := 0
-	for i := range items {
-		size += int(items[i].Size)
-	}
-	copies := make([]byte, 0, size)
-	letters := make([]queue.Letter, 0, len(items))
-	err := q.typ.ledger.Store().View(func(r *msgstore.Reader) error {
-		for i := range items {
-			var m ledger.Message
-			if err := q.store.Read(r, &items[i], &m); errors.Is(err, ledger.ErrLost) {
-				continue
-			} else if err != nil {
-				return err
-			}
-			for _, part := range partsOf((*queue.Content)(&m)) {
-				copies = append(copies, *part...)
-				*part = copies[len(copies)-len(*part):]
-			}
-			letters = append(letters, queue.Letter{Content: queue.Content(m), Reason: reasons[i]})
+// unlockAndForward is a round of dead letters, for which the caller has set reaping.
+func (q *classicQueue) unlockAndForward(mayWait bool) bool {
+	count, cost := q.planRound()
+	charge := forward.Charge{Pool: q.transfers()}
+	paid := count > 0 && (charge.Cover(cost) || mayWait && q.awaitMemory(&charge, cost))
+	if !paid || q.resigned || !q.settings.Load().DeadLetters {
+		charge.Release()
+		if count > 0 && !mayWait {
+			q.needBacklog() // which leaves the round to a reaper
 		}
-		return nil
-	})
-	if err != nil {
-		return err
+		q.endRoundAndUnlock()
+		return false
 	}
-	if q.remove == nil {
-		return q.host.DeadLetter(letters, queue.Settlement{Queue: q, Outcome: queue.Ack, IDs: keys})
+	r := q.beginRound(count, &charge)
+	q.store.Unlock()
+	err := q.runRound(r)
+	charge.Release()
+	q.store.Lock()
+	q.applyRound(r)
+	switch {
+	case errors.Is(err, forward.ErrUnpaid):
+		b := q.needBacklog()
+		b.cost, b.roundLimit = r.Cost, len(r.items)
+	case err != nil:
+		q.noteFailure(err)
+	default:
+		q.noteProgress(r)
 	}
-	if err = q.host.DeadLetter(letters, queue.Settlement{}); err == nil {
-		q.discard(keys...)
+	changed := err == nil || q.isBlocked()
+	q.endRoundAndUnlock()
+	return changed
+}
+
+// awaitMemory releases the lock meanwhile. It fails only when the Type closes.
+func (q *classicQueue) awaitMemory(charge *forward.Charge, cost int64) bool {
+	q.needBacklog().starved = true
+	q.pump(0) // consumers need not wait with us
+	q.store.Unlock()
+	err := charge.Await(q.typ.workers.life, cost)
+	q.store.Lock()
+	q.backlog.starved = false
+	return err == nil
+}
+
+// endRoundAndUnlock leaves any further round to the workers, so that no caller is kept for long.
+func (q *classicQueue) endRoundAndUnlock() {
+	defer q.store.Unlock()
+	q.reaping = false
+	if len(q.dying) == 0 {
+		q.dying = nil
 	}
-	return err
+	q.pump(0)
+	if q.store.Dropped() || q.dyingCount() == 0 && q.backlog != nil && len(q.backlog.rejected) == 0 {
+		q.dying, q.backlog = nil, nil
+	}
+	if len(q.dying) > 0 || q.backlog != nil {
+		q.wakeAt(1)
+	}
 }

@@ -77,4 +77,7 @@ type Batch struct {
 	Stalled func(stalled bool)
 	// Impatient makes a full disk an error, and not a wait. None of the messages is stored then.
 	Impatient bool
+	// Refusing, if set, may be told which queue refuses a message, before the batch is
+	// done. It must not block. If it returns true, a Transfer fails whole.
+	Refusing func(message int, by Queue) (abort bool)
 }

@@ -23,7 +23,7 @@ type Options struct {
 	Store msgstore.Options
 	// Name returns what to call a queue in reports. It must not use the ledger.
 	Name func(queue uint64) string
-	// Clock is the wall clock that expiry times refer to. Nil means time.Now.
+	// Clock is the wall clock from which expiry times start. Nil means time.Now.
 	Clock func() time.Time
 	// BeforeNewFormat, if set, must succeed before anything is stored that release 0.1 cannot read.
 	BeforeNewFormat func() error
@@ -39,6 +39,7 @@ type Ledger struct {
 	options Options
 	log     *slog.Logger
 	drops   *drops.Recorder
+	clock   clock
 
 	// Guarded by the store's Writer.
 	queues   map[uint64]*Queue
@@ -83,6 +84,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 		queues: map[uint64]*Queue{}, sweeping: map[*Queue]struct{}{},
 		sweepWanted: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
+	l.clock = startClock(options.Clock())
 	l.tx.ledger = l
 	l.tx.release = l.release
 	l.mending.copies = map[msgstore.Address]msgstore.Location{}
@@ -144,9 +146,6 @@ func (l *Ledger) Store() *msgstore.Store { return l.store }
 
 // Drops returns the account of the messages that the node gives up.
 func (l *Ledger) Drops() *drops.Recorder { return l.drops }
-
-// Now reads the wall clock, in the Unix milliseconds of expiry times. It may step either way.
-func (l *Ledger) Now() int64 { return l.options.Clock().UnixMilli() }
 
 func (l *Ledger) fail(err error) {
 	if !errors.Is(err, msgstore.ErrClosed) {

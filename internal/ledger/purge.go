@@ -155,6 +155,7 @@ func (l *Ledger) runSweeper() {
 		case <-l.closing:
 			return
 		case <-idle.C:
+			l.checkClock()
 			l.shrinkIdle()
 		case <-l.sweepWanted:
 			if l.Sweep() {

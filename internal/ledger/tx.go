@@ -8,10 +8,10 @@ import (
 
 // Target is a message's place in one queue.
 type Target struct {
-	Queue    *Queue
-	Priority uint8
+	Queue *Queue
 	// Expires is a Unix time in milliseconds, or zero for never.
-	Expires int64
+	Expires  int64
+	Priority uint8
 	// Gated is for a repair: the message waits for its shard's next turn.
 	Gated bool
 }
@@ -201,7 +201,7 @@ func (t *Tx) applyStaged(q *Queue) {
 }
 
 func (t *Tx) end() {
-	const keep = 1 << 16 // of a rare, huge Tx's buffers
+	const keep = 1 << 15 // of a rare, huge Tx's buffers
 	for _, q := range t.touched {
 		q.firstStaged = 0
 	}
@@ -210,6 +210,12 @@ func (t *Tx) end() {
 	t.touched, t.settlements, t.staged, t.encoded = t.touched[:0], t.settlements[:0], t.staged[:0], t.encoded[:0]
 	if cap(t.staged) > keep {
 		t.staged = nil
+	}
+	if cap(t.touched) > keep {
+		t.touched, t.refs = nil, nil
+	}
+	if cap(t.settlements) > keep || cap(t.encoded) > 32*keep {
+		t.settlements, t.encoded = nil, nil
 	}
 	t.reserved, t.refused, t.durable = false, nil, false
 	t.writer.Unlock()

@@ -21,6 +21,8 @@ type part struct {
 	seq    uint64
 	mode   queue.Mode
 	strict bool
+	// refusing is the batch's Refusing.
+	refusing func(int, queue.Queue) bool
 	// Requeueing is not sent again: a new leader has requeued whatever nobody claims.
 	ending, returning, messages []byte
 	places                      []int         // of the messages, in the batch
@@ -66,7 +68,7 @@ func split(t queue.Type, batch *queue.Batch) (parts []*part) {
 		}
 		if last == nil || last.queue != q {
 			if last = byQueue[q]; last == nil {
-				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict}
+				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing}
 				byQueue[q], parts = last, append(parts, last)
 			}
 		}
@@ -275,6 +277,9 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		if i < uint64(len(p.places)) {
 			refused = append(refused, p.places[i])
 		}
+	}
+	for i := 0; i < len(refused) && p.refusing != nil; i++ {
+		p.refusing(refused[i], q)
 	}
 	p.outcome.finish(refused, nil)
 }

@@ -1,0 +1,160 @@
+package classic
+
+import (
+	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/ledger"
+)
+
+// A queue is blocked when maxDying messages are taken and cannot leave. Any more
+// that die then stay where they are, as ready messages, and the queue reaches
+// past them by scanning its index. That takes no memory for those it passes.
+//
+// For example, the disk is full and two messages in five have expired. Consumers
+// get the other three out of turn, and acknowledge them. GC makes room, a round
+// succeeds, and the expired ones are dead-lettered in their order.
+//
+// A message that is taken out of turn has no count of deliveries, and a purge removes it.
+
+func (q *classicQueue) isBlocked() bool {
+	b := q.backlog
+	return b != nil && q.dyingCount() >= maxDying && (b.failing || b.starved || len(b.waiting) > 0)
+}
+
+// takeLive offers the live messages to accept, until that returns false. It
+// reports whether there may be more than it had time to look at.
+func (q *classicQueue) takeLive(now int64, accept func(*ledger.Item) bool) (more bool) {
+	b := q.backlog
+	q.bypassed = true
+	return q.store.TakeWhere(&b.live, func(item *ledger.Item) ledger.Choice {
+		switch {
+		case item.Expires != 0 && item.Expires < now, b.rejected.has(item.Key()):
+			return ledger.Pass
+		case item.Gated || !accept(item): // only its turn tells whether a shard still holds it back
+			return ledger.Stop
+		}
+		return ledger.Take
+	})
+}
+
+// takeFirstLive is takeHead for a blocked queue.
+func (q *classicQueue) takeFirstLive(now int64, item *ledger.Item) (found, more bool) {
+	more = q.takeLive(now, func(live *ledger.Item) bool {
+		if found {
+			return false
+		}
+		*item, found = *live, true
+		return true
+	})
+	return found, more
+}
+
+// deliverPastTheDead is pump's work in a blocked queue.
+func (q *classicQueue) deliverPastTheDead(now int64) {
+	more := !q.line.empty() && q.takeLive(now, func(item *ledger.Item) bool {
+		for !q.line.empty() {
+			if c := q.line.next(); c != nil {
+				c.mailbox = append(c.mailbox, *item)
+				c.posted()
+				return true
+			}
+		}
+		return false
+	})
+	if more {
+		q.wakeAt(1)
+	}
+}
+
+// requeue returns a taken message to its place. seen says whether a consumer got it.
+func (q *classicQueue) requeue(key ledger.Key, seen bool) {
+	q.prepareRequeue(key, seen)
+	q.store.Requeue(key, seen)
+}
+
+// prepareRequeue allows for a message that may have been delivered out of turn.
+func (q *classicQueue) prepareRequeue(key ledger.Key, seen bool) {
+	if !q.bypassed {
+		return
+	}
+	if q.backlog != nil {
+		q.backlog.live.Rewind(key)
+	}
+	if seen && q.store.IsAhead(key) {
+		q.store.FlagUpTo(key)
+	}
+}
+
+// reject condemns a delivery. A blocked queue only notes its key, if that frees its memory.
+func (q *classicQueue) reject(key ledger.Key) {
+	if q.isBlocked() && q.store.IsAhead(key) && q.isTaken(key) {
+		q.backlog.rejected.add(key)
+		q.store.FlagUpTo(key) // a restart forgets the rejection
+		q.store.Requeue(key, false)
+		return
+	}
+	q.dying = append(q.dying, death{key: key, reason: drops.Rejected})
+}
+
+// retakeRejected fills the dying list, so that while it has room no ready message is a rejected one.
+func (q *classicQueue) retakeRejected() {
+	for b := q.backlog; len(b.rejected) > 0 && q.dyingCount() < maxDying; {
+		if key := b.rejected.pop(); q.store.TakeAt(key) {
+			q.dying = append(q.dying, death{key: key, reason: drops.Rejected})
+		}
+	}
+}
+
+// A sweep goes a step at a time, with these pauses in milliseconds between steps and between sweeps.
+const (
+	sweepMessages         = 1024
+	sweepPause, sweepRest = 10, 1000
+)
+
+// sweep goes through a blocked queue of delayed messages, and tries those that are
+// due: they may be for other targets than the full one. What must wait is put back.
+type sweep struct {
+	scan ledger.Scan
+	// began is when the latest sweep did, and running says that it is not over.
+	began   int64
+	running bool
+	// What was due by tried has been tried, unless an obstacle has cleared and made that stale.
+	tried  int64
+	stale  bool
+	stepAt int64
+}
+
+// sweepDue is expire for a blocked queue of delayed messages.
+func (q *classicQueue) sweepDue(now int64) {
+	s := &q.backlog.sweep
+	if len(q.dying) > 0 { // the reaper pumps again
+		return
+	}
+	if now < s.stepAt {
+		q.wakeAt(s.stepAt)
+		return
+	}
+	if !s.running {
+		if s.stale {
+			s.began = 0
+		}
+		*s = sweep{began: now, running: true, tried: s.began}
+	}
+	size, full := 0, false
+	more := q.store.TakeWhere(&s.scan, func(item *ledger.Item) ledger.Choice {
+		if item.Expires > now || item.Expires <= s.tried {
+			return ledger.Pass
+		}
+		full = len(q.dying) >= sweepMessages || size >= roundBytes
+		if full {
+			return ledger.Stop
+		}
+		q.dying = append(q.dying, death{key: item.Key(), reason: drops.Expired})
+		size += int(item.Size)
+		return ledger.Take
+	})
+	s.running, s.stepAt = more || full, now+sweepPause
+	if !s.running {
+		s.stepAt = now + sweepRest
+	}
+	q.wakeAt(s.stepAt)
+}

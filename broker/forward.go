@@ -1,0 +1,217 @@
+package broker
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/internal/forward"
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/wire"
+)
+
+// Forwarding takes dead letters and due messages from their queue to the next.
+// Each letter of a round ends in one of three ways:
+//
+//   - It goes, and its queue lets go of it: in the same write if all its targets
+//     are of its queue's type, and otherwise once they have confirmed it.
+//   - It is dropped and counted, if it has nowhere to go.
+//   - It stays, behind an obstacle (obstacle.go). Any letter waits for a target that
+//     is down or sealed. Due messages and at-least-once letters wait for a full one too.
+//
+// A due message may be refused by some targets and taken by others. It then goes
+// back into its own queue as a remainder, which names those that have it already.
+
+// What routing a letter costs in memory, in bytes.
+const (
+	// messageCost is beside its rewritten properties.
+	messageCost = 384
+	// referenceCost is for each target: here, in the queue type and in the ledger.
+	referenceCost = 192
+	// remoteCopies is how often a message is copied on its way to one remote queue.
+	remoteCopies = 3
+)
+
+// costOf returns the memory that sending m takes, beside m itself.
+func costOf(m *queue.Content, queues []target) int64 {
+	cost := int64(messageCost + len(queues)*referenceCost)
+	for _, to := range queues {
+		if to.Remote() != nil {
+			cost += remoteCopies * int64(messageCost+len(m.Properties)+len(m.Body))
+		}
+	}
+	return cost
+}
+
+// forwarding is one try at one write of a round.
+type forwarding struct {
+	source   *Queue
+	settings *queueSettings
+	round    *forward.Round
+	// whole, if set, is the settlement of a round of which all must go or none.
+	whole *queue.Settlement
+	// full has the first letter that each queue refused in an earlier try.
+	full map[*Queue]int
+
+	now        time.Time
+	version    uint64
+	router     router
+	properties wire.Properties
+
+	out outgoing
+	// letters has the letter of each of out's messages, and targets backs the fates' lists.
+	letters []int
+	targets []*Queue
+	fates   []fate
+	byQueue map[queue.Queue]*Queue
+	// found has the obstacles that the round does not have yet.
+	found map[uint64]forward.Obstacle
+}
+
+// fate is what becomes of one letter.
+type fate struct {
+	// takers are the queues that it is sent to, less those that have refused it.
+	takers []*Queue
+	// obstacle is the key of what keeps it from a target, or zero.
+	obstacle uint64
+	reason   drops.Reason
+	dropped  int
+	// refused counts the full targets that go without it.
+	refused int
+}
+
+func (f *fate) drop(reason drops.Reason, count int) { f.reason, f.dropped = reason, count }
+
+func (q *Queue) forward(round *forward.Round, whole *queue.Settlement) error {
+	if !q.broker.holdsLease() {
+		return errNoLease
+	}
+	full, cost := map[*Queue]int{}, round.Cost
+	for { // each try that is refused adds to full, or lowers it
+		round.Cost = cost
+		f := &forwarding{source: q, settings: q.settings.Load(), round: round, whole: whole, full: full, now: time.Now()}
+		err := f.route()
+		if err == nil {
+			err = f.send()
+		}
+		f.out.reset()
+		if err == nil {
+			f.report()
+		}
+		if !errors.Is(err, errTryAgain) {
+			return err
+		}
+	}
+}
+
+// route gathers as many letters as are paid for and make one write.
+func (f *forwarding) route() error {
+	b, round := f.source.broker, f.round
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	f.version = b.version
+	references := 0
+	for i := range round.Letters {
+		var fate fate
+		m := f.routeOne(&round.Letters[i], &fate)
+		queues := f.router.queues
+		references += len(queues)
+		cost := round.Cost + costOf(&m.Content, queues) + int64(len(m.Properties))
+		if f.whole == nil && (i > 0 && references > forward.MaxReferences || !round.Charge.Cover(cost)) {
+			if i > 0 {
+				break
+			}
+			round.Cost = cost
+			return forward.ErrUnpaid
+		}
+		round.Cost = cost
+		f.add(m, f.passable(i, &fate, queues), fate)
+	}
+	return f.checkWhole()
+}
+
+// routeOne leaves in the router where a letter goes. It needs Broker.mu.
+func (f *forwarding) routeOne(letter *queue.Letter, fate *fate) queue.Message {
+	switch {
+	case f.properties.Parse(letter.Properties) != nil: // they were checked when the message was published
+		f.router.queues = f.router.queues[:0]
+		fate.drop(drops.Damaged, 1)
+		return queue.Message{}
+	case f.source.delaying != nil:
+		return f.routeDue(letter, fate)
+	}
+	return f.routeLetter(letter, fate)
+}
+
+// passable returns the queues that a letter is sent to now, and notes what keeps it from the others.
+func (f *forwarding) passable(letter int, fate *fate, queues []target) []target {
+	if f.settings.atLeastOnce && fate.reason == drops.DeadLetterUnroutable {
+		fate.obstacle = f.awaitChange(f.source)
+	}
+	queues = slices.DeleteFunc(queues, func(to target) bool {
+		obstacle := f.obstacleTo(to.Queue, letter)
+		if obstacle != 0 {
+			fate.obstacle = obstacle
+		}
+		return obstacle != 0
+	})
+	if fate.obstacle != 0 && f.source.delaying == nil { // or each try would give the other queues another copy
+		return nil
+	}
+	return queues
+}
+
+// add needs Broker.mu.
+func (f *forwarding) add(m queue.Message, queues []target, fate fate) {
+	if len(queues) > 0 {
+		m.Queues = f.out.addTargets(queues)
+		f.out.Messages = append(f.out.Messages, m)
+		f.letters = append(f.letters, len(f.fates))
+	}
+	from := len(f.targets)
+	for _, to := range queues {
+		f.targets = append(f.targets, to.Queue)
+	}
+	fate.takers = f.targets[from:]
+	f.fates = append(f.fates, fate)
+}
+
+// hasRemainder reports whether a due message goes to some of its targets and not to all.
+func (f *forwarding) hasRemainder(fate *fate) bool {
+	return f.source.delaying != nil && fate.obstacle != 0 && len(fate.takers) > 0
+}
+
+func (f *forwarding) stays(fate *fate) bool { return fate.obstacle != 0 && !f.hasRemainder(fate) }
+
+func (f *forwarding) checkWhole() error {
+	if f.whole != nil && slices.ContainsFunc(f.fates, func(fate fate) bool { return fate.obstacle != 0 }) {
+		return errors.New("a dead letter must wait for a queue that is full, down, sealed or not yet bound")
+	}
+	return nil
+}
+
+// report follows the write.
+func (f *forwarding) report() {
+	round := f.round
+	if round.Obstacles == nil {
+		round.Obstacles = f.found
+	} else {
+		maps.Copy(round.Obstacles, f.found)
+	}
+	round.Waits = make([]uint64, len(f.fates))
+	var counts drops.Counts
+	for i := range f.fates {
+		fate := &f.fates[i]
+		if f.stays(fate) {
+			round.Waits[i] = fate.obstacle
+			continue
+		}
+		counts[fate.reason] += int64(fate.dropped)
+		counts[drops.DeadLetterRefused] += int64(fate.refused)
+	}
+	for reason, count := range counts {
+		f.source.drop(drops.Reason(reason), count)
+	}
+}

@@ -1,0 +1,193 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+)
+
+// forwardTimeout is how long letters wait for other nodes before they are tried again.
+const forwardTimeout = 5 * time.Second
+
+// errTryAgain says that a write was called off, because a letter must wait for a queue that refused it.
+var errTryAgain = errors.New("a queue refused a message that waits for room")
+
+// queueRefusal is one queue's refusal of one message of a batch.
+type queueRefusal struct {
+	message int
+	by      queue.Queue
+}
+
+func (f *forwarding) send() error {
+	source := f.round.Source
+	if source != nil && !slices.ContainsFunc(f.out.types, func(t queue.Type) bool { return t != source.Type() }) {
+		return f.sendAtomically()
+	}
+	// A full disk is then an error at once, and holds no memory. With several
+	// types the wait is better, since each try gives the other types a copy.
+	f.out.Impatient = len(f.out.types) == 1
+	refusals, err := f.out.sendAndWait(nil)
+	if err != nil {
+		return err
+	}
+	f.noteRefusals(refusals)
+	if err := f.checkWhole(); err != nil {
+		return err
+	}
+	f.addDeparture()
+	refusals, err = f.out.sendAndWait(nil)
+	if err == nil && len(refusals) > 0 {
+		return errors.New("the queue of delayed messages refused one")
+	}
+	return err
+}
+
+// sendAtomically has the letters arrive and leave in one write.
+func (f *forwarding) sendAtomically() error {
+	f.addDeparture()
+	var awaited map[queue.Queue]*Queue
+	for _, to := range f.targets {
+		if f.waitsWhenFull(to) {
+			if awaited == nil {
+				awaited = map[queue.Queue]*Queue{}
+			}
+			awaited[to.queue] = to
+		}
+	}
+	refusals, err := f.out.sendAndWait(func(by queue.Queue) bool { return awaited[by] != nil })
+	again := false
+	for _, r := range refusals {
+		if to := awaited[r.by]; to != nil {
+			letter := f.letters[r.message]
+			if first, found := f.full[to]; !found || letter < first {
+				f.full[to], again = letter, true
+			}
+		}
+	}
+	if err != nil && again {
+		return errTryAgain
+	}
+	if err == nil {
+		for _, r := range refusals {
+			if to := f.refuser(r); to != nil {
+				f.countRefusal(&f.fates[f.letters[r.message]], to)
+			}
+		}
+	}
+	return err
+}
+
+// addDeparture adds to the batch what ends the letters' time in their queue.
+func (f *forwarding) addDeparture() {
+	round := f.round
+	settlement := queue.Settlement{Queue: round.Source, Outcome: queue.Ack}
+	for i := range f.fates {
+		fate := &f.fates[i]
+		if f.hasRemainder(fate) {
+			m := remainderOf(round.Letters[i].Content, fate.takers)
+			m.Queues = f.out.addTargets([]target{{Queue: f.source}})
+			f.out.Messages = append(f.out.Messages, m)
+		}
+		if !f.stays(fate) && i < len(round.IDs) {
+			settlement.IDs = append(settlement.IDs, round.IDs[i])
+		}
+	}
+	if f.whole != nil {
+		settlement = *f.whole
+	}
+	if round.Source != nil {
+		f.out.Mode, f.out.Settlements = queue.Transfer, []queue.Settlement{settlement}
+		f.out.involve(round.Source.Type())
+	}
+}
+
+// refuser returns the target that made a refusal, or nil if its type did not say.
+func (f *forwarding) refuser(r queueRefusal) *Queue {
+	if f.byQueue == nil {
+		f.byQueue = map[queue.Queue]*Queue{}
+		for _, to := range f.targets {
+			f.byQueue[to.queue] = to
+		}
+	}
+	return f.byQueue[r.by]
+}
+
+// noteRefusals follows a write in which each queue decided alone.
+func (f *forwarding) noteRefusals(refusals []queueRefusal) {
+	refusers := map[*fate]map[*Queue]bool{}
+	for _, r := range refusals {
+		fate := &f.fates[f.letters[r.message]]
+		if refusers[fate] == nil {
+			refusers[fate] = map[*Queue]bool{}
+		}
+		refusers[fate][f.refuser(r)] = true
+	}
+	for _, letter := range f.letters {
+		fate := &f.fates[letter]
+		by := refusers[fate]
+		fate.takers = slices.DeleteFunc(fate.takers, func(to *Queue) bool {
+			// Without a name, it may have been any.
+			if !by[to] && !by[nil] {
+				return false
+			}
+			// A seal is the only other reason for a refusal.
+			if f.waitsWhenFull(to) || !to.settings.Load().refusesWhenFull() {
+				fate.obstacle = f.awaitQueue(to, letter)
+				return true
+			}
+			f.countRefusal(fate, to)
+			return false
+		})
+	}
+}
+
+// countRefusal notes that a full queue goes without a letter.
+func (f *forwarding) countRefusal(fate *fate, by *Queue) {
+	if !by.settings.Load().passesRefusedOn() {
+		fate.refused++
+	}
+}
+
+// sendAndWait returns who refused what. abort, if set, says whose refusal calls a Transfer off.
+func (o *outgoing) sendAndWait(abort func(by queue.Queue) bool) ([]queueRefusal, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), forwardTimeout)
+	defer cancel()
+	var mu sync.Mutex // a type may answer after the time-out
+	var refusals []queueRefusal
+	named := map[int]bool{}
+	o.Cancel, o.Strict = ctx.Done(), true
+	o.Refusing = func(message int, by queue.Queue) bool {
+		mu.Lock()
+		defer mu.Unlock()
+		refusals, named[message] = append(refusals, queueRefusal{message, by}), true
+		return abort != nil && abort(by)
+	}
+	for i := range o.passages {
+		o.passages[i].moved = false // waiting for the switch could time out, and store them twice
+	}
+	stored := make(chan error, 1)
+	o.send(func(refused []int, err error) {
+		mu.Lock()
+		for _, message := range refused {
+			if !named[message] {
+				refusals = append(refusals, queueRefusal{message: message})
+			}
+		}
+		mu.Unlock()
+		stored <- err
+	})
+	select {
+	case err := <-stored:
+		return refusals, err
+	case <-ctx.Done():
+		if len(stored) == 0 {
+			return nil, errors.New("the messages were not confirmed in time")
+		}
+		err := <-stored
+		return refusals, err
+	}
+}

@@ -1,0 +1,50 @@
+// Package forward is how the queue types of this module hand dead letters and
+// due messages to the core. It is queue.Host's DeadLetter in bounded steps: each
+// is paid for first, and a letter that cannot go yet holds up no other.
+//
+// The package has no goroutines and no locks.
+package forward
+
+import (
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/budget"
+)
+
+// MaxReferences is about how many places in queues one write fills, unless it is
+// a transaction or a single message. It keeps the log's lock for a few milliseconds.
+const MaxReferences = 16 << 10
+
+// Host is a queue.Host that takes Rounds.
+type Host interface {
+	// Transfers returns the pool that pays for them.
+	Transfers() *budget.Pool
+	// Forward deals with as many of the first letters as make one write. After
+	// an error none has left its queue, though other queues may have copies.
+	Forward(*Round) error
+}
+
+// Round is some letters of one queue, in order.
+type Round struct {
+	Letters []queue.Letter
+	// Source, if set, has the letters that go acknowledged by their IDs: in the same
+	// write if one can hold both. Otherwise Forward returns once they are safe.
+	Source queue.Queue
+	IDs    []uint64
+	// Charge covers Cost, which is what the caller holds. Forward raises both to
+	// pay for routing. If it cannot for even one letter, it returns ErrUnpaid.
+	Charge *Charge
+	Cost   int64
+	// Obstacles are what the queue's earlier letters wait for, so that later ones
+	// keep their turn. Forward adds to them, and the caller deletes those that clear.
+	Obstacles map[uint64]Obstacle
+
+	// Waits is the result. For each letter that was dealt with, it has the key
+	// of the obstacle that keeps it in its queue, or zero if it went.
+	Waits []uint64
+}
+
+// Obstacle is a reason for letters to wait, such as a full queue.
+type Obstacle interface {
+	// Cleared reports whether they are worth another try. It needs no lock held.
+	Cleared() bool
+}

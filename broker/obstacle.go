@@ -1,0 +1,92 @@
+package broker
+
+import (
+	"github.com/siltmq/siltmq/broker/internal/forward"
+	"github.com/siltmq/siltmq/broker/queue"
+)
+
+// obstacle is a forward.Obstacle. Its key is the id of the queue that is in the
+// way, with untilChanged added if only other definitions can help.
+type obstacle struct {
+	broker *Broker
+	// version is that of the tables when it was met. Any change may lead the letters elsewhere.
+	version uint64
+	// queue, unless it is nil, must have room for a body of that size.
+	queue *Queue
+	body  int64
+}
+
+const untilChanged = 1 << 63
+
+func (o *obstacle) Cleared() bool {
+	o.broker.mu.RLock()
+	changed := o.broker.version != o.version
+	o.broker.mu.RUnlock()
+	if changed || o.queue == nil {
+		return changed
+	}
+	status := o.queue.Status()
+	return !o.queue.isShut() && !o.queue.settings.Load().refuses(status.Ready+1, status.ReadyBytes+o.body)
+}
+
+// isShut reports whether a queue takes nothing for now. One that is marked for
+// deletion may yet stay, and no publisher is there to be told.
+func (q *Queue) isShut() bool {
+	remote := q.Remote()
+	return q.settings.Load().RefusesMessages || remote != nil && !remote.Served()
+}
+
+func (s *queueSettings) refusesWhenFull() bool {
+	return s.Overflow != queue.DropHead && (s.MaxLength != queue.Unlimited || s.MaxBytes != queue.Unlimited)
+}
+
+// refuses reports whether the queue would not hold so many messages and bytes.
+func (s *queueSettings) refuses(count, bytes int64) bool {
+	return s.refusesWhenFull() && (s.MaxLength != queue.Unlimited && count > s.MaxLength || s.MaxBytes != queue.Unlimited && bytes > s.MaxBytes)
+}
+
+// passesRefusedOn reports whether the queue dead-letters what it refuses.
+func (s *queueSettings) passesRefusedOn() bool {
+	return s.Overflow == queue.RejectPublishDLX && s.DeadLetters
+}
+
+// waitsWhenFull reports whether letters stay for as long as a queue has no room for them.
+func (f *forwarding) waitsWhenFull(to *Queue) bool {
+	settings := to.settings.Load()
+	return settings.refusesWhenFull() && (f.settings.atLeastOnce || f.source.delaying != nil && !settings.passesRefusedOn())
+}
+
+// obstacleTo returns the key of what keeps a letter from a queue, or zero.
+func (f *forwarding) obstacleTo(to *Queue, letter int) uint64 {
+	id := to.def.ID
+	first, wasFull := f.full[to]
+	switch {
+	case f.waitsWhenFull(to) && to.settings.Load().refuses(1, int64(len(f.round.Letters[letter].Body))):
+		return f.awaitChange(to) // it would not fit if the queue were empty, and must not hold up those that would
+	case f.round.Obstacles[id] != nil || f.found[id] != nil:
+		return id
+	case to.isShut() || wasFull && letter >= first:
+		return f.awaitQueue(to, letter)
+	}
+	return 0
+}
+
+func (f *forwarding) awaitQueue(to *Queue, letter int) uint64 {
+	return f.await(to.def.ID, obstacle{queue: to, body: int64(len(f.round.Letters[letter].Body))})
+}
+
+func (f *forwarding) awaitChange(of *Queue) uint64 {
+	return f.await(of.def.ID|untilChanged, obstacle{})
+}
+
+func (f *forwarding) await(key uint64, o obstacle) uint64 {
+	if f.round.Obstacles[key] != nil || f.found[key] != nil {
+		return key
+	}
+	if f.found == nil {
+		f.found = map[uint64]forward.Obstacle{}
+	}
+	o.broker, o.version = f.source.broker, f.version
+	f.found[key] = &o
+	return key
+}
