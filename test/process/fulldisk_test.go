@@ -5,7 +5,6 @@ package process_test
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -16,11 +15,7 @@ import (
 
 // onTmpfs returns a broker, not yet running, on a small disk of its own. Mounting needs root.
 func onTmpfs(t *testing.T, size string, flags ...string) (b *harness.Broker, mount string) {
-	mount = t.TempDir()
-	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size="+size, "tmpfs", mount).CombinedOutput(); err != nil {
-		t.Fatalf("mount: %v: %s", err, output)
-	}
-	t.Cleanup(func() { check(t, exec.Command("umount", mount).Run()) })
+	mount = harness.MountTmpfs(t, size)
 	b = harness.New(t, flags...)
 	b.DataDir = filepath.Join(mount, "data")
 	return b, mount

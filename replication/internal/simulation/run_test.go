@@ -13,6 +13,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/siltmq/siltmq/internal/seeds"
 )
 
 const (
@@ -84,31 +86,8 @@ func runSeeds(binary string, seeds []uint64, report func(outcome) bool) {
 	workers.Wait()
 }
 
-func seedRange(first, last uint64) (seeds []uint64) {
-	for seed := first; seed <= last; seed++ {
-		seeds = append(seeds, seed)
-	}
-	return seeds
-}
-
-// chosenSeeds returns those that SIMULATION_SEEDS lists, as in "7,20-29", or else usual.
-func chosenSeeds(t *testing.T, usual []uint64) (seeds []uint64) {
-	list := os.Getenv("SIMULATION_SEEDS")
-	if list == "" {
-		return usual
-	}
-	for item := range strings.SplitSeq(list, ",") {
-		var first, last uint64
-		switch n, _ := fmt.Sscanf(item, "%d-%d", &first, &last); {
-		case n == 1:
-			seeds = append(seeds, first)
-		case n == 2 && first <= last:
-			seeds = append(seeds, seedRange(first, last)...)
-		default:
-			t.Fatalf("SIMULATION_SEEDS: %q is not a number or a range", item)
-		}
-	}
-	return seeds
+func chosenSeeds(t *testing.T, usual []uint64) []uint64 {
+	return seeds.Chosen(t, "SIMULATION_SEEDS", usual)
 }
 
 // simulate requires all seeds to pass, and logs what they did in all.

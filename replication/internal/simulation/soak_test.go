@@ -2,19 +2,23 @@
 
 package simulation
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/siltmq/siltmq/internal/seeds"
+)
 
 // searchLimit is how many seeds the simulation may take to notice a missing fix.
 const searchLimit = 1000
 
-func TestSoakSimulation(t *testing.T) { simulate(t, chosenSeeds(t, seedRange(1, 2000))) }
+func TestSoakSimulation(t *testing.T) { simulate(t, chosenSeeds(t, seeds.Range(1, 2000))) }
 
 // An audit that passes proves little unless it can fail.
 func TestSoakSimulationFindsRemovedFixes(t *testing.T) {
 	for _, fix := range removedFixes {
 		t.Run(fix.behaviour, func(t *testing.T) {
 			tried, found := 0, false
-			runSeeds(build(t, fix.edits...), chosenSeeds(t, seedRange(1, searchLimit)), func(o outcome) bool {
+			runSeeds(build(t, fix.edits...), chosenSeeds(t, seeds.Range(1, searchLimit)), func(o outcome) bool {
 				tried++
 				violation := o.line(violationPrefix)
 				if violation != "" && fix.symptom.MatchString(violation) {

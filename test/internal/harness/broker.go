@@ -217,13 +217,24 @@ func stopShared(showLog bool) error {
 // Memory returns a line of the process's /proc status, such as RssAnon, in bytes.
 func (b *Broker) Memory(field string) (bytes int64) {
 	b.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.PID()))
+	bytes, err := MemoryOf(b.PID(), field)
 	Check(b.t, err)
+	return bytes
+}
+
+// MemoryOf is Memory for any goroutine. It fails once the process has ended.
+func MemoryOf(pid int, field string) (bytes int64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
 	_, value, _ := strings.Cut(string(status), "\n"+field+":")
 	_, err = fmt.Sscan(value, &bytes)
-	Check(b.t, err)
-	return bytes << 10
+	return bytes << 10, err
 }
 
 // PID returns the id of the running process.
 func (b *Broker) PID() int { return b.process.cmd.Process.Pid }
+
+// Exited is closed when the running process has ended.
+func (b *Broker) Exited() <-chan struct{} { return b.process.exited }

@@ -1,0 +1,13 @@
+//go:build linux && soak
+
+package stress
+
+import (
+	"testing"
+
+	"github.com/siltmq/siltmq/internal/seeds"
+)
+
+func TestSoakStressUnderCaps(t *testing.T) {
+	stress(t, seeds.Range(1, 200), diskAlarm, refusedTransaction, descriptorLimit, killedNode)
+}
