@@ -6,6 +6,7 @@ name: siltmq
 
 x-node: &node
   build: .
+  # Docker doubles its wait before each restart of a node that keeps failing.
   restart: unless-stopped
   stop_grace_period: 1m
   secrets: [cluster]

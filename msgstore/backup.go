@@ -15,6 +15,9 @@ type BackupFile struct {
 	Name string
 	// Size is how much of it belongs to the backup.
 	Size int64
+	// Damage, in a file that is passed to save, says where it first has a record
+	// that is wrong or may be missing. It is empty if there is none.
+	Damage string
 }
 
 // segmentRange includes both ends.
@@ -24,8 +27,8 @@ func (r segmentRange) holds(g *segment) bool { return r.first <= g.last && g.fir
 
 // Backup offers the files of a store that holds all that was flushed before the
 // call, and opens as after a crash. It lists them to begun, and then passes each
-// to save. Writes go on meanwhile, and GC leaves alone only the files that are
-// still to come. The index's own files are the caller's to add.
+// to save, once its records are checked. Writes go on meanwhile, and GC leaves
+// alone only the files that are still to come. The index's own files are the caller's to add.
 func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.ReaderAt) error) error {
 	if !s.backingUp.TryLock() {
 		return ErrBackupRunning
@@ -39,7 +42,7 @@ func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.
 	segments, files := s.frozenFiles(c.position)
 	encoded := c.encode()
 	for _, name := range checkpointNames {
-		files = append(files, BackupFile{name, int64(len(encoded))})
+		files = append(files, BackupFile{Name: name, Size: int64(len(encoded))})
 	}
 	if err := begun(files); err != nil {
 		return err
@@ -49,7 +52,12 @@ func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(save(files[i], f), f.Close()); err != nil {
+		file := files[i]
+		file.Damage, err = s.checkForBackup(g, io.NewSectionReader(f, 0, file.Size), c.position)
+		if err == nil {
+			err = save(file, f)
+		}
+		if err := errors.Join(err, f.Close()); err != nil {
 			return err
 		}
 		s.thaw(segmentRange{g.last + 1, c.position.Segment()})
@@ -60,6 +68,26 @@ func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.
 		}
 	}
 	return nil
+}
+
+// checkForBackup describes the first damage in g before end, if there is any.
+func (s *Store) checkForBackup(g *segment, content io.Reader, end Address) (string, error) {
+	// A sector that the disk cannot read is to fail the backup. In a mapping it would fail the store.
+	if _, err := io.Copy(io.Discard, content); err != nil {
+		s.noteDamage(g, "the disk cannot read it")
+		return "", err
+	}
+	w := walk{to: end}
+	w.visit = func(record *Record) error {
+		if record.Damaged {
+			w.noteHidden(&DamageError{record.Addr, "the record's checksum is wrong"})
+		}
+		return nil
+	}
+	if err := s.walkFile(g, &w); err != nil || w.hidden == nil {
+		return "", err
+	}
+	return w.hidden.Error(), nil
 }
 
 func (s *Store) thaw(remaining segmentRange) {
@@ -89,7 +117,7 @@ func (s *Store) frozenFiles(end Address) (segments []*segment, files []BackupFil
 		case g.first == end.Segment():
 			size = end.Offset()
 		}
-		segments, files = append(segments, g), append(files, BackupFile{path.Join("segments", g.name()), size})
+		segments, files = append(segments, g), append(files, BackupFile{Name: path.Join("segments", g.name()), Size: size})
 	}
 	return segments, files
 }

@@ -23,12 +23,12 @@ type survey struct {
 	end          int64 // of the last live record, in a segment
 }
 
-// walkLive visits the records of g that snapshot holds, and the damaged ones:
-// their references cannot be trusted, and their owners must find and report them.
-// visit gets the encoded references that are worth keeping. The caller adds up live.
+// walkLive visits the records of g that snapshot holds, each with the encoded
+// references that are worth keeping. The caller adds up live.
 //
-// Damage that hides records is no error. Nobody can read those, and the file
-// is set aside when it is replaced.
+// Damage is no error, since the file is set aside when it is replaced. A damaged
+// record goes by its best guess at its references. Whether it is kept or not, an
+// owner that reads it learns of the loss.
 func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found survey, err error) {
 	var refs []Ref
 	var encoded []byte
@@ -44,7 +44,7 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 				encoded = appendRef(encoded, &refs[i])
 			}
 		}
-		if held == 0 && !record.Damaged {
+		if held == 0 {
 			return nil
 		}
 		found.weight += held * int64(record.Size)
@@ -54,12 +54,7 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 		}
 		return visit(record, record.refs)
 	}}
-	err = s.View(func(r *Reader) error {
-		if err := r.pinFrom(g.first); err != nil {
-			return err
-		}
-		return r.walk(&w)
-	})
+	err = s.walkFile(g, &w)
 	return found, err
 }
 

@@ -13,6 +13,8 @@ var (
 	ErrDamaged = errors.New("damaged")
 	// ErrNewerFormat is matched by errors about files from a later release.
 	ErrNewerFormat = errors.New("written in a newer format")
+	// ErrLocked is matched by the error of an Open whose directory is in use.
+	ErrLocked = errors.New("message store is already open, in this process or another")
 	// ErrBackupRunning reports that another Backup has not ended.
 	ErrBackupRunning = errors.New("another backup is running")
 )

@@ -16,11 +16,6 @@ import (
 // load reads the checkpoint and matches it with the files that exist. It opens
 // no segment, so its cost does not grow with the bytes stored.
 func (s *Store) load() error {
-	if !s.options.ReadOnly {
-		if err := s.fs.MkdirAll(s.files.dir); err != nil {
-			return err
-		}
-	}
 	c, unusable, err := s.checkpoints.read()
 	if err != nil {
 		return err
@@ -94,7 +89,17 @@ func (s *Store) adoptInherited(leftovers []string) error {
 	if s.options.ReadOnly {
 		return nil
 	}
-	if err := s.edit(s.checkpoints.path(s.checkpoints.trusted), disk.File.Sync); err != nil {
+	err := s.edit(s.checkpoints.path(s.checkpoints.trusted), func(f disk.File) error {
+		size, err := f.Size()
+		if err != nil {
+			return err
+		}
+		if err := s.rewrite(f, 0, size); err != nil {
+			return err
+		}
+		return f.Sync()
+	})
+	if err != nil {
 		return err
 	}
 	if err := s.fs.SyncDir(s.dir); err != nil {
@@ -103,7 +108,7 @@ func (s *Store) adoptInherited(leftovers []string) error {
 	if err := s.fs.SyncDir(s.files.dir); err != nil {
 		return err
 	}
-	leftovers, err := s.recallDamage(leftovers)
+	leftovers, err = s.recallDamage(leftovers)
 	if err != nil {
 		return err
 	}

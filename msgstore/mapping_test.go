@@ -7,6 +7,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 )
 
 // stall starts a reader that stops halfway through a record. finish lets it go
@@ -214,5 +217,47 @@ func checkMappingsStayBounded(t *testing.T, segments int) {
 	noError(t, f.Close())
 	if mapped := fs.mapped.Load(); mapped != 0 {
 		t.Errorf("%d mappings outlived Close", mapped)
+	}
+}
+
+// slowOpenFS holds up the first Open of one path.
+type slowOpenFS struct {
+	disk.FS
+	path            string
+	once            sync.Once
+	entered, resume chan struct{}
+}
+
+func (s *slowOpenFS) Open(path string) (disk.File, error) {
+	if path == s.path {
+		s.once.Do(func() {
+			close(s.entered)
+			<-s.resume
+		})
+	}
+	return s.FS.Open(path)
+}
+
+func TestASlowOpenHoldsUpNoWriterAndNoOtherReader(t *testing.T) {
+	files := &slowOpenFS{FS: fakedisk.New(1), path: "/store/segments/000000000001.seg", entered: make(chan struct{}), resume: make(chan struct{})}
+	f := openFixture(t, "/store", manualOn(files))
+	filled := f.fill(2, 1, noise)
+	read := make(chan error, 1)
+	go func() {
+		_, err := f.read(filled[0][0].Location)
+		read <- err
+	}()
+	receive(t, files.entered)
+
+	// All this runs before the open ends, so whatever waited for it would hang.
+	f.fill(1, 1, noise)
+	_, err := f.read(filled[1][0].Location)
+	noError(t, err)
+	f.drop(filled[0]...)
+	f.collect()
+
+	close(files.resume)
+	if err := receive(t, read); !errors.Is(err, ErrDamaged) || f.Stats().Deleted != 1 {
+		t.Errorf("reading from a file that GC deleted meanwhile gave %v, with %+v", err, f.Stats())
 	}
 }

@@ -21,7 +21,7 @@ func (s *Store) recover() error {
 	if err := s.View(replay.run); err != nil {
 		return err
 	}
-	if err := s.cutTail(c.position, replay.end); err != nil {
+	if err := s.cutTail(c.position, max(c.position, replay.marked), replay.end); err != nil {
 		return err
 	}
 	for _, g := range s.files.segments[s.files.search(c.position.Segment()):] {
@@ -51,7 +51,8 @@ func (s *Store) recover() error {
 }
 
 // cutTail makes the replayed log durable, and removes all that follows it.
-func (s *Store) cutTail(from, end Address) error {
+// Up to synced, it is known to be on the disk.
+func (s *Store) cutTail(from, synced, end Address) error {
 	tail := s.files.segments[s.files.search(from.Segment()):]
 	kept := 0
 	for kept < len(tail) && addressOf(tail[kept].first, segmentHeaderSize) < end {
@@ -71,6 +72,9 @@ func (s *Store) cutTail(from, end Address) error {
 			if err := f.Truncate(g.used.Load()); err != nil {
 				return err
 			}
+			if err := s.rewrite(f, unsyncedFrom(g, synced), g.used.Load()); err != nil {
+				return err
+			}
 			return f.Sync()
 		})
 		if err != nil {
@@ -88,6 +92,17 @@ func (s *Store) cutTail(from, end Address) error {
 	return s.fs.SyncDir(s.files.dir) // their numbers are about to be used again
 }
 
+// unsyncedFrom returns the offset from which a sync up to an address does not cover g.
+func unsyncedFrom(g *segment, synced Address) int64 {
+	switch {
+	case synced <= addressOf(g.first, segmentHeaderSize): // a checkpoint's position can precede the file itself
+		return 0
+	case synced.Segment() == g.first:
+		return synced.Offset()
+	}
+	return g.used.Load()
+}
+
 // replay applies the flushes that follow a checkpoint, up to the first that a
 // crash left incomplete.
 type replay struct {
@@ -95,6 +110,8 @@ type replay struct {
 	end   Address // of the last flush applied
 	bytes int64
 	refs  []Ref
+	// marked is how far the marks of the applied flushes say the log was synced.
+	marked Address
 	// synced is the furthest that any mark says the log was synced. It is
 	// looked up at the first bad record.
 	synced   Address
@@ -183,6 +200,9 @@ func (p *replay) applySegment(r *Reader, start Address) error {
 		}
 		offset += int64(r.record.Size)
 		if r.record.Kind == markKind {
+			if !r.record.Damaged {
+				p.marked = max(p.marked, Address(le.Uint64(r.record.Payload)))
+			}
 			g.used.Store(offset)
 			if err := p.applyFlush(r, flush, offset-markSize); err != nil {
 				return err

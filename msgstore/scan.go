@@ -71,6 +71,16 @@ func (w *walk) offer(record *Record) error {
 	return w.visit(record)
 }
 
+// walkFile walks a file that GC cannot take meanwhile.
+func (s *Store) walkFile(g *segment, w *walk) error {
+	return s.View(func(r *Reader) error {
+		if err := r.pinFrom(g.first); err != nil {
+			return err
+		}
+		return r.walk(w)
+	})
+}
+
 // walk visits the records of the pinned file, marks aside.
 func (r *Reader) walk(w *walk) error {
 	m, g := r.pinned, r.pinned.segment

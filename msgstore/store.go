@@ -2,6 +2,7 @@ package msgstore
 
 import (
 	"errors"
+	"io"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -14,6 +15,7 @@ type Store struct {
 	options Options
 	fs      disk.FS
 	dir     string
+	lock    io.Closer // of dir, or nil
 	salt    salt
 	index   Index
 	// firstOfRun is the first segment written since opening.
@@ -54,8 +56,8 @@ type Store struct {
 	workers   sync.WaitGroup
 }
 
-// Open opens the store in dir, creating it if need be. The caller keeps other
-// processes out of dir, and calls Recover before anything else.
+// Open opens the store in dir, creating it if need be. Unless it is ReadOnly, it
+// locks dir until Close, or fails with ErrLocked. Call Recover before anything else.
 func Open(dir string, options Options) (*Store, error) {
 	options, err := options.withDefaults()
 	if err != nil {
@@ -79,8 +81,12 @@ func Open(dir string, options Options) (*Store, error) {
 	s.gc.init()
 	s.syncer.wanted = make(chan struct{}, 1)
 	s.relieve()
-	if err := s.load(); err != nil {
+	if err := s.lockDirectory(); err != nil {
 		return nil, err
+	}
+	if err := s.load(); err != nil {
+		s.files.close()
+		return nil, errors.Join(err, s.unlockDirectory())
 	}
 	return s, nil
 }
@@ -117,6 +123,7 @@ func (s *Store) Close() (err error) {
 			err = errors.Join(err, f.Close())
 		}
 		s.files.close()
+		err = errors.Join(err, s.unlockDirectory())
 	})
 	return err
 }

@@ -17,6 +17,15 @@ import (
 // ErrCutOff reports a stream that stopped before its end.
 var ErrCutOff = errors.New("the broker's answer broke off")
 
+// ErrEarlierIsBetter reports a damaged file of which the earlier backup has another version.
+var ErrEarlierIsBetter = errors.New("the earlier backup may have it intact, and was left as it is; back up to another directory")
+
+// The damaged files that are listed, and the text of each, are bounded. All are counted.
+const (
+	maxDamageListed = 100
+	maxDamageText   = 1000
+)
+
 var errMalformed = errors.New("the answer is not a backup, or was damaged on its way")
 
 // Summary says how far a backup has come.
@@ -25,6 +34,15 @@ type Summary struct {
 	Files  int   `json:"files"`
 	Copied int64 `json:"bytes_copied"`
 	Reused int64 `json:"bytes_reused"`
+	// DamagedFiles are damaged at the source, and so in the backup. Damage lists the first.
+	DamagedFiles int      `json:"damaged_files"`
+	Damage       []Damage `json:"damage,omitempty"`
+}
+
+// Damage is the first fault in one file.
+type Damage struct {
+	File   string `json:"file"`
+	Reason string `json:"reason"`
 }
 
 type receiver struct {
@@ -37,6 +55,8 @@ type receiver struct {
 	name   string
 	size   int64
 	staged disk.File
+	// replaces says that it differs from the earlier one other than by growing.
+	replaces bool
 }
 
 // Receive stores the stream that answers the Request, and commits it if it is whole.
@@ -95,10 +115,12 @@ func (r *receiver) take(kind byte, length int64, payload []byte) error {
 		if err := errors.Join(r.endFile(), datadir.CheckBackupFile(string(payload))); err != nil {
 			return err
 		}
-		r.name, r.size = string(payload), 0
+		r.name, r.size, r.replaces = string(payload), 0, false
 		r.names, r.seen[r.name] = append(r.names, r.name), true
 		r.Files++
 		return nil
+	case kind == frameDamage && r.name != "":
+		return r.noteDamage(string(payload[:min(len(payload), maxDamageText)]))
 	case r.name == "" || r.Copied+r.Reused+length > r.Bytes:
 	case kind == frameKeep && r.size+length <= r.held[r.name].Size:
 		r.size, r.Reused = r.size+length, r.Reused+length
@@ -110,11 +132,23 @@ func (r *receiver) take(kind byte, length int64, payload []byte) error {
 		if err := r.stage(); err != nil {
 			return err
 		}
+		r.replaces = r.replaces || r.size < r.held[r.name].Size
 		_, err := r.staged.WriteAt(payload, r.size)
 		r.size, r.Copied = r.size+length, r.Copied+length
 		return err
 	}
 	return errMalformed
+}
+
+func (r *receiver) noteDamage(reason string) error {
+	if r.replaces || r.size < r.held[r.name].Size {
+		return fmt.Errorf("the node's %s is damaged (%s): %w", r.name, reason, ErrEarlierIsBetter)
+	}
+	r.DamagedFiles++
+	if len(r.Damage) < maxDamageListed {
+		r.Damage = append(r.Damage, Damage{r.name, reason})
+	}
+	return nil
 }
 
 func (r *receiver) stage() error {

@@ -17,6 +17,8 @@ type Sender struct {
 	sum   hash.Hash
 	chunk buffer
 	begun bool
+	// tellsDamage says that the target understands frameDamage.
+	tellsDamage bool
 }
 
 // NewSender returns a Sender that writes to w at least once for each chunk that it reads.
@@ -24,7 +26,7 @@ func NewSender(w io.Writer, request Request) (*Sender, error) {
 	if request.Version != Version {
 		return nil, fmt.Errorf("the backup request has version %d, and this broker takes version %d", request.Version, Version)
 	}
-	return &Sender{to: w, held: request.Files, sum: sha256.New()}, nil
+	return &Sender{to: w, held: request.Files, sum: sha256.New(), tellsDamage: request.Damage}, nil
 }
 
 // Begun reports whether anything was written.
@@ -71,6 +73,14 @@ func (s *Sender) File(name string, size int64, content io.ReaderAt) error {
 		}
 	}
 	return nil
+}
+
+// Damaged says that the file which was just sent is damaged at its source.
+func (s *Sender) Damaged(reason string) error {
+	if !s.tellsDamage {
+		return nil
+	}
+	return s.send(frameDamage, []byte(reason))
 }
 
 // shares returns how much of the start of the chunk at offset is known to be held.

@@ -8,6 +8,7 @@
 //     both read now. No name, size or earlier record stands in for that.
 //  2. Nothing of the earlier backup changes until the whole stream has passed
 //     its checksum and is synced.
+//  3. A file that the source names as damaged never replaces other bytes.
 //
 // It starts no goroutine, and its only lock is the directory's.
 package backup
@@ -29,18 +30,21 @@ const (
 
 // The kinds of frame.
 const (
-	frameBegin = 'B'
-	frameFile  = 'F'
-	frameKeep  = 'K'
-	frameData  = 'D'
-	frameEnd   = 'E'
-	frameError = 'X'
+	frameBegin  = 'B'
+	frameFile   = 'F'
+	frameKeep   = 'K'
+	frameData   = 'D'
+	frameDamage = 'W'
+	frameEnd    = 'E'
+	frameError  = 'X'
 )
 
 // Request says what the target already holds.
 type Request struct {
 	Version int             `json:"version"`
 	Files   map[string]Held `json:"files"`
+	// Damage asks for frameDamage, which release 0.1 does not know.
+	Damage bool `json:"damage,omitempty"`
 }
 
 // Held is one file of an earlier backup.

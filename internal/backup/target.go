@@ -88,7 +88,7 @@ func (t *Target) Request(progress func(read int64)) (Request, error) {
 			return Request{}, err
 		} // otherwise the file is copied anew
 	}
-	return Request{Version: Version, Files: t.held}, nil
+	return Request{Version: Version, Files: t.held, Damage: true}, nil
 }
 
 func (t *Target) sums(name string, read func(int)) (held Held, err error) {

@@ -37,8 +37,8 @@ type FS interface {
 	// List returns the entries of dir, sorted by name.
 	List(dir string) ([]Entry, error)
 	SyncDir(dir string) error
-	// Lock takes an exclusive lock on path, which it creates if need be, or
-	// fails at once with ErrLocked.
+	// Lock takes an exclusive lock on a directory, or on a file that it creates
+	// if need be, or fails at once with ErrLocked.
 	Lock(path string) (io.Closer, error)
 	// Free returns the bytes that can still be written on dir's volume.
 	Free(dir string) (int64, error)

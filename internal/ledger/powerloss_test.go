@@ -15,6 +15,19 @@ import (
 
 func TestPowerLossAtEveryOperation(t *testing.T) { simulateCrashes(t, 0, 12_000) }
 
+func TestPowerLossWhileDeadReferencesAreDropped(t *testing.T) {
+	var sum tally
+	for seed := uint64(0); sum.trimmed < 10; seed++ {
+		if seed == 20 {
+			t.Fatalf("the workloads hardly trim records: %+v", sum)
+		}
+		if broken := newWorld(t, scenario{seed: seed, steps: 60, crashOdds: 0.01, wide: true}, &sum).run(); broken != "" {
+			t.Fatalf("seed %d: %s", seed, broken)
+		}
+	}
+	t.Logf("%+v", sum)
+}
+
 func simulateCrashes(t *testing.T, seed uint64, crashes int) {
 	var sum tally
 	for ; sum.crashes < crashes; seed++ {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -16,6 +17,14 @@ func (w *world) step() {
 	case w.bursts:
 		w.commit(w.tinyMessages(q, 1), nil, nil)
 		w.commit([]publication{{size: 1500, persistent: true, queues: w.queues}}, nil, nil)
+	case w.churns:
+		w.commit(w.randomMessages(q, 10), nil, nil)
+		w.take(q, len(q.copies))
+		w.commit(nil, q, w.someTaken(q, 1))
+		w.checkpoint()
+		w.collect()
+	case n < 12 && w.wide:
+		w.fanOut()
 	case n < 8 && w.deep && len(q.copies) < 500:
 		w.commit(w.tinyMessages(q, 100+w.rng.IntN(200)), nil, nil)
 	case n < 30:
@@ -67,6 +76,22 @@ func (w *world) step() {
 	default:
 		w.makeRoom()
 		recount(w.ledger)
+	}
+}
+
+// fanOut sends small messages to many queues, of which all but two take them at once.
+func (w *world) fanOut() {
+	for len(w.queues) < 12 {
+		w.declare()
+	}
+	batch := make([]publication, 10+w.rng.IntN(20))
+	for i := range batch {
+		batch[i] = publication{size: w.rng.IntN(20), persistent: w.rng.IntN(10) > 0, queues: w.queues}
+	}
+	w.commit(batch, nil, nil)
+	for _, q := range w.queues[2:] {
+		w.take(q, len(q.copies))
+		w.commit(nil, q, w.someTaken(q, 0.95))
 	}
 }
 
@@ -311,6 +336,9 @@ func (w *world) checkpoint() {
 func (w *world) collect() {
 	w.succeeded(w.ledger.store.Collect())
 	for _, s := range w.ledger.store.Segments() {
+		if s.Packed && w.packVersion(s) == 2 {
+			w.tally.trimmed++
+		}
 		if s.Packed && s.First < s.Last {
 			w.tally.merged++
 		}
@@ -318,6 +346,13 @@ func (w *world) collect() {
 			w.tally.packs[s.Compression]++
 		}
 	}
+}
+
+func (w *world) packVersion(pack msgstore.SegmentInfo) byte {
+	const versionFromEnd = 32
+	content, err := disk.ReadFile(w.disk, dataDir+"/segments/"+pack.FileName())
+	must(err, "reading a pack")
+	return content[len(content)-versionFromEnd]
 }
 
 // drain settles everything, after which the store must give its space back.

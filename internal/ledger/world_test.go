@@ -45,24 +45,31 @@ type scenario struct {
 	deep, fills bool
 	// bursts only publish, so that a crash finds several segments unsynced.
 	bursts bool
+	// wide runs have fanouts whose queues mostly keep up, which leaves dead references.
+	wide bool
+	// churns consume all that they publish, so that files are soon written over.
+	churns bool
 }
 
 // scenarioOf mixes long runs, which give GC work, with short ones that crash
 // again and again, since some faults take three crashes in a row to show.
 func scenarioOf(seed uint64) scenario {
+	if seed%32 == 3 {
+		return scenario{seed: seed, steps: 8, churns: true}
+	}
 	if seed%4 == 1 {
 		return scenario{seed: seed, steps: 40, crashOdds: 0.04, bursts: true}
 	}
 	if seed%4 != 0 {
 		return scenario{seed: seed, steps: 25, crashOdds: 0.08}
 	}
-	return scenario{seed: seed, steps: 200, crashOdds: 0.006, deep: seed%8 == 0, fills: seed%3 == 0}
+	return scenario{seed: seed, steps: 200, crashOdds: 0.006, deep: seed%8 == 0, fills: seed%3 == 0, wide: seed%32 == 28}
 }
 
 // tally shows that the runs did what they are meant to test.
 type tally struct {
 	crashes, inRecovery, kills, refused, indexWrites, merged int
-	due, picked, recycled                                    int
+	due, picked, recycled, trimmed                           int
 	deleted, truncated, compacted                            int64
 	packs                                                    [3]int
 }

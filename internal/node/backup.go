@@ -52,7 +52,12 @@ func (n *node) sendBackup(to *backup.Sender) error {
 		return to.File("definitions.db", int64(len(definitions)), bytes.NewReader(definitions))
 	}
 	return n.ledger.Backup(begin, func(f msgstore.BackupFile, content io.ReaderAt) error {
-		return to.File(path.Join("messages", f.Name), f.Size, content)
+		name := path.Join("messages", f.Name)
+		if err := to.File(name, f.Size, content); err != nil || f.Damage == "" {
+			return err
+		}
+		n.log.Error("a backup holds a damaged file", "file", name, "reason", f.Damage)
+		return to.Damaged(f.Damage)
 	})
 }
 

@@ -3,33 +3,15 @@
 package process_test
 
 import (
-	"errors"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/siltmq/siltmq/bench"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
-// evict drops the files under dir from the page cache.
-func evict(t *testing.T, dir string) {
-	check(t, filepath.WalkDir(dir, func(path string, e fs.DirEntry, err error) error {
-		if err != nil || !e.Type().IsRegular() {
-			return err
-		}
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
-	}))
-}
+func TestSoakSparseColdQueueReadsOnlyItsOwnPages(t *testing.T) { checkSparseColdQueue(t, 300) }
 
 func TestSoakColdBacklogAgainstLiveFlow(t *testing.T) {
 	const count = 2_000_000

@@ -40,17 +40,35 @@ func takeBackup(c *call) error {
 	if meter.clear(); err != nil {
 		return err
 	}
+	c.showBackup(summary)
+	if summary.DamagedFiles > 0 {
+		return fail(exitData, "the backup is complete, but %d of the node's files are damaged, and so are their copies; \"siltmq inspect verify %s\" names the queues",
+			summary.DamagedFiles, dir)
+	}
+	return nil
+}
+
+func (c *call) showBackup(summary backup.Summary) {
 	if c.wantsJSON() {
+		result := "ok"
+		if summary.DamagedFiles > 0 {
+			result = "damaged"
+		}
 		c.line(jsonText(struct {
 			Result string `json:"result"`
 			backup.Summary
-		}{"ok", summary}))
-		return nil
+		}{result, summary}))
+		return
 	}
 	if summary.Member {
 		c.inform("The node is a cluster member. Its backup holds only its own queues and replicas, and starts as a node that runs alone.")
 	}
-	return c.conclude("Backed up %d files of node %s: %s copied, %s reused.", summary.Files, summary.Node, bytesText(summary.Copied), bytesText(summary.Reused))
+	if !c.has("silent") {
+		c.say("Backed up %d files of node %s: %s copied, %s reused.", summary.Files, summary.Node, bytesText(summary.Copied), bytesText(summary.Reused))
+	}
+	for _, damage := range summary.Damage {
+		c.warn("Damaged: %s: %s", damage.File, damage.Reason)
+	}
 }
 
 func (c *call) fetchBackup(target *backup.Target, meter *meter) (summary backup.Summary, err error) {
@@ -85,6 +103,8 @@ func (c *call) fetchBackup(target *backup.Target, meter *meter) (summary backup.
 		return summary, nil
 	case ctx.Err() != nil:
 		return summary, c.api.unreachable(context.Cause(ctx))
+	case errors.Is(err, backup.ErrEarlierIsBetter):
+		return summary, fail(exitData, "the backup was not completed: %v", err)
 	case errors.Is(err, backup.ErrCutOff):
 		return summary, fail(exitUnavailable, "the backup was not completed: %v", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -52,7 +53,7 @@ type verifier struct {
 	// definitionFaults are those of FaultCount that lie outside the ledger.
 	definitionFaults int64
 	// What was reported, so that a second check does not repeat it.
-	damagedRecords map[msgstore.Address]bool
+	damagedRecords map[msgstore.Address][]uint64 // with the queues that were named
 	damagedIndexes map[string]bool
 }
 
@@ -96,7 +97,7 @@ func (in *Inspector) check(command string) (*verifier, error) {
 func (in *Inspector) verifier(names catalog) *verifier {
 	return &verifier{
 		Inspector: in, verdict: verdict{Faults: []fault{}}, names: names, bar: in.progress(),
-		damagedRecords: map[msgstore.Address]bool{}, damagedIndexes: map[string]bool{},
+		damagedRecords: map[msgstore.Address][]uint64{}, damagedIndexes: map[string]bool{},
 	}
 }
 
@@ -156,14 +157,16 @@ func (v *verifier) checkFiles() error {
 func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
 	var queues []uint64
 	for _, ref := range record.AppendRefs(nil) {
-		// The references may be damaged too, so only credible ones are named.
-		if id := ledger.Owner(ref.Owner).Queue(); v.credible(id) {
+		// The references may be damaged too, so only credible ones are named. Zeros
+		// read as the definitions' id. The check of the indexes names the true owners.
+		id := ledger.Owner(ref.Owner).Queue()
+		if id != definitionsID && v.credible(id) && !slices.Contains(queues, id) {
 			queues = append(queues, id)
 		}
 	}
 	v.report(path, record.Addr, strings.TrimSpace("the "+kindNames[record.Kind])+" record fails its checksum", queues...)
 	if len(queues) > 0 && len(v.damagedRecords) < maxFaults {
-		v.damagedRecords[record.Addr] = true
+		v.damagedRecords[record.Addr] = queues
 	}
 }
 

@@ -82,7 +82,7 @@ func (c *entryCheck) queue(r *msgstore.Reader, q *ledger.Queue) error {
 			}
 		}
 		reason := c.mismatch(r, q.ID(), item)
-		if reason == "" || c.damagedRecords[addr] {
+		if reason == "" || slices.Contains(c.damagedRecords[addr], q.ID()) {
 			return
 		}
 		if bad.first.Segment() != addr.Segment() {

@@ -1,6 +1,7 @@
 package fakedisk
 
 import (
+	"errors"
 	"io"
 	"io/fs"
 	"maps"
@@ -271,10 +272,9 @@ func (d *Disk) SyncDir(dir string) error {
 	})
 }
 
-// Lock implements disk.FS.
+// Lock implements disk.FS. The hook does not see the locking of a directory, which changes nothing.
 func (d *Disk) Lock(path string) (held io.Closer, err error) {
-	err = d.mutate(Create, path, func() error {
-		n, err := d.findOrCreate(path)
+	take := func(n *node, err error) error {
 		if err != nil {
 			return err
 		}
@@ -284,7 +284,11 @@ func (d *Disk) Lock(path string) (held io.Closer, err error) {
 		n.locked = true
 		held = &lock{disk: d, node: n, path: path}
 		return nil
-	})
+	}
+	err = d.locked("lock", path, func() error { return take(d.findDir(split(path))) })
+	if err != nil && !errors.Is(err, disk.ErrLocked) {
+		err = d.mutate(Create, path, func() error { return take(d.findOrCreate(path)) })
+	}
 	return held, err
 }
 

@@ -99,7 +99,7 @@ func (f *file) Truncate(size int64) error {
 
 func (f *file) Sync() error {
 	called := f.disk.now()
-	return f.disk.mutate(Sync, f.path, func() error {
+	err := f.disk.mutate(Sync, f.path, func() error {
 		if f.closed {
 			return fs.ErrClosed
 		}
@@ -110,6 +110,13 @@ func (f *file) Sync() error {
 		}
 		return nil
 	})
+	if err != nil {
+		_ = f.locked("sync", func() error { // a closed file has lost nothing
+			f.node.forgetWrites(called)
+			return nil
+		})
+	}
+	return err
 }
 
 func (f *file) Close() error {

@@ -43,6 +43,11 @@ func (n *node) write(p []byte, offset int64, at uint64) {
 	}
 }
 
+// forgetWrites keeps the sectors written up to a time from ever being synced.
+func (n *node) forgetWrites(until uint64) {
+	n.changes = slices.DeleteFunc(slices.Clone(n.changes), func(ch change) bool { return ch.sector != nil && ch.at <= until })
+}
+
 func (n *node) flip(offset int64, mask byte) {
 	index := offset / sectorSize
 	flipped := func(s *sector) *sector {

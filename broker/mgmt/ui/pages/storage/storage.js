@@ -31,13 +31,13 @@ function holderCard(queues, show) {
 }
 
 /**
- * @param {{lost_messages: number, rebuilt_indexes: number, mended_bytes: number}} d
+ * @param {{lost_messages: number, rebuilt_indexes: number, mended_bytes: number, set_aside_files: number}} d
  * @returns {HTMLElement | false}
  */
 function damageNotice(d) {
-  return d.lost_messages + d.rebuilt_indexes + d.mended_bytes > 0 && notice(
+  return d.lost_messages + d.rebuilt_indexes + d.mended_bytes + d.set_aside_files > 0 && notice(
     `Damage since start-up: ${plural(d.lost_messages, 'message')} lost, ${plural(d.mended_bytes, 'byte')} mended, ` +
-    `indexes rebuilt: ${count(d.rebuilt_indexes)}. The broker’s log has the details.`);
+    `indexes rebuilt: ${count(d.rebuilt_indexes)}, files set aside: ${count(d.set_aside_files)}. The broker’s log has the details.`);
 }
 
 /**
