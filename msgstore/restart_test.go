@@ -44,7 +44,7 @@ func TestARestartAfterAFailedSyncDoesNotTrustTheCache(t *testing.T) {
 	}{
 		"within a segment": {".seg", 3},
 		"across segments":  {".seg", 100},
-		"checkpoint":       {"checkpoint", 3},
+		"checkpoint":       {"checkpoint", 10},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := fakeFixture(t)

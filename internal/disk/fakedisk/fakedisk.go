@@ -11,7 +11,7 @@
 //     while its hook runs.
 //  3. A sector of 512 bytes is written whole or not at all, and so is a rename.
 //  4. After a failed File.Sync its sectors stay visible, but no later sync covers
-//     them unless they are written again. Linux marks such pages as clean.
+//     some of them unless they are written again. Linux marks such pages as clean.
 //
 // Sectors are immutable and shared between a disk and its images, so an image
 // costs a pointer per sector. Relative paths start at the root.

@@ -112,7 +112,7 @@ func (f *file) Sync() error {
 	})
 	if err != nil {
 		_ = f.locked("sync", func() error { // a closed file has lost nothing
-			f.node.forgetWrites(called)
+			f.node.forgetWrites(called, f.disk.rng)
 			return nil
 		})
 	}

@@ -1,6 +1,7 @@
 package fakedisk
 
 import (
+	"math/rand/v2"
 	"slices"
 	"syscall"
 )
@@ -43,9 +44,11 @@ func (n *node) write(p []byte, offset int64, at uint64) {
 	}
 }
 
-// forgetWrites keeps the sectors written up to a time from ever being synced.
-func (n *node) forgetWrites(until uint64) {
-	n.changes = slices.DeleteFunc(slices.Clone(n.changes), func(ch change) bool { return ch.sector != nil && ch.at <= until })
+// forgetWrites keeps about half of the sectors written up to a time from ever being synced.
+func (n *node) forgetWrites(until uint64, rng *rand.Rand) {
+	n.changes = slices.DeleteFunc(slices.Clone(n.changes), func(ch change) bool {
+		return ch.sector != nil && ch.at <= until && rng.IntN(2) == 0
+	})
 }
 
 func (n *node) flip(offset int64, mask byte) {
