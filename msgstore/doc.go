@@ -14,7 +14,8 @@
 // [Writer.Append] records, note their locations in the Index, [Writer.Flush]
 // and [Writer.Unlock]. [Store.AfterSync] tells when they are on disk.
 //
-// To read, call [Reader.Read] or [Reader.Scan] inside [Store.View].
+// To read, call [Reader.Read] or [Reader.Scan] inside [Store.View]. Both
+// read past damage wherever they can. [Reader.Prefetch] speeds up a cold batch.
 //
 // To free a record, [Writer.Release] each of its references. After the next
 // checkpoint, garbage collection (GC) deletes, truncates or compacts its file.
@@ -29,10 +30,11 @@
 // The directory holds two copies of the checkpoint, and the log under segments/.
 // A file there is a segment as it was written, a pack of the records that GC
 // kept from one or more segments, or a spare that waits to be written over.
+// damaged/ gets the files in which damage was met, once GC is done with them.
 //
 // # Invariants
 //
-//  1. A record's Address never changes, whatever GC does to its file.
+//  1. A record's Location never changes, whatever GC does to its file.
 //  2. What one Writer.Flush wrote is recovered whole or not at all, and only if
 //     all earlier flushes are.
 //  3. A segment's summary counts exactly the references that the index holds.
@@ -41,6 +43,7 @@
 //  5. GC frees only what both copies of the checkpoint hold dead, and only in
 //     segments wholly before its position.
 //  6. After a failed write or sync, nothing more is reported as synced.
+//  7. A file in which damage was met is never deleted, cut short or reused.
 //
 // # Goroutines
 //
@@ -51,6 +54,7 @@
 // # Lock order
 //
 // A backup, GC, a checkpoint, the Writer, the index's own locks, then any of
-// the leaves: the file table and the sync state. So whoever holds the Writer
+// the leaves: the file table, a file's damage and the sync state. No file is
+// opened or mapped under the table's lock. Whoever holds the Writer
 // must not call Backup, Collect, Checkpoint, Segments or Close.
 package msgstore

@@ -30,8 +30,8 @@ func (s *Store) View(read func(*Reader) error) (err error) {
 			if _, isFault := cause.(interface{ Addr() uintptr }); !isFault || r.pinned == nil {
 				panic(cause)
 			}
-			s.noteDamage(r.pinned.segment, "the disk cannot read it")
 			err = s.fail(fmt.Errorf("%s is %w: the disk cannot read it", s.files.path(r.pinned.segment), ErrDamaged))
+			s.noteDamage(r.pinned.segment, "the disk cannot read it")
 		}
 		r.unpin()
 		r.store, r.record = nil, Record{}

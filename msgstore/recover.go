@@ -92,6 +92,16 @@ func (s *Store) cutTail(from, synced, end Address) error {
 	return s.fs.SyncDir(s.files.dir) // their numbers are about to be used again
 }
 
+// rewrite is disk.Rewrite, but gives way on a full disk, where only a running store can make room.
+func (s *Store) rewrite(f disk.File, from, to int64) error {
+	err := disk.Rewrite(f, from, to)
+	if disk.IsFull(err) {
+		s.options.Logger.Warn("the disk is too full to write the newest data again; if a sync has failed since it was mounted, remount it", "error", err)
+		return nil
+	}
+	return err
+}
+
 // unsyncedFrom returns the offset from which a sync up to an address does not cover g.
 func unsyncedFrom(g *segment, synced Address) int64 {
 	switch {

@@ -42,12 +42,26 @@ func OpenLocal(path string) (Replica, error) {
 	}
 	// A killed process may have left its last commit, or the file's name, only
 	// in the page cache. bbolt shows that commit, and does not sync it.
-	if err := errors.Join(db.Sync(), disk.OS.SyncDir(filepath.Dir(path))); err != nil {
+	if err := errors.Join(rewriteMetaPages(path, db.Info().PageSize), db.Sync(), disk.OS.SyncDir(filepath.Dir(path))); err != nil {
 		return nil, inFile(path, errors.Join(err, db.Close()))
 	}
 	store := &boltStore{db: db}
 	store.keepReserve(state.joined)
 	return newLocalLog(store, state), nil
+}
+
+// rewriteMetaPages lets the next sync cover a commit whose own sync failed.
+// bbolt writes a meta page only once the commit's other pages are synced.
+func rewriteMetaPages(path string, pageSize int) error {
+	f, err := disk.OS.Edit(path)
+	if err != nil {
+		return err
+	}
+	err = disk.Rewrite(f, 0, 2*int64(pageSize))
+	if disk.IsFull(err) { // the node must start, to make room
+		err = nil
+	}
+	return errors.Join(err, f.Close())
 }
 
 // ReadLocal returns the definitions in the file at path and changes nothing. It
