@@ -3,6 +3,7 @@ package route
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -43,8 +44,11 @@ func parseMode(arguments wire.Table) (mode, error) {
 
 // headers matches a message's headers against the arguments of each binding.
 type headers[D comparable] struct {
-	bindings []*headersBinding[D]
-	index    map[headersSlot[D]][]*headersBinding[D] // several only when hashes collide
+	// always holds the ends of the bindings without conditions, and byName the other bindings.
+	always destinations[D]
+	byName map[string]*headerIndex[D]
+	lastID uint64
+	index  map[headersSlot[D]][]*headersBinding[D] // several only when hashes collide
 }
 
 type headersSlot[D comparable] struct {
@@ -58,7 +62,6 @@ type headersBinding[D comparable] struct {
 	any        bool
 	to         D
 	arguments  wire.Table
-	position   int // in headers.bindings
 }
 
 // condition asks for a header with a value, or if that is nil, with any value.
@@ -69,15 +72,15 @@ type condition struct {
 
 func (x *headers[D]) Bind(key string, arguments wire.Table, to D) {
 	m, _ := parseMode(arguments) // CheckBinding has seen it
-	b := &headersBinding[D]{any: m.any, to: to, arguments: arguments, position: len(x.bindings)}
-	for name, value := range arguments {
+	b := &headersBinding[D]{any: m.any, to: to, arguments: arguments}
+	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		if name != modeArgument && (m.withX || !strings.HasPrefix(name, "x-")) {
-			b.conditions = append(b.conditions, condition{name, untyped(value)})
+			b.conditions = append(b.conditions, condition{name, untyped(arguments[name])})
 		}
 	}
 	slot := headersSlot[D]{key, HashArguments(arguments), to}
 	x.index[slot] = append(x.index[slot], b)
-	x.bindings = append(x.bindings, b)
+	x.file(b)
 }
 
 func (x *headers[D]) Unbind(key string, arguments wire.Table, to D) {
@@ -87,11 +90,7 @@ func (x *headers[D]) Unbind(key string, arguments wire.Table, to D) {
 	if i < 0 {
 		return
 	}
-	last := len(x.bindings) - 1
-	moved := x.bindings[last]
-	moved.position = found[i].position
-	x.bindings[moved.position] = moved
-	x.bindings = slices.Delete(x.bindings, last, last+1)
+	x.unfile(found[i])
 	if len(found) == 1 {
 		delete(x.index, slot)
 	} else {
@@ -100,19 +99,6 @@ func (x *headers[D]) Unbind(key string, arguments wire.Table, to D) {
 }
 
 func (*headers[D]) KeyOnly() bool { return false }
-
-func (x *headers[D]) Match(m *Message, into []D) []D {
-	var fields []byte
-	if m.Properties != nil {
-		fields = m.Properties.Headers
-	}
-	for _, b := range x.bindings {
-		if b.matches(fields) {
-			into = append(into, b.to)
-		}
-	}
-	return into
-}
 
 func (b *headersBinding[D]) matches(fields []byte) bool {
 	for _, c := range b.conditions {

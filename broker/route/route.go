@@ -7,8 +7,9 @@
 //  1. Match only reads the matcher. Any number of calls may run at once, but none
 //     beside Bind or Unbind: the caller's lock sees to that.
 //  2. Match allocates nothing once its Message and result slice have warmed up.
-//  3. Bindings that do not match cost Match nothing, except on a headers or a
-//     local random exchange, and for the wildcard prefixes that a key does match.
+//  3. Bindings that do not match cost Match nothing, except on a local random
+//     exchange, for the wildcard prefixes that a key does match, and for headers
+//     bindings of which a message meets the rarest condition.
 //  4. Unbind frees all that Bind allocated.
 //
 // The package has no goroutines and no locks.
@@ -45,7 +46,19 @@ type Message struct {
 	Key        []byte
 	Properties *wire.Properties // nil means none
 
-	entered map[uint64]struct{} // see topic.enterHash
+	entered map[uint64]struct{} // the parts of a matcher that one Match must visit only once
+}
+
+// enter reports whether this is the first visit to a part.
+func (m *Message) enter(id uint64) bool {
+	if _, again := m.entered[id]; again {
+		return false
+	}
+	if m.entered == nil {
+		m.entered = map[uint64]struct{}{}
+	}
+	m.entered[id] = struct{}{}
+	return true
 }
 
 // Kinds lists the exchange types that New knows and that are meant for users.

@@ -135,7 +135,7 @@ func isEmpty(x Matcher[int]) bool {
 	case *topic[int]:
 		return x.root.isLeaf() && x.root.ends.list == nil
 	case *headers[int]:
-		return len(x.bindings)+len(x.index) == 0
+		return len(x.byName)+len(x.always.list)+len(x.index) == 0
 	}
 	return x.Match(&Message{}, nil) == nil
 }

@@ -150,14 +150,8 @@ func (x *topic[D]) walk(m *Message, n *topicNode[D], at int, underHash bool, int
 // Under another #, n is reached many times, at rising positions. The first time
 // covers all the later ones, and skipping those is what keeps the cost polynomial.
 func (x *topic[D]) enterHash(m *Message, n *topicNode[D], at int, underHash bool, into []D) []D {
-	if underHash {
-		if _, again := m.entered[n.id]; again {
-			return into
-		}
-		if m.entered == nil {
-			m.entered = map[uint64]struct{}{}
-		}
-		m.entered[n.id] = struct{}{}
+	if underHash && !m.enter(n.id) {
+		return into
 	}
 	if n.isLeaf() {
 		return append(into, n.ends.list...)
