@@ -48,23 +48,32 @@ func (v *vhost) forgetUnusedAccess(user string) {
 	}
 }
 
-func (v *vhost) applyPermission(p meta.Permission, deleted bool) {
-	a := v.accessOf(p.User)
-	if a.granted, a.names = !deleted, [3]rule{}; !deleted {
-		a.names = [3]rule{compileRule(p.Configure), compileRule(p.Write), compileRule(p.Read)}
+// preparePermission compiles a change, and returns what makes it under Broker.mu.
+func (v *vhost) preparePermission(p meta.Permission, deleted bool) (install func()) {
+	var names [3]rule
+	if !deleted {
+		names = [3]rule{compileRule(p.Configure), compileRule(p.Write), compileRule(p.Read)}
 	}
-	v.forgetUnusedAccess(p.User)
+	return func() {
+		a := v.accessOf(p.User)
+		a.granted, a.names = !deleted, names
+		v.forgetUnusedAccess(p.User)
+	}
 }
 
-func (v *vhost) applyTopicPermission(p meta.TopicPermission, deleted bool) {
-	a := v.accessOf(p.User)
-	if delete(a.topics, p.Exchange); !deleted {
-		a.topics[p.Exchange] = &[3]rule{
-			write: compileRule(auth.ExpandTopic(p.Write, p.User, p.VHost)),
-			read:  compileRule(auth.ExpandTopic(p.Read, p.User, p.VHost)),
+// prepareTopicPermission is preparePermission for a topic exchange.
+func (v *vhost) prepareTopicPermission(p meta.TopicPermission, deleted bool) (install func()) {
+	if deleted {
+		return func() {
+			delete(v.accessOf(p.User).topics, p.Exchange)
+			v.forgetUnusedAccess(p.User)
 		}
 	}
-	v.forgetUnusedAccess(p.User)
+	rules := &[3]rule{
+		write: compileRule(auth.ExpandTopic(p.Write, p.User, p.VHost)),
+		read:  compileRule(auth.ExpandTopic(p.Read, p.User, p.VHost)),
+	}
+	return func() { v.accessOf(p.User).topics[p.Exchange] = rules }
 }
 
 // permit checks one right of the session's user. It needs Broker.mu.

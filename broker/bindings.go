@@ -28,6 +28,8 @@ func (s *Session) Unbind(def meta.Binding) error {
 }
 
 func (s *Session) vetBinding(def meta.Binding, adding bool) error {
+	// This may wait for a large change of the definitions, so it must not hold Broker.mu.
+	changes := s.broker.changesBindings(def, adding)
 	s.broker.mu.RLock()
 	defer s.broker.mu.RUnlock()
 	to := queueIn(def.VHost, def.Destination)
@@ -55,7 +57,7 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 	if err := s.permitTopic(read, source, def.Key); err != nil {
 		return err
 	}
-	if source.sharding != nil && s.broker.changesShards(def, adding) {
+	if source.sharding != nil && changes {
 		return errorf(Invalid, "%v belongs to a sharded queue, whose bindings change only by a resize", exchangeIn(def.VHost, def.Source))
 	}
 	err := route.CheckBinding(source.kind, def.Key, def.Arguments)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/broker/meta"
@@ -76,6 +77,8 @@ type Broker struct {
 	version   uint64
 	replies   map[string]*replyConsumer
 	observers []func([]meta.Change)
+	// The rest of this group belongs to the updates. applying is kept only in test builds.
+	applying  atomic.Bool
 	openError error // the first queue that could not be opened
 
 	sessionsMu sync.Mutex

@@ -30,7 +30,8 @@
 //
 // # Invariants
 //
-//  1. The tables mirror the log's state, and change only in apply.
+//  1. The tables mirror the log's state, and change only in an update (update.go),
+//     which matches no policy and opens no queue under Broker.mu.
 //  2. A queue's messages are freed only after its definition is gone for good.
 //  3. Routing takes the read lock once for a batch, and calls no queue under it.
 //  4. In a cluster, a batch is routed only after a lease has shown the tables to

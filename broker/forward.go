@@ -85,6 +85,7 @@ type fate struct {
 func (f *fate) drop(reason drops.Reason, count int) { f.reason, f.dropped = reason, count }
 
 func (q *Queue) forward(round *forward.Round, whole *queue.Settlement) error {
+	<-q.installed // its dead-letter exchange may be part of the same change
 	if !q.broker.holdsLease() {
 		return errNoLease
 	}

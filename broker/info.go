@@ -60,9 +60,20 @@ type ExchangeInfo struct {
 	Delayed int64
 }
 
-func (x *exchange) info() ExchangeInfo {
-	info := ExchangeInfo{Exchange: x.def, Policy: x.policy, PublishedIn: x.publishedIn.Load(), PublishedOut: x.publishedOut.Load()}
-	for _, holder := range x.holders {
+// exchangeView is what is copied of an exchange under Broker.mu.
+type exchangeView struct {
+	exchange *exchange
+	policy   AppliedPolicy
+	holders  []*Queue
+}
+
+func (x *exchange) view() exchangeView { return exchangeView{x, x.policy, slices.Clone(x.holders)} }
+
+// info takes the holders' locks, and so must not have Broker.mu.
+func (v exchangeView) info() ExchangeInfo {
+	x := v.exchange
+	info := ExchangeInfo{Exchange: x.def, Policy: v.policy, PublishedIn: x.publishedIn.Load(), PublishedOut: x.publishedOut.Load()}
+	for _, holder := range v.holders {
 		status := holder.Status()
 		info.Delayed += status.Ready + status.Unacked
 	}
@@ -71,22 +82,32 @@ func (x *exchange) info() ExchangeInfo {
 
 // Exchanges lists a vhost's exchanges, in no order.
 func (b *Broker) Exchanges(vhost string) (infos []ExchangeInfo) {
+	var views []exchangeView
 	b.mu.RLock()
-	defer b.mu.RUnlock()
 	if v := b.vhosts[vhost]; v != nil {
+		views = make([]exchangeView, 0, len(v.exchanges))
 		for _, x := range v.exchanges {
-			infos = append(infos, x.info())
+			views = append(views, x.view())
 		}
+	}
+	b.mu.RUnlock()
+	infos = slices.Grow(infos, len(views))
+	for _, view := range views {
+		infos = append(infos, view.info())
 	}
 	return infos
 }
 
 // Exchange returns an exchange, if it exists.
 func (b *Broker) Exchange(vhost, name string) (ExchangeInfo, bool) {
+	var view exchangeView
 	b.mu.RLock()
-	defer b.mu.RUnlock()
 	if v := b.vhosts[vhost]; v != nil && v.exchanges[name] != nil {
-		return v.exchanges[name].info(), true
+		view = v.exchanges[name].view()
 	}
-	return ExchangeInfo{}, false
+	b.mu.RUnlock()
+	if view.exchange == nil {
+		return ExchangeInfo{}, false
+	}
+	return view.info(), true
 }

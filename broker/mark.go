@@ -68,23 +68,27 @@ func (b *Broker) changeUnderMarks(queues []*Queue, c condition, change func(guar
 	return err
 }
 
-// applyMark needs Broker.mu.
-func (b *Broker) applyMark(v *vhost, p meta.Parameter, deleted bool) {
-	if !deleted {
+func (u *update) noteMark(p meta.Parameter, deleted bool) {
+	if b := u.Broker; !deleted {
 		b.later(markLifetime, func() { b.removeMark(p) })
 	}
 	var m mark
 	_ = json.Unmarshal(p.Value, &m) // only the broker writes it
-	q := v.queues[string(m.Queue)]
-	if q == nil || q.def.ID != m.ID {
+	if q := u.draftOf(p.VHost).queue(string(m.Queue)); q != nil && q.def.ID == m.ID {
+		u.underLock(func() { q.applyMark(p.Name, m, deleted) })
+	}
+}
+
+func (q *Queue) applyMark(name string, m mark, deleted bool) {
+	if q.queue == nil { // it could not be opened
 		return
 	}
 	if q.marks == nil {
 		q.marks = map[string]mark{}
 	}
-	q.marks[p.Name] = m
+	q.marks[name] = m
 	if deleted {
-		delete(q.marks, p.Name)
+		delete(q.marks, name)
 	}
 	q.configure(q.settings.Load())
 }
@@ -102,7 +106,7 @@ func (b *Broker) removeMark(p meta.Parameter) {
 	b.later(deletionRetry, func() { b.removeMark(p) })
 }
 
-// withMarks returns settings as the queue's marks make them. It needs Broker.mu.
+// withMarks returns settings as the queue's marks make them.
 func (q *Queue) withMarks(settings *queueSettings) *queueSettings {
 	var empty, unused bool
 	for _, m := range q.marks {

@@ -4,31 +4,120 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"slices"
+	"strings"
 
 	"github.com/siltmq/siltmq/broker/auth"
 	"github.com/siltmq/siltmq/broker/meta"
 )
 
+// A target is what a policy is matched for: a queue's type, or this.
+const exchangeTarget = "exchanges"
+
 type policy struct {
 	meta.Policy
-	pattern    *auth.Pattern
-	definition map[string]any
+	pattern *auth.Pattern
+	// Every name that the pattern matches begins with prefix, and contains infix.
+	prefix, infix string
+	definition    map[string]any
+	// gone is set once it is deleted or replaced.
+	gone bool
 }
 
-// policies is a vhost's policies and operator policies, best first.
-type policies []policy
+// compareRanks puts the better policy first.
+func compareRanks(a, b *policy) int {
+	if a.Priority != b.Priority {
+		return cmp.Compare(b.Priority, a.Priority)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
 
-func (ps *policies) apply(def meta.Policy, deleted bool) {
-	*ps = slices.DeleteFunc(*ps, func(p policy) bool { return p.Name == def.Name && p.Operator == def.Operator })
-	p := policy{Policy: def}
-	p.pattern, _ = auth.Compile(def.Pattern)
-	if deleted || p.pattern == nil || json.Unmarshal(def.Definition, &p.definition) != nil {
+func (p *policy) covers(target string) bool {
+	switch p.ApplyTo {
+	case "", "all":
+		return true
+	case "exchanges":
+		return target == exchangeTarget
+	case "queues":
+		return target != exchangeTarget
+	}
+	queueType, ok := strings.CutSuffix(p.ApplyTo, "_queues")
+	return ok && queueType == target
+}
+
+func (p *policy) matches(name, target string) bool {
+	return strings.Contains(name, p.infix) && p.covers(target) && p.pattern.Match(name)
+}
+
+// policySet is a vhost's policies, or its operator policies.
+type policySet struct {
+	byName map[string]*policy
+	// added holds those of all that the update under way has brought.
+	all, added policyIndex
+}
+
+func (s *policySet) apply(def meta.Policy, deleted bool) {
+	if old := s.byName[def.Name]; old != nil {
+		old.gone = true
+		delete(s.byName, def.Name)
+		s.all.remove(old)
+		s.added.remove(old)
+	}
+	if deleted {
 		return
 	}
-	*ps = append(*ps, p)
-	slices.SortFunc(*ps, func(a, b policy) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name)) })
+	p := &policy{Policy: def}
+	p.pattern, _ = auth.Compile(def.Pattern)
+	if p.pattern == nil || json.Unmarshal(def.Definition, &p.definition) != nil {
+		return
+	}
+	p.prefix, p.infix = literalsOf(def.Pattern)
+	if s.byName == nil {
+		s.byName = map[string]*policy{}
+	}
+	s.byName[def.Name] = p
+	s.all.add(p)
+	s.added.add(p)
 }
+
+// rematch returns the best policy for a name, given the best before the update.
+// The old policies that rank above that one are known not to match.
+func (s *policySet) rematch(was *policy, name, target string) *policy {
+	if was == nil || !was.gone {
+		return s.added.best(name, target, nil, was)
+	}
+	return s.all.best(name, target, was, s.added.best(name, target, nil, nil))
+}
+
+// policies belongs to the updates. Nobody else reads it, so it needs no lock.
+type policies struct {
+	ordinary, operator policySet
+	// shared holds the settings of the queues that have no arguments.
+	shared map[sharedSettingsKey]*queueSettings
+}
+
+// matchedPolicies are the best for one queue or exchange. Either may be nil.
+type matchedPolicies struct{ ordinary, operator *policy }
+
+func (ps *policies) apply(def meta.Policy, deleted bool) {
+	ps.shared = nil
+	if def.Operator {
+		ps.operator.apply(def, deleted)
+	} else {
+		ps.ordinary.apply(def, deleted)
+	}
+}
+
+func (ps *policies) match(name, target string) matchedPolicies {
+	return matchedPolicies{ps.ordinary.all.best(name, target, nil, nil), ps.operator.all.best(name, target, nil, nil)}
+}
+
+// rematch is match for what was there before the update.
+func (ps *policies) rematch(was matchedPolicies, name, target string) matchedPolicies {
+	return matchedPolicies{ps.ordinary.rematch(was.ordinary, name, target), ps.operator.rematch(was.operator, name, target)}
+}
+
+// settle ends an update, once everything has been matched again.
+func (ps *policies) settle() { ps.ordinary.added, ps.operator.added = policyIndex{}, policyIndex{} }
 
 // AppliedPolicy is what the policies make of one queue or exchange.
 type AppliedPolicy struct {
@@ -38,21 +127,11 @@ type AppliedPolicy struct {
 	Definition map[string]any
 }
 
-// match merges the best policy and the best operator policy for a name.
-// applyTo lists the values of apply-to that cover it.
-func (ps policies) match(name string, applyTo ...string) (applied AppliedPolicy) {
-	best := func(operator bool) *policy {
-		for i := range ps {
-			if p := &ps[i]; p.Operator == operator && slices.Contains(applyTo, cmp.Or(p.ApplyTo, "all")) && p.pattern.Match(name) {
-				return p
-			}
-		}
-		return nil
-	}
-	if p := best(false); p != nil {
+func (m matchedPolicies) merge() (applied AppliedPolicy) {
+	if p := m.ordinary; p != nil {
 		applied.Policy, applied.Definition = p.Name, p.definition
 	}
-	if p := best(true); p != nil {
+	if p := m.operator; p != nil {
 		merged := maps.Clone(p.definition)
 		for key, value := range applied.Definition {
 			own, isNumber := value.(float64)
@@ -66,22 +145,11 @@ func (ps policies) match(name string, applyTo ...string) (applied AppliedPolicy)
 	return applied
 }
 
-func (v *vhost) configureExchange(x *exchange) {
-	if x.def.Name == "" {
-		return
-	}
-	x.policy = v.policies.match(x.def.Name, "all", "exchanges")
-	if x.alternate, x.hasAlternate = x.def.Arguments[alternateExchange].(string); !x.hasAlternate {
+// configure needs Broker.mu, unless x is not in the tables yet.
+func (x *exchange) configure(matched matchedPolicies) {
+	x.matched, x.policy = matched, matched.merge()
+	x.alternate, x.hasAlternate = x.def.Arguments[alternateExchange].(string)
+	if !x.hasAlternate {
 		x.alternate, x.hasAlternate = x.policy.Definition[alternateExchange].(string)
-	}
-}
-
-// applyPolicies needs Broker.mu.
-func (b *Broker) applyPolicies(v *vhost) {
-	for _, x := range v.exchanges {
-		v.configureExchange(x)
-	}
-	for _, q := range v.queues {
-		q.configure(b.resolveSettings(v, q.def))
 	}
 }

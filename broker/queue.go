@@ -20,8 +20,10 @@ type Queue struct {
 	settings atomic.Pointer[queueSettings]
 	// delaying is the exchange whose delayed messages it holds, or nil.
 	delaying *exchange
-	// marks are those of the conditional deletions under way, by name. Broker.mu guards them.
+	// marks are those of the conditional deletions under way, by name. Only updates use them.
 	marks map[string]mark
+	// installed is closed once the tables have the queue, and all that came with it.
+	installed chan struct{}
 
 	mu        sync.Mutex
 	owner     *Session
@@ -34,30 +36,28 @@ type Queue struct {
 	lastCount int64 // of ready messages, when it ended
 }
 
-// openQueue needs Broker.mu.
-func (b *Broker) openQueue(v *vhost, def meta.Queue) {
-	q := &Queue{broker: b, vhost: v, def: def}
-	if exchange, delays := def.Delays(); delays {
-		q.delaying = v.exchanges[exchange]
+// open is for the update that makes q, once that has all its policies.
+func (q *Queue) open() error {
+	b, def := q.broker, &q.def
+	settings := &holderSettings
+	if _, delays := def.Delays(); !delays {
+		settings = b.settingsFor(q.vhost, def, q.vhost.policies.match(def.Name, def.Type))
 	}
-	settings := b.resolveSettings(v, def)
 	q.settings.Store(settings)
-	err := fmt.Errorf("unknown queue type '%s'", def.Type)
-	if t := b.config.Types[def.Type]; t != nil {
-		q.queue, err = t.Open(def, settings.Settings, (*host)(q))
+	t := b.config.Types[def.Type]
+	if t == nil {
+		return fmt.Errorf("unknown queue type '%s'", def.Type)
 	}
+	opened, err := t.Open(*def, settings.Settings, (*host)(q))
 	if err != nil {
-		b.failOpen(q.resource(), err)
-		return
+		return err
 	}
-	v.queues[def.Name] = q
-	if x := q.delaying; x != nil {
-		x.holders = append(x.holders, q)
-	}
+	q.queue = opened
 	q.use(0)
+	return nil
 }
 
-// configure applies settings that policies or marks have changed. It needs Broker.mu.
+// configure applies settings that policies or marks have changed. It is for an update.
 func (q *Queue) configure(settings *queueSettings) {
 	settings = q.withMarks(settings)
 	old := q.settings.Swap(settings)

@@ -2,10 +2,11 @@ package broker
 
 import (
 	"bytes"
-	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/invariant"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -18,6 +19,8 @@ type router struct {
 	before    [1]destination
 	exchanges []*exchange
 	visited   map[*exchange]struct{}
+	// places is a hash table, by queue id, of positions in queues that count from 1.
+	places []int32
 
 	queues  []target
 	replies []replyTarget
@@ -48,6 +51,9 @@ func (r *router) setKeys(key, copies, hidden []byte) {
 
 // route leaves in queues and replies where a message with the set keys goes.
 func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Properties) {
+	if invariant.Enabled && b.mu.TryLock() {
+		invariant.Failf("a message is routed without the lock on the tables")
+	}
 	r.queues, r.replies, r.keyOnly, r.delay = r.queues[:0], r.replies[:0], true, 0
 	r.message.Properties = properties
 	r.exchanges = append(r.exchanges[:0], from)
@@ -84,11 +90,31 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 		clear(r.visited)
 	}
 	if len(r.queues) > 1 {
-		slices.SortFunc(r.queues, func(a, b target) int {
-			return cmp.Or(cmp.Compare(a.def.ID, b.def.ID), b.gate.strictness()-a.gate.strictness())
-		})
-		r.queues = slices.CompactFunc(r.queues, func(a, b target) bool { return a.Queue == b.Queue })
+		r.dropRepeats()
 	}
+}
+
+// dropRepeats leaves each queue in queues once, with the strictest of its gates.
+// A map would take several times as long, and clearing it as long as its largest use.
+func (r *router) dropRepeats() {
+	width := bits.Len(uint(len(r.queues))) + 1 // so the table is under half full
+	r.places = slices.Grow(r.places[:0], 1<<width)[:1<<width]
+	clear(r.places)
+	kept := r.queues[:0]
+	for _, to := range r.queues {
+		const spread = 0x9E3779B97F4A7C15 // 2⁶⁴ divided by the golden ratio
+		slot := int(to.def.ID * spread >> (64 - width))
+		for r.places[slot] != 0 && kept[r.places[slot]-1].Queue != to.Queue {
+			slot = (slot + 1) & (len(r.places) - 1)
+		}
+		if place := r.places[slot]; place == 0 {
+			kept = append(kept, to)
+			r.places[slot] = int32(len(kept))
+		} else if first := &kept[place-1]; to.gate.strictness() > first.gate.strictness() {
+			first.gate = to.gate
+		}
+	}
+	r.queues = kept
 }
 
 func (r *router) enterShard(s *sharding, to destination) {

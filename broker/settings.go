@@ -16,7 +16,8 @@ const defaultDeliveryLimit = 20
 // queueSettings is a queue's arguments and policies, resolved.
 type queueSettings struct {
 	queue.Settings
-	policy AppliedPolicy
+	matched matchedPolicies
+	policy  AppliedPolicy
 
 	deadLetterExchange string
 	// deadLetterKey replaces the message's keys, unless it is nil.
@@ -27,13 +28,33 @@ type queueSettings struct {
 	expires, consumerTimeout time.Duration
 }
 
+// sharedSettingsKey is all that the settings of a queue without arguments depend on.
+type sharedSettingsKey struct {
+	matched   matchedPolicies
+	queueType string
+}
+
+// settingsFor is for an update. What it returns must not be modified.
+func (b *Broker) settingsFor(v *vhost, def *meta.Queue, matched matchedPolicies) *queueSettings {
+	for name := range def.Arguments {
+		if name != "x-queue-type" {
+			return b.resolveSettings(def, matched)
+		}
+	}
+	key := sharedSettingsKey{matched, def.Type}
+	if v.policies.shared == nil {
+		v.policies.shared = map[sharedSettingsKey]*queueSettings{}
+	}
+	if v.policies.shared[key] == nil {
+		v.policies.shared[key] = b.resolveSettings(def, matched)
+	}
+	return v.policies.shared[key]
+}
+
 // resolveSettings follows RabbitMQ: of two limits the lower counts, and otherwise an
 // argument beats a policy.
-func (b *Broker) resolveSettings(v *vhost, def meta.Queue) *queueSettings {
-	if _, delays := def.Delays(); delays {
-		return &holderSettings
-	}
-	s := &queueSettings{policy: v.policies.match(def.Name, "all", "queues", def.Type+"_queues")}
+func (b *Broker) resolveSettings(def *meta.Queue, matched matchedPolicies) *queueSettings {
+	s := &queueSettings{matched: matched, policy: matched.merge()}
 	limit := func(key string) int64 {
 		lowest := int64(queue.Unlimited)
 		if n, ok := wire.Int(def.Arguments["x-"+key]); ok && n >= 0 {

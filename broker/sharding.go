@@ -85,12 +85,6 @@ func (g *generation) afterSwitch(confirm func()) {
 	}
 }
 
-func (a *aftermath) noteSharded(x *exchange) {
-	if x != nil && x.sharding != nil {
-		a.reshard[x] = true
-	}
-}
-
 // reshard follows a change to a sharded queue, and returns the confirms that
 // it ends the wait of. It needs Broker.mu.
 func (b *Broker) reshard(x *exchange) (confirms []func()) {
@@ -136,8 +130,8 @@ func (b *Broker) reshard(x *exchange) (confirms []func()) {
 
 func (g *generation) isIdle() bool { return g.inFlight.Load() == 0 }
 
-// changesShards needs Broker.mu.
-func (b *Broker) changesShards(def meta.Binding, adding bool) (changes bool) {
+// changesBindings reports whether adding or removing a binding would have any effect.
+func (b *Broker) changesBindings(def meta.Binding, adding bool) (changes bool) {
 	b.View(func(s *meta.State) {
 		_, exists := s.Binding(def)
 		changes = exists != adding

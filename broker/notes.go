@@ -1,0 +1,207 @@
+package broker
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/broker/route"
+)
+
+// The methods here are the first step of an update. They change nothing that a publisher reads.
+
+// draft is what an update has in store for one vhost.
+type draft struct {
+	vhost *vhost
+	// These hold what the names that change will mean. A deleted one has nil.
+	exchanges       map[string]*exchange
+	queues          map[string]*Queue
+	policiesChanged bool
+}
+
+// latest looks a name up as of the changes so far.
+func latest[T any](table, changes map[string]*T, name string) *T {
+	if meaning, changed := changes[name]; changed {
+		return meaning
+	}
+	return table[name]
+}
+
+func (d *draft) exchange(name string) *exchange { return latest(d.vhost.exchanges, d.exchanges, name) }
+func (d *draft) queue(name string) *Queue       { return latest(d.vhost.queues, d.queues, name) }
+
+func (u *update) draftOf(name string) *draft {
+	v := latest(u.vhosts, u.newVHosts, name)
+	d := u.drafts[v]
+	if d == nil {
+		d = &draft{vhost: v, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}}
+		u.drafts[v] = d
+	}
+	return d
+}
+
+// underLock has do run in the update's first hold of Broker.mu.
+func (u *update) underLock(do func()) { u.together = append(u.together, do) }
+
+func (u *update) note(change meta.Change) {
+	deleted := change.Deleted
+	switch o := change.Object.(type) {
+	case meta.VHost:
+		u.noteVHost(o, deleted)
+	case meta.Exchange:
+		u.noteExchange(o, deleted)
+	case meta.Queue:
+		u.noteQueue(o, deleted)
+	case meta.Binding:
+		u.noteBinding(change)
+	case meta.User:
+		u.noteUser(o, deleted)
+	case meta.Permission:
+		u.underLock(u.draftOf(o.VHost).vhost.preparePermission(o, deleted))
+		u.repermitted[o.User] = true
+	case meta.TopicPermission:
+		u.underLock(u.draftOf(o.VHost).vhost.prepareTopicPermission(o, deleted))
+	case meta.Policy:
+		d := u.draftOf(o.VHost)
+		d.vhost.policies.apply(o, deleted)
+		d.policiesChanged = true
+	case meta.Parameter:
+		u.noteParameter(o, deleted)
+	}
+}
+
+func (u *update) noteVHost(def meta.VHost, deleted bool) {
+	switch v := latest(u.vhosts, u.newVHosts, def.Name); {
+	case deleted:
+		u.newVHosts[def.Name] = nil
+		u.evictions = append(u.evictions, eviction{fmt.Sprintf("vhost '%s' is deleted", def.Name), func(s *Session) bool { return s.vhost == v }})
+	case v != nil:
+		u.underLock(func() { v.def = def })
+	default:
+		u.newVHosts[def.Name] = &vhost{
+			def: def, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, access: map[string]*access{},
+			handovers: map[string]*Handover{},
+		}
+	}
+}
+
+func (u *update) noteUser(def meta.User, deleted bool) {
+	if !deleted {
+		u.underLock(func() { u.users[def.Name] = def })
+		return
+	}
+	u.underLock(func() { delete(u.users, def.Name) })
+	u.evictions = append(u.evictions, eviction{fmt.Sprintf("user '%s' is deleted", def.Name), func(s *Session) bool { return s.user == def.Name }})
+}
+
+func (u *update) noteExchange(def meta.Exchange, deleted bool) {
+	d := u.draftOf(def.VHost)
+	if deleted {
+		x := d.exchange(def.Name)
+		d.exchanges[def.Name] = nil
+		u.removed[x] = true
+		u.noteSharded(x)
+		return
+	}
+	matcher, err := route.New[destination](def.Type, def.Arguments)
+	if err != nil {
+		u.failOpen(exchangeIn(def.VHost, def.Name), err)
+		return
+	}
+	kind := route.MatchingKind(def.Type, def.Arguments)
+	x := &exchange{def: def, matcher: matcher, kind: kind, picksOne: route.PicksOne(kind), delays: def.Type == route.DelayedKind}
+	if IsSharded(def) {
+		x.sharding = new(sharding)
+	}
+	d.exchanges[def.Name] = x
+	u.created[x] = true
+	u.noteSharded(x)
+}
+
+func (u *update) noteSharded(x *exchange) {
+	if x != nil && x.sharding != nil {
+		u.resharded[x] = true
+	}
+}
+
+func (u *update) noteQueue(def meta.Queue, deleted bool) {
+	d := u.draftOf(def.VHost)
+	if deleted {
+		u.noteDeletedQueue(d, d.queue(def.Name))
+		return
+	}
+	q := &Queue{broker: u.Broker, vhost: d.vhost, def: def, installed: u.installed}
+	d.queues[def.Name] = q
+	u.opened = append(u.opened, q)
+	if name, delays := def.Delays(); delays {
+		q.delaying = d.exchange(name)
+	}
+	if x := q.delaying; x != nil {
+		u.underLock(func() {
+			if q.queue != nil {
+				x.holders = append(x.holders, q)
+			}
+		})
+	}
+}
+
+func (u *update) noteDeletedQueue(d *draft, q *Queue) {
+	if q == nil {
+		return
+	}
+	d.queues[q.def.Name] = nil
+	u.deleted = append(u.deleted, q)
+	if x := q.delaying; x != nil {
+		u.underLock(func() { x.holders = slices.DeleteFunc(x.holders, func(holder *Queue) bool { return holder == q }) })
+	}
+}
+
+// bindingChange is the change of a binding whose ends have been looked up.
+type bindingChange struct {
+	meta.Change
+	source *exchange
+	to     destination
+}
+
+func (u *update) noteBinding(change meta.Change) {
+	def := change.Object.(meta.Binding)
+	d := u.draftOf(def.VHost)
+	c := bindingChange{Change: change, source: d.exchange(def.Source)}
+	if def.ToExchange {
+		c.to.exchange = d.exchange(def.Destination)
+	} else {
+		c.to.queue = d.queue(def.Destination)
+	}
+	if c.source != nil && c.to != (destination{}) {
+		u.bindings = append(u.bindings, c)
+		u.noteSharded(c.source)
+	}
+}
+
+// apply needs Broker.mu, unless the source is not in the tables yet.
+func (c *bindingChange) apply() {
+	def := c.Object.(meta.Binding)
+	if c.Deleted {
+		c.source.matcher.Unbind(def.Key, def.Arguments, c.to)
+	} else {
+		c.source.matcher.Bind(def.Key, def.Arguments, c.to)
+	}
+}
+
+func (u *update) noteParameter(p meta.Parameter, deleted bool) {
+	switch p.Component {
+	case VHostLimitsComponent:
+		v, limits := u.draftOf(p.VHost).vhost, parseVHostLimits(p.Value, deleted)
+		u.underLock(func() { v.limits = limits })
+	case markComponent:
+		u.noteMark(p, deleted)
+	case HandoverComponent:
+		d, handover := u.draftOf(p.VHost), ParseHandover(p)
+		u.noteSharded(d.exchange(p.Name))
+		if deleted {
+			u.underLock(func() { delete(d.vhost.handovers, p.Name) })
+		} else {
+			u.underLock(func() { d.vhost.handovers[p.Name] = &handover })
+		}
+	}
+}

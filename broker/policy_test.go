@@ -1,0 +1,67 @@
+package broker
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/siltmq/siltmq/broker/auth"
+	"github.com/siltmq/siltmq/broker/meta"
+)
+
+// bestByTrial is what the index must agree with.
+func bestByTrial(all map[string]meta.Policy, name, target string) (best string) {
+	covering := []string{"", "all", "exchanges"}
+	if target != exchangeTarget {
+		covering = []string{"", "all", "queues", target + "_queues"}
+	}
+	for _, p := range all {
+		pattern, _ := auth.Compile(p.Pattern)
+		if !slices.Contains(covering, p.ApplyTo) || !pattern.Match(name) {
+			continue
+		}
+		if best == "" || p.Priority > all[best].Priority || p.Priority == all[best].Priority && p.Name < best {
+			best = p.Name
+		}
+	}
+	return best
+}
+
+func TestMatchingOnlyWhatChangedFindsTheBestPolicy(t *testing.T) {
+	names := []string{"", "a", "ab", "abc", "AB", "b", "ba", "cab", "x\nab", "é", "\xffa"}
+	patterns := []string{
+		"", ".*", "^a", "^ab", "^ab?", "^ab*c", "^abc$", "ab", "b$", "^(a)(b)", "^a|b", "^(ab|ba)", "(?i)^ab", "(?m)^ab", "^a.*c",
+		"^é", "^\ufffda", `^\x{d800}`, "^(?!a)", "(^a)?b",
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		var set policies
+		all, matched := map[string]meta.Policy{}, map[string]matchedPolicies{}
+		target := rapid.SampledFrom([]string{exchangeTarget, ClassicType, QuorumType}).Draw(t, "target")
+		for range 10 {
+			for range rapid.IntRange(1, 4).Draw(t, "changes") {
+				p := meta.Policy{
+					Name:       rapid.StringMatching("[p-u]").Draw(t, "name"),
+					Pattern:    rapid.SampledFrom(patterns).Draw(t, "pattern"),
+					ApplyTo:    rapid.SampledFrom(policyTargets).Draw(t, "apply-to"),
+					Priority:   rapid.IntRange(0, 2).Draw(t, "priority"),
+					Definition: []byte(`{}`),
+				}
+				deleted := rapid.IntRange(0, 3).Draw(t, "kind") == 0
+				set.apply(p, deleted)
+				all[p.Name] = p
+				if deleted {
+					delete(all, p.Name)
+				}
+			}
+			for _, name := range names {
+				matched[name] = set.rematch(matched[name], name, target)
+				got, want := matched[name].merge().Policy, bestByTrial(all, name, target)
+				if got != want || matched[name] != set.match(name, target) {
+					t.Fatalf("%q has policy %q, want %q of %v", name, got, want, all)
+				}
+			}
+			set.settle()
+		}
+	})
+}

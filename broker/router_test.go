@@ -1,0 +1,36 @@
+package broker
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/siltmq/siltmq/broker/meta"
+)
+
+func TestAQueueIsReachedOnceByItsStrictestGate(t *testing.T) {
+	gates := []*gate{nil, {}, {moved: true}}
+	var r router
+	rapid.Check(t, func(t *rapid.T) {
+		queues := map[uint64]*Queue{}
+		var want []target
+		r.queues = r.queues[:0]
+		for _, id := range rapid.SliceOfN(rapid.Uint64Range(1, 40), 2, 100).Draw(t, "ids") {
+			if queues[id] == nil {
+				queues[id] = &Queue{def: meta.Queue{ID: id}}
+				want = append(want, target{Queue: queues[id]})
+			}
+			to := target{queues[id], rapid.SampledFrom(gates).Draw(t, "gate")}
+			r.queues = append(r.queues, to)
+			first := &want[slices.IndexFunc(want, func(w target) bool { return w.Queue == to.Queue })]
+			if slices.Index(gates, to.gate) > slices.Index(gates, first.gate) {
+				first.gate = to.gate
+			}
+		}
+		r.dropRepeats()
+		if !slices.Equal(r.queues, want) {
+			t.Fatalf("got %v, want %v", r.queues, want)
+		}
+	})
+}

@@ -1,0 +1,247 @@
+package broker
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/invariant"
+)
+
+// One list of changes may be an import of 50,000 queues, or a policy that must
+// be matched against as many. Publishers cannot wait for that, so an update holds
+// Broker.mu only to install what it has prepared. Updates never overlap and
+// nothing else changes the tables, so it can read them without the lock.
+//
+//  1. Without the lock it notes what each name will mean (notes.go), matches new
+//     queues and exchanges against the policies, opens the queues, and gives the
+//     new exchanges their bindings. No publisher can reach any of these yet.
+//  2. In one hold of the lock it installs the names, and all else that must change
+//     as one: users, permissions, marks, and the rings of sharded queues.
+//  3. It edits the exchanges that were there before, in order, and lets waiting
+//     publishers in after every editsPerHold. A short list is done in the same hold.
+//  4. Without the lock it reconfigures the queues whose policy has changed, and
+//     ends the deleted ones.
+
+const (
+	// editsPerHold take about a millisecond.
+	editsPerHold = 1024
+	// pickingEditCost is how many other edits take as long as one on a hash ring.
+	pickingEditCost = 64
+)
+
+// update is the application of one list of changes.
+type update struct {
+	*Broker
+	// newVHosts holds what the names that change will mean. A deleted one has nil.
+	newVHosts map[string]*vhost
+	drafts    map[*vhost]*draft
+	// installed is closed once the tables show all of the update.
+	installed chan struct{}
+
+	opened, deleted []*Queue
+	// created and removed hold exchanges.
+	created, removed map[*exchange]bool
+	bindings         []bindingChange
+
+	// together is for the first hold of the lock, and edits may take several.
+	together []func()
+	edits    []edit
+
+	evictions []eviction
+	// repermitted holds the users whose permissions changed.
+	repermitted map[string]bool
+	// resharded holds the sharded queues whose bindings or handover changed.
+	resharded map[*exchange]bool
+}
+
+type edit struct {
+	cost int
+	do   func()
+}
+
+// apply is the callback of the metadata log.
+func (b *Broker) apply(changes []meta.Change) {
+	if invariant.Enabled {
+		if b.applying.Swap(true) {
+			invariant.Failf("two lists of changes are being applied at once")
+		}
+		defer b.applying.Store(false)
+	}
+	u := &update{
+		Broker: b, newVHosts: map[string]*vhost{}, drafts: map[*vhost]*draft{}, installed: make(chan struct{}),
+		created: map[*exchange]bool{}, removed: map[*exchange]bool{}, repermitted: map[string]bool{}, resharded: map[*exchange]bool{},
+	}
+	for _, change := range changes {
+		u.note(change)
+	}
+	u.openQueues()
+	u.prepareBindings()
+	u.prepareExchanges()
+
+	confirms, observers := u.install()
+	if invariant.Enabled {
+		u.check()
+	}
+
+	for _, confirm := range confirms {
+		confirm()
+	}
+	for v, d := range u.drafts {
+		if d.policiesChanged {
+			u.reconfigureQueues(v)
+		}
+	}
+	for _, q := range u.deleted {
+		if q.queue != nil {
+			q.end()
+		}
+	}
+	for _, e := range u.evictions {
+		b.evict(e)
+	}
+	b.reviewConsumers(u.repermitted)
+	for _, changed := range observers {
+		changed(changes)
+	}
+}
+
+func (u *update) openQueues() {
+	for _, q := range u.opened {
+		if err := q.open(); err != nil {
+			u.failOpen(q.resource(), err)
+			if d := u.drafts[q.vhost]; d.queues[q.def.Name] == q {
+				d.queues[q.def.Name] = nil
+			}
+		}
+	}
+}
+
+// failOpen notes a definition that this node cannot serve. At start-up it is
+// fatal, since going on would drop the messages behind it.
+func (b *Broker) failOpen(what resource, err error) {
+	err = fmt.Errorf("cannot open %v: %w", what, err)
+	b.log.Error("a definition cannot be served", "error", err)
+	b.openError = cmp.Or(b.openError, err)
+}
+
+func (u *update) prepareBindings() {
+	for i := range u.bindings {
+		c := &u.bindings[i]
+		switch x := c.source; {
+		case u.removed[x]: // its bindings go with its matcher
+		case c.to.queue != nil && c.to.queue.queue == nil: // it could not be opened
+		case u.created[x]:
+			c.apply()
+		case x.sharding != nil:
+			u.together = append(u.together, c.apply)
+		case x.picksOne:
+			u.edits = append(u.edits, edit{pickingEditCost, c.apply})
+		default:
+			u.edits = append(u.edits, edit{1, c.apply})
+		}
+	}
+}
+
+// prepareExchanges gives new exchanges their policies, and finds the others whose policy changes.
+func (u *update) prepareExchanges() {
+	for v, d := range u.drafts {
+		for _, x := range d.exchanges {
+			if x != nil && x.def.Name != "" {
+				x.configure(v.policies.match(x.def.Name, exchangeTarget))
+			}
+		}
+		if !d.policiesChanged {
+			continue
+		}
+		for _, x := range v.exchanges {
+			if x.def.Name == "" || u.removed[x] {
+				continue
+			}
+			if matched := v.policies.rematch(x.matched, x.def.Name, exchangeTarget); matched != x.matched {
+				u.edits = append(u.edits, edit{1, func() { x.configure(matched) }})
+			}
+		}
+	}
+}
+
+// install returns the confirms whose wait it has ended, and who is to hear of the changes.
+func (u *update) install() (confirms []func(), observers []func([]meta.Change)) {
+	defer close(u.installed)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.version++
+	rename(u.vhosts, u.newVHosts)
+	for v, d := range u.drafts {
+		rename(v.exchanges, d.exchanges)
+		rename(v.queues, d.queues)
+	}
+	for _, do := range u.together {
+		do()
+	}
+	for x := range u.resharded {
+		confirms = append(confirms, u.reshard(x)...)
+	}
+
+	spent := 0
+	for _, e := range u.edits {
+		if spent >= editsPerHold {
+			// The readers that wait are let in before the lock is granted again.
+			u.mu.Unlock()
+			u.mu.Lock()
+			u.version++
+			spent = 0
+		}
+		e.do()
+		spent += e.cost
+	}
+	return confirms, u.observers
+}
+
+// rename gives names their new meanings, and removes those that have none.
+func rename[T any](table, changes map[string]*T) {
+	for name, meaning := range changes {
+		if meaning == nil {
+			delete(table, name)
+		} else {
+			table[name] = meaning
+		}
+	}
+}
+
+// reconfigureQueues follows a change of v's policies.
+func (u *update) reconfigureQueues(v *vhost) {
+	for _, q := range v.queues {
+		if q.installed == u.installed || q.delaying != nil { // it is new, or out of the policies' reach
+			continue
+		}
+		was := q.settings.Load().matched
+		if matched := v.policies.rematch(was, q.def.Name, q.def.Type); matched != was {
+			q.configure(u.settingsFor(v, &q.def, matched))
+		}
+	}
+	v.policies.settle()
+}
+
+// check asserts that the tables mirror the log's state, and that no queue is about to end while it is defined.
+func (u *update) check() {
+	if u.openError != nil {
+		return
+	}
+	u.View(func(s *meta.State) {
+		if len(u.vhosts) != s.Total(meta.KindVHost) || len(u.users) != s.Total(meta.KindUser) {
+			invariant.Failf("the tables have %d vhosts and %d users, unlike the definitions", len(u.vhosts), len(u.users))
+		}
+		for v := range u.drafts {
+			name := v.def.Name
+			if u.vhosts[name] == v && (len(v.queues) != s.Count(meta.KindQueue, name) || len(v.exchanges) != s.Count(meta.KindExchange, name)) {
+				invariant.Failf("vhost %q has %d queues and %d exchanges, unlike its definitions", name, len(v.queues), len(v.exchanges))
+			}
+		}
+		for _, q := range u.deleted {
+			if def, defined := s.Queue(q.def.VHost, q.def.Name); defined && def.ID == q.def.ID {
+				invariant.Failf("%v is to lose its messages, and is still defined", q.resource())
+			}
+		}
+	})
+}
