@@ -85,6 +85,9 @@ type Broker struct {
 	sessions   map[*Session]struct{}
 	usage      usage
 
+	// watcher is the one Changed that queues and exchanges tell, since each has one flag.
+	watcher atomic.Pointer[Changed]
+
 	alarms alarms
 	moves  moves
 	chores chores

@@ -97,10 +97,11 @@ func (u *update) noteUser(def meta.User, deleted bool) {
 func (u *update) noteExchange(def meta.Exchange, deleted bool) {
 	d := u.draftOf(def.VHost)
 	if deleted {
-		x := d.exchange(def.Name)
-		d.exchanges[def.Name] = nil
-		u.removed[x] = true
-		u.noteSharded(x)
+		if x := d.exchange(def.Name); x != nil {
+			d.exchanges[def.Name] = nil
+			u.removed[x] = true
+			u.noteSharded(x)
+		}
 		return
 	}
 	matcher, err := route.New[destination](def.Type, def.Arguments)

@@ -64,10 +64,11 @@ type lastRoute struct {
 	in, out  int64
 }
 
-func (l *lastRoute) count() {
+func (l *lastRoute) count(b *Broker) {
 	if l.exchange != nil {
 		l.exchange.publishedIn.Add(l.in)
 		l.exchange.publishedOut.Add(l.out)
+		b.noteChange(l.exchange)
 	}
 }
 
@@ -85,7 +86,7 @@ func (p *Publisher) Add(messages []Publishing) (int, error) {
 		clear(p.writable)
 	}
 	var last lastRoute
-	defer func() { last.count() }()
+	defer func() { last.count(b) }()
 	p.out.grow(len(messages))
 	for i := range messages {
 		n := len(p.out.Messages)
@@ -106,7 +107,7 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		if err != nil {
 			return err
 		}
-		last.count()
+		last.count(s.broker)
 		*last = lastRoute{exchange: x}
 	}
 	m.Exchange, m.RoutingKey, m.Properties, m.Body = in.Exchange, in.RoutingKey, in.Properties, in.Body

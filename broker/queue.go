@@ -8,6 +8,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/watch"
 )
 
 // Queue is a queue's definition joined with its type's implementation, and
@@ -31,6 +32,7 @@ type Queue struct {
 	lastUsed  time.Time
 	expiry    *time.Timer
 	ended     bool
+	changed   watch.Flag // which needs no lock
 	// owed holds the deletions that failed, and that a timer will try again.
 	owed      map[deletionKind]condition
 	lastCount int64 // of ready messages, when it ended
@@ -53,6 +55,9 @@ func (q *Queue) open() error {
 		return err
 	}
 	q.queue = opened
+	if source, ok := opened.(watch.Source); ok {
+		source.Watch(q.noteChange)
+	}
 	q.use(0)
 	return nil
 }
@@ -132,6 +137,7 @@ func (q *Queue) end() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.ended, q.lastCount = true, count
+	q.noteChange()
 	q.broker.config.Drops.Forget(q.def.ID)
 	if q.expiry != nil {
 		q.expiry.Stop()

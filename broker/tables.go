@@ -7,6 +7,7 @@ import (
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/watch"
 )
 
 // vhost is what publishers read of a virtual host. Broker.mu guards it, apart
@@ -42,6 +43,7 @@ type exchange struct {
 	holders []*Queue
 
 	publishedIn, publishedOut atomic.Int64
+	changed                   watch.Flag
 }
 
 // destination is the far end of a binding: one of the two.

@@ -97,6 +97,9 @@ func (b *Broker) apply(changes []meta.Change) {
 			q.end()
 		}
 	}
+	for x := range u.removed {
+		b.noteChange(x)
+	}
 	for _, e := range u.evictions {
 		b.evict(e)
 	}

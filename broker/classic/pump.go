@@ -17,6 +17,7 @@ func (q *classicQueue) unlockAndPump(now int64) bool {
 
 // pump takes now, in Unix milliseconds, or zero to read the clock if it must.
 func (q *classicQueue) pump(now int64) {
+	q.tellWatchers()
 	if q.paused || q.halted() {
 		return
 	}

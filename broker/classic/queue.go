@@ -38,6 +38,7 @@ type classicQueue struct {
 	wakesAt  int64 // Unix milliseconds, or zero
 
 	published, delivered, redelivered, acked int64
+	watchers                                 []func()
 
 	// unusedSeals and emptySeals count the deletions that rely on the queue
 	// staying so. Raising emptySeals takes a Tx.
@@ -90,6 +91,20 @@ func (q *classicQueue) Status() queue.Status {
 		Ready: ready.Count, ReadyBytes: ready.Bytes, Unacked: unacked, Consumers: len(q.consumers),
 		Held: q.store.Parked().Count, Published: q.published, Delivered: q.delivered, Redelivered: q.redelivered, Acked: q.acked,
 		Dropped: q.typ.ledger.Drops().Of(q.store.ID()),
+	}
+}
+
+// Watch implements watch.Source.
+func (q *classicQueue) Watch(changed func()) {
+	q.store.Lock()
+	defer q.store.Unlock()
+	q.watchers = append(q.watchers, changed)
+}
+
+// tellWatchers needs the lock, which keeps them from reading until the change is whole.
+func (q *classicQueue) tellWatchers() {
+	for _, changed := range q.watchers {
+		changed()
 	}
 }
 
@@ -207,6 +222,9 @@ func (q *classicQueue) Purge() (int64, error) {
 	}
 	q.store.Lock()
 	q.countDrop(drops.Purged, count)
+	q.store.Unlock()
+	q.store.Lock()
+	q.tellWatchers()
 	q.store.Unlock()
 	synced := make(chan error, 1)
 	q.typ.ledger.Store().AfterSync(position, func(err error) { synced <- err })

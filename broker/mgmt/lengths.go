@@ -59,9 +59,9 @@ func historyOf(queueID uint64, now depth, samples []sample) lengthHistory {
 	details := func(part func(depth) int64) *lengthDetails {
 		d := &lengthDetails{}
 		for i, s := range samples {
-			then := s.depths[queueID]
-			if i == 0 {
-				then = now
+			then := now
+			if i > 0 {
+				then = s.depths.get(queueID)
 			}
 			d.Samples = append(d.Samples, lengthSample{part(then), s.at.UnixMilli()})
 			d.Avg += float64(part(then)) / float64(len(samples))

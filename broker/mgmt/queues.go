@@ -83,7 +83,7 @@ func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, len
 		queueDefinition: showQueueDefinition(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
 		depth: depthIn(&status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
-		MessageStats: w.flow(queueCounters(&status), w.since[q]),
+		MessageStats: w.flow(queueCounters(&status), w.ofQueue(q)),
 	}
 	item.lengthHistory = historyOf(def.ID, item.depth, lengths)
 	if item.PolicyDefinition == nil {

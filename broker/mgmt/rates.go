@@ -44,12 +44,20 @@ type exchangeKey struct{ vhost, name string }
 type vhostKey string
 
 type sample struct {
-	at time.Time
-	// of leaves out the objects whose counters are all zero.
-	of map[any]counters
-	// depths is by queue id, and leaves out empty queues.
-	depths map[uint64]depth
+	at     time.Time
+	counts counts
+	depths *moment[uint64, depth] // by queue id
 }
+
+// counts are the counters of all objects at one sample.
+type counts struct {
+	// since has the vhosts, connections and channels, less those whose counters are all zero.
+	since     map[any]counters
+	queues    *moment[uint64, counters] // by id
+	exchanges *moment[exchangeKey, counters]
+}
+
+func (c counts) ofQueue(q *broker.Queue) counters { return c.queues.get(q.Definition().ID) }
 
 // sampler keeps the last samples: two of all counters, and more of the depths.
 type sampler struct {
@@ -57,10 +65,15 @@ type sampler struct {
 	samples atomic.Pointer[[]sample] // the oldest first
 	stop    chan struct{}
 	running sync.WaitGroup
+
+	changed   *broker.Changed
+	depths    history[uint64, depth]
+	queues    history[uint64, counters]
+	exchanges history[exchangeKey, counters]
 }
 
 func startSampler(b *broker.Broker) *sampler {
-	s := &sampler{broker: b, stop: make(chan struct{})}
+	s := &sampler{broker: b, stop: make(chan struct{}), changed: b.WatchCounts()}
 	first := s.take()
 	s.samples.Store(&[]sample{first, first})
 	s.running.Go(func() {
@@ -81,7 +94,7 @@ func startSampler(b *broker.Broker) *sampler {
 func (s *sampler) advance() {
 	old := *s.samples.Load()
 	samples := append(slices.Clone(old[max(len(old)+1-keptSamples, 0):]), s.take())
-	samples[len(samples)-3].of = nil
+	samples[len(samples)-3].counts = counts{}
 	s.samples.Store(&samples)
 }
 
@@ -118,23 +131,28 @@ func allVHosts(b *broker.Broker) (names []string) {
 	return names
 }
 
+func (s *sampler) readQueue(q *broker.Queue, deleted bool) {
+	var status queue.Status
+	if !deleted {
+		status = q.Status()
+	}
+	s.queues.set(q.Definition().ID, queueCounters(&status))
+	s.depths.set(q.Definition().ID, depthIn(&status))
+}
+
+func (s *sampler) readExchange(vhost, name string) {
+	x, _ := s.broker.Exchange(vhost, name) // a deleted one counts nothing
+	s.exchanges.set(exchangeKey{vhost, name}, exchangeCounters(&x))
+}
+
+// take reads only the queues and exchanges that have changed.
 func (s *sampler) take() sample {
-	taken := sample{at: time.Now(), of: map[any]counters{}, depths: map[uint64]depth{}}
+	at := time.Now()
+	s.changed.Take(s.readQueue, s.readExchange)
+	taken := sample{at: at, depths: s.depths.mark(), counts: counts{since: map[any]counters{}, queues: s.queues.mark(), exchanges: s.exchanges.mark()}}
 	keep := func(key any, c counters) {
 		if c != (counters{}) {
-			taken.of[key] = c
-		}
-	}
-	for _, vhost := range allVHosts(s.broker) {
-		for _, q := range s.broker.Queues(vhost) {
-			status := q.Status()
-			keep(q, queueCounters(&status))
-			if d := depthIn(&status); d.Messages > 0 {
-				taken.depths[q.Definition().ID] = d
-			}
-		}
-		for _, x := range s.broker.Exchanges(vhost) {
-			keep(exchangeKey{vhost, x.Name}, exchangeCounters(&x))
+			taken.counts.since[key] = c
 		}
 	}
 	for vhost, traffic := range s.broker.Traffic() {
@@ -152,7 +170,7 @@ func (s *sampler) take() sample {
 
 // window measures rates from a sample until now.
 type window struct {
-	since   map[any]counters
+	counts
 	seconds float64
 }
 
@@ -162,7 +180,7 @@ func (s *sampler) window() window {
 	if time.Since(from.at) < time.Second { // too short to mean much
 		from = samples[len(samples)-2]
 	}
-	return window{from.of, max(time.Since(from.at).Seconds(), 1)}
+	return window{from.counts, max(time.Since(from.at).Seconds(), 1)}
 }
 
 type rate struct {

@@ -99,8 +99,8 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 		if q := s.broker.Queue(sharded.VHost, shard.Queue); q != nil {
 			status, p := q.Status(), s.placementOf(q, members)
 			row.QueueState, row.Leader, row.Members, row.Online = p.State, optional(p.Leader), p.Members, p.Online
-			row.add(&status, w.since[q], w)
-			item.add(&status, w.since[q], w)
+			row.add(&status, w.ofQueue(q), w)
+			item.add(&status, w.ofQueue(q), w)
 			if p.State != "running" {
 				item.State = "degraded"
 			}

@@ -59,7 +59,7 @@ func (c *call) ownExchangeTraffic() (shares []exchangeShare) {
 	_, one := c.names["exchange"]
 	for _, vhost := range c.vhosts() {
 		for _, x := range c.server.broker.Exchanges(vhost) {
-			now, before := exchangeCounters(&x), w.since[exchangeKey{vhost, x.Name}]
+			now, before := exchangeCounters(&x), w.exchanges.get(exchangeKey{vhost, x.Name})
 			if now != (counters{}) && (!one || x.Name == c.exchange("exchange")) {
 				stats := exchangeStats{now[inward], w.rate(&now, &before, inward), now[outward], w.rate(&now, &before, outward)}
 				shares = append(shares, exchangeShare{vhost, x.Name, stats})

@@ -105,6 +105,7 @@ func (c *Cluster) adopt(r *roster) {
 }
 
 func (c *Cluster) changed() {
+	c.server.ReportAll()
 	c.mu.Lock()
 	watchers := c.watchers
 	c.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/watch"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
@@ -259,6 +260,9 @@ func (l *leader) await(applied, cancel <-chan struct{}) error {
 		return queue.ErrUnavailable
 	}
 }
+
+// Watch implements watch.Source.
+func (l *leader) Watch(changed func()) { l.Queue.(watch.Source).Watch(changed) }
 
 func (l *leader) Placement() queue.Placement {
 	t, status := l.owner.typ, l.group.Status()

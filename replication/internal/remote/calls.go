@@ -212,6 +212,7 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 	if c.Op == opStatus || c.Op == opSeal || c.Op == opTurn {
 		result.Report = new(a.report())
 		a.answered.Store(true)
+		a.noteChange()
 	}
 	return result, err
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/watch"
 )
 
 // Plain returns the Backend of a queue that lives on this node alone.
@@ -94,6 +95,13 @@ func (p plain) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, 
 			}
 			p.Type().Apply(&settlements, func([]int, error) {})
 		}
+	}
+}
+
+// Watch implements watch.Source.
+func (p plain) Watch(changed func()) {
+	if source, ok := p.Queue.(watch.Source); ok {
+		source.Watch(changed)
 	}
 }
 

@@ -32,6 +32,8 @@ type Queue struct {
 	route   route
 	report  report
 	deleted bool
+	// watchers hear of each report.
+	watchers []func()
 	// changed is closed and replaced when the route or the unanswered parts
 	// change, if anyone watches.
 	changed chan struct{}
@@ -82,6 +84,13 @@ func (q *Queue) setRoute(r route) {
 	q.route = r
 	q.served.Store(r.link != nil)
 	q.here.Store(r.link != nil && r.link.node == q.gateway.self)
+}
+
+// Watch implements watch.Source.
+func (q *Queue) Watch(changed func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.watchers = append(q.watchers, changed)
 }
 
 // Served implements queue.Remote.
@@ -139,6 +148,9 @@ func (q *Queue) heed(n *news) {
 	defer q.mu.Unlock()
 	if n.Report != nil {
 		q.report = *n.Report
+		for _, changed := range q.watchers {
+			changed()
+		}
 	}
 	if c := q.consumers[n.Cancelled]; c != nil {
 		c.drop()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/watch"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -60,6 +61,10 @@ type Server struct {
 	// awaitLease is nil on a node that runs alone.
 	awaitLease func(cancel <-chan struct{}) bool
 
+	// changed holds the offers whose reports may be out of date.
+	changed    watch.List[*Offer]
+	allChanged atomic.Bool
+
 	closing chan struct{}
 	running sync.WaitGroup
 }
@@ -84,6 +89,7 @@ type Offer struct {
 	// answered says that a node has had a report of its own since then. The next one
 	// goes out even with no change, or that node could keep a passing state for good.
 	answered atomic.Bool
+	changed  watch.Flag
 }
 
 // NewServer returns a Server that takes connections from node, unless that is nil.
@@ -129,11 +135,20 @@ func (s *Server) Offer(id, term uint64, backend Backend, host queue.Host) *Offer
 		o.timer = time.AfterFunc(attachTimeout, o.open)
 	}
 	s.mu.Unlock()
+	if source, ok := backend.(watch.Source); ok {
+		source.Watch(o.noteChange)
+	}
+	o.noteChange()
 	if term == 0 {
 		o.open()
 	}
 	return o
 }
+
+func (o *Offer) noteChange() { o.server.changed.Note(o, &o.changed) }
+
+// ReportAll has the next round look at every queue, as it must after a node has come or gone.
+func (s *Server) ReportAll() { s.allChanged.Store(true) }
 
 func (o *Offer) announcement() news {
 	return news{Queue: o.id, Epoch: o.epoch, Term: o.term, Announced: true, Report: new(o.reported)}
@@ -208,13 +223,21 @@ func (s *Server) runReports() {
 			return
 		}
 		var changes []news
-		for _, o := range s.allOffers() {
+		offers := s.changed.Take(s.allOffers)
+		if s.allChanged.Swap(false) {
+			offers = append(offers, s.allOffers()...)
+		}
+		for _, o := range offers {
+			if o.withdrawn.Load() {
+				continue
+			}
 			now := o.report()
 			s.mu.Lock()
 			was := &o.reported
 			answered := o.answered.Swap(false)
 			if answered || now.Status != was.Status || now.Starved != was.Starved || !reflect.DeepEqual(&now.Placement, &was.Placement) {
 				o.reported, changes = now, append(changes, news{Queue: o.id, Epoch: o.epoch, Report: new(now)})
+				o.noteChange() // its followers may still be catching up, which nobody tells
 			}
 			s.mu.Unlock()
 		}
