@@ -17,6 +17,8 @@ const (
 	memoryCap     = 256 << 20
 	diskCap       = 300 << 20
 	descriptorCap = 256
+	// profileAbove is past the memory alarm, and leaves time to ask for a profile.
+	profileAbove = 170 << 20
 )
 
 // newBroker makes the broker, its disk and its cgroup.
@@ -69,6 +71,9 @@ func (r *run) startBroker() {
 func (r *run) sampleMemory(used int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if used > profileAbove && r.peakMemory <= profileAbove {
+		r.clients.Go(r.saveHeap)
+	}
 	r.peakMemory = max(r.peakMemory, used)
 	if used > memoryCap {
 		r.failf("the broker holds %d MiB of anonymous memory", used>>20)

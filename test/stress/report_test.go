@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -94,4 +95,18 @@ func (r *run) saveGoroutines() {
 	defer cancel()
 	_, stacks, err := r.life.Load().request(ctx, http.MethodGet, "/debug/pprof/goroutine?debug=1", nil)
 	r.logf("the broker's goroutines (%v):\n%s", err, stacks)
+}
+
+// saveHeap keeps a profile in the folder that STRESS_HEAPS names, if any.
+func (r *run) saveHeap() {
+	dir := os.Getenv("STRESS_HEAPS")
+	if dir == "" {
+		return
+	}
+	path := filepath.Join(dir, filepath.Base(r.t.Name())+".pprof")
+	profile, err := r.get("/debug/pprof/heap?gc=1")
+	if err == nil {
+		err = os.WriteFile(path, profile, 0o600)
+	}
+	r.logf("heap profile %s (%v)", path, err)
 }
