@@ -74,13 +74,22 @@ type forwarding struct {
 type fate struct {
 	// takers are the queues that it is sent to, less those that have refused it.
 	takers []*Queue
-	// obstacle is the key of what keeps it from a target, or zero.
-	obstacle uint64
-	reason   drops.Reason
-	dropped  int
+	// obstacles has the keys of what keeps it from targets.
+	obstacles []uint64
+	reason    drops.Reason
+	dropped   int
 	// refused counts the full targets that go without it.
 	refused int
 }
+
+// blockBy keeps no more keys than awaitAny needs.
+func (f *fate) blockBy(key uint64) {
+	if len(f.obstacles) <= maxAnyOf {
+		f.obstacles = append(f.obstacles, key)
+	}
+}
+
+func (f *fate) isBlocked() bool { return len(f.obstacles) > 0 }
 
 func (f *fate) drop(reason drops.Reason, count int) { f.reason, f.dropped = reason, count }
 
@@ -149,16 +158,16 @@ func (f *forwarding) routeOne(letter *queue.Letter, fate *fate) queue.Message {
 // passable returns the queues that a letter is sent to now, and notes what keeps it from the others.
 func (f *forwarding) passable(letter int, fate *fate, queues []target) []target {
 	if f.settings.atLeastOnce && fate.reason == drops.DeadLetterUnroutable {
-		fate.obstacle = f.awaitChange(f.source)
+		fate.blockBy(f.awaitChange(f.source))
 	}
 	queues = slices.DeleteFunc(queues, func(to target) bool {
 		obstacle := f.obstacleTo(to.Queue, letter)
 		if obstacle != 0 {
-			fate.obstacle = obstacle
+			fate.blockBy(obstacle)
 		}
 		return obstacle != 0
 	})
-	if fate.obstacle != 0 && f.source.delaying == nil { // or each try would give the other queues another copy
+	if fate.isBlocked() && f.source.delaying == nil { // or each try would give the other queues another copy
 		return nil
 	}
 	return queues
@@ -181,13 +190,13 @@ func (f *forwarding) add(m queue.Message, queues []target, fate fate) {
 
 // hasRemainder reports whether a due message goes to some of its targets and not to all.
 func (f *forwarding) hasRemainder(fate *fate) bool {
-	return f.source.delaying != nil && fate.obstacle != 0 && len(fate.takers) > 0
+	return f.source.delaying != nil && fate.isBlocked() && len(fate.takers) > 0
 }
 
-func (f *forwarding) stays(fate *fate) bool { return fate.obstacle != 0 && !f.hasRemainder(fate) }
+func (f *forwarding) stays(fate *fate) bool { return fate.isBlocked() && !f.hasRemainder(fate) }
 
 func (f *forwarding) checkWhole() error {
-	if f.whole != nil && slices.ContainsFunc(f.fates, func(fate fate) bool { return fate.obstacle != 0 }) {
+	if f.whole != nil && slices.ContainsFunc(f.fates, func(fate fate) bool { return fate.isBlocked() }) {
 		return errors.New("a dead letter must wait for a queue that is full, down, sealed or not yet bound")
 	}
 	return nil
@@ -196,21 +205,21 @@ func (f *forwarding) checkWhole() error {
 // report follows the write.
 func (f *forwarding) report() {
 	round := f.round
-	if round.Obstacles == nil {
-		round.Obstacles = f.found
-	} else {
-		maps.Copy(round.Obstacles, f.found)
-	}
 	round.Waits = make([]uint64, len(f.fates))
 	var counts drops.Counts
 	for i := range f.fates {
 		fate := &f.fates[i]
 		if f.stays(fate) {
-			round.Waits[i] = fate.obstacle
+			round.Waits[i] = f.awaitAny(fate.obstacles)
 			continue
 		}
 		counts[fate.reason] += int64(fate.dropped)
 		counts[drops.DeadLetterRefused] += int64(fate.refused)
+	}
+	if round.Obstacles == nil {
+		round.Obstacles = f.found
+	} else {
+		maps.Copy(round.Obstacles, f.found)
 	}
 	for reason, count := range counts {
 		f.source.drop(drops.Reason(reason), count)

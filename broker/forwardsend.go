@@ -136,7 +136,7 @@ func (f *forwarding) noteRefusals(refusals []queueRefusal) {
 			}
 			// A seal is the only other reason for a refusal.
 			if f.waitsWhenFull(to) || !to.settings.Load().refusesWhenFull() {
-				fate.obstacle = f.awaitQueue(to, letter)
+				fate.blockBy(f.awaitQueue(to, letter))
 				return true
 			}
 			f.countRefusal(fate, to)

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 )
 
 const (
@@ -81,6 +83,7 @@ func (m *move) run(life context.Context) error {
 	defer giveUp()
 	defer context.AfterFunc(life, func() { time.AfterFunc(moveGrace, giveUp) })()
 	publisher := m.session.NewTransaction(overdue.Done(), nil)
+	lostBefore := m.source.Status().Dropped.Of(drops.Damaged)
 
 	for moved, start := int64(0), time.Now(); r.Limit == 0 || moved < r.Limit; {
 		batch, due := int64(moveBatch), start
@@ -101,17 +104,79 @@ func (m *move) run(life context.Context) error {
 			return err
 		}
 		search.Limit = int(batch)
-		page, err := m.source.queue.Search(search)
+		page, done, err := m.step(life, publisher, search)
 		if err != nil {
-			return m.source.explain(err)
-		}
-		done, skipped, err := m.send(publisher, page.Messages)
-		moved += done
-		m.session.broker.moves.update(m, func(s *MoveStatus) { s.Scanned, s.Moved, s.Skipped = s.Scanned+page.Passed, moved, s.Skipped+skipped })
-		if err != nil || page.Next == nil {
 			return err
 		}
+		if page.Next == nil {
+			break
+		}
+		moved += done
 		search.From, search.Ends = page.Next, page.Ends
+	}
+	return m.damage(lostBefore)
+}
+
+// step moves one page, and returns it without its messages.
+func (m *move) step(life context.Context, p *Publisher, search queue.Search) (page queue.Page, moved int64, err error) {
+	b := m.session.broker
+	// Only the search tells the page's size, so it is paid for as if it were the largest.
+	charge, largest := forward.Charge{Pool: b.config.Memory.Transfers}, forward.PageBytes
+	if search.BodyLimit != 0 {
+		largest += b.config.Limits.MaxMessageSize
+	}
+	if err := charge.Await(life, m.costOf(search.Limit, largest)); err != nil {
+		return page, 0, err
+	}
+	defer charge.Release()
+	page, err = m.source.queue.Search(search)
+	if err != nil {
+		return page, 0, m.source.explain(err)
+	}
+	messages, size := page.Messages, 0
+	page.Messages = nil
+	for i := range messages {
+		size += len(messages[i].Properties) + len(messages[i].Body)
+	}
+	charge.Lower(m.costOf(len(messages), size))
+	moved, skipped, err := m.send(p, messages)
+	b.moves.update(m, func(s *MoveStatus) {
+		s.Scanned += page.Passed
+		s.Moved += moved
+		s.Skipped += skipped
+		s.Damaged += page.Damaged
+	})
+	return page, moved, err
+}
+
+// costOf returns the memory for moving count messages of size bytes in all, each to one queue.
+func (m *move) costOf(count, size int) int64 {
+	copies := 1
+	if m.source.Remote() != nil {
+		copies += remoteCopies
+	}
+	// A replay's destinations are not known yet.
+	to, _ := m.destination(m.request.Destination)
+	if m.request.Action == MoveReplay || to != nil && to.Remote() != nil {
+		copies += remoteCopies
+	}
+	return int64(copies*size + count*(2*messageCost+referenceCost))
+}
+
+// damage returns an error if the move passed over damaged messages, or if its
+// queue lost more than lostBefore, as it may when its index is rebuilt.
+func (m *move) damage(lostBefore int64) error {
+	lost := max(m.source.Status().Dropped.Of(drops.Damaged)-lostBefore, 0)
+	var unread int64
+	m.session.broker.moves.update(m, func(s *MoveStatus) {
+		unread = s.Damaged
+		s.Damaged = max(unread, lost)
+	})
+	switch {
+	case unread > 0:
+		return fmt.Errorf("%v has damaged messages, which stay in it: %d; 'siltmq inspect verify' finds the damage", m.source.resource(), unread)
+	case lost > 0:
+		return fmt.Errorf("%v lost damaged messages meanwhile: %d; the node's log has the details", m.source.resource(), lost)
 	}
 	return nil
 }
@@ -186,6 +251,7 @@ func (m *move) commit(p *Publisher, to *Queue, messages []*queue.Found) error {
 		targets := p.out.addTargets([]target{{Queue: to}})
 		for _, found := range messages {
 			message := resend(found.Content)
+			message.HiddenKeys, _ = splitRemainder(message.HiddenKeys)
 			// A quorum queue kept it on disk, whatever its delivery mode.
 			message.Queues, message.Persistent = targets, message.Persistent || m.source.def.Type == QuorumType
 			p.out.Messages = append(p.out.Messages, message)

@@ -63,6 +63,8 @@ type MoveStatus struct {
 	// Moved are safe in their new place, or would be after a dry run. Skipped
 	// match, and stay: a replay found no queue that they died in.
 	Total, Scanned, Moved, Skipped int64
+	// Damaged could not be read. A move that meets any goes on, and fails in the end.
+	Damaged int64
 }
 
 // moves holds a node's moves, oldest first. Each that runs has a goroutine, which close ends.

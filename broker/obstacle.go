@@ -1,8 +1,13 @@
 package broker
 
 import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/varint"
 )
 
 // obstacle is a forward.Obstacle. Its key is the id of the queue that is in the
@@ -14,11 +19,30 @@ type obstacle struct {
 	// queue, unless it is nil, must have room for a body of that size.
 	queue *Queue
 	body  int64
+	// cleared lasts, so that an anyOf sees it although the queue has filled up again.
+	cleared bool
 }
 
-const untilChanged = 1 << 63
+// These bits keep keys apart from the ids of queues.
+const (
+	untilChanged = 1 << 63
+	combined     = 1 << 62
+)
+
+// anyOf keeps a letter from several queues, and clears with the first of them.
+type anyOf []forward.Obstacle
+
+// maxAnyOf bounds an anyOf. A message that waits for more queues has an empty one, and is simply tried again.
+const maxAnyOf = 16
+
+func (a anyOf) Cleared() bool { return len(a) == 0 || slices.ContainsFunc(a, forward.Obstacle.Cleared) }
 
 func (o *obstacle) Cleared() bool {
+	o.cleared = o.cleared || o.isGone()
+	return o.cleared
+}
+
+func (o *obstacle) isGone() bool {
 	o.broker.mu.RLock()
 	changed := o.broker.version != o.version
 	o.broker.mu.RUnlock()
@@ -63,7 +87,7 @@ func (f *forwarding) obstacleTo(to *Queue, letter int) uint64 {
 	switch {
 	case f.waitsWhenFull(to) && to.settings.Load().refuses(1, int64(len(f.round.Letters[letter].Body))):
 		return f.awaitChange(to) // it would not fit if the queue were empty, and must not hold up those that would
-	case f.round.Obstacles[id] != nil || f.found[id] != nil:
+	case f.known(id) != nil:
 		return id
 	case to.isShut() || wasFull && letter >= first:
 		return f.awaitQueue(to, letter)
@@ -80,13 +104,40 @@ func (f *forwarding) awaitChange(of *Queue) uint64 {
 }
 
 func (f *forwarding) await(key uint64, o obstacle) uint64 {
-	if f.round.Obstacles[key] != nil || f.found[key] != nil {
+	if f.known(key) == nil {
+		o.broker, o.version = f.source.broker, f.version
+		f.note(key, &o)
+	}
+	return key
+}
+
+// awaitAny returns the key of an obstacle that clears with the first of several.
+func (f *forwarding) awaitAny(keys []uint64) uint64 {
+	if len(keys) == 1 {
+		return keys[0]
+	}
+	key := xxhash.Sum64(varint.Append(nil, keys...)) | combined
+	if f.known(key) != nil {
 		return key
 	}
+	var parts anyOf
+	for i := 0; i < len(keys) && len(keys) <= maxAnyOf; i++ {
+		parts = append(parts, f.known(keys[i]))
+	}
+	f.note(key, parts)
+	return key
+}
+
+func (f *forwarding) known(key uint64) forward.Obstacle {
+	if o := f.round.Obstacles[key]; o != nil {
+		return o
+	}
+	return f.found[key]
+}
+
+func (f *forwarding) note(key uint64, o forward.Obstacle) {
 	if f.found == nil {
 		f.found = map[uint64]forward.Obstacle{}
 	}
-	o.broker, o.version = f.source.broker, f.version
-	f.found[key] = &o
-	return key
+	f.found[key] = o
 }

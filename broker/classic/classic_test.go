@@ -18,8 +18,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func start(t *testing.T) queue.Type {
-	l, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: 64 << 10}})
+func start(t *testing.T) queue.Type { return startWithSegments(t, 64<<10) }
+
+func startWithSegments(t *testing.T, size int64) queue.Type {
+	l, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: size}})
 	if err != nil {
 		t.Fatal(err)
 	}

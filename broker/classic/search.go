@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -14,7 +15,7 @@ import (
 const (
 	searchMessages = 4096
 	searchBytes    = 32 << 20
-	pageBytes      = 4 << 20
+	pageBytes      = forward.PageBytes
 )
 
 type candidate struct {
@@ -47,6 +48,9 @@ func (q *classicQueue) Search(s queue.Search) (queue.Page, error) {
 			if err != nil && (s.Take || asMending(err) == nil) {
 				return err
 			}
+			if !found && q.stillHas(c.Key()) {
+				page.Damaged++
+			}
 			if found && s.Filter.Matches(&m) {
 				page.Messages = append(page.Messages, c.copyOf(m, page.Passed-1, s.BodyLimit))
 				size += len(m.Properties) + len(page.Messages[len(page.Messages)-1].Body)
@@ -63,6 +67,12 @@ func (q *classicQueue) Search(s queue.Search) (queue.Page, error) {
 	defer q.store.Unlock()
 	page.Messages = slices.DeleteFunc(page.Messages, func(m queue.Found) bool { return q.resigned || !q.store.TakeAt(m.ID) })
 	return page, nil
+}
+
+func (q *classicQueue) stillHas(key ledger.Key) bool {
+	q.store.Lock()
+	defer q.store.Unlock()
+	return !q.resigned && q.store.Has(key)
 }
 
 // list returns the messages to look at, and the page as it is if all are.

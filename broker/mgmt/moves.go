@@ -41,13 +41,14 @@ type moveJSON struct {
 	Scanned     int64             `json:"scanned"`
 	Moved       int64             `json:"moved"`
 	Skipped     int64             `json:"skipped"`
+	Damaged     int64             `json:"damaged"`
 }
 
 func (s *Server) showMove(m *broker.MoveStatus) moveJSON {
 	return moveJSON{
 		ID: m.ID, VHost: m.VHost, Queue: m.Queue, Action: m.Action, Destination: m.Destination, Filter: showFilter(&m.Filter),
 		Limit: m.Limit, Rate: m.Rate, DryRun: m.DryRun, User: m.User, Node: s.config.NodeName, State: m.State, Error: m.Error,
-		Started: m.Started.UTC(), Ended: m.Ended.UTC(), Total: m.Total, Scanned: m.Scanned, Moved: m.Moved, Skipped: m.Skipped,
+		Started: m.Started.UTC(), Ended: m.Ended.UTC(), Total: m.Total, Scanned: m.Scanned, Moved: m.Moved, Skipped: m.Skipped, Damaged: m.Damaged,
 	}
 }
 

@@ -65,6 +65,8 @@ type Page struct {
 	Messages []Found
 	// Passed counts the messages that were skipped or looked at.
 	Passed int64
+	// Damaged counts those of them that cannot be read, and stay in the queue.
+	Damaged int64 `json:",omitempty"`
 	// Next is where to go on, or nil at the end.
 	Next *uint64
 	Ends []uint64

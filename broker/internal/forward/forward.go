@@ -14,6 +14,9 @@ import (
 // a transaction or a single message. It keeps the log's lock for a few milliseconds.
 const MaxReferences = 16 << 10
 
+// PageBytes is the size from which a Search copies no further message.
+const PageBytes = 4 << 20
+
 // Host is a queue.Host that takes Rounds.
 type Host interface {
 	// Transfers returns the pool that pays for them.

@@ -3,7 +3,6 @@
 package world
 
 import (
-	"math"
 	"time"
 )
 
@@ -42,9 +41,7 @@ func stepClock(a *actor) {
 	s := a.aim()
 	step := a.between(-15*time.Second, 15*time.Second)
 	a.note("the clock of %s steps by %v", s.name, step.Round(time.Millisecond))
-	a.locked(func() { a.harm.clockSteps = append(a.harm.clockSteps, clockStep{a.now(), math.MaxInt64, step.Abs()}) })
 	s.clockOffset.Store(int64(step))
 	a.endure(a.between(time.Second, 5*time.Second), s, promise{healthy: a.members(), confirmTime: recoveryTime})
 	s.clockOffset.Store(0)
-	a.locked(func() { a.harm.clockSteps[len(a.harm.clockSteps)-1].to = a.now() })
 }

@@ -5,6 +5,8 @@ package world
 import (
 	"slices"
 	"time"
+
+	"github.com/siltmq/siltmq/internal/drops"
 )
 
 // spreadTime is how long a change of definitions that nobody waits for may take to reach every node that serves.
@@ -18,12 +20,11 @@ const (
 
 // harm is what the faults did that justifies a loss or an oddity. world.mu guards it.
 type harm struct {
-	lostDisks  []lostDisk
-	deaths     []death
-	clockSteps []clockStep
-	rotten     map[copyID]rot
-	// countedLosses sums what the nodes counted as lost to damage, once they have shut down.
-	countedLosses int64
+	lostDisks []lostDisk
+	deaths    []death
+	rotten    map[copyID]rot
+	// dropped sums what the nodes counted, once they have shut down.
+	dropped drops.Counts
 	// steadySince is when a healthy majority last had to adapt, or zero if there may be none.
 	steadySince moment
 }
@@ -47,11 +48,6 @@ type rot struct {
 	sum  uint32
 }
 
-type clockStep struct {
-	from, to moment
-	size     time.Duration
-}
-
 func (w *world) setSteady(steady bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -68,15 +64,9 @@ func (h *harm) wentWithItsNode(q *incarnation) bool {
 	})
 }
 
-// isEarly reports whether a message came before its time, by more than steps of clocks explain.
-func (h *harm) isEarly(m *message, at moment) bool {
-	due := m.sent + m.wait - time.Millisecond // the broker rounds down
-	for _, step := range h.clockSteps {
-		if step.from < at && m.sent < step.to {
-			due -= step.size
-		}
-	}
-	return at < due
+// isEarly reports whether a message came before its time, which no step of a wall clock excuses.
+func (m *message) isEarly(at moment) bool {
+	return at < m.sent+m.wait-time.Millisecond // the broker rounds down
 }
 
 // expectClassic allows for what befalls a classic queue along with its node.

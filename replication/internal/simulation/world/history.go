@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -220,6 +221,20 @@ func (w *world) auditConservation() {
 			if m.outcome == confirmed && m.acked == 0 {
 				w.counts["messages: confirmed and gone: "+h.excuse(m)]++
 			}
+		}
+	}
+}
+
+// auditDrops requires that the nodes dropped nothing for a reason that no workload gives them. It needs mu.
+func (w *world) auditDrops() {
+	for i, count := range w.harm.dropped {
+		reason := drops.Reason(i)
+		if count == 0 {
+			continue
+		}
+		w.counts["dropped: "+reason.String()] += int(count)
+		if !slices.Contains([]drops.Reason{drops.QueueDeleted, drops.Damaged, drops.Purged, drops.MaxLength}, reason) {
+			w.violate(faultSubject, w.now(), "the nodes dropped %d messages as %v", count, reason)
 		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/internal/bubblesync"
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/password"
@@ -112,7 +113,11 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 		return err
 	}
 	defer func() {
-		n.locked(func() { n.harm.countedLosses += n.ledger.Stats().LostMessages })
+		n.locked(func() {
+			for reason, count := range n.ledger.Drops().Total() {
+				n.harm.dropped[reason] += count
+			}
+		})
 		n.failed(n.ledger.Close())
 	}()
 	if err := n.seedDefinitions(); err != nil {
@@ -136,6 +141,9 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 		return err
 	}
 	core := broker.Config{Logger: log}
+	if n.mix.seed%2 == 0 { // so little that dead letters wait for it
+		core.Memory.Transfers = budget.NewPool("transfers", 16<<10)
+	}
 	member.Plug(&core)
 	if n.broker, err = broker.New(core); err != nil {
 		member.Close()

@@ -2,6 +2,8 @@
 
 package world
 
+import "github.com/siltmq/siltmq/internal/drops"
+
 // startClassic uses a durable classic queue from all nodes.
 func startClassic(a *actor) {
 	h := a.newHistory()
@@ -14,7 +16,7 @@ func startClassic(a *actor) {
 
 // auditRottenLosses requires that no loss to damage was silent.
 func (h *history) auditRottenLosses() {
-	counted := h.harm.countedLosses
+	counted := h.harm.dropped[drops.Damaged]
 	for _, m := range h.messages {
 		if m.outcome == confirmed && m.acked == 0 && h.excuse(m) == rotted {
 			counted--

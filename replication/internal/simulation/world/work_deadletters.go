@@ -29,7 +29,7 @@ func startDeadLetters(a *actor) {
 	}
 	h.vet = func(m *message, d *delivery) error {
 		justified := map[string]bool{
-			"expired":        m.wait != 0 && !h.harm.isEarly(m, d.at),
+			"expired":        m.wait != 0 && !m.isEarly(d.at),
 			"rejected":       m.rejected != 0,
 			"maxlen":         limitsLength,
 			"delivery_limit": limitsDeliveries,

@@ -9,17 +9,22 @@ import (
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
-// startDelays publishes through a delayed exchange. Nothing may come early.
+// startDelays publishes through a delayed exchange. Nothing may come early, or be lost to a full queue.
 func startDelays(a *actor) {
 	h, name := a.newHistory(), a.subject
 	h.replicated = true
 	h.vet = func(m *message, d *delivery) error {
-		if h.harm.isEarly(m, d.at) {
+		if m.isEarly(d.at) {
 			return fmt.Errorf("came before its delay of %v was over", m.wait)
 		}
 		return nil
 	}
-	a.request("/", quorumQueue(name, nil),
+	var limits wire.Table
+	if a.oneIn(2) { // what is due must then wait for room, and only what has no delay may be refused
+		limits = wire.Table{"x-max-length": int64(3), "x-overflow": "reject-publish"}
+		h.mayRefuse = func(m *message) bool { return m.wait == 0 }
+	}
+	a.request("/", quorumQueue(name, limits),
 		&wire.ExchangeDeclare{Exchange: name, Type: "x-delayed-message", Durable: true, Arguments: wire.Table{"x-delayed-type": "fanout"}},
 		&wire.QueueBind{Queue: name, Exchange: name})
 	a.startPublishers(2, "/", func(a *actor) *message {

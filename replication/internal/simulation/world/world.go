@@ -179,6 +179,7 @@ func (w *world) audit() {
 	for _, h := range w.histories {
 		h.auditAnswers()
 	}
+	w.auditDrops()
 	for _, audit := range w.audits {
 		audit()
 	}

@@ -1,0 +1,192 @@
+package process_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/siltmq/siltmq/test/internal/harness"
+)
+
+func declareLater(t *testing.T, c *harness.Client, arguments amqp.Table) {
+	t.Helper()
+	arguments["x-delayed-type"] = "direct"
+	check(t, c.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, arguments))
+}
+
+func holdingTen(kind string) amqp.Table {
+	return amqp.Table{"x-queue-type": kind, "x-max-length": 10, "x-overflow": "reject-publish"}
+}
+
+func sendDelayed(c *harness.Client, key string, count int) {
+	messages := make([]amqp.Publishing, count)
+	for i := range messages {
+		messages[i] = waiting(strconv.Itoa(i), 1)
+	}
+	c.Send("later", key, messages...)
+}
+
+// wantEachOnce consumes the numbers below count, and no more.
+func wantEachOnce(t *testing.T, c *harness.Client, queue string, count int, inOrder bool) {
+	t.Helper()
+	consumer := c.Sibling()
+	deliveries, seen := consumer.Subscribe(queue, 0), map[string]bool{}
+	for i := range count {
+		d := harness.Receive(t, deliveries)
+		body := string(d.Body)
+		if seen[body] || inOrder && body != strconv.Itoa(i) {
+			t.Fatalf("delivery %d of queue %s is %s", i, queue, body)
+		}
+		seen[body] = true
+		check(t, d.Ack(false))
+	}
+	check(t, consumer.Close())
+	c.WantDrained(queue)
+}
+
+func TestDueMessagesWaitForAFullQueue(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			b := harness.Start(t)
+			c := harness.Connect(t, b.URL)
+			declareLater(t, c, amqp.Table{})
+			queueWith(t, c, "full", holdingTen(kind), "later")
+			sendDelayed(c, "", 100)
+			c.AwaitCounts("full", 10, 0)
+			wantEachOnce(t, c, "full", 100, true)
+			awaitQueueDrops(t, b, "amq.delayed.later", dropCounts{})
+		})
+	}
+}
+
+func TestDueMessagesReachTheirOtherQueuesOnceWhileOneIsFull(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			b := harness.Start(t)
+			c := harness.Connect(t, b.URL)
+			declareLater(t, c, amqp.Table{})
+			queueWith(t, c, "full", holdingTen(kind), "later")
+			queueWith(t, c, "also full", holdingTen("classic"), "later")
+			c.DurableQueue("roomy", "later")
+			sendDelayed(c, "", 100)
+			wantEachOnce(t, c, "roomy", 100, true)
+			b.Stop()
+			b.Start()
+			c = harness.Connect(t, b.URL)
+			// The first ten were transient there.
+			count := map[string]int{"classic": 90, "quorum": 100}
+			wantEachOnce(t, c, "full", count[kind], false)
+			wantEachOnce(t, c, "also full", 90, false)
+			c.WantDrained("full")
+			c.WantDrained("roomy")
+		})
+	}
+}
+
+func TestThousandsThatWaitForAFullQueueHoldUpNoOtherDueMessage(t *testing.T) {
+	t.Parallel()
+	const count = 6000
+	b := harness.Start(t)
+	c := harness.Connect(t, b.URL)
+	declareLater(t, c, amqp.Table{})
+	queueWith(t, c, "full", holdingTen("classic"), "later")
+	c.DurableQueue("other")
+	check(t, c.QueueBind("other", "other", "later", false, nil))
+	sendDelayed(c, "", count)
+	for range 2 {
+		sendDelayed(c, "other", 50)
+		wantEachOnce(t, c, "other", 50, true)
+	}
+	wantEachOnce(t, c, "full", count, true)
+}
+
+func TestUnroutableDueMessagesGoToTheAlternateExchangeOrAreCounted(t *testing.T) {
+	t.Parallel()
+	b := harness.Start(t)
+	c := harness.Connect(t, b.URL)
+	declareLater(t, c, amqp.Table{"alternate-exchange": "amq.fanout"})
+	sendDelayed(c, "unbound", 3)
+	awaitQueueDrops(t, b, "amq.delayed.later", dropCounts{"delayed_unroutable": 3})
+	awaitLog(t, b, "a delayed message that reaches no queue was dropped")
+	c.DurableQueue("strays", "amq.fanout")
+	sendDelayed(c, "unbound", 5)
+	wantEachOnce(t, c, "strays", 5, true)
+}
+
+func TestAtLeastOnceLettersAreNotRepeatedWhileTheirQueueIsFull(t *testing.T) {
+	t.Parallel()
+	c := harness.Connect(t, harness.Start(t).URL)
+	queueWith(t, c, "full", holdingTen("classic"), "amq.fanout")
+	queueWith(t, c, "q", amqp.Table{
+		"x-queue-type": "quorum", "x-message-ttl": 100, "x-overflow": "reject-publish",
+		"x-dead-letter-exchange": "amq.fanout", "x-dead-letter-strategy": "at-least-once",
+	})
+	var bodies []string
+	for i := range 50 {
+		bodies = append(bodies, strconv.Itoa(i))
+	}
+	c.SendText("", "q", bodies...)
+	c.AwaitCounts("full", 10, 0)
+	wantEachOnce(t, c, "full", len(bodies), true)
+}
+
+// bindMany declares the queues q0, q1 and so on, without waiting for each.
+func bindMany(t *testing.T, c *harness.Client, exchange string, count int, arguments amqp.Table) {
+	t.Helper()
+	for i := range count {
+		_, err := c.QueueDeclare(fmt.Sprint("q", i), false, false, false, true, arguments)
+		check(t, err)
+		check(t, c.QueueBind(fmt.Sprint("q", i), "", exchange, i < count-1, nil))
+	}
+}
+
+// deadLetterToAFanout has all the messages of a queue die at once.
+func deadLetterToAFanout(t *testing.T, messages, queues int, mebibytes int64) {
+	b := harness.Start(t, "--total-memory", "256MiB")
+	c := harness.Connect(t, b.URL)
+	bindMany(t, c, "amq.fanout", queues, amqp.Table{"x-max-length": 1})
+	queueWith(t, c, "source", amqp.Table{"x-dead-letter-exchange": "amq.fanout"})
+	letters := make([]amqp.Publishing, messages)
+	letters[messages-1].Body = []byte("last")
+	c.Send("", "source", letters...)
+	harness.NewAdmin(t, b.HTTPURL).Put(harness.Object{"pattern": "^source$", "definition": harness.Object{"max-length": 0}}, "policies", "/", "none")
+	last := fmt.Sprint("q", queues-1)
+	harness.Eventually(t, func() error {
+		if d, found, _ := c.Get(last, false); !found || string(d.Body) != "last" {
+			return fmt.Errorf("the last letter has not reached %s", last)
+		}
+		return nil
+	})
+	wantMemoryUnder(t, b, mebibytes)
+}
+
+func TestDeadLettersToAWideFanoutAreSplit(t *testing.T) {
+	t.Parallel()
+	deadLetterToAFanout(t, 4000, 200, 80)
+}
+
+func expireInManyQueues(t *testing.T, size, queues int, mebibytes int64) {
+	b := harness.Start(t, "--total-memory", "256MiB")
+	c := harness.Connect(t, b.URL)
+	queueWith(t, c, "dead", amqp.Table{"x-max-length": 0})
+	bindMany(t, c, "amq.fanout", queues, amqp.Table{"x-message-ttl": 200, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
+	c.Send("amq.fanout", "", amqp.Publishing{Body: make([]byte, size)})
+	harness.Eventually(t, func() error {
+		published := fmt.Sprintf(`siltmq_queue_published_total{queue="dead",vhost="/"} %d`, queues)
+		if !strings.Contains(httpGet(t, nil, b.HTTPURL+"/metrics/per-object", 200), published+"\n") {
+			return fmt.Errorf("no %s", published)
+		}
+		return nil
+	})
+	wantMemoryUnder(t, b, mebibytes)
+}
+
+func TestALargeMessageThatExpiresInManyQueuesIsCopiedWithinTheBudget(t *testing.T) {
+	t.Parallel()
+	expireInManyQueues(t, 4<<20, 50, 128)
+}
