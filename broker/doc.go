@@ -16,7 +16,7 @@
 //
 // Four things reuse that way, and so work for every queue type:
 //
-//   - A dead letter is routed again when its queue hands it to the core.
+//   - A dead letter is routed again when its queue hands it to the core (forward.go).
 //   - A delayed message waits in a queue of its exchange's own, and is routed
 //     like a dead letter when it expires there.
 //   - A move ([Session.StartMove]) takes messages out of turn, and commits them

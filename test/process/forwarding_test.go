@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -133,6 +134,28 @@ func TestAtLeastOnceLettersAreNotRepeatedWhileTheirQueueIsFull(t *testing.T) {
 	c.SendText("", "q", bodies...)
 	c.AwaitCounts("full", 10, 0)
 	wantEachOnce(t, c, "full", len(bodies), true)
+}
+
+func TestQuorumQueueDeliversPastDeadLettersThatMustStay(t *testing.T) {
+	t.Parallel()
+	const dead, live = 5000, 50
+	c := harness.Connect(t, harness.Start(t).URL)
+	queueWith(t, c, "q", amqp.Table{
+		"x-queue-type": "quorum", "x-overflow": "reject-publish",
+		"x-dead-letter-exchange": "amq.fanout", "x-dead-letter-strategy": "at-least-once",
+	})
+	var messages []amqp.Publishing
+	for i := range dead {
+		messages = append(messages, amqp.Publishing{Body: []byte(strconv.Itoa(i)), Expiration: "0"})
+		if i%(dead/live) == 0 {
+			messages = append(messages, amqp.Publishing{Body: []byte(strconv.Itoa(i / (dead / live)))})
+		}
+	}
+	c.Send("", "q", messages...)
+	time.Sleep(2 * time.Millisecond) // a message is delivered in the millisecond in which it expires
+	wantEachOnce(t, c, "q", live, true)
+	c.DurableQueue("dead", "amq.fanout")
+	wantEachOnce(t, c, "dead", dead, false)
 }
 
 // bindMany declares the queues q0, q1 and so on, without waiting for each.
