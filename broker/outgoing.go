@@ -25,7 +25,16 @@ type outgoing struct {
 type batchSpace struct {
 	messages []queue.Message
 	targets  []queue.Queue
+	// wide holds the batch's long lists of targets, by a hash of their queues.
+	wide map[uint64][]queue.Queue
 }
+
+const (
+	// wideList is the length from which messages that route alike share their list of targets.
+	wideList = 8
+	// maxPooled is the most messages or targets whose space is kept for the next batch.
+	maxPooled = 1 << 16
+)
 
 var batchSpaces = sync.Pool{New: func() any { return new(batchSpace) }}
 
@@ -56,7 +65,30 @@ func (o *outgoing) addTargets(queues []target) []queue.Queue {
 		o.targets = append(o.targets, to)
 		o.involve(q.queue.Type())
 	}
+	if len(queues) >= wideList && o.borrowed != nil {
+		return o.share(queues, from)
+	}
 	return o.targets[from:]
+}
+
+// share returns the list that was just added at from, or takes that back if an earlier one is equal.
+func (o *outgoing) share(queues []target, from int) []queue.Queue {
+	const prime = 1099511628211 // FNV's
+	var hash uint64
+	for _, q := range queues {
+		hash = (hash ^ q.def.ID) * prime
+	}
+	space, list := o.borrowed, o.targets[from:]
+	if earlier := space.wide[hash]; slices.Equal(earlier, list) {
+		clear(list)
+		o.targets = o.targets[:from]
+		return earlier
+	}
+	if space.wide == nil {
+		space.wide = map[uint64][]queue.Queue{}
+	}
+	space.wide[hash] = list
+	return list
 }
 
 func (o *outgoing) reachesRemote() bool {
@@ -89,8 +121,9 @@ func (o *outgoing) reset() {
 	clear(o.Messages)
 	clear(o.Settlements)
 	clear(o.targets)
-	if o.borrowed != nil {
-		*o.borrowed = batchSpace{o.Messages[:0], o.targets[:0]}
+	if o.borrowed != nil && max(cap(o.Messages), cap(o.targets)) <= maxPooled {
+		clear(o.borrowed.wide)
+		o.borrowed.messages, o.borrowed.targets = o.Messages[:0], o.targets[:0]
 		batchSpaces.Put(o.borrowed)
 	}
 	o.Messages, o.Settlements, o.targets, o.types, o.borrowed = nil, o.Settlements[:0], nil, o.types[:0], nil

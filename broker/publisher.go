@@ -3,6 +3,8 @@ package broker
 import (
 	"bytes"
 	"errors"
+	"math"
+	"slices"
 
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/broker/route"
@@ -24,6 +26,7 @@ type Publisher struct {
 	out     outgoing
 	router  router
 	replies []pendingReply
+	load    load
 
 	properties wire.Properties
 	// rewritten holds the properties that differ from the client's.
@@ -33,8 +36,15 @@ type Publisher struct {
 	version  uint64
 }
 
+// An idle Publisher keeps scratch space for at most so many targets, and bytes of properties.
+const (
+	keptTargets   = 1024
+	keptRewritten = 16 << 10
+)
+
 type pendingReply struct {
 	to      replyTarget
+	message int // its place in the batch
 	content queue.Content
 }
 
@@ -60,8 +70,10 @@ type lastRoute struct {
 	exchange *exchange
 	key      []byte
 	queues   []queue.Queue
-	reusable bool
-	in, out  int64
+	// quorumQueues is how many of them keep a copy of their own.
+	quorumQueues int
+	reusable     bool
+	in, out      int64
 }
 
 func (l *lastRoute) count(b *Broker) {
@@ -75,6 +87,13 @@ func (l *lastRoute) count(b *Broker) {
 // Add checks and routes messages up to the first that is refused, and returns
 // how many it took. Their bytes must not change until Send or Commit.
 func (p *Publisher) Add(messages []Publishing) (int, error) {
+	return p.AddPart(messages, math.MaxInt64)
+}
+
+// AddPart is Add that also stops, with no error, once writing what it took
+// would need so many bytes of memory. That grows as messages times queues, and
+// so does the time for which routing and writing hold locks.
+func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 	b := p.session.broker
 	if err := b.awaitLease(p.out.Cancel); err != nil {
 		return 0, err
@@ -95,6 +114,9 @@ func (p *Publisher) Add(messages []Publishing) (int, error) {
 			p.out.Messages[n] = queue.Message{}
 			p.out.Messages = p.out.Messages[:n]
 			return i, err
+		}
+		if p.load.memory() >= memory {
+			return i + 1, nil
 		}
 	}
 	return len(messages), nil
@@ -132,11 +154,18 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		}
 		r.applyDelay(m)
 		last.key, last.queues, last.reusable = in.RoutingKey, p.out.addTargets(r.queues), oneKey && r.keyOnly && len(r.replies) == 0
+		last.quorumQueues = countQuorumQueues(r.queues)
 		for _, to := range r.replies {
-			p.replies = append(p.replies, pendingReply{to, m.Content})
+			p.replies = append(p.replies, pendingReply{to, len(p.out.Messages) - 1, m.Content})
 		}
 	}
 	m.Queues = last.queues
+	p.load.add(m, last.quorumQueues)
+	if p.out.tentative {
+		if err := p.load.checkOneWrite(); err != nil {
+			return err
+		}
+	}
 	last.in++
 	if in.Unroutable = len(m.Queues) == 0 && len(p.router.replies) == 0; !in.Unroutable {
 		last.out++
@@ -165,6 +194,16 @@ func (p *Publisher) exchange(name []byte) (*exchange, error) {
 	}
 	p.writable[it.name] = x
 	return x, nil
+}
+
+// SetBody replaces the body of the i-th message that was added. With it, an open
+// transaction can keep bodies elsewhere until it commits.
+func (p *Publisher) SetBody(i int, body []byte) {
+	p.out.Messages[i].Body = body
+	at, _ := slices.BinarySearchFunc(p.replies, i, func(r pendingReply, i int) int { return r.message - i })
+	for ; at < len(p.replies) && p.replies[at].message == i; at++ {
+		p.replies[at].content.Body = body
+	}
 }
 
 // Settle adds the end of deliveries that came from one Source. ids must not
@@ -247,5 +286,17 @@ func (p *Publisher) finish(sent bool) {
 	// These point into the caller's buffer, and would keep it alive while idle.
 	clear(p.router.keys[:cap(p.router.keys)])
 	p.router.message, p.properties = route.Message{}, wire.Properties{}
-	p.replies, p.rewritten = p.replies[:0], p.rewritten[:0]
+	p.replies, p.rewritten, p.load = p.replies[:0], p.rewritten[:0], load{}
+	if cap(p.rewritten) > keptRewritten {
+		p.rewritten = nil
+	}
+	p.shrinkRouter()
+}
+
+// shrinkRouter drops the scratch space of a very wide fanout, which thousands
+// of idle publishers would otherwise keep.
+func (p *Publisher) shrinkRouter() {
+	if r := &p.router; cap(r.queues) > keptTargets {
+		r.queues, r.found = nil, nil
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/budget"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	// maxReplyBacklog bounds the replies that wait for a requester that does
 	// not read. Replies are at most once, so those past it are dropped.
 	maxReplyBacklog = 32 << 20
+	// ownReplyBacklog is what a requester may have waiting however short memory is.
+	ownReplyBacklog = 64 << 10
 	replyOverhead   = 128
 )
 
@@ -97,17 +100,34 @@ func (b *Broker) DeliverReply(vhost string, reply *queue.Content) {
 
 func replySize(m *queue.Content) int { return replyOverhead + len(m.Properties) + len(m.Body) }
 
+func (r *replyConsumer) answers() *budget.Allowance {
+	return r.channel.session.broker.config.Memory.Answers
+}
+
+// hasRoom leaves half of the allowance to requesters that have no backlog.
+func (r *replyConsumer) hasRoom(size int) bool {
+	answers := r.answers()
+	switch {
+	case r.size+size <= ownReplyBacklog:
+		return true
+	case r.size <= ownReplyBacklog:
+		return !answers.Spent()
+	}
+	return r.size < maxReplyBacklog && answers.Used() < answers.Limit()/2
+}
+
 func (r *replyConsumer) deliver(m *queue.Content) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.cancelled {
 		return
 	}
-	if r.size >= maxReplyBacklog {
+	if !r.hasRoom(replySize(m)) {
 		r.channel.session.broker.dropReply(r.channel.session.vhostName)
 		return
 	}
 	r.size += replySize(m)
+	r.answers().Charge(int64(replySize(m)))
 	r.waiting = append(r.waiting, queue.Delivery{Content: queue.Content{
 		Exchange: bytes.Clone(m.Exchange), RoutingKey: r.address, Properties: bytes.Clone(m.Properties), Body: bytes.Clone(m.Body),
 	}})
@@ -117,6 +137,7 @@ func (r *replyConsumer) deliver(m *queue.Content) {
 func (r *replyConsumer) Read(_ int, visit func(*queue.Delivery)) (bool, error) {
 	r.mu.Lock()
 	replies := r.waiting
+	defer r.answers().Release(int64(r.size)) // visit may wait for the socket
 	r.waiting, r.size = nil, 0
 	r.mu.Unlock()
 	for i := range replies {
@@ -138,5 +159,6 @@ func (r *replyConsumer) Cancel() {
 	r.channel.reply = nil
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.waiting, r.cancelled = nil, true
+	r.answers().Release(int64(r.size))
+	r.waiting, r.size, r.cancelled = nil, 0, true
 }

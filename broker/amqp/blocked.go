@@ -6,13 +6,20 @@ import (
 
 // awaitNoAlarm stops reading from a publisher while the node is short of something.
 func (c *conn) awaitNoAlarm() error {
-	alarm := c.server.broker.Alarm()
-	if alarm == nil {
+	if c.server.broker.Alarm() == nil {
 		return nil
 	}
-	c.setBlocked(alarm.Reason())
 	defer c.setBlocked("")
-	for ; alarm != nil; alarm = c.server.broker.Alarm() {
+	return c.blockForAlarm()
+}
+
+// blockForAlarm is awaitNoAlarm, but leaves it to the caller to tell the client that it may go on.
+func (c *conn) blockForAlarm() error {
+	footprint := c.footprint()
+	c.server.memory.Blocked.Charge(footprint)
+	defer c.server.memory.Blocked.Release(footprint)
+	for alarm := c.server.broker.Alarm(); alarm != nil; alarm = c.server.broker.Alarm() {
+		c.setBlocked(alarm.Reason())
 		select {
 		case <-alarm.Changed:
 		case <-c.stopped:
@@ -31,10 +38,12 @@ func (c *conn) stalled(stalled bool) {
 	}
 }
 
+// setBlocked tells the client when it becomes blocked, and, with no reason, when that ends.
 func (c *conn) setBlocked(reason string) {
-	c.blocked.Store(reason != "")
+	blocked := reason != ""
+	was := c.blocked.Swap(blocked)
 	switch {
-	case !c.features.blocked:
+	case was == blocked || !c.features.blocked:
 	case reason != "":
 		c.out.send(0, &wire.ConnectionBlocked{Reason: reason})
 	default:

@@ -2,9 +2,11 @@ package amqp
 
 import (
 	"math"
+	"sync/atomic"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/invariant"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -28,6 +30,11 @@ type channel struct {
 	lastTag  uint64 // guarded by the writer
 	silenced bool   // guarded by the outbox: no confirm may follow the close
 	unacked  unacked
+
+	// unsettled counts the deliveries in unacked, and those that an open transaction has taken from it.
+	unsettled atomic.Int64
+	// throttled says that a consumer was passed over for lack of memory, and retrying that a timer will wake it.
+	throttled, retrying atomic.Bool
 }
 
 func (c *conn) openChannel(number uint16) error {
@@ -56,6 +63,13 @@ func (ch *channel) fail(e *exception) {
 	ch.conn.out.send(ch.number, &wire.ChannelClose{ReplyCode: e.code, ReplyText: e.Error(), ClassID: e.method.Class(), MethodID: e.method.Method()})
 }
 
+// silence keeps all further confirms from the client.
+func (ch *channel) silence() {
+	ch.conn.out.mu.Lock()
+	defer ch.conn.out.mu.Unlock()
+	ch.silenced = true
+}
+
 // end gives up all that the channel holds in the broker.
 func (ch *channel) end() {
 	if ch.closing {
@@ -63,9 +77,7 @@ func (ch *channel) end() {
 	}
 	c := ch.conn
 	ch.closing = true
-	c.out.mu.Lock()
-	ch.silenced = true
-	c.out.mu.Unlock()
+	ch.silence()
 	ch.dropIncoming()
 	if ch.tx != nil {
 		ch.tx.rollback()
@@ -78,7 +90,12 @@ func (ch *channel) end() {
 			consumer.cancel()
 		}
 	}
-	c.requeue(ch.unacked.end())
+	left := ch.unacked.end()
+	ch.chargeDeliveries(-len(left))
+	if invariant.Enabled && ch.unsettled.Load() != 0 {
+		invariant.Failf("an ended channel is charged for %d deliveries", ch.unsettled.Load())
+	}
+	c.requeue(left)
 	for _, consumer := range ch.consumers {
 		consumer.cancel()
 	}

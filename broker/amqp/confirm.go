@@ -70,6 +70,7 @@ func (f *confirmation) complete(refused []int, err error) {
 		}
 	}
 	o.unconfirmed = slices.Delete(o.unconfirmed, 0, due)
+	o.charge()
 	wrote := len(o.frames) > before
 	o.mu.Unlock()
 	if wrote {

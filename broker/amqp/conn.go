@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/invariant"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -40,8 +42,19 @@ type conn struct {
 	// shrinking says that a timer will take the large read buffer back.
 	shrinking bool
 
-	// stopped is closed, with a cause, to end the reader from outside.
-	stopped  chan struct{}
+	// held is charged to the allowance for clients, and writing is what a large write takes just now.
+	held, writing int64
+	// halves counts the half-received messages, and transactions those that hold a message.
+	halves, transactions int
+	// noRoomSince is when the search for room for a half-received message began to fail.
+	noRoomSince time.Time
+	// returnFailed says that the connection was stopped because a message could not be returned.
+	returnFailed bool
+
+	// life ends, with a cause, to end the reader from outside. stopped is its channel.
+	life     context.Context
+	endLife  func()
+	stopped  <-chan struct{}
 	stopOnce sync.Once
 	cause    error
 
@@ -55,8 +68,12 @@ type conn struct {
 func newConn(s *Server, socket net.Conn) *conn {
 	c := &conn{
 		server: s, socket: socket, log: s.log.With("client", socket.RemoteAddr().String()),
-		frameMax: s.config.FrameMax, channels: map[uint16]*channel{}, stopped: make(chan struct{}),
+		frameMax: s.config.FrameMax, channels: map[uint16]*channel{},
 	}
+	c.life, c.endLife = context.WithCancel(context.Background())
+	c.stopped = c.life.Done()
+	c.in.buffers, c.in.frames, c.in.life = s.memory.ReadBuffers, s.memory.Frames, c.life
+	c.out.answers = s.memory.Answers
 	c.in.socket, c.writer.conn = socket, c
 	c.writer.done = make(chan struct{})
 	c.out.init()
@@ -67,7 +84,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 func (c *conn) stop(cause error) {
 	c.stopOnce.Do(func() {
 		c.cause = cause
-		close(c.stopped)
+		c.endLife()
 		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
 		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
 	})
@@ -140,6 +157,9 @@ func (c *conn) serve() {
 	c.sayFarewell(err)
 	_ = c.socket.Close()
 	c.in.release()
+	if invariant.Enabled && (c.held != 0 || c.halves != 0 || c.transactions != 0) {
+		invariant.Failf("an ended connection holds %d bytes, %d half-received messages and %d transactions", c.held, c.halves, c.transactions)
+	}
 }
 
 // leave gives up all that the connection holds in the broker.

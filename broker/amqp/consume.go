@@ -82,12 +82,13 @@ func (ch *channel) get(m *wire.BasicGet) error {
 	if err != nil {
 		return err
 	}
-	held := ch.core.Activity.Unacked.Load()
-	if ch.tx != nil {
-		held += int64(len(ch.tx.settled))
-	}
+	held := ch.unsettled.Load()
 	if !m.NoAck && held >= broker.MaxPrefetch {
 		return exceptionf(wire.PreconditionFailed, m.ID(), "the channel has %d unacknowledged deliveries, which is the limit", broker.MaxPrefetch)
+	}
+	if may, _ := ch.mayDeliver(); !m.NoAck && !may {
+		return exceptionf(wire.PreconditionFailed, m.ID(), "the channel has %d unacknowledged deliveries, and those of all channels are near the limit of %d, "+
+			"which takes a quarter of the memory watermark", held, ch.conn.server.memory.Deliveries.Limit()/deliveryMemory)
 	}
 	return ch.conn.writer.get(ch, name, m.NoAck)
 }
@@ -131,6 +132,7 @@ func (ch *channel) recover(method wire.MethodID, requeue bool) error {
 	var all []delivery
 	ch.unacked.resolve([]ack{{multiple: true}}, func(d *delivery, _ queue.Outcome) { all = append(all, *d) })
 	ch.core.Activity.Unacked.Store(0)
+	ch.chargeDeliveries(-len(all))
 	ch.conn.requeue(all)
 	ch.core.Settled()
 	return nil

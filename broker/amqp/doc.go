@@ -2,10 +2,20 @@
 // tags and reply codes end here.
 //
 // Each read from a socket is one batch: its publishes go to the store in one
-// write, straight from the read buffer, and its acknowledgements in another.
-// A message that spans frames is assembled in memory or, when too many are
-// half received, in a scratch file. Links on this node connect through a pipe
-// ([Server.Connect]), and are served like any client.
+// write, straight from the read buffer, and its acknowledgements in another. A
+// batch that reaches very many queues goes in parts. Links on this node connect
+// through a pipe ([Server.Connect]), and are served like any client.
+//
+// # Memory
+//
+// Whatever a client can make grow is charged to the node's budget first. When
+// its part is used up, a connection does without, and does not wait for others:
+//
+//   - Socket buffers get small (input.go, writer.go).
+//   - Half-received messages and the bodies of open transactions go to files
+//     (holding.go, tx.go), and are read back in turn to be written.
+//   - Channels with many unacknowledged deliveries get no more (throttle.go).
+//   - A client that does not read its answers is not read from (outbox.go).
 //
 // # Invariants
 //
@@ -18,6 +28,7 @@
 //  4. The reader waits for the socket's other direction only when the outbox
 //     is full, for basic.get and to close, so a client that publishes without
 //     reading goes on.
+//  5. A connection that has ended holds no charge on any budget.
 //
 // # Goroutines
 //

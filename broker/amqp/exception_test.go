@@ -10,14 +10,12 @@ import (
 
 func TestAClientThatWaitsToPublishIsToldWhyItIsClosed(t *testing.T) {
 	r := newRig(t)
-	spill := r.server.spill
-	spill.maxHeld = 0
-	for range maxLoaded {
-		spill.loaded <- struct{}{}
-		defer func() { <-spill.loaded }()
-	}
+	r.server.maxHeld = 0
+	release, err := r.server.memory.Writes.Admit(t.Context(), r.server.memory.Writes.Limit())
+	r.ok(err)
+	defer release()
 	p := r.pipe(0)
-	p.send(slices.Concat(pieces(1, "q", "spilled", 4)...))
+	p.send(slices.Concat(pieces(1, "q", strings.Repeat("x", 2*smallWrite), 100_000)...))
 	r.broker.Sessions()[0].Client().Evict("go away")
 	r.is(receive[*wire.ConnectionClose](p).ReplyText, "CONNECTION_FORCED - go away")
 }

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"bytes"
-	"errors"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/wire"
@@ -10,7 +9,6 @@ import (
 
 // incoming is a message that arrives in several pieces.
 type incoming struct {
-	spill         *spill
 	exchange, key []byte
 	mandatory     bool
 	// content holds the properties and then the body. It is nil until the header frame.
@@ -18,8 +16,8 @@ type incoming struct {
 	properties int
 }
 
-func newIncoming(s *spill, exchange, key []byte, mandatory bool) *incoming {
-	return &incoming{spill: s, exchange: bytes.Clone(exchange), key: bytes.Clone(key), mandatory: mandatory}
+func newIncoming(exchange, key []byte, mandatory bool) *incoming {
+	return &incoming{exchange: bytes.Clone(exchange), key: bytes.Clone(key), mandatory: mandatory}
 }
 
 func (ch *channel) dropIncoming() {
@@ -42,7 +40,10 @@ func (ch *channel) receive(f wire.Frame) (err error) {
 			return exceptionFor(err, wire.IDBasicPublish)
 		}
 		piece, in.properties = properties, len(properties)
-		in.content, err = in.spill.hold(len(properties) + int(size))
+		in.content, err = ch.hold(len(properties) + int(size))
+		if in.content == nil {
+			return err
+		}
 	case in.content == nil:
 		return exceptionf(wire.UnexpectedFrame, wire.IDBasicPublish, "expected content header for class 60, got non content header frame instead")
 	case f.Type != wire.FrameBody:
@@ -50,39 +51,27 @@ func (ch *channel) receive(f wire.Frame) (err error) {
 	case len(piece) > in.content.missing():
 		return exceptionf(wire.FrameError, wire.IDBasicPublish, "the body is longer than its content header says")
 	}
-	if err == nil {
-		err = in.content.write(piece)
+	if err := in.content.write(piece); err != nil || in.content.missing() > 0 {
+		return cannotHold(err)
 	}
-	if err == nil && in.content.missing() == 0 {
-		if err := ch.finishIncoming(); err != nil {
-			return err
-		}
-		// Only now, so that a client that does not read keeps nothing that others need.
-		return ch.conn.out.awaitRoom(ch.conn.stopped)
-	}
-	return cannotHold(err)
-}
-
-func cannotHold(err error) error {
-	if err == nil || errors.Is(err, errStopped) {
+	if err := ch.finishIncoming(); err != nil {
 		return err
 	}
-	return exceptionf(wire.ResourceError, wire.IDBasicPublish, "cannot hold the message until it is whole: %v", err)
+	// Only now, so that a client that does not read keeps nothing that others need.
+	return ch.conn.out.awaitRoom(ch.conn.stopped)
 }
 
 func (ch *channel) finishIncoming() error {
 	in := ch.incoming
 	ch.incoming = nil
 	defer in.content.release()
-	content, err := in.content.bytes(ch.conn.stopped)
-	if err != nil {
-		return cannotHold(err)
-	}
-	m := broker.Publishing{
-		Channel: ch.core, Exchange: in.exchange, RoutingKey: in.key, Properties: content[:in.properties], Body: content[in.properties:],
-	}
-	if err := ch.gather(&m, in.mandatory); err != nil {
-		return err
-	}
-	return ch.conn.flush()
+	return in.content.use(func(content []byte) error {
+		m := broker.Publishing{
+			Channel: ch.core, Exchange: in.exchange, RoutingKey: in.key, Properties: content[:in.properties], Body: content[in.properties:],
+		}
+		if err := ch.gather(&m, in.mandatory); err != nil {
+			return err
+		}
+		return ch.conn.flush()
+	})
 }

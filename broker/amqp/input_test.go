@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -52,7 +53,7 @@ func TestInterleavedMessagesOfAllSizesArriveIntact(t *testing.T) {
 	for name, memory := range map[string]int64{"in memory": maxHeldBytes, "partly spilled": 100 << 10, "spilled": 0} {
 		t.Run(name, func(t *testing.T) {
 			r, random := newRig(t), rand.New(rand.NewPCG(1, 2))
-			r.server.spill.maxHeld = memory
+			r.server.maxHeld = memory
 			queues := [2]string{"one", "two"}
 			var frames [2][][]byte
 			var want [2][]string
@@ -84,21 +85,22 @@ func TestInterleavedMessagesOfAllSizesArriveIntact(t *testing.T) {
 func TestAbandonedHalvesAreFreed(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
-	spill := r.server.spill
-	spill.maxHeld = 15
+	s, size := r.server, int64(10+len(persistent))
+	s.maxHeld = 15
 	p := r.dial()
 	p.send(slices.Concat(pieces(1, "q", "0123456789", 5)[:3]...), slices.Concat(pieces(2, "q", "0123456789", 5)[:3]...))
-	r.await("one half in memory and one in a file", func() bool { return spill.held.Load() == int64(10+len(persistent)) && spill.spilled.Load() == 1 })
+	r.await("one half in memory and one in a file", func() bool { return s.halfReceived.Load() == size && s.spill.Bytes() == size })
 	p.hangUp()
 	r.awaitNoClients()
-	r.is([]int64{spill.held.Load(), spill.spilled.Load(), r.status("q").Ready}, []int{0, 0, 0})
+	r.is([]int64{s.halfReceived.Load(), s.spill.Bytes(), r.status("q").Ready}, []int{0, 0, 0})
 }
 
 func TestClientsThatIgnoreTheirReturnsHoldUpNoSpilledMessage(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
-	r.server.spill.maxHeld = 0
-	for range maxLoaded {
+	const deafClients = 2
+	r.server.maxHeld, r.server.memory.Writes = 0, budget.NewPool("writes", maxOutbox+smallWrite)
+	for range deafClients {
 		deaf := r.pipe(0)
 		deaf.stallWriter()
 		deaf.send(slices.Concat(pieces(1, "nowhere", strings.Repeat("x", maxOutbox), 100_000)...))
@@ -110,9 +112,9 @@ func TestClientsThatIgnoreTheirReturnsHoldUpNoSpilledMessage(t *testing.T) {
 				returned += ch.Activity.Returned.Load()
 			}
 		}
-		return returned == maxLoaded
+		return returned == deafClients
 	})
-	r.dial().send(slices.Concat(pieces(1, "q", "spilled", 4)...))
+	r.dial().send(slices.Concat(pieces(1, "q", strings.Repeat("x", 2*smallWrite), 100_000)...))
 	r.holds("q", 1, 0)
 }
 

@@ -4,12 +4,16 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
 // maxOutbox is how much may wait for a client that does not read before the
-// broker stops reading from it too.
-const maxOutbox = 4 << 20
+// broker stops reading from it too. leastOutbox replaces it while memory is short.
+const (
+	maxOutbox   = 4 << 20
+	leastOutbox = 32 << 10
+)
 
 var errStopped = errors.New("the connection was stopped")
 
@@ -21,6 +25,9 @@ type outbox struct {
 	// unconfirmed holds the batches whose confirms are not yet in frames, oldest first.
 	unconfirmed []*confirmation
 	closed      bool
+	// charged is what answers has paid for frames.
+	answers *budget.Allowance
+	charged int64
 
 	wake chan struct{} // for the writer
 	// progress is for the reader: the writer took frames, or a batch was confirmed.
@@ -41,9 +48,18 @@ func (o *outbox) write(add func([]byte) []byte) {
 	o.mu.Lock()
 	if !o.closed {
 		o.frames = add(o.frames)
+		o.charge()
 	}
 	o.mu.Unlock()
 	signal(o.wake)
+}
+
+// charge pays for frames once they have outgrown a small buffer. It needs the lock.
+func (o *outbox) charge() {
+	if size := int64(cap(o.frames)); size > max(o.charged, smallBuffer) {
+		o.answers.Charge(size - o.charged)
+		o.charged = size
+	}
 }
 
 func (o *outbox) send(channel uint16, m wire.Method) {
@@ -58,12 +74,18 @@ func (o *outbox) markReady(c *consumer) {
 	}
 }
 
-// take appends the waiting frames to dst and, if ready is set, the ready consumers to it.
-func (o *outbox) take(dst []byte, ready *[]*consumer) (frames []byte, closed bool) {
+// take gives the writer, which has no frames yet, those that wait and their
+// charge. If ready is set, it appends the ready consumers to it.
+func (o *outbox) take(w *writer, ready *[]*consumer) (closed bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	dst = append(dst, o.frames...)
-	if len(o.frames) >= maxOutbox {
+	if len(o.frames) > w.size {
+		w.frames = o.frames
+	} else {
+		w.frames = append(w.frames, o.frames...)
+	}
+	w.answered, o.charged = o.charged, 0
+	if len(o.frames) >= leastOutbox {
 		signal(o.progress)
 	}
 	if o.frames = o.frames[:0]; cap(o.frames) > smallBuffer {
@@ -77,14 +99,15 @@ func (o *outbox) take(dst []byte, ready *[]*consumer) (frames []byte, closed boo
 		clear(o.ready)
 		o.ready = o.ready[:0]
 	}
-	return dst, o.closed
+	return o.closed
 }
 
 // awaitRoom holds the reader back while the outbox is full.
 func (o *outbox) awaitRoom(stopped <-chan struct{}) error {
 	for {
 		o.mu.Lock()
-		full := len(o.frames) >= maxOutbox || len(o.unconfirmed) >= maxUnconfirmedBatches
+		full := len(o.frames) >= maxOutbox || len(o.unconfirmed) >= maxUnconfirmedBatches ||
+			len(o.frames) >= leastOutbox && o.answers.Used() >= o.answers.Limit()/2
 		o.mu.Unlock()
 		if !full {
 			return nil

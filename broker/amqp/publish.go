@@ -8,6 +8,14 @@ import (
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
+// A batch is sent in parts whose writes take about so much memory: 32,768
+// references, or an eighth of that for a connection that has paid for no large
+// buffer. Between parts, others have their turn at the tables and the log.
+const (
+	largePart = 8 << 20
+	smallPart = 1 << 20
+)
+
 // publishBatch gathers the messages of one read. They point into the read buffer.
 type publishBatch struct {
 	publisher *broker.Publisher
@@ -35,7 +43,6 @@ type origin struct {
 // as they nearly always do, it takes them too and copies nothing: it returns
 // their size or, if they have not all arrived, how much of rest it needs.
 func (ch *channel) publish(method, rest []byte) (taken, need int, err error) {
-	c := ch.conn
 	exchange, key, mandatory, immediate, ok := wire.ParsePublish(method)
 	if !ok {
 		return 0, 0, malformed(wire.IDBasicPublish)
@@ -51,7 +58,7 @@ func (ch *channel) publish(method, rest []byte) (taken, need int, err error) {
 	case need > 0 && len(method)+wire.FrameOverhead+need <= largeBuffer:
 		return 0, need, nil
 	}
-	ch.incoming = newIncoming(c.server.spill, exchange, key, mandatory)
+	ch.incoming = newIncoming(exchange, key, mandatory)
 	return 0, 0, nil
 }
 
@@ -116,33 +123,53 @@ func (c *conn) flushPublishes() (failures []failure, fatal error) {
 		return nil, nil
 	}
 	defer b.reset()
-	earlierAcks := int(b.origins[0].acks)
+	for rest := (unsent{b.messages, b.origins}); len(rest.messages) > 0 && fatal == nil; {
+		failures, fatal = c.sendPart(&rest, failures)
+	}
+	return failures, fatal
+}
+
+// unsent is the end of a batch.
+type unsent struct {
+	messages []broker.Publishing
+	origins  []origin
+}
+
+// sendPart stores the first part of rest, and adds to failures.
+func (c *conn) sendPart(rest *unsent, failures []failure) (_ []failure, fatal error) {
+	publisher, earlierAcks := c.publishes.publisher, int(rest.origins[0].acks)
 	if err := c.awaitNoAlarm(); err != nil {
 		c.settlements.truncate(earlierAcks)
-		return nil, err
+		return failures, err
+	}
+	part := int64(smallPart)
+	if c.in.borrowed {
+		part = largePart
 	}
 	confirm := &confirmation{conn: c}
-	for messages, origins := b.messages, b.origins; len(messages) > 0; {
-		n, err := b.publisher.Add(messages)
-		c.accepted(messages[:n], origins[:n], confirm)
+	for len(rest.messages) > 0 {
+		n, err := publisher.AddPart(rest.messages, part)
+		c.accepted(rest.messages[:n], rest.origins[:n], confirm)
+		rest.messages, rest.origins = rest.messages[n:], rest.origins[n:]
 		if err == nil {
 			break
 		}
-		failed := failure{origins[n].channel, exceptionFor(err, wire.IDBasicPublish)}
+		refused := rest.origins[0]
+		failed := failure{refused.channel, exceptionFor(err, wire.IDBasicPublish)}
 		if failed.exception.closesConnection() {
-			c.settlements.truncate(int(origins[n].acks))
+			c.settlements.truncate(int(refused.acks))
 			fatal = failed.exception
 			break
 		}
-		c.settlements.void(failed.channel, int(origins[n].acks))
+		c.settlements.void(failed.channel, int(refused.acks))
 		failures = append(failures, failed)
-		messages, origins = withoutChannel(messages[n:], origins[n:], failed.channel)
+		rest.messages, rest.origins = withoutChannel(rest.messages, rest.origins, failed.channel)
 	}
 	confirm.enqueue()
-	b.publisher.Send(confirm.complete)
-	if confirm.hasFailed() { // which only happens to a stopped connection
+	publisher.Send(confirm.complete)
+	if confirm.hasFailed() || c.returnFailed { // which only happens to a stopped connection
 		c.settlements.truncate(earlierAcks)
-		return nil, errStopped
+		return failures, errStopped
 	}
 	return failures, fatal
 }
@@ -175,25 +202,11 @@ func (c *conn) accepted(messages []broker.Publishing, origins []origin, confirm 
 		ch, to := origins[from].channel, from
 		for ; to < len(messages) && origins[to].channel == ch; to++ {
 			if messages[to].Unroutable {
-				ch.unroutable(&messages[to], origins[to].mandatory)
+				ch.returnOrStop(&messages[to], origins[to].mandatory)
 			}
 		}
 		ch.core.Activity.Published.Add(int64(to - from))
 		confirm.add(ch, to-from)
 		from = to
 	}
-}
-
-func (ch *channel) unroutable(m *broker.Publishing, mandatory bool) {
-	if !mandatory {
-		ch.core.Activity.Dropped.Add(1)
-		return
-	}
-	ch.core.Activity.Returned.Add(1)
-	ch.conn.out.write(func(b []byte) []byte {
-		b = wire.AppendMethod(b, ch.number, &wire.BasicReturn{
-			ReplyCode: wire.NoRoute, ReplyText: wire.ReplyName(wire.NoRoute), Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
-		})
-		return wire.AppendBody(wire.AppendContentHeader(b, ch.number, len(m.Body), m.Properties), ch.number, m.Body, ch.conn.frameMax)
-	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/password"
@@ -65,12 +66,12 @@ func start(t testing.TB, dir string, options msgstore.Options, definitions *meta
 	r.ledger, err = ledger.Open(dir, ledger.Options{Store: options})
 	r.ok(err)
 	classics := classic.New(r.ledger, slog.New(slog.DiscardHandler))
-	r.broker, err = broker.New(broker.Config{Definitions: r.definitions, Types: map[string]queue.Type{broker.ClassicType: classics}})
+	memory := budget.NewMemory(1 << 30)
+	r.broker, err = broker.New(broker.Config{Memory: memory, Definitions: r.definitions, Types: map[string]queue.Type{broker.ClassicType: classics}})
 	r.ok(err)
 	r.admin, err = r.broker.ConnectTrusted("/", nil)
 	r.ok(err)
-	r.server = NewServer(r.broker, Config{})
-	r.server.spill = newSpill(fakedisk.New(2), "/")
+	r.server = NewServer(r.broker, Config{Memory: memory, Spill: &budget.Spill{FS: fakedisk.New(2), Dir: "/"}})
 	r.address = sync.OnceValue(func() string {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		r.ok(err)
@@ -86,7 +87,12 @@ func start(t testing.TB, dir string, options msgstore.Options, definitions *meta
 			t.Error(err)
 		}
 		s := r.server
-		r.is([]int64{s.spill.held.Load(), s.spill.spilled.Load(), int64(len(s.spill.loaded)), s.txBytes.Load()}, []int{0, 0, 0, 0})
+		r.is([]int64{s.halfReceived.Load(), s.spill.Bytes(), s.memory.Blocked.Used()}, []int{0, 0, 0})
+		for _, part := range s.memory.Usage() {
+			if part.Used != 0 {
+				t.Errorf("%d bytes are still charged for %s", part.Used, part.Name)
+			}
+		}
 	})
 	t.Cleanup(r.stop)
 	return r

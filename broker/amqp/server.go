@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/disk"
 )
 
@@ -36,6 +37,9 @@ type Config struct {
 	// SpillDir takes half-received messages when they are too many for memory.
 	SpillDir string
 	Logger   *slog.Logger
+	// Memory and Spill must be left zero outside this module. They are no part of the stable API.
+	Memory budget.Memory
+	Spill  *budget.Spill
 }
 
 // Server accepts AMQP connections.
@@ -43,9 +47,11 @@ type Server struct {
 	broker *broker.Broker
 	config Config
 	log    *slog.Logger
-	spill  *spill
-	// txBytes is the memory that open transactions hold.
-	txBytes atomic.Int64
+	memory budget.Memory
+	spill  *budget.Spill
+	// halfReceived is the memory that such messages take. Past maxHeld, they prefer files.
+	halfReceived atomic.Int64
+	maxHeld      int64
 
 	mu        sync.Mutex
 	listeners []net.Listener
@@ -61,7 +67,8 @@ func NewServer(b *broker.Broker, config Config) *Server {
 	config.Heartbeat = max(cmp.Or(config.Heartbeat, DefaultHeartbeat), 0)
 	config.HandshakeTimeout = cmp.Or(config.HandshakeTimeout, DefaultHandshakeTimeout)
 	return &Server{
-		broker: b, config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), spill: newSpill(disk.OS, config.SpillDir),
+		broker: b, config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+		memory: config.Memory, spill: cmp.Or(config.Spill, &budget.Spill{FS: disk.OS, Dir: config.SpillDir}), maxHeld: maxHeldBytes,
 		conns: map[*conn]struct{}{},
 	}
 }

@@ -104,6 +104,7 @@ func (c *conn) flushSettlements() (failures []failure) {
 	}
 	for _, ch := range b.touched {
 		ch.core.Settled()
+		ch.unthrottle()
 	}
 	clear(b.touched)
 	b.touched = b.touched[:0]
@@ -112,7 +113,7 @@ func (c *conn) flushSettlements() (failures []failure) {
 
 // resolve moves the deliveries that acks name to groups, or to the transaction.
 func (ch *channel) resolve(acks []ack, groups *settleGroups) (unknown *ack) {
-	acked := int64(0)
+	acked, settled := int64(0), 0
 	unknown, live := ch.unacked.resolve(acks, func(d *delivery, outcome queue.Outcome) {
 		if outcome == queue.Ack {
 			acked++
@@ -121,8 +122,10 @@ func (ch *channel) resolve(acks []ack, groups *settleGroups) (unknown *ack) {
 			ch.tx.settle(d, outcome)
 		} else {
 			groups.add(d, outcome)
+			settled++
 		}
 	})
+	ch.chargeDeliveries(-settled)
 	ch.core.Activity.Unacked.Store(int64(live))
 	ch.core.Activity.Acked.Add(acked)
 	return unknown

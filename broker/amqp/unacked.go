@@ -18,6 +18,9 @@ type delivery struct {
 	sentAt  time.Duration  // since epoch
 }
 
+// keptDeliveries is how many a channel keeps space for after a burst.
+const keptDeliveries = 8192
+
 // epoch makes times of delivery small and monotonic.
 var epoch = time.Now()
 
@@ -49,6 +52,7 @@ func (ch *channel) track(deliveries []delivery) {
 	}
 	u.deliveries = append(u.deliveries, deliveries...)
 	u.live += len(deliveries)
+	ch.chargeDeliveries(len(deliveries))
 	ch.core.Activity.Unacked.Store(int64(u.live))
 	if timeout := deliveries[0].source.Timeout(); timeout > 0 {
 		ch.checkTimeoutsAt(now + timeout)
@@ -145,6 +149,9 @@ func (u *unacked) resolve(acks []ack, settle func(*delivery, queue.Outcome)) (un
 	}
 	if len(u.deliveries) > 2*u.live {
 		u.deliveries, u.first = slices.DeleteFunc(u.deliveries, func(d delivery) bool { return d.source == nil }), 0
+	}
+	if cap(u.deliveries) > keptDeliveries && len(u.deliveries) < cap(u.deliveries)/16 {
+		u.deliveries = append([]delivery(nil), u.deliveries...)
 	}
 	return unknown, u.live
 }

@@ -10,13 +10,18 @@ import (
 )
 
 const (
-	// writeSize is how much is gathered for one write to the socket.
-	writeSize = 256 << 10
-	// readBudget is how much one consumer delivers before the next has a turn.
-	readBudget = 256 << 10
+	// writeSize is how much is gathered for one write to the socket, and how much
+	// one consumer delivers before the next has a turn. A writer that cannot pay
+	// writeBufferCost for that makes do with leanWriteSize.
+	writeSize       = 256 << 10
+	writeBufferCost = 2 * writeSize
+	leanWriteSize   = 8 << 10
 )
 
-var writeBuffers = sync.Pool{New: func() any { return new(writeBuffer) }}
+var (
+	writeBuffers     = sync.Pool{New: func() any { return new(writeBuffer) }}
+	leanWriteBuffers = sync.Pool{New: func() any { return new(writeBuffer) }}
+)
 
 // writeBuffer is borrowed for as long as a connection has something to send.
 type writeBuffer struct {
@@ -38,8 +43,13 @@ type writer struct {
 	// reader for a basic.get. It guards the channels' delivery tags too.
 	mu sync.Mutex
 	*writeBuffer
-	failed bool
-	ready  []*consumer
+	// size is how much the buffer gathers, and pool where it goes back to.
+	size int
+	pool *sync.Pool
+	// answered is the charge that came with the outbox's frames.
+	answered int64
+	failed   bool
+	ready    []*consumer
 
 	// Of the deliveries being encoded.
 	channel                *channel
@@ -49,15 +59,27 @@ type writer struct {
 
 func (w *writer) begin() {
 	w.mu.Lock()
-	w.writeBuffer = writeBuffers.Get().(*writeBuffer)
+	buffers := w.conn.server.memory.WriteBuffers
+	w.size, w.pool = leanWriteSize, &leanWriteBuffers
+	if buffers.TryCharge(writeBufferCost, buffers.Limit()) {
+		w.size, w.pool = writeSize, &writeBuffers
+	}
+	w.writeBuffer = w.pool.Get().(*writeBuffer)
 }
 
 func (w *writer) end() {
 	w.flush()
-	if cap(w.frames) <= 4*writeSize {
-		writeBuffers.Put(w.writeBuffer)
+	if cap(w.frames) <= 4*w.size {
+		w.pool.Put(w.writeBuffer)
 	}
-	w.writeBuffer = nil
+	memory := &w.conn.server.memory
+	if w.size == writeSize {
+		memory.WriteBuffers.Release(writeBufferCost)
+	}
+	if w.answered > 0 {
+		memory.Answers.Release(w.answered)
+	}
+	w.writeBuffer, w.answered = nil, 0
 	w.mu.Unlock()
 }
 
@@ -84,7 +106,7 @@ func (w *writer) run() {
 	for closed := false; !closed; {
 		<-out.wake
 		w.begin()
-		w.frames, closed = out.take(w.frames, &w.ready)
+		closed = out.take(w, &w.ready)
 		for _, c := range w.ready {
 			if !w.failed {
 				w.pull(c, deliver)
@@ -99,7 +121,18 @@ func (w *writer) run() {
 func (w *writer) pull(c *consumer, deliver func(*queue.Delivery)) {
 	w.channel, w.consumer = c.channel, c
 	ch, before := c.channel, c.channel.lastTag
-	more, err := c.core.Read(readBudget, deliver)
+	size := w.size
+	if !c.noAck {
+		may, singly := ch.mayDeliver()
+		if !may {
+			ch.throttle()
+			return
+		}
+		if singly {
+			size = 1
+		}
+	}
+	more, err := c.core.Read(size, deliver)
 	w.register()
 	if ch.lastTag == before && !c.noAck && ch.core.SharedPrefetch() > 0 {
 		// Damaged messages free shared credit, and no acknowledgement will say so.
@@ -135,19 +168,27 @@ func (w *writer) content(d *queue.Delivery, from *broker.Source, noAck bool) {
 	if w.delivered++; d.Redelivered {
 		w.redelivered++
 	}
-	frameMax := w.conn.frameMax
 	w.frames = wire.AppendContentHeader(w.frames, ch.number, len(d.Body), d.Properties)
-	for body := d.Body; ; {
-		piece := body[:min(len(body), frameMax-wire.FrameOverhead)]
-		w.frames, body = wire.AppendBody(w.frames, ch.number, piece, frameMax), body[len(piece):]
-		if len(w.frames) >= writeSize {
-			w.register()
-			w.flush()
+	for body := d.Body; len(body) > 0; {
+		payload := body[:min(len(body), w.conn.frameMax-wire.FrameOverhead)]
+		body = body[len(payload):]
+		w.frames = wire.BeginBodyFrame(w.frames, ch.number, len(payload))
+		for len(w.frames)+len(payload) > w.size+w.size/2 {
+			n := max(w.size-len(w.frames), 0)
+			w.frames, payload = append(w.frames, payload[:n]...), payload[n:]
+			w.send()
 		}
-		if len(body) == 0 {
-			return
-		}
+		w.frames = wire.EndFrame(append(w.frames, payload...))
 	}
+	if len(w.frames) >= w.size {
+		w.send()
+	}
+}
+
+// send writes what was encoded in the middle of a consumer's turn.
+func (w *writer) send() {
+	w.register()
+	w.flush()
 }
 
 // register lists the encoded deliveries with their channel.
@@ -181,7 +222,7 @@ func (w *writer) flush() {
 func (w *writer) get(ch *channel, name string, noAck bool) error {
 	w.begin()
 	defer w.end()
-	w.frames, _ = w.conn.out.take(w.frames, nil)
+	w.conn.out.take(w, nil)
 	w.channel = ch
 	visited := false
 	found, err := w.conn.session.Get(name, noAck, func(d *queue.Delivery, from *broker.Source, remaining int64) {

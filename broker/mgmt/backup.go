@@ -40,9 +40,10 @@ func (w patientWriter) Write(p []byte) (int, error) {
 
 func (s *Server) backup(c *call) (any, error) {
 	var request backup.Request
-	if err := c.decodeUpTo(maxBackupRequest, &request); err != nil {
+	if err := c.decodeUpTo(maxBackupRequest, flatWeight, &request); err != nil {
 		return nil, err
 	}
+	c.refund() // a backup may take hours, and only one runs at a time
 	sender, err := backup.NewSender(patientWriter{c.response, backupStall}, request)
 	if err != nil {
 		return nil, badRequest("%v", err)

@@ -1,7 +1,11 @@
 package mgmt
 
 import (
+	"encoding/json"
+	"fmt"
 	"maps"
+	"math"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -99,9 +103,23 @@ type foundJSON struct {
 	Due           time.Time `json:"due_at,omitzero"`
 }
 
+// pageMemory is about the most that a page takes. The core ends one after the
+// message with which it passes 20 MiB.
+func (s *Server) pageMemory(request *broker.BrowseRequest) int64 {
+	const pageBytes, usualProperties = 20 << 20, 4 << 10
+	body := int64(s.broker.Limits().MaxMessageSize)
+	if request.BodyLimit != queue.Unlimited {
+		body = min(body, int64(request.BodyLimit))
+	}
+	return min(int64(min(request.Limit, math.MaxUint16))*(body+usualProperties), pageBytes+body)
+}
+
 func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 	request, base64, err := parseBrowse(c.URL.RawQuery)
 	if err != nil {
+		return nil, err
+	}
+	if err := c.chargeUpTo(s.pageMemory(&request)); err != nil {
 		return nil, err
 	}
 	page, err := session.Browse(c.names["queue"], request)
@@ -112,7 +130,8 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 	if q := s.broker.Queue(c.names["vhost"], c.names["queue"]); q != nil {
 		_, delays = q.Definition().Delays()
 	}
-	messages := make([]foundJSON, len(page.Messages))
+	var size int64
+	messages := make([]*foundJSON, len(page.Messages))
 	for i := range page.Messages {
 		m := &page.Messages[i]
 		shown, payload := foundJSON{Position: m.Position, Truncated: len(m.Body) < m.BodySize, Unacked: m.Unacked, DeliveryCount: m.Returns}, m.Body
@@ -125,9 +144,18 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 		} else if m.Expires != 0 {
 			shown.Expires = at
 		}
-		messages[i] = shown
+		messages[i] = &shown
+		size += shownMemory(&m.Delivery, m.Body)
 	}
-	return object{"messages": messages, "next": optional(page.Next), "position": page.Position}, nil
+	if size <= freeMemory {
+		c.refund() // before a slow client can keep it from others
+	}
+	next, _ := json.Marshal(optional(page.Next)) // a string or null
+	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if err := writeMessages(c, `{"messages":`, messages, fmt.Sprintf(`,"next":%s,"position":%d}`, next, page.Position)); err != nil {
+			s.log.Debug("could not answer a management request", "path", c.URL.Path, "error", err)
+		}
+	}), nil
 }
 
 // lastJSONTime is the end of the year 9999, in Unix milliseconds.

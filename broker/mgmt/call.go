@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"unicode/utf8"
@@ -26,6 +25,8 @@ type call struct {
 	names   map[string]string
 	trusted bool
 	user    meta.User
+	// release gives back the memory that the request was charged, if any.
+	release func()
 }
 
 // status is an answer with no body.
@@ -107,25 +108,11 @@ func (c *call) writeJSON(code int, body any) {
 	}
 }
 
-func (c *call) body(limit int64) ([]byte, error) {
-	tooLarge := &failure{http.StatusRequestEntityTooLarge, "payload_too_large", fmt.Sprintf("The request's body is larger than %d bytes", limit)}
-	if c.ContentLength > limit {
-		return nil, tooLarge
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(c.response, c.Body, limit))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, tooLarge
-	} else if err != nil {
-		return nil, badRequest("cannot read the request's body: %v", err)
-	}
-	return body, nil
-}
-
 // decode reads the JSON body into v. An empty body leaves v as it is.
-func (c *call) decode(v any) error { return c.decodeUpTo(maxBody, v) }
+func (c *call) decode(v any) error { return c.decodeUpTo(maxBody, nestedWeight, v) }
 
-func (c *call) decodeUpTo(limit int64, v any) error {
-	body, err := c.body(limit)
+func (c *call) decodeUpTo(limit, weight int64, v any) error {
+	body, err := c.body(limit, weight)
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}

@@ -46,7 +46,7 @@ func Import(b *broker.Broker, log *slog.Logger, files ...DefinitionsFile) error 
 }
 
 func (s *Server) postDefinitions(c *call) (any, error) {
-	body, err := c.body(MaxDefinitionsSize)
+	body, err := c.body(MaxDefinitionsSize, nestedWeight)
 	if err != nil {
 		return nil, err
 	}

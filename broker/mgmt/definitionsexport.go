@@ -44,7 +44,18 @@ func (e export) sorted(section string) []json.RawMessage {
 	return encoded
 }
 
+// exportMemory estimates what an export of everything takes, at a kilobyte for each object.
+func exportMemory(s *meta.State) (size int64) {
+	for _, kind := range []meta.Kind{meta.KindExchange, meta.KindQueue, meta.KindBinding, meta.KindUser, meta.KindPermission, meta.KindPolicy, meta.KindParameter} {
+		size += int64(s.Total(kind)) << 10
+	}
+	return size
+}
+
 func (s *Server) exportDefinitions(c *call) (any, error) {
+	if err := c.chargeUpTo(view(c, exportMemory)); err != nil {
+		return nil, err
+	}
 	file := object{"rabbit_version": rabbitVersion, "rabbitmq_version": rabbitVersion, "product_name": productName, "product_version": s.config.Version}
 	vhost, single := c.names["vhost"]
 	e := export{}

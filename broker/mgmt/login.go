@@ -84,7 +84,7 @@ func (s *Server) loginRoutes() []route {
 	return []route{
 		on("POST /api/login", anyone, func(c *call) (_ any, err error) {
 			var body struct{ Username, Password string }
-			if err := c.decodeUpTo(4<<10, &body); err != nil {
+			if err := c.decodeUpTo(4<<10, flatWeight, &body); err != nil {
 				return nil, err
 			}
 			if c.user, err = c.login(body.Username, body.Password); err != nil {

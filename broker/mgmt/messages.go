@@ -1,6 +1,8 @@
 package mgmt
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"math"
@@ -34,13 +36,13 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 		Encoding   string         `json:"payload_encoding"`
 	}
 	// Base64 makes a body a third larger.
-	if err := c.decodeUpTo(int64(s.broker.Limits().MaxMessageSize)/3*4+maxBody, &body); err != nil {
+	if err := c.decodeUpTo(int64(s.broker.Limits().MaxMessageSize)/3*4+maxBody, flatWeight, &body); err != nil {
 		return nil, err
 	}
 	if body.Payload == nil || len(body.RoutingKey) > wire.MaxShortString {
 		return nil, badRequest("a message needs a payload, and a routing_key of at most %d bytes", wire.MaxShortString)
 	}
-	m := []broker.Publishing{{Exchange: []byte(c.exchange("exchange")), RoutingKey: []byte(body.RoutingKey), Body: []byte(*body.Payload)}}
+	m := []broker.Publishing{{Exchange: []byte(c.exchange("exchange")), RoutingKey: []byte(body.RoutingKey)}}
 	var err error
 	if body.Encoding == "base64" {
 		if m[0].Body, err = base64.StdEncoding.DecodeString(*body.Payload); err != nil {
@@ -48,6 +50,8 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 		}
 	} else if body.Encoding != "string" && body.Encoding != "" {
 		return nil, badRequest("payload_encoding must be string or base64")
+	} else {
+		m[0].Body = []byte(*body.Payload)
 	}
 	if m[0].Properties, err = body.Properties.encode(); err != nil {
 		return nil, err
@@ -89,9 +93,10 @@ type messageJSON struct {
 	Redelivered  bool           `json:"redelivered"`
 	MessageCount *int64         `json:"message_count,omitzero"`
 	Properties   propertiesJSON `json:"properties"`
-	Payload      string         `json:"payload"`
 	Encoding     string         `json:"payload_encoding"`
 	PayloadBytes int            `json:"payload_bytes"`
+	// payload is left to writeMessages.
+	payload []byte
 }
 
 var errEncoding = badRequest("encoding must be auto or base64")
@@ -100,18 +105,42 @@ var errEncoding = badRequest("encoding must be auto or base64")
 func showMessage(d *queue.Delivery, payload []byte, size int, alwaysBase64 bool) messageJSON {
 	m := messageJSON{
 		Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), Redelivered: d.Redelivered,
-		Properties: showProperties(d.Properties), Encoding: "string", PayloadBytes: size,
+		Properties: showProperties(d.Properties), Encoding: "string", PayloadBytes: size, payload: payload,
 	}
-	if !alwaysBase64 && utf8.Valid(payload) {
-		m.Payload = string(payload)
-	} else {
-		m.Payload, m.Encoding = base64.StdEncoding.EncodeToString(payload), "base64"
+	if alwaysBase64 || !utf8.Valid(payload) {
+		m.Encoding = "base64"
 	}
 	return m
 }
 
+// shownMemory is about what a message takes while it waits to be written.
+func shownMemory(d *queue.Delivery, payload []byte) int64 {
+	return 512 + nestedWeight*int64(len(d.Properties)) + int64(len(payload))
+}
+
 var ackModes = map[string]queue.Outcome{
 	"ack_requeue_true": queue.Requeue, "reject_requeue_true": queue.Requeue, "ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
+}
+
+// getRoom is the memory of one get, whose size is known only as its messages come.
+type getRoom struct {
+	call       *call
+	used, paid int64
+	// full says that a message did not fit, and err why, if it could not be paid for.
+	full bool
+	err  error
+}
+
+// take reports whether n more bytes fit. It pays once, for them and a share more.
+func (r *getRoom) take(n int64) bool {
+	if need := r.used + n; need > r.paid && r.paid == freeMemory {
+		requests := r.call.server.config.Memory.Requests
+		r.paid = max(need, min(need+min(maxGetBytes, requests.Limit()/2), requests.Largest()))
+		r.err = r.call.charge(r.paid)
+	}
+	r.used += n
+	r.full = r.err != nil || r.used > r.paid
+	return !r.full
 }
 
 func getMessages(c *call, session *broker.Session) (any, error) {
@@ -132,18 +161,24 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 		return nil, errEncoding
 	}
 
-	messages, size := []messageJSON{}, 0
+	var messages []*messageJSON
 	var sources []*broker.Source
 	var ids []uint64
 	var err error
-	for found := true; found && err == nil && len(messages) < int(body.Count) && size < maxGetBytes; {
+	room := getRoom{call: c, paid: freeMemory}
+	for found := true; found && err == nil && len(messages) < int(body.Count) && room.used < maxGetBytes && !room.full; {
 		found, err = session.Get(c.names["queue"], false, func(d *queue.Delivery, from *broker.Source, remaining int64) {
 			sources, ids = append(sources, from), append(ids, d.ID)
 			payload := d.Body[:min(len(d.Body), int(body.Truncate))]
-			m := showMessage(d, payload, len(d.Body), body.Encoding == "base64")
-			m.MessageCount = &remaining
-			messages, size = append(messages, m), size+len(payload)+len(d.Properties)
+			if room.take(shownMemory(d, payload)) {
+				m := showMessage(d, bytes.Clone(payload), len(d.Body), body.Encoding == "base64")
+				m.MessageCount = &remaining
+				messages = append(messages, &m)
+			}
 		})
+	}
+	if len(messages) == 0 {
+		err = cmp.Or(err, room.err)
 	}
 	// Messages are removed only after the answer was written, so that a
 	// request that fails loses none.
@@ -151,8 +186,7 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 		if err != nil {
 			c.fail(err)
 		} else {
-			c.writeJSON(http.StatusOK, messages)
-			err = c.Context().Err()
+			err = cmp.Or(writeMessages(c, "", messages, ""), c.Context().Err())
 		}
 		if err != nil {
 			outcome = queue.Requeue
@@ -162,6 +196,9 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 		}
 		publisher := session.NewPublisher(nil, nil)
 		for i := range ids {
+			if i == len(messages) { // there was no room for it
+				outcome = queue.Unseen
+			}
 			publisher.Settle(sources[i], outcome, ids[i:i+1])
 		}
 		publisher.Send(func([]int, error) {}) // a lost settlement only causes a redelivery

@@ -7,6 +7,16 @@ import (
 )
 
 func (s *Server) collectBudgets(out series) {
+	if s.config.Memory != (budget.Memory{}) {
+		for _, u := range s.config.Memory.Usage() {
+			use := prometheus.Labels{"use": u.Name}
+			out.add(prometheus.GaugeValue, "siltmq_memory_budget_used_bytes", "Memory that one kind of work is charged", u.Used, use)
+			out.add(prometheus.GaugeValue, "siltmq_memory_budget_limit_bytes", "Memory that is set aside for one kind of work", u.Limit, use)
+		}
+	}
+	if s.config.Spill != nil {
+		out.gauge("siltmq_spill_bytes", "Half-sent messages and open transactions that wait on disk", s.config.Spill.Bytes())
+	}
 	if d := s.config.Descriptors; d != nil {
 		out.gauge("rabbitmq_process_open_tcp_sockets", "Sockets and spill files in use", socketsUsed(d))
 		out.gauge("rabbitmq_process_max_tcp_sockets", "Limit of sockets and spill files", d.Limit())

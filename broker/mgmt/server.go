@@ -9,6 +9,7 @@
 //  2. Counts are read when asked for. Only rates and histories use earlier samples,
 //     and the counts of a queue on another node are its last report.
 //  3. Other nodes are asked in the caller's name, all at once and for a bounded time.
+//  4. A request pays for a large body or answer before it holds that (memory.go).
 //
 // # Goroutines
 //
@@ -51,8 +52,10 @@ type Config struct {
 	Join func(ctx context.Context, seed string) error
 	// Backup begins the stream and sends the node's files.
 	Backup func(*backup.Sender) error
-	// Descriptors must be left nil outside this module. It is no part of the stable API.
+	// The budgets must be left zero outside this module. They are no part of the stable API.
 	Descriptors *budget.Descriptors
+	Memory      budget.Memory
+	Spill       *budget.Spill
 }
 
 // NodeStatus is what only the node knows of itself.
@@ -147,6 +150,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request, routes []route, t
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "no-store")
 	c := &call{Request: r, server: s, response: w, trusted: trusted}
+	defer c.refund()
 	result, err := s.dispatch(c, routes)
 	if err != nil {
 		c.fail(err)

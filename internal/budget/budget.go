@@ -9,8 +9,12 @@
 //  2. Those who wait are served in order, so a large charge is not starved.
 //  3. Nobody waits for a Pool while holding a charge on it, or two could wait
 //     for each other.
+//  4. An Allowance makes nobody wait, and is passed only by a bounded amount
+//     for each connection.
+//  5. Each Share can always have its own descriptors, whatever the others hold.
 //
-// The package has no goroutines, and its locks are leaves.
+// The package has no goroutines, and its locks are leaves, except that Spill.mu
+// comes before the lock of the store's disk budget.
 package budget
 
 import (
@@ -26,13 +30,15 @@ import (
 type Pool struct {
 	name  string
 	limit int64
-	free  *semaphore.Weighted
-	used  atomic.Int64
+	// largest is the most that Admit lets one piece of work take.
+	largest int64
+	free    *semaphore.Weighted
+	used    atomic.Int64
 }
 
 // NewPool returns a Pool. name completes the phrase "the limit of ... for".
 func NewPool(name string, limit int64) *Pool {
-	return &Pool{name: name, limit: limit, free: semaphore.NewWeighted(limit)}
+	return &Pool{name: name, limit: limit, largest: limit, free: semaphore.NewWeighted(limit)}
 }
 
 // TooLargeError reports work that needs more than a whole Pool.
@@ -58,6 +64,35 @@ func (p *Pool) Acquire(ctx context.Context, n int64) error {
 	}
 	p.used.Add(n)
 	return nil
+}
+
+// Check returns the error with which Admit would refuse n.
+func (p *Pool) Check(n int64) error {
+	if n > p.Largest() {
+		return &TooLargeError{Name: p.name, Need: n, Limit: p.largest}
+	}
+	return nil
+}
+
+// Largest returns the most that Admit takes.
+func (p *Pool) Largest() int64 {
+	if p == nil {
+		return math.MaxInt64
+	}
+	return p.largest
+}
+
+// Admit is Acquire for work that may be larger than the Pool. That takes all of
+// the Pool, and so runs alone.
+func (p *Pool) Admit(ctx context.Context, n int64) (release func(), err error) {
+	if err := p.Check(n); err != nil {
+		return nil, err
+	}
+	n = min(n, p.Limit())
+	if err := p.Acquire(ctx, n); err != nil {
+		return nil, err
+	}
+	return func() { p.Release(n) }, nil
 }
 
 // TryAcquire charges n if that needs no wait.

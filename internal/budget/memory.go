@@ -1,21 +1,67 @@
 package budget
 
+import "math"
+
 // Memory is the node's budget for work in progress. It is split so that freeing
-// memory never waits for a client. The zero Memory has no limit.
+// memory never waits for a client, and so that one kind of work cannot starve
+// another. The zero Memory has no limit.
+//
+// Whoever needs several Pools takes them in the order of the fields.
 type Memory struct {
-	// Clients pays for what a client holds for as long as it likes: half-received
-	// messages, open transactions, requests and deliveries that it has not read.
-	Clients *Pool
-	// Transfers pays for work that ends without any client: a write under way,
-	// dead letters, due messages and moves.
+	// Clients pays for half-received messages and open transactions.
+	Clients *Allowance
+	// Deliveries pays for those that clients have not acknowledged.
+	Deliveries *Allowance
+	// Answers pays for returns, direct replies and the like that clients have not read.
+	Answers *Allowance
+	// ReadBuffers and WriteBuffers pay for the large socket buffers of busy connections.
+	ReadBuffers, WriteBuffers *Allowance
+
+	// Frames pays for a long frame of a connection that got no large buffer.
+	Frames *Pool
+	// Requests pays for HTTP requests and their answers.
+	Requests *Pool
+	// Writes pays for a client's large write, while it is under way.
+	Writes *Pool
+	// Transfers pays for work that ends without any client: dead letters, due
+	// messages and moves.
 	Transfers *Pool
+
+	// Blocked counts what publishers hold while they wait for an alarm to end.
+	// The alarm leaves that out, or it could wait for itself.
+	Blocked *Allowance
 }
 
-// NewMemory derives the budget from the watermark. The rest is left to queues,
-// indexes, connections and the garbage collector.
+// NewMemory derives the budget from the watermark. The parts are rarely full
+// together, and the memory alarm stands behind them.
 func NewMemory(watermark int64) Memory {
-	return Memory{
-		Clients:   NewPool("clients' unfinished work, a quarter of the memory watermark", watermark/4),
-		Transfers: NewPool("messages on their way between queues, an eighth of the memory watermark", watermark/8),
+	m := Memory{
+		Clients:      NewAllowance(watermark / 4),
+		Deliveries:   NewAllowance(watermark / 4),
+		Answers:      NewAllowance(watermark / 8),
+		ReadBuffers:  NewAllowance(watermark / 8),
+		WriteBuffers: NewAllowance(watermark / 16),
+		Frames:       NewPool("one frame, half of the memory watermark", watermark/16),
+		Requests:     NewPool("one HTTP request, half of the memory watermark", watermark/16),
+		Writes:       NewPool("one write, three quarters of the memory watermark", watermark/8),
+		Transfers:    NewPool("messages on their way between queues, an eighth of the memory watermark", watermark/8),
+		Blocked:      NewAllowance(math.MaxInt64),
+	}
+	m.Frames.largest, m.Requests.largest, m.Writes.largest = watermark/2, watermark/2, watermark/4*3
+	return m
+}
+
+// Usage describes each part.
+func (m *Memory) Usage() []Usage {
+	of := func(name string, part interface {
+		Used() int64
+		Limit() int64
+	}) Usage {
+		return Usage{Name: name, Used: part.Used(), Limit: part.Limit()}
+	}
+	return []Usage{
+		of("clients", m.Clients), of("deliveries", m.Deliveries), of("answers", m.Answers),
+		of("read_buffers", m.ReadBuffers), of("write_buffers", m.WriteBuffers),
+		of("frames", m.Frames), of("requests", m.Requests), of("writes", m.Writes), of("transfers", m.Transfers),
 	}
 }

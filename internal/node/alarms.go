@@ -35,7 +35,8 @@ func (n *node) diskLimit() int64 {
 func (n *node) diskGauge() gauge {
 	return gauge{broker.Disk, n.diskLimit(), func() (int64, error) {
 		free, err := disk.OS.Free(string(n.dir))
-		return free - n.diskLimit(), err
+		// Spill files go only when their publishers do, so they must not block those.
+		return free + n.spill.Bytes() - n.diskLimit(), err
 	}}
 }
 

@@ -54,7 +54,7 @@ func (n *node) listenOn(addresses config.Addresses, protocol string, secure *tls
 func (n *node) serveAMQP() *amqp.Server {
 	cfg := &n.config
 	server := amqp.NewServer(n.broker, amqp.Config{
-		Version: Version, Sync: fmt.Sprint(cfg.Sync), SpillDir: string(n.dir), Logger: n.log,
+		Version: Version, Sync: fmt.Sprint(cfg.Sync), Memory: n.memory, Spill: n.spill, Logger: n.log,
 		ChannelMax: cfg.ChannelMax, FrameMax: int(cfg.FrameMax), Heartbeat: cmp.Or(cfg.Heartbeat, never), HandshakeTimeout: cfg.HandshakeTimeout,
 	})
 	n.onClose(server.Close)

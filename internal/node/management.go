@@ -60,7 +60,7 @@ func (n *node) listenHTTP() error {
 func (n *node) serveManagement() {
 	api := mgmt.NewServer(n.broker, mgmt.Config{
 		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
-		Backup: n.sendBackup, Descriptors: n.descriptors,
+		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill,
 	})
 	n.onClose(api.Close)
 	// Consumers must get to drain a full disk, so this is no reason to stop.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/budget"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 	// by trimGrowth since the last time.
 	trimPeriod = 5 * time.Second
 	trimGrowth = 32 << 20
+	// leastBudget keeps a node working for its consumers under a watermark that is meant to block all publishers.
+	leastBudget = 32 << 20
 )
 
 // memoryUsed is what the Go runtime holds from the system. Mapped segments are
@@ -35,18 +38,32 @@ func (n *node) memoryUsed() int64 {
 // memoryLimit is the use over which publishers are blocked.
 func (n *node) memoryLimit() int64 { return n.config.MemoryLimit.Of(n.totalMemory) }
 
+// memoryHeadroom leaves out what blocked publishers hold, which only the end of an alarm can free.
+func (n *node) memoryHeadroom() int64 {
+	return n.memoryLimit() - n.memoryUsed() + n.memory.Blocked.Used()
+}
+
+// budgetMemory shares the watermark out among clients' work, and tells the garbage collector of it.
+func (n *node) budgetMemory() {
+	watermark := max(n.memoryLimit(), leastBudget)
+	n.memory = budget.NewMemory(watermark)
+	n.softLimit = newSoftLimit(watermark)
+	n.onClose(n.softLimit.lift)
+}
+
 func (n *node) memoryGauge() gauge {
 	var short bool
 	var nextCollection time.Time
 	return gauge{broker.Memory, n.memoryLimit(), func() (int64, error) {
-		headroom := n.memoryLimit() - n.memoryUsed()
+		n.softLimit.follow()
+		headroom := n.memoryHeadroom()
 		// Garbage must not raise the alarm. Nor would it be collected during
 		// one, since blocked publishers allocate nothing.
 		if headroom < 0 && (!short || time.Now().After(nextCollection)) {
 			began := time.Now()
 			debug.FreeOSMemory()
 			nextCollection = time.Now().Add(max(collectPeriod, 4*time.Since(began)))
-			headroom = n.memoryLimit() - n.memoryUsed()
+			headroom = n.memoryHeadroom()
 		}
 		short = headroom < 0
 		return headroom, nil

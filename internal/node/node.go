@@ -55,6 +55,8 @@ type node struct {
 	totalMemory int64
 	memory      budget.Memory
 	descriptors *budget.Descriptors
+	spill       *budget.Spill
+	softLimit   *softLimit
 
 	amqpListeners []amqpListener
 	httpListeners []httpListener
@@ -163,7 +165,7 @@ func (n *node) start(ctx context.Context) error {
 	if err := n.findTotalMemory(); err != nil {
 		return fmt.Errorf("cannot tell how much memory there is; set total_memory: %w", err)
 	}
-	n.memory = budget.NewMemory(n.memoryLimit())
+	n.budgetMemory()
 	if err := n.restoreBackup(); err != nil {
 		return err
 	}
@@ -180,6 +182,7 @@ func (n *node) start(ctx context.Context) error {
 		return fmt.Errorf("cannot import definitions: %w", err)
 	}
 	n.warnOfUnusedSettings()
+	n.spill = &budget.Spill{FS: disk.OS, Dir: string(n.dir), Descriptors: n.descriptors.Spill, TakeRoom: n.ledger.Store().TakeRoom}
 	n.watch(n.diskGauge())
 	n.watch(n.memoryGauge())
 	n.trimMemory()

@@ -125,8 +125,16 @@ func AppendBody(dst []byte, channel uint16, body []byte, frameMax int) []byte {
 		if frameMax > FrameOverhead {
 			n = min(n, frameMax-FrameOverhead)
 		}
-		dst = append(append(appendHead(dst, FrameBody, channel, n), body[:n]...), frameEnd)
+		dst = EndFrame(append(BeginBodyFrame(dst, channel, n), body[:n]...))
 		body = body[n:]
 	}
 	return dst
 }
+
+// BeginBodyFrame starts a frame whose size bytes the caller appends itself, before EndFrame.
+func BeginBodyFrame(dst []byte, channel uint16, size int) []byte {
+	return appendHead(dst, FrameBody, channel, size)
+}
+
+// EndFrame appends the byte that ends every frame.
+func EndFrame(dst []byte) []byte { return append(dst, frameEnd) }

@@ -98,9 +98,10 @@ func TestLimitOfMemoryBlocksPublishersUntilItIsFreed(t *testing.T) {
 		t.Fatal("stored messages raised the alarm")
 	}
 
+	c.DurableQueue("idle")
 	var holders []*harness.Raw
 	for range 4 {
-		holders = append(holders, beginLargeMessage(t, b, "q"))
+		holders = append(holders, subscribeWithPadding(t, b, "idle"))
 	}
 	awaitLog(t, b, "publishers are blocked.*low_on=memory")
 	notices := c.Conn.NotifyBlocked(make(chan amqp.Blocking, 16))
@@ -115,6 +116,16 @@ func TestLimitOfMemoryBlocksPublishersUntilItIsFreed(t *testing.T) {
 	if harness.Receive(t, notices).Active || !confirm.Wait() {
 		t.Fatal("the publisher was not let through")
 	}
+}
+
+// subscribeWithPadding has the broker hold 15 MB of consumers' arguments.
+func subscribeWithPadding(t *testing.T, b *harness.Broker, queue string) *harness.Raw {
+	r := harness.OpenRaw(t, b.URL)
+	for range 150 {
+		r.Send(1, &wire.BasicConsume{Queue: queue, Arguments: wire.Table{"padding": strings.Repeat("x", 100_000)}})
+		harness.Expect[*wire.BasicConsumeOk](r)
+	}
+	return r
 }
 
 const largeMessage = 16 << 20

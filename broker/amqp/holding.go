@@ -1,0 +1,165 @@
+package amqp
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/wire"
+)
+
+const (
+	// maxHeldBytes is the memory that all half-received messages take while
+	// there is room on disk for the others, however large the budget is.
+	maxHeldBytes = 64 << 20
+	// roomRetry is how often a publisher that has found no room looks again.
+	roomRetry = 50 * time.Millisecond
+	// interleavedPatience is how long a connection waits for room, with no alarm
+	// on, while it has other work unfinished. That may be what takes the room.
+	interleavedPatience = 30 * time.Second
+)
+
+// holding is space for a half-received message, in memory or in a file.
+type holding struct {
+	conn          *conn
+	size, written int
+	data          []byte
+	file          *budget.SpillFile
+}
+
+// tryHold finds space without waiting: in memory while that is plentiful, then
+// in a file, and then in whatever memory is left. The last quarter of the
+// allowance is for what cannot be spilled.
+func (c *conn) tryHold(size int) (*holding, error) {
+	s, n := c.server, int64(size)
+	h := &holding{conn: c, size: size}
+	plentiful := s.halfReceived.Load()+n <= s.maxHeld
+	if !plentiful || !c.chargeWithin(n, s.memory.Clients.Limit()/4*3) {
+		var err error
+		h.file, err = s.spill.Create(n, c.halves > 0)
+		if err != nil && !c.chargeScarce(n) {
+			return nil, err
+		}
+	}
+	if h.file == nil {
+		h.data = make([]byte, 0, size)
+		s.halfReceived.Add(n)
+	}
+	c.halves++
+	return h, nil
+}
+
+// hold blocks the publisher until there is space for a message. It returns nil
+// if what the client sent before has closed the channel meanwhile.
+func (ch *channel) hold(size int) (*holding, error) {
+	c := ch.conn
+	if err := c.server.memory.Writes.Check(int64(size)); err != nil {
+		return nil, tooLarge("the message", wire.IDBasicPublish, err)
+	}
+	if c.server.broker.Alarm() == nil {
+		if h, err := c.tryHold(size); err == nil {
+			c.noRoomSince = time.Time{}
+			return h, nil
+		}
+	}
+	// The acknowledgements that came before may be what makes room.
+	if err := c.flush(); err != nil || ch.closing {
+		return nil, err
+	}
+	defer c.setBlocked("")
+	for {
+		if c.server.broker.Alarm() != nil {
+			c.noRoomSince = time.Time{}
+		}
+		if err := c.blockForAlarm(); err != nil {
+			return nil, err
+		}
+		h, err := c.tryHold(size)
+		if err == nil {
+			c.noRoomSince = time.Time{}
+			return h, nil
+		}
+		if !isShortage(err) {
+			return nil, cannotHold(err)
+		}
+		if c.noRoomSince.IsZero() {
+			c.noRoomSince = time.Now()
+		}
+		inTransaction := ch.tx != nil && ch.tx.size > 0
+		if inTransaction || c.halves+c.transactions > 0 && time.Since(c.noRoomSince) > interleavedPatience {
+			return nil, c.noRoom(err)
+		}
+		c.setBlocked(err.Error())
+		select {
+		case <-time.After(roomRetry):
+		case <-c.stopped:
+			return nil, errStopped
+		}
+	}
+}
+
+func (h *holding) missing() int { return h.size - h.written }
+
+func (h *holding) write(piece []byte) (err error) {
+	if h.file == nil {
+		h.data = append(h.data, piece...)
+	} else {
+		_, err = h.file.WriteAt(piece, int64(h.written))
+	}
+	h.written += len(piece)
+	return err
+}
+
+// use calls work with all that was written.
+func (h *holding) use(work func(content []byte) error) error {
+	if h.file == nil {
+		return work(h.data)
+	}
+	if err := h.conn.awaitNoAlarm(); err != nil {
+		return err
+	}
+	return h.conn.whileWriting(int64(h.size), func() error {
+		content := make([]byte, h.size)
+		if _, err := h.file.ReadAt(content, 0); err != nil {
+			return cannotHold(err)
+		}
+		return work(content)
+	})
+}
+
+func (h *holding) release() {
+	c := h.conn
+	c.halves--
+	if h.file != nil {
+		h.file.Discard()
+		return
+	}
+	c.server.halfReceived.Add(-int64(h.size))
+	c.release(int64(h.size))
+}
+
+func isShortage(err error) bool {
+	return errors.Is(err, budget.ErrNoDisk) || errors.Is(err, budget.ErrNoDescriptor)
+}
+
+func cannotHold(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exceptionf(wire.ResourceError, wire.IDBasicPublish, "cannot hold the message until it is stored: %v", err)
+}
+
+// noRoom refuses work that cannot wait for room. cause is why it could not be spilled, or nil.
+func (c *conn) noRoom(cause error) error {
+	text := fmt.Sprintf("open transactions and half-sent messages have reached the limit of %d bytes, a quarter of the memory watermark",
+		c.server.memory.Clients.Limit())
+	if cause != nil {
+		text += ", and the node is " + cause.Error()
+	}
+	return exceptionf(wire.PreconditionFailed, wire.IDBasicPublish, "%s", text)
+}
+
+func tooLarge(what string, method wire.MethodID, cause error) error {
+	return exceptionf(wire.PreconditionFailed, method, "%s is too large: %v", what, cause)
+}

@@ -1,0 +1,60 @@
+package broker
+
+import "github.com/siltmq/siltmq/broker/queue"
+
+const (
+	// A reference is one message in one queue. It takes at most referenceDisk
+	// bytes of a write, and about referenceMemory while the write is under way.
+	referenceDisk   = 30
+	referenceMemory = 256
+	// recordDisk bounds what a message's record takes beyond its content and references.
+	recordDisk = 64
+	// maxWriteBytes is what the store's largest write leaves for a transaction's
+	// messages. The rest is for its settlements.
+	maxWriteBytes = 248 << 20
+	// targetMemory is one entry of a list of targets, in a slice that has doubled.
+	targetMemory = 32
+)
+
+// load is the true size of what a Publisher has gathered.
+type load struct {
+	messages, references int64
+	// content is the messages' bytes. copies counts them again for each quorum
+	// queue, since those do not share a record.
+	content, copies int64
+}
+
+func (l *load) add(m *queue.Message, quorumQueues int) {
+	size := int64(len(m.Exchange) + len(m.RoutingKey) + len(m.HiddenKeys) + len(m.Properties) + len(m.Body))
+	l.messages++
+	l.references += int64(len(m.Queues))
+	l.content += size
+	l.copies += size * int64(quorumQueues)
+}
+
+func countQuorumQueues(targets []target) (n int) {
+	for _, q := range targets {
+		if q.def.Type == QuorumType {
+			n++
+		}
+	}
+	return n
+}
+
+func (l *load) memory() int64 { return l.references*referenceMemory + l.copies }
+
+// checkOneWrite refuses a transaction that the store could not write atomically.
+func (l *load) checkOneWrite() error {
+	size := l.content + l.messages*recordDisk + l.references*referenceDisk
+	if size <= maxWriteBytes {
+		return nil
+	}
+	return errorf(Invalid, "the transaction puts %d copies of messages in queues, which takes more than the limit of %d MiB for one write",
+		l.references, maxWriteBytes>>20)
+}
+
+// Footprint returns the memory that what was added takes beside the messages
+// themselves: held until it is sent, and more while it is being written.
+func (p *Publisher) Footprint() (held, writing int64) {
+	return int64(len(p.out.targets))*targetMemory + int64(cap(p.rewritten)), p.load.memory()
+}
