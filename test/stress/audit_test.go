@@ -122,7 +122,7 @@ func (f *flow) auditQueue(q *queue, arrivals []arrival, killed bool) (a account,
 			die(c.copyID, arrived && !refuses)
 		case c.certain || got == held:
 			return a, nil, fmt.Errorf("%s is missing", f.describe(c.copyID))
-		case m.fate == nacked:
+		case q.stage == 0 && q.refusesWhenFull(): // it was nacked, or would have been but for a kill
 			a.unseen.add(false)
 			a.overflowed++
 			if q.Overflow == rejectPublishDLX {
