@@ -63,14 +63,12 @@ func (r *Reader) mayBeCold() bool {
 	return g.packed || !r.store.justWritten(g.last)
 }
 
-// prepareRead precedes the reading of a range of the pinned file.
+// prepareRead precedes the reading of a range of a pinned file that may be cold.
 func (r *Reader) prepareRead(from, to int64) {
-	switch m := r.pinned; {
-	case !r.mayBeCold():
-	case m.dense():
+	if r.pinned.dense() {
 		r.readAheadFrom(from)
-	default:
-		m.fetch(from, to)
+	} else {
+		r.pinned.fetch(from, to)
 	}
 }
 

@@ -68,12 +68,21 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 	if m == nil || !m.segment.covers(id) {
 		return nil, &DamageError{loc.Addr, "the segment is gone"}
 	}
-	if m.segment.packed {
+	offset, end := loc.Addr.Offset(), loc.Addr.Offset()+int64(loc.Size)
+	switch {
+	case m.segment.packed:
 		if err := r.readPacked(loc.Addr); err != nil {
 			return nil, err
 		}
-	} else if err := r.readUnpacked(loc); err != nil {
-		return nil, err
+	case end > int64(len(m.data)):
+		return nil, r.beyondTheEnd(loc.Addr)
+	default:
+		if r.mayBeCold() {
+			r.prepareRead(offset, end)
+		}
+		if !r.store.salt.decode(&r.record, loc.Addr, m.data[offset:end]) || !r.adopt() {
+			return nil, r.damaged(loc.Addr, "the record header is wrong")
+		}
 	}
 	if r.record.Damaged || r.record.Size != loc.Size {
 		return nil, &DamageError{loc.Addr, "the record's checksum is wrong"}
@@ -81,25 +90,14 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 	return &r.record, nil
 }
 
-func (r *Reader) readUnpacked(loc Location) error {
-	m := r.pinned
-	offset, end := loc.Addr.Offset(), loc.Addr.Offset()+int64(loc.Size)
-	if size := int64(len(m.data)); end > size {
-		const reason = "the file ends before the record"
-		if offset < size || size < m.segment.used.Load() { // GC cuts only between records
-			return r.damaged(loc.Addr, reason)
-		}
-		return &DamageError{loc.Addr, reason}
+// beyondTheEnd is the error for a record that the pinned segment ends before.
+func (r *Reader) beyondTheEnd(addr Address) error {
+	const reason = "the file ends before the record"
+	size := int64(len(r.pinned.data))
+	if addr.Offset() < size || size < r.pinned.segment.used.Load() { // GC cuts only between records
+		return r.damaged(addr, reason)
 	}
-	r.prepareRead(offset, end)
-	if !r.decode(loc.Addr, m.data[offset:end]) {
-		return r.damaged(loc.Addr, "the record header is wrong")
-	}
-	return nil
-}
-
-func (r *Reader) decode(addr Address, b []byte) bool {
-	return r.store.salt.decode(&r.record, addr, b) && r.adopt()
+	return &DamageError{addr, reason}
 }
 
 // adopt completes the record that was just decoded, and reports whether it still stands.
