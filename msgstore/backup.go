@@ -79,7 +79,7 @@ func (s *Store) checkForBackup(g *segment, content io.Reader, end Address) (stri
 	}
 	w := walk{to: end}
 	w.visit = func(record *Record) error {
-		if record.Damaged {
+		if record.Damaged && !s.replacedBefore(record.Addr, end) {
 			w.noteHidden(&DamageError{record.Addr, "the record's checksum is wrong"})
 		}
 		return nil
@@ -88,6 +88,16 @@ func (s *Store) checkForBackup(g *segment, content io.Reader, end Address) (stri
 		return "", err
 	}
 	return w.hidden.Error(), nil
+}
+
+// replacedBefore reports whether the log has a copy of a damaged record before end.
+func (s *Store) replacedBefore(damaged, end Address) bool {
+	index, replaces := s.index.(Replacer)
+	if !replaces {
+		return false
+	}
+	replacement, found := index.Replacement(damaged)
+	return found && replacement.Addr < end
 }
 
 func (s *Store) thaw(remaining segmentRange) {

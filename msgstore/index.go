@@ -29,6 +29,13 @@ type IncrementalSnapshot interface {
 	SaveChanges() ([]byte, error)
 }
 
+// Replacer is an Index that can append an intact copy of a damaged record, and
+// read that in its place. Backup does not count such a record as damage.
+type Replacer interface {
+	// Replacement returns the copy, if there is one. It is called from any goroutine.
+	Replacement(damaged Address) (Location, bool)
+}
+
 // Snapshot is an Index as of one log position.
 type Snapshot interface {
 	// Save syncs any files of the index's own, and returns the rest of its state.

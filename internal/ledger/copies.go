@@ -68,6 +68,11 @@ func (m *mending) copyOf(damaged msgstore.Address) (msgstore.Location, bool) {
 	return loc, found
 }
 
+// Replacement implements msgstore.Replacer.
+func (r *recovery) Replacement(damaged msgstore.Address) (msgstore.Location, bool) {
+	return r.mending.copyOf(damaged)
+}
+
 // release gives up the references of an entry that has left its index. It needs the Writer.
 func (l *Ledger) release(e *qindex.Entry) {
 	l.tx.writer.Release(locate(e), e.Volatile)
