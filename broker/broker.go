@@ -59,8 +59,9 @@ type Limits struct {
 
 // Broker is one node's core.
 type Broker struct {
-	config Config
-	log    *slog.Logger
+	config  Config
+	log     *slog.Logger
+	started time.Time
 	// components validate parameters. Neither map changes once front ends run.
 	components map[string]func(meta.Parameter) error
 	links      map[string]Links
@@ -103,8 +104,9 @@ func New(config Config) (*Broker, error) {
 	limits.MaxMessageSize = cmp.Or(limits.MaxMessageSize, DefaultMaxMessageSize)
 	limits.ConsumerTimeout = cmp.Or(limits.ConsumerTimeout, DefaultConsumerTimeout)
 	b := &Broker{
-		config: config, log: config.Logger, components: map[string]func(meta.Parameter) error{VHostLimitsComponent: checkVHostLimits},
-		vhosts: map[string]*vhost{}, users: map[string]meta.User{}, replies: map[string]*replyConsumer{},
+		config: config, log: config.Logger, started: time.Now(),
+		components: map[string]func(meta.Parameter) error{VHostLimitsComponent: checkVHostLimits},
+		vhosts:     map[string]*vhost{}, users: map[string]meta.User{}, replies: map[string]*replyConsumer{},
 		sessions: map[*Session]struct{}{}, usage: newUsage(), links: map[string]Links{},
 	}
 	if b.log == nil {

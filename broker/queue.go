@@ -29,7 +29,7 @@ type Queue struct {
 	mu        sync.Mutex
 	owner     *Session
 	consumers int
-	lastUsed  time.Time
+	lastUsed  time.Duration // since Broker.started
 	expiry    *time.Timer
 	ended     bool
 	changed   watch.Flag // which needs no lock
@@ -96,7 +96,7 @@ func (q *Queue) use(consumers int) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.consumers += consumers
-	q.lastUsed = time.Now()
+	q.lastUsed = time.Since(q.broker.started)
 	if expires := q.settings.Load().expires; expires > 0 && q.consumers == 0 && !q.ended {
 		if q.expiry == nil {
 			q.expiry = q.broker.later(expires, func() { q.deleteInTurn(condition{Unused: true, due: q.expired}) })
@@ -111,7 +111,7 @@ func (q *Queue) use(consumers int) int {
 func (q *Queue) expired() bool {
 	q.mu.Lock()
 	expires := q.settings.Load().expires
-	due := expires > 0 && q.consumers == 0 && time.Since(q.lastUsed) >= expires
+	due := expires > 0 && q.consumers == 0 && time.Since(q.broker.started)-q.lastUsed >= expires
 	q.mu.Unlock()
 	remote, isRemote := q.queue.(queue.Remote)
 	return due && (!isRemote || remote.Here())

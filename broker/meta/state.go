@@ -2,6 +2,7 @@ package meta
 
 import (
 	"cmp"
+	"hash/maphash"
 	"maps"
 	"slices"
 
@@ -11,8 +12,9 @@ import (
 
 // State is the set of all definitions. Its listings run in creation order.
 type State struct {
-	// A slot holds several entries only when bindings' arguments collide.
-	slots  map[slot][]*entry
+	// slots holds chains of entries by the hash of what identifies them. With
+	// the keys themselves it would be larger than the objects.
+	slots  map[uint64]*entry
 	groups map[group]map[*entry]struct{}
 	totals map[Kind]int
 	queues map[uint64]*entry // by id
@@ -30,17 +32,13 @@ type mark struct {
 
 type counters struct{ lastSerial, lastQueueID uint64 }
 
-// entry is an object in the state. It never changes: a replacement is a new
-// entry with the same serial.
+// entry is an object in the state. Only its place in a chain changes: a
+// replacement is a new entry with the same serial.
 type entry struct {
 	serial  uint64 // creation order, and the key on disk
 	object  Object
 	durable bool
-}
-
-type slot struct {
-	key
-	arguments uint64
+	next    *entry // in its slot
 }
 
 // group is an index: the entries that stand in one relation to one name.
@@ -78,16 +76,20 @@ func groupsOf(o Object) []group {
 	return []group{home}
 }
 
-func slotOf(o Object) slot {
+var slotSeed = maphash.MakeSeed()
+
+func (k key) slot() uint64 { return maphash.Comparable(slotSeed, k) }
+
+func slotOf(o Object) uint64 {
 	if b, ok := o.(Binding); ok {
-		return slot{b.key(), route.HashArguments(b.Arguments)}
+		return b.key().slot() + route.HashArguments(b.Arguments)
 	}
-	return slot{key: o.key()}
+	return o.key().slot()
 }
 
 func newState() *State {
 	return &State{
-		slots:  map[slot][]*entry{},
+		slots:  map[uint64]*entry{},
 		groups: map[group]map[*entry]struct{}{},
 		totals: map[Kind]int{},
 		queues: map[uint64]*entry{},
@@ -96,8 +98,10 @@ func newState() *State {
 
 // named returns the entry with key k, which is not a binding's, or nil.
 func (s *State) named(k key) *entry {
-	if found := s.slots[slot{key: k}]; len(found) > 0 {
-		return found[0]
+	for e := s.slots[k.slot()]; e != nil; e = e.next {
+		if e.object.key() == k {
+			return e
+		}
 	}
 	return nil
 }
@@ -108,8 +112,8 @@ func (s *State) find(o Object) *entry {
 	if !ok {
 		return s.named(o.key())
 	}
-	for _, e := range s.slots[slotOf(o)] {
-		if wire.Equal(e.object.(Binding).Arguments, b.Arguments) {
+	for e := s.slots[slotOf(o)]; e != nil; e = e.next {
+		if e.object.key() == b.key() && wire.Equal(e.object.(Binding).Arguments, b.Arguments) {
 			return e
 		}
 	}
@@ -138,8 +142,9 @@ func (s *State) swap(out, in *entry) {
 
 func (s *State) link(e *entry) {
 	at := slotOf(e.object)
-	s.slots[at] = append(s.slots[at], e)
-	s.totals[at.kind]++
+	e.next = s.slots[at]
+	s.slots[at] = e
+	s.totals[e.object.key().kind]++
 	if q, ok := e.object.(Queue); ok {
 		s.queues[q.ID] = e
 	}
@@ -153,12 +158,18 @@ func (s *State) link(e *entry) {
 
 func (s *State) unlink(e *entry) {
 	at := slotOf(e.object)
-	if rest := slices.DeleteFunc(s.slots[at], func(x *entry) bool { return x == e }); len(rest) > 0 {
-		s.slots[at] = rest
-	} else {
+	switch before := s.slots[at]; {
+	case before != e:
+		for before.next != e {
+			before = before.next
+		}
+		before.next = e.next
+	case e.next != nil:
+		s.slots[at] = e.next
+	default:
 		delete(s.slots, at)
 	}
-	s.totals[at.kind]--
+	s.totals[e.object.key().kind]--
 	if q, ok := e.object.(Queue); ok {
 		delete(s.queues, q.ID)
 	}

@@ -256,3 +256,24 @@ func FuzzDecodeObject(f *testing.F) {
 		same(t, second, first)
 	})
 }
+
+func TestEntriesThatShareASlotLeaveInAnyOrder(t *testing.T) {
+	for first := range 3 {
+		s := newState()
+		var entries []*entry
+		for range 3 {
+			entries = append(entries, &entry{object: User{Name: "twin"}})
+			s.link(entries[len(entries)-1])
+		}
+		for i := range entries {
+			gone := entries[(first+i)%3]
+			s.unlink(gone)
+			left := 0
+			for e := s.slots[slotOf(gone.object)]; e != nil && e != gone; e = e.next {
+				left++
+			}
+			same(t, left, 2-i)
+		}
+		same(t, len(s.slots), 0)
+	}
+}
