@@ -4,9 +4,10 @@ import "github.com/siltmq/siltmq/broker/queue"
 
 const (
 	// A reference is one message in one queue. It takes at most referenceDisk
-	// bytes of a write, and about referenceMemory while the write is under way.
+	// bytes of a write, and referenceMemory while that is under way, when its
+	// buffers have just had to grow.
 	referenceDisk   = 30
-	referenceMemory = 256
+	referenceMemory = referenceCost * 3 / 2
 	// recordDisk bounds what a message's record takes beyond its content and references.
 	recordDisk = 64
 	// maxWriteBytes is what the store's largest write leaves for a transaction's
@@ -42,6 +43,14 @@ func countQuorumQueues(targets []target) (n int) {
 }
 
 func (l *load) memory() int64 { return l.references*referenceMemory + l.copies }
+
+// checkCopies refuses a message whose copies for its quorum queues could never be in memory together.
+func (b *Broker) checkCopies(m *queue.Message, quorumQueues int) error {
+	if err := b.config.Memory.Writes.Check(int64(len(m.Body)) * int64(quorumQueues)); err != nil {
+		return errorf(Invalid, "the message is too large for %d quorum queues: %v", quorumQueues, err)
+	}
+	return nil
+}
 
 // checkOneWrite refuses a transaction that the store could not write atomically.
 func (l *load) checkOneWrite() error {

@@ -113,6 +113,7 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 		if err := p.add(&messages[i], &p.out.Messages[n], &last); err != nil {
 			p.out.Messages[n] = queue.Message{}
 			p.out.Messages = p.out.Messages[:n]
+			p.replies = slices.DeleteFunc(p.replies, func(r pendingReply) bool { return r.message == n })
 			return i, err
 		}
 		if p.load.memory() >= memory {
@@ -160,6 +161,11 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		}
 	}
 	m.Queues = last.queues
+	if last.quorumQueues > 1 {
+		if err := s.broker.checkCopies(m, last.quorumQueues); err != nil {
+			return err
+		}
+	}
 	p.load.add(m, last.quorumQueues)
 	if p.out.tentative {
 		if err := p.load.checkOneWrite(); err != nil {

@@ -10,6 +10,9 @@ import (
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
+// channelMemory is about what an idle channel takes.
+const channelMemory = 640
+
 // channel belongs to its connection's reader, but for the fields that say otherwise.
 type channel struct {
 	conn   *conn
@@ -38,8 +41,14 @@ type channel struct {
 }
 
 func (c *conn) openChannel(number uint16) error {
+	channels := c.server.memory.Channels
+	if !channels.TryCharge(channelMemory, channels.Limit()) {
+		return exceptionf(wire.NotAllowed, wire.IDChannelOpen, "the node's channels have reached the limit of %d, which takes half of the memory watermark",
+			channels.Limit()/channelMemory)
+	}
 	core, err := c.session.OpenChannel(int(number))
 	if err != nil {
+		channels.Release(channelMemory)
 		return exceptionFor(err, wire.IDChannelOpen)
 	}
 	c.channels[number] = &channel{conn: c, number: number, core: core}
@@ -100,6 +109,7 @@ func (ch *channel) end() {
 		consumer.cancel()
 	}
 	ch.core.Close()
+	c.server.memory.Channels.Release(channelMemory)
 }
 
 func (ch *channel) handleMethod(id wire.MethodID, payload []byte) error {

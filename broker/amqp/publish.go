@@ -12,8 +12,8 @@ import (
 // references, or an eighth of that for a connection that has paid for no large
 // buffer. Between parts, others have their turn at the tables and the log.
 const (
-	largePart = 8 << 20
-	smallPart = 1 << 20
+	largePart = 9 << 20
+	smallPart = largePart / 8
 )
 
 // publishBatch gathers the messages of one read. They point into the read buffer.

@@ -2,6 +2,7 @@ package budget
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -13,6 +14,10 @@ const (
 	keptDescriptors = 48 + 20
 	// leastDescriptors are handed out however low the process's limit is.
 	leastDescriptors = 16
+	// leastAffordable are handed out however little memory the node is told that it has.
+	leastAffordable = 1024
+	// socketMemory is about what an idle connection takes.
+	socketMemory = 24 << 10
 	// quietTime is how long a Share must go without a shortage before the next one is logged.
 	quietTime = time.Minute
 )
@@ -26,10 +31,11 @@ type Descriptors struct {
 	PeersIn, PeersOut *Share
 	Links, Spill      *Share
 
-	log          *slog.Logger
-	processLimit int64
-	limit        int64
-	shares       []*Share
+	log *slog.Logger
+	// bound says where the limit comes from.
+	bound  string
+	limit  int64
+	shares []*Share
 
 	mu     sync.Mutex
 	common int64 // how many of the common ones are free
@@ -37,15 +43,20 @@ type Descriptors struct {
 	freed chan struct{}
 }
 
-// NewDescriptors derives the budget from the process's limit on open files.
-func NewDescriptors(processLimit int64, listeners int, clustered bool, log *slog.Logger) *Descriptors {
+// NewDescriptors derives the budget from the process's limit on open files. It
+// allows no more connections than would take half of the node's memory.
+func NewDescriptors(processLimit, totalMemory int64, listeners int, clustered bool, log *slog.Logger) *Descriptors {
 	// A listener takes one, and one for the socket that it holds while it waits for room.
 	limit := processLimit - keptDescriptors - 2*int64(listeners)
 	if limit < leastDescriptors {
 		log.Warn("the limit on open files is too low to keep enough for the store; raise it", "limit", processLimit, "least", processLimit-limit+leastDescriptors)
 		limit = leastDescriptors
 	}
-	d := &Descriptors{log: log, processLimit: processLimit, limit: limit, common: limit}
+	bound := fmt.Sprintf("the limit of %d open files", processLimit)
+	if affordable := max(totalMemory/2/socketMemory, leastAffordable); affordable < limit {
+		limit, bound = affordable, fmt.Sprintf("the limit of %d connections, which take half of the node's memory", affordable)
+	}
+	d := &Descriptors{log: log, bound: bound, limit: limit, common: limit}
 	few := min(max(limit/32, 1), 64)
 	var peers int64
 	if clustered {
@@ -131,8 +142,7 @@ func (s *Share) take() <-chan struct{} {
 	s.lastShort = time.Now()
 	d.mu.Unlock()
 	if isNews {
-		d.log.Warn("out of file descriptors, so new connections wait until others close; raise the limit on open files",
-			"use", s.name, "open", used, "limit", d.processLimit)
+		d.log.Warn("out of file descriptors, so new connections wait until others close", "use", s.name, "open", used, "under", d.bound)
 	}
 	return freed
 }

@@ -10,6 +10,8 @@ import "math"
 type Memory struct {
 	// Clients pays for half-received messages and open transactions.
 	Clients *Allowance
+	// Channels pays for open channels.
+	Channels *Allowance
 	// Deliveries pays for those that clients have not acknowledged.
 	Deliveries *Allowance
 	// Answers pays for returns, direct replies and the like that clients have not read.
@@ -37,6 +39,7 @@ type Memory struct {
 func NewMemory(watermark int64) Memory {
 	m := Memory{
 		Clients:      NewAllowance(watermark / 4),
+		Channels:     NewAllowance(watermark / 2),
 		Deliveries:   NewAllowance(watermark / 4),
 		Answers:      NewAllowance(watermark / 8),
 		ReadBuffers:  NewAllowance(watermark / 8),
@@ -60,7 +63,7 @@ func (m *Memory) Usage() []Usage {
 		return Usage{Name: name, Used: part.Used(), Limit: part.Limit()}
 	}
 	return []Usage{
-		of("clients", m.Clients), of("deliveries", m.Deliveries), of("answers", m.Answers),
+		of("clients", m.Clients), of("channels", m.Channels), of("deliveries", m.Deliveries), of("answers", m.Answers),
 		of("read_buffers", m.ReadBuffers), of("write_buffers", m.WriteBuffers),
 		of("frames", m.Frames), of("requests", m.Requests), of("writes", m.Writes), of("transfers", m.Transfers),
 	}

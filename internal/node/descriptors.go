@@ -22,7 +22,7 @@ func (n *node) budgetDescriptors() error {
 	}
 	cfg := &n.config
 	listeners := len(cfg.AMQPListen.List()) + len(cfg.AMQPSListen.List()) + otherListeners
-	n.descriptors = budget.NewDescriptors(int64(min(limit.Cur, math.MaxInt32)), listeners, len(cfg.ClusterPeers) > 0, n.log)
+	n.descriptors = budget.NewDescriptors(int64(min(limit.Cur, math.MaxInt32)), n.totalMemory, listeners, len(cfg.ClusterPeers) > 0, n.log)
 	return nil
 }
 

@@ -55,3 +55,24 @@ func TestMemoryGaugeCountsOnlyLiveMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestSoftLimitStaysAheadOfLiveMemoryAndYieldsToTheUser(t *testing.T) {
+	const watermark = 40 << 20
+	t.Setenv("GOMEMLIMIT", "1GiB")
+	if newSoftLimit(watermark) != nil {
+		t.Fatal("the user's limit was replaced")
+	}
+	t.Setenv("GOMEMLIMIT", "")
+	s := newSoftLimit(watermark)
+	defer s.lift()
+	if limit := debug.SetMemoryLimit(-1); limit != 36<<20 {
+		t.Fatalf("the limit is %d", limit)
+	}
+	live := make([]byte, 2*watermark)
+	runtime.GC()
+	s.follow()
+	if limit := debug.SetMemoryLimit(-1); limit <= int64(len(live)) || limit > 2*int64(len(live)) {
+		t.Errorf("the limit is %d with %d live", limit, len(live))
+	}
+	runtime.KeepAlive(live)
+}

@@ -152,6 +152,10 @@ func (n *node) start(ctx context.Context) error {
 		return err
 	}
 	n.stops = append(n.stops, lock.Close)
+	if err := n.findTotalMemory(); err != nil {
+		return fmt.Errorf("cannot tell how much memory there is; set total_memory: %w", err)
+	}
+	n.budgetMemory()
 	if err := n.budgetDescriptors(); err != nil {
 		return err
 	}
@@ -162,10 +166,6 @@ func (n *node) start(ctx context.Context) error {
 	if err := n.listenHTTP(); err != nil {
 		return err
 	}
-	if err := n.findTotalMemory(); err != nil {
-		return fmt.Errorf("cannot tell how much memory there is; set total_memory: %w", err)
-	}
-	n.budgetMemory()
 	if err := n.restoreBackup(); err != nil {
 		return err
 	}

@@ -248,3 +248,19 @@ func TestLargeMessagesOverHTTPStayWithinMemory(t *testing.T) {
 		t.Errorf("a file that there is no memory for got %d %s", status, answer)
 	}
 }
+
+func TestAMessageTooLargeForItsQuorumQueuesIsRefused(t *testing.T) {
+	t.Parallel()
+	b := withMemory(t, 64)
+	c := harness.Connect(t, b.URL)
+	for i := range 8 {
+		_, err := c.QueueDeclare(fmt.Sprint(i), true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
+		check(t, err)
+		check(t, c.QueueBind(fmt.Sprint(i), "", "amq.fanout", false, nil))
+	}
+	r := harness.OpenRaw(t, b.URL)
+	r.Put(harness.Message("amq.fanout", "", make([]byte, 4<<20)))
+	wantLimit(t, r, "channel 406 PRECONDITION_FAILED 60/40", "too large for 8 quorum queues")
+	c.SendText("amq.fanout", "", "small")
+	c.WantDrained("7", "small")
+}

@@ -12,8 +12,6 @@ import (
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
-var fewDescriptors = []string{"sh", "-c", `ulimit -n 256 && exec "$@"`, "sh"}
-
 // idleOn opens more sockets than the broker can, and sends nothing.
 func idleOn(t *testing.T, address string) (hangUp func()) {
 	var sockets []net.Conn
@@ -41,7 +39,7 @@ func TestIdleSocketsLeaveDescriptorsForTheStoreAndOtherPorts(t *testing.T) {
 	t.Parallel()
 	for _, port := range []string{"amqp", "http"} {
 		b := harness.New(t, "--segment-size", "1MiB", "--handshake-timeout", "5m")
-		b.Wrapper = fewDescriptors
+		b.Wrapper = harness.DescriptorCap(256)
 		b.Start()
 		c := harness.Connect(t, b.URL)
 		c.DurableQueue("q")
@@ -75,7 +73,7 @@ func TestIdleSocketsDoNotKeepAPeerFromRejoining(t *testing.T) {
 	t.Parallel()
 	cluster := harness.NewCluster(t, 2, "--handshake-timeout", "5m")
 	crowded, peer := cluster.Node("n1"), cluster.Node("n2")
-	crowded.Wrapper = fewDescriptors
+	crowded.Wrapper = harness.DescriptorCap(256)
 	cluster.Start()
 	c := harness.Connect(t, crowded.URL)
 	c.DurableQueue("q")

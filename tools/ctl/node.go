@@ -60,6 +60,8 @@ type node struct {
 	DiskFreeLimit int64  `json:"disk_free_limit"`
 	DiskAlarm     bool   `json:"disk_free_alarm"`
 	Files         uint64 `json:"fd_used"`
+	Sockets       uint64 `json:"sockets_used"`
+	SocketLimit   uint64 `json:"sockets_total"`
 	FileLimit     uint64 `json:"fd_total"`
 }
 
@@ -134,7 +136,7 @@ func printStatus(c *call, s *survey) error {
 			"alarms": alarmsOf(*n), "listeners": s.ownListeners(),
 			"memory": object{"total": object{"rss": n.Memory}}, "vm_memory_high_watermark_limit": n.MemoryLimit,
 			"disk_free": n.DiskFree, "disk_free_limit": n.DiskFreeLimit,
-			"file_descriptors": object{"total_used": n.Files, "total_limit": n.FileLimit},
+			"file_descriptors": object{"total_used": n.Files, "total_limit": n.FileLimit, "sockets_used": n.Sockets, "sockets_limit": n.SocketLimit},
 			"totals":           object{"connection_count": s.Totals["connections"], "queue_count": s.Totals["queues"]},
 		}))
 		return nil
@@ -145,7 +147,7 @@ func printStatus(c *call, s *survey) error {
 	printSection(c, "Data directory", "Node data directory: "+n.DataDir)
 	printSection(c, "Alarms", alarmsOf(*n)...)
 	printSection(c, "Memory", "Total memory used: "+bytesText(n.Memory), "Memory high watermark setting: "+bytesText(n.MemoryLimit))
-	printSection(c, "File Descriptors", fmt.Sprintf("Total: %d, limit: %d", n.Files, n.FileLimit))
+	printSection(c, "File Descriptors", fmt.Sprintf("Total: %d, limit: %d", n.Files, n.FileLimit), fmt.Sprintf("Sockets: %d, limit: %d", n.Sockets, n.SocketLimit))
 	printSection(c, "Free Disk Space", "Low free disk space watermark: "+bytesText(n.DiskFreeLimit), "Free disk space: "+bytesText(n.DiskFree))
 	printSection(c, "Totals", fmt.Sprint("Connection count: ", s.Totals["connections"]), fmt.Sprint("Queue count: ", s.Totals["queues"]))
 	printSection(c, "Listeners", s.ownListeners()...)
