@@ -14,7 +14,8 @@
 //  4. Nobody sees a durable change before it is synced.
 //  5. A queue id that anybody saw is never assigned again.
 //  6. A Replica that has joined stores all of its state, so a restart changes
-//     nothing, and replicas that applied the same commands are identical.
+//     nothing, and replicas that applied the same commands are identical,
+//     apart from the [Lineage] that each node keeps for itself.
 //
 // Objects that come out of the package share their maps and slices with the
 // state and must not be modified. Objects that go in are copied.

@@ -35,9 +35,8 @@ func newSite(b *testing.B, flags ...string) *site {
 	return s
 }
 
-func (s *site) restart(flags ...string) {
+func (s *site) restart() {
 	s.Stop()
-	s.Flags = flags
 	s.Start()
 	s.admin = harness.NewAdmin(s.b, s.HTTPURL)
 }
@@ -107,13 +106,16 @@ func (s *site) figure(path, name string) float64 {
 
 // fillSegments leaves so many files of 4 KiB, each with a message in it.
 func (s *site) fillSegments(count int) {
-	s.restart("--segment-size", "4KiB", "--sync", "never")
+	// The size stays, or GC would merge the files.
+	small := []string{"--segment-size", "4KiB", "--compression", "none"}
+	s.Flags = append([]string{"--sync", "never"}, small...)
+	s.restart()
 	c := harness.Connect(s.b, s.URL)
 	c.DurableQueue("deep")
 	for range count { // one at a time, since a write is never split between segments
 		c.Send("", "deep", harness.Persistent(make([]byte, 3500)))
 	}
-	s.restart()
+	s.Flags = small
 	files, err := filepath.Glob(filepath.Join(s.DataDir, "messages", "segments", "*"))
 	harness.Check(s.b, err)
 	if len(files) < count*9/10 {
@@ -125,12 +127,12 @@ func (s *site) fillSegments(count int) {
 type costs struct{ message, idleMinute, checkpoint, policy time.Duration }
 
 func (s *site) measure() (c costs) {
-	const messages, batch, idle, checkpoints, policies = 100_000, 500, 10 * time.Second, 4, 30
+	const messages, batch, idleSeconds, checkpoints, policies = 100_000, 500, 10, 4, 30
 	client := harness.Connect(s.b, s.URL)
 	client.DurableQueue("probe")
 	harness.Check(s.b, client.QueueBind("probe", "probe.*", "amq.topic", false, nil))
 	time.Sleep(1500 * time.Millisecond) // for the checkpoint that follows a start
-	c.idleMinute = cpuSpent(s.b, s.Broker, func() { time.Sleep(idle) }) * (time.Minute / idle)
+	c.idleMinute = cpuSpent(s.b, s.Broker, func() { time.Sleep(idleSeconds * time.Second) }) * 60 / idleSeconds
 
 	// A checkpoint comes a second after a change. What an idle broker uses meanwhile is counted too.
 	const counter = "siltmq_store_checkpoints_total"

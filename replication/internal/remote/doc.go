@@ -19,6 +19,7 @@
 //
 // # Goroutines
 //
+// A Server has one that reports the counts of the queues that changed.
 // Each connection has a reader at both ends, and at the Server's a pump for
 // deliveries and a goroutine for each call that may wait. A parked attachment
 // has one for its grace. Close waits for them.
