@@ -14,6 +14,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/meta"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 )
 
 // diskHost takes dead letters unless its disk is full.
@@ -162,4 +163,17 @@ func TestQueuesShareAFewGoroutines(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestRefusedMessagesThatCannotBeDeadLetteredAreCounted(t *testing.T) {
+	typ, host := start(t), new(fullHost)
+	q, settings := open(t, typ, 1, host), deadLettering
+	settings.Overflow, settings.MaxLength = queue.RejectPublishDLX, 1
+	q.Configure(settings)
+	typ.Start()
+	m := numbered(q, 0, queue.Unlimited)
+	apply(q, queue.Batch{Messages: []queue.Message{m, m, m}})
+	if got := q.Status().Dropped.Of(drops.RefusedBacklog); got != 2 {
+		t.Errorf("%d were counted, want 2", got)
+	}
 }

@@ -222,8 +222,6 @@ func (q *classicQueue) Purge() (int64, error) {
 	}
 	q.store.Lock()
 	q.countDrop(drops.Purged, count)
-	q.store.Unlock()
-	q.store.Lock()
 	q.tellWatchers()
 	q.store.Unlock()
 	synced := make(chan error, 1)

@@ -12,6 +12,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/siltmq/siltmq/internal/wire"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
@@ -134,4 +135,26 @@ func TestMoveNamesTheDamageThatItPassesOver(t *testing.T) {
 		t.Errorf("ctl exited with %d: %s", code, output)
 	}
 	c.WantDrained("to", "first", "last")
+}
+
+func TestRepliesToARequesterThatNeverReadsAreCounted(t *testing.T) {
+	t.Parallel()
+	const replyTo = "amq.rabbitmq.reply-to"
+	b := harness.Start(t)
+	c, r := harness.Connect(t, b.URL), harness.OpenRaw(t, b.URL)
+	c.DurableQueue("requests")
+	r.Send(1, &wire.BasicConsume{Queue: replyTo, NoAck: true})
+	harness.Expect[*wire.BasicConsumeOk](r)
+	r.Send(1, &wire.BasicPublish{RoutingKey: "requests"})
+	const headerOfEmptyBody, onlyReplyTo = "\x00\x3c\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00", "\x02\x00\x15" + replyTo
+	r.Put(harness.Frame(wire.FrameHeader, 1, []byte(headerOfEmptyBody+onlyReplyTo)))
+	address := harness.Receive(t, c.Subscribe("requests", 0)).ReplyTo
+	reply := amqp.Publishing{Body: make([]byte, 4<<20)}
+	for sent := 0; nodeDrops(t, b)["reply_backlog"] == 0; sent++ {
+		if sent == 40 {
+			t.Fatalf("none of %d replies was counted", sent)
+		}
+		c.Send("", address, reply)
+	}
+	awaitLog(t, b, "dropped=reply_backlog")
 }

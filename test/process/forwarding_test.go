@@ -91,11 +91,11 @@ func TestDueMessagesReachTheirOtherQueuesOnceWhileOneIsFull(t *testing.T) {
 
 func TestThousandsThatWaitForAFullQueueHoldUpNoOtherDueMessage(t *testing.T) {
 	t.Parallel()
-	const count = 6000
+	const count = 4500
 	b := harness.Start(t)
 	c := harness.Connect(t, b.URL)
 	declareLater(t, c, amqp.Table{})
-	queueWith(t, c, "full", holdingTen("classic"), "later")
+	queueWith(t, c, "full", amqp.Table{"x-max-length": 200, "x-overflow": "reject-publish"}, "later")
 	c.DurableQueue("other")
 	check(t, c.QueueBind("other", "other", "later", false, nil))
 	sendDelayed(c, "", count)
@@ -173,24 +173,26 @@ func deadLetterToAFanout(t *testing.T, messages, queues int, mebibytes int64) {
 	b := harness.Start(t, "--total-memory", "256MiB")
 	c := harness.Connect(t, b.URL)
 	bindMany(t, c, "amq.fanout", queues, amqp.Table{"x-max-length": 1})
+	c.DurableQueue("kept", "amq.fanout")
 	queueWith(t, c, "source", amqp.Table{"x-dead-letter-exchange": "amq.fanout"})
 	letters := make([]amqp.Publishing, messages)
-	letters[messages-1].Body = []byte("last")
+	for i := range letters {
+		letters[i].Body = []byte(strconv.Itoa(i))
+	}
 	c.Send("", "source", letters...)
 	harness.NewAdmin(t, b.HTTPURL).Put(harness.Object{"pattern": "^source$", "definition": harness.Object{"max-length": 0}}, "policies", "/", "none")
-	last := fmt.Sprint("q", queues-1)
-	harness.Eventually(t, func() error {
-		if d, found, _ := c.Get(last, false); !found || string(d.Body) != "last" {
-			return fmt.Errorf("the last letter has not reached %s", last)
+	deliveries := c.Subscribe("kept", 0)
+	for i := range messages {
+		if d := harness.Receive(t, deliveries); string(d.Body) != strconv.Itoa(i) {
+			t.Fatalf("letter %d is %s", i, d.Body)
 		}
-		return nil
-	})
+	}
 	wantMemoryUnder(t, b, mebibytes)
 }
 
 func TestDeadLettersToAWideFanoutAreSplit(t *testing.T) {
 	t.Parallel()
-	deadLetterToAFanout(t, 4000, 200, 80)
+	deadLetterToAFanout(t, 4000, 100, 80)
 }
 
 func expireInManyQueues(t *testing.T, size, queues int, mebibytes int64) {

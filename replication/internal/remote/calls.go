@@ -189,6 +189,7 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 	case opDiscarded:
 		if host, ok := a.host.(interface{ CountDiscarded(int64) }); ok {
 			host.CountDiscarded(c.Count)
+			a.noteChange()
 		}
 	case opRearrange:
 		err = a.backend.Rearrange(c.Rearrangement, s.pipe.Done())
