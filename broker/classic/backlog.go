@@ -94,7 +94,7 @@ func (q *classicQueue) wait(d death) {
 	b := q.needBacklog()
 	switch {
 	case q.resigned:
-	case len(b.waiting) >= maxDying && q.settings.Load().Delays: // a sweep took it
+	case len(b.waiting) >= int(q.dyingLimit) && q.settings.Load().Delays: // a sweep will find it again
 		q.store.Requeue(d.key, false)
 	default:
 		b.waiting = append(b.waiting, d)

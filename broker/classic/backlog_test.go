@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -176,4 +177,26 @@ func TestRefusedMessagesThatCannotBeDeadLetteredAreCounted(t *testing.T) {
 	if got := q.Status().Dropped.Of(drops.RefusedBacklog); got != 2 {
 		t.Errorf("%d were counted, want 2", got)
 	}
+}
+
+func TestManyQueuesThatCannotDeadLetterShareTheirMemory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const queueCount, depth = 200, 1000
+		typ, host := startWithSegments(t, 1<<20), new(fullHost)
+		var queues []queue.Queue
+		for id := range queueCount {
+			queues = append(queues, open(t, typ, id+1, host))
+		}
+		typ.Start()
+		apply(queues[0], queue.Batch{Messages: slices.Repeat([]queue.Message{{Queues: queues, TTL: 1000}}, depth)})
+		time.Sleep(1500 * time.Millisecond)
+		synctest.Wait()
+		held := int64(queueCount * depth)
+		for _, q := range queues {
+			held -= q.Status().Ready
+		}
+		if held == 0 || held > queueCount*depth*6/10 {
+			t.Errorf("%d of %d dead messages are held in memory", held, queueCount*depth)
+		}
+	})
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/siltmq/siltmq/internal/ledger"
 )
 
-// A queue is blocked when maxDying messages are taken and cannot leave. Any more
+// A queue is blocked when its dying list is full and cannot leave. Any more
 // that die then stay where they are, as ready messages, and the queue reaches
 // past them by scanning its index. That takes no memory for those it passes.
 //
@@ -17,7 +17,7 @@ import (
 
 func (q *classicQueue) isBlocked() bool {
 	b := q.backlog
-	return b != nil && q.dyingCount() >= maxDying && (b.failing || b.starved || len(b.waiting) > 0)
+	return b != nil && q.dyingRoom() <= 0 && (b.failing || b.starved || len(b.waiting) > 0)
 }
 
 // takeLive offers the live messages to accept, until that returns false. It
@@ -97,7 +97,7 @@ func (q *classicQueue) reject(key ledger.Key) {
 
 // retakeRejected fills the dying list, so that while it has room no ready message is a rejected one.
 func (q *classicQueue) retakeRejected() {
-	for b := q.backlog; len(b.rejected) > 0 && q.dyingCount() < maxDying; {
+	for b := q.backlog; len(b.rejected) > 0 && q.dyingRoom() > 0; {
 		if key := b.rejected.pop(); q.store.TakeAt(key) {
 			q.dying = append(q.dying, death{key: key, reason: drops.Rejected})
 		}

@@ -204,5 +204,6 @@ func (l Leader) Resign() {
 	}
 	q.paused, q.resigned = true, true
 	q.typ.workers.cancelAlarm(q)
+	q.setBehind(false)
 	q.store.TakeOver(false)
 }

@@ -27,12 +27,13 @@ func (q *classicQueue) pump(now int64) {
 		}
 		return now
 	}
+	q.dyingLimit = q.typ.dyingLimit()
 	if q.backlog != nil {
 		q.retakeRejected()
 	}
 	// A message that expires this very millisecond is still delivered, which
 	// is what gives a TTL of zero its meaning.
-	for !q.line.empty() && q.dyingCount() < maxDying {
+	for !q.line.empty() && q.dyingRoom() > 0 {
 		priority, expires, ok := q.store.Head()
 		if !ok {
 			break
@@ -49,7 +50,7 @@ func (q *classicQueue) pump(now int64) {
 	if invariant.Enabled {
 		q.checkNoCreditIsIdle()
 	}
-	if q.store.Soonest() != 0 && q.dyingCount() < maxDying {
+	if q.store.Soonest() != 0 && q.dyingRoom() > 0 {
 		q.expire(clock())
 	}
 	q.dropHeads()
@@ -65,19 +66,19 @@ func (q *classicQueue) pump(now int64) {
 // expire condemns the ready messages that are due, wherever they are in the queue.
 func (q *classicQueue) expire(now int64) {
 	if q.store.Soonest() <= now {
-		for _, key := range q.store.TakeDue(now, maxDying-q.dyingCount()) {
+		for _, key := range q.store.TakeDue(now, q.dyingRoom()) {
 			q.dying = append(q.dying, death{key: key, reason: drops.Expired})
 		}
 	}
 	// With no room for more, the reaper pumps again.
-	if soonest := q.store.Soonest(); soonest != 0 && q.dyingCount() < maxDying {
+	if soonest := q.store.Soonest(); soonest != 0 && q.dyingRoom() > 0 {
 		q.wakeAt(soonest)
 	}
 }
 
 // dropHeads condemns the messages that a queue with drop-head has too many.
 func (q *classicQueue) dropHeads() {
-	for settings := q.settings.Load(); settings.Overflow == queue.DropHead && q.dyingCount() < maxDying; {
+	for settings := q.settings.Load(); settings.Overflow == queue.DropHead && q.dyingRoom() > 0; {
 		ready := q.store.Ready()
 		if !isOverLimit(settings, ready) {
 			return

@@ -48,6 +48,9 @@ type classicQueue struct {
 	// They are guarded by workers.mu and by the Tx.
 	alarm, admission int32
 
+	// dyingLimit is how many may be dying, as of the last pump.
+	dyingLimit int32
+
 	// paused queues hand out and discard nothing, and resigned ones never will again.
 	paused, resigned bool
 	// shared queues dead-letter in the background, since that may wait for other nodes.
@@ -56,6 +59,8 @@ type classicQueue struct {
 	yielding bool
 	// reaping says that a round is under way, or waits for a reaper.
 	reaping bool
+	// behind says that it counts in the Type's queuesBehind.
+	behind bool
 	// bypassed says that it has ever delivered past dead messages.
 	bypassed bool
 }
@@ -169,7 +174,8 @@ func (q *classicQueue) takeOne(item *ledger.Item) (found bool, remaining int64, 
 		}
 		// Behind more dead messages than leave in one round, there may be a live one.
 		progressed := q.unlockAndPump(now)
-		if found || !again && !(deadAhead && progressed) {
+		again = again || deadAhead && progressed
+		if found || !again {
 			return found, remaining, nil
 		}
 	}
@@ -267,6 +273,7 @@ func (q *classicQueue) Delete() int64 {
 		c.Sink.Cancelled()
 	}
 	q.typ.workers.cancelAlarm(q)
+	q.setBehind(false)
 	return count
 }
 

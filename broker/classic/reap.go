@@ -18,8 +18,30 @@ import (
 // another queue's round and hold memory for it, so it never waits for any. All
 // other rounds, and all after a setback (backlog.go), are left to the reapers.
 
-// maxDying is how many taken messages may wait to be dead-lettered.
-const maxDying = 4096
+// A queue takes up to maxDying messages to be dead-lettered. When many are behind,
+// each gets its share of sharedDying instead, and at least minDying.
+const (
+	minDying, maxDying = 64, 4096
+	sharedDying        = 8 * maxDying
+)
+
+func (t *Type) dyingLimit() int32 {
+	behind := t.queuesBehind.Load()
+	if behind <= sharedDying/maxDying {
+		return maxDying
+	}
+	return max(sharedDying/behind, minDying)
+}
+
+func (q *classicQueue) setBehind(behind bool) {
+	behind = behind && !q.resigned && !q.store.Dropped()
+	if behind && !q.behind {
+		q.typ.queuesBehind.Add(1)
+	} else if q.behind && !behind {
+		q.typ.queuesBehind.Add(-1)
+	}
+	q.behind = behind
+}
 
 // death is a taken message on its way out of the queue.
 type death struct {
@@ -37,6 +59,8 @@ func (q *classicQueue) dyingCount() int {
 	return len(q.dying) + len(q.backlog.waiting)
 }
 
+func (q *classicQueue) dyingRoom() int { return int(q.dyingLimit) - q.dyingCount() }
+
 // unlockAndReap starts a round if one is due. It reports whether one ran and
 // changed what can be delivered. here allows dead-lettering on this goroutine.
 func (q *classicQueue) unlockAndReap(here bool) bool {
@@ -51,6 +75,7 @@ func (q *classicQueue) unlockAndReap(here bool) bool {
 		return q.unlockAndForward(false)
 	case q.backlog == nil || q.roundIsDue():
 		q.reaping = true
+		q.setBehind(true)
 		q.typ.workers.reap(q.reapInBackground)
 	}
 	q.store.Unlock()
@@ -141,7 +166,8 @@ func (q *classicQueue) endRoundAndUnlock() {
 	if q.store.Dropped() || q.dyingCount() == 0 && q.backlog != nil && len(q.backlog.rejected) == 0 {
 		q.dying, q.backlog = nil, nil
 	}
-	if len(q.dying) > 0 || q.backlog != nil {
+	q.setBehind(len(q.dying) > 0 || q.backlog != nil)
+	if q.behind {
 		q.wakeAt(1)
 	}
 }
