@@ -94,4 +94,6 @@ func TestToolUIDelayedExchange(t *testing.T) {
 	p.sees(".browse pre", "soon")
 	p.sees(".browse dt", "Due")
 	p.until(`!$$('button').some(e => ['Delete', 'Get', 'Publish'].includes(e.textContent))`)
+	c.Send(exchange, "unbound", amqp.Publishing{Headers: amqp.Table{"x-delay": 1}})
+	p.sees(".pair", "delayed_unroutable: 1")
 }
