@@ -34,7 +34,9 @@ func (s *Store) pressure() float64 {
 
 // Checkpoint saves the index and the segment summaries, which shortens replay
 // and lets GC free what was released before now.
-func (s *Store) Checkpoint() error { return s.checkpoint(new(checkpoint), false) }
+func (s *Store) Checkpoint() error {
+	return s.WithReserve(func() error { return s.checkpoint(new(checkpoint), false) })
+}
 
 // checkpoint fills in c's head. For a backup it fills in the rest too, and keeps
 // GC off the files that c describes.
@@ -70,6 +72,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 		return s.fail(err)
 	}
 	snapshot.Published()
+	s.sizeReserve(s.checkpoints.baseSize)
 
 	s.mu.Lock()
 	s.published.Store(&published{c.position, snapshot})

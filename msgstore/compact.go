@@ -121,7 +121,7 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 }
 
 func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot Snapshot, pace *pacer) (total survey, err error) {
-	f, err := s.fs.Create(path)
+	f, err := s.createPack(path, run)
 	if err != nil {
 		return total, err
 	}

@@ -29,7 +29,8 @@
 //
 // The directory holds two copies of the checkpoint, and the log under segments/.
 // A file there is a segment as it was written, a pack of the records that GC
-// kept from one or more segments, or a spare that waits to be written over.
+// kept from one or more segments, a spare that waits to be written over, or a
+// piece of the reserve, which holds room for the work that gives space back.
 // damaged/ gets the files in which damage was met, once GC is done with them.
 //
 // # Invariants
@@ -44,17 +45,20 @@
 //     segments wholly before its position.
 //  6. After a failed write or sync, nothing more is reported as synced.
 //  7. A file in which damage was met is never deleted, cut short or reused.
+//  8. Only work that gives space back gets the reserve's room.
+//  9. A lack of descriptors never fails a running store, nor does a lack of
+//     room unless a sync of the log or of a directory reports it.
 //
 // # Goroutines
 //
 // Store.Recover starts three, and Store.Close stops them: the syncer, the
-// checkpointer and the collector, which also prepares the spares. Writes, reads
-// and backups run on their callers'.
+// checkpointer and the collector, which also prepares the spares and refills the
+// reserve. Writes, reads and backups run on their callers'.
 //
 // # Lock order
 //
 // A backup, GC, a checkpoint, the Writer, the index's own locks, then any of
-// the leaves: the file table, a file's damage and the sync state. No file is
-// opened or mapped under the table's lock. Whoever holds the Writer
-// must not call Backup, Collect, Checkpoint, Segments or Close.
+// the leaves: the file table, a file's damage, the disk's budget and the sync
+// state. No file is opened or mapped under the table's lock. Whoever holds the Writer
+// must not call Backup, Collect, Checkpoint, Segments, Usage or Close.
 package msgstore

@@ -125,7 +125,7 @@ func (f *fixture) reopen() *fixture {
 	return f.successor(f.options)
 }
 
-func (f *fixture) fake() *fakedisk.Disk { return f.fs.(*fakedisk.Disk) }
+func (f *fixture) fake() *fakedisk.Disk { return f.options.FS.(*fakedisk.Disk) }
 
 // put flushes one record with a reference for each of owners.
 func (f *fixture) put(payload []byte, owners int) stored {
@@ -244,11 +244,16 @@ func (f *fixture) audit(wantRefs int) {
 		files = append(files, disk.Entry{Name: g.FileName(), Size: g.FileBytes})
 	}
 	noError(f.tb, f.dropSpares(true))
-	listed, err := f.fs.List(f.files.dir)
-	noError(f.tb, err)
-	if !slices.Equal(listed, files) {
+	if listed := f.listLog(); !slices.Equal(listed, files) {
 		f.tb.Fatalf("the directory has %v, and the store reports %v", listed, files)
 	}
+}
+
+// listLog lists the segments directory, without the reserve.
+func (f *fixture) listLog() []disk.Entry {
+	listed, err := f.fs.List(f.files.dir)
+	noError(f.tb, err)
+	return slices.DeleteFunc(listed, new(reserve).inherit)
 }
 
 func (f *fixture) fileBytes() (total int64) {

@@ -21,6 +21,9 @@ func (s *Store) Collect() error {
 	// does not hold the loop.
 	tried := map[*segment]bool{}
 	s.resumePostponed()
+	// After a pack did not fit, only much smaller ones are tried.
+	var full error
+	most := int64(math.MaxInt64)
 	for s.Err() == nil {
 		published := s.published.Load()
 		if published == nil {
@@ -29,9 +32,12 @@ func (s *Store) Collect() error {
 		if err := errors.Join(s.deleteDead(), s.dropSpares(false)); err != nil {
 			return err
 		}
-		run, snapshot := s.plan(tried, packRoom{math.MaxInt64, math.MaxInt64, math.MaxInt64})
+		s.refillReserve()
+		run, snapshot := s.plan(tried, s.roomForPacks(most))
 		if run == nil {
-			return s.trimUnused()
+			err := s.trimUnused()
+			s.refillReserve()
+			return errors.Join(full, err, s.retireActive())
 		}
 		err := s.reclaim(run, snapshot, pace)
 		s.mu.Lock()
@@ -45,7 +51,7 @@ func (s *Store) Collect() error {
 		}
 		s.mu.Unlock()
 		if disk.IsFull(err) {
-			return errors.Join(err, s.trimUnused(), s.dropSpares(true)) // which may make room for the next try
+			full, most = err, s.leastLiveIn(run)/2
 		} else if err != nil {
 			return err
 		}

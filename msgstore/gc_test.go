@@ -224,8 +224,7 @@ func TestAnIdleStoreShrinksByItself(t *testing.T) {
 	f := openFixture(t, "/store", Options{FS: fakedisk.New(1), SegmentSize: fixtureSegment})
 	f.drop(slices.Concat(f.fill(5, 1, noise)...)...)
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
-		files, err := f.fs.List(f.files.dir)
-		noError(t, err)
+		files := f.listLog()
 		if len(files) == 1 {
 			return
 		}

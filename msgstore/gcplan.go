@@ -60,14 +60,6 @@ type candidate struct {
 	due bool
 }
 
-// packRoom is the room on the disk for GC's output, in live bytes.
-type packRoom struct {
-	// ordinary leaves the reserve alone.
-	ordinary int64
-	// borrowed may be written for ripe neighbours, and utmost for one ripe file.
-	borrowed, utmost int64
-}
-
 // plan picks the next run of neighbours to work on and locks them. The snapshot
 // is of the checkpoint that it went by: an older one would not know all their owners.
 //

@@ -24,6 +24,9 @@ func (s *Store) load() error {
 	if err != nil {
 		return err
 	}
+	if !s.options.ReadOnly {
+		s.openReserve()
+	}
 	switch {
 	case c == nil && len(s.files.segments) > 0:
 		return fmt.Errorf("both copies of the checkpoint in %s are missing or %w", s.dir, ErrDamaged)
@@ -41,6 +44,8 @@ func (s *Store) load() error {
 		}
 	}
 	s.loaded, s.salt = c, c.salt
+	const summarySize = 24 // roughly, as a checkpoint saves it
+	s.sizeReserve(int64(len(c.state) + summarySize*len(c.segments)))
 	return s.restoreSummaries(c.segments)
 }
 
@@ -55,6 +60,7 @@ func (s *Store) listSegments() (leftovers []string, err error) {
 	for _, entry := range entries {
 		g := segmentNamed(entry.Name)
 		switch {
+		case s.budget.reserve.inherit(entry):
 		case strings.HasSuffix(entry.Name, unfinishedSuffix) || g != nil && g.packed && entry.Size == 0:
 			leftovers = append(leftovers, filepath.Join(s.files.dir, entry.Name))
 		case g != nil:
@@ -121,7 +127,7 @@ func (s *Store) adoptInherited(leftovers []string) error {
 }
 
 func (s *Store) edit(path string, change func(disk.File) error) error {
-	f, err := s.fs.Edit(path)
+	f, err := disk.RetryEditing(s.fs, s.drawOnReserve).Edit(path)
 	if err != nil {
 		return err
 	}

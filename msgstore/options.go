@@ -30,7 +30,8 @@ type Options struct {
 	// Spares is how many files, up to 16, are kept ready to be written over, which
 	// makes small syncs quicker and steadier. A busy log keeps more for a while.
 	Spares int
-	// KeepFree is the free disk space that spares must stay well clear of.
+	// KeepFree is the disk space that should hold no data: see Space. Spares stay
+	// well clear of it, and up to two segments of it are allocated as the reserve.
 	KeepFree int64
 	// NoSync makes AfterSync call back without waiting for the disk.
 	// Checkpoints still sync, so power loss costs only the newest records.

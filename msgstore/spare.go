@@ -87,7 +87,7 @@ func (s *Store) fillWithZeros(path string) (err error) {
 	return err
 }
 
-// dispose removes files that have left the table, or keeps them as spares.
+// dispose removes files that have left the table, or keeps them for the reserve or as spares.
 func (s *Store) dispose(dead []*segment) (failures error) {
 	if len(dead) == 0 {
 		return nil
@@ -100,16 +100,24 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 		room = 0
 	}
 	var kept []spare
+	var pieces []disk.Entry
 	for _, g := range dead {
 		if g.giveUpName() {
 			failures = errors.Join(failures, s.setAside(g))
 			continue
 		}
 		path := s.files.path(g)
+		forReserve := len(pieces) <= smallPieces && s.reserveWants(g.size.Load())
+		forLog := len(kept) < room && !g.packed && g.size.Load() == size && g.first >= s.firstOfRun && g.first+spareRecency > s.newest.Load()
 		// A reader that still has it must go on seeing the bytes that it verified.
-		if len(kept) < room && !g.packed && g.size.Load() == size && g.first >= s.firstOfRun && g.first+spareRecency > s.newest.Load() && !s.files.isPinned(g) {
+		if (forReserve || forLog) && !s.files.isPinned(g) {
 			to := s.sparePath(fmt.Sprint(g.first))
-			if s.fs.Rename(path, to) == nil {
+			switch {
+			case s.fs.Rename(path, to) != nil:
+			case forReserve:
+				pieces = append(pieces, disk.Entry{Name: to, Size: g.size.Load()})
+				continue
+			default:
 				kept = append(kept, spare{to, time.Now()})
 				continue
 			}
@@ -118,17 +126,30 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 			failures = errors.Join(failures, err)
 		}
 	}
-	if len(kept) == 0 {
+	if len(kept)+len(pieces) == 0 {
 		return failures
 	}
 	// A crash must not bring back an old name with new contents.
-	if err := s.fs.SyncDir(s.files.dir); err != nil {
-		return s.fail(err)
+	if err := s.syncRenames(); err != nil {
+		return err
+	}
+	for _, file := range pieces {
+		if !s.adoptPiece(file.Name, file.Size) {
+			failures = errors.Join(failures, s.fs.Remove(file.Name))
+		}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.spares.files = append(s.spares.files, kept...)
 	return failures
+}
+
+// syncRenames makes the new names of files durable before they are written over.
+func (s *Store) syncRenames() error {
+	if err := s.fs.SyncDir(s.files.dir); err != nil {
+		return s.fail(err)
+	}
+	return nil
 }
 
 // dropSpares removes those that the log has no use for, or all.
@@ -153,27 +174,49 @@ func (s *Store) dropSpares(all bool) (err error) {
 	return err
 }
 
-// newFile returns a file of that size at path, if keep bytes stay free. It needs the Writer.
-func (s *Store) newFile(path string, size, keep int64) (f disk.File, recycled bool, err error) {
+// segmentFile is a file that is ready to become a segment.
+type segmentFile struct {
+	disk.File
+	size int64
+	// recycled says that it holds old bytes instead of zeros.
+	recycled bool
+}
+
+// newFile returns a file of that size at path, if the budget has room. It needs the Writer.
+func (s *Store) newFile(path string, size int64) (segmentFile, error) {
 	// Even writing over a spare takes space, on a file system that copies on write.
-	if free, err := s.Free(); err == nil && free < size+keep {
-		return nil, false, &fs.PathError{Op: "allocate", Path: path, Err: disk.ErrFull}
+	// Others always leave room for an ordinary segment, so only the rest is
+	// promised. It counts twice while it is being allocated.
+	ordinary := min(size, s.options.SegmentSize)
+	release, ok := s.promise(size-ordinary, func(p Space) int64 { return p.available() - ordinary })
+	if !ok {
+		return segmentFile{}, errNoRoom(path)
 	}
+	defer release()
 	if last := len(s.spares.files) - 1; last >= 0 && size == s.options.SegmentSize {
 		from := s.spares.files[last].path
 		s.spares.files = s.spares.files[:last]
 		if s.fs.Rename(from, path) == nil { // or else someone has tidied it away
-			f, err = s.fs.Edit(path)
-			return f, true, err
+			return s.reuseFile(path, size)
 		}
 	}
-	if f, err = s.fs.Create(path); err != nil {
-		return nil, false, err
+	return s.createFile(path, size)
+}
+
+func (s *Store) reuseFile(path string, size int64) (segmentFile, error) {
+	f, err := s.fs.Edit(path)
+	return segmentFile{File: f, size: size, recycled: true}, err
+}
+
+func (s *Store) createFile(path string, size int64) (segmentFile, error) {
+	f, err := s.fs.Create(path)
+	if err != nil {
+		return segmentFile{}, err
 	}
 	if err := f.Allocate(size); err != nil {
 		_ = f.Close()
 		_ = s.fs.Remove(path) // if it stays, the next roll or start-up empties it
-		return nil, false, err
+		return segmentFile{}, err
 	}
-	return f, false, nil
+	return segmentFile{File: f, size: size}, nil
 }

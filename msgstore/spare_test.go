@@ -55,8 +55,8 @@ func TestAnIdleStoreKeepsOnlyItsStandingSpares(t *testing.T) {
 	}
 	for _, want := range []int{1 + 6, 1 + 2} {
 		f.collect()
-		if files, err := f.fs.List(f.files.dir); err != nil || len(files) != want {
-			t.Fatalf("the directory has %v, want %d files: %v", files, want, err)
+		if files := f.listLog(); len(files) != want {
+			t.Fatalf("the directory has %v, want %d files", files, want)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/disk"
 )
@@ -49,6 +50,10 @@ type Store struct {
 	collectBehind atomic.Bool
 	relief        atomic.Pointer[chan struct{}] // closed when Throttle should look again
 
+	// running is set from Recover to Close, if the store has its goroutines.
+	running        atomic.Bool
+	shortageWarned atomic.Pointer[time.Time]
+
 	failure   atomic.Pointer[error]
 	failed    chan struct{}
 	closing   chan struct{}
@@ -65,17 +70,19 @@ func Open(dir string, options Options) (*Store, error) {
 	}
 	s := &Store{
 		options:          options,
-		fs:               options.FS,
 		dir:              dir,
 		firstOfRun:       1 << 63,
-		files:            fileTable{fs: options.FS, dir: filepath.Join(dir, "segments")},
-		checkpoints:      checkpointFiles{fs: options.FS, dir: dir},
+		files:            fileTable{dir: filepath.Join(dir, "segments")},
+		checkpoints:      checkpointFiles{dir: dir},
 		saved:            savedSegments{},
 		checkpointWanted: make(chan struct{}, 1),
 		collectWanted:    make(chan struct{}, 1),
 		failed:           make(chan struct{}),
 		closing:          make(chan struct{}),
 	}
+	s.fs = disk.RetryOpening(options.FS, s.awaitDescriptor)
+	s.files.fs = s.fs
+	s.checkpoints.fs = disk.RetryEditing(s.fs, s.awaitRoom)
 	s.writer.store = s
 	s.files.changed = s.reconsider
 	s.gc.init()
@@ -98,7 +105,9 @@ func (s *Store) Recover(index Index) error {
 	if err := s.recover(); err != nil {
 		return s.fail(err)
 	}
+	s.refillReserve()
 	if !s.options.Manual && !s.options.ReadOnly {
+		s.running.Store(true)
 		s.workers.Go(s.runSyncer)
 		s.workers.Go(s.runCheckpointer)
 		s.workers.Go(s.runCollector)
@@ -110,11 +119,17 @@ func (s *Store) Recover(index Index) error {
 // View may be running.
 func (s *Store) Close() (err error) {
 	s.closeOnce.Do(func() {
+		s.running.Store(false)
 		close(s.closing)
 		s.workers.Wait()
 		if s.index != nil && !s.options.ReadOnly {
-			err = errors.Join(s.checkpoint(&checkpoint{clean: true}, false), s.dropSpares(true))
+			err = s.WithReserve(func() error { return s.checkpoint(&checkpoint{clean: true}, false) })
+			err = errors.Join(err, s.dropSpares(true))
+			if err == nil {
+				s.refillReserve() // for the next start
+			}
 		}
+		s.closeReserve()
 		s.mu.Lock()
 		_ = s.fail(ErrClosed)
 		s.mu.Unlock()

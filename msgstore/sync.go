@@ -10,6 +10,10 @@ import (
 	"github.com/siltmq/siltmq/internal/disk"
 )
 
+// maxUnsyncedFiles bounds the log's descriptors when nobody asks for a sync.
+// Segments of the default size never get there, since checkpoints sync.
+const maxUnsyncedFiles = 32
+
 // syncer is the state of group commit. There is no timer: a sync starts as
 // soon as someone waits, and whatever arrives meanwhile shares the next.
 type syncer struct {
@@ -22,12 +26,15 @@ type syncer struct {
 	// begun counts the syncs, and current is the number of the one under way, or zero.
 	begun, current atomic.Uint64
 
-	running sync.Mutex // held across a sync
+	running sync.Mutex // held across a sync and its callbacks
 	ready   []waiter   // guarded by running
+	syncing sync.Mutex // held across a sync alone, so the Writer can wait for it
 
-	mu      sync.Mutex
-	files   []disk.File // with unsynced writes; the last is the active segment
-	newFile bool        // the directory needs a sync too
+	mu    sync.Mutex
+	files []disk.File // with unsynced writes
+	// active is 1 if the last of them is still being written, and else 0.
+	active  int
+	newFile bool // the directory needs a sync too
 	waiters []waiter
 }
 
@@ -38,11 +45,31 @@ type waiter struct {
 
 func (y *syncer) position() Address { return Address(y.synced.Load()) }
 
-func (y *syncer) adopt(f disk.File) {
+// adopt makes f the active segment, and returns how many files are open.
+func (y *syncer) adopt(f disk.File) int {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	y.files = append(y.files, f)
-	y.newFile = true
+	y.active, y.newFile = 1, true
+	return len(y.files)
+}
+
+// endActive lets the next sync close the active segment.
+func (y *syncer) endActive() {
+	y.mu.Lock()
+	defer y.mu.Unlock()
+	y.active = 0
+}
+
+// boundUnsynced follows a roll that left so many files open. It needs the Writer.
+func (s *Store) boundUnsynced(files int) error {
+	if files >= maxUnsyncedFiles*3/4 {
+		wake(s.syncer.wanted)
+	}
+	if files < maxUnsyncedFiles {
+		return nil
+	}
+	return s.syncFiles()
 }
 
 // AfterSync calls done once the log is on disk up to position, or with the
@@ -82,13 +109,7 @@ func (s *Store) syncAndRelease() (idle bool, err error) {
 	y := &s.syncer
 	y.running.Lock()
 	defer y.running.Unlock()
-	if err = s.Err(); err == nil {
-		// A failed sync may have dropped the dirty pages, so a retry would
-		// succeed and prove nothing.
-		if err = s.syncFiles(); err != nil {
-			err = s.fail(fmt.Errorf("syncing the log: %w", err))
-		}
-	}
+	err = s.syncFiles()
 	y.mu.Lock()
 	y.waiters = slices.DeleteFunc(y.waiters, func(w waiter) bool {
 		due := err != nil || w.position <= y.position()
@@ -111,14 +132,31 @@ func (s *Store) syncAndRelease() (idle bool, err error) {
 	return len(y.waiters) == 0, err
 }
 
+// syncFiles syncs the log and closes its full segments. It calls nobody back.
 func (s *Store) syncFiles() error {
 	y := &s.syncer
+	y.syncing.Lock()
+	defer y.syncing.Unlock()
+	if err := s.Err(); err != nil {
+		return err
+	}
+	// A failed sync may have dropped the dirty pages, so a retry would
+	// succeed and prove nothing.
+	if err := s.syncWritten(); err != nil {
+		return s.fail(fmt.Errorf("syncing the log: %w", err))
+	}
+	return nil
+}
+
+func (s *Store) syncWritten() error {
+	y := &s.syncer
 	target := y.written.Load() // before the files are listed, so that they cover it
-	if target <= y.synced.Load() {
+	y.mu.Lock()
+	files, full, newFile := y.files, len(y.files)-y.active, y.newFile
+	if target <= y.synced.Load() && full == 0 {
+		y.mu.Unlock()
 		return nil
 	}
-	y.mu.Lock()
-	files, newFile := y.files, y.newFile
 	y.newFile = false
 	y.mu.Unlock()
 
@@ -130,15 +168,7 @@ func (s *Store) syncFiles() error {
 			return err
 		}
 	}
-	if newFile {
-		if err := s.fs.SyncDir(s.files.dir); err != nil {
-			return err
-		}
-	}
-	s.counters.observeSync(time.Since(start))
-	y.synced.Store(target)
-
-	if full := len(files) - 1; full > 0 {
+	if full > 0 { // before the directory's sync, which needs a descriptor
 		for _, f := range files[:full] {
 			_ = f.Close() // synced, so there is nothing left to report
 		}
@@ -146,6 +176,13 @@ func (s *Store) syncFiles() error {
 		y.files = slices.Clone(y.files[full:])
 		y.mu.Unlock()
 	}
+	if newFile {
+		if err := s.fs.SyncDir(s.files.dir); err != nil {
+			return err
+		}
+	}
+	s.counters.observeSync(time.Since(start))
+	y.synced.Store(target)
 	return nil
 }
 

@@ -78,38 +78,45 @@ func (w *Writer) reserve(size int, vital bool) error {
 		return errReadOnly
 	}
 	need := int64(size) + trailerSize
+	if !s.mayWrite(need, vital) {
+		return errNoRoom(s.files.dir)
+	}
 	if w.active != nil && (vital || !w.vital) && w.offset()+need <= min(w.active.size.Load(), MaxSegmentSize-1) {
 		return nil
 	}
 	if segmentHeaderSize+need >= MaxSegmentSize {
 		return fmt.Errorf("%d bytes are more than one write can take", size)
 	}
-	// The log leaves a segment's worth of the disk to checkpoints, compaction
-	// and vital records, without which it could never give space back.
-	return w.roll(max(s.options.SegmentSize, segmentHeaderSize+need), s.options.SegmentSize)
-}
-
-// roll starts a segment of size bytes, if that leaves keep bytes of the disk free.
-func (w *Writer) roll(size, keep int64) error {
-	s := w.store
-	g := &segment{first: w.nextID, last: w.nextID}
-	f, recycled, err := s.newFile(s.files.path(g), size, keep)
+	f, err := s.newFile(w.nextPath(), max(s.options.SegmentSize, segmentHeaderSize+need))
 	if err != nil {
 		return err
 	}
-	g.size.Store(size)
+	return w.roll(f)
+}
+
+func (w *Writer) nextPath() string {
+	return w.store.files.path(&segment{first: w.nextID, last: w.nextID})
+}
+
+// roll starts the next segment in f.
+func (w *Writer) roll(f segmentFile) error {
+	s := w.store
+	g := &segment{first: w.nextID, last: w.nextID}
+	g.size.Store(f.size)
 	s.files.replace(nil, g)
 	s.newest.Store(g.first)
-	s.syncer.adopt(f)
-	w.active, w.file, w.recycled, w.bufferAt = g, f, recycled, 0
+	unsynced := s.syncer.adopt(f.File)
+	w.active, w.file, w.recycled, w.bufferAt = g, f.File, f.recycled, 0
 	w.buffer = segmentHeader{id: g.first, previous: w.end, salt: s.salt}.append(w.buffer[:0])
 	w.vital = false
 	w.nextID++
 	// An empty flush, so that the chain of segments holds even if the caller
 	// appends nothing.
 	w.appended = true
-	_, err = w.Flush()
-	return err
+	if _, err := w.Flush(); err != nil {
+		return err
+	}
+	return s.boundUnsynced(unsynced)
 }
 
 // Append adds a record whose payload is the parts joined, and counts its
@@ -184,7 +191,11 @@ func (w *Writer) drain() {
 // write fails the store on an error, which Flush then reports.
 func (w *Writer) write(b []byte) {
 	if w.store.Err() == nil {
-		if _, err := w.file.WriteAt(b, w.bufferAt); err != nil {
+		_, err := w.file.WriteAt(b, w.bufferAt)
+		for failures := 0; err != nil && disk.IsFull(err) && w.store.awaitRoom(err, failures); failures++ {
+			_, err = w.file.WriteAt(b, w.bufferAt)
+		}
+		if err != nil {
 			_ = w.store.fail(fmt.Errorf("writing the log: %w", err))
 		}
 	}
@@ -228,7 +239,8 @@ func (s *Store) noteSynced() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &s.writer
-	if w.active != nil && w.marked < s.syncer.position() && w.offset()+markSize <= min(w.active.size.Load(), MaxSegmentSize-1) {
+	if w.active != nil && w.marked < s.syncer.position() && w.offset()+markSize <= min(w.active.size.Load(), MaxSegmentSize-1) &&
+		s.mayWrite(markSize, false) {
 		w.writeMark()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
@@ -138,9 +139,27 @@ type boltStore struct {
 	doubt error
 	// allocated is how much of the file is known to have its space on the disk.
 	allocated int64
+	// withReserve may be nil. The file's own reserve is no help where overwriting takes space.
+	withReserve func(write func() error) error
 }
 
 func (s *boltStore) write(records []record, m mark) error {
+	deletes := slices.ContainsFunc(records, func(r record) bool { return r.object == nil })
+	if !deletes || s.withReserve == nil {
+		return s.commit(records, m)
+	}
+	var err error
+	_ = s.withReserve(func() error {
+		err = s.commit(records, m)
+		if s.doubt != nil {
+			return nil // room would not help
+		}
+		return err
+	})
+	return err
+}
+
+func (s *boltStore) commit(records []record, m mark) error {
 	if s.doubt != nil {
 		return s.doubt
 	}

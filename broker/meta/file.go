@@ -28,7 +28,12 @@ var (
 
 // OpenLocal opens the Replica kept in the file at path, creating the file if it is
 // missing. Its directory must exist, and the caller must hold the lock on it.
-func OpenLocal(path string) (Replica, error) {
+func OpenLocal(path string) (Replica, error) { return OpenLocalWithReserve(path, nil) }
+
+// OpenLocalWithReserve is OpenLocal for a disk on which someone keeps room in
+// reserve. Each write that deletes something goes through withReserve, which may
+// make room and call it again if it finds the disk full.
+func OpenLocalWithReserve(path string, withReserve func(write func() error) error) (Replica, error) {
 	state, err := ReadLocal(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		state, err = newState(), inFile(path, createFile(path))
@@ -45,7 +50,7 @@ func OpenLocal(path string) (Replica, error) {
 	if err := errors.Join(rewriteMetaPages(path, db.Info().PageSize), db.Sync(), disk.OS.SyncDir(filepath.Dir(path))); err != nil {
 		return nil, inFile(path, errors.Join(err, db.Close()))
 	}
-	store := &boltStore{db: db}
+	store := &boltStore{db: db, withReserve: withReserve}
 	store.keepReserve(state.joined)
 	return newLocalLog(store, state), nil
 }

@@ -10,6 +10,8 @@ func collectStore(out series, status StoreStatus) {
 	out.gauge("siltmq_store_references", "References from queues to records", total.Refs)
 	out.gauge("siltmq_store_saved_by_sharing_bytes", "What a copy for each queue would add", total.ReferencedBytes-total.LiveBytes)
 	out.gauge("siltmq_store_saved_by_compression_bytes", "What compressed files save", total.SavedByCompression)
+	out.gauge("siltmq_store_reserve_bytes", "Disk space that is allocated for checkpoints and GC", status.Space.Reserve)
+	out.gauge("siltmq_store_reserve_target_bytes", "Size of the reserve when it is whole", status.Space.ReserveTarget)
 	out.counter("siltmq_store_written_bytes_total", "Bytes appended to the log", stats.WrittenBytes)
 	out.counter("siltmq_store_checkpoints_total", "Checkpoints written", stats.Checkpoints)
 	for action, n := range map[string]int64{"delete": stats.Deleted, "truncate": stats.Truncated, "compact": stats.Compacted} {

@@ -18,6 +18,7 @@ type StoreStatus struct {
 	Options  msgstore.Options
 	Stats    msgstore.Stats
 	Segments []msgstore.SegmentInfo
+	Space    msgstore.Space
 	// Usage adds up the segments.
 	Usage msgstore.Usage
 	// ListSegments, if set, stands in for Segments, so that only those who want the list pay for it.
@@ -136,6 +137,7 @@ func (s *Server) store(c *call) (any, error) {
 		"files": total.Files, "file_bytes": total.FileBytes, "live_bytes": total.LiveBytes, "references": total.References,
 		"bytes_saved_by_sharing": total.savedBySharing, "bytes_saved_by_compression": total.savedByCompression,
 		"written_bytes": stats.WrittenBytes, "checkpoints": stats.Checkpoints,
+		"reserve": object{"bytes": status.Space.Reserve, "target_bytes": status.Space.ReserveTarget},
 		"gc": object{
 			"deleted": stats.Deleted, "truncated": stats.Truncated, "compacted": stats.Compacted,
 			"copied_bytes": stats.CopiedBytes, "freed_bytes": stats.FreedBytes,

@@ -42,6 +42,9 @@ type FS interface {
 	Lock(path string) (io.Closer, error)
 	// Free returns the bytes that can still be written on dir's volume.
 	Free(dir string) (int64, error)
+	// CopiesOnWrite reports whether dir's file system is known to need free
+	// space for writing over a file's bytes, allocated or not.
+	CopiesOnWrite(dir string) bool
 }
 
 // Entry is one name in a directory.
@@ -58,7 +61,8 @@ type File interface {
 	io.Closer
 	Size() (int64, error)
 	// Allocate grows the file to size with zeros and reserves the space, so
-	// that writing there cannot fail for lack of it. It never shrinks a file.
+	// that writing there cannot fail for lack of it, unless the file system
+	// copies on write. It never shrinks a file.
 	Allocate(size int64) error
 	Truncate(size int64) error
 	// Sync makes the file's bytes and size durable.

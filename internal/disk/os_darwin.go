@@ -12,6 +12,9 @@ func (f osFile) Sync() error { return f.File.Sync() }
 
 func (osFile) reserve(int64) error { return errors.ErrUnsupported }
 
+// CopiesOnWrite is false, since APFS copies only what a snapshot or a clone shares.
+func (osFS) CopiesOnWrite(string) bool { return false }
+
 func openNameless(string) (File, error) { return nil, errors.ErrUnsupported }
 
 // availableBytes counts in f_bsize, which is the unit of allocation here.

@@ -13,6 +13,16 @@ func (f osFile) reserve(size int64) error {
 	return f.control("allocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
 }
 
+func (osFS) CopiesOnWrite(dir string) bool {
+	const zfsSuperMagic = 0x2fc12fc1
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return false
+	}
+	kind := uint32(stat.Type)
+	return kind == unix.BTRFS_SUPER_MAGIC || kind == unix.BCACHEFS_SUPER_MAGIC || kind == zfsSuperMagic
+}
+
 // openNameless opens a file that not even a crash can leave behind.
 func openNameless(dir string) (File, error) { return openFile(dir, os.O_RDWR|unix.O_TMPFILE) }
 

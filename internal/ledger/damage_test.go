@@ -268,9 +268,9 @@ func TestLossThatCannotBeMendedStopsOpen(t *testing.T) {
 	writer := startNode(t, fakedisk.New(1))
 	writer.fill(1, 100, 60)
 	writer.reclaim()
-	checkpointed := len(files(t, writer.disk, "/segments", ""))
+	checkpointed := len(files(t, writer.disk, "/segments", ".seg"))
 	writer.fill(2, 100, 60)
-	segments := files(t, writer.disk, "/segments", "")
+	segments := files(t, writer.disk, "/segments", ".seg")
 	remove := func(paths ...string) func(*fakedisk.Disk) {
 		return func(d *fakedisk.Disk) {
 			for _, path := range paths {

@@ -146,7 +146,7 @@ func FuzzCatchUp(f *testing.F) {
 			t.Fatalf("the replica had %v up to %d, and came back with %v up to %d", want, r.lane.Next(), got, again.lane.Next())
 		}
 		ok(t, restarted.store.Checkpoint())
-		last, _ := openFuzzed(t, restarted.indexes.FS.(*fakedisk.Disk).PowerLoss())
+		last, _ := openFuzzed(t, restarted.options.Store.FS.(*fakedisk.Disk).PowerLoss())
 		ok(t, last.Close())
 	})
 }

@@ -96,6 +96,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 	if l.store, err = msgstore.Open(dir, options.Store); err != nil {
 		return nil, err
 	}
+	l.indexes.FS = l.store.FS()
 	if !options.Store.ReadOnly {
 		err = l.indexes.FS.MkdirAll(l.indexes.Path)
 	}

@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 )
 
@@ -123,8 +124,13 @@ func failEveryOperation(t *testing.T, s scenario, fault error) tally {
 		w := newWorld(t, s, new(tally))
 		ops, failed := 0, false
 		var unsyncable *Ledger
+		var rewrite fakedisk.Op
 		w.interfere = func(op fakedisk.Op) error {
 			isSync := op.Kind == fakedisk.Sync || op.Kind == fakedisk.SyncDir
+			// A copy of the checkpoint that found no room is written again, and may then be synced.
+			if op == rewrite {
+				unsyncable = nil
+			}
 			require(!isSync || unsyncable == nil || unsyncable != w.ledger, "%v follows a failed sync", op)
 			if ops++; ops > at+imagesAfterFault {
 				w.interfered = false
@@ -135,6 +141,9 @@ func failEveryOperation(t *testing.T, s scenario, fault error) tally {
 			// An unfinished pack is thrown away, so its sync is not tried again either.
 			if failed = true; isSync && !strings.HasSuffix(op.Path, ".tmp") {
 				unsyncable = w.ledger
+			}
+			if isSync && disk.IsFull(fault) && strings.Contains(op.Path, "checkpoint.") {
+				rewrite = fakedisk.Op{Kind: fakedisk.Write, Path: op.Path}
 			}
 			return fault
 		}

@@ -13,6 +13,9 @@ func (w *world) step() {
 		w.declare()
 	}
 	q := w.queues[w.rng.IntN(len(w.queues))]
+	if w.rival {
+		w.rivalStep()
+	}
 	switch n := w.rng.IntN(100); {
 	case w.bursts:
 		w.commit(w.tinyMessages(q, 1), nil, nil)
@@ -168,7 +171,8 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 	for i, p := range batch {
 		size += MessageSize(messageOf(w.lastID+1+uint64(i), p.size), len(p.queues))
 	}
-	if len(batch) > 0 && !w.succeeded(t.Reserve(size)) {
+	vital := len(keys) > 0 && w.rival && w.rng.IntN(2) == 0 // as a transaction that only settles is
+	if (len(batch) > 0 || vital) && !w.succeeded(t.Reserve(size)) {
 		_, err := t.Commit()
 		require(err != nil, "a refused Tx was committed")
 		w.tally.refused++
@@ -369,7 +373,11 @@ func (w *world) drain() {
 	recount(w.ledger)
 	segments, err := w.disk.List(dataDir + "/segments")
 	must(err, "listing")
+	segments = slices.DeleteFunc(segments, isReserve)
 	indexes, err := w.disk.List(dataDir + "/index")
 	must(err, "listing")
 	require(len(segments) <= 1 && len(indexes) == 0, "a drained store keeps %v and %v", segments, indexes)
+	space, err := w.ledger.store.Space()
+	must(err, "measuring")
+	require(space.Reserve == space.ReserveTarget, "a drained store has not taken its reserve back: %+v", space)
 }

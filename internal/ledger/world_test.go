@@ -49,6 +49,8 @@ type scenario struct {
 	wide bool
 	// churns consume all that they publish, so that files are soon written over.
 	churns bool
+	// rival is another program that fills the disk for long stretches. copies has the disk copy on write.
+	rival, copies bool
 }
 
 // scenarioOf mixes long runs, which give GC work, with short ones that crash
@@ -60,6 +62,9 @@ func scenarioOf(seed uint64) scenario {
 	if seed%4 == 1 {
 		return scenario{seed: seed, steps: 40, crashOdds: 0.04, bursts: true}
 	}
+	if seed%8 == 6 {
+		return rivalScenario(seed, seed%16 == 6)
+	}
 	if seed%4 != 0 {
 		return scenario{seed: seed, steps: 25, crashOdds: 0.08}
 	}
@@ -70,6 +75,7 @@ func scenarioOf(seed uint64) scenario {
 type tally struct {
 	crashes, inRecovery, kills, refused, indexWrites, merged int
 	due, picked, recycled, trimmed                           int
+	released, renamed                                        int
 	deleted, truncated, compacted                            int64
 	packs                                                    [3]int
 }
@@ -79,7 +85,9 @@ type crash struct{ left *fakedisk.Disk }
 
 func newWorld(t *testing.T, s scenario, sum *tally) *world {
 	cryptotest.SetGlobalRandom(t, s.seed) // the store's salt decides how well blocks compress
-	return &world{scenario: s, rng: rand.New(rand.NewPCG(s.seed, 1)), disk: fakedisk.New(s.seed), tally: sum}
+	d := fakedisk.New(s.seed)
+	d.SetCopyOnWrite(s.copies)
+	return &world{scenario: s, rng: rand.New(rand.NewPCG(s.seed, 1)), disk: d, tally: sum}
 }
 
 // run returns the first broken promise, if any.
@@ -89,7 +97,7 @@ func (w *world) run() violation {
 		for range w.steps {
 			w.survive(w.step)
 		}
-		w.crashOdds = 0
+		w.crashOdds, w.rival = 0, false
 		w.survive(func() { w.stop(w.disk.PowerLoss()) })
 		w.makeRoom()
 		w.interfere = nil
@@ -106,7 +114,7 @@ func (w *world) survive(f func()) {
 		}
 		f()
 		if w.ledger != nil && w.ledger.store.Err() != nil {
-			require(w.injected, "the store failed: %v", w.ledger.store.Err())
+			require(w.injected || w.starved(w.disk, w.ledger.store.Err()), "the store failed: %v", w.ledger.store.Err())
 			_ = w.ledger.Close() // it repeats the error
 			w.retire()
 		}
@@ -136,6 +144,10 @@ func (w *world) retire() {
 func (w *world) start() {
 	w.injected = false
 	l, err := w.open(w.disk)
+	if w.starved(w.disk, err) {
+		w.makeRoom()
+		return
+	}
 	if err != nil {
 		require(w.injected && errors.Is(err, w.fault), "recovering: %v", err)
 		return
@@ -177,6 +189,10 @@ func (w *world) beforeOp(op fakedisk.Op) error {
 	if op.Kind == fakedisk.Rename && strings.Contains(op.Path, "spare-") {
 		w.tally.recycled++
 	}
+	w.tallyReserve(op)
+	if !w.rival && strings.Contains(op.Path, "reserve-") {
+		return nil // it holds nothing, so only the runs that draw on it need to crash there
+	}
 	if op.Kind == fakedisk.Write && strings.HasSuffix(op.Path, ".idx") {
 		w.tally.indexWrites++
 	}
@@ -214,7 +230,12 @@ func (w *world) losePower() {
 	if w.ledger == nil {
 		w.tally.inRecovery++
 	}
-	l, err := w.open(w.disk.PowerLoss())
+	image := w.disk.PowerLoss()
+	l, err := w.open(image)
+	if w.starved(image, err) {
+		image.SetCapacity(1 << 40)
+		l, err = w.open(image)
+	}
 	must(err, "recovering from a power loss")
 	found := w.verify(l)
 	if w.rng.IntN(16) > 0 || w.full {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/disk"
 )
 
 // A gauge is looked at again before the fastest publishers could use up what
@@ -27,16 +26,17 @@ type gauge struct {
 }
 
 // diskLimit is the free space under which publishers are blocked. On top of
-// the setting, it keeps a segment for acknowledgements and one for compaction.
+// the setting, it keeps two segments, which the store allocates as its reserve.
 func (n *node) diskLimit() int64 {
 	return n.config.DiskFreeLimit.Of(n.totalMemory) + 2*int64(n.config.SegmentSize)
 }
 
 func (n *node) diskGauge() gauge {
 	return gauge{broker.Disk, n.diskLimit(), func() (int64, error) {
-		free, err := disk.OS.Free(string(n.dir))
-		// Spill files go only when their publishers do, so they must not block those.
-		return free + n.spill.Bytes() - n.diskLimit(), err
+		space, err := n.ledger.Store().Space()
+		// Spill files go only when their publishers do, so they must not block those
+		// while the log has room for them.
+		return min(space.Headroom()+n.spill.Bytes(), space.ForLog()), err
 	}}
 }
 

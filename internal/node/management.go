@@ -15,7 +15,6 @@ import (
 
 	"github.com/siltmq/siltmq/broker/mgmt"
 	"github.com/siltmq/siltmq/internal/config"
-	"github.com/siltmq/siltmq/internal/disk"
 )
 
 // httpListener is a socket for the protocol "http", "https" or "metrics".
@@ -126,8 +125,9 @@ func (g *gate) wait() {
 }
 
 func (n *node) status() mgmt.NodeStatus {
-	status := mgmt.NodeStatus{DataDir: string(n.dir), MemoryUsed: n.memoryUsed(), MemoryLimit: n.memoryLimit(), DiskFreeLimit: n.diskLimit()}
-	status.DiskFree, _ = disk.OS.Free(string(n.dir)) // the gauge logs a failure
+	status := mgmt.NodeStatus{DataDir: string(n.dir), MemoryUsed: n.memoryUsed(), MemoryLimit: n.memoryLimit()}
+	space, _ := n.ledger.Store().Space() // the gauge logs a failure
+	status.DiskFree, status.DiskFreeLimit = space.Unused(), space.Limit
 	add := func(protocol string, l net.Listener) {
 		address := l.Addr().(*net.TCPAddr)
 		var certificate *x509.Certificate
@@ -152,7 +152,9 @@ func (n *node) status() mgmt.NodeStatus {
 
 func (n *node) storeStatus() mgmt.StoreStatus {
 	store, faults := n.ledger.Store(), n.ledger.Stats()
+	space, _ := store.Space() // the gauge logs a failure
 	return mgmt.StoreStatus{
+		Space:   space,
 		Options: n.storeOptions(), Stats: store.Stats(), Usage: store.Usage(), ListSegments: store.Segments,
 		LostMessages: faults.LostMessages, RebuiltIndexes: faults.RebuiltIndexes, OldestSegment: n.ledger.OldestSegment,
 	}

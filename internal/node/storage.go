@@ -21,8 +21,16 @@ func (n *node) storeOptions() msgstore.Options {
 	}
 }
 
+// withReserve lets a deletion through on a full disk. The definitions are opened before the store.
+func (n *node) withReserve(write func() error) error {
+	if n.ledger == nil {
+		return write()
+	}
+	return n.ledger.Store().WithReserve(write)
+}
+
 func (n *node) openStorage() (err error) {
-	n.definitions, err = meta.OpenLocal(n.dir.Definitions())
+	n.definitions, err = meta.OpenLocalWithReserve(n.dir.Definitions(), n.withReserve)
 	if errors.Is(err, meta.ErrDamaged) {
 		return fmt.Errorf("%w; put a copy from a backup in its place if there is one, and run \"siltmq inspect repair %s\"", err, n.dir)
 	} else if err != nil {

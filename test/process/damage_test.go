@@ -75,9 +75,8 @@ func checkSlowQueueOfFanout(t *testing.T, others, count int) {
 		check(t, err)
 	}
 	harness.Eventually(t, func() error {
-		entries, err := os.ReadDir(filepath.Join(b.DataDir, "messages", "segments"))
 		var total int64
-		for _, entry := range entries {
+		for _, entry := range logFiles(t, b) {
 			if info, err := entry.Info(); err == nil {
 				total += info.Size()
 			}
@@ -85,7 +84,7 @@ func checkSlowQueueOfFanout(t *testing.T, others, count int) {
 		if limit := int64(100*count + 2*segmentSize); total > limit {
 			return fmt.Errorf("%d small messages take %d bytes, which is over %d", count, total, limit)
 		}
-		return err
+		return nil
 	})
 	b.Kill()
 	inspect(t, 0, []string{"verify", b.DataDir}, "No faults")

@@ -5,8 +5,6 @@ package process_test
 import (
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -89,8 +87,7 @@ func steadyFlow(t *testing.T, duration time.Duration, flags ...string) (disk, fi
 	start := time.Now()
 	results := runWatched(t, 250*time.Millisecond, func() {
 		half := min(2*time.Since(start)/duration, 1)
-		segments, err := os.ReadDir(filepath.Join(b.DataDir, "messages", "segments"))
-		check(t, err)
+		segments := logFiles(t, b)
 		disk[half], files[half] = max(disk[half], allocated(t, b.DataDir)), max(files[half], int64(len(segments)))
 		memory[half] = max(memory[half], b.Memory("RssAnon"))
 	}, fast, slow)

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -15,13 +17,13 @@ import (
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
-// allocated returns the bytes in the blocks of all files under dir.
+// allocated returns the bytes in the blocks of all files under dir, but for the reserve.
 func allocated(t *testing.T, dir string) (total int64) {
 	check(t, filepath.Walk(dir, func(_ string, info fs.FileInfo, err error) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil // collected meanwhile
 		}
-		if err == nil {
+		if err == nil && !isReserve(info.Name()) {
 			total += info.Sys().(*syscall.Stat_t).Blocks * 512
 		}
 		return err
@@ -29,12 +31,20 @@ func allocated(t *testing.T, dir string) (total int64) {
 	return total
 }
 
+func isReserve(name string) bool { return strings.HasPrefix(name, "reserve-") }
+
+// logFiles lists the segments directory, without the reserve.
+func logFiles(t *testing.T, b *harness.Broker) []os.DirEntry {
+	files, err := os.ReadDir(filepath.Join(b.DataDir, "messages", "segments"))
+	check(t, err)
+	return slices.DeleteFunc(files, func(f os.DirEntry) bool { return isReserve(f.Name()) })
+}
+
 // awaitShrunk waits for three segments or fewer, and little else.
 func awaitShrunk(t *testing.T, b *harness.Broker, segmentSize int64) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		segments, err := os.ReadDir(filepath.Join(b.DataDir, "messages", "segments"))
-		check(t, err)
+		segments := logFiles(t, b)
 		if used := allocated(t, b.DataDir); len(segments) > 3 || used > 4*segmentSize {
 			return fmt.Errorf("the data directory still has %d segments and takes %d bytes", len(segments), used)
 		}

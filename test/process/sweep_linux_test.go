@@ -18,7 +18,7 @@ import (
 func loadedBroker(t *testing.T, sweep *harness.Broker, dir string, cell int) (pid int) {
 	t.Helper()
 	harness.Eventually(t, func() error {
-		if segments, _ := filepath.Glob(fmt.Sprintf("%s/*/%d/*/segments/*", dir, cell)); len(segments) < 5 {
+		if segments, _ := filepath.Glob(fmt.Sprintf("%s/*/%d/*/segments/[^r]*", dir, cell)); len(segments) < 5 {
 			return fmt.Errorf("cell %d has %d segments:\n%s", cell, len(segments), sweep.Log())
 		}
 		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", sweep.PID()))

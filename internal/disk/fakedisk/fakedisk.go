@@ -44,6 +44,7 @@ type Disk struct {
 	clock    uint64 // stamps changes and moves
 	capacity int64
 	used     int64
+	copies   bool // on write
 }
 
 var _ disk.FS = (*Disk)(nil)
@@ -125,6 +126,22 @@ func (d *Disk) SetCapacity(bytes int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.capacity = bytes
+}
+
+// SetCopyOnWrite makes writing over a synced sector take a new one until the
+// file's next sync, as on btrfs. The first write to an allocated sector takes
+// none. Images inherit the setting.
+func (d *Disk) SetCopyOnWrite(copies bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.copies = copies
+}
+
+// CopiesOnWrite implements disk.FS.
+func (d *Disk) CopiesOnWrite(string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.copies
 }
 
 // Used returns the size of all files, including removed ones that are still

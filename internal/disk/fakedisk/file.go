@@ -63,6 +63,9 @@ func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	err = f.modify(Write, offset, func() error {
 		d, size := f.disk, f.node.visible.size
+		if err := d.copyOnWrite(f.node, offset, int64(len(p))); err != nil {
+			return err
+		}
 		room := size + max(d.capacity-d.used, 0) - offset
 		fits := p[:max(min(int64(len(p)), room), 0)]
 		if end := offset + int64(len(fits)); len(fits) > 0 && end > size {
@@ -108,6 +111,7 @@ func (f *file) Sync() error {
 			n.durable.apply(n.changes[0])
 			n.changes = n.changes[1:]
 		}
+		f.disk.dropCopies(n)
 		return nil
 	})
 	if err != nil {

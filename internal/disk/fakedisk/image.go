@@ -109,6 +109,7 @@ func (t twins) of(n *node) *node {
 func (d *Disk) blank() *Disk {
 	image := New(d.rng.Uint64())
 	image.capacity, image.clock = d.capacity, d.clock
+	image.copies = d.copies
 	return image
 }
 

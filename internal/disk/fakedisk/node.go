@@ -17,6 +17,7 @@ type node struct {
 	mappings         []*mapping
 	refs             int // visible names, open files and mappings
 	locked           bool
+	copied           int64 // bytes that copying on write takes until the next sync
 }
 
 func newDir() *node {
@@ -97,5 +98,27 @@ func (d *Disk) resize(n *node, size int64) error {
 func (d *Disk) release(n *node) {
 	if n.refs--; n.refs == 0 {
 		d.used -= n.visible.size
+		d.dropCopies(n)
 	}
+}
+
+// copyOnWrite takes the room for writing over a range of n.
+func (d *Disk) copyOnWrite(n *node, offset, length int64) error {
+	var need int64
+	for i := offset / sectorSize; d.copies && i*sectorSize < min(offset+length, n.visible.size); i++ {
+		if s := n.visible.get(i); s != nil && s == n.durable.get(i) {
+			need += sectorSize
+		}
+	}
+	if need > max(d.capacity-d.used, 0) {
+		return syscall.ENOSPC
+	}
+	d.used += need
+	n.copied += need
+	return nil
+}
+
+func (d *Disk) dropCopies(n *node) {
+	d.used -= n.copied
+	n.copied = 0
 }

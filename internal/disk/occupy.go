@@ -1,0 +1,43 @@
+package disk
+
+import (
+	"math/rand/v2"
+	"syscall"
+)
+
+// Occupy grows f to size and makes it take that much of the disk, so that
+// removing it gives as much back. The file's contents are then undefined.
+func Occupy(f File, size int64) error {
+	if err := f.Allocate(size); err != nil {
+		return err
+	}
+	// ZFS, for one, grants an allocation without making it, and stores no zeros.
+	if real, ok := f.(osFile); ok && real.occupied() < size/2 {
+		return fillWithNoise(f, size)
+	}
+	return nil
+}
+
+func (f osFile) occupied() int64 {
+	const blockSize = 512 // of st_blocks, on any file system
+	info, err := f.Stat()
+	if err != nil {
+		return 0
+	}
+	return info.Sys().(*syscall.Stat_t).Blocks * blockSize
+}
+
+func fillWithNoise(f File, size int64) error {
+	var seed [32]byte
+	for i := range seed {
+		seed[i] = byte(rand.Uint32())
+	}
+	noise, buffer := rand.NewChaCha8(seed), make([]byte, min(size, 1<<20))
+	for at := int64(0); at < size; at += int64(len(buffer)) {
+		_, _ = noise.Read(buffer) // it never fails
+		if _, err := f.WriteAt(buffer[:min(size-at, int64(len(buffer)))], at); err != nil {
+			return err
+		}
+	}
+	return f.Sync()
+}
