@@ -11,8 +11,9 @@ import (
 // be found without holding any entry. Its times are lower bounds, which are
 // corrected when they come, and zero stands for never.
 type agenda struct {
-	files []agendaFile // sorted
-	spare []int64
+	files    []agendaFile // sorted
+	spare    []int64
+	upcoming upcoming
 	// soonest covers the files, and requeued the ready entries before the cursor.
 	soonest, requeued int64
 }
@@ -161,65 +162,4 @@ func (x *Index) trimAgenda() {
 		kept++
 	}
 	a.files = slices.Delete(a.files, kept, len(a.files))
-}
-
-// Soonest returns a time before which no ready entry expires, or zero if none does.
-func (x *Index) Soonest() int64 { return Sooner(x.agenda.soonest, x.agenda.requeued) }
-
-// maxDueBlocks is how many blocks one TakeDue reads.
-const maxDueBlocks = 1024
-
-// TakeDue takes up to limit ready entries that expire at now or before, wherever
-// they are, and appends their numbers: the requeued ones, and then the others by
-// time. Its work is bounded, so it may leave some; Soonest then says so.
-func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
-	a, full := &x.agenda, len(seqs)+limit
-	if isSooner(a.requeued, now+1) {
-		a.requeued = 0
-		for i := range x.held.entries {
-			if e := &x.held.entries[i]; !e.ready() {
-				continue
-			} else if isSooner(e.Expires, now+1) && len(seqs) < full {
-				x.retake(e)
-				seqs = append(seqs, e.seq)
-			} else {
-				a.requeued = Sooner(a.requeued, e.Expires)
-			}
-		}
-	}
-	if isSooner(a.soonest, now+1) {
-		if _, err := x.firstUnread(); err != nil { // with no consumer, nothing else moves the cursor over holes
-			return seqs, err
-		}
-		x.trimAgenda()
-	}
-	var due []Item
-	for n := 0; n < maxDueBlocks && len(seqs) < full && isSooner(a.soonest, now+1); n++ {
-		block, others := a.first()
-		// Entries that tie with another block's wait for the next round, which goes by position.
-		before, rest := max(Sooner(others, now+1), a.soonest+1), int64(0)
-		due = due[:0]
-		err := x.eachUnread(block*blockEntries, (block+1)*blockEntries, x.sidePage(block*blockEntries), func(item *Item, isTaken bool) bool {
-			if !isTaken && isSooner(item.Expires, before) {
-				due = append(due, *item)
-			} else if !isTaken {
-				rest = Sooner(rest, item.Expires)
-			}
-			return true
-		})
-		if err != nil {
-			return seqs, err
-		}
-		slices.SortStableFunc(due, func(a, b Item) int { return cmp.Compare(a.Expires, b.Expires) })
-		for i := range due {
-			if len(seqs) == full {
-				rest = Sooner(rest, due[i].Expires)
-				break
-			}
-			x.takeUnread(&due[i].Entry, due[i].Seq)
-			seqs = append(seqs, due[i].Seq)
-		}
-		a.correct(block, rest, others)
-	}
-	return seqs, nil
 }

@@ -1,6 +1,7 @@
 package qindex
 
 import (
+	"errors"
 	"iter"
 	"sort"
 )
@@ -9,7 +10,7 @@ import (
 const maxSkipReads = 1 << 17
 
 // Each visits, in order, the entries from seq on that are ready or taken, until
-// visit returns false. It changes nothing.
+// visit returns false. It changes no entry. After a *NotLoadedError it can go on at its Seq.
 func (x *Index) Each(seq uint64, visit func(item *Item, isTaken bool) bool) error {
 	var item Item
 	for _, e := range x.held.entries[x.held.search(seq):] {
@@ -22,7 +23,7 @@ func (x *Index) Each(seq uint64, visit func(item *Item, isTaken bool) bool) erro
 			return nil
 		}
 	}
-	return x.eachUnread(seq, noSeq, new(page), visit)
+	return x.eachUnread(seq, noSeq, &x.side, visit)
 }
 
 func (x *Index) eachUnread(from, to uint64, p *page, visit func(item *Item, isTaken bool) bool) error {
@@ -34,7 +35,7 @@ func (x *Index) eachUnread(from, to uint64, p *page, visit func(item *Item, isTa
 
 // EachPurged is like Each for the entries that Sweep has yet to give back.
 func (x *Index) EachPurged(visit func(*Item) bool) error {
-	return x.eachIn(x.purged.runs(0, noSeq), new(page), visit)
+	return x.eachIn(x.purged.runs(0, noSeq), &x.side, visit)
 }
 
 func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(*Item) bool) error {
@@ -58,7 +59,7 @@ func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(
 
 // Skip passes over up to n of the entries that Each would visit from seq on, and
 // returns where that ends. It is arithmetic unless a restart has left holes, and
-// may then stop short, at less than Next.
+// may then stop short, at less than Next. Its results hold with a *NotLoadedError too.
 func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error) {
 	for _, e := range x.held.entries[x.held.search(seq):] {
 		if skipped == n {
@@ -70,7 +71,7 @@ func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error)
 	end = x.Next()
 	if x.removed.countGaps(x.cursor, end) != uint64(x.unread.Count)+uint64(len(x.ahead)) {
 		n = min(n, skipped+maxSkipReads)
-		err = x.eachUnread(seq, end, new(page), func(item *Item, _ bool) bool {
+		err = x.eachUnread(seq, end, &x.side, func(item *Item, _ bool) bool {
 			if skipped == n {
 				end = item.Seq
 				return false
@@ -78,6 +79,9 @@ func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error)
 			skipped++
 			return true
 		})
+		if read, deferred := errors.AsType[*NotLoadedError](err); deferred {
+			end = read.Seq
+		}
 		return end, skipped, err
 	}
 	from := min(max(seq, x.cursor), end)

@@ -54,7 +54,7 @@ func FuzzRestore(f *testing.F) {
 		}
 		// What Restore accepts must be safe to checkpoint and to use.
 		x.Recovered(false)
-		if s := x.Snapshot(); len(s.unsaved) == 0 {
+		if s := x.Snapshot(); len(s.runs) == 0 {
 			first := s.Append(nil)
 			y, err := Restore(dir, testID, first)
 			noError(t, err)

@@ -1,5 +1,7 @@
 package qindex
 
+import "sync/atomic"
+
 // Index is one queue's entries.
 type Index struct {
 	dir *Directory
@@ -20,7 +22,19 @@ type Index struct {
 	recent      []Entry
 	recentFrom  uint64
 	unsavedRuns []page
-	page, side  page
+	// extents end at recentFrom, unless they are all dead. Snapshots share them.
+	extents []extent
+	// savedTo follows the entries that a checkpoint has seen.
+	savedTo uint64
+	// page serves the cursor, and side all other reads.
+	page, side page
+	deferring  bool
+	// hasHoles says that healing may have left out an entry.
+	hasHoles bool
+	// generation rises whenever space may be freed, and dropped says that the id
+	// may be used again. Reads that hold no lock go by these.
+	generation atomic.Uint64
+	dropped    atomic.Bool
 
 	unread, unreadVolatile, waiting Tally
 
@@ -73,6 +87,9 @@ func (x *Index) countUnread(e *Entry, sign int64) {
 	if e.Volatile {
 		x.unreadVolatile.add(e, sign)
 	}
+	if x.unread.Count == 0 {
+		x.unread.Bytes = 0 // the size of a lost entry was a guess
+	}
 }
 
 // lowestNeeded is the first sequence number that may still be looked up.
@@ -97,16 +114,16 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 	if seq >= x.recentFrom {
 		e = &x.recent[seq-x.recentFrom]
 	} else {
-		limit := x.recentFrom
 		for i := range x.unsavedRuns {
 			if run := &x.unsavedRuns[i]; run.has(seq) {
 				p = run
-			} else if run.from > seq {
-				limit = min(limit, run.from)
 			}
 		}
-		if !p.has(seq) {
-			if err := x.dir.read(p, x.id, seq, limit); err != nil {
+		if !p.has(seq) && x.page.has(seq) {
+			p = &x.page
+		}
+		for !p.has(seq) {
+			if err := x.fetch(seq, p); err != nil {
 				return nil, err
 			}
 		}
@@ -120,18 +137,28 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 
 // firstUnread moves the cursor to the first unread entry and returns it, if any.
 func (x *Index) firstUnread() (*Entry, error) {
+	passedHole := false
 	for next := x.Next(); x.cursor < next; x.cursor++ {
 		if x.skipRemoved(); x.cursor == next {
 			break
 		}
 		if e, ok := x.leaveAhead(x.cursor); ok {
 			x.held.add(heldEntry{e, x.cursor, 1, taken})
-		} else if e, err := x.at(x.cursor, &x.page); e != nil || err != nil {
-			return e, err
+			continue
 		}
+		e, err := x.at(x.cursor, &x.page)
+		if e == nil && err == nil {
+			passedHole = true
+			continue
+		}
+		if passedHole && x.hasHoles {
+			x.countLost()
+		}
+		return e, err
 	}
-	// Entries that healing could not find were counted, but are holes.
-	x.unread, x.unreadVolatile = Tally{}, Tally{}
+	if x.unread.Count > 0 {
+		x.countLost()
+	}
 	return nil, nil
 }
 
@@ -321,6 +348,8 @@ func (x *Index) Drop(release func(*Entry)) {
 		x.releaseHeld(&x.held.entries[i], release)
 	}
 	x.held = heldSet{}
+	x.dropped.Store(true)
+	x.generation.Add(1)
 	_ = x.Purge(0) // from before the cursor, it reads nothing
 }
 
@@ -336,7 +365,7 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 			if limit--; limit < 0 {
 				return nil
 			}
-			if e, err := x.at(swept, &x.page); err != nil {
+			if e, err := x.at(swept, &x.side); err != nil {
 				return err
 			} else if e != nil {
 				release(e)

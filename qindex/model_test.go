@@ -54,6 +54,10 @@ func TestIndexMatchesAModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &machine{base: rapid.SampledFrom([]uint64{0, fileEntries - 3*blockEntries - 7, fileEntries - 1}).Draw(t, "base")}
 		m.dir, m.disk = newDirectory(t)
+		if rapid.IntRange(0, 3).Draw(t, "shares") > 0 {
+			m.dir.MayShare = func() bool { return true }
+			m.dir.Limits = Limits{OwnFiles: 1, Inline: rapid.SampledFrom([]int{1, 200}).Draw(t, "inline"), SharedFileSize: 16 << 10}
+		}
 		m.index = New(m.dir, testID)
 		m.index.cursor, m.index.recentFrom = m.base, m.base
 		t.Repeat(map[string]func(*rapid.T){

@@ -10,6 +10,7 @@ type modelCheckpoint struct {
 	*Snapshot
 	model []modelEntry
 	saved bool
+	crowd *Snapshot // of another index, which is gone at once
 	state []byte
 }
 
@@ -21,15 +22,27 @@ func (m *machine) checkpointStep(t *rapid.T) {
 	case !c.saved:
 		if rapid.IntRange(0, 4).Draw(t, "full disk") == 4 {
 			c.Snapshot = c.Inline()
+		} else {
+			// A deeper index takes the one file that a checkpoint may write.
+			neighbour := New(m.dir, testID+1)
+			appendEntries(neighbour, rapid.SampledFrom([]int{0, 3, 6 * blockEntries, 40 * blockEntries}).Draw(t, "neighbour"))
+			c.crowd = neighbour.Snapshot()
+			noError(t, m.dir.Save([]*Snapshot{c.Snapshot, c.crowd}))
 		}
-		noError(t, m.dir.Save([]*Snapshot{c.Snapshot}))
 		c.saved, c.state = true, c.Append(nil)
 	default:
 		m.index.Saved(c.Snapshot)
 		after := map[uint64]*Snapshot{testID: c.Snapshot}
-		if m.published == nil || m.published.Snapshot == nil || FreesFiles(map[uint64]*Snapshot{testID: m.published.Snapshot}, after) {
+		m.dir.Publish(nil, c.crowd)
+		m.dir.Publish(c.crowd, nil)
+		if m.published == nil || m.published.Snapshot == nil {
+			m.dir.Publish(nil, c.Snapshot)
 			noError(t, m.dir.Prune(after))
+		} else {
+			m.dir.Publish(m.published.Snapshot, c.Snapshot)
+			noError(t, m.dir.Free())
 		}
+		m.dir.ToMove()
 		for i, e := range c.model {
 			if seq := m.base + uint64(i); e.fate != isVanished && c.Holds(seq) != (e.fate != isGone) {
 				t.Fatalf("Holds(%d) is %v for %+v", seq, c.Holds(seq), e)
@@ -51,7 +64,7 @@ func (m *machine) restore(t *rapid.T) {
 		m.checkpoint(t)
 	}
 	m.disk = m.disk.PowerLoss()
-	m.dir.FS = m.disk
+	m.dir = &Directory{FS: m.disk, Path: m.dir.Path, Heal: m.dir.Heal, MayShare: m.dir.MayShare, Limits: m.dir.Limits}
 	var err error
 	m.index, err = Restore(m.dir, testID, m.published.state)
 	noError(t, err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/siltmq/siltmq/internal/invariant"
 	"github.com/siltmq/siltmq/internal/varint"
 )
 
@@ -14,108 +15,134 @@ const idleCapacity = 16
 
 var errBadSnapshot = errors.New("the queue index's state cannot be decoded")
 
-// Snapshot is an index at one moment.
+// Snapshot is an index at one moment. Only Save and Saved change it.
 type Snapshot struct {
 	id                   uint64
 	cursor, suspectBelow uint64
 	held                 []heldEntry
 	removed, purged      Set
-	agenda               agenda
+	agenda               []byte // encoded, or nil if it is empty
 	unreadDurable        Tally
-	lowest               uint64
 
-	// unsaved has yet to be written as blocks. The tail, which follows it, is
-	// encoded with the state.
-	unsaved, tail         []Entry
-	unsavedFrom, tailFrom uint64
-	// runs come before unsaved, and have yet to be written too.
+	extents []extent
+	// runs follow the extents, and have yet to be written as blocks.
 	runs []page
-	// writesDead says that some of that is in a file that nothing needs.
-	writesDead bool
+	// tail is encoded with the state. Save moves most of it to files.
+	tail     []Entry
+	tailFrom uint64
+	// written is what Save wrote as blocks.
+	written []span
 }
 
-// Unsaved counts the entries that a checkpoint would move from memory to disk.
+func (s *Snapshot) next() uint64 { return s.tailFrom + uint64(len(s.tail)) }
+
+// filedTo is where the index's own blocks end.
+func (s *Snapshot) filedTo() uint64 {
+	if len(s.extents) > 0 {
+		return s.extents[0].from
+	}
+	return s.tailFrom
+}
+
+// unfiled counts the entries after those blocks.
+func (s *Snapshot) unfiled() uint64 { return s.next() - s.filedTo() }
+
+func (s *Snapshot) adopt(l layout) {
+	if l.tailFrom > s.tailFrom {
+		s.tail = append([]Entry(nil), s.tail[l.tailFrom-s.tailFrom:]...) // which lets the rest go
+	}
+	s.extents, s.tailFrom, s.written = l.extents, l.tailFrom, l.written
+}
+
+// Unsaved counts the entries that a checkpoint may move from memory to disk.
 func (x *Index) Unsaved() int {
-	n := x.unsavedRecent()
+	n := int(x.Next() - max(x.recentFrom, x.lowestNeeded(), x.savedTo))
 	for _, run := range x.unsavedRuns {
 		n += len(run.entries)
 	}
 	return n
 }
 
-func (x *Index) unsavedRecent() int {
-	next := x.Next()
-	from := max(x.recentFrom, x.lowestNeeded())
-	if next-from <= blockEntries { // a short queue needs no file
-		return 0
-	}
-	return int(next - next%blockEntries - from)
-}
-
 // Snapshot copies the index's state.
 func (x *Index) Snapshot() *Snapshot {
 	x.skipVanished()
 	x.trimRecent(x.lowestNeeded(), 0)
+	x.extents = trimExtents(x.extents, x.lowestNeeded())
 	x.trimAgenda()
+	if invariant.Enabled {
+		x.check()
+	}
 	s := &Snapshot{
-		id: x.id, cursor: x.cursor, suspectBelow: x.suspectBelow, lowest: x.lowestNeeded(),
-		removed: x.removed.clone(), purged: x.purged.clone(), agenda: x.agenda.clone(), runs: slices.Clone(x.unsavedRuns),
+		id: x.id, cursor: x.cursor, suspectBelow: x.suspectBelow, removed: x.removed.clone(), purged: x.purged.clone(),
 		unreadDurable: Tally{x.unread.Count - x.unreadVolatile.Count, x.unread.Bytes - x.unreadVolatile.Bytes},
 		held:          make([]heldEntry, 0, x.held.live),
+		extents:       x.extents, runs: slices.Clone(x.unsavedRuns), tail: append([]Entry(nil), x.recent...), tailFrom: x.recentFrom,
 	}
 	for _, e := range x.held.entries {
 		if e.state != settled {
 			s.held = append(s.held, e)
 		}
 	}
+	agenda := x.agenda.clone()
+	x.noteUpcoming(&agenda)
 	for seq, e := range x.ahead {
-		if s.agenda.note(seq, e.Expires); !e.Volatile {
+		agenda.note(seq, e.Expires)
+		if !e.Volatile {
 			s.unreadDurable.add(&e, 1)
 		}
 	}
-	n := x.unsavedRecent()
-	s.unsaved, s.unsavedFrom = slices.Clone(x.recent[:n]), x.recentFrom
-	s.tail, s.tailFrom = slices.Clone(x.recent[n:]), x.recentFrom+uint64(n)
-	s.writesDead = len(s.runs) > 0
-	for seq := s.unsavedFrom; seq < s.tailFrom; seq += fileEntries - seq%fileEntries {
-		s.writesDead = s.writesDead || !s.needsFile(seq/fileEntries)
+	if len(agenda.files) > 0 {
+		s.agenda = agenda.append(nil)
 	}
 	return s
 }
 
-// Inline returns a snapshot like s that needs no new blocks, because its state
-// carries their entries. It is for a disk too full to take them. It returns nil
-// if they are not in one piece.
+// Inline returns s for use without Save, with all its newest entries in its
+// state. It is for a disk too full to take them. It returns nil if they are not
+// in one piece.
 func (s *Snapshot) Inline() *Snapshot {
 	if len(s.runs) > 0 {
 		return nil
 	}
-	if len(s.unsaved) == 0 {
-		return s
-	}
-	inline := *s
-	inline.unsaved, inline.tail, inline.tailFrom = nil, slices.Concat(s.unsaved, s.tail), s.unsavedFrom
-	return &inline
+	return s
 }
 
-// Saved tells the index that s is published, so that its blocks can leave memory.
+// Saved tells the index that s is published, so that what s has in files can leave memory.
 func (x *Index) Saved(s *Snapshot) {
+	x.generation.Add(1)
+	x.extents, x.savedTo = s.extents, s.next()
 	x.trimRecent(s.tailFrom, 0)
-	x.unsavedRuns = slices.DeleteFunc(x.unsavedRuns, func(run page) bool { return run.from < s.unsavedFrom && len(s.runs) > 0 })
-	s.unsaved, s.runs = nil, nil
+	x.unsavedRuns = slices.Delete(x.unsavedRuns, 0, len(s.runs))
+	s.runs = nil
+	// A run that began after the snapshot may start with entries that were saved.
+	if len(x.unsavedRuns) > 0 && x.unsavedRuns[0].from < s.tailFrom {
+		run := &x.unsavedRuns[0]
+		*run = page{s.tailFrom, run.entries[s.tailFrom-run.from:]}
+	}
+	if len(s.extents) > 0 { // it is one of many, whose spare room would add up
+		x.shrinkRecent()
+	}
+}
+
+func (x *Index) shrinkRecent() {
+	if len(x.recent) == 0 {
+		x.recent = nil
+	} else if cap(x.recent) > len(x.recent)+idleCapacity {
+		x.recent = slices.Clone(x.recent)
+	}
 }
 
 // Shrink frees the buffers of an index that has gone idle.
 func (x *Index) Shrink() {
 	x.page, x.side = page{}, page{}
+	x.noteUpcoming(&x.agenda)
+	x.agenda.upcoming = nil
 	x.trimAgenda()
 	if x.agenda.spare = nil; len(x.ahead) == 0 {
 		x.ahead = nil
 	}
 	x.trimRecent(x.lowestNeeded(), 0)
-	if cap(x.recent) > len(x.recent)+idleCapacity {
-		x.recent = slices.Clone(x.recent)
-	}
+	x.shrinkRecent()
 	if cap(x.held.entries) > len(x.held.entries)+idleCapacity {
 		x.held.entries, x.held.waiting = slices.Clone(x.held.entries), slices.Clone(x.held.waiting)
 	}
@@ -130,11 +157,6 @@ func (s *Snapshot) Holds(seq uint64) bool {
 	return i < len(s.held) && s.held[i].seq == seq || s.purged.Has(seq)
 }
 
-func (s *Snapshot) needsFile(file uint64) bool {
-	from, to := file*fileEntries, min((file+1)*fileEntries, s.tailFrom)
-	return from < to && (s.purged.nextIn(from) < to || s.removed.nextOut(max(from, s.cursor)) < to)
-}
-
 // Append encodes what Restore needs beside the blocks.
 func (s *Snapshot) Append(dst []byte) []byte {
 	dst = varint.Append(dst, s.cursor, s.suspectBelow, uint64(s.unreadDurable.Count), uint64(s.unreadDurable.Bytes), s.tailFrom)
@@ -147,7 +169,15 @@ func (s *Snapshot) Append(dst []byte) []byte {
 		e := &s.held[i]
 		dst = appendEntry(varint.Append(dst, s.cursor-e.seq, uint64(e.deliveries), entrySize), &e.Entry)
 	}
-	return s.agenda.append(s.purged.Append(s.removed.Append(dst)))
+	dst = s.purged.Append(s.removed.Append(dst))
+	if s.agenda == nil {
+		dst = new(agenda).append(dst)
+	}
+	dst = append(dst, s.agenda...)
+	if len(s.extents) > 0 {
+		dst = appendExtents(dst, s.extents)
+	}
+	return dst
 }
 
 // Restore rebuilds an index from what Snapshot.Append encoded. What was taken
@@ -173,9 +203,18 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	var removedFits, purgedFits bool
 	x.removed, removedFits = readSet(&r, x.cursor, x.Next())
 	x.purged, purgedFits = readSet(&r, 0, x.cursor)
-	if x.agenda.read(&r); r.Failed() || x.Next() < x.recentFrom || x.Next() >= noSeq || x.cursor > x.Next() || !removedFits || !purgedFits {
+	x.agenda.read(&r)
+	extentsFit := true
+	if len(r.Rest()) > 0 {
+		x.extents, extentsFit = readExtents(&r, x.recentFrom)
+	}
+	if r.Failed() || !extentsFit || x.Next() < x.recentFrom || x.Next() >= noSeq || x.cursor > x.Next() || !removedFits || !purgedFits {
 		return nil, errBadSnapshot
 	}
+	for _, e := range x.extents {
+		dir.shared.place(placedExtent{id, e})
+	}
+	x.savedTo = x.Next()
 	x.skipVanished()
 	return x, nil
 }

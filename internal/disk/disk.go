@@ -65,6 +65,9 @@ type File interface {
 	// copies on write. It never shrinks a file.
 	Allocate(size int64) error
 	Truncate(size int64) error
+	// Discard gives back the space of a range, where the file system can. What
+	// is read there afterwards is undefined.
+	Discard(offset, length int64) error
 	// Sync makes the file's bytes and size durable.
 	Sync() error
 	// Map maps the first size bytes read-only. The mapping sees later writes,

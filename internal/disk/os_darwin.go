@@ -19,3 +19,6 @@ func openNameless(string) (File, error) { return nil, errors.ErrUnsupported }
 
 // availableBytes counts in f_bsize, which is the unit of allocation here.
 func availableBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bavail * uint64(stat.Bsize)) }
+
+// Discard keeps the space until the file is removed.
+func (osFile) Discard(int64, int64) error { return nil }

@@ -2,6 +2,7 @@ package disk
 
 import (
 	"cmp"
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -30,4 +31,14 @@ func openNameless(dir string) (File, error) { return openFile(dir, os.O_RDWR|uni
 // transfer, which virtiofs and some FUSE file systems make much larger.
 func availableBytes(stat *unix.Statfs_t) int64 {
 	return int64(stat.Bavail * uint64(cmp.Or(stat.Frsize, stat.Bsize)))
+}
+
+func (f osFile) Discard(offset, length int64) error {
+	err := f.control("discard", func(fd int) error {
+		return unix.Fallocate(fd, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length)
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		return nil
+	}
+	return err
 }

@@ -63,6 +63,7 @@ const (
 	Write    Kind = "write"
 	Allocate Kind = "allocate"
 	Truncate Kind = "truncate"
+	Discard  Kind = "discard"
 	Sync     Kind = "sync"
 	SyncDir  Kind = "syncdir"
 	Remove   Kind = "remove"

@@ -100,6 +100,14 @@ func (f *file) Truncate(size int64) error {
 	return f.modify(Truncate, size, func() error { return f.disk.resize(f.node, size) })
 }
 
+// Discard zeroes the range, and goes on counting its space.
+func (f *file) Discard(offset, length int64) error {
+	return f.modify(Discard, offset, func() error {
+		f.node.write(make([]byte, max(min(length, f.node.visible.size-offset), 0)), offset, f.disk.tick())
+		return nil
+	})
+}
+
 func (f *file) Sync() error {
 	called := f.disk.now()
 	err := f.disk.mutate(Sync, f.path, func() error {
