@@ -12,14 +12,15 @@ import (
 )
 
 // A checkpoint has two forms, which docs/format/checkpoint.md describes. The
-// whole form is one sealed run of bytes. The incremental form is a sealed root in
-// the first sector, and then a body of parts: the first holds everything, and each
+// whole form is one sealed run of bytes. The incremental form is a sealed root,
+// and then a body of parts: the first holds everything, and each
 // later one what changed since the one before.
 const (
 	checkpointMagic      = "SILTCKP\n"
 	checkpointHeaderSize = 20
 	incrementalVersion   = 2
-	bodyOffset           = sectorSize
+	// bodyOffset leaves room for the longest root.
+	bodyOffset = 72
 )
 
 type checkpoint struct {
@@ -88,7 +89,7 @@ func (c *checkpoint) encode() []byte {
 	return sealCheckpoint(append(b, c.state...))
 }
 
-// encodeRoot returns the first sector of the incremental form.
+// encodeRoot returns what precedes the body in the incremental form.
 func (c *checkpoint) encodeRoot(body checkpointBody) []byte {
 	b := c.appendHead(make([]byte, 0, bodyOffset), incrementalVersion)
 	b = sealCheckpoint(varint.Append(b, uint64(body.size), uint64(body.sum)))

@@ -11,7 +11,7 @@ type Fault struct {
 	Path string
 	// From is the sequence number of the first entry.
 	From uint64
-	// After is an address that those entries are all beyond, or zero.
+	// After is an address that none of those entries is before, or zero.
 	After uint64
 }
 
@@ -47,14 +47,23 @@ func (r *NotLoadedError) heal() (whole bool, err error) {
 	if whole, err = r.read(); whole || err != nil || r.isStale() {
 		return whole, err
 	}
-	if r.extent.count == 0 {
+	if len(r.extents) == 0 {
 		return r.healBlocks()
 	}
-	err = d.healShared(r.index.id, r.extent, r.page)
-	if r.isStale() {
-		return false, nil
+	buffer := make([]byte, maxPageBlocks*blockSize)
+	for e, part := range r.parts {
+		whole, err = d.readExtent(buffer, r.index.id, e, part)
+		if !whole && err == nil && !r.isStale() {
+			err = d.healShared(r.index.id, e, part)
+		}
+		if r.isStale() {
+			return false, nil
+		}
+		if err != nil {
+			return false, err
+		}
 	}
-	return err == nil, err
+	return true, nil
 }
 
 // healBlocks makes the page reach to the last needed block of its file.
@@ -148,8 +157,11 @@ func (d *Directory) healShared(id uint64, wanted extent, p page) error {
 func (d *Directory) rebuildExtents(path string, content []byte, bad []placedExtent) error {
 	gaps := make([]Gap, len(bad))
 	for i, e := range bad {
-		fault := Fault{ID: e.id, Path: path, From: e.from, After: max(e.firstAddr, 1) - 1}
-		gaps[i] = Gap{Fault: fault, Entries: make([]Entry, e.count), Through: max(e.lastAddr, 1)}
+		if e.lastAddr == 0 { // it has only holes
+			e.firstAddr, e.lastAddr = 1, 1
+		}
+		fault := Fault{ID: e.id, Path: path, From: e.from, After: e.firstAddr}
+		gaps[i] = Gap{Fault: fault, Entries: make([]Entry, e.count), Through: e.lastAddr}
 	}
 	if err := d.fill(gaps); err != nil {
 		return err

@@ -121,6 +121,9 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 		}
 		if !p.has(seq) && x.page.has(seq) {
 			p = &x.page
+		} else if !p.has(seq) && x.side.has(seq) { // the cursor has come to it
+			x.page, x.side = x.side, x.page
+			p = &x.page
 		}
 		for !p.has(seq) {
 			if err := x.fetch(seq, p); err != nil {
@@ -291,15 +294,16 @@ func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
 	}
 	for first, end := range x.removed.gaps(from, to) {
 		for seq := first; seq < end; seq++ {
+			if x.releaseAhead(seq, release) {
+				continue
+			}
 			e, err := x.at(seq, p)
 			if err != nil {
 				x.markRemoved(from, seq)
 				return err
 			}
-			if _, wasTaken := x.leaveAhead(seq); e != nil {
-				if !wasTaken {
-					x.countUnread(e, -1)
-				}
+			if e != nil {
+				x.countUnread(e, -1)
 				release(e)
 			}
 		}

@@ -32,6 +32,15 @@ func (x *Index) TakeAt(seq uint64) (bool, error) {
 	return e != nil, err
 }
 
+// TakeItem is TakeAt for a ready entry that Each has just visited, and reads nothing.
+func (x *Index) TakeItem(item *Item) {
+	if item.Seq < x.cursor {
+		x.retake(x.held.find(item.Seq))
+	} else {
+		x.takeAhead(&item.Entry, item.Seq)
+	}
+}
+
 func (x *Index) retake(e *heldEntry) {
 	x.endWait(e)
 	e.state = taken
@@ -61,6 +70,18 @@ func (x *Index) leaveAhead(seq uint64) (e Entry, ok bool) {
 		delete(x.ahead, seq)
 	}
 	return e, ok
+}
+
+// releaseAhead gives back an entry that was taken out of turn, if seq is one.
+func (x *Index) releaseAhead(seq uint64, release func(*Entry)) bool {
+	if len(x.ahead) == 0 {
+		return false
+	}
+	e, wasTaken := x.leaveAhead(seq)
+	if wasTaken {
+		release(&e)
+	}
+	return wasTaken
 }
 
 // markRemoved notes that the unread entries from from up to to are gone.

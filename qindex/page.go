@@ -40,8 +40,8 @@ type NotLoadedError struct {
 	// page has room for the entries, and holds them once loaded is set.
 	page   page
 	loaded bool
-	// extent holds the page, unless it is empty: the index's own file does then.
-	extent extent
+	// extents hold the page. If there are none, the index's own file does.
+	extents []extent
 	// For healing that file: after is a Fault's, stored is where the index's own
 	// blocks end, and needed says which of the file's blocks matter.
 	after, stored uint64
@@ -76,9 +76,10 @@ func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
 		}
 	}
 	to := from + blocks*blockEntries
-	if i := slices.IndexFunc(x.extents, func(e extent) bool { return e.from <= seq && seq < e.end() }); i >= 0 {
-		read.extent = x.extents[i]
-		from, to = read.extent.chunkStart(seq), min(to, read.extent.end())
+	// A page has all of a block that is on disk, since expiry looks at a block in one go.
+	if n := len(x.extents); n > 0 && x.extents[0].from <= seq && seq < x.extents[n-1].end() {
+		read.extents = x.extents
+		from, to = max(from, x.extents[0].from), min(to, x.extents[n-1].end())
 	} else {
 		to = min(to, read.planBlocks())
 	}
@@ -137,13 +138,13 @@ func (r *NotLoadedError) read() (whole bool, err error) {
 	d, id, p := r.index.dir, r.index.id, &r.page
 	buffer := pageBuffers.Get().(*[maxPageBlocks * blockSize]byte)
 	defer pageBuffers.Put(buffer)
-	if e := &r.extent; e.count > 0 {
-		from, to := e.offsetOf(p.from), e.offsetOf(p.end())
-		if healed := d.shared.describe(e.file).healed; int64(len(healed)) >= to && decodeChunks(p.entries, healed[from:], id, p.from) {
-			return true, nil
+	if len(r.extents) > 0 {
+		for e, part := range r.parts {
+			if whole, err = d.readExtent(buffer[:], id, e, part); !whole {
+				break
+			}
 		}
-		b, err := d.readAt(buffer[:to-from], id, d.sharedPath(e.file), from)
-		return err == nil && decodeChunks(p.entries, b, id, p.from), err
+		return whole, err
 	}
 	first, count := p.from/blockEntries, len(p.entries)/blockEntries
 	b, err := d.readAt(buffer[:count*blockSize], id, d.path(id, first), int64(first%fileBlocks*blockSize))
@@ -156,6 +157,27 @@ func (r *NotLoadedError) read() (whole bool, err error) {
 		}
 	}
 	return true, nil
+}
+
+// parts yields each extent that holds some of the page, with that part of it.
+func (r *NotLoadedError) parts(yield func(extent, page) bool) {
+	p := &r.page
+	for _, e := range r.extents {
+		from, to := max(p.from, e.from), min(p.end(), e.end())
+		if from < to && !yield(e, page{from, p.entries[from-p.from : to-p.from]}) {
+			return
+		}
+	}
+}
+
+// readExtent fills in p, which is whole chunks of e.
+func (d *Directory) readExtent(buffer []byte, id uint64, e extent, p page) (whole bool, err error) {
+	from, to := e.offsetOf(p.from), e.offsetOf(p.end())
+	if healed := d.shared.describe(e.file).healed; int64(len(healed)) >= to && decodeChunks(p.entries, healed[from:], id, p.from) {
+		return true, nil
+	}
+	b, err := d.readAt(buffer[:to-from], id, d.sharedPath(e.file), from)
+	return err == nil && decodeChunks(p.entries, b, id, p.from), err
 }
 
 // Install gives the index the page, if Load has read it.

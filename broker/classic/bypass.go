@@ -96,12 +96,20 @@ func (q *classicQueue) reject(key ledger.Key) {
 }
 
 // retakeRejected fills the dying list, so that while it has room no ready message is a rejected one.
-func (q *classicQueue) retakeRejected() {
+// It reports false if it needs a page for that.
+func (q *classicQueue) retakeRejected() bool {
 	for b := q.backlog; len(b.rejected) > 0 && q.dyingRoom() > 0; {
-		if key := b.rejected.pop(); q.store.TakeAt(key) {
+		key := b.rejected.pop()
+		taken, done := q.store.TakeAt(key)
+		if !done {
+			b.rejected.add(key)
+			return false
+		}
+		if taken {
 			q.dying = append(q.dying, death{key: key, reason: drops.Rejected})
 		}
 	}
+	return true
 }
 
 // A sweep goes a step at a time, with these pauses in milliseconds between steps and between sweeps.

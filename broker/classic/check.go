@@ -28,7 +28,7 @@ func (q *classicQueue) checkDyingAreNowhereElse(deaths []death) {
 
 // checkNoCreditIsIdle asserts the second invariant, once pump has handed messages out.
 func (q *classicQueue) checkNoCreditIsIdle() {
-	if q.yielding || q.dyingRoom() <= 0 || q.store.Ready().Count <= q.store.Parked().Count {
+	if q.yielding || q.store.WantsPage() || q.dyingRoom() <= 0 || q.store.Ready().Count <= q.store.Parked().Count {
 		return
 	}
 	for _, c := range q.consumers[:min(len(q.consumers), checkedConsumers)] {

@@ -38,6 +38,7 @@ func (l Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 	q := l.q
 	q.store.Lock()
 	defer q.store.Unlock()
+	q.store.PageInClaims(ids)
 	c, _ := holder.(*consumer)
 	rival := q.active != nil && q.active != c
 	// Before Open, what no consumer holds is from before the active one's turn.
@@ -48,9 +49,9 @@ func (l Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 		// What no consumer holds may have been taken from deep in the queue.
 		claim := q.store.Claim
 		if !q.resigned && holder == nil && q.store.OutOfTurn(id) {
-			claim = q.store.TakeAt
+			claim = q.store.ClaimAt
 		} else if id < q.recalledBelow {
-			claim = q.store.TakeAt // which counts the delivery again
+			claim = q.store.ClaimAt // which counts the delivery again
 		}
 		if !q.resigned && claim(id) {
 			claimed = append(claimed, id)

@@ -11,12 +11,16 @@ import (
 // unlockAndPump ends every change to a queue: it hands out and discards what
 // is due, releases the lock, and reports whether it then saw any dead messages off.
 func (q *classicQueue) unlockAndPump(now int64) bool {
-	q.pump(now)
+	if q.shared {
+		q.pump(now)
+	} else {
+		q.pumpReading(now)
+	}
 	return q.unlockAndReap(true)
 }
 
-// pump takes now, in Unix milliseconds, or zero to read the clock if it must.
-func (q *classicQueue) pump(now int64) {
+// dispatch does a pump's work as far as the index is in memory.
+func (q *classicQueue) dispatch(now int64) {
 	q.tellWatchers()
 	if q.paused || q.halted() {
 		return
@@ -28,8 +32,8 @@ func (q *classicQueue) pump(now int64) {
 		return now
 	}
 	q.dyingLimit = q.typ.dyingLimit()
-	if q.backlog != nil {
-		q.retakeRejected()
+	if q.backlog != nil && !q.retakeRejected() {
+		return
 	}
 	// A message that expires this very millisecond is still delivered, which
 	// is what gives a TTL of zero its meaning.
@@ -70,8 +74,8 @@ func (q *classicQueue) expire(now int64) {
 			q.dying = append(q.dying, death{key: key, reason: drops.Expired})
 		}
 	}
-	// With no room for more, the reaper pumps again.
-	if soonest := q.store.Soonest(); soonest != 0 && q.dyingRoom() > 0 {
+	// With no room for more the reaper pumps again, and so does whoever reads a page.
+	if soonest := q.store.Soonest(); soonest != 0 && q.dyingRoom() > 0 && !q.store.WantsPage() {
 		q.wakeAt(soonest)
 	}
 }
@@ -107,7 +111,7 @@ func (q *classicQueue) kill(priority uint8, reason drops.Reason) {
 
 // wakeAt arranges a pump at a Unix time in milliseconds, or sooner.
 func (q *classicQueue) wakeAt(at int64) {
-	if q.wakesAt != 0 && q.wakesAt <= at || q.store.Dropped() || q.resigned {
+	if q.wakesAt != 0 && q.wakesAt <= at || q.store.Dropped() || q.resigned || q.awaitsPage {
 		return
 	}
 	q.wakesAt = at
@@ -118,6 +122,6 @@ func (q *classicQueue) wakeAt(at int64) {
 func (q *classicQueue) wake() {
 	q.store.Lock()
 	q.wakesAt = 0
-	q.pump(0)
+	q.pumpReading(0)
 	q.unlockAndReap(false)
 }

@@ -63,6 +63,8 @@ type classicQueue struct {
 	behind bool
 	// bypassed says that it has ever delivered past dead messages.
 	bypassed bool
+	// awaitsPage says that a pager has it, and will pump and set its alarm again.
+	awaitsPage bool
 }
 
 func (q *classicQueue) Type() queue.Type { return q.typ }
@@ -161,7 +163,7 @@ func (q *classicQueue) takeOne(item *ledger.Item) (found bool, remaining int64, 
 			q.store.Unlock()
 			return false, 0, queue.ErrDeleted
 		}
-		q.pump(now)
+		q.dispatch(now)
 		var again, deadAhead bool
 		if q.isBlocked() {
 			found, again = q.takeFirstLive(now, item)
@@ -171,6 +173,9 @@ func (q *classicQueue) takeOne(item *ledger.Item) (found bool, remaining int64, 
 		if found {
 			q.countDelivery(item)
 			remaining = q.store.Ready().Count
+		}
+		if !found && q.store.WantsPage() {
+			again = q.store.PageIn(true)
 		}
 		// Behind more dead messages than leave in one round, there may be a live one.
 		progressed := q.unlockAndPump(now)

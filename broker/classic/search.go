@@ -65,7 +65,7 @@ func (q *classicQueue) Search(s queue.Search) (queue.Page, error) {
 	}
 	q.store.Lock()
 	defer q.store.Unlock()
-	page.Messages = slices.DeleteFunc(page.Messages, func(m queue.Found) bool { return q.resigned || !q.store.TakeAt(m.ID) })
+	page.Messages = slices.DeleteFunc(page.Messages, func(m queue.Found) bool { return !q.takeAt(m.ID) })
 	return page, nil
 }
 
@@ -73,6 +73,17 @@ func (q *classicQueue) stillHas(key ledger.Key) bool {
 	q.store.Lock()
 	defer q.store.Unlock()
 	return !q.resigned && q.store.Has(key)
+}
+
+// takeAt releases the lock to read a page.
+func (q *classicQueue) takeAt(key ledger.Key) bool {
+	for !q.resigned {
+		taken, done := q.store.TakeAt(key)
+		if done || !q.store.PageIn(true) {
+			return taken
+		}
+	}
+	return false
 }
 
 // list returns the messages to look at, and the page as it is if all are.

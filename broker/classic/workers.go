@@ -12,6 +12,8 @@ const (
 	maxWakers = 8
 	// maxReapers bounds those that dead-letter, which may wait for memory and for other nodes.
 	maxReapers = 64
+	// maxPagers bounds those that wait for an index to be rebuilt.
+	maxPagers = 8
 )
 
 // workers runs the background work of all queues on one timer and a few
@@ -22,11 +24,11 @@ type workers struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	mu              sync.Mutex
-	started         bool
-	alarms          alarms
-	timer           *time.Timer
-	wakers, reapers crew
+	mu                      sync.Mutex
+	started                 bool
+	alarms                  alarms
+	timer                   *time.Timer
+	wakers, reapers, pagers crew
 }
 
 // crew is work that is begun in order, on a bounded number of goroutines.
@@ -36,7 +38,7 @@ type crew struct {
 }
 
 func newWorkers(now func() int64) *workers {
-	w := &workers{now: now, wakers: crew{limit: maxWakers}, reapers: crew{limit: maxReapers}}
+	w := &workers{now: now, wakers: crew{limit: maxWakers}, reapers: crew{limit: maxReapers}, pagers: crew{limit: maxPagers}}
 	w.life, w.end = context.WithCancel(context.Background())
 	return w
 }
@@ -48,6 +50,7 @@ func (w *workers) start() {
 	w.started = true
 	w.staff(&w.wakers)
 	w.staff(&w.reapers)
+	w.staff(&w.pagers)
 }
 
 // close waits for the work that is under way, and abandons the rest.
@@ -62,11 +65,16 @@ func (w *workers) close() {
 }
 
 // reap has a reaper do work. It never blocks.
-func (w *workers) reap(work func()) {
+func (w *workers) reap(work func()) { w.assign(&w.reapers, work) }
+
+// page is reap for a pager.
+func (w *workers) page(work func()) { w.assign(&w.pagers, work) }
+
+func (w *workers) assign(c *crew, work func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.reapers.waiting = append(w.reapers.waiting, work)
-	w.staff(&w.reapers)
+	c.waiting = append(c.waiting, work)
+	w.staff(c)
 }
 
 // staff needs mu.

@@ -17,7 +17,10 @@ import (
 // maxChunkSpan bounds the holes that one chunk adds to an index in memory.
 const maxChunkSpan = 1 << 17
 
-var errBadOutline = errors.New("a replica's outline cannot be decoded")
+var (
+	errBadOutline = errors.New("a replica's outline cannot be decoded")
+	errEmptied    = errors.New("the replica was emptied meanwhile")
+)
 
 // Outline describes the replica as of Applied, without its messages.
 func (t *Tx) Outline(r *Replica) []byte {
@@ -64,12 +67,36 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 	if !ok || end > maxSeq {
 		return 0, errBadOutline
 	}
-	err = l.catchUp(r, (*Tx).ReserveVital, progressSize+len(outline), func(t *Tx) error {
+	var begun *lane
+	done := true
+	err = l.catchUp(r, (*Tx).ReserveVital, progressSize+len(outline), func(t *Tx) (err error) {
 		t.writer.Append(KindPrune, nil, varint.Append(nil, r.queue.id), in.Rest())
-		next = r.lane.Next()
-		return r.settle(&c)
+		next, begun = r.lane.Next(), r.lane
+		done, err = r.queue.deferred(r.lane, func() error { return r.settle(&c) })
+		return err
 	})
+	// A checkpoint between these steps loses the rest to a crash, which the next Prune makes up for.
+	for !done && err == nil {
+		if !r.queue.AwaitPage() {
+			return 0, errors.New("the queue cannot be read")
+		}
+		done, err = l.pruneMore(r, begun, &c)
+	}
 	return next, err
+}
+
+func (l *Ledger) pruneMore(r *Replica, begun *lane, c *Command) (done bool, err error) {
+	t, q := l.Begin(), r.queue
+	defer t.end()
+	q.Lock()
+	defer q.Unlock()
+	if q.dropped || r.lane != begun {
+		return false, errEmptied
+	}
+	q.touch(r.lane)
+	t.writer.Touch()
+	defer q.account()
+	return q.deferred(r.lane, func() error { return r.settle(c) })
 }
 
 // Send appends about budget bytes of the live messages from from up to to, and
@@ -144,7 +171,7 @@ func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, er
 		return err
 	})
 	if err == nil && next < from { // going on would pass off the earlier messages as settled
-		err = errors.New("the replica was emptied meanwhile")
+		err = errEmptied
 	}
 	return next, err
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/msgstore"
-	"github.com/siltmq/siltmq/qindex"
 )
 
 // ErrLost reports a taken message that cannot be read. The caller settles it.
@@ -71,76 +70,4 @@ func (l *Ledger) reportLost(queue uint64, addr msgstore.Address, count int64, re
 	l.drops.Record(queue, drops.Damaged, count, func() []any {
 		return []any{"queue", l.options.Name(queue), "segment", addr.Segment(), "offset", addr.Offset(), "reason", reason}
 	})
-}
-
-// heal rebuilds index entries from the records, which carry all that is in them.
-func (l *Ledger) heal(fault qindex.Fault, entries []qindex.Entry) error {
-	queue := Owner(fault.ID).Queue()
-	var refs []msgstore.Ref
-	var m Message
-	visit := func(record *msgstore.Record) bool {
-		refs = record.AppendRefs(refs[:0])
-		for _, ref := range refs {
-			if ref.Owner != fault.ID || ref.Seq < fault.From {
-				continue
-			}
-			// A replica's numbers are used again after a change of leader, and the last use counts.
-			unsure := record.Damaged || record.Kind != KindMessage
-			i := ref.Seq - fault.From
-			if i >= uint64(len(entries)) {
-				return unsure
-			}
-			if record.Kind == KindCopy {
-				l.healFromCopy(&entries[i], record, ref)
-				return true
-			}
-			if !m.Decode(record.Payload) {
-				m.Body = nil // damaged, which delivery will report
-			}
-			entries[i] = entryOf(record, &m, ref)
-			if i == uint64(len(entries))-1 {
-				return unsure
-			}
-		}
-		return true
-	}
-	err := l.store.View(func(r *msgstore.Reader) error { return r.Scan(msgstore.Address(fault.After), visit) })
-	if errors.Is(err, msgstore.ErrDamaged) && l.store.Err() == nil {
-		l.log.Error("a rebuilt index may lack messages, because the log is damaged too", "queue", l.options.Name(queue), "error", err)
-	} else if err != nil {
-		return err
-	}
-	l.checkHealed(fault, entries)
-	l.rebuilt.Add(1)
-	l.log.Warn("rebuilt damaged or missing index blocks from the log", "queue", l.options.Name(queue), "file", fault.Path, "from", fault.From)
-	return nil
-}
-
-// healFromCopy makes e the entry of the damaged record that a copy stands for,
-// which may not have been found itself.
-func (l *Ledger) healFromCopy(e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
-	var m Message
-	damaged, payload, ok := DecodeCopy(record.Payload)
-	if !ok || record.Damaged || !m.Decode(payload) {
-		return
-	}
-	if current, _ := l.mending.copyOf(damaged.Addr); current == record.Location {
-		*e = qindex.Entry{Addr: uint64(damaged.Addr), Size: damaged.Size, BodySize: uint32(len(m.Body))}.WithTag(ref.Tag)
-	}
-}
-
-// checkHealed marks a replica as damaged if its rebuilt index lacks a message
-// that is queued. Nothing is left to name that message by, so only a rebuild
-// brings it back. An index heals under its queue's lock.
-func (l *Ledger) checkHealed(fault qindex.Fault, entries []qindex.Entry) {
-	found, isReplica := l.replicas.Load(Owner(fault.ID).Queue())
-	if !isReplica {
-		return
-	}
-	r := found.(*Replica)
-	for i := range entries {
-		if entries[i].Addr == 0 && r.lane.Queued(fault.From+uint64(i)) {
-			r.damaged.Store(true)
-		}
-	}
 }

@@ -80,7 +80,7 @@ func (n *node) consume(queue uint64) (ids []uint64) {
 	q := n.Queue(queue, true)
 	var keys []Key
 	ok(n.t, n.store.View(func(r *msgstore.Reader) error {
-		for priority, _, more := q.Head(); more; priority, _, more = q.Head() {
+		for priority, more := q.lockedHead(); more; priority, more = q.lockedHead() {
 			var item Item
 			var m Message
 			q.Take(priority, &item)

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"iter"
 	"math"
 	"slices"
@@ -15,7 +16,7 @@ const FirstKey Key = math.MaxUint8 << seqBits
 func (q *Queue) from(key Key) iter.Seq2[*lane, uint64] {
 	return func(yield func(*lane, uint64) bool) {
 		priority, seq := splitKey(key)
-		for _, l := range q.lanes {
+		for _, l := range slices.Clone(q.lanes) { // another may be added while a page is read
 			if p := l.owner.Priority(); p == priority && !yield(l, seq) || p < priority && !yield(l, 0) {
 				return
 			}
@@ -32,7 +33,7 @@ func (q *Queue) Ends() (ends []Key) {
 }
 
 // Each visits the messages from key on that are ready or taken, in the order of
-// delivery, until visit returns false.
+// delivery, until visit returns false. Like Skip, it releases the lock to read a page.
 func (q *Queue) Each(key Key, visit func(item *Item, taken bool) bool) error {
 	return q.EachBefore(key, q.Ends(), visit)
 }
@@ -47,7 +48,7 @@ func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken boo
 		if at < 0 {
 			continue
 		}
-		err := l.Each(seq, func(found *qindex.Item, taken bool) bool {
+		err := q.eachOf(l, seq, func(found *qindex.Item, taken bool) bool {
 			if item.Item = *found; item.Key() >= ends[at] {
 				return false
 			}
@@ -61,13 +62,33 @@ func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken boo
 	return nil
 }
 
+// eachOf is Each for one lane.
+func (q *Queue) eachOf(l *lane, seq uint64, visit func(item *qindex.Item, taken bool) bool) error {
+	return q.insist(l, func() error {
+		err := l.Each(seq, visit)
+		if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
+			seq = read.Seq
+		}
+		return err
+	})
+}
+
 // Skip passes over up to n of the messages that Each would visit, and returns
 // where to go on, or false at the end. Its work is bounded, so it may stop short.
 func (q *Queue) Skip(key Key, n int64) (next Key, skipped int64, more bool, err error) {
 	for l, seq := range q.from(key) {
-		end, count, err := l.Skip(seq, n-skipped)
-		if skipped += count; err != nil || end < l.Next() {
-			return keyOf(l.owner.Priority(), end), skipped, true, err
+		const maxPages = 128
+		pages := 0
+		err := q.insist(l, func() error {
+			end, count, err := l.Skip(seq, n-skipped)
+			seq, skipped, pages = end, skipped+count, pages+1
+			if _, missing := errors.AsType[*qindex.NotLoadedError](err); missing && pages > maxPages {
+				return nil
+			}
+			return err
+		})
+		if err != nil || seq < l.Next() {
+			return keyOf(l.owner.Priority(), seq), skipped, true, err
 		}
 	}
 	return 0, skipped, false, nil

@@ -1,5 +1,7 @@
 package ledger
 
+import "github.com/siltmq/siltmq/qindex"
+
 // The methods here are for the leader of a replicated queue, which has one
 // lane. They need the queue's lock.
 
@@ -26,6 +28,25 @@ func (q *Queue) Claim(key Key) bool {
 	}
 	l.RaiseDeliveries(key, 1) // an earlier term may have recalled it
 	return true
+}
+
+// ClaimAt is Claim for a message that may lie deep in the queue. It counts a delivery.
+func (q *Queue) ClaimAt(key Key) bool {
+	l := q.replica.lane
+	q.touch(l)
+	taken, err := l.TakeAt(key)
+	if err != nil {
+		q.ledger.fail(err)
+	}
+	return taken
+}
+
+// PageInClaims reads the pages that claiming these messages will need first, and
+// releases the lock meanwhile. A claim cannot, since it must not outlast its leader.
+func (q *Queue) PageInClaims(keys []Key) {
+	if l := q.replica.lane; len(keys) > 0 && keys[0] >= l.Cursor() {
+		_ = q.eachOf(l, keys[0], func(*qindex.Item, bool) bool { return false }) // the claim reports an index that cannot be read
+	}
 }
 
 // Recall requeues a taken message that a consumer may have seen, without

@@ -30,6 +30,8 @@ type Options struct {
 	// KeepFormat has the ledger do without newer formats, where it can, until
 	// UseNewFormat is called. A cluster member can then go back to release 0.1.
 	KeepFormat bool
+	// IndexLimits are lowered by tests, so that few queues share index files.
+	IndexLimits qindex.Limits
 }
 
 // Ledger holds the queues of one node.
@@ -43,8 +45,12 @@ type Ledger struct {
 
 	// Guarded by the store's Writer.
 	queues   map[uint64]*Queue
-	sweeping map[*Queue]struct{}
+	sweeping []*Queue // in turn
 	tx       Tx
+
+	changes changes
+	// surveys is for the one goroutine that rebuilds an index.
+	surveys map[uint64]*survey
 
 	mending mending
 	// replicas holds each *Replica by its queue's id, for those who cannot take the Writer.
@@ -81,7 +87,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 	}
 	l := &Ledger{
 		options: options, log: options.Store.Logger, drops: drops.NewRecorder(options.Store.Logger),
-		queues: map[uint64]*Queue{}, sweeping: map[*Queue]struct{}{},
+		queues:      map[uint64]*Queue{},
 		sweepWanted: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	l.clock = startClock(options.Clock())
@@ -89,7 +95,10 @@ func Open(dir string, options Options) (*Ledger, error) {
 	l.tx.release = l.release
 	l.mending.copies = map[msgstore.Address]msgstore.Location{}
 	l.mending.wanted = map[msgstore.Address]*wanted{}
-	l.indexes = qindex.Directory{FS: options.Store.FS, Path: filepath.Join(dir, "index"), Heal: l.heal, ReadOnly: options.Store.ReadOnly}
+	l.indexes = qindex.Directory{
+		FS: options.Store.FS, Path: filepath.Join(dir, "index"), ReadOnly: options.Store.ReadOnly,
+		HealAll: l.heal, OnHole: l.noteHole, OnLost: l.noteLost, MayShare: l.AllowsNewFormat, Limits: options.IndexLimits,
+	}
 
 	options.Store.Formats = l
 	var err error
@@ -120,6 +129,15 @@ func (l *Ledger) Close() error {
 	l.sweeper.Wait()
 	defer l.drops.Close()
 	return l.store.Close()
+}
+
+func (l *Ledger) isClosing() bool {
+	select {
+	case <-l.closing:
+		return true
+	default:
+		return false
+	}
 }
 
 // UseNewFormat must succeed before the node stores anything that release 0.1 cannot read.
@@ -162,6 +180,9 @@ func (l *Ledger) Queue(id uint64, durable bool) *Queue {
 	q := l.queue(id)
 	q.Lock()
 	defer q.Unlock()
+	if q.durable != durable {
+		q.noteLanesChanged()
+	}
 	q.claimed, q.durable = true, durable
 	return q
 }
@@ -207,8 +228,8 @@ func (l *Ledger) OldestSegment(id uint64) (oldest uint64) {
 	}
 	q.Lock()
 	defer q.Unlock()
-	for _, lane := range q.lanes {
-		_ = lane.Each(0, func(first *qindex.Item, _ bool) bool { // delivery reports an index that cannot be read
+	for _, lane := range slices.Clone(q.lanes) {
+		_ = q.eachOf(lane, 0, func(first *qindex.Item, _ bool) bool { // delivery reports an index that cannot be read
 			if segment := msgstore.Address(first.Addr).Segment(); oldest == 0 || segment < oldest {
 				oldest = segment
 			}

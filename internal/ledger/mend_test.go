@@ -44,7 +44,7 @@ func startReplica(t *testing.T, messages, applied uint64) *node {
 // items lists the queued messages, and then the unapplied ones.
 func (n *node) items() (items []Item) {
 	q := n.replica().queue
-	ok(n.t, q.Each(FirstKey, func(item *Item, _ bool) bool { items = append(items, *item); return true }))
+	ok(n.t, q.EachLocked(func(item *Item, _ bool) bool { items = append(items, *item); return true }))
 	for item := range q.Unapplied {
 		items = append(items, *item)
 	}

@@ -144,7 +144,7 @@ func (m *model) differsAt(cut int, found map[*modelCopy]bool) string {
 func (q *modelQueue) readBack(l *Ledger, found map[*modelCopy]bool) {
 	stored := l.Queue(q.id, true)
 	var items []Item
-	must(stored.Each(FirstKey, func(item *Item, _ bool) bool { items = append(items, *item); return true }), "listing")
+	must(stored.EachLocked(func(item *Item, _ bool) bool { items = append(items, *item); return true }), "listing")
 	must(l.store.View(func(r *msgstore.Reader) error {
 		var previous *modelCopy
 		var m Message
@@ -205,7 +205,7 @@ func recount(l *Ledger) {
 	}
 	for _, q := range l.Queues() {
 		ready, taken := q.Ready(), q.Taken()
-		must(q.Each(FirstKey, func(item *Item, isTaken bool) bool {
+		must(q.EachLocked(func(item *Item, isTaken bool) bool {
 			if count(item); isTaken {
 				taken--
 			} else {

@@ -41,6 +41,7 @@ func simulateCrashes(t *testing.T, seed uint64, crashes int) {
 		"power loss during recovery": sum.inRecovery, "kill": sum.kills, "full disk": sum.refused, "index file": sum.indexWrites,
 		"deletion": int(sum.deleted), "truncation": int(sum.truncated), "compaction": int(sum.compacted), "merge": sum.merged,
 		"expiry or end of a delay": sum.due, "move": sum.picked, "recycled segment": sum.recycled,
+		"shared index file": sum.sharedWrites, "removal of one": sum.sharedRemoved, "incremental checkpoint": sum.increments,
 		"raw pack": sum.packs[0], "s2 pack": sum.packs[1], "zstd pack": sum.packs[2],
 	} {
 		if count == 0 {
@@ -111,8 +112,9 @@ func TestEverySyncIsNeeded(t *testing.T) {
 func TestIOErrorAtEveryOperation(t *testing.T) {
 	for _, fault := range []error{syscall.EIO, syscall.ENOSPC} {
 		t.Run(fault.Error(), func(t *testing.T) {
-			if sum := failEveryOperation(t, scenario{seed: 24, steps: 40, deep: true}, fault); sum.indexWrites == 0 || sum.recycled == 0 || sum.compacted == 0 || sum.deleted == 0 {
-				t.Errorf("the workload lacks index files, recycling, compaction or deletion: %+v", sum)
+			sum := failEveryOperation(t, scenario{seed: 40, steps: 40, deep: true}, fault)
+			if sum.indexWrites == sum.sharedWrites || sum.sharedWrites == 0 || sum.increments == 0 || sum.recycled == 0 || sum.compacted == 0 || sum.deleted == 0 {
+				t.Errorf("the workload lacks index files of both kinds, increments, recycling, compaction or deletion: %+v", sum)
 			}
 		})
 	}

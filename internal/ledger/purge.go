@@ -80,12 +80,20 @@ func (l *Ledger) DropCounting(q *Queue) (ready, taken int64) {
 	return ready, taken
 }
 
-// startSweep needs the Writer and q's lock. A short queue is done at once.
+// startSweep needs the Writer and q's lock. A short queue in memory is done at once.
 func (l *Ledger) startSweep(q *Queue) {
 	if l.sweepQueue(q) {
-		l.sweeping[q] = struct{}{}
-		l.wakeSweeper()
+		l.sweepLater(q)
 	}
+}
+
+// sweepLater needs the Writer.
+func (l *Ledger) sweepLater(q *Queue) {
+	if !q.inSweep {
+		q.inSweep = true
+		l.sweeping = append(l.sweeping, q)
+	}
+	l.wakeSweeper()
 }
 
 func (l *Ledger) wakeSweeper() {
@@ -97,17 +105,25 @@ func (l *Ledger) wakeSweeper() {
 
 func (l *Ledger) sweepQueue(q *Queue) (more bool) {
 	for _, lane := range q.lanes {
-		if lane.Sweeping() {
-			q.touch(lane)
-			l.tx.writer.Touch()
-			if err := lane.Sweep(sweepStep, l.tx.release); err != nil {
-				l.fail(err)
-				return false
-			}
+		if !lane.Sweeping() {
+			continue
+		}
+		q.touch(lane)
+		l.tx.writer.Touch()
+		done, err := q.deferred(lane, func() error { return lane.Sweep(sweepStep, l.tx.release) })
+		if err != nil {
+			l.fail(err)
+			return false
+		}
+		if !done || lane.Sweeping() {
+			break
 		}
 	}
 	q.account()
-	if more = q.sweeping(); !more && q.dropped {
+	more = q.sweeping()
+	if !more && q.dropped && l.queues[q.id] == q {
+		q.noteLanesChanged()
+		l.tx.writer.Touch()
 		delete(l.queues, q.id)
 		l.replicas.Delete(q.id)
 	}
@@ -116,35 +132,30 @@ func (l *Ledger) sweepQueue(q *Queue) (more bool) {
 
 // Sweep releases some purged messages, and reports whether more remain.
 func (l *Ledger) Sweep() bool {
-	t := l.Begin()
-	defer t.end()
-	var oldest *Queue
-	for q := range l.sweeping {
-		if oldest == nil || q.id < oldest.id {
-			oldest = q
-		}
+	q, more := l.sweepFirst()
+	if q != nil {
+		q.AwaitPage()
 	}
-	if oldest != nil {
-		oldest.Lock()
-		defer oldest.Unlock()
-		if !l.sweepQueue(oldest) {
-			delete(l.sweeping, oldest)
-		}
-	}
-	return len(l.sweeping) > 0
+	return more
 }
 
-func (l *Ledger) shrinkIdle() {
-	for _, q := range l.Queues() {
-		q.Lock()
-		if !q.active {
-			for _, lane := range q.lanes {
-				lane.Shrink()
-			}
-		}
-		q.active = false
-		q.Unlock()
+// sweepFirst returns the queue that it worked on, unless that is done.
+func (l *Ledger) sweepFirst() (unfinished *Queue, more bool) {
+	t := l.Begin()
+	defer t.end()
+	if len(l.sweeping) == 0 || l.store.Err() != nil {
+		return nil, false
 	}
+	q := l.sweeping[0]
+	q.Lock()
+	defer q.Unlock()
+	if l.sweepQueue(q) {
+		return q, true
+	}
+	q.inSweep = false
+	l.sweeping[0] = nil
+	l.sweeping = l.sweeping[1:]
+	return nil, len(l.sweeping) > 0
 }
 
 func (l *Ledger) runSweeper() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
@@ -23,18 +24,24 @@ type Queue struct {
 	dropped bool
 	replica *Replica // nil unless the queue is replicated
 
+	// wanted is the read that a method has put off, and reading is closed when the one under way ends.
+	wanted  *qindex.NotLoadedError
+	reading chan struct{}
+
 	active  bool // since the sweeper last looked
+	warm    bool // it is in changes.warm
 	unsaved int  // this queue's part of Ledger.unsaved
 
 	// Guarded by the Writer.
-	firstStaged, lastStaged int // 1-based, in Tx.staged
+	inSweep                 bool // it is in Ledger.sweeping
+	firstStaged, lastStaged int  // 1-based, in Tx.staged
 }
 
 type lane struct {
 	*qindex.Index
 	owner Owner
-	// snapshot is the last one taken, until the lane next changes.
-	snapshot *qindex.Snapshot
+	// changed says that it is in changes.lanes.
+	changed atomic.Bool
 	// next is the sequence number that the next message gets. It runs ahead of
 	// the index during a Tx, and is guarded by the Writer.
 	next uint64
@@ -74,12 +81,11 @@ func (q *Queue) addLane(priority uint8, index *qindex.Index) *lane {
 		added.Index = qindex.New(&q.ledger.indexes, uint64(added.owner))
 	}
 	added.next = added.Next()
+	q.noteChanged(added)
 	q.lanes = append(q.lanes, added)
 	slices.SortFunc(q.lanes, func(a, b *lane) int { return int(b.owner.Priority()) - int(a.owner.Priority()) })
 	return added
 }
-
-func (q *Queue) touch(l *lane) { l.snapshot, q.active = nil, true }
 
 // Ready counts the messages that wait for a consumer.
 func (q *Queue) Ready() (ready qindex.Tally) {
@@ -100,10 +106,22 @@ func (q *Queue) Taken() (taken int64) {
 }
 
 // Head returns the priority and expiry time of the message that is next in
-// line, if there is one.
+// line, if there is one. It finds none, too, while the queue WantsPage for it.
 func (q *Queue) Head() (priority uint8, expires int64, ok bool) {
 	for _, l := range q.lanes {
-		if e := q.peek(l); e != nil {
+		if l.Ready().Count == 0 {
+			continue
+		}
+		q.touch(l)
+		var e *qindex.Entry
+		peeked := q.try(l, func() (err error) {
+			e, err = l.Peek()
+			return err
+		})
+		if !peeked {
+			break
+		}
+		if e != nil {
 			return l.owner.Priority(), e.Expires, true
 		}
 	}
@@ -119,47 +137,42 @@ func (q *Queue) Soonest() (soonest int64) {
 }
 
 // TakeDue takes up to limit ready messages that expire at now or before,
-// wherever they are. If it leaves any, Soonest says so.
+// wherever they are. If it leaves any, Soonest says so, and perhaps WantsPage.
 func (q *Queue) TakeDue(now int64, limit int) (keys []Key) {
 	for _, l := range q.lanes {
+		if soonest := l.Soonest(); soonest == 0 || soonest > now {
+			continue
+		}
 		q.touch(l)
 		from := len(keys)
-		var err error
-		if keys, err = l.TakeDue(now, limit-from, keys); err != nil {
-			q.ledger.fail(err)
-		}
+		done := q.try(l, func() (err error) {
+			keys, err = l.TakeDue(now, limit-from, keys)
+			return err
+		})
 		for i := from; i < len(keys); i++ {
 			keys[i] = keyOf(l.owner.Priority(), keys[i])
+		}
+		if !done {
+			break
 		}
 	}
 	return keys
 }
 
-// TakeAt takes a message out of turn, if it is ready. A purge may still remove it.
-func (q *Queue) TakeAt(key Key) bool {
+// TakeAt takes a message out of turn, if it is ready. A purge may still remove
+// it. It takes none while the queue WantsPage for it, and then reports that it is not done.
+func (q *Queue) TakeAt(key Key) (taken, done bool) {
 	priority, seq := splitKey(key)
 	l := q.lane(priority)
 	if l == nil {
-		return false
+		return false, true
 	}
 	q.touch(l)
-	taken, err := l.TakeAt(seq)
-	if err != nil {
-		q.ledger.fail(err)
-	}
-	return taken
-}
-
-func (q *Queue) peek(l *lane) *qindex.Entry {
-	if l.Ready().Count == 0 {
-		return nil
-	}
-	q.touch(l)
-	e, err := l.Peek()
-	if err != nil {
-		q.ledger.fail(err)
-	}
-	return e
+	done = q.try(l, func() (err error) {
+		taken, err = l.TakeAt(seq)
+		return err
+	})
+	return taken, done
 }
 
 // Take moves the first message of a priority, which Head just

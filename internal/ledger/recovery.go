@@ -3,8 +3,9 @@ package ledger
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
-	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -19,34 +20,32 @@ type recovery struct {
 	guesses []stagedGuess
 
 	// Used only while checkpointing.
-	publishedSnapshot *snapshot
-	unpublished       bool // a snapshot was saved after that one
-	strayFiles        bool // there may be index files that no published snapshot knows
+	published       publishedLanes
+	publishedCopies []byte
+	unpublished     *snapshot // the last one, unless it was published
+	strayFiles      bool      // there may be index files that no published snapshot knows
 }
 
 var errUndecodable = errors.New("its checksum is right, but it cannot be decoded")
 
 func (r *recovery) Restore(state []byte, clean bool) error {
 	r.crashed = !clean
-	for saved := varint.NewReader(state); len(saved.Rest()) > 0; {
-		owner, laneState := Owner(saved.Uint()), saved.Bytes()
-		if owner == copiesState {
-			if !r.mending.restoreCopies(laneState) {
-				return fmt.Errorf("the checkpoint is %w: its table of copies cannot be decoded", msgstore.ErrDamaged)
+	lanes, copies, ok := readState(state)
+	if !ok || !r.mending.restoreCopies(copies) {
+		return fmt.Errorf("the checkpoint is %w: its list of queues or its table of copies cannot be decoded", msgstore.ErrDamaged)
+	}
+	for _, stored := range lanes {
+		q := r.queue(stored.owner.Queue())
+		if len(stored.index) > 0 {
+			index, err := qindex.Restore(&r.indexes, uint64(stored.owner), stored.index)
+			if err != nil {
+				return fmt.Errorf("the checkpoint is %w: queue %s: %w", msgstore.ErrDamaged, r.options.Name(q.id), err)
 			}
-			continue
+			q.addLane(stored.owner.Priority(), index)
 		}
-		if owner&replicaState != 0 {
-			if !r.queue((owner &^ replicaState).Queue()).makeReplica().restore(laneState) {
-				return fmt.Errorf("the checkpoint is %w: a replica's state cannot be decoded", msgstore.ErrDamaged)
-			}
-			continue
+		if len(stored.replica) > 0 && !q.makeReplica().restore(stored.replica) {
+			return fmt.Errorf("the checkpoint is %w: a replica's state cannot be decoded", msgstore.ErrDamaged)
 		}
-		index, err := qindex.Restore(&r.indexes, uint64(owner), laneState)
-		if err != nil {
-			return fmt.Errorf("the checkpoint is %w: queue %s: %w", msgstore.ErrDamaged, r.options.Name(owner.Queue()), err)
-		}
-		r.queue(owner.Queue()).addLane(owner.Priority(), index)
 	}
 	return nil
 }
@@ -153,7 +152,8 @@ func (r *recovery) reportDamaged(record *msgstore.Record) {
 
 func (r *recovery) Recovered(w *msgstore.Writer) error {
 	r.tx.writer = w
-	for _, q := range r.queues {
+	for _, id := range slices.Sorted(maps.Keys(r.queues)) {
+		q := r.queues[id]
 		for _, l := range q.lanes {
 			l.Recovered(r.crashed)
 			l.next = l.Next()
@@ -163,8 +163,7 @@ func (r *recovery) Recovered(w *msgstore.Writer) error {
 		}
 		q.account()
 		if q.sweeping() {
-			r.sweeping[q] = struct{}{}
-			r.wakeSweeper()
+			r.sweepLater(q)
 		}
 	}
 	return nil

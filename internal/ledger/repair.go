@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -111,26 +110,22 @@ func (r *Repair) restore() bool {
 		FS: r.options.FS, Path: filepath.Join(r.dir, "index"), ReadOnly: true,
 		Heal: func(qindex.Fault, []qindex.Entry) error { return nil },
 	}
-	for saved := varint.NewReader(r.salvage.State); len(saved.Rest()) > 0; {
-		owner, state := Owner(saved.Uint()), saved.Bytes()
-		if owner == copiesState {
-			if !r.restoreCopies(state) {
+	lanes, copies, ok := readState(r.salvage.State)
+	if !ok || !r.restoreCopies(copies) {
+		return false
+	}
+	for _, stored := range lanes {
+		if len(stored.index) > 0 {
+			index, err := qindex.Restore(blocks, uint64(stored.owner), stored.index)
+			if err != nil {
 				return false
 			}
-			continue
-		}
-		if owner&replicaState != 0 {
-			if !r.restoreReplica(owner&^replicaState, state) {
-				return false
+			if l := r.lane(stored.owner); l != nil {
+				l.saved, l.nextDurable, l.next = index, index.Next(), index.Next()
 			}
-			continue
 		}
-		index, err := qindex.Restore(blocks, uint64(owner), state)
-		if err != nil {
+		if len(stored.replica) > 0 && !r.restoreReplica(stored.owner, stored.replica) {
 			return false
-		}
-		if l := r.lane(owner); l != nil {
-			l.saved, l.nextDurable, l.next = index, index.Next(), index.Next()
 		}
 	}
 	return r.salvage.Position != 0

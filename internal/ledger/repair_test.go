@@ -45,7 +45,7 @@ func publishRange(t *testing.T, l *ledger.Ledger, from, to uint64, persistent bo
 func numbersQueued(t *testing.T, l *ledger.Ledger) (numbers []uint64) {
 	q := l.Queue(1, true)
 	succeed(t, l.Store().View(func(r *msgstore.Reader) error {
-		return q.Each(ledger.FirstKey, func(item *ledger.Item, _ bool) bool {
+		return q.EachLocked(func(item *ledger.Item, _ bool) bool {
 			var m ledger.Message
 			succeed(t, q.Read(r, item, &m))
 			numbers = append(numbers, binary.LittleEndian.Uint64(m.Body))

@@ -53,7 +53,9 @@ type Replica struct {
 	sessions map[uint64]*session
 	turn     turn
 	damaged  atomic.Bool
-	onWant   atomic.Pointer[func()]
+	// unfound counts the messages that its rebuilt index lacks, until they are reported.
+	unfound atomic.Int64
+	onWant  atomic.Pointer[func()]
 }
 
 // pendingEntry is stored and not yet applied.
@@ -80,6 +82,7 @@ func (q *Queue) makeReplica() *Replica {
 		}
 		q.replica = &Replica{queue: q, lane: lane, nextSeq: lane.Next(), sessions: map[uint64]*session{}}
 		q.ledger.replicas.Store(q.id, q.replica)
+		q.noteChanged(lane)
 	}
 	return q.replica
 }
@@ -92,7 +95,13 @@ func (r *Replica) Queue() *Queue { return r.queue }
 func (r *Replica) Damaged() bool { return r.damaged.Load() }
 
 // SetDamaged notes such a loss, or that there is no mending it.
-func (r *Replica) SetDamaged(damaged bool) { r.damaged.Store(damaged) }
+func (r *Replica) SetDamaged(damaged bool) {
+	r.damaged.Store(damaged)
+	r.queue.ledger.changes.addLanes(ownerOf(r.queue.id, 0))
+	if !damaged {
+		r.queue.ledger.reportUnfound(r.queue.id, r.unfound.Swap(0))
+	}
+}
 
 // Progress returns the Raft state.
 func (t *Tx) Progress(r *Replica) Progress { return r.progress }
@@ -152,6 +161,7 @@ func (t *Tx) Append(r *Replica, entries []Entry) {
 		return
 	}
 	t.durable = true
+	r.queue.noteChanged(r.lane)
 	r.truncate(entries[0].Index)
 	var m Message
 	for _, e := range entries {
@@ -179,6 +189,7 @@ func (t *Tx) SetProgress(r *Replica, p Progress) {
 		return
 	}
 	r.progress, t.durable = p, true
+	r.queue.noteChanged(r.lane)
 	t.head = p.append(varint.Append(t.head[:0], r.queue.id))
 	t.writer.Append(KindProgress, nil, t.head)
 }
@@ -193,22 +204,40 @@ func readProgress(r *varint.Reader) Progress {
 
 // Apply applies the stored entries up to index, whose membership is given, and
 // appends the outcomes of their requests. It writes nothing: after a crash
-// they are applied again.
+// they are applied again. It reads the index as it must, so it is for rare events.
 func (t *Tx) Apply(r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {
+	return t.applyBy(func(_ *lane, apply func() error) (bool, error) { return true, apply() }, r, index, membership, receipts)
+}
+
+// TryApply is Apply, but stops short at an entry that needs an index page. It
+// returns the last index applied. The caller then commits, calls the queue's
+// AwaitPage, and tries again.
+func (t *Tx) TryApply(r *Replica, index uint64, membership []byte, receipts []Receipt) (uint64, []Receipt) {
+	receipts = t.applyBy(r.queue.deferred, r, index, membership, receipts)
+	if r.queue.dropped || len(r.pending) == 0 {
+		return index, receipts
+	}
+	return min(r.progress.Applied, index), receipts
+}
+
+func (t *Tx) applyBy(run func(*lane, func() error) (bool, error), r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {
 	q := r.queue
 	q.Lock()
 	defer q.Unlock()
 	if q.dropped {
 		return receipts
 	}
-	receipts, err := r.apply(index, receipts)
+	_, err := run(r.lane, func() (err error) {
+		receipts, err = r.apply(index, receipts)
+		return err
+	})
 	if err != nil {
 		t.ledger.fail(err)
 	}
 	r.progress.Membership = membership
 	t.writer.Touch()
 	if r.lane.Sweeping() {
-		t.ledger.startSweep(q)
+		t.ledger.sweepLater(q)
 	}
 	q.account()
 	return receipts
@@ -218,13 +247,17 @@ func (r *Replica) apply(index uint64, receipts []Receipt) ([]Receipt, error) {
 	r.queue.touch(r.lane)
 	for len(r.pending) > 0 && r.progress.Applied < index {
 		p := r.pending[0]
-		r.pending[0], r.pending = pendingEntry{}, r.pending[1:]
-		r.progress.Applied, r.progress.AppliedTerm, r.progress.Commit = p.Index, p.Term, max(r.progress.Commit, p.Index)
-		next := true
 		var c Command
 		if p.hasCommand(r.queue.id) {
 			c, _ = decodeCommand(p.Data)
 		}
+		// This comes first, since it alone can be cut short and done again.
+		if err := r.settle(&c); err != nil {
+			return receipts, err
+		}
+		r.pending[0], r.pending = pendingEntry{}, r.pending[1:]
+		r.progress.Applied, r.progress.AppliedTerm, r.progress.Commit = p.Index, p.Term, max(r.progress.Commit, p.Index)
+		next := true
 		if c.Seq != 0 {
 			if r.sessions[c.Node] == nil {
 				r.sessions[c.Node] = new(session)
@@ -234,9 +267,6 @@ func (r *Replica) apply(index uint64, receipts []Receipt) ([]Receipt, error) {
 			if next, known, refused = r.sessions[c.Node].admit(&c); known {
 				receipts = append(receipts, Receipt{c.Origin, refused})
 			}
-		}
-		if err := r.settle(&c); err != nil {
-			return receipts, err
 		}
 		if c.Turn > r.turn.generation {
 			r.setTurn(turn{c.Turn, p.firstSeq})

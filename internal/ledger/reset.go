@@ -1,5 +1,11 @@
 package ledger
 
+import (
+	"cmp"
+
+	"github.com/siltmq/siltmq/msgstore"
+)
+
 // resetting is the member id of a replica that Reset has begun to empty. No node
 // has it, so after a crash the replica is taken for another's, and dropped again.
 const resetting = 1<<62 + 1
@@ -15,6 +21,9 @@ func (l *Ledger) Reset(q *Queue, member uint64) error {
 		if err != nil {
 			l.fail(err)
 			return err
+		}
+		if more && !q.AwaitPage() {
+			return cmp.Or(l.store.Err(), msgstore.ErrClosed)
 		}
 	}
 	// The numbers start again, so no checkpoint may know the old ones.
@@ -36,7 +45,7 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 		r.progress = Progress{Member: resetting, Term: r.progress.Term, Vote: r.progress.Vote}
 		r.lane.Drop(t.release)
 	}
-	if err := r.lane.Sweep(sweepStep, t.release); err != nil {
+	if _, err := q.deferred(r.lane, func() error { return r.lane.Sweep(sweepStep, t.release) }); err != nil {
 		return false, err
 	}
 	if r.lane.Sweeping() {
@@ -46,6 +55,8 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 	r.progress.Member = member
 	r.nextSeq, r.sessions, r.turn = 0, map[uint64]*session{}, turn{}
 	r.damaged.Store(false)
+	r.unfound.Store(0)
+	q.noteLanesChanged()
 	q.lanes = nil
 	r.lane = q.addLane(0, nil)
 	return false, nil

@@ -32,18 +32,19 @@ const scanStep = 4096
 
 // TakeWhere offers ready messages to choose in the order of delivery, and takes
 // the chosen ones as TakeAt does. It returns true if it should be called again,
-// because it gave up before a Stop or the end of the queue.
+// because it gave up before a Stop or the end of the queue, perhaps as it WantsPage.
 func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 	if s.next == nil {
 		s.next = map[uint8]uint64{}
 	}
-	var chosen []Key
+	var chosen []qindex.Item
 	var item Item
 	looked, stopped := 0, false
 	for _, l := range q.lanes {
 		item.Priority = l.owner.Priority()
 		next := l.Next()
-		err := l.Each(s.next[item.Priority], func(found *qindex.Item, taken bool) bool {
+		chosen = chosen[:0]
+		visit := func(found *qindex.Item, taken bool) bool {
 			item.Item = *found
 			looked++
 			more = looked > scanStep
@@ -55,23 +56,28 @@ func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 			}
 			switch choice {
 			case Take:
-				chosen = append(chosen, item.Key())
+				chosen = append(chosen, item.Item)
 			case Stop:
 				next, stopped = item.Seq, true
 			}
 			return !stopped
-		})
+		}
+		done, err := q.deferred(l, func() error { return l.Each(s.next[item.Priority], visit) })
 		if err != nil {
 			q.ledger.fail(err)
-			break
+			return false
+		}
+		if !done {
+			next, stopped, more = q.wanted.Seq, true, true
+		}
+		for i := range chosen {
+			q.touch(l)
+			l.TakeItem(&chosen[i])
 		}
 		s.next[item.Priority] = next
 		if stopped {
 			break
 		}
-	}
-	for _, key := range chosen {
-		q.TakeAt(key)
 	}
 	return more
 }

@@ -1,103 +1,194 @@
 package ledger
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/invariant"
 	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
 
-// checkpointEntries is how many index entries in memory are worth a checkpoint.
-const checkpointEntries = 1 << 16
+const (
+	// checkpointEntries is how many index entries in memory are worth a checkpoint.
+	checkpointEntries = 1 << 16
+	// maxMoved is how many idle lanes one checkpoint saves only to empty a sparse shared file.
+	maxMoved = 2048
+)
 
+// snapshot holds the lanes that changed since the last published checkpoint. It
+// is a msgstore.IncrementalSnapshot.
 type snapshot struct {
 	recovery *recovery
-	lanes    []laneSnapshot
-	byOwner  map[uint64]*qindex.Snapshot
-	// unapplied holds, by owner, the messages of a replica's pending entries.
-	unapplied map[uint64]Range
-	copies    []byte // the encoded table
+	changes  []laneChange
+	copies   []byte // the encoded table
+	// saved says that the index files are written, and inline that the disk was too full for that.
+	saved, inline bool
+	// version is set once it is published.
+	version *version
 }
 
-type laneSnapshot struct {
-	*qindex.Snapshot
-	queue   *Queue
-	lane    *lane
-	durable bool
-	replica []byte // its state, if the queue has one
+// laneChange has no index if the lane is gone.
+type laneChange struct {
+	savedLane
+	owner Owner
+	queue *Queue
+	lane  *lane
 }
 
-// Pressure allows up to four times the entries when they are in many files, each of which takes a sync.
+// Pressure allows twice the entries when they are in many queues, since a
+// checkpoint then also pays for each queue.
 func (r *recovery) Pressure() float64 {
-	return float64(r.unsaved.Load()) / float64(checkpointEntries*min(1+r.unsavedQueues.Load()/3, 4))
+	return float64(r.unsaved.Load()) / float64(checkpointEntries*min(1+r.unsavedQueues.Load()/3, 2))
 }
 
 func (r *recovery) Snapshot() msgstore.Snapshot {
-	s := &snapshot{recovery: r, lanes: make([]laneSnapshot, 0, len(r.queues)), unapplied: map[uint64]Range{}}
-	s.copies = r.mending.appendCopies(nil)
-	for _, q := range r.queues {
-		q.Lock()
-		for _, l := range q.lanes {
-			if l.snapshot == nil {
-				l.snapshot = l.Snapshot()
-			}
-			taken := laneSnapshot{Snapshot: l.snapshot, queue: q, lane: l, durable: q.durable}
-			if replica := q.replica; replica != nil && !q.dropped {
-				taken.replica, s.unapplied[uint64(l.owner)] = replica.appendState(nil), Range{replica.nextSeq, replica.tailSeq()}
-			}
-			s.lanes = append(s.lanes, taken)
-		}
-		q.Unlock()
+	if failed := r.unpublished; failed != nil {
+		r.strayFiles = r.strayFiles || failed.saved
+		failed.saveAgain()
 	}
+	owners := r.changes.takeLanes()
+	slices.Sort(owners)
+	owners = slices.Compact(owners)
+	s := &snapshot{recovery: r, changes: make([]laneChange, len(owners)), copies: r.mending.appendCopies(nil)}
+	for i, owner := range owners {
+		s.changes[i] = r.capture(owner)
+	}
+	if invariant.Enabled {
+		r.checkUnchanged(owners)
+	}
+	r.unpublished = s
 	return s
 }
 
-func (s *snapshot) Save() ([]byte, error) {
-	slices.SortFunc(s.lanes, func(a, b laneSnapshot) int { return cmp.Compare(a.lane.owner, b.lane.owner) })
-	if err := s.saveBlocks(); err != nil {
-		return nil, err
+// saveAgain has the next checkpoint save the same lanes.
+func (s *snapshot) saveAgain() {
+	for i := range s.changes {
+		s.recovery.changes.addLanes(s.changes[i].owner)
 	}
-	s.byOwner = make(map[uint64]*qindex.Snapshot, len(s.lanes))
-	var state, encoded []byte
-	for _, l := range s.lanes {
-		s.byOwner[uint64(l.lane.owner)] = l.Snapshot
-		if l.durable {
-			encoded = l.Append(encoded[:0])
-			state = append(varint.Append(state, uint64(l.lane.owner), uint64(len(encoded))), encoded...)
-		}
-		if l.replica != nil {
-			state = appendBytes(varint.Append(state, uint64(l.lane.owner|replicaState)), l.replica)
-		}
-	}
-	if len(s.copies) > 0 {
-		state = appendBytes(varint.Append(state, uint64(copiesState)), s.copies)
-	}
-	return state, nil
 }
 
-func (s *snapshot) saveBlocks() error {
-	r := s.recovery
-	all := make([]*qindex.Snapshot, len(s.lanes))
-	for i, l := range s.lanes {
-		all[i] = l.Snapshot
+func (r *recovery) capture(owner Owner) laneChange {
+	change := laneChange{owner: owner, lane: r.find(owner)}
+	if change.lane == nil {
+		return change
 	}
-	r.strayFiles = r.strayFiles || r.unpublished
-	r.unpublished = true
-	err := r.indexes.Save(all)
+	q := r.queues[owner.Queue()]
+	q.Lock()
+	defer q.Unlock()
+	change.lane.changed.Store(false)
+	change.queue, change.index, change.durable = q, change.lane.Snapshot(), q.durable
+	if replica := q.replica; replica != nil && !q.dropped && change.lane == replica.lane {
+		change.replica = &savedReplica{state: replica.appendState(nil), unapplied: Range{replica.nextSeq, replica.tailSeq()}}
+	}
+	return change
+}
+
+// checkUnchanged looks at some other replicas for a change that was not noted.
+func (r *recovery) checkUnchanged(changed []Owner) {
+	looked := 0
+	for owner, saved := range r.published.lanes {
+		if looked++; looked > 64 {
+			return
+		}
+		if _, noted := slices.BinarySearch(changed, owner); noted {
+			continue
+		}
+		l := r.find(owner)
+		if l == nil {
+			invariant.Failf("lane %d went unnoted", owner)
+		}
+		if replica := r.queues[owner.Queue()].replica; saved.replica != nil &&
+			!bytes.Equal(saved.replica.state, replica.appendState(nil)) && !l.changed.Load() {
+			invariant.Failf("the replica of queue %d changed unnoted", owner.Queue())
+		}
+	}
+}
+
+// Save returns all lanes.
+func (s *snapshot) Save() ([]byte, error) {
+	if err := s.saveIndexes(); err != nil {
+		return nil, err
+	}
+	published := s.recovery.published.lanes
+	owners := slices.AppendSeq(make([]Owner, 0, len(published)+len(s.changes)), maps.Keys(published))
+	for i := range s.changes {
+		owners = append(owners, s.changes[i].owner)
+	}
+	slices.Sort(owners)
+	var encoder laneEncoder
+	for _, owner := range slices.Compact(owners) {
+		l := published[owner]
+		if i, changed := slices.BinarySearchFunc(s.changes, owner, func(c laneChange, o Owner) int { return cmp.Compare(c.owner, o) }); changed {
+			l = s.changes[i].savedLane
+		}
+		if l.isStored() {
+			encoder.add(owner, l)
+		}
+	}
+	return s.appendCopies(encoder.state, len(s.copies) > 0), nil
+}
+
+// SaveChanges returns the lanes that changed or went.
+func (s *snapshot) SaveChanges() ([]byte, error) {
+	if err := s.saveIndexes(); err != nil {
+		return nil, err
+	}
+	var encoder laneEncoder
+	for _, change := range s.changes {
+		if change.isStored() || s.recovery.published.lanes[change.owner].isStored() {
+			encoder.add(change.owner, change.savedLane)
+		}
+	}
+	return s.appendCopies(encoder.state, !bytes.Equal(s.copies, s.recovery.publishedCopies)), nil
+}
+
+func (s *snapshot) appendCopies(state []byte, wanted bool) []byte {
+	if !wanted {
+		return state
+	}
+	return appendBytes(varint.Append(state, uint64(copiesState)), s.copies)
+}
+
+type laneEncoder struct{ state, index []byte }
+
+func (e *laneEncoder) add(owner Owner, l savedLane) {
+	stored := storedLane{owner: owner}
+	if l.durable {
+		e.index = l.index.Append(e.index[:0])
+		stored.index = e.index
+	}
+	if l.replica != nil {
+		stored.replica = l.replica.state
+	}
+	e.state = stored.append(e.state)
+}
+
+func (s *snapshot) saveIndexes() error {
+	if s.saved {
+		return nil
+	}
+	s.saved = true
+	r := s.recovery
+	indexes := make([]*qindex.Snapshot, 0, len(s.changes))
+	for i := range s.changes {
+		if index := s.changes[i].index; index != nil {
+			indexes = append(indexes, index)
+		}
+	}
+	err := r.indexes.Save(indexes)
 	if errors.Is(err, qindex.ErrSyncFailed) {
 		r.store.Fail(err)
-	} else if disk.IsFull(err) {
-		// Only a checkpoint lets GC make room, so one stalled queue must not prevent it.
-		for i := range s.lanes {
-			if s.lanes[i].Snapshot = s.lanes[i].Inline(); s.lanes[i].Snapshot == nil {
-				return err
-			}
-		}
-		r.strayFiles = true
+		return err
+	}
+	// Only a checkpoint lets GC make room, so one stalled queue must not prevent it.
+	if disk.IsFull(err) && !slices.ContainsFunc(indexes, func(index *qindex.Snapshot) bool { return index.Inline() == nil }) {
+		s.inline, r.strayFiles = true, true
 		return nil
 	}
 	return err
@@ -105,32 +196,64 @@ func (s *snapshot) saveBlocks() error {
 
 func (s *snapshot) Published() {
 	r := s.recovery
-	for _, l := range s.lanes {
-		l.queue.Lock()
-		l.lane.Saved(l.Snapshot)
-		l.queue.account()
-		l.queue.Unlock()
-	}
-	s.lanes = nil
-	if previous := r.publishedSnapshot; r.backups.Load() > 0 {
-		r.strayFiles = true
-	} else if previous == nil || r.strayFiles || qindex.FreesFiles(previous.byOwner, s.byOwner) {
-		err := r.indexes.Prune(s.byOwner)
-		if r.strayFiles = err != nil; err != nil {
-			r.log.Warn("could not remove unused index files", "error", err)
+	isFirst := r.published.latest == nil
+	for _, change := range s.changes {
+		if change.lane != nil {
+			change.queue.Lock()
+			change.lane.Saved(change.index)
+			change.queue.account()
+			change.queue.Unlock()
 		}
+		r.indexes.Publish(r.published.lanes[change.owner].index, change.index)
 	}
-	r.publishedSnapshot, r.unpublished = s, false
+	s.version = r.published.publish(s.changes)
+	if s.inline {
+		s.saveAgain()
+	}
+	s.changes, r.unpublished, r.publishedCopies = nil, nil, s.copies
+	r.freeIndexes(isFirst)
+	r.moveExtents()
 }
 
-func (s *snapshot) Holds(ref msgstore.Ref) bool {
-	lane := s.byOwner[ref.Owner]
-	if lane == nil {
-		return false
+// freeIndexes gives back what the index files no longer need to hold.
+func (r *recovery) freeIndexes(isFirst bool) {
+	var err error
+	switch {
+	case r.backups.Load() > 0:
+		r.strayFiles = true
+		return
+	case isFirst || r.strayFiles:
+		all := make(map[uint64]*qindex.Snapshot, len(r.published.lanes))
+		for owner, l := range r.published.lanes {
+			all[uint64(owner)] = l.index
+		}
+		err = r.indexes.Prune(all)
+	default:
+		err = r.indexes.Free()
 	}
-	if lane.Holds(ref.Seq) {
-		return true
+	r.strayFiles = err != nil
+	if err != nil {
+		r.log.Warn("could not free unused index files", "error", err)
 	}
-	unapplied := s.unapplied[ref.Owner]
-	return unapplied.From <= ref.Seq && ref.Seq < unapplied.To
 }
+
+// moveExtents has the next checkpoint save the lanes that keep a sparse shared file.
+func (r *recovery) moveExtents() {
+	var owners []Owner
+	for id := range r.indexes.ToMove() {
+		if index := r.published.lanes[Owner(id)].index; index != nil && r.indexes.MustMove(index) {
+			owners = append(owners, Owner(id))
+		}
+		if len(owners) == maxMoved {
+			break
+		}
+	}
+	if len(owners) > 0 && r.AllowsNewFormat() {
+		r.changes.addLanes(owners...)
+		w := r.store.Lock()
+		w.Touch()
+		w.Unlock()
+	}
+}
+
+func (s *snapshot) Holds(ref msgstore.Ref) bool { return s.version.holds(ref) }

@@ -49,7 +49,7 @@ func (s *stress) publish(flowing, stragglers *Queue) error {
 func (s *stress) deliver(q *Queue, settle bool, got func(id uint64) error) error {
 	items, keys := make([]Item, 64), []Key(nil)
 	q.Lock()
-	for priority, _, more := q.Head(); more && len(keys) < len(items); priority, _, more = q.Head() {
+	for priority, _, more := q.pagedHead(); more && len(keys) < len(items); priority, _, more = q.pagedHead() {
 		q.Take(priority, &items[len(keys)])
 		keys = append(keys, items[len(keys)].Key())
 	}

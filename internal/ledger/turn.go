@@ -12,11 +12,15 @@ func (r *Replica) setTurn(t turn) {
 
 // Turn returns a replicated queue's latest generation, and about how many
 // messages from before it remain, which is zero exactly when none do. It needs
-// the queue's lock.
+// the queue's lock, and releases it to read a page.
 func (q *Queue) Turn() (generation uint64, earlier int64, err error) {
 	r := q.replica
-	q.touch(r.lane)
-	earlier, err = r.lane.Before(r.turn.seq)
+	l := r.lane
+	err = q.insist(l, func() (err error) {
+		q.touch(l)
+		earlier, err = l.Before(r.turn.seq)
+		return err
+	})
 	return r.turn.generation, earlier, err
 }
 

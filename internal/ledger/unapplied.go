@@ -37,7 +37,7 @@ func (r *Replica) readBack(reader *msgstore.Reader, p *pendingEntry) (Entry, err
 		damage, damaged := errors.AsType[*msgstore.DamageError](err)
 		switch {
 		case damaged && m.Addr == 0: // it has no record for a copy to stand for
-			r.damaged.Store(true)
+			r.SetDamaged(true)
 		case damaged:
 			_ = r.want(p.firstSeq+uint64(i), locate(m), damage.Reason) // nobody waits here
 		case err != nil:

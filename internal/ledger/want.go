@@ -192,7 +192,7 @@ func (l *Ledger) probe(r *Replica) {
 	size := 0
 	r.queue.Lock()
 	if !r.queue.dropped {
-		_ = r.lane.Each(from, func(item *qindex.Item, _ bool) bool { // delivery reports an index that cannot be read
+		_ = r.queue.eachOf(r.lane, from, func(item *qindex.Item, _ bool) bool { // delivery reports an index that cannot be read
 			items = append(items, *item)
 			size += int(item.Size)
 			return len(items) < probeMessages && size < probeBytes

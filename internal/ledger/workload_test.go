@@ -224,7 +224,7 @@ func (w *world) await(position msgstore.Address, removed []*modelCopy) {
 func (w *world) take(q *modelQueue, n int) {
 	stored, ready := w.stored(q), q.ready()
 	for i := range n {
-		priority, _, ok := stored.Head()
+		priority, ok := stored.lockedHead()
 		require(ok == (i < len(ready)), "after %d of its %d messages, queue %d has a head: %v", i, len(ready), q.id, ok)
 		if !ok {
 			return
@@ -247,7 +247,10 @@ func (w *world) take(q *modelQueue, n int) {
 func (w *world) takeDue(q *modelQueue) []*modelCopy {
 	now := int64(w.rng.Uint64N(w.lastID+2)) << 20
 	due := slices.DeleteFunc(q.ready(), func(c *modelCopy) bool { return expiryOf(c.id) == 0 || expiryOf(c.id) > now })
-	keys := w.stored(q).TakeDue(now, len(q.copies))
+	stored := w.stored(q)
+	stored.Lock()
+	keys := stored.pagedTakeDue(now, len(q.copies))
+	stored.Unlock()
 	require(len(keys) == len(due), "queue %d has %d messages due, and gave %d", q.id, len(due), len(keys))
 	taken := w.noteTaken(q, keys)
 	for _, c := range taken {
@@ -260,14 +263,17 @@ func (w *world) takeDue(q *modelQueue) []*modelCopy {
 // takeAnywhere takes some messages, as a move with a filter does.
 func (w *world) takeAnywhere(q *modelQueue) []*modelCopy {
 	var keys []Key
-	must(w.stored(q).Each(FirstKey, func(item *Item, taken bool) bool {
+	must(w.stored(q).EachLocked(func(item *Item, taken bool) bool {
 		if !taken && w.rng.IntN(3) == 0 {
 			keys = append(keys, item.Key())
 		}
 		return true
 	}), "searching")
 	for _, key := range keys {
-		require(w.stored(q).TakeAt(key), "a ready message could not be taken")
+		stored := w.stored(q)
+		stored.Lock()
+		require(stored.pagedTakeAt(key), "a ready message could not be taken")
+		stored.Unlock()
 	}
 	w.tally.picked += len(keys)
 	return w.noteTaken(q, keys)

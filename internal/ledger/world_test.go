@@ -12,6 +12,7 @@ import (
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/internal/disk/fakedisk"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 const dataDir = "/data"
@@ -27,6 +28,7 @@ type world struct {
 	ledger *Ledger // nil while stopped
 	tally  *tally
 	lastID uint64
+	lastOp fakedisk.Op
 
 	full bool
 	// interfere, if set, may fail or skip an operation. Images are then taken
@@ -76,6 +78,7 @@ type tally struct {
 	crashes, inRecovery, kills, refused, indexWrites, merged int
 	due, picked, recycled, trimmed                           int
 	released, renamed                                        int
+	sharedWrites, sharedRemoved, increments                  int
 	deleted, truncated, compacted                            int64
 	packs                                                    [3]int
 }
@@ -162,7 +165,8 @@ func (w *world) start() {
 
 // open uses other options each time.
 func (w *world) open(d *fakedisk.Disk) (*Ledger, error) {
-	return Open(dataDir, Options{Store: msgstore.Options{
+	limits := qindex.Limits{OwnFiles: 1, Inline: []int{1, 40, 8192}[w.rng.IntN(3)], SharedFileSize: 2 << 10}
+	return Open(dataDir, Options{KeepFormat: w.seed%5 == 3, IndexLimits: limits, Store: msgstore.Options{
 		FS: d, Manual: true, Logger: slog.New(noErrors{slog.DiscardHandler}),
 		SegmentSize: msgstore.MinSegmentSize << w.rng.IntN(2),
 		GCThreshold: []float64{0.3, 0.5, 0.9}[w.rng.IntN(3)],
@@ -196,6 +200,15 @@ func (w *world) beforeOp(op fakedisk.Op) error {
 	if op.Kind == fakedisk.Write && strings.HasSuffix(op.Path, ".idx") {
 		w.tally.indexWrites++
 	}
+	switch {
+	case op.Kind == fakedisk.Write && strings.Contains(op.Path, "shared-"):
+		w.tally.sharedWrites++
+	case op.Kind == fakedisk.Remove && strings.Contains(op.Path, "shared-"):
+		w.tally.sharedRemoved++
+	case op.Kind == fakedisk.Write && strings.Contains(op.Path, "checkpoint.") && op == w.lastOp: // a part, and then the root
+		w.tally.increments++
+	}
+	w.lastOp = op
 	if w.interfere == nil || w.interfered {
 		w.losePower()
 	}

@@ -80,7 +80,7 @@ type Group struct {
 	appliedTerm        uint64
 	members            membership
 	flows              []*flow
-	// backlog holds the committed entries that Opaque has yet to finish.
+	// backlog holds the committed entries that Opaque has yet to finish, or that wait for an index page.
 	backlog []*pb.Message
 	// restored is the index of the last snapshot that Raft took, stored or not.
 	restored uint64

@@ -130,13 +130,32 @@ func (g *Group) respond(responses []*pb.Message) {
 }
 
 func (g *Group) startApply(m *pb.Message) {
-	if g.spec.Opaque == nil {
-		g.finishApply(m)
-		return
-	}
-	if g.backlog = append(g.backlog, m); len(g.backlog) == 1 {
+	g.backlog = append(g.backlog, m)
+	switch {
+	case len(g.backlog) > 1: // whoever works on the first goes on to this one
+	case g.spec.Opaque == nil:
+		g.applyBacklog()
+	default:
 		g.applyOpaque()
 	}
+}
+
+// applyBacklog applies a queue's committed entries. Where they need a page of its
+// index, that is read off the loop, so that the other groups do not wait for the disk.
+func (g *Group) applyBacklog() {
+	done := 0
+	for done < len(g.backlog) && g.finishApply(g.backlog[done]) {
+		done++
+	}
+	g.backlog = slices.Delete(g.backlog, 0, done)
+	if len(g.backlog) == 0 {
+		return
+	}
+	g.engine.running.Go(func() {
+		if g.spec.Replica.Queue().AwaitPage() { // or else the store has failed
+			g.do(g.applyBacklog)
+		}
+	})
 }
 
 // applyOpaque gives the applier all that waits, since each turn costs a sync.
@@ -175,26 +194,48 @@ func (g *Group) runApplier() {
 	}
 }
 
-func (g *Group) finishApply(m *pb.Message) {
-	e, before := g.engine, g.applied
-	for _, entry := range m.Entries {
-		if entry.GetIndex() <= max(g.applied, g.restored) { // a snapshot has overtaken it
-			continue
-		}
-		if entry.GetType() == pb.EntryConfChange {
-			g.applyChange(entry)
-		}
-		g.applied, g.appliedTerm = entry.GetIndex(), entry.GetTerm()
+// finishApply reports false if it has stopped short for an index page, and is to be called again.
+func (g *Group) finishApply(m *pb.Message) bool {
+	entries := m.Entries
+	for len(entries) > 0 && entries[0].GetIndex() <= max(g.applied, g.restored) { // or a snapshot has overtaken it
+		entries = entries[1:]
 	}
-	if g.applied > before {
-		tx := e.ledger.Begin()
-		e.receipts = tx.Apply(g.spec.Replica, g.applied, g.members.encode(), e.receipts[:0])
-		if _, err := tx.Commit(); err != nil {
-			return
+	for len(entries) > 0 {
+		// A change of members starts a run, so that they hold wherever it stops.
+		n := 1
+		for n < len(entries) && entries[n].GetType() != pb.EntryConfChange {
+			n++
 		}
-		g.spec.Machine.Applied(e.receipts)
-		g.stir()
-		g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
+		whole, err := g.applyRun(entries[:n])
+		if err != nil {
+			return true
+		}
+		if !whole {
+			return false
+		}
+		entries = entries[n:]
 	}
 	g.respond(m.Responses)
+	return true
+}
+
+func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
+	e, first, last := g.engine, entries[0].GetIndex(), entries[len(entries)-1].GetIndex()
+	if entries[0].GetType() == pb.EntryConfChange {
+		g.applyChange(entries[0])
+	}
+	var reached uint64
+	tx := e.ledger.Begin()
+	reached, e.receipts = tx.TryApply(g.spec.Replica, last, g.members.encode(), e.receipts[:0])
+	if _, err := tx.Commit(); err != nil {
+		return false, err
+	}
+	if reached < first {
+		return false, nil
+	}
+	g.applied, g.appliedTerm = reached, entries[reached-first].GetTerm()
+	g.spec.Machine.Applied(e.receipts)
+	g.stir()
+	g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
+	return reached == last, nil
 }

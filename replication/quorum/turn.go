@@ -29,13 +29,13 @@ func (l *leader) Turn(generation uint64, cancel <-chan struct{}) (queue.Turn, er
 func (l *leader) appliedTurn() (turn queue.Turn, err error) {
 	l.store.Lock()
 	defer l.store.Unlock()
+	turn.Generation, turn.Earlier, err = l.store.Turn()
 	select {
 	case <-l.resigned: // the replica may have been emptied since
-		return turn, errResigned
+		return queue.Turn{}, errResigned
 	default:
+		return turn, err
 	}
-	turn.Generation, turn.Earlier, err = l.store.Turn()
-	return turn, err
 }
 
 // refuseStale adds to refused the messages that an earlier ring routed, and

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -167,8 +166,7 @@ func (w rebuildWatch) Handle(_ context.Context, record slog.Record) error {
 		return nil
 	}
 	w.damagedIndexes[path] = true
-	ownerText, _, _ := strings.Cut(filepath.Base(path), "-")
-	owner, err := strconv.ParseUint(ownerText, 10, 64)
+	owner, err := strconv.ParseUint(attrs["owner"], 10, 64)
 	w.report(path, 0, fmt.Sprintf("the index block at seq %s is damaged or missing; the broker can rebuild it from the log", attrs["from"]),
 		ledger.Owner(owner).Queue())
 	return err

@@ -1,0 +1,102 @@
+package ledger
+
+import (
+	"errors"
+
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// Whoever holds the Writer takes the lock of each queue that it writes to. So a
+// disk read under a queue's lock would hold up all queues, and rebuilding an
+// index would do so for seconds. Instead a method that needs an index page gives
+// up, and its caller calls PageIn, which reads with the lock released.
+//
+// Start-up and a read-only ledger read at once, since nobody waits for their locks.
+
+// deferred runs an operation of a lane that must not read. If it would have to,
+// deferred reports false and the queue WantsPage.
+func (q *Queue) deferred(l *lane, operation func() error) (done bool, err error) {
+	l.DeferReads(!q.ledger.options.Store.ReadOnly)
+	err = operation()
+	l.DeferReads(false)
+	if err == nil {
+		return true, nil
+	}
+	if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
+		q.wanted, err = read, nil
+	}
+	return false, err
+}
+
+// try is deferred for an operation whose only other failure is the store's.
+func (q *Queue) try(l *lane, operation func() error) bool {
+	done, err := q.deferred(l, operation)
+	if err != nil {
+		q.ledger.fail(err)
+	}
+	return done
+}
+
+// insist repeats an operation until it has all its pages. It releases the lock meanwhile.
+func (q *Queue) insist(l *lane, operation func() error) error {
+	for {
+		done, err := q.deferred(l, operation)
+		if done || err != nil {
+			return err
+		}
+		if _, err := q.pageIn(true); err != nil {
+			return err
+		}
+	}
+}
+
+// WantsPage reports whether a method has given up for lack of an index page since the last PageIn.
+func (q *Queue) WantsPage() bool { return q.wanted != nil }
+
+// PageIn reads that page, and releases the lock meanwhile. Unless it is patient,
+// it neither rebuilds a page nor waits for another PageIn. It reports whether the
+// method is worth calling again at once.
+func (q *Queue) PageIn(patient bool) bool {
+	again, err := q.pageIn(patient)
+	if err != nil {
+		q.ledger.fail(err)
+	}
+	return again
+}
+
+func (q *Queue) pageIn(patient bool) (again bool, err error) {
+	read, other := q.wanted, q.reading
+	if other != nil && !patient {
+		return false, nil
+	}
+	q.wanted = nil
+	if other != nil { // it may well be reading the same page
+		q.Unlock()
+		<-other
+		q.Lock()
+		return true, nil
+	}
+	if read == nil {
+		return true, nil
+	}
+	q.reading = make(chan struct{})
+	q.Unlock()
+	err = read.Load(patient)
+	q.Lock()
+	close(q.reading)
+	q.reading = nil
+	if errors.Is(err, qindex.ErrDamagedPage) {
+		q.wanted = read
+		return false, nil
+	}
+	read.Install()
+	q.noteActive()
+	return err == nil, err
+}
+
+// AwaitPage is a patient PageIn for a caller that holds no lock.
+func (q *Queue) AwaitPage() bool {
+	q.Lock()
+	defer q.Unlock()
+	return q.PageIn(true)
+}
