@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/siltmq/siltmq/test/internal/harness"
@@ -25,17 +24,6 @@ func evict(t *testing.T, dir string) {
 		}
 		return errors.Join(unix.Fadvise(int(f.Fd()), 0, 0, unix.FADV_DONTNEED), f.Close())
 	}))
-}
-
-// bytesFromDisk returns what a broker has had read from storage.
-func bytesFromDisk(t *testing.T, b *harness.Broker) uint64 {
-	process, err := procfs.NewProc(b.PID())
-	check(t, err)
-	counts, err := process.IO()
-	if err != nil {
-		t.Skipf("this kernel does not count a process's I/O: %v", err)
-	}
-	return counts.ReadBytes
 }
 
 func TestSparseColdQueueReadsOnlyItsOwnPages(t *testing.T) {
@@ -58,7 +46,7 @@ func checkSparseColdQueue(t *testing.T, count int) {
 	b.Start()
 	c = harness.Connect(t, b.URL)
 	evict(t, filepath.Join(b.DataDir, "messages", "segments"))
-	before := bytesFromDisk(t, b)
+	before := ioOf(t, b).ReadBytes
 
 	// Single gets and a consumer's batches take different paths.
 	wantNext := func(n int, body []byte) {
@@ -73,7 +61,7 @@ func checkSparseColdQueue(t *testing.T, count int) {
 	for n := count / 4; n < count; n++ {
 		wantNext(n, harness.Receive(t, deliveries).Body)
 	}
-	read := bytesFromDisk(t, b) - before
+	read := ioOf(t, b).ReadBytes - before
 	if read == 0 {
 		t.Skip("the data directory is in memory")
 	}

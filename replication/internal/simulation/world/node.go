@@ -23,6 +23,7 @@ import (
 	"github.com/siltmq/siltmq/internal/ledger"
 	"github.com/siltmq/siltmq/internal/password"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 	"github.com/siltmq/siltmq/replication/cluster"
 	"github.com/siltmq/siltmq/replication/federation"
 	"github.com/siltmq/siltmq/replication/shard"
@@ -107,7 +108,9 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	log := slog.New(nodeLog{node: n})
 	n.ledger, err = ledger.Open(messagesDir, ledger.Options{
 		Store: msgstore.Options{FS: n.storage.disk, SegmentSize: n.segmentSize(), Spares: int(n.mix.seed % 3), KeepFree: n.diskLimit(), Logger: log},
-		Clock: func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
+		// Low limits have even short backlogs read from disk.
+		IndexLimits: qindex.Limits{OwnFiles: 1, Inline: int(n.mix.seed % 2), SharedFileSize: 8 << 10},
+		Clock:       func() time.Time { return time.Now().Add(time.Duration(n.clockOffset.Load())) },
 	})
 	if err != nil {
 		return err
