@@ -4,12 +4,12 @@ GOLANGCI_LINT ?= golangci-lint
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
 # need strace, amqp-tools and chromium. "rabbitmq" tests need a running RabbitMQ,
 # and "upgrade" tests the last release's binary. "simulation" guards code that
-# other tests build for themselves.
-ALL_TAGS := rabbitmq,simulation,soak,tools,upgrade
+# other tests build for themselves. "invariants" switches assertions on.
+ALL_TAGS := invariants,rabbitmq,simulation,soak,tools,upgrade
 
 .PHONY: build dist run cluster test compat interop upgrade api race tools soak fuzz bench vet lint clean
 
-# With the same flags as the tests, so that they share what is compiled.
+# Without cgo, like the tests, so that they share the dependencies that are compiled.
 build:
 	CGO_ENABLED=0 $(GO) build -o bin/siltmq ./cmd/siltmq
 
@@ -48,7 +48,7 @@ cluster: build
 # tell when it has changed: hence -count=1. They mostly wait, so they start
 # first, and more of them run at once than there may be cores.
 test:
-	CGO_ENABLED=0 $(GO) test -count=1 -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/ledger ./replication/internal/simulation ./...
+	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/ledger ./replication/internal/simulation ./...
 
 # Against any broker, if SILTMQ_TEST_URL and SILTMQ_TEST_HTTP_URL are set. The
 # tests mostly wait, so more run at once than there are cores.
@@ -76,7 +76,7 @@ tools:
 	CGO_ENABLED=0 $(GO) test -count=1 -tags tools -run '^TestTool' ./test/...
 
 soak:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags soak -timeout 3h ./...
+	CGO_ENABLED=0 $(GO) test -count=1 -tags soak,invariants -timeout 4h ./...
 
 # Every fuzz target in turn. An input that fails is kept in the package's
 # testdata/fuzz, where "make test" runs it from then on. Inputs are not

@@ -129,7 +129,7 @@ func (x *Index) readUpcoming(block uint64, others, now int64) error {
 	a := &x.agenda
 	var buffer [blockEntries]upcomingEntry
 	found := buffer[:0]
-	err := x.eachUnread(block*blockEntries, (block+1)*blockEntries, x.sidePage(block*blockEntries), func(item *Item, isTaken bool) bool {
+	err := x.eachUnread(block*blockEntries, (block+1)*blockEntries, &x.side, func(item *Item, isTaken bool) bool {
 		if !isTaken && item.Expires != 0 {
 			found = append(found, upcomingEntry{item.Entry, item.Seq})
 		}

@@ -290,7 +290,7 @@ func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
 	}
 	p := &x.page
 	if from > x.cursor {
-		p = x.sidePage(from)
+		p = &x.side
 	}
 	for first, end := range x.removed.gaps(from, to) {
 		for seq := first; seq < end; seq++ {

@@ -2,6 +2,7 @@ package qindex
 
 import (
 	"cmp"
+	"errors"
 	"flag"
 	"slices"
 	"testing"
@@ -124,13 +125,34 @@ func (m *machine) takeDue(t *rapid.T) {
 	}
 	slices.SortStableFunc(want, func(a, b uint64) int { return cmp.Compare(rank(a), rank(b)) })
 	want = want[:min(limit, len(want))]
-	if got, err := m.index.TakeDue(now, limit, nil); err != nil || !slices.Equal(got, want) {
+	var got []uint64
+	err := m.paging(t, func() (err error) {
+		got, err = m.index.TakeDue(now, limit-len(got), got)
+		return err
+	})
+	if err != nil || !slices.Equal(got, want) {
 		t.Fatalf("TakeDue gave %v, %v; want %v", got, err, want)
 	}
 	for _, seq := range want {
 		e := &m.model[seq-m.base]
 		e.fate, e.deliveries = isTaken, e.deliveries+1
 	}
+}
+
+// paging runs an operation with its reads put off, and requires that each one helps.
+func (m *machine) paging(t *rapid.T, operation func() error) error {
+	m.index.DeferReads(true)
+	defer m.index.DeferReads(false)
+	for range 3*len(m.model) + 3 {
+		err := operation()
+		read, missing := errors.AsType[*NotLoadedError](err)
+		if !missing {
+			return err
+		}
+		noError(t, read.Load(false))
+		read.Install()
+	}
+	return errors.New("it reads the same pages again and again")
 }
 
 // giveBack runs call, which must release exactly the entries that match, in order.
@@ -228,7 +250,9 @@ func (m *machine) remove(t *rapid.T) {
 	from := m.drawSeq(t)
 	to := from + uint64(amounts.Draw(t, "count"))
 	m.giveBack(t, func(seq uint64, e *modelEntry) bool { return from <= seq && seq < to && e.fate < isPurged },
-		func(release func(*Entry)) { noError(t, m.index.Remove(from, to, release)) })
+		func(release func(*Entry)) {
+			noError(t, m.paging(t, func() error { return m.index.Remove(from, to, release) }))
+		})
 }
 
 // discard is one action for all the ways to empty a queue, so that it gets deep between them.

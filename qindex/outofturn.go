@@ -3,14 +3,6 @@ package qindex
 // An unread entry that is taken out of turn waits in Index.ahead. It joins the
 // held ones if the cursor reaches it, and a Snapshot has it as unread.
 
-// sidePage returns the page for reads away from the cursor, readied for seq.
-func (x *Index) sidePage(seq uint64) *page {
-	if !x.side.has(seq) {
-		x.side.entries = x.side.entries[:0] // or it would read ahead
-	}
-	return &x.side
-}
-
 // TakeAt takes the entry at seq, if it is ready. Unlike others that are taken,
 // an unread one goes with a Purge, and forgets the delivery if it is requeued.
 func (x *Index) TakeAt(seq uint64) (bool, error) {
@@ -25,7 +17,7 @@ func (x *Index) TakeAt(seq uint64) (bool, error) {
 	if _, isTaken := x.ahead[seq]; isTaken || !x.Queued(seq) {
 		return false, nil
 	}
-	e, err := x.at(seq, x.sidePage(seq))
+	e, err := x.at(seq, &x.side)
 	if e != nil {
 		x.takeAhead(e, seq) // even at the cursor, so that it takes no memory if it comes back
 	}

@@ -69,8 +69,10 @@ func (x *Index) fetch(seq uint64, p *page) error {
 func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
 	read := &NotLoadedError{Seq: seq, index: x, into: p, generation: x.generation.Load()}
 	from, blocks := seq-seq%blockEntries, uint64(1)
-	if p.from < seq && len(p.entries) > 0 {
-		blocks = min(max(2*uint64(len(p.entries))/blockEntries, 1), maxPageBlocks)
+	if p.from < seq {
+		if seq < p.end()+blockEntries {
+			blocks = min(max(2*uint64(len(p.entries))/blockEntries, 1), maxPageBlocks)
+		}
 		for i := range p.entries {
 			read.after = max(read.after, p.entries[i].Addr)
 		}

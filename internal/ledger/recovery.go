@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/drops"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -136,7 +137,21 @@ func (r *recovery) reportDamaged(record *msgstore.Record) {
 			"segment", record.Addr.Segment(), "offset", record.Addr.Offset())
 		return
 	}
-	for _, ref := range record.AppendRefs(nil) {
+	refs := record.AppendRefs(nil)
+	if len(refs) == 0 { // it would have vanished anyway
+		return
+	}
+	refs = slices.DeleteFunc(refs, func(ref msgstore.Ref) bool {
+		l := r.find(Owner(ref.Owner))
+		return Owner(ref.Owner).Queue() == 0 || l != nil && ref.Seq < l.Next()
+	})
+	if len(refs) == 0 { // the damage has taken its references too
+		r.lost.Add(1)
+		r.drops.Record(0, drops.Damaged, 1, func() []any {
+			return []any{"queue", "unknown", "segment", record.Addr.Segment(), "offset", record.Addr.Offset(), "reason", "the record's checksum is wrong"}
+		})
+	}
+	for _, ref := range refs {
 		id := Owner(ref.Owner).Queue()
 		q := r.queues[id]
 		if q == nil || q.replica == nil {

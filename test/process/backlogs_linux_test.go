@@ -133,16 +133,16 @@ func TestQueuesThatGrowTogetherShareTheirFilesAndTheirRebuild(t *testing.T) {
 
 func TestAQueueThatShrinksGivesBackItsIndexBlocks(t *testing.T) {
 	t.Parallel()
-	const depth, left = 43_000, 200
+	const depth, left, prefetch = 43_000, 300, 100
 	b := harness.Start(t)
 	boundQueues(t, b, 1, nil)
 	sendNumbered(harness.Connect(t, b.URL), depth, nil)
 	b.Stop()
 	b.Start()
 	c := harness.Connect(t, b.URL)
-	deliveries := c.Subscribe("q0", left/2)
+	deliveries := c.Subscribe("q0", prefetch)
 	for n := 1; n <= depth-left; n++ {
-		if d := harness.Receive(t, deliveries); n%(left/2) == 0 {
+		if d := harness.Receive(t, deliveries); n%prefetch == 0 {
 			check(t, d.Ack(true))
 		}
 	}
