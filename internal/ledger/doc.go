@@ -14,10 +14,14 @@
 //     Writer, so a checkpoint sees it together with its records or not at all.
 //     Taking and requeueing change no reference, and need only the queue's lock.
 //  2. A Tx is one flush: a crash keeps all of it or none.
-//  3. The definitions say which queues exist. A queue that nobody claims after
-//     a restart is dropped, so deleting one needs no record.
+//  3. The definitions say which queues exist. A queue that they have deleted is
+//     dropped after a restart, so deleting one needs no record.
 //  4. A replica never drops a damaged message by itself. The message is a [Want]
 //     until a peer's copy mends it or a Command removes it.
+//  5. Whatever changes a lane or its replica notes that, since a checkpoint saves
+//     no other (changes.go).
+//  6. Index pages are read with no lock held (paging.go), but for a new leader's
+//     claims, the end of a snapshot, a seam, and a message that is found damaged.
 //
 // # Goroutines
 //
@@ -25,5 +29,6 @@
 //
 // # Lock order
 //
-// The store's Writer, then one Queue at a time, then the table of damaged messages.
+// The store's Writer, then one Queue at a time, then any of the leaves: the table
+// of damaged messages, the lists of changes and the published lanes.
 package ledger
