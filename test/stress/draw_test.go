@@ -15,6 +15,7 @@ const (
 	maxCopies       = 200_000
 	maxCopiedBytes  = 500 << 20
 	maxQuorumQueues = 200
+	maxQuorumBytes  = 96 << 20 // of one message, since the broker refuses one whose copies exceed its memory
 	maxMessageSize  = 16 << 20
 	minMessageSize  = 8 // for its number
 )
@@ -143,6 +144,9 @@ func (f *flowShape) drawStage(d dice, i int) {
 	s, queues := &f.Stages[i], f.queuesIn(i)
 	if d.oneIn(3) {
 		s.QuorumEvery = max(pick(d, 1, 1, 2), (queues+maxQuorumQueues-1)/maxQuorumQueues)
+	}
+	if i == 0 && s.QuorumEvery > 0 {
+		f.MaxSize = min(f.MaxSize, maxQuorumBytes/s.Width)
 	}
 	s.MaxPriority = pick(d, f.Priorities, f.Priorities, f.Priorities/2)
 	s.Habit = pick(d, prompt, slow, stalled, hoarding, absent, absent)
