@@ -28,6 +28,9 @@ type Memory struct {
 	// Transfers pays for work that ends without any client: dead letters, due
 	// messages and moves.
 	Transfers *Pool
+	// Transit pays for messages on their way to quorum queues and other nodes,
+	// which take about four times what is charged.
+	Transit *Pool
 
 	// Blocked counts what publishers hold while they wait for an alarm to end.
 	// The alarm leaves that out, or it could wait for itself.
@@ -48,6 +51,7 @@ func NewMemory(watermark int64) Memory {
 		Requests:     NewPool("one HTTP request, half of the memory watermark", watermark/16),
 		Writes:       NewPool("one write, three quarters of the memory watermark", watermark/8),
 		Transfers:    NewPool("messages on their way between queues, an eighth of the memory watermark", watermark/8),
+		Transit:      NewPool("messages on their way to quorum queues, a sixteenth of the memory watermark", watermark/16),
 		Blocked:      NewAllowance(math.MaxInt64),
 	}
 	m.Frames.largest, m.Requests.largest, m.Writes.largest = watermark/2, watermark/2, watermark/4*3
@@ -66,5 +70,6 @@ func (m *Memory) Usage() []Usage {
 		of("clients", m.Clients), of("channels", m.Channels), of("deliveries", m.Deliveries), of("answers", m.Answers),
 		of("read_buffers", m.ReadBuffers), of("write_buffers", m.WriteBuffers),
 		of("frames", m.Frames), of("requests", m.Requests), of("writes", m.Writes), of("transfers", m.Transfers),
+		of("transit", m.Transit),
 	}
 }

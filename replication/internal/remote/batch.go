@@ -43,6 +43,12 @@ type outcome struct {
 
 func unheeded() *outcome { return &outcome{waiting: 1, done: func([]int, error) {}} }
 
+func (o *outcome) expectAnother() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiting++
+}
+
 func (o *outcome) finish(refused []int, err error) {
 	o.mu.Lock()
 	o.waiting--

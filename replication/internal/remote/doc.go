@@ -15,7 +15,8 @@
 //  2. Batches for a replicated queue are numbered and kept until they are
 //     answered, or it has had no leader for 15 s. Those for any other fail with
 //     their connection.
-//  3. A consumer's unread deliveries and a queue's unanswered batches are bounded.
+//  3. A consumer's unread deliveries and a queue's unanswered batches are bounded,
+//     and so are the recent batches of all queues together: see transit.go.
 //
 // # Goroutines
 //

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/budget"
 	"github.com/siltmq/siltmq/internal/varint"
 	"github.com/siltmq/siltmq/replication/transport"
 )
@@ -17,12 +18,13 @@ import (
 // Gateway makes the queues that are served elsewhere look local. It is their
 // queue.Type as far as batches go.
 type Gateway struct {
-	self   uint64
-	server *Server
-	nameOf func(node uint64) string
-	boot   uint64
-	dialer transport.Dialer
-	lastID atomic.Uint64 // of calls, consumers and seals
+	self    uint64
+	server  *Server
+	nameOf  func(node uint64) string
+	boot    uint64
+	dialer  transport.Dialer
+	transit *budget.Pool
+	lastID  atomic.Uint64 // of calls, consumers and seals
 
 	mu     sync.Mutex
 	queues map[uint64]*Queue
@@ -241,15 +243,4 @@ func (g *Gateway) Open(spec Spec) *Queue {
 	delete(g.early, spec.ID)
 	q.setRoute(g.routes[spec.ID])
 	return q
-}
-
-// Apply is queue.Type's, for the queues that were opened with t.
-func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []int, err error)) {
-	parts := split(t, batch)
-	all := &outcome{waiting: len(parts) + 1, done: done}
-	for _, part := range parts {
-		part.outcome = all
-		part.queue.submit(part, batch)
-	}
-	all.finish(nil, nil)
 }

@@ -1,0 +1,83 @@
+package remote
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/budget"
+)
+
+// Each queue gets a copy of its own of a batch's messages, which is copied again
+// in the connection and in its leader's log. maxUnanswered bounds that for one
+// queue, but not for a hundred. So a batch leaves in groups of parts, and each
+// group is charged to a pool that all queues share until it is answered.
+//
+// A queue without a leader or without disk space may not answer for long, and must
+// not hold up the others. So a charge also lapses after a while, and whatever
+// lingers beyond that is left to maxUnanswered and the memory alarm. Since a charge
+// ends without its sender, that may wait for the pool while it has one.
+const (
+	transitGroupSize = 1 << 20
+	transitLapse     = time.Second
+)
+
+// LimitTransit has pool pay for the messages that are on their way to their queues.
+// It comes before the first Apply.
+func (g *Gateway) LimitTransit(pool *budget.Pool) { g.transit = pool }
+
+// Apply is queue.Type's, for the queues that were opened with t.
+func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []int, err error)) {
+	parts := split(t, batch)
+	all := &outcome{waiting: 1, done: done}
+	for len(parts) > 0 {
+		n, size := 0, 0
+		for ; n < len(parts) && size < transitGroupSize; n++ {
+			size += parts[n].size
+		}
+		refund := g.chargeTransit(int64(size), batch.Cancel)
+		all.expectAnother()
+		group := &outcome{waiting: n, done: func(refused []int, err error) {
+			refund()
+			all.finish(refused, err)
+		}}
+		for i, p := range parts[:n] {
+			parts[i] = nil // or its copy would outlive its answer
+			p.outcome = group
+			p.queue.submit(p, batch)
+		}
+		parts = parts[n:]
+	}
+	all.finish(nil, nil)
+}
+
+// chargeTransit waits for its turn. A batch that is cancelled meanwhile goes
+// unpaid, and its queues decide what becomes of it.
+func (g *Gateway) chargeTransit(size int64, cancel <-chan struct{}) (refund func()) {
+	pool := g.transit
+	size = min(size, pool.Limit())
+	if pool == nil || size == 0 || !pool.TryAcquire(size) && !g.awaitTransit(size, cancel) {
+		return func() {}
+	}
+	release := sync.OnceFunc(func() { pool.Release(size) })
+	lapse := time.AfterFunc(transitLapse, release)
+	return func() {
+		lapse.Stop()
+		release()
+	}
+}
+
+func (g *Gateway) awaitTransit(size int64, cancel <-chan struct{}) (charged bool) {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	go func() {
+		select {
+		case <-cancel:
+		case <-g.closing:
+		case <-ctx.Done():
+		}
+		stop()
+	}()
+	return g.transit.Acquire(ctx, size) == nil
+}
