@@ -203,3 +203,20 @@ func TestAMemberWithOlderDefinitionsGetsThemFromItsPeers(t *testing.T) {
 	b.Start()
 	harness.Connect(t, b.URL).WantDrained("classic", "a*")
 }
+
+func TestAMemberWithItsBackupsDefinitionsKeepsItsMessagesAlone(t *testing.T) {
+	t.Parallel()
+	b := harness.StartCluster(t, 2).Nodes[0]
+	fillQueue(t, b, "old", "kept")
+	backup := harness.New(t)
+	backUp(t, b, backup.DataDir)
+	fillQueue(t, b, "new", "a")
+	b.Kill()
+	saveDefinitions(t, backup)(b)
+
+	inspect(t, 1, []string{"repair", b.DataDir}, "stops being a cluster member")
+	wantUnclaimed(t, b, "is older than the messages")
+	b.Flags = nil
+	wantAdopted(t, repairAndDrain(t, b), "a")
+	harness.Connect(t, b.URL).WantDrained("old", "kept*")
+}
