@@ -165,3 +165,25 @@ func TestMessagesThatRouteAlikeShareTheirTargets(t *testing.T) {
 	r.ok(publisher.Commit())
 	r.holds("49", 100, 0)
 }
+
+func TestASpilledMessageWaitsOutAnAlarmWithoutItsTurn(t *testing.T) {
+	r := newRig(t)
+	r.declare("q", nil)
+	r.server.maxHeld = 0
+	writes, p := r.server.memory.Writes, r.pipe(0)
+	r.ok(writes.Acquire(t.Context(), writes.Limit()-1))
+	p.send(pieces(1, "q", strings.Repeat("x", 2*smallWrite), 100_000)...)
+	r.await("the message to queue for its turn", func() bool {
+		free := writes.TryAcquire(1) // fails once somebody waits
+		if free {
+			writes.Release(1)
+		}
+		return !free
+	})
+	r.broker.SetAlarm(broker.Disk, true)
+	writes.Release(writes.Limit() - 1)
+	r.await("the block", func() bool { return r.broker.Sessions()[0].Client().Info().Blocked })
+	r.is(writes.Used(), 0)
+	r.broker.SetAlarm(broker.Disk, false)
+	r.holds("q", 1, 0)
+}

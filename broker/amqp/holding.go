@@ -116,16 +116,28 @@ func (h *holding) use(work func(content []byte) error) error {
 	if h.file == nil {
 		return work(h.data)
 	}
-	if err := h.conn.awaitNoAlarm(); err != nil {
-		return err
-	}
-	return h.conn.whileWriting(int64(h.size), func() error {
-		content := make([]byte, h.size)
-		if _, err := h.file.ReadAt(content, 0); err != nil {
-			return cannotHold(err)
+	// An alarm is waited out in the file, and not with a turn that a commit may need.
+	c := h.conn
+	for used := false; !used; {
+		if err := c.awaitNoAlarm(); err != nil {
+			return err
 		}
-		return work(content)
-	})
+		err := c.whileWriting(int64(h.size), func() error {
+			if c.server.broker.Alarm() != nil {
+				return nil
+			}
+			used = true
+			content := make([]byte, h.size)
+			if _, err := h.file.ReadAt(content, 0); err != nil {
+				return cannotHold(err)
+			}
+			return work(content)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (h *holding) release() {

@@ -37,8 +37,9 @@ func TestNoShareCanTakeAnothersOwnDescriptors(t *testing.T) {
 }
 
 func TestConnectionsAreBoundedByMemoryToo(t *testing.T) {
-	if got := NewDescriptors(1<<20, 256<<20, 6, false, nil).Limit(); got != 5461 {
-		t.Errorf("the limit is %d", got)
+	d := NewDescriptors(1<<20, 256<<20, 6, false, slog.New(slog.DiscardHandler))
+	if http := takeAll(d.HTTP); d.Limit() != 5461 || http != 341 {
+		t.Errorf("the limit is %d, and %d for HTTP", d.Limit(), http)
 	}
 }
 

@@ -18,6 +18,8 @@ const (
 	leastAffordable = 1024
 	// socketMemory is about what an idle connection takes.
 	socketMemory = 24 << 10
+	// httpMemory is what a stranger can make an HTTP connection take, with the longest header.
+	httpMemory = 96 << 10
 	// quietTime is how long a Share must go without a shortage before the next one is logged.
 	quietTime = time.Minute
 )
@@ -65,6 +67,9 @@ func NewDescriptors(processLimit, totalMemory int64, listeners int, clustered bo
 	d.AMQP = d.newShare("amqp", limit/4)
 	d.HTTP = d.newShare("http", 2*few)
 	d.Metrics = d.newShare("metrics", few)
+	for _, s := range []*Share{d.HTTP, d.Metrics} {
+		s.most = max(totalMemory/8/httpMemory, s.own)
+	}
 	d.Control = d.newShare("control", few)
 	d.PeersIn = d.newShare("peers_in", peers)
 	d.PeersOut = d.newShare("peers_out", peers)
@@ -74,7 +79,7 @@ func NewDescriptors(processLimit, totalMemory int64, listeners int, clustered bo
 }
 
 func (d *Descriptors) newShare(name string, own int64) *Share {
-	s := &Share{budget: d, name: name, own: own}
+	s := &Share{budget: d, name: name, own: own, most: d.limit}
 	d.common -= own
 	d.shares = append(d.shares, s)
 	return s
@@ -89,7 +94,7 @@ func (d *Descriptors) Usage() []Usage {
 	defer d.mu.Unlock()
 	usage := make([]Usage, len(d.shares))
 	for i, s := range d.shares {
-		usage[i] = Usage{Name: s.name, Used: s.used, Limit: max(s.used, s.own) + d.common}
+		usage[i] = Usage{Name: s.name, Used: s.used, Limit: min(max(s.used, s.own)+d.common, s.most)}
 	}
 	return usage
 }
@@ -98,7 +103,8 @@ func (d *Descriptors) Usage() []Usage {
 type Share struct {
 	budget *Descriptors
 	name   string
-	own    int64
+	// It can always have own descriptors, and never more than most.
+	own, most int64
 
 	// Guarded by the budget.
 	used      int64
@@ -127,7 +133,7 @@ func (s *Share) take() <-chan struct{} {
 	}
 	d := s.budget
 	d.mu.Lock()
-	if s.used < s.own || d.common > 0 {
+	if s.used < s.own || d.common > 0 && s.used < s.most {
 		if s.used >= s.own {
 			d.common--
 		}
@@ -142,7 +148,11 @@ func (s *Share) take() <-chan struct{} {
 	s.lastShort = time.Now()
 	d.mu.Unlock()
 	if isNews {
-		d.log.Warn("out of file descriptors, so new connections wait until others close", "use", s.name, "open", used, "under", d.bound)
+		bound := d.bound
+		if used >= s.most {
+			bound = fmt.Sprintf("the limit of %d such connections, which may take an eighth of the node's memory", s.most)
+		}
+		d.log.Warn("out of file descriptors, so new connections wait until others close", "use", s.name, "open", used, "under", bound)
 	}
 	return freed
 }
