@@ -110,15 +110,15 @@ func (s *Store) writeCheckpoint(c *checkpoint, changes *checkpointPart, snapshot
 // edit if c is better written from nothing.
 func (s *Store) prepareChanges(c *checkpoint, changes *checkpointPart, snapshot Snapshot) (edit *checkpointEdit, err error) {
 	incremental, ok := snapshot.(IncrementalSnapshot)
-	if !ok {
+	if !ok || s.checkpoints.body.size == 0 {
 		return nil, nil
 	}
 	changes.state, err = incremental.SaveChanges()
 	if err != nil {
 		return nil, err
 	}
-	edit = s.checkpoints.appendEdit(c, changes)
-	if edit == nil {
+	edit = partEdit(c, s.checkpoints.body, changes)
+	if s.checkpoints.outgrows(edit) {
 		return nil, nil
 	}
 	err = s.checkpoints.makeRoom(edit)
@@ -135,14 +135,15 @@ func (s *Store) prepareAll(c *checkpoint, snapshot Snapshot) (edit *checkpointEd
 	if err != nil {
 		return nil, err
 	}
-	edit = wholeEdit(c)
-	_, incremental := snapshot.(IncrementalSnapshot)
-	if incremental && !c.clean && edit.end() > s.options.SegmentSize/smallCheckpointShare && s.allowsNewFormat() {
-		base := baseEdit(c)
-		if err := s.checkpoints.makeRoom(base); !disk.IsFull(err) {
-			return base, err
+	if _, incremental := snapshot.(IncrementalSnapshot); incremental && !c.clean {
+		edit = partEdit(c, checkpointBody{}, &checkpointPart{segments: c.segments, state: c.state})
+		if edit.body.size > s.options.SegmentSize/smallCheckpointShare && s.allowsNewFormat() {
+			if err := s.checkpoints.makeRoom(edit); !disk.IsFull(err) {
+				return edit, err
+			}
 		}
 	}
+	edit = wholeEdit(c) // which is a few bytes shorter
 	return edit, s.checkpoints.makeRoom(edit)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/siltmq/siltmq/internal/disk"
 )
@@ -40,49 +41,33 @@ type checkpointFiles struct {
 
 // checkpointEdit is the change that takes each copy to the next checkpoint.
 type checkpointEdit struct {
-	// start goes at the start of the file.
+	// start goes at the start of the file. It is the whole form, or a root.
 	start []byte
-	// part, if any, is added to a body that stays.
-	part []byte
-	// body is as it will be, and is empty in the whole form.
-	body  checkpointBody
-	clean bool
+	// part goes after what stays of the body, and body is how that will be then.
+	part       [][]byte
+	kept, body checkpointBody
+	clean      bool
 }
 
 // end is the size that a copy needs.
-func (e *checkpointEdit) end() int64 {
-	if e.part != nil {
-		return bodyOffset + e.body.size
-	}
-	return int64(len(e.start))
-}
+func (e *checkpointEdit) end() int64 { return int64(len(e.start)) + e.body.size }
 
 // wholeEdit writes c in the whole form.
 func wholeEdit(c *checkpoint) *checkpointEdit {
 	return &checkpointEdit{start: c.encode(), clean: c.clean}
 }
 
-// baseEdit writes c as the first part of a new body.
-func baseEdit(c *checkpoint) *checkpointEdit {
-	part := (&checkpointPart{segments: c.segments, state: c.state}).encode()
-	body := checkpointBody{}.with(part)
-	return &checkpointEdit{start: append(c.encodeRoot(body), part...), body: body, clean: c.clean}
+// partEdit adds a part to a body, which may be empty.
+func partEdit(c *checkpoint, kept checkpointBody, part *checkpointPart) *checkpointEdit {
+	edit := &checkpointEdit{part: part.encode(), kept: kept}
+	edit.body = kept.with(edit.part)
+	edit.start = c.encodeRoot(edit.body)
+	return edit
 }
 
-// appendEdit adds a part to the body. It returns nil if there is none, or if
-// the later parts would outweigh the first: starting afresh then costs no more
-// than they did, and keeps start-up from reading what is out of date.
-func (f *checkpointFiles) appendEdit(c *checkpoint, changes *checkpointPart) *checkpointEdit {
-	if f.body.size == 0 {
-		return nil
-	}
-	part := changes.encode()
-	body := f.body.with(part)
-	if body.size > 2*f.baseSize {
-		return nil
-	}
-	return &checkpointEdit{start: c.encodeRoot(body), part: part, body: body}
-}
+// outgrows reports whether the later parts would outweigh the first. Starting afresh then
+// costs no more than they did, and keeps start-up from reading what is out of date.
+func (f *checkpointFiles) outgrows(edit *checkpointEdit) bool { return edit.end() > 2*f.baseSize }
 
 func (f *checkpointFiles) path(slot int) string { return filepath.Join(f.dir, checkpointNames[slot]) }
 
@@ -156,7 +141,7 @@ func (f *checkpointFiles) write(edit *checkpointEdit) error {
 		f.trusted = 1 - f.trusted
 	}
 	f.body = edit.body
-	if edit.part == nil {
+	if edit.kept.size == 0 {
 		f.baseSize = edit.end()
 	}
 	return nil
@@ -175,14 +160,37 @@ func (f *checkpointFiles) overwrite(slot int, edit *checkpointEdit) (err error) 
 	if err != nil {
 		return err
 	}
-	// The part goes first, so that a killed process leaves the copy as it was.
-	if edit.part != nil {
-		if _, err := file.WriteAt(edit.part, edit.end()-int64(len(edit.part))); err != nil {
-			return err
-		}
-	}
-	if _, err := file.WriteAt(edit.start, 0); err != nil {
+	if err := edit.writeTo(file); err != nil {
 		return err
 	}
 	return file.Sync()
+}
+
+// writeTo orders the writes so that a killed process leaves the copy as it was,
+// or with a root that shows it to be torn.
+func (e *checkpointEdit) writeTo(file disk.File) error {
+	if e.kept.size == 0 {
+		if err := writeInSteps(file, 0, e.start); err != nil {
+			return err
+		}
+		return writeInSteps(file, bodyOffset, e.part...)
+	}
+	if err := writeInSteps(file, bodyOffset+e.kept.size, e.part...); err != nil {
+		return err
+	}
+	return writeInSteps(file, 0, e.start)
+}
+
+// writeInSteps keeps the file's pages in the cache small, since a later small write dirties a whole one.
+func writeInSteps(file disk.File, offset int64, pieces ...[]byte) error {
+	const step = 32 << 10
+	for _, piece := range pieces {
+		for b := range slices.Chunk(piece, step) {
+			if _, err := file.WriteAt(b, offset); err != nil {
+				return err
+			}
+			offset += int64(len(b))
+		}
+	}
+	return nil
 }

@@ -78,8 +78,12 @@ type checkpointBody struct {
 	sum  uint32
 }
 
-func (b checkpointBody) with(part []byte) checkpointBody {
-	return checkpointBody{size: b.size + int64(len(part)), sum: crc32.Update(b.sum, castagnoli, part)}
+func (b checkpointBody) with(pieces [][]byte) checkpointBody {
+	for _, piece := range pieces {
+		b.size += int64(len(piece))
+		b.sum = crc32.Update(b.sum, castagnoli, piece)
+	}
+	return b
 }
 
 // encode returns the whole form.
@@ -107,13 +111,14 @@ func sealCheckpoint(b []byte) []byte {
 	return seal(b, 0)
 }
 
-func (p *checkpointPart) encode() []byte {
-	b := make([]byte, 0, 32+8*len(p.removed)+32*len(p.segments)+len(p.state))
+// encode returns pieces, so that a large state is not copied.
+func (p *checkpointPart) encode() [][]byte {
+	b := make([]byte, 0, 32+8*len(p.removed)+32*len(p.segments))
 	b = varint.Append(b, uint64(len(p.removed)))
 	b = varint.Append(b, p.removed...)
 	b = appendSummaries(b, p.segments)
 	b = varint.Append(b, uint64(len(p.state)))
-	return append(b, p.state...)
+	return [][]byte{b, p.state}
 }
 
 func appendSummaries(b []byte, segments []savedSegment) []byte {

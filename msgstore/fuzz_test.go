@@ -123,6 +123,8 @@ func FuzzCheckpoint(f *testing.F) {
 	f.Add(good, false)
 	f.Add(append(good, "left by a longer one"...), false)
 	f.Add(good[:40], true)
+	incremental, _ := incrementalCheckpoint()
+	f.Add(incremental, false)
 	f.Fuzz(func(t *testing.T, b []byte, sign bool) {
 		if b = bytes.Clone(b); sign && len(b) >= checkpointHeaderSize+checksumSize {
 			le.PutUint64(b[12:], uint64(len(b)-checksumSize))

@@ -46,3 +46,16 @@ func TestABlockOfANewerFormatIsNotRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAnExtentIsAsDocumented(t *testing.T) {
+	const wantChunks = "40000000000000001e00000000000000000000000000000047aa9983" + "5e000000000000001e000000000000000000000000000000c0c1caef"
+	const wantState = "02" + "02024c401e" + "0301000402"
+	entries := []Entry{{Addr: 64, Size: 30}, {Addr: 94, Size: 30}}
+	if got := hex.EncodeToString(appendChunks(nil, testID, blockEntries-1, entries)); got != wantChunks {
+		t.Errorf("got\n%s, want\n%s", got, wantChunks)
+	}
+	extents := []extent{{count: 3, file: 1, firstAddr: 4, lastAddr: 6}, {from: 3, count: 2, file: 2, offset: 76, firstAddr: 64, lastAddr: 94}}
+	if got := hex.EncodeToString(appendExtents(nil, extents)); got != wantState {
+		t.Errorf("got\n%s, want\n%s", got, wantState)
+	}
+}

@@ -1,6 +1,8 @@
 package classic
 
 import (
+	"slices"
+
 	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
 	"github.com/siltmq/siltmq/internal/ledger"
@@ -32,6 +34,9 @@ func (a *batchWrite) admit(from int) (to, size int) {
 		references += len(m.Queues)
 		if !whole && to > from && (size >= full || references > forward.MaxReferences) {
 			break
+		}
+		if n := len(m.Queues); n > cap(a.admissions) { // growing by steps would leave five times as much garbage
+			a.admissions, a.targets = slices.Grow(a.admissions, n), slices.Grow(a.targets, n)
 		}
 		for _, target := range m.Queues {
 			q, ok := target.(*classicQueue)

@@ -121,8 +121,9 @@ func (s *snapshot) Save() ([]byte, error) {
 		owners = append(owners, s.changes[i].owner)
 	}
 	slices.Sort(owners)
-	var encoder laneEncoder
-	for _, owner := range slices.Compact(owners) {
+	owners = slices.Compact(owners)
+	encoder := newLaneEncoder(len(owners))
+	for _, owner := range owners {
 		l := published[owner]
 		if i, changed := slices.BinarySearchFunc(s.changes, owner, func(c laneChange, o Owner) int { return cmp.Compare(c.owner, o) }); changed {
 			l = s.changes[i].savedLane
@@ -139,7 +140,7 @@ func (s *snapshot) SaveChanges() ([]byte, error) {
 	if err := s.saveIndexes(); err != nil {
 		return nil, err
 	}
-	var encoder laneEncoder
+	encoder := newLaneEncoder(len(s.changes))
 	for _, change := range s.changes {
 		if change.isStored() || s.recovery.published.lanes[change.owner].isStored() {
 			encoder.add(change.owner, change.savedLane)
@@ -156,6 +157,12 @@ func (s *snapshot) appendCopies(state []byte, wanted bool) []byte {
 }
 
 type laneEncoder struct{ state, index []byte }
+
+// newLaneEncoder guesses at the room that so many lanes take, since growing by steps would leave much garbage.
+func newLaneEncoder(lanes int) laneEncoder {
+	const usual = 96
+	return laneEncoder{state: make([]byte, 0, usual*lanes)}
+}
 
 func (e *laneEncoder) add(owner Owner, l savedLane) {
 	stored := storedLane{owner: owner}

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"slices"
+
 	"github.com/siltmq/siltmq/internal/disk"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
@@ -98,6 +100,9 @@ func (t *Tx) reserve(in func(int) error, size int) error {
 func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 	first := len(t.staged)
 	t.refs = t.refs[:0]
+	if n := len(targets); n > cap(t.refs) { // growing by steps would leave five times as much garbage
+		t.refs, t.staged, t.touched = slices.Grow(t.refs, n), slices.Grow(t.staged, n), slices.Grow(t.touched, n)
+	}
 	for i := range targets {
 		target := &targets[i]
 		q := target.Queue

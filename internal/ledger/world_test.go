@@ -205,7 +205,7 @@ func (w *world) beforeOp(op fakedisk.Op) error {
 		w.tally.sharedWrites++
 	case op.Kind == fakedisk.Remove && strings.Contains(op.Path, "shared-"):
 		w.tally.sharedRemoved++
-	case op.Kind == fakedisk.Write && strings.Contains(op.Path, "checkpoint.") && op == w.lastOp: // a part, and then the root
+	case op.Kind == fakedisk.Write && strings.Contains(op.Path, "checkpoint.") && op == w.lastOp: // the whole form takes one write
 		w.tally.increments++
 	}
 	w.lastOp = op

@@ -14,7 +14,21 @@ import (
 // If more than that is live, as with very many queues, it stays a step ahead:
 // the collector would otherwise run without pause, and slow the very consumers
 // that could bring relief. A nil softLimit does nothing.
-type softLimit struct{ least, current int64 }
+//
+// Far under the watermark, a large heap is collected sooner than at twice its
+// size too. Most of it is idle queues, which make no garbage.
+type softLimit struct {
+	least, current int64
+	// percent is the collector's GOGC, or zero if the user has set that.
+	percent int
+}
+
+// A heap may grow by garbageAllowance, or by leastPercent if that is more.
+const (
+	garbageAllowance = 48 << 20
+	leastPercent     = 30
+	defaultPercent   = 100
+)
 
 // newSoftLimit returns nil if the user has set a limit.
 func newSoftLimit(watermark int64) *softLimit {
@@ -23,6 +37,9 @@ func newSoftLimit(watermark int64) *softLimit {
 	}
 	s := &softLimit{least: watermark / 10 * 9}
 	s.set(s.least)
+	if os.Getenv("GOGC") == "" {
+		s.percent = defaultPercent
+	}
 	return s
 }
 
@@ -50,10 +67,20 @@ func (s *softLimit) follow() {
 	if change := want - s.current; max(change, -change) > s.current/32 {
 		s.set(want)
 	}
+	live := max(samples[0].Value.Uint64(), 1)
+	s.setPercent(int(min(max(10*garbageAllowance/live*10, leastPercent), defaultPercent)))
+}
+
+func (s *softLimit) setPercent(percent int) {
+	if s.percent != 0 && percent != s.percent {
+		s.percent = percent
+		debug.SetGCPercent(percent)
+	}
 }
 
 func (s *softLimit) lift() {
 	if s != nil {
 		s.set(math.MaxInt64)
+		s.setPercent(defaultPercent)
 	}
 }

@@ -43,6 +43,8 @@ func BenchmarkBacklogsMemory(b *testing.B) {
 			boundQueues(b, broker, shape.queues, arguments)
 			sendNumbered(harness.Connect(b, broker.URL), shape.depth, func(n int, m *amqp.Publishing) { m.Priority = uint8(n) })
 			b.ReportMetric(mebibytes(broker.Memory("VmHWM")), "filling-peak-MiB")
+			time.Sleep(15 * time.Second) // until the broker trims its memory
+			b.ReportMetric(mebibytes(broker.Memory("VmRSS")), "filled-MiB")
 			broker.Kill()
 			timedRestart(b, broker, "start-after-kill")
 			settleDown()
