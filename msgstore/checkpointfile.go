@@ -43,6 +43,8 @@ type checkpointFiles struct {
 type checkpointEdit struct {
 	// start goes at the start of the file. It is the whole form, or a root.
 	start []byte
+	// unfinished stands there while a body is written over.
+	unfinished []byte
 	// part goes after what stays of the body, and body is how that will be then.
 	part       [][]byte
 	kept, body checkpointBody
@@ -62,6 +64,9 @@ func partEdit(c *checkpoint, kept checkpointBody, part *checkpointPart) *checkpo
 	edit := &checkpointEdit{part: part.encode(), kept: kept}
 	edit.body = kept.with(edit.part)
 	edit.start = c.encodeRoot(edit.body)
+	if kept.size == 0 {
+		edit.unfinished = c.encodeRoot(unfinishedBody)
+	}
 	return edit
 }
 
@@ -169,16 +174,16 @@ func (f *checkpointFiles) overwrite(slot int, edit *checkpointEdit) (err error) 
 // writeTo orders the writes so that a killed process leaves the copy as it was,
 // or with a root that shows it to be torn.
 func (e *checkpointEdit) writeTo(file disk.File) error {
-	if e.kept.size == 0 {
-		if err := writeInSteps(file, 0, e.start); err != nil {
+	if e.unfinished != nil {
+		if _, err := file.WriteAt(e.unfinished, 0); err != nil {
 			return err
 		}
-		return writeInSteps(file, bodyOffset, e.part...)
 	}
 	if err := writeInSteps(file, bodyOffset+e.kept.size, e.part...); err != nil {
 		return err
 	}
-	return writeInSteps(file, 0, e.start)
+	_, err := file.WriteAt(e.start, 0)
+	return err
 }
 
 // writeInSteps keeps the file's pages in the cache small, since a later small write dirties a whole one.

@@ -78,6 +78,9 @@ type checkpointBody struct {
 	sum  uint32
 }
 
+// unfinishedBody matches nothing, since the checksum of an empty body is zero.
+var unfinishedBody = checkpointBody{size: 0, sum: 1}
+
 func (b checkpointBody) with(pieces [][]byte) checkpointBody {
 	for _, piece := range pieces {
 		b.size += int64(len(piece))
@@ -218,7 +221,7 @@ func (c *checkpoint) decodeParts(body []byte) bool {
 
 // tornIncrement reports whether a crash explains a bad copy of the incremental
 // form: its root is right, and is that of the checkpoint before or after the good
-// copy's, or of the same one with a body whose end has yet to be written.
+// copy's, or of the same one with a body that is unfinished or whose end has yet to be written.
 func tornIncrement(bad, good []byte, number uint64) (torn, isIncremental bool) {
 	c, version, root, err := decodeHead(bad)
 	if err != nil || version != incrementalVersion {
@@ -232,5 +235,5 @@ func tornIncrement(bad, good []byte, number uint64) (torn, isIncremental bool) {
 	if body == nil || end > len(good) {
 		return false, true
 	}
-	return le.Uint32(bad[end-4:]) != le.Uint32(good[end-4:]), true
+	return len(body) == 0 || le.Uint32(bad[end-4:]) != le.Uint32(good[end-4:]), true
 }

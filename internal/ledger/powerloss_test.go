@@ -110,14 +110,38 @@ func TestEverySyncIsNeeded(t *testing.T) {
 }
 
 func TestIOErrorAtEveryOperation(t *testing.T) {
+	s := variedScenario(t)
 	for _, fault := range []error{syscall.EIO, syscall.ENOSPC} {
 		t.Run(fault.Error(), func(t *testing.T) {
-			sum := failEveryOperation(t, scenario{seed: 40, steps: 40, deep: true}, fault)
-			if sum.indexWrites == sum.sharedWrites || sum.sharedWrites == 0 || sum.increments == 0 || sum.recycled == 0 || sum.compacted == 0 || sum.deleted == 0 {
+			if sum := failEveryOperation(t, s, fault); !sum.isVaried() {
 				t.Errorf("the workload lacks index files of both kinds, increments, recycling, compaction or deletion: %+v", sum)
 			}
 		})
 	}
+}
+
+func (s *tally) isVaried() bool {
+	return s.indexWrites > s.sharedWrites && s.sharedWrites > 0 && s.increments > 0 && s.recycled > 0 && s.compacted > 0 && s.deleted > 0
+}
+
+// variedScenario finds a short run that does a little of everything.
+func variedScenario(t *testing.T) scenario {
+	const maxOperations = 200
+	for seed := range uint64(1000) {
+		w, operations := newWorld(t, scenario{seed: seed, steps: 40, deep: true}, new(tally)), 0
+		w.interfere = func(fakedisk.Op) error {
+			operations++
+			return nil
+		}
+		if broken := w.run(); broken != "" {
+			t.Fatalf("seed %d: %s", seed, broken)
+		}
+		if w.tally.isVaried() && operations <= maxOperations {
+			return w.scenario
+		}
+	}
+	t.Fatal("no seed does everything")
+	return scenario{}
 }
 
 func failEveryOperation(t *testing.T, s scenario, fault error) tally {
