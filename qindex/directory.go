@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	"github.com/siltmq/siltmq/internal/disk"
 )
@@ -86,7 +85,7 @@ func (d *Directory) readAt(buffer []byte, id uint64, path string, offset int64) 
 		return nil, err
 	}
 	n, err := f.ReadAt(buffer, offset)
-	if errors.Is(err, io.EOF) || errors.Is(err, syscall.EIO) {
+	if errors.Is(err, io.EOF) || disk.IsUnreadable(err) {
 		err = nil // healing stands in for a sector that cannot be read
 	}
 	return buffer[:n], errors.Join(err, f.Close())

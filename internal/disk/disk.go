@@ -85,6 +85,9 @@ type Mapping interface {
 	io.Closer
 }
 
+// IsUnreadable reports whether err means that the device could not supply a sector.
+func IsUnreadable(err error) bool { return errors.Is(err, syscall.EIO) }
+
 // IsFull reports whether err means that the volume or the quota is used up.
 func IsFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
