@@ -45,6 +45,7 @@ type trouble struct {
 
 func newStorage(n *node, stored image, random *rand.Rand) *storage {
 	s := &storage{Memory: stored.definitions, node: n, disk: stored.disk, random: random, healed: make(chan struct{})}
+	s.disk.SetCopyOnWrite(n.mix.seed%4 == 3)
 	s.disk.SetHook(func(op fakedisk.Op) error {
 		s.precede(op)
 		return nil
