@@ -38,7 +38,7 @@ type deferred struct {
 // canWait is false for a part whose sender tries again by itself, and for a
 // transaction whose acknowledgements were undone.
 func (p *part) canWait() bool {
-	return !p.strict && (p.mode == queue.Independent || p.mode == queue.Transaction && len(p.ending) == 0)
+	return p.mode == queue.Independent && !p.strict || p.mode == queue.Transaction && len(p.ending) == 0
 }
 
 // deferPart needs the lock, as do the methods below.
