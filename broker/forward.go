@@ -126,7 +126,7 @@ func (f *forwarding) route() error {
 	for i := range round.Letters {
 		var fate fate
 		m := f.routeOne(&round.Letters[i], &fate)
-		queues := f.router.queues
+		queues, earlier := f.skipTakers(i, f.router.queues)
 		references += len(queues)
 		cost := round.Cost + costOf(&m.Content, queues) + int64(len(m.Properties))
 		if f.whole == nil && (i > 0 && references > forward.MaxReferences || !round.Charge.Cover(cost)) {
@@ -137,7 +137,8 @@ func (f *forwarding) route() error {
 			return forward.ErrUnpaid
 		}
 		round.Cost = cost
-		f.add(m, f.passable(i, &fate, queues), fate)
+		queues = f.passable(i, &fate, queues)
+		f.add(m, queues, earlier, fate)
 	}
 	return f.checkWhole()
 }
@@ -173,14 +174,15 @@ func (f *forwarding) passable(letter int, fate *fate, queues []target) []target 
 	return queues
 }
 
-// add needs Broker.mu.
-func (f *forwarding) add(m queue.Message, queues []target, fate fate) {
+// add sends a letter to queues, while earlier have it already. It needs Broker.mu.
+func (f *forwarding) add(m queue.Message, queues []target, earlier []*Queue, fate fate) {
 	if len(queues) > 0 {
 		m.Queues = f.out.addTargets(queues)
 		f.out.Messages = append(f.out.Messages, m)
 		f.letters = append(f.letters, len(f.fates))
 	}
 	from := len(f.targets)
+	f.targets = append(f.targets, earlier...)
 	for _, to := range queues {
 		f.targets = append(f.targets, to.Queue)
 	}
@@ -212,6 +214,9 @@ func (f *forwarding) report() {
 		if f.stays(fate) {
 			round.Waits[i] = f.awaitAny(fate.obstacles)
 			continue
+		}
+		if i < len(round.IDs) {
+			delete(round.Takers, round.IDs[i])
 		}
 		counts[fate.reason] += int64(fate.dropped)
 		counts[drops.DeadLetterRefused] += int64(fate.refused)

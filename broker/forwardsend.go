@@ -16,6 +16,9 @@ const forwardTimeout = 5 * time.Second
 // errTryAgain says that a write was called off, because a letter must wait for a queue that refused it.
 var errTryAgain = errors.New("a queue refused a message that waits for room")
 
+// errUnconfirmed says that it is not known what became of a write.
+var errUnconfirmed = errors.New("the messages were not confirmed in time")
+
 // queueRefusal is one queue's refusal of one message of a batch.
 type queueRefusal struct {
 	message int
@@ -27,19 +30,31 @@ func (f *forwarding) send() error {
 	if source != nil && !slices.ContainsFunc(f.out.types, func(t queue.Type) bool { return t != source.Type() }) {
 		return f.sendAtomically()
 	}
-	// A full disk is then an error at once, and holds no memory. With several
-	// types the wait is better, since each try gives the other types a copy.
-	f.out.Impatient = len(f.out.types) == 1
+	// A full disk is then an error at once, and holds no memory. The wait is better
+	// if the other types would get a copy at each try, for want of the letters' IDs.
+	f.out.Impatient = len(f.out.types) == 1 || len(f.round.IDs) > 0
+	stored := f.out.collectReceipts()
 	refusals, err := f.out.sendAndWait(nil)
-	if err != nil {
+	if errors.Is(err, errUnconfirmed) {
 		return err
 	}
 	f.noteRefusals(refusals)
+	if err == nil {
+		err = f.depart()
+	}
+	if err != nil {
+		f.rememberTakers(stored)
+	}
+	return err
+}
+
+// depart takes the letters out of their queue once their targets have them.
+func (f *forwarding) depart() error {
 	if err := f.checkWhole(); err != nil {
 		return err
 	}
 	f.addDeparture()
-	refusals, err = f.out.sendAndWait(nil)
+	refusals, err := f.out.sendAndWait(nil)
 	if err == nil && len(refusals) > 0 {
 		return errors.New("the queue of delayed messages refused one")
 	}
@@ -185,7 +200,7 @@ func (o *outgoing) sendAndWait(abort func(by queue.Queue) bool) ([]queueRefusal,
 		return refusals, err
 	case <-ctx.Done():
 		if len(stored) == 0 {
-			return nil, errors.New("the messages were not confirmed in time")
+			return nil, errUnconfirmed
 		}
 		err := <-stored
 		return refusals, err

@@ -17,6 +17,8 @@ type outgoing struct {
 	passages []passage
 	// tentative is set in an open transaction, which no generation waits for.
 	tentative bool
+	// storedByType, if set, is told of each of several types that ends without an error.
+	storedByType func(queue.Type)
 	// borrowed is where Messages and targets go back to, so that an idle
 	// publisher keeps no space.
 	borrowed *batchSpace
@@ -109,13 +111,27 @@ func (o *outgoing) send(done func(refused []int, err error)) {
 	default:
 		all := &jointOutcome{waiting: len(o.types), done: done}
 		for _, t := range o.types {
-			t.Apply(&o.Batch, all.finish)
+			t.Apply(&o.Batch, o.reporting(t, all.finish))
 		}
 	}
 	o.reset()
 }
 
+func (o *outgoing) reporting(t queue.Type, done func([]int, error)) func([]int, error) {
+	tell := o.storedByType
+	if tell == nil {
+		return done
+	}
+	return func(refused []int, err error) {
+		if err == nil {
+			tell(t)
+		}
+		done(refused, err)
+	}
+}
+
 func (o *outgoing) reset() {
+	o.Stored, o.storedByType = nil, nil
 	endPassages(o.passages)
 	o.passages = nil
 	clear(o.Messages)

@@ -32,6 +32,8 @@ type backlog struct {
 	waiting               []death
 	obstacles             map[uint64]forward.Obstacle
 	reviewAt, reviewPause int64
+	// takers is the last round's Takers, and the reaper's too.
+	takers map[uint64][]uint64
 
 	// The rest is for reaching past the dead when there are too many to hold (bypass.go).
 	live     ledger.Scan

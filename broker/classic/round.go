@@ -71,7 +71,7 @@ func (q *classicQueue) beginRound(count int, charge *forward.Charge) *round {
 	r := &round{items: make([]doomed, count), wasRetry: q.dying[0].obstacle != 0}
 	r.Charge = charge
 	if q.backlog != nil {
-		r.Obstacles = q.backlog.obstacles
+		r.Obstacles, r.Takers = q.backlog.obstacles, q.backlog.takers
 	}
 	if q.remove == nil {
 		r.Source = q
@@ -165,6 +165,9 @@ func (q *classicQueue) forward(r *forward.Round) error {
 func (q *classicQueue) applyRound(r *round) {
 	if len(r.Obstacles) > 0 {
 		q.needBacklog().obstacles = r.Obstacles
+	}
+	if len(r.Takers) > 0 {
+		q.needBacklog().takers = r.Takers
 	}
 	kept, waits := 0, r.Waits
 	for i, d := range q.dying[:len(r.items)] {

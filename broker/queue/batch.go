@@ -80,4 +80,7 @@ type Batch struct {
 	// Refusing, if set, may be told which queue refuses a message, before the batch is
 	// done. It must not block. If it returns true, a Transfer fails whole.
 	Refusing func(message int, by Queue) (abort bool)
+	// Stored, if set, may be told of a queue that has stored all that it did not refuse,
+	// before the batch is done. That tells it apart if another fails. It must not block.
+	Stored func(by Queue)
 }

@@ -40,6 +40,9 @@ type Round struct {
 	// Obstacles are what the queue's earlier letters wait for, so that later ones
 	// keep their turn. Forward adds to them, and the caller deletes those that clear.
 	Obstacles map[uint64]Obstacle
+	// Takers has, by the ID of a letter, the ids of the queues that got it in a try that
+	// failed. Forward maintains it, and the caller passes it on to the next Round.
+	Takers map[uint64][]uint64
 
 	// Waits is the result. For each letter that was dealt with, it has the key
 	// of the obstacle that keeps it in its queue, or zero if it went.

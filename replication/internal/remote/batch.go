@@ -21,7 +21,8 @@ type part struct {
 	seq    uint64
 	mode   queue.Mode
 	strict bool
-	// refusing is the batch's Refusing.
+	// refusing and stored are the batch's Refusing and Stored.
+	stored   func(queue.Queue)
 	refusing func(int, queue.Queue) bool
 	// Requeueing is not sent again: a new leader has requeued whatever nobody claims.
 	ending, returning, messages []byte
@@ -74,7 +75,7 @@ func split(t queue.Type, batch *queue.Batch) (parts []*part) {
 		}
 		if last == nil || last.queue != q {
 			if last = byQueue[q]; last == nil {
-				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing}
+				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing, stored: batch.Stored}
 				byQueue[q], parts = last, append(parts, last)
 			}
 		}
@@ -286,6 +287,9 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 	}
 	for i := 0; i < len(refused) && p.refusing != nil; i++ {
 		p.refusing(refused[i], q)
+	}
+	if p.stored != nil {
+		p.stored(q)
 	}
 	p.outcome.finish(refused, nil)
 }
