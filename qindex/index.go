@@ -376,5 +376,8 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 			}
 		}
 	}
+	if x.dropped.Load() { // its files may now go with no further call of Saved
+		x.generation.Add(1)
+	}
 	return nil
 }

@@ -84,7 +84,7 @@ func (l *Ledger) heal(gaps []qindex.Gap) error {
 	})
 	name := l.options.Name(Owner(gaps[0].ID).Queue())
 	switch {
-	case l.isClosing():
+	case h.abandoned():
 		return msgstore.ErrClosed
 	case errors.Is(err, msgstore.ErrDamaged) && l.store.Err() == nil:
 		l.log.Error("a rebuilt index may lack messages, because the log is damaged too", "queue", name, "error", err)
@@ -129,8 +129,12 @@ func (h *healing) visit(record *msgstore.Record) bool {
 			h.stopped = true
 		}
 	}
-	return !h.stopped && !h.ledger.isClosing()
+	return !h.stopped && !h.abandoned()
 }
+
+// abandoned reports whether the pass gives way to Close. One for extents does
+// not, since the last checkpoint may need it.
+func (h *healing) abandoned() bool { return h.open != nil && h.ledger.isClosing() }
 
 func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
 	if record.Kind == KindCopy {

@@ -161,3 +161,31 @@ func TestGCGoesByTheCheckpointThatItBeganWith(t *testing.T) {
 		t.Errorf("the lane is %+v before it went, and %+v after", before.lane(1), after.lane(1))
 	}
 }
+
+func TestAReadLeftOverFromADeletedQueueDoesNotStopTheNode(t *testing.T) {
+	n, _ := startCrowd(t, 1, 20)
+	q := n.Queue(1, true)
+	// The queue is deleted while a browser reads the page that sweeping needs too.
+	n.indexes.FS = watchedFS{n.disk, func(string) {
+		n.indexes.FS = n.disk
+		n.Drop(q)
+	}}
+	ok(t, q.EachLocked(func(*Item, bool) bool { return true }))
+	for n.Sweep() {
+	}
+	n.reclaim()
+	q.AwaitPage() // as a late acknowledgement's pump does
+	ok(t, n.store.Err())
+	requireNoDamage(n.Ledger)
+}
+
+func TestAStopThatMustRebuildASharedFileIsClean(t *testing.T) {
+	n, want := startCrowd(t, 1, 20)
+	for _, file := range files(t, n.disk, "/index", ".idx") {
+		ok(t, n.disk.Remove(file.Name))
+	}
+	want = append(want, n.fill(1, 200, 3)...)
+	ok(t, n.Close())
+	n = startNode(t, n.disk)
+	requireAll(t, want)(n, "stopping", n.consume(1))
+}
