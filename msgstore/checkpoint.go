@@ -110,7 +110,7 @@ func (s *Store) writeCheckpoint(c *checkpoint, changes *checkpointPart, snapshot
 // edit if c is better written from nothing.
 func (s *Store) prepareChanges(c *checkpoint, changes *checkpointPart, snapshot Snapshot) (edit *checkpointEdit, err error) {
 	incremental, ok := snapshot.(IncrementalSnapshot)
-	if !ok || s.checkpoints.body.size == 0 {
+	if !ok || s.checkpoints.body.size == 0 || !s.checkpoints.checkCopies() {
 		return nil, nil
 	}
 	changes.state, err = incremental.SaveChanges()

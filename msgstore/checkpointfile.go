@@ -35,6 +35,8 @@ type checkpointFiles struct {
 	// body is what both copies hold after their roots. It is empty unless this
 	// run has written them in the incremental form.
 	body checkpointBody
+	// root is what precedes that body.
+	root [bodyOffset]byte
 	// baseSize is that of the last checkpoint that was written from nothing.
 	baseSize int64
 }
@@ -73,6 +75,34 @@ func partEdit(c *checkpoint, kept checkpointBody, part *checkpointPart) *checkpo
 // outgrows reports whether the later parts would outweigh the first. Starting afresh then
 // costs no more than they did, and keeps start-up from reading what is out of date.
 func (f *checkpointFiles) outgrows(edit *checkpointEdit) bool { return edit.end() > 2*f.baseSize }
+
+// checkCopies reports whether both copies are still there to add to. A part added
+// to one that was removed or replaced would leave it of no use.
+func (f *checkpointFiles) checkCopies() bool {
+	for slot := range checkpointNames {
+		if !f.isAsWritten(slot) {
+			f.trusted, f.named = 1-slot, false
+			return false
+		}
+	}
+	return true
+}
+
+// isAsWritten looks only at a copy's size and root, since its body may be long.
+func (f *checkpointFiles) isAsWritten(slot int) bool {
+	file, err := f.fs.Open(f.path(slot))
+	if err != nil {
+		return false
+	}
+	defer func() { _ = file.Close() }()
+	size, err := file.Size()
+	if err != nil || size < bodyOffset+f.body.size {
+		return false
+	}
+	var root [bodyOffset]byte
+	_, err = file.ReadAt(root[:], 0)
+	return err == nil && root == f.root
+}
 
 func (f *checkpointFiles) path(slot int) string { return filepath.Join(f.dir, checkpointNames[slot]) }
 
@@ -146,6 +176,7 @@ func (f *checkpointFiles) write(edit *checkpointEdit) error {
 		f.trusted = 1 - f.trusted
 	}
 	f.body = edit.body
+	copy(f.root[:], edit.start)
 	if edit.kept.size == 0 {
 		f.baseSize = edit.end()
 	}

@@ -366,3 +366,19 @@ func TestFullDiskDrainsAndResumes(t *testing.T) {
 		})
 	}
 }
+
+func TestTheNextCheckpointMakesUpForRemovedCopies(t *testing.T) {
+	n := startNode(t, fakedisk.New(1))
+	for queue := range uint64(30) { // so that a small change would only be added
+		n.fill(queue+2, 20, 3)
+	}
+	n.reclaim()
+	for _, file := range files(t, n.disk, "", "checkpoint") {
+		ok(t, n.disk.Remove(file.Name))
+	}
+	ok(t, n.disk.SyncDir(dataDir))
+	want := n.fill(1, 2, 3)
+	n.reclaim()
+	n = startNode(t, n.disk.PowerLoss())
+	requireAll(t, want)(n, "removing", n.consume(1))
+}
