@@ -205,6 +205,9 @@ func (s *Set) countGaps(from, to uint64) uint64 {
 // Runs yields the stretches of numbers that are in s, in order.
 func (s *Set) Runs() iter.Seq2[uint64, uint64] { return s.runs(0, noSeq) }
 
+// RunsFrom is Runs for the numbers from seq on.
+func (s *Set) RunsFrom(seq uint64) iter.Seq2[uint64, uint64] { return s.runs(seq, noSeq) }
+
 func (s *Set) clone() Set {
 	pieces := slices.Clone(s.pieces)
 	for i, p := range pieces {

@@ -41,6 +41,9 @@ type Command struct {
 	// Turn starts a generation of a shard, unless it has had a later one: the
 	// earlier messages are no longer gated, and can be counted apart.
 	Turn uint64
+
+	// droppedBelow is how far settling has got in Dropped.
+	droppedBelow uint64
 }
 
 // Remove adds taken messages of q, whose lock it needs.

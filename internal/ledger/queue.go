@@ -228,7 +228,9 @@ func (q *Queue) EachPurged(visit func(*Item)) error {
 func (q *Queue) account() {
 	unsaved := 0
 	for _, l := range q.lanes {
-		unsaved += l.Unsaved()
+		if !q.dropped { // or it may be gone before a checkpoint takes its part off the count
+			unsaved += l.Unsaved()
+		}
 	}
 	if unsaved != q.unsaved {
 		q.ledger.unsaved.Add(int64(unsaved - q.unsaved))

@@ -63,6 +63,8 @@ type pendingEntry struct {
 	Entry    // with Data cut down to the command
 	firstSeq uint64
 	messages []qindex.Entry
+	// begun is what is left of its command, if applying has stopped for a page.
+	begun *Command
 }
 
 // Replica returns the replica behind q, making an unused one if there is none.
@@ -248,11 +250,14 @@ func (r *Replica) apply(index uint64, receipts []Receipt) ([]Receipt, error) {
 	for len(r.pending) > 0 && r.progress.Applied < index {
 		p := r.pending[0]
 		var c Command
-		if p.hasCommand(r.queue.id) {
+		if p.begun != nil {
+			c = *p.begun
+		} else if p.hasCommand(r.queue.id) {
 			c, _ = decodeCommand(p.Data)
 		}
 		// This comes first, since it alone can be cut short and done again.
 		if err := r.settle(&c); err != nil {
+			r.pending[0].begun = new(c)
 			return receipts, err
 		}
 		r.pending[0], r.pending = pendingEntry{}, r.pending[1:]
@@ -292,12 +297,14 @@ func (r *Replica) index(p *pendingEntry, wanted bool) {
 }
 
 // settle does what a command says of earlier messages. Doing it twice does no harm.
+// It takes what is done out of c, so that going on after a page repeats no work.
 func (r *Replica) settle(c *Command) error {
 	lane, release := r.lane, r.queue.ledger.tx.release
-	for from, to := range c.Dropped.Runs() {
+	for from, to := range c.Dropped.RunsFrom(c.droppedBelow) {
 		if err := lane.Remove(from, to, release); err != nil {
 			return err
 		}
+		c.droppedBelow = to
 	}
 	for _, gone := range c.Removed {
 		// Whatever is older than a removed message has been with a consumer.
@@ -307,12 +314,14 @@ func (r *Replica) settle(c *Command) error {
 		if err := lane.Remove(gone.From, gone.To, release); err != nil {
 			return err
 		}
+		c.Removed = c.Removed[1:]
 	}
 	for _, back := range c.Returned {
 		if err := lane.Advance(back.Seq + 1); err != nil {
 			return err
 		}
 		lane.RaiseDeliveries(back.Seq, back.Deliveries)
+		c.Returned = c.Returned[1:]
 	}
 	if !c.Purge {
 		return nil
