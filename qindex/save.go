@@ -296,7 +296,12 @@ func (w *saver) syncLater(f disk.File) {
 func (w *saver) syncAll() {
 	for _, f := range w.unsynced {
 		if w.err == nil {
-			w.err = syncError(f.Sync())
+			w.err = f.Sync()
+			// Where writing takes new space, a sync can be the first to find none.
+			// The next Save writes all that this one did again, and so relies on no lost page.
+			if !disk.IsFull(w.err) {
+				w.err = syncError(w.err)
+			}
 		}
 		w.err = errors.Join(w.err, f.Close())
 	}

@@ -165,7 +165,9 @@ func failEveryOperation(t *testing.T, s scenario, fault error) tally {
 				return nil
 			}
 			// An unfinished pack is thrown away, so its sync is not tried again either.
-			if failed = true; isSync && !strings.HasSuffix(op.Path, ".tmp") {
+			// Index entries that found no room are written anew.
+			failed = true
+			if isSync && !strings.HasSuffix(op.Path, ".tmp") && (!disk.IsFull(fault) || !strings.HasSuffix(op.Path, ".idx")) {
 				unsyncable = w.ledger
 			}
 			if isSync && disk.IsFull(fault) && strings.Contains(op.Path, "checkpoint.") {

@@ -21,6 +21,7 @@ var silent = slog.New(slog.DiscardHandler)
 func withFounder(t *testing.T, test func(*testing.T, *Cluster)) {
 	synctest.Test(t, func(t *testing.T) {
 		if c := startEmpty(t, Config{Name: "a", Network: peertest.Isolated(), Peers: map[string]string{"a": "a:1"}, Logger: silent}); c != nil {
+			synctest.Wait() // for its first lease
 			test(t, c)
 		}
 	})
