@@ -73,7 +73,8 @@ func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
 		if seq < p.end()+blockEntries {
 			blocks = min(max(2*uint64(len(p.entries))/blockEntries, 1), maxPageBlocks)
 		}
-		for i := range p.entries {
+		// The old page may reach into the new one's first block, all of which healing must find.
+		for i := 0; i < len(p.entries) && p.from+uint64(i) < from; i++ {
 			read.after = max(read.after, p.entries[i].Addr)
 		}
 	}

@@ -189,3 +189,16 @@ func TestAStopThatMustRebuildASharedFileIsClean(t *testing.T) {
 	n = startNode(t, n.disk)
 	requireAll(t, want)(n, "stopping", n.consume(1))
 }
+
+func TestARebuildFindsTheStartOfABlockThatWasPartlyRead(t *testing.T) {
+	n, want := startCrowd(t, 1, 20)
+	browse := func() { ok(t, n.Queue(1, true).EachLocked(func(*Item, bool) bool { return true })) }
+	browse() // which leaves a page that ends in the middle of a block
+	want = append(want, n.fill(1, 200, 3)...)
+	n.reclaim()
+	for _, file := range files(t, n.disk, "/index", ".idx") {
+		ok(t, n.disk.Remove(file.Name))
+	}
+	browse()
+	requireAll(t, want)(n, "rebuilding", n.consume(1))
+}
