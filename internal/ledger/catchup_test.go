@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/varint"
@@ -58,5 +59,28 @@ func TestApplyingGoesOnWhereAPageStoppedIt(t *testing.T) {
 	recount(n.Ledger)
 	if len(left) < 3 || left[len(left)-1] > messages/3 || r.queue.Ready().Count != messages/3 {
 		t.Errorf("the stops left %v ranges to remove, and the end %+v ready", left, r.queue.Ready())
+	}
+}
+
+func TestARebuildKeepsToTheRecordsThatASnapshotBrought(t *testing.T) {
+	const messages = 400
+	n := startReplica(t, 1, 1)
+	var chunk []byte
+	for seq := uint64(1); seq < messages; seq++ {
+		m := messageOf(seq, 100)
+		chunk = appendBytes(varint.Append(chunk, seq, 0), append(m.appendHead(nil), m.Body...))
+	}
+	_, err := n.Receive(n.replica(), 1, chunk)
+	ok(t, err)
+	for seq := uint64(1); seq < messages; seq++ { // it was cut short, and the next leader has these in its log
+		n.replicate(entryWith(seq+1, 1, seq), seq+1)
+	}
+	want := n.items()
+	ok(t, n.store.Checkpoint())
+	for _, file := range files(t, n.disk, "/index", ".idx") {
+		ok(t, n.disk.Remove(file.Name))
+	}
+	if !slices.Equal(n.items(), want) || n.Stats().RebuiltIndexes == 0 {
+		t.Errorf("%d rebuilds did not bring back the entries as they were", n.Stats().RebuiltIndexes)
 	}
 }

@@ -57,12 +57,14 @@ type healing struct {
 	survey *survey
 	// stopped says that the pass ended before the log did.
 	stopped bool
-	refs    []msgstore.Ref
+	// caughtUp holds the entries that were filled in from a snapshot's records.
+	caughtUp map[*qindex.Entry]bool
+	refs     []msgstore.Ref
 }
 
 // heal implements qindex.Directory.HealAll. It takes none of the ledger's locks.
 func (l *Ledger) heal(gaps []qindex.Gap) error {
-	h := healing{ledger: l, gaps: map[uint64][]*qindex.Gap{}}
+	h := healing{ledger: l, gaps: map[uint64][]*qindex.Gap{}, caughtUp: map[*qindex.Entry]bool{}}
 	if first := &gaps[0]; first.Through == 0 {
 		h.survey = l.surveyOf(first.ID)
 		h.survey.narrow(first)
@@ -142,6 +144,13 @@ func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record
 		return
 	}
 	if addr := uint64(record.Addr); addr < gap.After || gap.Through != 0 && addr > gap.Through {
+		return
+	}
+	// What a snapshot brought before it was cut short may come again through the
+	// Raft log. That second record was released at once.
+	if record.Kind == KindCaughtUp {
+		h.caughtUp[e] = true
+	} else if h.caughtUp[e] {
 		return
 	}
 	var m Message
