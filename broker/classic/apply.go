@@ -113,7 +113,10 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	tx := a.typ.ledger.Begin()
 	to, size := a.admit(from)
 	abort := a.aborted
-	settles := from == 0 && !abort
+	// What a transfer takes from its queue must stay there until the dead letters of the refused
+	// are written. A crash in between then repeats messages, and loses none.
+	settlesLater := batch.Mode == queue.Transfer && len(a.overflowed) > 0
+	settles := from == 0 && !abort && !settlesLater
 	if settles {
 		a.removed = a.removed[:0]
 		for i := range batch.Settlements {
@@ -157,7 +160,16 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 		a.finishSettlements()
 	}
 	a.deadLetterOverflow()
+	if settlesLater {
+		return to, position, a.typ.settleTransfer(batch.Settlements)
+	}
 	return to, position, nil
+}
+
+// settleTransfer writes the settlements of a transfer alone. That waits for no sync.
+func (t *Type) settleTransfer(settlements []queue.Settlement) (err error) {
+	t.Apply(&queue.Batch{Mode: queue.Transfer, Settlements: settlements}, func(_ []int, failure error) { err = failure })
+	return err
 }
 
 // finishSettlements pumps once for neighbours of one queue, so that what

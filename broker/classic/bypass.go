@@ -126,9 +126,13 @@ type sweep struct {
 	began   int64
 	running bool
 	// What was due by tried has been tried, unless an obstacle has cleared and made that stale.
-	tried  int64
-	stale  bool
-	stepAt int64
+	// That holds only below the key triedBelow, since a message may arrive when it is long due.
+	tried      int64
+	triedBelow ledger.Key
+	stale      bool
+	// reached follows the last key that the latest sweep has met. All have the same priority.
+	reached ledger.Key
+	stepAt  int64
 }
 
 // sweepDue is expire for a blocked queue of delayed messages.
@@ -145,11 +149,12 @@ func (q *classicQueue) sweepDue(now int64) {
 		if s.stale {
 			s.began = 0
 		}
-		*s = sweep{began: now, running: true, tried: s.began}
+		*s = sweep{began: now, running: true, tried: s.began, triedBelow: s.reached}
 	}
 	size, full := 0, false
 	more := q.store.TakeWhere(&s.scan, func(item *ledger.Item) ledger.Choice {
-		if item.Expires > now || item.Expires <= s.tried {
+		s.reached = item.Key() + 1
+		if item.Expires > now || item.Expires <= s.tried && item.Key() < s.triedBelow {
 			return ledger.Pass
 		}
 		full = len(q.dying) >= sweepMessages || size >= roundBytes

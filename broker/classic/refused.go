@@ -13,8 +13,11 @@ import (
 // More is dropped: its publisher was told that it was refused.
 const maxRefusedBytes = 16 << 20
 
-// refusals are copies of what a queue with reject-publish-dlx refused, and could
-// not dead-letter on the publisher's goroutine. A reaper sends them, in order.
+// unpaidLetters is how many refused messages go in one write while there is no memory to route more.
+const unpaidLetters = 16
+
+// refusals are copies of what a shared queue with reject-publish-dlx refused, and
+// may not dead-letter on the publisher's goroutine. A reaper sends them, in order.
 type refusals struct {
 	letters []queue.Letter
 	size    int64
@@ -38,6 +41,10 @@ func (q *classicQueue) deadLetterRefused(letters []queue.Letter) {
 	for here && len(letters) > 0 {
 		r := forward.Round{Letters: letters, Source: q, Charge: &forward.Charge{Pool: q.transfers()}}
 		done := q.sendRefused(&r)
+		if done == 0 {
+			// The caller has paid for their bytes and cannot wait. Left to a reaper, they could be dropped.
+			done = q.sendRefused(&forward.Round{Letters: letters[:min(len(letters), unpaidLetters)], Source: q, Charge: new(forward.Charge)})
+		}
 		letters, here = letters[done:], done > 0
 	}
 	if len(letters) > 0 {

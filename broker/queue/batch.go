@@ -60,7 +60,8 @@ const (
 	Transaction
 	// Transfer moves messages between queues atomically. It is never held
 	// back, and goes on without any message that a full queue refuses. It
-	// fails whole if a queue is sealed.
+	// fails whole if a queue is sealed. If a queue dead-letters what it
+	// refuses, the settlements follow that, in a write of their own.
 	Transfer
 )
 
