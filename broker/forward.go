@@ -68,6 +68,8 @@ type forwarding struct {
 	byQueue map[queue.Queue]*Queue
 	// found has the obstacles that the round does not have yet.
 	found map[uint64]forward.Obstacle
+	// depths has what the queues that must not refuse a letter will hold after the write.
+	depths map[*Queue]*depth
 }
 
 // fate is what becomes of one letter.
@@ -101,7 +103,7 @@ func (q *Queue) forward(round *forward.Round, whole *queue.Settlement) error {
 	full, cost := map[*Queue]int{}, round.Cost
 	for { // each try that is refused adds to full, or lowers it
 		round.Cost = cost
-		f := &forwarding{source: q, settings: q.settings.Load(), round: round, whole: whole, full: full, now: time.Now()}
+		f := &forwarding{source: q, round: round, whole: whole, full: full, now: time.Now()}
 		err := f.route()
 		if err == nil {
 			err = f.send()
@@ -121,7 +123,7 @@ func (f *forwarding) route() error {
 	b, round := f.source.broker, f.round
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	f.version = b.version
+	f.version, f.settings = b.version, f.source.settings.Load()
 	references := 0
 	for i := range round.Letters {
 		var fate fate
@@ -161,8 +163,11 @@ func (f *forwarding) passable(letter int, fate *fate, queues []target) []target 
 	if f.settings.atLeastOnce && fate.reason == drops.DeadLetterUnroutable {
 		fate.blockBy(f.awaitChange(f.source))
 	}
+	several := len(queues) > 1
 	queues = slices.DeleteFunc(queues, func(to target) bool {
-		obstacle := f.obstacleTo(to.Queue, letter)
+		// Such a letter stays if it is refused, and each try would leave a copy elsewhere.
+		mustFit := f.settings.atLeastOnce && (several || to.settings.Load().passesRefusedOn())
+		obstacle := f.obstacleTo(to.Queue, letter, mustFit)
 		if obstacle != 0 {
 			fate.blockBy(obstacle)
 		}
@@ -185,6 +190,9 @@ func (f *forwarding) add(m queue.Message, queues []target, earlier []*Queue, fat
 	f.targets = append(f.targets, earlier...)
 	for _, to := range queues {
 		f.targets = append(f.targets, to.Queue)
+		if f.settings.atLeastOnce && f.waitsWhenFull(to.Queue) {
+			f.depthOf(to.Queue).add(len(m.Body))
+		}
 	}
 	fate.takers = f.targets[from:]
 	f.fates = append(f.fates, fate)

@@ -16,9 +16,12 @@ type obstacle struct {
 	broker *Broker
 	// version is that of the tables when it was met. Any change may lead the letters elsewhere.
 	version uint64
-	// queue, unless it is nil, must have room for a body of that size.
-	queue *Queue
-	body  int64
+	// queue, unless it is nil, must be open. With needsRoom, it must also have room for a body of that size.
+	queue     *Queue
+	needsRoom bool
+	body      int64
+	// exact says that a try in vain repeats letters, so a queue on another node is asked first.
+	exact bool
 	// cleared lasts, so that an anyOf sees it although the queue has filled up again.
 	cleared bool
 }
@@ -43,6 +46,9 @@ func (o *obstacle) Cleared() bool {
 }
 
 func (o *obstacle) isGone() bool {
+	if o.exact && o.queue.Remote() != nil && !o.queue.isShut() {
+		_, _ = o.queue.Remote().CurrentStatus() // which renews Status, or leaves the last report
+	}
 	o.broker.mu.RLock()
 	changed := o.broker.version != o.version
 	o.broker.mu.RUnlock()
@@ -50,7 +56,8 @@ func (o *obstacle) isGone() bool {
 		return changed
 	}
 	status := o.queue.Status()
-	return !o.queue.isShut() && !o.queue.settings.Load().refuses(status.Ready+1, status.ReadyBytes+o.body)
+	full := o.needsRoom && o.queue.settings.Load().refuses(status.Ready+1, status.ReadyBytes+o.body)
+	return !full && !o.queue.isShut()
 }
 
 // isShut reports whether a queue takes nothing for now. One that is marked for
@@ -80,8 +87,35 @@ func (f *forwarding) waitsWhenFull(to *Queue) bool {
 	return settings.refusesWhenFull() && (f.settings.atLeastOnce || f.source.delaying != nil && !settings.passesRefusedOn())
 }
 
+// depth is what a queue holds.
+type depth struct{ count, bytes int64 }
+
+func (d *depth) add(body int) { d.count, d.bytes = d.count+1, d.bytes+int64(body) }
+
+func (f *forwarding) depthOf(q *Queue) *depth {
+	if f.depths == nil {
+		f.depths = map[*Queue]*depth{}
+	}
+	if f.depths[q] == nil {
+		status := q.Status()
+		f.depths[q] = &depth{status.Ready, status.ReadyBytes}
+	}
+	return f.depths[q]
+}
+
+// wouldRefuse foresees a refusal, as far as the queue's last counts tell.
+func (f *forwarding) wouldRefuse(to *Queue, letter int) bool {
+	if !f.waitsWhenFull(to) {
+		return false
+	}
+	after := *f.depthOf(to)
+	after.add(len(f.round.Letters[letter].Body))
+	return to.settings.Load().refuses(after.count, after.bytes)
+}
+
 // obstacleTo returns the key of what keeps a letter from a queue, or zero.
-func (f *forwarding) obstacleTo(to *Queue, letter int) uint64 {
+// mustFit says that the letter is not to be sent just to see whether there is room.
+func (f *forwarding) obstacleTo(to *Queue, letter int, mustFit bool) uint64 {
 	id := to.def.ID
 	first, wasFull := f.full[to]
 	switch {
@@ -89,14 +123,15 @@ func (f *forwarding) obstacleTo(to *Queue, letter int) uint64 {
 		return f.awaitChange(to) // it would not fit if the queue were empty, and must not hold up those that would
 	case f.known(id) != nil:
 		return id
-	case to.isShut() || wasFull && letter >= first:
+	case to.isShut() || wasFull && letter >= first || mustFit && f.wouldRefuse(to, letter):
 		return f.awaitQueue(to, letter)
 	}
 	return 0
 }
 
 func (f *forwarding) awaitQueue(to *Queue, letter int) uint64 {
-	return f.await(to.def.ID, obstacle{queue: to, body: int64(len(f.round.Letters[letter].Body))})
+	body := int64(len(f.round.Letters[letter].Body))
+	return f.await(to.def.ID, obstacle{queue: to, needsRoom: f.waitsWhenFull(to), body: body, exact: f.settings.atLeastOnce})
 }
 
 func (f *forwarding) awaitChange(of *Queue) uint64 {

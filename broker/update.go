@@ -224,6 +224,11 @@ func (u *update) reconfigureQueues(v *vhost) {
 		}
 	}
 	v.policies.settle()
+
+	// A letter that met the old settings meanwhile waits for the next version.
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.version++
 }
 
 // check asserts that the tables mirror the log's state, and that no queue is about to end while it is defined.

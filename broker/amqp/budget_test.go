@@ -187,3 +187,21 @@ func TestASpilledMessageWaitsOutAnAlarmWithoutItsTurn(t *testing.T) {
 	r.broker.SetAlarm(broker.Disk, false)
 	r.holds("q", 1, 0)
 }
+
+func TestAMoveTakesNoMessageUntilItHasPaid(t *testing.T) {
+	r := newRig(t)
+	r.declare("q", nil)
+	r.declare("to", nil)
+	r.dial().send(publishes(1, "", "q", "a"), publishes(1, "", "q", "b"))
+	r.holds("q", 2, 0)
+	transfers := r.server.memory.Transfers
+	held := transfers.Limit() - 1<<20
+	r.is(transfers.TryAcquire(held), true)
+	_, err := r.admin.StartMove(broker.MoveRequest{Queue: "q", Action: broker.MoveToQueue, Destination: "to"})
+	r.ok(err)
+	r.await("the move's place in line", func() bool { return !transfers.TryAcquire(0) })
+	r.holds("q", 2, 0)
+	transfers.Release(held)
+	r.holds("to", 2, 0)
+	r.await("the refund", func() bool { return transfers.Used() == 0 })
+}

@@ -48,6 +48,17 @@ func wantEachOnce(t *testing.T, c *harness.Client, queue string, count int, inOr
 	c.WantDrained(queue)
 }
 
+func awaitPublished(t *testing.T, b *harness.Broker, queue string, count int) {
+	t.Helper()
+	harness.Eventually(t, func() error {
+		published := fmt.Sprintf(`siltmq_queue_published_total{queue=%q,vhost="/"} %d`, queue, count)
+		if !strings.Contains(httpGet(t, nil, b.HTTPURL+"/metrics/per-object", 200), published+"\n") {
+			return fmt.Errorf("no %s", published)
+		}
+		return nil
+	})
+}
+
 func TestDueMessagesWaitForAFullQueue(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
@@ -76,6 +87,8 @@ func TestDueMessagesReachTheirOtherQueuesOnceWhileOneIsFull(t *testing.T) {
 			c.DurableQueue("roomy", "later")
 			sendDelayed(c, "", 100)
 			wantEachOnce(t, c, "roomy", 100, true)
+			// A stop repeats what a quorum queue has yet to confirm. After that, ninety go back to wait.
+			awaitPublished(t, b, "amq.delayed.later", 190)
 			b.Stop()
 			b.Start()
 			c = harness.Connect(t, b.URL)
@@ -201,17 +214,39 @@ func expireInManyQueues(t *testing.T, size, queues int, mebibytes int64) {
 	queueWith(t, c, "dead", amqp.Table{"x-max-length": 0})
 	bindMany(t, c, "amq.fanout", queues, amqp.Table{"x-message-ttl": 200, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
 	c.Send("amq.fanout", "", amqp.Publishing{Body: make([]byte, size)})
-	harness.Eventually(t, func() error {
-		published := fmt.Sprintf(`siltmq_queue_published_total{queue="dead",vhost="/"} %d`, queues)
-		if !strings.Contains(httpGet(t, nil, b.HTTPURL+"/metrics/per-object", 200), published+"\n") {
-			return fmt.Errorf("no %s", published)
-		}
-		return nil
-	})
+	awaitPublished(t, b, "dead", queues)
 	wantMemoryUnder(t, b, mebibytes)
 }
 
 func TestALargeMessageThatExpiresInManyQueuesIsCopiedWithinTheBudget(t *testing.T) {
 	t.Parallel()
 	expireInManyQueues(t, 4<<20, 50, 128)
+}
+
+func TestAtLeastOnceLettersReachTheirOtherQueuesOnceWhileOneIsFull(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			const count = 100
+			c := harness.Connect(t, harness.Start(t).URL)
+			queueWith(t, c, "full", holdingTen(kind), "amq.fanout")
+			c.DurableQueue("roomy", "amq.fanout")
+			queueWith(t, c, "q", amqp.Table{
+				"x-queue-type": "quorum", "x-message-ttl": 0, "x-overflow": "reject-publish",
+				"x-dead-letter-exchange": "amq.fanout", "x-dead-letter-strategy": "at-least-once",
+			})
+			var bodies []string
+			for i := range count {
+				bodies = append(bodies, strconv.Itoa(i))
+			}
+			c.SendText("", "q", bodies...)
+			c.AwaitCounts("full", 10, 0)
+			c.DurableQueue("a change of definitions brings another try")
+			deliveries := c.Sibling().Subscribe("full", 1)
+			for range count {
+				check(t, harness.Receive(t, deliveries).Ack(false))
+			}
+			wantEachOnce(t, c, "roomy", count, true)
+		})
+	}
 }
