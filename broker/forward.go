@@ -19,7 +19,8 @@ import (
 //     are of its queue's type, and otherwise once they have confirmed it.
 //   - It is dropped and counted, if it has nowhere to go.
 //   - It stays, behind an obstacle (obstacle.go). Any letter waits for a target that
-//     is down or sealed. Due messages and at-least-once letters wait for a full one too.
+//     is down or sealed. Due messages and at-least-once letters wait for a full one
+//     too, as does any letter for one that would pass it on from memory.
 //
 // A due message may be refused by some targets and taken by others. It then goes
 // back into its own queue as a remainder, which names those that have it already.
@@ -166,7 +167,7 @@ func (f *forwarding) passable(letter int, fate *fate, queues []target) []target 
 	several := len(queues) > 1
 	queues = slices.DeleteFunc(queues, func(to target) bool {
 		// Such a letter stays if it is refused, and each try would leave a copy elsewhere.
-		mustFit := f.settings.atLeastOnce && (several || to.settings.Load().passesRefusedOn())
+		mustFit := f.settings.atLeastOnce && several || f.leavesCopyIfRefused(to.Queue)
 		obstacle := f.obstacleTo(to.Queue, letter, mustFit)
 		if obstacle != 0 {
 			fate.blockBy(obstacle)
@@ -190,7 +191,7 @@ func (f *forwarding) add(m queue.Message, queues []target, earlier []*Queue, fat
 	f.targets = append(f.targets, earlier...)
 	for _, to := range queues {
 		f.targets = append(f.targets, to.Queue)
-		if f.settings.atLeastOnce && f.waitsWhenFull(to.Queue) {
+		if f.settings.atLeastOnce && f.waitsWhenFull(to.Queue) || f.leavesCopyIfRefused(to.Queue) {
 			f.depthOf(to.Queue).add(len(m.Body))
 		}
 	}

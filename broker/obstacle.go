@@ -84,7 +84,18 @@ func (s *queueSettings) passesRefusedOn() bool {
 // waitsWhenFull reports whether letters stay for as long as a queue has no room for them.
 func (f *forwarding) waitsWhenFull(to *Queue) bool {
 	settings := to.settings.Load()
-	return settings.refusesWhenFull() && (f.settings.atLeastOnce || f.source.delaying != nil && !settings.passesRefusedOn())
+	return settings.refusesWhenFull() && (f.settings.atLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory())
+}
+
+// passesRefusedOnFromMemory reports whether the queue dead-letters what it refuses
+// only after it has answered. A crash would lose a letter that left its own queue on that answer.
+func (q *Queue) passesRefusedOnFromMemory() bool {
+	return q.settings.Load().passesRefusedOn() && (q.Remote() != nil || q.broker.config.Cluster != nil)
+}
+
+// leavesCopyIfRefused reports whether a letter that a queue refuses would both stay and be dead-lettered.
+func (f *forwarding) leavesCopyIfRefused(to *Queue) bool {
+	return f.waitsWhenFull(to) && to.settings.Load().passesRefusedOn()
 }
 
 // depth is what a queue holds.
@@ -131,7 +142,7 @@ func (f *forwarding) obstacleTo(to *Queue, letter int, mustFit bool) uint64 {
 
 func (f *forwarding) awaitQueue(to *Queue, letter int) uint64 {
 	body := int64(len(f.round.Letters[letter].Body))
-	return f.await(to.def.ID, obstacle{queue: to, needsRoom: f.waitsWhenFull(to), body: body, exact: f.settings.atLeastOnce})
+	return f.await(to.def.ID, obstacle{queue: to, needsRoom: f.waitsWhenFull(to), body: body, exact: f.settings.atLeastOnce || f.leavesCopyIfRefused(to)})
 }
 
 func (f *forwarding) awaitChange(of *Queue) uint64 {

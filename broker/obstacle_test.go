@@ -102,7 +102,7 @@ func TestALetterThatIsTriedInTheMidstOfAPolicyChangeIsTriedAgain(t *testing.T) {
 
 func TestALetterWaitsForAQueueThatIsBackOnlyIfItNeedsRoom(t *testing.T) {
 	for strategy, needsRoom := range map[string]bool{"at-most-once": false, "at-least-once": true} {
-		r := newObstacleRig(t, `"max-length": 1, "overflow": "reject-publish-dlx", "dead-letter-exchange": "", "dead-letter-strategy": "`+strategy+`"`)
+		r := newObstacleRig(t, `"max-length": 1, "overflow": "reject-publish", "dead-letter-exchange": "", "dead-letter-strategy": "`+strategy+`"`)
 		target := r.queues["b"]
 		target.down, target.ready = true, 1
 		met := r.obstacleOf("a")

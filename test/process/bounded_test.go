@@ -14,14 +14,6 @@ import (
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
-func wantMemoryUnder(t *testing.T, b *harness.Broker, mebibytes int64) {
-	t.Helper()
-	used := b.Memory("RssAnon") >> 20
-	if t.Logf("the broker uses %d MiB", used); used > mebibytes {
-		t.Errorf("that is more than %d MiB", mebibytes)
-	}
-}
-
 // startWithBacklog returns a broker that has just started with a full queue q.
 func startWithBacklog(t *testing.T, count, size int) *harness.Broker {
 	b := harness.Start(t, "--sync", "never")

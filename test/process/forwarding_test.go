@@ -250,3 +250,36 @@ func TestAtLeastOnceLettersReachTheirOtherQueuesOnceWhileOneIsFull(t *testing.T)
 		})
 	}
 }
+
+// Passed on instead, they would be only in memory for a moment.
+func TestLettersWaitForAQueueThatWouldDeadLetterThemFromMemory(t *testing.T) {
+	for _, source := range []string{"delay", "expiry"} {
+		t.Run(source, func(t *testing.T) {
+			t.Parallel()
+			const count = 100
+			b := harness.Start(t)
+			c := harness.Connect(t, b.URL)
+			declareLater(t, c, amqp.Table{})
+			c.DurableQueue("overflow")
+			queueWith(t, c, "full", amqp.Table{
+				"x-queue-type": "quorum", "x-max-length": 10, "x-overflow": "reject-publish-dlx", "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "overflow",
+			}, "later")
+			queueWith(t, c, "expiring", amqp.Table{"x-message-ttl": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "full"})
+			if source == "delay" {
+				sendDelayed(c, "", count)
+			} else {
+				c.SendText("", "expiring", series(0, count, 1)...)
+			}
+			c.AwaitCounts("full", 10, 0)
+			b.Kill()
+			b.Start()
+			c = harness.Connect(t, b.URL)
+			seen := map[string]bool{}
+			for deliveries := c.Subscribe("full", 0); len(seen) < count; {
+				d := harness.Receive(t, deliveries)
+				seen[string(d.Body)] = true
+				check(t, d.Ack(false))
+			}
+		})
+	}
+}

@@ -20,3 +20,15 @@ func fanout(t *testing.T, c *harness.Client, exchange string, queues ...string) 
 		c.DurableQueue(q, exchange)
 	}
 }
+
+func wantMemoryUnder(t *testing.T, b *harness.Broker, mebibytes int64) {
+	t.Helper()
+	if !harness.MeasuresMemory {
+		return
+	}
+	used := b.Memory("RssAnon") >> 20
+	t.Logf("the broker uses %d MiB", used)
+	if used > mebibytes {
+		t.Errorf("that is more than %d MiB", mebibytes)
+	}
+}

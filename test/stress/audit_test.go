@@ -155,7 +155,7 @@ func (f *flow) mayOverflow(q *queue, arrivals []arrival) (drops, refuses bool) {
 	case q.Overflow == dropHead:
 		return true, false
 	default: // a delayed message waits for room
-		return false, q.stage > 0 || f.Delay > 0 && q.Overflow == rejectPublishDLX
+		return false, q.stage > 0
 	}
 }
 

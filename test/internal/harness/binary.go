@@ -19,9 +19,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
 )
+
+// MeasuresMemory is false where /proc is missing, or the race detector's shadow memory swamps the figures.
+const MeasuresMemory = runtime.GOOS == "linux" && !raceEnabled
 
 var workDir string
 
