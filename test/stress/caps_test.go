@@ -5,6 +5,7 @@ package stress
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -86,5 +87,26 @@ func (r *run) noteAlarms() {
 		if strings.Contains(r.broker.Log(), fmt.Sprint("low_on=", resource)) {
 			r.note(reached)
 		}
+	}
+}
+
+var budgetSeries = regexp.MustCompile(`(?m)^siltmq_memory_budget_(used|limit)_bytes\{use="(\w+)"\} (\S+)$`)
+
+// watchBudgets scrapes the metrics until it sees a part of the memory budget nearly used up.
+func (r *run) watchBudgets() {
+	for r.ending.Err() == nil {
+		began := time.Now()
+		metrics, _ := r.get("/metrics") // the node may be down, or out of descriptors
+		figures := map[string]map[string]float64{"used": {}, "limit": {}}
+		for _, s := range budgetSeries.FindAllStringSubmatch(string(metrics), -1) {
+			figures[s[1]][s[2]], _ = strconv.ParseFloat(s[3], 64)
+		}
+		for use, limit := range figures["limit"] {
+			if figures["used"][use] >= 0.9*limit {
+				r.note(memoryBudget)
+				return
+			}
+		}
+		r.sleep(50*time.Millisecond + 10*min(time.Since(began), 50*time.Millisecond))
 	}
 }

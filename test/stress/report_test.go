@@ -5,6 +5,7 @@ package stress
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -25,13 +26,14 @@ type milestone string
 const (
 	diskAlarm          milestone = "raised the disk alarm"
 	memoryAlarm        milestone = "raised the memory alarm"
+	memoryBudget       milestone = "used up a part of the memory budget"
 	refusedTransaction milestone = "had a transaction refused by the memory budget"
 	descriptorLimit    milestone = "reached the limit on descriptors"
 	killedNode         milestone = "killed the node"
 	enforcedMemory     milestone = "ran in a cgroup of 256 MiB"
 )
 
-var milestones = []milestone{diskAlarm, memoryAlarm, refusedTransaction, descriptorLimit, killedNode, enforcedMemory}
+var milestones = []milestone{diskAlarm, memoryAlarm, memoryBudget, refusedTransaction, descriptorLimit, killedNode, enforcedMemory}
 
 // stress runs the chosen seeds one at a time. The usual ones must between them come to the wanted milestones.
 func stress(t *testing.T, usual []uint64, wanted ...milestone) {
@@ -85,7 +87,7 @@ func (r *run) report(seed uint64) {
 	if !r.t.Failed() && os.Getenv("STRESS_LOG") == "" {
 		return
 	}
-	r.logf("ended, with at most %d MiB of anonymous memory", r.peakMemory>>20)
+	r.logf("ended, with at most %d MiB of anonymous memory; it %q", r.peakMemory>>20, slices.Sorted(maps.Keys(r.reached)))
 	r.t.Logf("seed %d: %v%s\nRepeat it with: STRESS_SEEDS=%[1]d go test -count=1 -v -tags soak ./test/stress", seed, r.shape, strings.Join(r.story, "\n"))
 }
 

@@ -105,6 +105,7 @@ func (r *run) startWorkload() {
 			r.clients.Go(p.work)
 		}
 	}
+	r.clients.Go(r.watchBudgets)
 	for i := range r.shape.HTTPClients {
 		r.httpClients.Go(func() { r.useHTTP(uint64(i + r.shape.Flows[0].Messages)) })
 	}

@@ -9,5 +9,5 @@ import (
 )
 
 func TestSoakStressUnderCaps(t *testing.T) {
-	stress(t, seeds.Range(1, 200), diskAlarm, refusedTransaction, descriptorLimit, killedNode)
+	stress(t, seeds.Range(1, 200), diskAlarm, memoryBudget, descriptorLimit, killedNode)
 }
