@@ -33,14 +33,24 @@ func (r *run) perform(e event) {
 		r.note(killedNode)
 	case fillDisk:
 		r.fillDisk(diskCap)
+		r.filled = true
 	case shrinkDisk:
-		r.fillDisk(diskCap - r.keptSpace() - workingSpace - 4<<20)
+		free, _, err := r.diskSpace()
+		harness.Check(r.t, err)
+		r.fillDisk(min(diskCap-r.keptSpace(), free) - workingSpace - 4<<20)
 	case idleAMQP:
 		r.holdSockets(l.url, wire.ProtocolHeader)
 	case idleHTTP:
 		r.holdSockets(l.httpURL, "GET /api/whoami HTTP/1.1\r\nHost: stress\r\n\r\n")
 	}
 	r.awaitBystander("after " + string(e.Kind))
+}
+
+// diskSpace sees the files that have lost their names too, unlike a walk of the directory.
+func (r *run) diskSpace() (free, used int64, err error) {
+	var fs unix.Statfs_t
+	err = unix.Statfs(r.disk, &fs)
+	return int64(fs.Bavail) * fs.Frsize, int64(fs.Blocks-fs.Bfree) * fs.Frsize, err
 }
 
 func (r *run) ballast() string { return filepath.Join(r.disk, "ballast") }

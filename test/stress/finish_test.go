@@ -7,8 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-
-	"golang.org/x/sys/unix"
+	"slices"
 
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
@@ -21,8 +20,7 @@ const (
 )
 
 // workingSpace is what it needs beyond that to take more messages: the default
-// limit on free space with its two segments, and room for a large write. If the
-// ballast leaves so much, the run must end with the ballast in place.
+// limit on free space with its two segments, and room for a large write.
 const workingSpace = 110 << 20
 
 func (r *run) keptSpace() int64 { return int64(keptSegments*r.shape.SegmentSize + keptBytes) }
@@ -30,7 +28,7 @@ func (r *run) keptSpace() int64 { return int64(keptSegments*r.shape.SegmentSize 
 // finish waits for the drain to end, and checks what it leaves.
 func (r *run) finish() {
 	progress := func() int64 { return r.sent() + r.received.Load() }
-	if r.ballastSize > 0 && diskCap-r.ballastSize < r.keptSpace()+workingSpace {
+	if r.filled && !r.canEndBesideBallast() {
 		r.await("consumers are not served on a full disk", progress, r.auditFirstStages)
 		r.logf("emptying the disk")
 		harness.Check(r.t, os.Remove(r.ballast()))
@@ -58,6 +56,13 @@ func (r *run) finish() {
 		r.t.Fatal(cause)
 	}
 	r.broker.Stop()
+}
+
+// canEndBesideBallast is false if dead letters or delayed messages may be all that the broker
+// holds. Those are copied before anyone can consume them, and the ballast took the room for that.
+func (r *run) canEndBesideBallast() bool {
+	forwards := slices.ContainsFunc(r.shape.Flows, func(f flowShape) bool { return f.Delay > 0 || len(f.Stages) > 1 })
+	return !forwards && diskCap-r.ballastSize >= r.keptSpace()+workingSpace
 }
 
 // auditFirstStages asks only for messages that need no further write to be delivered.
@@ -117,12 +122,12 @@ func (r *run) recovered() error {
 	if store.References != 0 {
 		return fmt.Errorf("the store has %d references", store.References)
 	}
-	// Unlike a walk of the directory, this sees files that have lost their names.
-	var fs unix.Statfs_t
-	if err := unix.Statfs(r.disk, &fs); err != nil {
+	_, used, err := r.diskSpace()
+	if err != nil {
 		return err
 	}
-	if used := int64(fs.Blocks-fs.Bfree)*fs.Frsize - r.ballastSize; used > r.keptSpace() {
+	used -= r.ballastSize
+	if used > r.keptSpace() {
 		return fmt.Errorf("it keeps %d MiB of the disk, and %d would do", used>>20, r.keptSpace()>>20)
 	}
 	return nil

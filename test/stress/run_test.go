@@ -29,6 +29,7 @@ type run struct {
 	broker      *harness.Broker
 	disk        string // where it is mounted
 	ballastSize int64
+	filled      bool // the ballast took all that was free
 	life        atomic.Pointer[life]
 	killed      atomic.Bool  // at any time so far
 	floods      atomic.Int64 // odd while idle sockets are held
