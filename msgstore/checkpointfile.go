@@ -17,6 +17,9 @@ const (
 	// reopenSlack lets the checkpoint that follows a clean stop be a little
 	// longer, since start-up cannot go on without it.
 	reopenSlack = 32
+	// maxParts has the copies written afresh now and then, so that damage to one
+	// is gone before the other has any.
+	maxParts = 600
 )
 
 var checkpointNames = [2]string{"checkpoint.0", "checkpoint.1"}
@@ -39,6 +42,8 @@ type checkpointFiles struct {
 	root [bodyOffset]byte
 	// baseSize is that of the last checkpoint that was written from nothing.
 	baseSize int64
+	// parts counts the checkpoints since that one.
+	parts int
 }
 
 // checkpointEdit is the change that takes each copy to the next checkpoint.
@@ -74,7 +79,9 @@ func partEdit(c *checkpoint, kept checkpointBody, part *checkpointPart) *checkpo
 
 // outgrows reports whether the later parts would outweigh the first. Starting afresh then
 // costs no more than they did, and keeps start-up from reading what is out of date.
-func (f *checkpointFiles) outgrows(edit *checkpointEdit) bool { return edit.end() > 2*f.baseSize }
+func (f *checkpointFiles) outgrows(edit *checkpointEdit) bool {
+	return edit.end() > 2*f.baseSize || f.parts >= maxParts
+}
 
 // checkCopies reports whether both copies are still there to add to. A part added
 // to one that was removed or replaced would leave it of no use.
@@ -177,8 +184,9 @@ func (f *checkpointFiles) write(edit *checkpointEdit) error {
 	}
 	f.body = edit.body
 	copy(f.root[:], edit.start)
+	f.parts++
 	if edit.kept.size == 0 {
-		f.baseSize = edit.end()
+		f.baseSize, f.parts = edit.end(), 0
 	}
 	return nil
 }

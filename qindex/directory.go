@@ -32,7 +32,7 @@ type Directory struct {
 	OnLost func(id uint64, count int64)
 	// ReadOnly keeps healed entries from being written back.
 	ReadOnly bool
-	// MayShare is asked before a shared file is written. Nil means never.
+	// MayShare is asked before a shared file is written, or a part of a file is freed. Nil means never.
 	MayShare func() bool
 	Limits   Limits
 
@@ -62,6 +62,8 @@ type Limits struct {
 func (l Limits) withDefaults() Limits {
 	return Limits{OwnFiles: cmp.Or(l.OwnFiles, 16), Inline: cmp.Or(l.Inline, 8192), SharedFileSize: cmp.Or(l.SharedFileSize, 4<<20)}
 }
+
+func (d *Directory) mayShare() bool { return d.MayShare != nil && d.MayShare() }
 
 func fileName(id, file uint64) string { return fmt.Sprintf("%d-%d.idx", id, file) }
 

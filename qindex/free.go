@@ -144,6 +144,9 @@ func (d *Directory) freeBlocks(dead deadBlocks) error {
 	if dead.isFile() {
 		return d.remove(path)
 	}
+	if !d.mayShare() { // release 0.1 reads ahead into dead blocks, and would take a hole for damage
+		return nil
+	}
 	f, err := d.FS.Edit(path)
 	if err != nil {
 		return err

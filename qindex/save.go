@@ -108,7 +108,7 @@ func (w *saver) plan(snapshots []*Snapshot) {
 		}
 	}
 	crowded, heavy := len(deep) > w.limits.OwnFiles, inline > w.limits.Inline
-	w.sharing = (crowded || heavy || moving) && w.dir.MayShare != nil && w.dir.MayShare()
+	w.sharing = (crowded || heavy || moving) && w.dir.mayShare()
 	w.tailsPageOut = w.sharing && heavy
 	if w.sharing && crowded {
 		slices.SortStableFunc(deep, func(a, b *Snapshot) int { return cmp.Compare(b.unfiled(), a.unfiled()) })

@@ -202,3 +202,18 @@ func TestARebuildFindsTheStartOfABlockThatWasPartlyRead(t *testing.T) {
 	browse()
 	requireAll(t, want)(n, "rebuilding", n.consume(1))
 }
+
+func TestDamageToACheckpointIsWrittenOverInTime(t *testing.T) {
+	n, want := startCrowd(t, 1, 20)
+	for queue := range uint64(3000) { // so many that the later parts never outweigh the first
+		n.Replica(n.Queue(queue+2, true))
+	}
+	for _, name := range []string{"/checkpoint.0", "/checkpoint.1"} {
+		for range 601 {
+			ok(t, n.store.Checkpoint())
+		}
+		ok(t, n.disk.FlipBit(dataDir+name, 500, 1))
+	}
+	n = startNode(t, n.disk.PowerLoss())
+	requireAll(t, want)(n, "damage to each copy in turn", n.consume(1))
+}
