@@ -103,6 +103,7 @@ func (r *run) watchBudgets() {
 		}
 		for use, limit := range figures["limit"] {
 			if figures["used"][use] >= 0.9*limit {
+				r.logf("the memory budget for %s is used up", use)
 				r.note(memoryBudget)
 				return
 			}

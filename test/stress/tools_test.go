@@ -4,6 +4,7 @@ package stress
 
 import "testing"
 
+// Between them, these short seeds have every kind of flow and of event. Choose anew when the draw changes.
 func TestToolStressUnderCaps(t *testing.T) {
-	stress(t, []uint64{2, 4, 5, 7, 14, 15, 17}, descriptorLimit)
+	stress(t, []uint64{126, 130, 136, 143, 145, 154, 155, 159, 182}, diskAlarm, descriptorLimit, killedNode)
 }
