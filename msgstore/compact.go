@@ -23,6 +23,15 @@ type survey struct {
 	end          int64 // of the last live record, in a segment
 }
 
+// unreadableError says which file of a run GC could not read.
+type unreadableError struct {
+	file *segment
+	err  error
+}
+
+func (e *unreadableError) Error() string { return e.err.Error() }
+func (e *unreadableError) Unwrap() error { return e.err }
+
 // walkLive visits the records of g that snapshot holds, each with the encoded
 // references that are worth keeping. The caller adds up live.
 //
@@ -32,7 +41,7 @@ type survey struct {
 func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found survey, err error) {
 	var refs []Ref
 	var encoded []byte
-	w := walk{to: noEnd, visit: func(record *Record) error {
+	visitIfLive := func(record *Record) error {
 		if err := pace.spend(int64(len(record.raw)) / 4); err != nil { // reading is cheap
 			return err
 		}
@@ -53,8 +62,15 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 			return visit(record, encoded)
 		}
 		return visit(record, record.refs)
-	}}
-	err = s.walkFile(g, &w)
+	}
+	var stopped error
+	err = s.walkFile(g, &walk{to: noEnd, visit: func(record *Record) error {
+		stopped = visitIfLive(record)
+		return stopped
+	}})
+	if err != nil && stopped == nil {
+		err = &unreadableError{file: g, err: err}
+	}
 	return found, err
 }
 

@@ -22,7 +22,7 @@ func (s *Store) Collect() error {
 	tried := map[*segment]bool{}
 	s.resumePostponed()
 	// After a pack did not fit, only much smaller ones are tried.
-	var full error
+	var full, firstUnreadable error
 	most := int64(math.MaxInt64)
 	for s.Err() == nil {
 		published := s.published.Load()
@@ -37,12 +37,15 @@ func (s *Store) Collect() error {
 		if run == nil {
 			err := s.trimUnused()
 			s.refillReserve()
-			return errors.Join(full, err, s.retireActive())
+			return errors.Join(full, firstUnreadable, err, s.retireActive())
 		}
 		err := s.reclaim(run, snapshot, pace)
+		// The neighbours of a file that cannot be read are planned again without it.
+		unreadable, _ := errors.AsType[*unreadableError](err)
 		s.mu.Lock()
 		for _, g := range run {
-			g.locked, tried[g] = false, true
+			g.locked = false
+			tried[g] = unreadable == nil || unreadable.file == g
 			s.noteChanged(g)
 		}
 		s.gc.working = nil
@@ -50,9 +53,12 @@ func (s *Store) Collect() error {
 			s.discountReused(run)
 		}
 		s.mu.Unlock()
-		if disk.IsFull(err) {
+		switch {
+		case unreadable != nil:
+			firstUnreadable = cmp.Or(firstUnreadable, err)
+		case disk.IsFull(err):
 			full, most = err, s.leastLiveIn(run)/2
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 	}
