@@ -111,6 +111,28 @@ func (f *checkpointFiles) isAsWritten(slot int) bool {
 	return err == nil && root == f.root
 }
 
+// checkTrusted precedes writing the copies over. If the trusted one has come to
+// harm, a crash while the other is being written would leave none.
+func (f *checkpointFiles) checkTrusted() {
+	if !f.isWhole(f.trusted) && f.isWhole(1-f.trusted) {
+		f.trusted, f.named = 1-f.trusted, false
+	}
+}
+
+// isWhole reads a copy, and verifies its checksums.
+func (f *checkpointFiles) isWhole(slot int) bool {
+	b, err := disk.ReadFile(f.fs, f.path(slot))
+	if err != nil {
+		return false
+	}
+	_, version, root, err := decodeHead(b)
+	if err != nil || version != incrementalVersion {
+		return err == nil
+	}
+	_, whole := readBody(&root, b)
+	return whole
+}
+
 func (f *checkpointFiles) path(slot int) string { return filepath.Join(f.dir, checkpointNames[slot]) }
 
 // read returns the newest whole copy, if there is one, and the paths of the unusable ones.
@@ -168,6 +190,9 @@ func roomFor(need int64) int64 { return need + min(checkpointSlack, 64*need) }
 
 // write makes an edit for the checkpoint that is numbered next.
 func (f *checkpointFiles) write(edit *checkpointEdit) error {
+	if edit.kept.size == 0 {
+		f.checkTrusted()
+	}
 	f.number++
 	f.body = checkpointBody{} // until both copies agree again
 	for range checkpointNames {
