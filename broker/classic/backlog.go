@@ -17,6 +17,9 @@ const (
 	minReview, maxReview = 5, 500
 )
 
+// minRetry is how many letters are tried, at least, when a full target has made room.
+const minRetry = 16
+
 // backlog is what a queue keeps while its dead letters do not simply flow. A round
 // may fail as a whole, and is then tried again. Or single letters may have to wait
 // for an obstacle, such as a full target, while those behind them go on.
@@ -85,9 +88,16 @@ func (q *classicQueue) noteProgress(r *round) {
 		return
 	}
 	b.failing, b.retryAt = false, 0
-	if r.wasRetry && slices.Contains(r.Waits, 0) { // the target makes room, and may soon have more
+	if !r.wasRetry {
+		return
+	}
+	sent := r.sent()
+	if sent > 0 { // the target makes room, and may soon have more
 		b.reviewPause = minReview
 		b.reviewAt = q.typ.ledger.Now() + minReview
+	}
+	if sent < len(r.Waits) { // or else each free place would have all that wait read again
+		b.roundLimit = min(b.roundLimit, max(2*sent, minRetry))
 	}
 }
 

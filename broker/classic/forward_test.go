@@ -113,3 +113,48 @@ func TestATransferThatIsRefusedLeavesItsQueueOnlyAfterItsDeadLetter(t *testing.T
 		t.Errorf("the source held %d as the dead letter was written, and %d after that", host.held, after)
 	}
 }
+
+// narrowHost has a target with little room, and counts the letters that it is shown.
+type narrowHost struct {
+	queue.Host
+	room, shown, sent atomic.Int64
+}
+
+func (h *narrowHost) Transfers() *budget.Pool { return nil }
+func (h *narrowHost) Cleared() bool           { return h.room.Load() > 0 }
+
+func (h *narrowHost) Forward(r *forward.Round) error {
+	h.shown.Add(int64(len(r.Letters)))
+	fit := min(int(h.room.Load()), len(r.Letters))
+	h.room.Add(-int64(fit))
+	h.sent.Add(int64(fit))
+	r.Waits = make([]uint64, len(r.Letters))
+	for i := fit; i < len(r.Letters); i++ {
+		r.Waits[i], r.Obstacles = 1, map[uint64]forward.Obstacle{1: h}
+	}
+	apply(r.Source, queue.Batch{Mode: queue.Transfer, Settlements: []queue.Settlement{{Queue: r.Source, Outcome: queue.Ack, IDs: r.IDs[:fit]}}})
+	return nil
+}
+
+func TestRoomForOneLetterDoesNotHaveAllThatWaitReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const count, places = 4000, 100
+		typ, host := start(t), new(narrowHost)
+		q := open(t, typ, 1, host)
+		typ.Start()
+		apply(q, queue.Batch{Messages: slices.Repeat([]queue.Message{numbered(q, 0, 1)}, count)})
+		for range places {
+			time.Sleep(time.Second)
+			host.room.Add(1)
+		}
+		time.Sleep(time.Second)
+		if sent, shown := host.sent.Load(), host.shown.Load(); sent != places || shown > 3*count {
+			t.Errorf("%d letters were read to send %d", shown, sent)
+		}
+		host.room.Add(count)
+		time.Sleep(time.Second)
+		if sent := host.sent.Load(); sent != count {
+			t.Errorf("%d of %d were sent once there was room", sent, count)
+		}
+	})
+}

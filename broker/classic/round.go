@@ -31,6 +31,16 @@ type round struct {
 	wasRetry bool
 }
 
+// sent counts the letters that went.
+func (r *round) sent() (count int) {
+	for _, obstacle := range r.Waits {
+		if obstacle == 0 {
+			count++
+		}
+	}
+	return count
+}
+
 type doomed struct {
 	ledger.Item
 	reason drops.Reason
