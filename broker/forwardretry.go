@@ -1,28 +1,39 @@
 package broker
 
 import (
+	"errors"
 	"slices"
 	"sync"
 
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/drops"
 )
 
 // Where each target decides alone, a write of letters can fail in part, as when the
-// disk fills after half of a fanout. The letters then stay and are tried again. So
-// that this gives nobody a second copy, the round notes who has them already. Only
-// a definite answer is noted, and only in memory: a time-out or a crash may still
-// repeat a letter, and nothing can lose one.
+// disk fills after half of a fanout, or another publisher takes one target's last
+// place. The letters then stay and are tried again. So that this gives nobody a
+// second copy, the round notes who has them already. Only a definite answer is
+// noted, and only in memory: a time-out or a crash may still repeat a letter, and
+// nothing can lose one.
 
 // receipts are the queues, and the whole types, that have stored their part of a batch.
 type receipts struct {
 	mu     sync.Mutex
 	queues map[queue.Queue]bool
 	types  map[queue.Type]bool
+	// all says that every type has, and unsent has the exceptions to any of these.
+	all    bool
+	unsent map[forward.Refusal]bool
+}
+
+func newReceipts() *receipts {
+	return &receipts{queues: map[queue.Queue]bool{}, types: map[queue.Type]bool{}}
 }
 
 // collectReceipts covers the next send.
 func (o *outgoing) collectReceipts() *receipts {
-	r := &receipts{queues: map[queue.Queue]bool{}, types: map[queue.Type]bool{}}
+	r := newReceipts()
 	o.Stored = func(by queue.Queue) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -36,24 +47,62 @@ func (o *outgoing) collectReceipts() *receipts {
 	return r
 }
 
-func (r *receipts) has(q *Queue) bool {
+// noteOutcome adds what the answer to the whole batch tells.
+func (r *receipts) noteOutcome(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.queues[q.queue] || r.types[q.queue.Type()]
+	r.all = err == nil
+	if inPart, ok := errors.AsType[*forward.UnsentError](err); ok {
+		r.types[inPart.Type], r.unsent = true, inPart.Unsent
+	}
 }
 
-// rememberTakers follows a failure, once the refusals have been noted.
-func (f *forwarding) rememberTakers(stored *receipts) {
+func (r *receipts) has(message int, q *Queue) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stored := r.all || r.queues[q.queue] || r.types[q.queue.Type()]
+	return stored && !r.unsent[forward.Refusal{Message: message, By: q.queue}]
+}
+
+// noteOutcome follows noteRefusals, and returns the error that keeps all letters in their queue.
+func (f *forwarding) noteOutcome(stored *receipts, err error) error {
+	stored.noteOutcome(err)
+	inPart, ok := errors.AsType[*forward.UnsentError](err)
+	if !ok || len(f.round.IDs) > 0 {
+		return err
+	}
+	// These letters were refused themselves, and that queue must learn which did not go.
+	for message, letter := range f.letters {
+		fate := &f.fates[letter]
+		lacking := slices.DeleteFunc(slices.Clone(fate.takers), func(to *Queue) bool { return stored.has(message, to) })
+		for _, to := range lacking {
+			// Without an ID its takers cannot be remembered, and each try would give them another copy.
+			if len(lacking) < len(fate.takers) && inPart.Unsent[forward.Refusal{Message: message, By: to.queue}] {
+				to.drop(drops.RefusedBacklog, 1)
+			} else {
+				fate.blockBy(f.awaitChange(f.source))
+			}
+		}
+	}
+	return f.checkWhole()
+}
+
+// rememberTakers is for the letters that stay, which are all if the write has failed.
+// It follows noteRefusals.
+func (f *forwarding) rememberTakers(stored *receipts, failed bool) {
 	round := f.round
 	var previous []uint64
-	for _, letter := range f.letters {
+	for message, letter := range f.letters {
 		if letter >= len(round.IDs) {
 			return // it is in no queue, and has no name by which to know it again
 		}
 		fate := &f.fates[letter]
+		if !failed && !f.stays(fate) {
+			continue
+		}
 		ids := slices.Clone(round.Takers[round.IDs[letter]])
 		for _, to := range fate.takers {
-			if stored.has(to) {
+			if stored.has(message, to) {
 				ids = append(ids, to.def.ID)
 			}
 		}

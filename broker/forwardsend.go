@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
 )
 
@@ -39,12 +40,11 @@ func (f *forwarding) send() error {
 		return err
 	}
 	f.noteRefusals(refusals)
+	err = f.noteOutcome(stored, err)
 	if err == nil {
 		err = f.depart()
 	}
-	if err != nil {
-		f.rememberTakers(stored)
-	}
+	f.rememberTakers(stored, err != nil)
 	return err
 }
 
@@ -85,6 +85,13 @@ func (f *forwarding) sendAtomically() error {
 	}
 	if err != nil && again {
 		return errTryAgain
+	}
+	if _, inPart := errors.AsType[*forward.UnsentError](err); inPart {
+		stored := newReceipts()
+		f.noteRefusals(refusals)
+		err = f.noteOutcome(stored, err)
+		f.rememberTakers(stored, true)
+		return err
 	}
 	if err == nil {
 		for _, r := range refusals {
@@ -155,7 +162,8 @@ func (f *forwarding) noteRefusals(refusals []queueRefusal) {
 				return true
 			}
 			f.countRefusal(fate, to)
-			return false
+			// If the letter stays, its next try must meet this refusal again, or nobody would count it.
+			return !to.settings.Load().passesRefusedOn()
 		})
 	}
 }

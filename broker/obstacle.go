@@ -83,8 +83,10 @@ func (s *queueSettings) passesRefusedOn() bool {
 
 // waitsWhenFull reports whether letters stay for as long as a queue has no room for them.
 func (f *forwarding) waitsWhenFull(to *Queue) bool {
-	settings := to.settings.Load()
-	return settings.refusesWhenFull() && (f.settings.atLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory())
+	if f.round.Nacked || !to.settings.Load().refusesWhenFull() {
+		return false
+	}
+	return f.settings.atLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory()
 }
 
 // passesRefusedOnFromMemory reports whether the queue dead-letters what it refuses

@@ -1,6 +1,7 @@
 package classic
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"time"
@@ -37,6 +38,8 @@ type batchWrite struct {
 	removed []bool
 	// overflowed were refused by queues that dead-letter what they refuse.
 	overflowed []overflow
+	// unsent has those of them that are letters, could not go on, and so stay where they came from.
+	unsent map[forward.Refusal]bool
 }
 
 type overflow struct {
@@ -51,19 +54,26 @@ func (t *Type) Apply(batch *queue.Batch, done func(refused []int, err error)) {
 	a := batchWrites.Get().(*batchWrite)
 	a.typ, a.batch, a.refused = t, batch, nil
 	position, err := a.run()
-	refused := a.refused
+	refused, unsent := a.refused, t.unsentError(a.unsent)
 	a.recycle()
 	if err != nil || position == 0 {
-		done(refused, err)
+		done(refused, cmp.Or(err, unsent))
 		return
 	}
-	t.ledger.Store().AfterSync(position, func(err error) { done(refused, err) })
+	t.ledger.Store().AfterSync(position, func(err error) { done(refused, cmp.Or(err, unsent)) })
+}
+
+func (t *Type) unsentError(unsent map[forward.Refusal]bool) error {
+	if len(unsent) == 0 {
+		return nil
+	}
+	return &forward.UnsentError{Type: t, Unsent: unsent}
 }
 
 // recycle lets go of the buffers of a rare, huge write.
 func (a *batchWrite) recycle() {
 	const keep = 2 * forward.MaxReferences
-	a.batch = nil
+	a.batch, a.unsent = nil, nil
 	if max(cap(a.targets), cap(a.ends), cap(a.admissions), cap(a.overflowed)) <= keep {
 		batchWrites.Put(a)
 	}
@@ -160,7 +170,7 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 		a.finishSettlements()
 	}
 	a.deadLetterOverflow()
-	if settlesLater {
+	if settlesLater && len(a.unsent) == 0 {
 		return to, position, a.typ.settleTransfer(batch.Settlements)
 	}
 	return to, position, nil
@@ -222,12 +232,23 @@ func (q *classicQueue) finish(s *queue.Settlement, removed bool) {
 }
 
 func (a *batchWrite) deadLetterOverflow() {
+	// Only forwarding asks who refuses. Its messages were confirmed long ago, and no publisher would send them again.
+	nacked := a.batch.Refusing == nil
 	for rest := a.overflowed; len(rest) > 0; {
-		q := rest[0].queue
+		q, run := rest[0].queue, rest
 		var letters []queue.Letter
 		for ; len(rest) > 0 && rest[0].queue == q; rest = rest[1:] {
 			letters = append(letters, queue.Letter{Content: a.batch.Messages[rest[0].message].Content, Reason: queue.Overflow})
 		}
-		q.deadLetterRefused(letters)
+		if nacked {
+			q.deadLetterNacked(letters)
+			continue
+		}
+		for _, i := range q.deadLetterRefused(letters, false) {
+			if a.unsent == nil {
+				a.unsent = map[forward.Refusal]bool{}
+			}
+			a.unsent[forward.Refusal{Message: run[i].message, By: q}] = true
+		}
 	}
 }

@@ -183,7 +183,7 @@ func (l Leader) DeadLetter(messages []queue.Message, refused []int) {
 	for i, at := range refused {
 		letters[i] = queue.Letter{Content: messages[at].Content, Reason: queue.Overflow}
 	}
-	l.q.deadLetterRefused(letters)
+	l.q.deadLetterNacked(letters)
 }
 
 // PurgeCommand returns what purges the queue, and how many messages that is.

@@ -33,23 +33,40 @@ func refusedSize(l *queue.Letter) int64 {
 	return int64(size)
 }
 
-// deadLetterRefused keeps nothing of letters, and is called with no lock held.
-func (q *classicQueue) deadLetterRefused(letters []queue.Letter) {
+// deadLetterNacked is deadLetterRefused for messages that cannot stay anywhere.
+func (q *classicQueue) deadLetterNacked(letters []queue.Letter) {
+	if unsent := q.deadLetterRefused(letters, true); len(unsent) > 0 {
+		q.store.Lock()
+		defer q.store.Unlock()
+		q.countDrop(drops.RefusedBacklog, int64(len(unsent)))
+	}
+}
+
+// deadLetterRefused returns the indexes of the letters that could not go. It keeps
+// nothing of letters, and is called with no lock held.
+func (q *classicQueue) deadLetterRefused(letters []queue.Letter, nacked bool) (unsent []int) {
 	q.store.Lock()
 	here := !q.shared && q.refusals == nil
 	q.store.Unlock()
-	for here && len(letters) > 0 {
-		r := forward.Round{Letters: letters, Source: q, Charge: &forward.Charge{Pool: q.transfers()}}
-		done := q.sendRefused(&r)
+	from := 0
+	for here && from < len(letters) {
+		rest := letters[from:]
+		done, failed := q.sendRefused(&forward.Round{Letters: rest, Source: q, Nacked: nacked, Charge: &forward.Charge{Pool: q.transfers()}})
 		if done == 0 {
 			// The caller has paid for their bytes and cannot wait. Left to a reaper, they could be dropped.
-			done = q.sendRefused(&forward.Round{Letters: letters[:min(len(letters), unpaidLetters)], Source: q, Charge: new(forward.Charge)})
+			rest = rest[:min(len(rest), unpaidLetters)]
+			done, failed = q.sendRefused(&forward.Round{Letters: rest, Source: q, Nacked: nacked, Charge: new(forward.Charge)})
 		}
-		letters, here = letters[done:], done > 0
+		for _, i := range failed {
+			unsent = append(unsent, from+i)
+		}
+		from += done
+		here = done > 0
 	}
-	if len(letters) > 0 {
-		q.keepRefused(letters)
+	if from < len(letters) {
+		q.keepRefused(letters[from:])
 	}
+	return unsent
 }
 
 // keepRefused cannot charge the copies, since their reaper would then wait for
@@ -78,15 +95,17 @@ func (q *classicQueue) keepRefused(letters []queue.Letter) {
 func (q *classicQueue) drainRefused() {
 	q.store.Lock()
 	kept := q.refusals
-	r := forward.Round{Letters: kept.letters, Charge: &forward.Charge{Pool: q.transfers()}}
+	r := forward.Round{Letters: kept.letters, Nacked: true, Charge: &forward.Charge{Pool: q.transfers()}}
 	q.store.Unlock()
-	done := 0
+	var done int
+	var unsent []int
 	if len(r.Letters) > 0 && r.Charge.Await(q.typ.workers.life, kept.cost) == nil {
-		done = q.sendRefused(&r)
+		done, unsent = q.sendRefused(&r)
 	}
 
 	q.store.Lock()
 	defer q.store.Unlock()
+	q.countDrop(drops.RefusedBacklog, int64(len(unsent)))
 	kept.cost = r.Cost
 	for i := range done {
 		size := refusedSize(&kept.letters[i])
@@ -102,27 +121,22 @@ func (q *classicQueue) drainRefused() {
 	}
 }
 
-// sendRefused releases the round's charge, and returns how many letters it sent
-// or dropped. That is none only for lack of memory.
-func (q *classicQueue) sendRefused(r *forward.Round) (done int) {
+// sendRefused releases the round's charge. It returns how many letters it dealt with,
+// which is none only for lack of memory, and the indexes of those that could not go.
+func (q *classicQueue) sendRefused(r *forward.Round) (done int, unsent []int) {
 	err := q.forward(r)
 	r.Charge.Release()
 	if errors.Is(err, forward.ErrUnpaid) {
-		return 0
+		return 0, nil
 	}
-	done, dropped := len(r.Waits), 0
-	for _, obstacle := range r.Waits {
-		if obstacle != 0 {
-			dropped++
+	done = len(r.Waits)
+	if err != nil {
+		done = len(r.Letters)
+	}
+	for i := range done {
+		if err != nil || r.Waits[i] != 0 {
+			unsent = append(unsent, i)
 		}
 	}
-	if err != nil {
-		done, dropped = len(r.Letters), len(r.Letters)
-	}
-	if dropped > 0 {
-		q.store.Lock()
-		defer q.store.Unlock()
-		q.countDrop(drops.RefusedBacklog, int64(dropped))
-	}
-	return done
+	return done, unsent
 }

@@ -4,6 +4,8 @@ package process_test
 
 import (
 	"encoding/binary"
+	"os"
+	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
@@ -51,4 +53,35 @@ func TestToolDeadLettersThatFillTheDiskStopNoConsumer(t *testing.T) {
 		}
 	}
 	awaitQueueDrops(t, b, "q", dropCounts{})
+}
+
+// The target refuses them, which takes no room, and then has none to pass them on.
+func TestToolAFullDiskDropsNoDeadLetterOnItsWayThroughAFullQueue(t *testing.T) {
+	const count, size = 1000, 8 << 10
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			b, mount := onTmpfs(t, "64m", "--segment-size", "1MiB", "--disk-free-limit", "4MiB", "--spare-segments", "0")
+			b.Start()
+			c := harness.Connect(t, b.URL)
+			c.DurableQueue("last")
+			queueWith(t, c, "full", overflowingTo("last", "classic"))
+			queueWith(t, c, "q", amqp.Table{"x-queue-type": kind, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "full"})
+			messages := make([]amqp.Publishing, count)
+			for n := range messages {
+				messages[n] = harness.Persistent(harness.Body(uint64(n), size))
+			}
+			c.Send("", "q", messages...)
+			takeEveryByte(t, mount)
+			deliveries := c.Sibling().Subscribe("q", 0)
+			for range count {
+				check(t, harness.Receive(t, deliveries).Reject(false))
+			}
+			awaitLog(t, b, "could not dead-letter")
+			ballast, err := filepath.Glob(filepath.Join(mount, "ballast*"))
+			check(t, err)
+			check(t, os.Remove(ballast[0]))
+			wantOnceAmong(t, c, count, "full", "last")
+		})
+	}
 }

@@ -43,6 +43,9 @@ type Round struct {
 	// Takers has, by the ID of a letter, the ids of the queues that got it in a try that
 	// failed. Forward maintains it, and the caller passes it on to the next Round.
 	Takers map[uint64][]uint64
+	// Nacked says that the letters are publishes that their queue refused. They have
+	// nowhere to wait, so a full queue is offered them and does as it sees fit.
+	Nacked bool
 
 	// Waits is the result. For each letter that was dealt with, it has the key
 	// of the obstacle that keeps it in its queue, or zero if it went.
@@ -54,3 +57,18 @@ type Obstacle interface {
 	// Cleared reports whether they are worth another try. It needs no lock held.
 	Cleared() bool
 }
+
+// Refusal is one queue's refusal of one message of a batch.
+type Refusal struct {
+	Message int
+	By      queue.Queue
+}
+
+// UnsentError is a queue type's answer to a batch of letters, when a full queue could not
+// dead-letter some that it refused. The type has stored or passed on all others, and settled nothing.
+type UnsentError struct {
+	Type   queue.Type
+	Unsent map[Refusal]bool
+}
+
+func (*UnsentError) Error() string { return "a full queue could not dead-letter what it refused" }

@@ -1,0 +1,133 @@
+package process_test
+
+import (
+	"strconv"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/siltmq/siltmq/test/internal/harness"
+)
+
+// overflowingTo returns the arguments of a queue that holds ten messages and passes the others on.
+func overflowingTo(next, kind string) amqp.Table {
+	return amqp.Table{
+		"x-queue-type": kind, "x-max-length": 10, "x-overflow": "reject-publish-dlx",
+		"x-dead-letter-exchange": "", "x-dead-letter-routing-key": next,
+	}
+}
+
+func numerals(from, to int) (bodies []string) {
+	for n := from; n < to; n++ {
+		bodies = append(bodies, strconv.Itoa(n))
+	}
+	return bodies
+}
+
+// wantOnceAmong consumes count different messages from the queues together, and finds no more.
+func wantOnceAmong(t *testing.T, c *harness.Client, count int, queues ...string) {
+	t.Helper()
+	all, consumer := make(chan amqp.Delivery, 2*count), c.Sibling()
+	for _, queue := range queues {
+		deliveries := consumer.Subscribe(queue, 0)
+		go func() {
+			for d := range deliveries {
+				all <- d
+			}
+		}()
+	}
+	seen := map[string]bool{}
+	for range count {
+		d := harness.Receive(t, all)
+		if seen[string(d.Body)] {
+			t.Fatalf("%.20q came twice", d.Body)
+		}
+		seen[string(d.Body)] = true
+		check(t, d.Ack(false))
+	}
+	check(t, consumer.Close())
+	for _, queue := range queues {
+		c.WantDrained(queue)
+	}
+}
+
+func TestNackedMessagesPassThroughAChainOfFullQueues(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			const count = 100
+			c := harness.Connect(t, harness.Start(t).URL)
+			c.DurableQueue("last")
+			queueWith(t, c, "second", overflowingTo("last", "quorum"))
+			queueWith(t, c, "first", overflowingTo("second", kind))
+			for _, body := range numerals(0, count) {
+				check(t, c.Publish("", "first", false, false, harness.Persistent([]byte(body))))
+			}
+			c.AwaitCounts("last", count-20, 0)
+		})
+	}
+}
+
+func TestDeadLettersStayWhileTheirFullQueueCannotPassThemOn(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			const count = 100
+			b := harness.Start(t)
+			c := harness.Connect(t, b.URL)
+			c.DurableQueue("last")
+			queueWith(t, c, "third", overflowingTo("last", "quorum"))
+			queueWith(t, c, "second", overflowingTo("third", "classic"))
+			queueWith(t, c, "first", overflowingTo("second", "classic"), "amq.fanout")
+			c.DurableQueue("roomy", "amq.fanout")
+			queueWith(t, c, "q", amqp.Table{"x-queue-type": kind, "x-message-ttl": 50, "x-dead-letter-exchange": "amq.fanout"})
+			c.SendText("", "q", numerals(0, count)...)
+			awaitLog(t, b, "could not dead-letter")
+			wantOnceAmong(t, c, count, "first", "second", "third", "last")
+			wantEachOnce(t, c, "roomy", count, true)
+		})
+	}
+}
+
+func TestLettersThatLoseTheRaceForRoomReachTheirOtherQueuesOnce(t *testing.T) {
+	t.Parallel()
+	const count = 300
+	c := harness.Connect(t, harness.Start(t).URL)
+	queueWith(t, c, "full", holdingTen("quorum"), "amq.fanout")
+	c.DurableQueue("roomy", "amq.fanout")
+	queueWith(t, c, "q", amqp.Table{
+		"x-queue-type": "quorum", "x-message-ttl": 0, "x-overflow": "reject-publish",
+		"x-dead-letter-exchange": "amq.fanout", "x-dead-letter-strategy": "at-least-once",
+	})
+	c.SendText("", "q", numerals(0, count)...)
+	deliveries := c.Sibling().Subscribe("full", 1)
+	for letters := 0; letters < count; {
+		d := harness.Receive(t, deliveries)
+		check(t, d.Ack(false))
+		if len(d.Body) > 0 { // an empty message competes for the place that it left
+			letters++
+			check(t, c.Publish("", "full", false, false, harness.Persistent(nil)))
+		}
+	}
+	wantEachOnce(t, c, "roomy", count, false)
+}
+
+// Nothing could remember who has such a letter, so each try would give them another copy.
+func TestALetterThatAFullQueuePassedOnInPartIsNotRepeated(t *testing.T) {
+	for _, kind := range []string{"classic", "quorum"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			const count = 50
+			b := harness.Start(t)
+			c := harness.Connect(t, b.URL)
+			queueWith(t, c, "third", overflowingTo("last", "quorum"))
+			queueWith(t, c, "second", overflowingTo("third", "classic"), "amq.fanout")
+			queueWith(t, c, "roomy", amqp.Table{"x-queue-type": kind}, "amq.fanout")
+			queueWith(t, c, "first", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish-dlx", "x-dead-letter-exchange": "amq.fanout"})
+			queueWith(t, c, "q", amqp.Table{"x-message-ttl": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "first"})
+			c.SendText("", "q", numerals(0, count)...)
+			awaitQueueDrops(t, b, "second", dropCounts{"refused_backlog": count - 20})
+			wantEachOnce(t, c, "roomy", count, true)
+		})
+	}
+}
