@@ -2,7 +2,7 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
-# need strace, amqp-tools and chromium. "rabbitmq" tests need a running RabbitMQ,
+# need root and outside programs. "rabbitmq" tests need a running RabbitMQ,
 # and "upgrade" tests the last release's binary. "simulation" guards code that
 # other tests build for themselves. "invariants" switches assertions on.
 ALL_TAGS := invariants,rabbitmq,simulation,soak,tools,upgrade
