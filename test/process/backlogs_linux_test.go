@@ -1,6 +1,7 @@
 package process_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -67,6 +68,14 @@ func sendNumbered(c *harness.Client, count int, adjust func(n int, m *amqp.Publi
 	}
 }
 
+// checkpointSize reads the size field of a stopped broker's checkpoint. The file is
+// no measure: it keeps the room of larger ones that were written on the way.
+func checkpointSize(t *testing.T, b *harness.Broker) uint64 {
+	file, err := os.ReadFile(filepath.Join(b.DataDir, "messages", "checkpoint.0"))
+	check(t, err)
+	return binary.LittleEndian.Uint64(file[12:])
+}
+
 func TestIdleBacklogsCostACheckpointNothing(t *testing.T) {
 	t.Parallel()
 	for name, shape := range map[string]struct{ queues, priorities int }{"queues": {255, 1}, "priorities": {1, 255}} {
@@ -77,8 +86,8 @@ func TestIdleBacklogsCostACheckpointNothing(t *testing.T) {
 			boundQueues(t, b, shape.queues, harness.Object{"x-max-priority": shape.priorities})
 			sendNumbered(harness.Connect(t, b.URL), depth*shape.priorities, func(n int, m *amqp.Publishing) { m.Priority = uint8(shape.priorities - n/depth) })
 			b.Stop()
-			if info, err := os.Stat(filepath.Join(b.DataDir, "messages", "checkpoint.0")); err != nil || info.Size() > 256<<10 {
-				t.Errorf("start-up has to load the backlogs: the checkpoint takes %d bytes; %v", info.Size(), err)
+			if size := checkpointSize(t, b); size > 128<<10 {
+				t.Errorf("start-up has to load the backlogs: the checkpoint takes %d bytes", size)
 			}
 
 			b.Start()
@@ -146,6 +155,7 @@ func TestAQueueThatShrinksGivesBackItsIndexBlocks(t *testing.T) {
 			check(t, d.Ack(true))
 		}
 	}
+	c.AwaitCounts("q0", left-prefetch, 1) // the last acknowledgement must arrive before the kill
 	harness.Eventually(t, func() error {
 		if used := allocated(t, filepath.Join(b.DataDir, "messages", "index")); used > 80<<10 {
 			return fmt.Errorf("the index of %d messages takes %d bytes", left, used)
