@@ -71,6 +71,9 @@ type forwarding struct {
 	found map[uint64]forward.Obstacle
 	// depths has what the queues that must not refuse a letter will hold after the write.
 	depths map[*Queue]*depth
+	// spreadsRefused says that a letter which its source refused has several targets. It has no
+	// ID by which to remember who took it, so each try that failed in part would repeat it.
+	spreadsRefused bool
 }
 
 // fate is what becomes of one letter.
@@ -165,6 +168,9 @@ func (f *forwarding) passable(letter int, fate *fate, queues []target) []target 
 		fate.blockBy(f.awaitChange(f.source))
 	}
 	several := len(queues) > 1
+	if several && len(f.round.IDs) == 0 {
+		f.spreadsRefused = true
+	}
 	queues = slices.DeleteFunc(queues, func(to target) bool {
 		// Such a letter stays if it is refused, and each try would leave a copy elsewhere.
 		mustFit := f.settings.atLeastOnce && several || f.leavesCopyIfRefused(to.Queue)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/siltmq/siltmq/broker/internal/forward"
 	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/drops"
 )
 
 // Where each target decides alone, a write of letters can fail in part, as when the
@@ -67,21 +66,15 @@ func (r *receipts) has(message int, q *Queue) bool {
 // noteOutcome follows noteRefusals, and returns the error that keeps all letters in their queue.
 func (f *forwarding) noteOutcome(stored *receipts, err error) error {
 	stored.noteOutcome(err)
-	inPart, ok := errors.AsType[*forward.UnsentError](err)
-	if !ok || len(f.round.IDs) > 0 {
+	_, inPart := errors.AsType[*forward.UnsentError](err)
+	if !inPart || len(f.round.IDs) > 0 {
 		return err
 	}
 	// These letters were refused themselves, and that queue must learn which did not go.
 	for message, letter := range f.letters {
 		fate := &f.fates[letter]
-		lacking := slices.DeleteFunc(slices.Clone(fate.takers), func(to *Queue) bool { return stored.has(message, to) })
-		for _, to := range lacking {
-			// Without an ID its takers cannot be remembered, and each try would give them another copy.
-			if len(lacking) < len(fate.takers) && inPart.Unsent[forward.Refusal{Message: message, By: to.queue}] {
-				to.drop(drops.RefusedBacklog, 1)
-			} else {
-				fate.blockBy(f.awaitChange(f.source))
-			}
+		if slices.ContainsFunc(fate.takers, func(to *Queue) bool { return !stored.has(message, to) }) {
+			fate.blockBy(f.awaitChange(f.source))
 		}
 	}
 	return f.checkWhole()

@@ -86,6 +86,9 @@ func (f *forwarding) waitsWhenFull(to *Queue) bool {
 	if f.round.Nacked || !to.settings.Load().refusesWhenFull() {
 		return false
 	}
+	if f.spreadsRefused && to.settings.Load().passesRefusedOn() {
+		return true
+	}
 	return f.settings.atLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory()
 }
 

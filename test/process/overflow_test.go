@@ -112,12 +112,12 @@ func TestLettersThatLoseTheRaceForRoomReachTheirOtherQueuesOnce(t *testing.T) {
 	wantEachOnce(t, c, "roomy", count, false)
 }
 
-// Nothing could remember who has such a letter, so each try would give them another copy.
-func TestALetterThatAFullQueuePassedOnInPartIsNotRepeated(t *testing.T) {
+// Nothing could remember who has such a letter, so it waits until all its targets have room.
+func TestALetterThatAFullQueuePassesToSeveralIsNeitherLostNorRepeated(t *testing.T) {
 	for _, kind := range []string{"classic", "quorum"} {
 		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
-			const count = 50
+			const count = 30
 			b := harness.Start(t)
 			c := harness.Connect(t, b.URL)
 			queueWith(t, c, "third", overflowingTo("last", "quorum"))
@@ -126,7 +126,8 @@ func TestALetterThatAFullQueuePassedOnInPartIsNotRepeated(t *testing.T) {
 			queueWith(t, c, "first", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish-dlx", "x-dead-letter-exchange": "amq.fanout"})
 			queueWith(t, c, "q", amqp.Table{"x-message-ttl": 1, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "first"})
 			c.SendText("", "q", numerals(0, count)...)
-			awaitQueueDrops(t, b, "second", dropCounts{"refused_backlog": count - 20})
+			awaitLog(t, b, "could not dead-letter")
+			wantOnceAmong(t, c, count, "second", "third")
 			wantEachOnce(t, c, "roomy", count, true)
 		})
 	}
