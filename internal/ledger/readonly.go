@@ -24,8 +24,8 @@ type ReplicaStatus struct {
 	Damaged   bool
 }
 
-// ReplicaStatus reports false unless q has Raft state. Like Queued, it is only
-// for a read-only ledger.
+// ReplicaStatus reports false unless q has Raft state. It needs the Writer,
+// unless the ledger is read-only.
 func (q *Queue) ReplicaStatus() (ReplicaStatus, bool) {
 	r := q.replica
 	if r == nil || len(r.progress.Membership) == 0 { // it is unused, or was reset
@@ -35,7 +35,7 @@ func (q *Queue) ReplicaStatus() (ReplicaStatus, bool) {
 }
 
 // Unapplied yields the messages of the entries that are stored and not yet
-// applied, in order. Like Queued, it is only for a read-only ledger.
+// applied, in order. It needs the Writer, unless the ledger is read-only.
 func (q *Queue) Unapplied(yield func(*Item) bool) {
 	if q.replica == nil {
 		return

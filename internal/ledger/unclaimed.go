@@ -14,14 +14,17 @@ func (l *Ledger) Contents() []Contents {
 	queues := l.Queues()
 	all := make([]Contents, len(queues))
 	for i, q := range queues {
-		q.Lock()
 		all[i] = q.contents()
-		q.Unlock()
 	}
 	return all
 }
 
+// contents takes the Writer too, since a member's Raft groups may be running.
 func (q *Queue) contents() Contents {
+	w := q.ledger.store.Lock()
+	defer w.Unlock()
+	q.Lock()
+	defer q.Unlock()
 	h := Contents{ID: q.id, Messages: q.Ready().Count, Expiring: q.Soonest() != 0}
 	_, h.Replicated = q.ReplicaStatus()
 	for range q.Unapplied {
@@ -34,16 +37,13 @@ func (q *Queue) contents() Contents {
 // caller has made sure that the definitions are the ones that deleted them.
 func (l *Ledger) DropUnclaimed() {
 	for _, q := range l.Queues() {
-		var messages int64
 		q.Lock()
 		claimed := q.claimed
-		if !claimed {
-			messages = q.contents().Messages
-		}
 		q.Unlock()
 		if claimed {
 			continue
 		}
+		messages := q.contents().Messages
 		l.Drop(q)
 		if messages > 0 {
 			l.log.Info("dropped the messages of a queue that was deleted", "id", q.id, "messages", messages)
