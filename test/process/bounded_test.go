@@ -76,6 +76,15 @@ func TestBoundedWithAnEndlessTransaction(t *testing.T) {
 	c.WantDrained("q")
 }
 
+const largeMessage = 16 << 20
+
+// beginLargeMessage announces a message and sends none of its body.
+func beginLargeMessage(t *testing.T, b *harness.Broker, queue string) *harness.Raw {
+	r := harness.OpenRaw(t, b.URL)
+	r.Put(wire.AppendContentHeader(wire.AppendPublish(nil, 1, nil, []byte(queue), false), 1, largeMessage, nil))
+	return r
+}
+
 func TestBoundedWithHalfSentMessages(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t, "--sync", "never")
