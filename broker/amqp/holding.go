@@ -13,8 +13,13 @@ const (
 	// maxHeldBytes is the memory that all half-received messages take while
 	// there is room on disk for the others, however large the budget is.
 	maxHeldBytes = 64 << 20
+	// largeMessage is the size from which the disk is measured before a message is stored. The
+	// alarm would come too late, and they would take the room in which messages are copied.
+	largeMessage = 1 << 20
 	// roomRetry is how often a publisher that has found no room looks again.
 	roomRetry = 50 * time.Millisecond
+	// noRoomLogPeriod is how often such waits are logged, at most.
+	noRoomLogPeriod = time.Minute
 	// interleavedPatience is how long a connection waits for room, with no alarm
 	// on, while it has other work unfinished. That may be what takes the room.
 	interleavedPatience = 30 * time.Second
@@ -90,11 +95,8 @@ func (ch *channel) hold(size int) (*holding, error) {
 		if inTransaction || c.halves+c.transactions > 0 && time.Since(c.noRoomSince) > interleavedPatience {
 			return nil, c.noRoom(err)
 		}
-		c.setBlocked(err.Error())
-		select {
-		case <-time.After(roomRetry):
-		case <-c.stopped:
-			return nil, errStopped
+		if err := c.pauseForRoom(err); err != nil {
+			return nil, err
 		}
 	}
 }
@@ -111,33 +113,96 @@ func (h *holding) write(piece []byte) (err error) {
 	return err
 }
 
-// use calls work with all that was written.
-func (h *holding) use(work func(content []byte) error) error {
-	if h.file == nil {
+// use calls work with all that was written, once the node can take it.
+// toLog says that work stores it, and does not just add it to a transaction.
+func (h *holding) use(toLog bool, work func(content []byte) error) error {
+	c, needsRoom := h.conn, toLog && h.size >= largeMessage
+	if h.file == nil && !needsRoom {
 		return work(h.data)
 	}
-	// An alarm is waited out in the file, and not with a turn that a commit may need.
-	c := h.conn
-	for used := false; !used; {
-		if err := c.awaitNoAlarm(); err != nil {
+	defer c.setBlocked("")
+	for {
+		// An alarm is waited out here, and not with a turn that a commit may need.
+		if err := c.blockForAlarm(); err != nil {
 			return err
 		}
-		err := c.whileWriting(int64(h.size), func() error {
-			if c.server.broker.Alarm() != nil {
-				return nil
-			}
-			used = true
-			content := make([]byte, h.size)
-			if _, err := h.file.ReadAt(content, 0); err != nil {
-				return cannotHold(err)
-			}
-			return work(content)
-		})
-		if err != nil {
+		used, err := h.tryUse(needsRoom, work)
+		if used || err != nil {
+			return err
+		}
+		// The acknowledgements that came before may be what makes room.
+		if err := c.flush(); err != nil {
+			return err
+		}
+		if err := c.pauseForRoom(budget.ErrNoDisk); err != nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// tryUse reports false, and does nothing, if an alarm has begun or the disk has no room.
+func (h *holding) tryUse(needsRoom bool, work func(content []byte) error) (used bool, err error) {
+	c, loaded := h.conn, int64(0)
+	if h.file != nil {
+		loaded = int64(h.size)
+	}
+	err = c.whileWriting(loaded, func() error {
+		if c.server.broker.Alarm() != nil {
+			return nil
+		}
+		if needsRoom {
+			end, ok := c.server.spill.BeginStore(int64(h.size), h.file != nil)
+			if !ok {
+				return nil
+			}
+			defer end()
+		}
+		used = true
+		c.setBlocked("")
+		content, err := h.content()
+		if err != nil {
+			return cannotHold(err)
+		}
+		return work(content)
+	})
+	return used, err
+}
+
+func (h *holding) content() ([]byte, error) {
+	if h.file == nil {
+		return h.data, nil
+	}
+	content := make([]byte, h.size)
+	_, err := h.file.ReadAt(content, 0)
+	return content, err
+}
+
+// pauseForRoom tells the client why it is blocked, and returns when it is time to look again.
+func (c *conn) pauseForRoom(cause error) error {
+	if c.server.broker.Alarm() != nil {
+		return nil // which has its own reason, and tells when it ends
+	}
+	c.setBlocked(cause.Error())
+	c.server.logNoRoom(cause)
+	select {
+	case <-time.After(roomRetry):
+		return nil
+	case <-c.stopped:
+		return errStopped
+	}
+}
+
+// logNoRoom stands in for the alarm's line, since there is no alarm.
+func (s *Server) logNoRoom(cause error) {
+	now, last := time.Now().UnixNano(), s.noRoomLogged.Load()
+	if time.Duration(now-last) < noRoomLogPeriod || !s.noRoomLogged.CompareAndSwap(last, now) {
+		return
+	}
+	resource := "disk"
+	if errors.Is(cause, budget.ErrNoDescriptor) {
+		resource = "descriptors"
+	}
+	s.log.Warn("publishers are blocked until their large messages fit", "low_on", resource)
 }
 
 func (h *holding) release() {

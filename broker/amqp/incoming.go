@@ -65,7 +65,7 @@ func (ch *channel) finishIncoming() error {
 	in := ch.incoming
 	ch.incoming = nil
 	defer in.content.release()
-	return in.content.use(func(content []byte) error {
+	return in.content.use(ch.tx == nil, func(content []byte) error {
 		m := broker.Publishing{
 			Channel: ch.core, Exchange: in.exchange, RoutingKey: in.key, Properties: content[:in.properties], Body: content[in.properties:],
 		}

@@ -52,6 +52,8 @@ type Server struct {
 	// halfReceived is the memory that such messages take. Past maxHeld, they prefer files.
 	halfReceived atomic.Int64
 	maxHeld      int64
+	// noRoomLogged is when a wait for room was last logged, in Unix nanoseconds.
+	noRoomLogged atomic.Int64
 
 	mu        sync.Mutex
 	listeners []net.Listener

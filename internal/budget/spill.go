@@ -28,10 +28,33 @@ type Spill struct {
 	TakeRoom    func(n int64) (release func(), ok bool)
 
 	bytes atomic.Int64
-	// mu is held while a file grows.
+	// mu is held while a file grows, and while a message is admitted.
 	mu sync.Mutex
 	// largest is the greatest size of a file since there was none.
 	largest int64
+	// storing is the size of the messages between BeginStore and its end.
+	storing atomic.Int64
+}
+
+// BeginStore reports whether the log may take a message of that size without
+// going below the disk's limit, beside those that have begun. A spilled one frees
+// as much as it takes. The room is not promised, since the log could not use it then.
+func (s *Spill) BeginStore(size int64, spilled bool) (end func(), ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	need := s.storing.Load()
+	if !spilled {
+		need += size
+	}
+	if s.TakeRoom != nil {
+		release, ok := s.TakeRoom(need)
+		if !ok {
+			return nil, false
+		}
+		release()
+	}
+	s.storing.Add(size)
+	return func() { s.storing.Add(-size) }, true
 }
 
 // Bytes returns the size of all files.

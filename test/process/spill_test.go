@@ -68,3 +68,34 @@ func TestToolPublishersOfLargeMessagesAreBlockedByAFullDisk(t *testing.T) {
 		})
 	}
 }
+
+// A delayed message is copied before anyone can consume it, so publishers must leave room for that.
+func TestToolLargeDelayedMessagesLeaveRoomToFallDue(t *testing.T) {
+	const publishers, each, size = 12, 2, 15 << 20
+	for _, memory := range []string{"256MiB", "4GiB"} {
+		t.Run(memory, func(t *testing.T) {
+			b, _ := onTmpfs(t, "300m", "--total-memory", memory)
+			b.Start()
+			c := harness.Connect(t, b.URL)
+			declareLater(t, c, amqp.Table{})
+			queueWith(t, c, "q", amqp.Table{"x-queue-type": "quorum"}, "later")
+			message := harness.Persistent(harness.Body(1, size))
+			message.Headers = amqp.Table{"x-delay": 2000}
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer b.Kill() // which ends the publishers
+			for range publishers {
+				p := harness.Connect(t, b.URL)
+				running.Go(func() {
+					for range each {
+						_ = p.Publish("later", "", false, false, message) // a failure shows as a missing delivery
+					}
+				})
+			}
+			deliveries := c.Subscribe("q", 1)
+			for range publishers * each {
+				check(t, harness.Receive(t, deliveries).Ack(false))
+			}
+		})
+	}
+}
