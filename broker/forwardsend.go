@@ -35,7 +35,7 @@ func (f *forwarding) send() error {
 	// if the other types would get a copy at each try, for want of the letters' IDs.
 	f.out.Impatient = len(f.out.types) == 1 || len(f.round.IDs) > 0
 	stored := f.out.collectReceipts()
-	refusals, err := f.out.sendAndWait(nil)
+	refusals, err := f.out.sendAndWait(f.awaited())
 	if errors.Is(err, errUnconfirmed) {
 		return err
 	}
@@ -61,10 +61,8 @@ func (f *forwarding) depart() error {
 	return err
 }
 
-// sendAtomically has the letters arrive and leave in one write.
-func (f *forwarding) sendAtomically() error {
-	f.addDeparture()
-	var awaited map[queue.Queue]*Queue
+// awaited returns the targets for whose room the letters wait.
+func (f *forwarding) awaited() (awaited map[queue.Queue]*Queue) {
 	for _, to := range f.targets {
 		if f.waitsWhenFull(to) {
 			if awaited == nil {
@@ -73,7 +71,14 @@ func (f *forwarding) sendAtomically() error {
 			awaited[to.queue] = to
 		}
 	}
-	refusals, err := f.out.sendAndWait(func(by queue.Queue) bool { return awaited[by] != nil })
+	return awaited
+}
+
+// sendAtomically has the letters arrive and leave in one write.
+func (f *forwarding) sendAtomically() error {
+	f.addDeparture()
+	awaited := f.awaited()
+	refusals, err := f.out.sendAndWait(awaited)
 	again := false
 	for _, r := range refusals {
 		if to := awaited[r.by]; to != nil {
@@ -175,19 +180,19 @@ func (f *forwarding) countRefusal(fate *fate, by *Queue) {
 	}
 }
 
-// sendAndWait returns who refused what. abort, if set, says whose refusal calls a Transfer off.
-func (o *outgoing) sendAndWait(abort func(by queue.Queue) bool) ([]queueRefusal, error) {
+// sendAndWait returns who refused what. The caller keeps what one of awaited refuses.
+func (o *outgoing) sendAndWait(awaited map[queue.Queue]*Queue) ([]queueRefusal, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), forwardTimeout)
 	defer cancel()
 	var mu sync.Mutex // a type may answer after the time-out
 	var refusals []queueRefusal
 	named := map[int]bool{}
 	o.Cancel, o.Strict = ctx.Done(), true
-	o.Refusing = func(message int, by queue.Queue) bool {
+	o.Awaits = func(by queue.Queue) bool { return awaited[by] != nil }
+	o.Refusing = func(message int, by queue.Queue) {
 		mu.Lock()
 		defer mu.Unlock()
 		refusals, named[message] = append(refusals, queueRefusal{message, by}), true
-		return abort != nil && abort(by)
 	}
 	for i := range o.passages {
 		o.passages[i].moved = false // waiting for the switch could time out, and store them twice

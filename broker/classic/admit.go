@@ -75,13 +75,13 @@ func (a *batchWrite) meet(q *classicQueue) {
 
 func (a *batchWrite) noteRefusal(by *admission, message int) {
 	// A sealed queue may not be deleted after all, and must not have cost a dead letter then.
-	abort := by.sealed
-	if refusing := a.batch.Refusing; refusing != nil && refusing(message, by.queue) {
-		abort = true
+	kept := by.sealed || a.batch.Awaits != nil && a.batch.Awaits(by.queue)
+	if a.batch.Refusing != nil {
+		a.batch.Refusing(message, by.queue)
 	}
-	if mode := a.batch.Mode; mode == queue.Transaction || mode == queue.Transfer && abort {
+	if mode := a.batch.Mode; mode == queue.Transaction || mode == queue.Transfer && kept {
 		a.aborted = true
-	} else if !by.sealed && by.settings.Overflow == queue.RejectPublishDLX && by.settings.DeadLetters {
+	} else if !kept && by.settings.Overflow == queue.RejectPublishDLX && by.settings.DeadLetters {
 		a.overflowed = append(a.overflowed, overflow{by.queue, message})
 	}
 }

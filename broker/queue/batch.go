@@ -79,8 +79,11 @@ type Batch struct {
 	// Impatient makes a full disk an error, and not a wait. None of the messages is stored then.
 	Impatient bool
 	// Refusing, if set, may be told which queue refuses a message, before the batch is
-	// done. It must not block. If it returns true, a Transfer fails whole.
-	Refusing func(message int, by Queue) (abort bool)
+	// done. It must not block.
+	Refusing func(message int, by Queue)
+	// Awaits, if set, reports whether the sender keeps what a queue refuses, until that
+	// has room. The queue then dead-letters none of it, and a Transfer fails whole.
+	Awaits func(by Queue) bool
 	// Stored, if set, may be told of a queue that has stored all that it did not refuse,
 	// before the batch is done. That tells it apart if another fails. It must not block.
 	Stored func(by Queue)

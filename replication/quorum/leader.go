@@ -123,7 +123,8 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 	if noSpace == nil && len(messages) > 0 {
 		defer l.group.Proposed(logSize(len(messages), room))
 	}
-	if noSpace == nil && batch.Mode != queue.Transaction && settings.Overflow == queue.RejectPublishDLX && settings.DeadLetters && len(c.Refused) > 0 {
+	kept := noSpace != nil || batch.Mode == queue.Transaction || batch.Awaits != nil // by their sender
+	if !kept && settings.Overflow == queue.RejectPublishDLX && settings.DeadLetters && len(c.Refused) > 0 {
 		l.classic.DeadLetter(batch.Messages, c.Refused)
 	}
 	c.Refused, done = l.refuseStale(messages, c.Refused, done)

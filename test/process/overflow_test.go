@@ -132,3 +132,25 @@ func TestALetterThatAFullQueuePassesToSeveralIsNeitherLostNorRepeated(t *testing
 		})
 	}
 }
+
+// Each source counts on the same room, so the target refuses letters that then stay where they are.
+func TestLettersThatRaceForAFullQueueAreNotAlsoPassedOn(t *testing.T) {
+	t.Parallel()
+	const sources, each = 8, 30
+	c := harness.Connect(t, harness.Start(t).URL)
+	c.DurableQueue("last")
+	queueWith(t, c, "full", overflowingTo("last", "quorum"))
+	together, err := c.Conn.Channel()
+	check(t, err)
+	check(t, together.Tx())
+	for i := range sources {
+		name := "q" + strconv.Itoa(i)
+		queueWith(t, c, name, amqp.Table{"x-message-ttl": 100, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "full"})
+		for _, body := range numerals(i*each, (i+1)*each) {
+			check(t, together.Publish("", name, false, false, harness.Persistent([]byte(body))))
+		}
+	}
+	check(t, together.TxCommit())
+	c.AwaitCounts("full", 10, 0)
+	wantOnceAmong(t, c, sources*each, "full", "last")
+}

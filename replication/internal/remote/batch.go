@@ -21,9 +21,11 @@ type part struct {
 	seq    uint64
 	mode   queue.Mode
 	strict bool
+	// awaited is what the batch's Awaits says of the queue.
+	awaited bool
 	// refusing and stored are the batch's Refusing and Stored.
 	stored   func(queue.Queue)
-	refusing func(int, queue.Queue) bool
+	refusing func(int, queue.Queue)
 	// Requeueing is not sent again: a new leader has requeued whatever nobody claims.
 	ending, returning, messages []byte
 	places                      []int         // of the messages, in the batch
@@ -76,6 +78,7 @@ func split(t queue.Type, batch *queue.Batch) (parts []*part) {
 		if last == nil || last.queue != q {
 			if last = byQueue[q]; last == nil {
 				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing, stored: batch.Stored}
+				last.awaited = batch.Awaits != nil && batch.Awaits(q)
 				byQueue[q], parts = last, append(parts, last)
 			}
 		}
@@ -235,9 +238,16 @@ func (q *Queue) number(p *part) {
 	q.unansweredBytes += p.size
 }
 
+func (p *part) wireMode() uint64 {
+	if p.awaited && p.mode == queue.Independent {
+		return modeAwaited
+	}
+	return uint64(p.mode)
+}
+
 func (q *Queue) send(p *part) {
 	if r := q.route; r.link != nil {
-		head := varint.Append(nil, q.spec.ID, r.epoch, q.gateway.boot, p.seq, q.unanswered[0].seq, uint64(p.mode))
+		head := varint.Append(nil, q.spec.ID, r.epoch, q.gateway.boot, p.seq, q.unanswered[0].seq, p.wireMode())
 		r.link.pipe.Send(kindBatch, appendBytes(appendBytes(head, p.ending), p.returning), p.messages)
 	}
 }

@@ -27,6 +27,9 @@ const (
 	kindGoodbye // nothing
 )
 
+// modeAwaited follows the values of queue.Mode on the wire. It is Independent, with Awaits true.
+const modeAwaited = 3
+
 type operation string
 
 const (

@@ -175,7 +175,12 @@ func (s *session) apply(r *varint.Reader) {
 	id, epoch := r.Uint(), r.Uint()
 	origin := ledger.Origin{Node: s.node, Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
 	batch := &s.batch
-	*batch = queue.Batch{Messages: batch.Messages[:0], Mode: queue.Mode(r.Uint()), Cancel: s.pipe.Done()}
+	*batch = queue.Batch{Messages: batch.Messages[:0], Cancel: s.pipe.Done()}
+	if mode := r.Uint(); mode == modeAwaited {
+		batch.Awaits = func(queue.Queue) bool { return true }
+	} else {
+		batch.Mode = queue.Mode(mode)
+	}
 	settlements := [...][]byte{r.Bytes(), r.Bytes()} // what ends messages, and what returns them
 	for len(r.Rest()) > 0 {
 		batch.Messages = append(batch.Messages, readMessage(r))
