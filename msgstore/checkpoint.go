@@ -11,7 +11,8 @@ const (
 	// checkpointEvery is the log that start-up usually has to replay, at most.
 	checkpointEvery = 64 << 20
 	// throttlePressure bounds replay and the index's memory when checkpoints lag.
-	throttlePressure = 4
+	throttlePressure      = 4
+	smallThrottlePressure = 6
 	// checkpointInterval is how soon any change is checkpointed, so that an
 	// idle store shrinks too.
 	checkpointInterval = time.Second

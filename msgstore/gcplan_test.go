@@ -98,3 +98,19 @@ func TestThrottleHoldsWritersWhileGCIsBehind(t *testing.T) {
 		})
 	}
 }
+
+func TestSmallWritesPassTheThrottleLongerThanLargeOnes(t *testing.T) {
+	for pressure, want := range map[int64]int{throttlePressure - 1: 2, throttlePressure: 1, smallThrottlePressure: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			f := ripeFixture(t, 1, DefaultGCRate)
+			f.unsavedLog.Store(pressure * min(checkpointEvery, 64*f.SegmentSize()))
+			cancel, passed := make(chan struct{}), make(chan bool, 2)
+			defer close(cancel)
+			go func() { f.ThrottleSmall(cancel); passed <- true }()
+			go func() { f.Throttle(cancel); passed <- false }()
+			if synctest.Wait(); len(passed) != want || want == 1 && !<-passed {
+				t.Errorf("at a pressure of %d, want %d to pass, and the small write first", pressure, want)
+			}
+		})
+	}
+}

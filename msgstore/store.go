@@ -170,10 +170,16 @@ func (s *Store) Err() error {
 
 // Throttle waits while checkpoints or GC are far behind the writers, or until
 // cancel is closed. Those who add new data call it first, without the Writer.
-func (s *Store) Throttle(cancel <-chan struct{}) {
+func (s *Store) Throttle(cancel <-chan struct{}) { s.throttle(throttlePressure, cancel) }
+
+// ThrottleSmall is Throttle for a write of a few references. It waits later, so
+// that it need not wait for a checkpoint that large writes have made necessary.
+func (s *Store) ThrottleSmall(cancel <-chan struct{}) { s.throttle(smallThrottlePressure, cancel) }
+
+func (s *Store) throttle(limit float64, cancel <-chan struct{}) {
 	for !s.options.Manual {
 		relief := *s.relief.Load()
-		if s.pressure() < throttlePressure && !s.collectBehind.Load() {
+		if s.pressure() < limit && !s.collectBehind.Load() {
 			return
 		}
 		wake(s.checkpointWanted)

@@ -3,6 +3,7 @@ package classic
 import (
 	"cmp"
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 
 // fullRetry is how often a publisher tries again while the disk is full.
 const fullRetry = 100 * time.Millisecond
+
+// manyQueues is the width from which a write holds the log for milliseconds.
+const manyQueues = 1000
 
 var errAborted = errors.New("a queue that they go to is full, or may be about to be deleted")
 
@@ -79,12 +83,26 @@ func (a *batchWrite) recycle() {
 	}
 }
 
+// throttle waits until the store can keep up with a batch's messages.
+func throttle(store *msgstore.Store, batch *queue.Batch) {
+	const few = 16
+	references := 0
+	for i := 0; i < len(batch.Messages) && references <= few; i++ {
+		references += max(len(batch.Messages[i].Queues), 1)
+	}
+	if references <= few {
+		store.ThrottleSmall(batch.Cancel)
+	} else {
+		store.Throttle(batch.Cancel)
+	}
+}
+
 // run writes the batch in as few parts as keep segments near their size,
 // and give other writers their turn.
 func (a *batchWrite) run() (position msgstore.Address, err error) {
-	batch, store := a.batch, a.typ.ledger.Store()
+	batch := a.batch
 	if len(batch.Messages) > 0 && batch.Mode != queue.Transfer {
-		store.Throttle(batch.Cancel)
+		throttle(a.typ.ledger.Store(), batch)
 	}
 	for from, stalled := 0, false; ; {
 		to, end, err := a.write(from)
@@ -150,6 +168,9 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	if position, err = tx.Commit(); err != nil {
 		a.refused = a.refused[:refusedBefore]
 		return from, 0, err
+	}
+	if len(a.admissions) > manyQueues {
+		runtime.Gosched() // with all cores busy, whoever waited for the log would wait for a time slice too
 	}
 	if abort && batch.Mode == queue.Transfer {
 		return from, 0, errAborted

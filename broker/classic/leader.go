@@ -29,6 +29,9 @@ func (t *Type) Lead(name string, store *ledger.Queue, settings queue.Settings, h
 // Delete are not to be used.
 func (l Leader) Queue() queue.Queue { return l.q }
 
+// Throttle waits until the store can keep up with a batch's messages.
+func (l Leader) Throttle(batch *queue.Batch) { throttle(l.q.typ.ledger.Store(), batch) }
+
 // Claim gives back to a consumer, or to nobody for what came from Get, the
 // deliveries that it had from an earlier leader. It returns those it could.
 //

@@ -107,7 +107,7 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 		return
 	}
 	if len(batch.Messages) > 0 {
-		l.owner.typ.config.Ledger.Store().Throttle(batch.Cancel)
+		l.classic.Throttle(batch)
 	}
 	l.admitting.Lock()
 	defer l.admitting.Unlock()
