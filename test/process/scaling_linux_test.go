@@ -124,14 +124,15 @@ func (s *site) fillSegments(count int) {
 }
 
 // costs are the broker's CPU time for one of each.
-type costs struct{ message, idleMinute, checkpoint, policy time.Duration }
+type costs struct{ message, idleMinute, checkpoint, anchoredPolicy, loosePolicy time.Duration }
 
 func (s *site) measure() (c costs) {
-	const messages, batch, idleSeconds, checkpoints, policies = 100_000, 500, 10, 4, 30
+	const messages, batch, idleSeconds, checkpoints = 100_000, 500, 10, 4
 	client := harness.Connect(s.b, s.URL)
 	client.DurableQueue("probe")
 	harness.Check(s.b, client.QueueBind("probe", "probe.*", "amq.topic", false, nil))
-	time.Sleep(1500 * time.Millisecond) // for the checkpoint that follows a start
+	client.SendText("", "probe", "first")
+	time.Sleep(1500 * time.Millisecond) // for the run's first checkpoint, which has everything
 	c.idleMinute = cpuSpent(s.b, s.Broker, func() { time.Sleep(idleSeconds * time.Second) }) * 60 / idleSeconds
 
 	// A checkpoint comes a second after a change. What an idle broker uses meanwhile is counted too.
@@ -160,14 +161,20 @@ func (s *site) measure() (c costs) {
 		}
 	}) / messages
 
-	c.policy = cpuSpent(s.b, s.Broker, func() {
-		for range policies / 3 {
-			s.admin.Put(lengthPolicy("^probe$", 20), "policies", "/", "probe")
-			s.admin.Put(lengthPolicy("robe", 21), "policies", "/", "probe")
+	c.anchoredPolicy, c.loosePolicy = s.policyCost("^probe$"), s.policyCost("robe")
+	return c
+}
+
+// policyCost is the mean of adding and removing a policy. It takes many changes,
+// so that a garbage collection counts for its share.
+func (s *site) policyCost(pattern string) time.Duration {
+	const changes = 200
+	return cpuSpent(s.b, s.Broker, func() {
+		for range changes / 2 {
+			s.admin.Put(lengthPolicy(pattern, 20), "policies", "/", "probe")
 			s.admin.Delete("policies", "/", "probe")
 		}
-	}) / policies
-	return c
+	}) / changes
 }
 
 // BenchmarkScaling prints what ten times the queues, bindings, policies or segments cost.
@@ -182,7 +189,7 @@ func BenchmarkScaling(b *testing.B) {
 		{"policies", 200, func(s *site, count int) { s.loadQueues("/", 5000); s.loadPolicies("/", count) }},
 		{"segments", 6500, (*site).fillSegments},
 	}
-	table := "\n| Node has | Message | Idle minute | Checkpoint | Policy change |\n|---|--:|--:|--:|--:|\n"
+	table := "\n| Node has | Message | Idle minute | Checkpoint | Anchored policy | Unanchored policy |\n|---|--:|--:|--:|--:|--:|\n"
 	for _, kind := range kinds {
 		for _, count := range []int{kind.count, 10 * kind.count} {
 			b.Run(fmt.Sprint(kind.name, "=", count), func(b *testing.B) {
@@ -192,8 +199,8 @@ func BenchmarkScaling(b *testing.B) {
 				c := s.measure()
 				ms := func(d time.Duration) float64 { return d.Seconds() * 1e3 }
 				b.ReportMetric(float64(c.message), "ns/op")
-				table += fmt.Sprintf("| %d %s | %.2f µs | %.1f ms | %.1f ms | %.1f ms |\n",
-					count, kind.name, 1e3*ms(c.message), ms(c.idleMinute), ms(c.checkpoint), ms(c.policy))
+				table += fmt.Sprintf("| %d %s | %.2f µs | %.0f ms | %.1f ms | %.1f ms | %.1f ms |\n",
+					count, kind.name, 1e3*ms(c.message), ms(c.idleMinute), ms(c.checkpoint), ms(c.anchoredPolicy), ms(c.loosePolicy))
 			})
 		}
 	}
