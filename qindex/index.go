@@ -145,8 +145,7 @@ func (x *Index) firstUnread() (*Entry, error) {
 		if x.skipRemoved(); x.cursor == next {
 			break
 		}
-		if e, ok := x.leaveAhead(x.cursor); ok {
-			x.held.add(heldEntry{e, x.cursor, 1, taken})
+		if len(x.ahead) > 0 && x.holdIfAhead() {
 			continue
 		}
 		e, err := x.at(x.cursor, &x.page)
@@ -188,7 +187,8 @@ func (x *Index) Take(item *Item) (bool, error) {
 	if e == nil {
 		return false, err
 	}
-	*item = Item{*e, x.cursor, x.cursor < x.suspectBelow, 0}
+	item.Entry = *e // field by field, which is quicker than copying a new Item
+	item.Seq, item.Redelivered, item.Returns = x.cursor, x.cursor < x.suspectBelow, 0
 	x.hold(e, taken, 1)
 	return true, nil
 }

@@ -64,6 +64,15 @@ func (x *Index) leaveAhead(seq uint64) (e Entry, ok bool) {
 	return e, ok
 }
 
+// holdIfAhead moves the entry at the cursor into the held set, if it was taken out of turn.
+func (x *Index) holdIfAhead() bool {
+	e, ok := x.leaveAhead(x.cursor)
+	if ok {
+		x.held.add(heldEntry{e, x.cursor, 1, taken})
+	}
+	return ok
+}
+
 // releaseAhead gives back an entry that was taken out of turn, if seq is one.
 func (x *Index) releaseAhead(seq uint64, release func(*Entry)) bool {
 	if len(x.ahead) == 0 {

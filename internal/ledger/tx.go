@@ -117,10 +117,13 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 		}
 		volatile := !persistent || !q.durable
 		t.durable = t.durable || !volatile
-		entry := qindex.Entry{Expires: target.Expires, Gated: target.Gated, BodySize: uint32(len(m.Body)), Volatile: volatile}
-		t.refs = append(t.refs, msgstore.Ref{Owner: uint64(l.owner), Seq: l.next, Tag: entry.Tag(), Volatile: volatile})
+		// These are filled in place: copying a struct just after its small fields were set stalls the CPU.
+		e := t.stage(q, l)
+		e.Expires, e.Gated, e.BodySize, e.Volatile = target.Expires, target.Gated, uint32(len(m.Body)), volatile
+		t.refs = append(t.refs, msgstore.Ref{})
+		ref := &t.refs[len(t.refs)-1]
+		ref.Owner, ref.Seq, ref.Tag, ref.Volatile = uint64(l.owner), l.next, qindex.Entry{Expires: target.Expires, Gated: target.Gated}.Tag(), volatile
 		l.next++
-		t.stage(q, stagedEntry{Entry: entry, lane: l})
 	}
 	if len(t.refs) == 0 {
 		return
@@ -132,8 +135,11 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 	}
 }
 
-func (t *Tx) stage(q *Queue, e stagedEntry) {
-	t.staged = append(t.staged, e)
+// stage returns a new, empty entry of l, which is one of q's lanes.
+func (t *Tx) stage(q *Queue, l *lane) *stagedEntry {
+	t.staged = append(t.staged, stagedEntry{})
+	e := &t.staged[len(t.staged)-1]
+	e.lane = l
 	if q.firstStaged == 0 {
 		q.firstStaged = len(t.staged)
 		t.touched = append(t.touched, q)
@@ -141,6 +147,7 @@ func (t *Tx) stage(q *Queue, e stagedEntry) {
 		t.staged[q.lastStaged-1].next = len(t.staged)
 	}
 	q.lastStaged = len(t.staged)
+	return e
 }
 
 // Commit writes the records, updates the queues and gives up the Writer. It
