@@ -41,10 +41,16 @@ type laneChange struct {
 	lane  *lane
 }
 
-// Pressure allows twice the entries when they are in many queues, since a
-// checkpoint then also pays for each queue.
+// Pressure allows more entries when they are in several queues, since a checkpoint then
+// also syncs a file for each. Very many queues share files, and need the memory themselves.
 func (r *recovery) Pressure() float64 {
-	return float64(r.unsaved.Load()) / float64(checkpointEntries*min(1+r.unsavedQueues.Load()/3, 2))
+	const veryMany = 256
+	queues := r.unsavedQueues.Load()
+	factor := min(1+queues/3, 4)
+	if queues >= veryMany {
+		factor = 2
+	}
+	return float64(r.unsaved.Load()) / float64(checkpointEntries*factor)
 }
 
 func (r *recovery) Snapshot() msgstore.Snapshot {
