@@ -121,14 +121,21 @@ func (h *holding) use(toLog bool, work func(content []byte) error) error {
 		return work(h.data)
 	}
 	defer c.setBlocked("")
-	for {
+	for since := time.Now(); ; {
 		// An alarm is waited out here, and not with a turn that a commit may need.
+		alarmed := c.server.broker.Alarm() != nil
 		if err := c.blockForAlarm(); err != nil {
 			return err
 		}
 		used, err := h.tryUse(needsRoom, work)
 		if used || err != nil {
 			return err
+		}
+		if alarmed || !h.mayWaitForItself() {
+			since = time.Now()
+		} else if time.Since(since) > interleavedPatience {
+			return exceptionf(wire.PreconditionFailed, wire.IDBasicPublish,
+				"the node is %v, and the message does not fit beside open transactions and half-sent messages", budget.ErrNoDisk)
 		}
 		// The acknowledgements that came before may be what makes room.
 		if err := c.flush(); err != nil {
@@ -138,6 +145,16 @@ func (h *holding) use(toLog bool, work func(content []byte) error) error {
 			return err
 		}
 	}
+}
+
+// mayWaitForItself reports whether the room may be taken by a file that
+// stays until the connection reads on.
+func (h *holding) mayWaitForItself() bool {
+	c, others := h.conn, h.conn.server.spill.Bytes()
+	if h.file != nil {
+		others -= int64(h.size)
+	}
+	return others > 0 && (c.halves > 1 || c.transactions > 0)
 }
 
 // tryUse reports false, and does nothing, if an alarm has begun or the disk has no room.

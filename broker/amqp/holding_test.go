@@ -1,0 +1,51 @@
+package amqp
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/siltmq/siltmq/internal/wire"
+)
+
+// withHeadroom gives the disk that much room above its limit, less what spill files take.
+func (r *rig) withHeadroom(size int64) (headroom *atomic.Int64) {
+	headroom, spill := new(atomic.Int64), r.server.spill
+	headroom.Store(size)
+	spill.TakeRoom = func(n int64) (func(), bool) { return func() {}, n <= headroom.Load()-spill.Bytes() }
+	return headroom
+}
+
+// The frames that would free the file come after the message, and are not read while that waits.
+func TestALargeMessageDoesNotWaitForeverForItsOwnConnectionsFile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.declare("q", nil)
+		r.withHeadroom(5 * largeMessage)
+		r.server.maxHeld = 5 * largeMessage
+		p := r.pipe(0)
+		r.ok(p.socket.SetDeadline(time.Now().Add(2 * interleavedPatience)))
+		held, spilled := pieces(1, "q", strings.Repeat("x", 4*largeMessage), 100_000), pieces(2, "q", strings.Repeat("y", 2*largeMessage), 100_000)
+		p.send(held[0], held[1], spilled[0], spilled[1])
+		p.send(held[2:]...)
+		r.is(receive[*wire.ChannelClose](p).ReplyCode, wire.PreconditionFailed)
+		p.send(spilled[2:]...)
+		r.holds("q", 1, 0)
+	})
+}
+
+func TestALargeMessageOutwaitsAFullDiskThatNoFileFills(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.declare("q", nil)
+		headroom, p := r.withHeadroom(0), r.pipe(0)
+		p.send(pieces(2, "q", "unfinished", 1)[:3]...)
+		p.send(pieces(1, "q", strings.Repeat("x", largeMessage), 100_000)...)
+		time.Sleep(2 * interleavedPatience)
+		r.holds("q", 0, 0)
+		headroom.Store(2 * largeMessage)
+		r.holds("q", 1, 0)
+	})
+}
