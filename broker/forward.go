@@ -197,7 +197,9 @@ func (f *forwarding) add(m queue.Message, queues []target, earlier []*Queue, fat
 	f.targets = append(f.targets, earlier...)
 	for _, to := range queues {
 		f.targets = append(f.targets, to.Queue)
-		if f.settings.atLeastOnce && f.waitsWhenFull(to.Queue) || f.leavesCopyIfRefused(to.Queue) {
+		// A later letter may set spreadsRefused, and must then know what this one takes.
+		maySpread := len(f.round.IDs) == 0 && !f.round.Nacked && to.settings.Load().passesRefusedOn()
+		if maySpread || f.settings.atLeastOnce && f.waitsWhenFull(to.Queue) || f.leavesCopyIfRefused(to.Queue) {
 			f.depthOf(to.Queue).add(len(m.Body))
 		}
 	}

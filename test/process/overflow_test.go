@@ -154,3 +154,33 @@ func TestLettersThatRaceForAFullQueueAreNotAlsoPassedOn(t *testing.T) {
 	c.AwaitCounts("full", 10, 0)
 	wantOnceAmong(t, c, sources*each, "full", "last")
 }
+
+// Letters for one queue come first in the same write, and fill it.
+func TestALetterPassedToSeveralCountsOnNoRoomThatEarlierOnesTake(t *testing.T) {
+	t.Parallel()
+	b := harness.Start(t)
+	c := harness.Connect(t, b.URL)
+	c.DurableQueue("last")
+	queueWith(t, c, "second", overflowingTo("last", "classic"))
+	queueWith(t, c, "roomy", amqp.Table{"x-queue-type": "quorum"})
+	check(t, c.QueueBind("second", "one", "amq.direct", false, nil))
+	check(t, c.QueueBind("second", "both", "amq.direct", false, nil))
+	check(t, c.QueueBind("roomy", "both", "amq.direct", false, nil))
+	queueWith(t, c, "first", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish-dlx", "x-dead-letter-exchange": "amq.direct"}, "amq.fanout")
+	check(t, c.ExchangeDeclare("in", "fanout", true, false, false, false, nil))
+	queueWith(t, c, "q", amqp.Table{"x-message-ttl": 100, "x-dead-letter-exchange": "amq.fanout"}, "in")
+	tx, err := c.Conn.Channel()
+	check(t, err)
+	check(t, tx.Tx())
+	for i, body := range numerals(0, 30) {
+		key := "one"
+		if i >= 15 {
+			key = "both"
+		}
+		check(t, tx.Publish("in", key, false, false, harness.Persistent([]byte(body))))
+	}
+	check(t, tx.TxCommit())
+	awaitLog(t, b, "could not dead-letter")
+	wantOnceAmong(t, c, 30, "second", "last")
+	wantOnceAmong(t, c, 15, "roomy")
+}
