@@ -5,8 +5,9 @@ import (
 )
 
 // awaitNoAlarm stops reading from a publisher while the node is short of something.
+// A message that has just been admitted goes on: after a wait, its room could be gone.
 func (c *conn) awaitNoAlarm() error {
-	if c.server.broker.Alarm() == nil {
+	if c.admitted || c.server.broker.Alarm() == nil {
 		return nil
 	}
 	defer c.setBlocked("")

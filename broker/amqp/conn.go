@@ -44,6 +44,8 @@ type conn struct {
 
 	// held is charged to the allowance for clients, and writing is what a large write takes just now.
 	held, writing int64
+	// admitted says that a held message has passed the alarms, and is being written.
+	admitted bool
 	// halves counts the half-received messages, and transactions those that hold a message.
 	halves, transactions int
 	// noRoomSince is when the search for room for a half-received message began to fail.

@@ -175,6 +175,8 @@ func (h *holding) tryUse(needsRoom bool, work func(content []byte) error) (used 
 			defer end()
 		}
 		used = true
+		c.admitted = true
+		defer func() { c.admitted = false }()
 		c.setBlocked("")
 		content, err := h.content()
 		if err != nil {
