@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/wire"
 )
 
@@ -46,6 +47,20 @@ func TestALargeMessageOutwaitsAFullDiskThatNoFileFills(t *testing.T) {
 		time.Sleep(2 * interleavedPatience)
 		r.holds("q", 0, 0)
 		headroom.Store(2 * largeMessage)
+		r.holds("q", 1, 0)
+	})
+}
+
+// When the alarm ends, the room that it was admitted to may be gone.
+func TestAnAdmittedMessageDoesNotWaitOutALaterAlarm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		r.declare("q", nil)
+		r.server.spill.TakeRoom = func(int64) (func(), bool) {
+			r.server.broker.SetAlarm(broker.Disk, true)
+			return func() {}, true
+		}
+		r.pipe(0).send(pieces(1, "q", strings.Repeat("x", largeMessage), 100_000)...)
 		r.holds("q", 1, 0)
 	})
 }

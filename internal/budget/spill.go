@@ -104,7 +104,7 @@ func (f *SpillFile) grow(size int64, begun bool) error {
 		spare = max(spare, s.bytes.Load()+more)
 	}
 	if s.TakeRoom != nil {
-		release, ok := s.TakeRoom(more + spare)
+		release, ok := s.TakeRoom(more + spare + s.storing.Load())
 		if !ok {
 			return ErrNoDisk
 		}
