@@ -48,7 +48,7 @@ cluster: build
 # tell when it has changed: hence -count=1. They mostly wait, so they start
 # first, and more of them run at once than there may be cores.
 test:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/ledger ./replication/internal/simulation ./...
+	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/storage/ledger ./replication/internal/simulation ./...
 
 # Against any broker, if SILTMQ_TEST_URL and SILTMQ_TEST_HTTP_URL are set. The
 # tests mostly wait, so more run at once than there are cores.
@@ -70,7 +70,7 @@ api:
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m -p 3 ./internal/ledger ./test/process ./...
+	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m -p 3 ./internal/storage/ledger ./test/process ./...
 
 tools:
 	CGO_ENABLED=0 $(GO) test -count=1 -tags tools -run '^TestTool' ./test/...

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/config"
+	"github.com/siltmq/siltmq/internal/base/bytesize"
 )
 
 // Storage is what a sweep adds to a Measurement: the broker's settings, and
@@ -48,7 +48,7 @@ func (r Results) storageGrid() grid {
 		if s == nil {
 			continue
 		}
-		segment, _ := config.Size(s.SegmentSize).MarshalText() // cannot fail
+		segment, _ := bytesize.Size(s.SegmentSize).MarshalText() // cannot fail
 		rate, note := "-", ""
 		if len(m.Repeats) > 0 {
 			rate = threeDigits(m.Rate.Median)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/siltmq/siltmq/internal/client"
+	"github.com/siltmq/siltmq/internal/base/client"
 )
 
 // Broker says where a scenario runs.

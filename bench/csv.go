@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/internal/base/printable"
 )
 
 // inertCell marks text that a spreadsheet would run as a formula.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // mockBroker is an in-memory broker that can be told to misbehave. One lock

@@ -12,7 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/siltmq/siltmq/internal/config"
+	"github.com/siltmq/siltmq/internal/base/bytesize"
 )
 
 const (
@@ -107,7 +107,7 @@ func (s *Scenario) Set(key, value string) (err error) {
 		}
 	case *int:
 		if *field, err = strconv.Atoi(value); err != nil && key == "size" {
-			var size config.Size
+			var size bytesize.Size
 			want, err = "a size such as 1024 or 64KiB", size.UnmarshalText([]byte(value))
 			*field = int(size)
 		}

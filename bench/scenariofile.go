@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/siltmq/siltmq/internal/textfile"
+	"github.com/siltmq/siltmq/internal/base/textfile"
 )
 
 const maxScenarioFile = 1 << 20

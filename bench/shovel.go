@@ -14,8 +14,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // managementAPI is a broker's HTTP API, with the login kept out of the URL.

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // topology is the queues and the exchange that a run uses.

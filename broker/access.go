@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/siltmq/siltmq/broker/auth"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 type right int
@@ -25,11 +25,11 @@ type access struct {
 // rule matches names. The zero rule matches none.
 type rule struct {
 	all     bool
-	pattern *auth.Pattern
+	pattern *match.Pattern
 }
 
 func compileRule(expr string) rule {
-	pattern, _ := auth.CompilePermission(expr) // one that does not compile grants nothing
+	pattern, _ := match.CompilePermission(expr) // one that does not compile grants nothing
 	return rule{all: expr == ".*", pattern: pattern}
 }
 
@@ -70,8 +70,8 @@ func (v *vhost) prepareTopicPermission(p meta.TopicPermission, deleted bool) (in
 		}
 	}
 	rules := &[3]rule{
-		write: compileRule(auth.ExpandTopic(p.Write, p.User, p.VHost)),
-		read:  compileRule(auth.ExpandTopic(p.Read, p.User, p.VHost)),
+		write: compileRule(match.ExpandTopic(p.Write, p.User, p.VHost)),
+		read:  compileRule(match.ExpandTopic(p.Read, p.User, p.VHost)),
 	}
 	return func() { v.accessOf(p.User).topics[p.Exchange] = rules }
 }

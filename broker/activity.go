@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/watch"
+	"github.com/siltmq/siltmq/internal/base/watch"
 )
 
 // Changed lists the queues and exchanges whose counts may have changed, so that

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 const (

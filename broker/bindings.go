@@ -3,8 +3,8 @@ package broker
 import (
 	"cmp"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 // Bind adds a binding in the session's vhost.

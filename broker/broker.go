@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/budget"
-	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // The values of x-queue-type. Queues that name none are classic, unless their vhost says otherwise.
@@ -21,7 +21,7 @@ const (
 )
 
 // MembersParameter is the global parameter in which a cluster lists its nodes.
-const MembersParameter = "internal_cluster_members"
+const MembersParameter = meta.MembersParameter
 
 // Defaults of Limits.
 const (

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 const (

@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/siltmq/siltmq/broker/meta"
+import "github.com/siltmq/siltmq/internal/core/meta"
 
 // Change makes commands take effect as one, if the user may make each: it
 // declares and deletes queues and exchanges, and binds and unbinds. Other

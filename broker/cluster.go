@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/siltmq/siltmq/broker/queue"
+import "github.com/siltmq/siltmq/internal/core/queue"
 
 // Cluster is what the core and its front ends know of the other nodes.
 type Cluster interface {

@@ -1,7 +1,7 @@
 package broker
 
 import (
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // The methods here are the administrator's. They check no permission: a front

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/auth"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/password"
+	"github.com/siltmq/siltmq/internal/base/password"
+	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 // checkObject validates o. exchangeTypes gathers the exchanges that are about to be
@@ -38,7 +38,7 @@ func (b *Broker) checkObject(o meta.Object, exchangeTypes map[resource]string) (
 	case meta.Permission:
 		err = checkPatterns(o.Configure, o.Write, o.Read)
 	case meta.TopicPermission:
-		err = checkPatterns(auth.ExpandTopic(o.Write, o.User, o.VHost), auth.ExpandTopic(o.Read, o.User, o.VHost))
+		err = checkPatterns(match.ExpandTopic(o.Write, o.User, o.VHost), match.ExpandTopic(o.Read, o.User, o.VHost))
 	case meta.Policy:
 		err = checkPolicy(o)
 	case meta.Parameter:
@@ -81,7 +81,7 @@ func checkUser(def meta.User) error {
 
 func checkPatterns(patterns ...string) error {
 	for _, pattern := range patterns {
-		if _, err := auth.CompilePermission(pattern); err != nil {
+		if _, err := match.CompilePermission(pattern); err != nil {
 			return err
 		}
 	}

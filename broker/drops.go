@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/siltmq/siltmq/internal/drops"
+import "github.com/siltmq/siltmq/internal/base/drops"
 
 // Drops returns what this node has dropped since it started. It is no part of the stable API.
 func (b *Broker) Drops() drops.Counts { return b.config.Drops.Total() }

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 const reservedPrefix = "amq."

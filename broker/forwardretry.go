@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // Where each target decides alone, a write of letters can fail in part, as when the

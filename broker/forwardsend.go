@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // forwardTimeout is how long letters wait for other nodes before they are tried again.

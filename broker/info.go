@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // The methods here are for those who watch. They check no permission, and hold

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // replicatedLog is a meta.Log that other nodes change too, so that this node's

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // VHostLimitsComponent is the component of the parameter that holds a vhost's

@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/siltmq/siltmq/broker/queue"
+import "github.com/siltmq/siltmq/internal/core/queue"
 
 const (
 	// A reference is one message in one queue. It takes at most referenceDisk

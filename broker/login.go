@@ -3,8 +3,8 @@ package broker
 import (
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/password"
+	"github.com/siltmq/siltmq/internal/base/password"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // Login checks a password, and takes as long for an unknown user as for a known

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 // The methods here are the first step of an update. They change nothing that a publisher reads.

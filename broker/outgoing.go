@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // outgoing is a batch under construction, and the queue types that it concerns.

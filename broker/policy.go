@@ -6,8 +6,8 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/auth"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // A target is what a policy is matched for: a queue's type, or this.
@@ -15,7 +15,7 @@ const exchangeTarget = "exchanges"
 
 type policy struct {
 	meta.Policy
-	pattern *auth.Pattern
+	pattern *match.Pattern
 	// Every name that the pattern matches begins with prefix, and contains infix.
 	prefix, infix string
 	definition    map[string]any
@@ -66,7 +66,7 @@ func (s *policySet) apply(def meta.Policy, deleted bool) {
 		return
 	}
 	p := &policy{Policy: def}
-	p.pattern, _ = auth.Compile(def.Pattern)
+	p.pattern, _ = match.Compile(def.Pattern)
 	if p.pattern == nil || json.Unmarshal(def.Definition, &p.definition) != nil {
 		return
 	}

@@ -6,8 +6,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/siltmq/siltmq/broker/auth"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // bestByTrial is what the index must agree with.
@@ -17,7 +17,7 @@ func bestByTrial(all map[string]meta.Policy, name, target string) (best string) 
 		covering = []string{"", "all", "queues", target + "_queues"}
 	}
 	for _, p := range all {
-		pattern, _ := auth.Compile(p.Pattern)
+		pattern, _ := match.Compile(p.Pattern)
 		if !slices.Contains(covering, p.ApplyTo) || !pattern.Match(name) {
 			continue
 		}

@@ -8,8 +8,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/auth"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 var policyTargets = []string{"", "all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}
@@ -59,7 +59,7 @@ var policyKeys = map[string]policyKey{
 }
 
 func checkPolicy(def meta.Policy) error {
-	if _, err := auth.Compile(def.Pattern); err != nil {
+	if _, err := match.Compile(def.Pattern); err != nil {
 		return err
 	}
 	if !slices.Contains(policyTargets, def.ApplyTo) {

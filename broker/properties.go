@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // CheckSize refuses a body past the limit, so that a front end need not read it.

@@ -6,9 +6,9 @@ import (
 	"math"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 // Publishing is a message as a client sends it.

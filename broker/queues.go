@@ -7,8 +7,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // generatedPrefix starts the names that the broker gives to queues.

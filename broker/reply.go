@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 const (

@@ -5,9 +5,9 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/invariant"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/invariant"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 // router follows a message through exchanges to its queues. It is one

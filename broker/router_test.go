@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func TestAQueueIsReachedOnceByItsStrictestGate(t *testing.T) {

@@ -4,10 +4,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/watch"
+	"github.com/siltmq/siltmq/internal/base/watch"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/core/route"
 )
 
 // vhost is what publishers read of a virtual host. Broker.mu guards it, apart

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // A dead letter's HiddenKeys start with a mark, a boolean that routing skips.

@@ -3,7 +3,7 @@ package msgstore
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/internal/invariant"
+	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
 // A checkpoint looks only at the files that changed since the one before. The

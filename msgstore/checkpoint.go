@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func TestTheOnlyGoodCopyOfACheckpointIsWrittenOverLast(t *testing.T) {

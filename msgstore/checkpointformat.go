@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 // A checkpoint has two forms, which docs/format/checkpoint.md describes. The

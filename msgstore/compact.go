@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 // packedFixture returns a store whose first file is a pack of several blocks.

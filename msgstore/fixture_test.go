@@ -13,9 +13,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Collect frees what the last checkpoint holds dead: it deletes, truncates and

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func TestGCDeletesOnlyWhatACheckpointHoldsDead(t *testing.T) {

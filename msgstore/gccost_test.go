@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 // countsOnly is an Index that costs nothing to checkpoint. It holds every reference.

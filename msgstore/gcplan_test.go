@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 var ampleRoom = packRoom{ordinary: 1 << 40, borrowed: 1 << 40, utmost: 1 << 40}

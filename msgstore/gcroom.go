@@ -3,7 +3,7 @@ package msgstore
 import (
 	"errors"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // packRoom is the room on the disk for GC's output, in live bytes.

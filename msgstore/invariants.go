@@ -1,6 +1,6 @@
 package msgstore
 
-import "github.com/siltmq/siltmq/internal/invariant"
+import "github.com/siltmq/siltmq/internal/base/invariant"
 
 // These checks need the Writer, and do nothing in a release build.
 

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // load reads the checkpoint and matches it with the files that exist. It opens

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // lockDirectory creates the store's directory if need be, and keeps other

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 // stall starts a reader that stops halfway through a record. finish lets it go

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Limits and defaults of Options.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // markSignature is what bytes 4 to 12 of every mark's header hold.

@@ -7,7 +7,7 @@ import (
 	"math/bits"
 	"path/filepath"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Giving space back takes space: a record of the acknowledgements, a checkpoint,

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 const sectorSize = 512

@@ -3,7 +3,7 @@ package msgstore
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // A lack of descriptors or of disk space passes, so it must not fail the store.

@@ -3,7 +3,7 @@ package msgstore
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 func TestRoomThatWasTakenIsNotGivenTwice(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // A spare is the file of a dead segment, kept to be written again. That spares

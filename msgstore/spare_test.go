@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func TestARecycledSegmentShowsNothingOfItsEarlierLife(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Store is a log in a directory. Its methods are safe for concurrent use.

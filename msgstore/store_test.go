@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func TestOptionsAreValidated(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Unpinned mappings are kept up to these bounds, which hold down the resident

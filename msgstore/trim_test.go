@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 // formatGate counts how often it is asked.

@@ -1,6 +1,6 @@
 package msgstore
 
-import "github.com/siltmq/siltmq/internal/disk"
+import "github.com/siltmq/siltmq/internal/base/disk"
 
 // vitalShare is how many of the small segments that ReserveVital makes go into an ordinary one.
 const vitalShare = 16

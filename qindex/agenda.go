@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 // agenda knows when each block's first entry expires, so that what is due can

@@ -1,6 +1,6 @@
 package qindex
 
-import "github.com/siltmq/siltmq/internal/invariant"
+import "github.com/siltmq/siltmq/internal/base/invariant"
 
 // check asserts, in test builds, what can be told of an index without reading it.
 func (x *Index) check() {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 const testID = 0x701

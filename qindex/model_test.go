@@ -9,7 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 type fate uint8

@@ -3,7 +3,7 @@ package qindex
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 func TestRestoreRefusesSpansOutOfPlace(t *testing.T) {

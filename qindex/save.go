@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Save decides where each snapshot's newest entries go, so that a checkpoint

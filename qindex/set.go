@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 const (

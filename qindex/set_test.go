@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 func TestSetMatchesAModel(t *testing.T) {

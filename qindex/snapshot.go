@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/siltmq/siltmq/internal/invariant"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/invariant"
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 // idleCapacity is the most entries' worth of buffer that an idle index keeps.

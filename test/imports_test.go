@@ -32,31 +32,50 @@ func (s set) has(pkg string) bool {
 	})
 }
 
+// The folders are the layers, from the top. A package imports only from its own layer and those below.
+var layers = []set{
+	{"test/..."},
+	{"cmd/..."},
+	{"bench/...", "tools/..."},
+	{"replication/..."},
+	{"broker/..."},
+	{"internal/front/..."},
+	{"internal/core/..."},
+	{"internal/storage/..."},
+	{"msgstore/...", "qindex/..."},
+	{"internal/base/..."},
+}
+
 var (
-	core      = set{"broker", "broker/route/...", "broker/meta/...", "broker/auth/...", "broker/queue/..."}
-	frontEnds = set{"broker/amqp/...", "broker/mgmt/..."}
-	storage   = set{"msgstore/...", "qindex/...", "internal/ledger/...", "broker/classic/..."}
-	programs  = set{"bench/...", "tools/...", "cmd/...", "internal/node/...", "internal/storebench/...", "internal/sweep/...", "test/..."}
-	aboveCore = slices.Concat(frontEnds, programs, set{"replication/..."})
-	aboveData = slices.Concat(aboveCore, set{"broker/..."})
-	protocol  = set{"internal/wire/...", "internal/client/..."}
+	core       = set{"broker", "internal/core/..."}
+	frontEnds  = set{"broker/amqp/...", "broker/mgmt/...", "internal/front/..."}
+	queueTypes = set{"broker/classic/...", "replication/quorum/..."}
+	storage    = set{"msgstore/...", "qindex/...", "internal/storage/ledger/...", "broker/classic/..."}
+	// publicNames are aliases for other modules. This one uses what they stand for.
+	publicNames = set{"broker/auth", "broker/meta", "broker/queue", "broker/route"}
 )
 
-// The rules hold for indirect imports too. Test files are free of them.
-var rules = []struct {
+type rule struct {
 	why      string
 	from, to set
-}{
-	{"the disk is the bottom layer", set{"internal/disk/..."}, slices.Concat(aboveData, storage, protocol)},
-	{"the log knows no queue", set{"msgstore/..."}, set{"qindex/..."}},
-	{"the log and the index import nothing above them", set{"msgstore/...", "qindex/..."}, slices.Concat(aboveData, protocol, set{"internal/ledger/..."})},
-	{"the ledger lies below the broker", set{"internal/ledger/..."}, aboveData},
-	{"the codec and the client know no broker", protocol, slices.Concat(aboveData, storage)},
-	{"the core imports no front end, replication or queue type", core, slices.Concat(aboveCore, set{"broker/classic/..."})},
-	{"the local queue type imports no front end or replication", set{"broker/classic/..."}, aboveCore},
-	{"front ends reach queue types and links through the core", frontEnds, slices.Concat(programs, set{"replication/...", "broker/classic/..."})},
-	{"replication is wired in from above", set{"replication/..."}, programs},
-	{"ctl speaks only HTTP", set{"tools/ctl/..."}, slices.Concat(storage, set{"broker/...", "replication/..."})},
+}
+
+// The rules hold for indirect imports too. Test files are free of them.
+var rules = append(layerRules(),
+	rule{"the log knows no queue", set{"msgstore/..."}, set{"qindex/..."}},
+	rule{"the core imports no front end or queue type", core, slices.Concat(frontEnds, queueTypes)},
+	rule{"queue types import no front end", queueTypes, frontEnds},
+	rule{"front ends reach queue types through the core", frontEnds, queueTypes},
+	rule{"ctl speaks only HTTP", set{"tools/ctl/..."}, slices.Concat(storage, set{"broker/...", "replication/..."})},
+	rule{"import the package that these names stand for", slices.Concat(layers...), publicNames},
+)
+
+func layerRules() []rule {
+	var rules []rule
+	for i, layer := range layers {
+		rules = append(rules, rule{"imports point down", layer, slices.Concat(layers[:i]...)})
+	}
+	return rules
 }
 
 // readImports returns the imports of each package's non-test files under every
@@ -90,7 +109,7 @@ func readImports(t *testing.T) map[string][]string {
 		}
 		return nil
 	})
-	if err != nil || len(imports["internal/disk"]) == 0 {
+	if err != nil || len(imports["internal/base/disk"]) == 0 {
 		t.Fatalf("found %d packages: %v", len(imports), err)
 	}
 	return imports
@@ -132,22 +151,36 @@ func TestImportsRunOneWay(t *testing.T) {
 
 func TestIndirectImportBreaksTheRule(t *testing.T) {
 	got := violations(map[string][]string{
-		"broker/amqp":     {"broker/queue"},
-		"broker/route":    {"internal/config"},
-		"internal/config": {"replication/link"},
+		"broker":       {"broker/extra"},
+		"broker/extra": {"broker/classic"},
 	})
-	if len(got) != 1 || !strings.HasPrefix(got[0], "broker/route -> internal/config -> replication/link: ") {
+	if len(got) != 1 || !strings.HasPrefix(got[0], "broker -> broker/extra -> broker/classic: ") {
 		t.Fatalf("violations: %q", got)
 	}
 }
 
-// I/O that bypassed internal/disk would escape the power-loss tests.
+func TestImportOfAHigherLayerBreaksTheRule(t *testing.T) {
+	got := violations(map[string][]string{"internal/storage/ledger": {"internal/base/disk", "internal/core/meta"}})
+	if want := []string{"internal/storage/ledger -> internal/core/meta: imports point down"}; !slices.Equal(got, want) {
+		t.Fatalf("violations: %q", got)
+	}
+}
+
+func TestEveryPackageIsInALayer(t *testing.T) {
+	for pkg := range readImports(t) {
+		if !slices.Concat(layers...).has(pkg) {
+			t.Errorf("%s is in none of the layers %v", pkg, layers)
+		}
+	}
+}
+
+// I/O that bypassed internal/base/disk would escape the power-loss tests.
 func TestStorageUsesOnlyTheDiskPackage(t *testing.T) {
 	direct := set{"os/...", "syscall", "io/ioutil", "golang.org/x/sys/...", "github.com/edsrzf/mmap-go", "go.etcd.io/bbolt/..."}
 	for pkg, imports := range readImports(t) {
 		for _, imported := range imports {
 			if storage.has(pkg) && direct.has(imported) {
-				t.Errorf("%s imports %s; use internal/disk", pkg, imported)
+				t.Errorf("%s imports %s; use internal/base/disk", pkg, imported)
 			}
 		}
 	}

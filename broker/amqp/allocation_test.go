@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/msgstore"
 )
 

@@ -1,7 +1,7 @@
 package amqp
 
 import (
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // awaitNoAlarm stops reading from a publisher while the node is short of something.

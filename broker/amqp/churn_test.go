@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // census counts, for each message, the ways in which it left the queue.

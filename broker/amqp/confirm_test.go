@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // holdSyncs stalls every sync until release, and signals when one has begun.

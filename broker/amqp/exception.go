@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // exception closes a channel or, if its code is a hard one, the connection.

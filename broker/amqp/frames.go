@@ -3,8 +3,8 @@ package amqp
 import (
 	"errors"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // readFrames runs the open connection until it returns why that ended.

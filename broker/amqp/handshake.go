@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // handshakeFrameMax bounds what a client that has not logged in can make us hold.

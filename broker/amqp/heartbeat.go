@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // silentTicks is two heartbeat intervals, in ticks of half an interval.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/budget"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // incoming is a message that arrives in several pieces.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
 )
 
 const (

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/budget"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // pieces returns the frames of one message whose body frames carry step bytes.

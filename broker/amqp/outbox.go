@@ -4,8 +4,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/siltmq/siltmq/internal/budget"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // maxOutbox is how much may wait for a client that does not read before the

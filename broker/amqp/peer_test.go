@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 var persistent = (&wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: wire.Persistent}).Append(nil)

@@ -11,8 +11,8 @@ import (
 
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 func numbered(n int64) amqp091.Publishing {

@@ -5,7 +5,7 @@ import (
 	"sync"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // A batch is sent in parts whose writes take about so much memory: 32,768

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/budget"
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
 // Defaults of Config.

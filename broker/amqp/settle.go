@@ -2,7 +2,7 @@ package amqp
 
 import (
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // settleBatch gathers the acknowledgements of one read.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // holder returns a peer that holds "a" and "b" on channel 1 and "c" on channel 2.

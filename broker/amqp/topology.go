@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // withoutLineBreaks strips from names what RabbitMQ does.

@@ -1,7 +1,7 @@
 package amqp
 
 import (
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
 )
 
 const (

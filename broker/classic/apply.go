@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/drops"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
 

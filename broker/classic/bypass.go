@@ -1,8 +1,8 @@
 package classic
 
 import (
-	"github.com/siltmq/siltmq/internal/drops"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // A queue is blocked when its dying list is full and cannot leave. Any more

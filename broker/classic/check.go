@@ -1,8 +1,8 @@
 package classic
 
 import (
-	"github.com/siltmq/siltmq/internal/invariant"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/invariant"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // checkedConsumers keeps the checks cheap in a queue that has thousands.

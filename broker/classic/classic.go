@@ -31,9 +31,9 @@ import (
 	"log/slog"
 	"sync/atomic"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // Type is the queue.Type of classic queues.

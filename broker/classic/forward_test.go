@@ -7,9 +7,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // forwardingHost charges for each letter. Those with no body are for a queue that stays full.

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // keySet takes two bits for each key in the stretches that it covers. It is sorted, and no word is empty.

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/internal/drops"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // A message that expires, overflows or is rejected is taken and put on the dying

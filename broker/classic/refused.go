@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"errors"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // maxRefusedBytes is how much of what one queue refused may wait to be dead-lettered.

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/internal/forward"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
 

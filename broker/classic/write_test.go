@@ -3,7 +3,7 @@ package classic
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // firstWake notes how many messages its queue had when it was first woken, which follows a write.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // The users whom each level admits, by the tag that is also their name.

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/backup"
+	"github.com/siltmq/siltmq/internal/storage/backup"
 	"github.com/siltmq/siltmq/msgstore"
 )
 

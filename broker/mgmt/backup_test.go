@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/backup"
+	"github.com/siltmq/siltmq/internal/storage/backup"
 	"github.com/siltmq/siltmq/msgstore"
 )
 

@@ -14,7 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 const defaultBrowseLimit = 20

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // maxBody bounds a request's body. Messages and definitions have bounds of their own.

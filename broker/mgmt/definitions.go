@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // MaxDefinitionsSize bounds one definitions file, in bytes.

@@ -13,7 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func (r *rig) fixture(name string) string {

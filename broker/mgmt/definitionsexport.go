@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 const productName = "SiltMQ"

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/siltmq/siltmq/internal/textfile"
+	"github.com/siltmq/siltmq/internal/base/textfile"
 )
 
 // document is JSON text, or a part of some that can say where it lies.

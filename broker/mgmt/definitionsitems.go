@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/password"
+	"github.com/siltmq/siltmq/internal/base/password"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // A broker that is given no cluster name makes one up: siltmq-TOKEN@HOST, where

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	matchers "github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	matchers "github.com/siltmq/siltmq/internal/core/route"
 )
 
 func (s *Server) exchangeRoutes() []route {

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/backup"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/backup"
 )
 
 // requestSeeds are bodies that pass, by the end of their route.

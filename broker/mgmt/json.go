@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 type object = map[string]any

@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // vhostLimitsName is the name of the parameter that holds a vhost's limits.

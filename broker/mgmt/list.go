@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func TestDefinitionsAreListedByName(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // One get returns at most so many messages, and stops after so many bytes.

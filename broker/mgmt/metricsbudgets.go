@@ -3,7 +3,7 @@ package mgmt
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
 )
 
 func (s *Server) collectBudgets(out series) {

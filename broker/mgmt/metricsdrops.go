@@ -3,8 +3,8 @@ package mgmt
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // drops gives every reason, so that a rate over the first drop is not empty.

@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	matchers "github.com/siltmq/siltmq/broker/route"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	matchers "github.com/siltmq/siltmq/internal/core/route"
 )
 
 func (s *Server) overviewRoutes() []route {

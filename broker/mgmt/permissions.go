@@ -3,7 +3,7 @@ package mgmt
 import (
 	"iter"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 type permissionJSON struct {

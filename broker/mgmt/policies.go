@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 type policyJSON struct {

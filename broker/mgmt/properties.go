@@ -1,7 +1,7 @@
 package mgmt
 
 import (
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 type propertiesJSON struct {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // samplePeriod is about the time over which a rate is averaged.

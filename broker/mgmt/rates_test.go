@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func TestSamplesReadTheQueuesThatChangedAndFewOthers(t *testing.T) {

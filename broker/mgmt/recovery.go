@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/loss"
+	"github.com/siltmq/siltmq/internal/core/loss"
 )
 
 // recoverer is a broker.Cluster that can say what giving members up costs, and can do so by force.

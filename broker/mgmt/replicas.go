@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 func (s *Server) replicaRoutes() []route {

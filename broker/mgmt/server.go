@@ -32,8 +32,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/backup"
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/storage/backup"
 )
 
 // rabbitVersion is the RabbitMQ release whose API and definitions are followed.

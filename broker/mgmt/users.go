@@ -4,8 +4,8 @@ import (
 	"encoding/base64"
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/password"
+	"github.com/siltmq/siltmq/internal/base/password"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func (s *Server) userRoutes() []route {

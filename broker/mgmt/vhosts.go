@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func (s *Server) vhostRoutes() []route {

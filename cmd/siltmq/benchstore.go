@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/siltmq/siltmq/bench"
-	"github.com/siltmq/siltmq/internal/config"
-	"github.com/siltmq/siltmq/internal/storebench"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
+	"github.com/siltmq/siltmq/internal/storage/storebench"
 )
 
 func benchStoreCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/siltmq/siltmq/bench"
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/internal/base/printable"
 )
 
 // isLabel is false for what could be part of a URL, and so must not be quoted.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/siltmq/siltmq/internal/config"
-	"github.com/siltmq/siltmq/internal/sweep"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/sweep"
 )
 
 func benchSweepCommand() *cobra.Command {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/siltmq/siltmq/internal/config"
-	"github.com/siltmq/siltmq/internal/node"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/node"
 	"github.com/siltmq/siltmq/tools/ctl"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/siltmq/siltmq/internal/config"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
 	"github.com/siltmq/siltmq/tools/inspect"
 )
 

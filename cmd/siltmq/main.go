@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/siltmq/siltmq/internal/node"
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/node"
+	"github.com/siltmq/siltmq/internal/base/printable"
 	"github.com/siltmq/siltmq/tools/ctl"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/siltmq/siltmq/internal/node"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/node"
 )
 
 func versionCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/loss"
+	"github.com/siltmq/siltmq/internal/core/loss"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )

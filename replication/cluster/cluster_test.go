@@ -10,9 +10,9 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/classic"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/internal/fakenet"
 )

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/loss"
+	"github.com/siltmq/siltmq/internal/core/loss"
 )
 
 func refuse(format string, args ...any) error {

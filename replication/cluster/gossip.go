@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/drops"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 	"github.com/siltmq/siltmq/replication/transport"
 )

@@ -3,8 +3,8 @@ package cluster
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func TestUnchangedIdentityNeedsNoRoom(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )

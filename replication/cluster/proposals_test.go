@@ -3,7 +3,7 @@ package cluster
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 func isDecided(p *proposal) bool {

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/loss"
+	"github.com/siltmq/siltmq/internal/core/loss"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/multiraft"
 	"github.com/siltmq/siltmq/replication/transport"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/link"
 )
 

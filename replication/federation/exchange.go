@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/route"
 	"github.com/siltmq/siltmq/replication/link"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // FuzzUpstream reads a value both as an upstream and as a set of them.

@@ -3,10 +3,10 @@ package federation
 import (
 	"fmt"
 
-	"github.com/siltmq/siltmq/broker/auth"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // rights is what an upstream's author may publish at the local end. The link
@@ -34,11 +34,11 @@ func rightsOf(s *meta.State, author string, r resource, topic bool) rights {
 	if r.kind == meta.KindQueue {
 		exchange = "amq.default"
 	}
-	if write, err := auth.CompilePermission(permission.Write); err != nil || !write.Match(exchange) {
+	if write, err := match.CompilePermission(permission.Write); err != nil || !write.Match(exchange) {
 		return rights{refusal: fmt.Sprintf("write access to exchange '%s' in vhost '%s' refused for user '%s', who set the upstream", exchange, r.vhost, author)}
 	}
 	if limit, ok := s.TopicPermission(author, r.vhost, exchange); ok && topic && limit.Write != ".*" {
-		return rights{keys: auth.ExpandTopic(limit.Write, author, r.vhost), limitsKeys: true}
+		return rights{keys: match.ExpandTopic(limit.Write, author, r.vhost), limitsKeys: true}
 	}
 	return rights{}
 }
@@ -49,7 +49,7 @@ func (p *plan) keyCheck() func(*client.Delivery) error {
 	if !p.rights.limitsKeys {
 		return nil
 	}
-	allowed, invalid := auth.CompilePermission(p.rights.keys)
+	allowed, invalid := match.CompilePermission(p.rights.keys)
 	permit := func(key []byte) error {
 		if invalid == nil && allowed.Match(string(key)) {
 			return nil

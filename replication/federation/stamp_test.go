@@ -3,9 +3,9 @@ package federation
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/route"
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/route"
 	"github.com/siltmq/siltmq/replication/link"
 )
 

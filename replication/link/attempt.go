@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // closeTimeout is how long a link that stops waits for confirms, and then for each peer.

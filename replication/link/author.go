@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // Privileged reports whether an author is the node, an administrator, or a

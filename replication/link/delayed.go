@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // RabbitMQ's delayed exchange stores a message, routes it nowhere for now, and

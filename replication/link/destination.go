@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // destination is one channel that a pump publishes on.

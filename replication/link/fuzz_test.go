@@ -4,7 +4,7 @@ import (
 	"net/url"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/client"
+	"github.com/siltmq/siltmq/internal/base/client"
 )
 
 // FuzzURI checks that the client is given the login and vhost that were written,

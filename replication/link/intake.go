@@ -1,6 +1,6 @@
 package link
 
-import "github.com/siltmq/siltmq/internal/client"
+import "github.com/siltmq/siltmq/internal/base/client"
 
 // copyBudget bounds a pump's copies. Past it the source is not read.
 const copyBudget = 32 << 20

@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"sync"
 
-	"github.com/siltmq/siltmq/internal/client"
+	"github.com/siltmq/siltmq/internal/base/client"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // AckMode says when a message is given up at its source.

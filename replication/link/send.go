@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
+	"github.com/siltmq/siltmq/internal/base/client"
 )
 
 // writeSize is how much is gathered for one write to the destination.

@@ -6,7 +6,7 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 var nacked = &refusal{cause: errors.New("the destination refused a message, perhaps because a queue is full"), retry: retryTogether}

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
+	"github.com/siltmq/siltmq/internal/base/client"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/transport"
 )

@@ -6,7 +6,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // entryOf returns an entry of term 2 with one message of size bytes.

@@ -6,8 +6,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/ledger"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // Inherit makes this node the voter of a closed replica whose log ends with its

@@ -10,8 +10,8 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/transport"

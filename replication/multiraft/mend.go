@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 

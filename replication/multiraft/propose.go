@@ -3,7 +3,7 @@ package multiraft
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 )
 

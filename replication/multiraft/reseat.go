@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // A group that has lost its majority for good can commit nothing, not even a

@@ -4,8 +4,8 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/ledger"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // tail is the raft.Storage of a group: its stored entries that are in memory.

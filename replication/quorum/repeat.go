@@ -1,8 +1,8 @@
 package quorum
 
 import (
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // answerRepeat deals with a batch that has been applied already, and reports

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )

@@ -1,7 +1,7 @@
 package quorum
 
 import (
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 

@@ -3,8 +3,8 @@ package quorum
 import (
 	"slices"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // A shard's turns are in its own log, so that no leader depends on how recent

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/replication/link"
 )
 

@@ -3,8 +3,8 @@ package shovel
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 func TestRewritingAllocatesNothing(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 

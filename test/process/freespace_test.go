@@ -7,7 +7,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 

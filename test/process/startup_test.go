@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/bench"
-	"github.com/siltmq/siltmq/internal/storebench"
+	"github.com/siltmq/siltmq/internal/storage/storebench"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 

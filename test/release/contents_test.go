@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/datadir"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/datadir"
 )
 
 // position returns where replay starts, by docs/format/checkpoint.md.

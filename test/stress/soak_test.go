@@ -5,7 +5,7 @@ package stress
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/seeds"
+	"github.com/siltmq/siltmq/internal/base/seeds"
 )
 
 func TestSoakStressUnderCaps(t *testing.T) {

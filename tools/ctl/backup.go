@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/siltmq/siltmq/internal/backup"
-	"github.com/siltmq/siltmq/internal/disk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/storage/backup"
 )
 
 var backupCommands = []command{{

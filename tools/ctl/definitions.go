@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/internal/base/printable"
 )
 
 var definitionCommands = []command{

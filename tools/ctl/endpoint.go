@@ -13,7 +13,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/datadir"
+	"github.com/siltmq/siltmq/internal/storage/datadir"
 )
 
 // An endpoint is the way to one broker.

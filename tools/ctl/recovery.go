@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/loss"
+	"github.com/siltmq/siltmq/internal/core/loss"
 )
 
 // recoveryTimeout allows for a sync for each of many queues.

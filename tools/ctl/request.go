@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/internal/base/printable"
 )
 
 // maxDocument bounds an answer, and a file to import.

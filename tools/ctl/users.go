@@ -4,7 +4,7 @@ import (
 	"encoding/base64"
 	"strings"
 
-	"github.com/siltmq/siltmq/internal/password"
+	"github.com/siltmq/siltmq/internal/base/password"
 )
 
 var userCommands = []command{

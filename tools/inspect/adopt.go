@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/claims"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/core/claims"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // checkClaims reports the stored messages that the definitions do not account for.

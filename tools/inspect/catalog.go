@@ -5,11 +5,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/claims"
-	"github.com/siltmq/siltmq/internal/datadir"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/printable"
+	"github.com/siltmq/siltmq/internal/core/claims"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/datadir"
 )
 
 const (

@@ -10,9 +10,9 @@ import (
 
 	"go.etcd.io/bbolt"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 func TestABodyIsTextOrNotWhereverItIsCut(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
-	"github.com/siltmq/siltmq/internal/printable"
+	"github.com/siltmq/siltmq/internal/base/printable"
 )
 
 // jsonText returns value on one line that is safe to print.

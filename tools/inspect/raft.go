@@ -6,8 +6,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/siltmq/siltmq/internal/ledger"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // raftProgress is a replica's Raft state.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // repairStep is one line of JSON: the plan, and then what came of it.

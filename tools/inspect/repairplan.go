@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/claims"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/core/claims"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // planRepair decides what becomes of each queue, given the faults that were found.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // maxUnanswered is how much may be on its way to one queue before publishers wait.

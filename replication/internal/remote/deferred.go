@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // A leader or a home without disk space cannot keep a batch waiting, since batches take

@@ -5,7 +5,7 @@ import (
 	"errors"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // ErrResigned is a Backend's answer to a call that its term of office did not

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 func TestErrorsCrossToAndFromTheFirstRelease(t *testing.T) {

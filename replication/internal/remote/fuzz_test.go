@@ -5,9 +5,9 @@ import (
 	"net"
 	"testing"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/varint"
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/transport"
 )

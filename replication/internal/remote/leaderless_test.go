@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 func (r *rig) wantUnavailable(done chan outcome) {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/ledger"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
 
 // serveMended is serveSlow, repeated if it meets a damaged message that is then

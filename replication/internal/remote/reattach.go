@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // attach answers the announcement of a replicated queue with all that this node

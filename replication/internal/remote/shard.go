@@ -1,6 +1,6 @@
 package remote
 
-import "github.com/siltmq/siltmq/broker/queue"
+import "github.com/siltmq/siltmq/internal/core/queue"
 
 // entrance is a Queue as the target of stamped messages.
 type entrance struct {

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // pastGrace is longer than a leader waits for a node.

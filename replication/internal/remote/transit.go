@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // Each queue gets a copy of its own of a batch's messages, which is copied again

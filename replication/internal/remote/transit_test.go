@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/queue"
-	"github.com/siltmq/siltmq/internal/budget"
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 

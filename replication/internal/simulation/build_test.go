@@ -17,11 +17,11 @@ import (
 const (
 	module     = "github.com/siltmq/siltmq/"
 	moduleRoot = "../../.."
-	locks      = module + "internal/bubblesync"
+	locks      = module + "internal/base/bubblesync"
 )
 
 // keepSync lists the packages that are no part of a node, and never sleep under a lock.
-var keepSync = []string{module + "replication/internal/simulation/world", locks, module + "replication/internal/fakenet", module + "internal/disk/fakedisk"}
+var keepSync = []string{module + "replication/internal/simulation/world", locks, module + "replication/internal/fakenet", module + "internal/base/disk/fakedisk"}
 
 // An edit replaces text that occurs once in a file, whose path starts at the module's root.
 type edit struct{ file, old, new string }

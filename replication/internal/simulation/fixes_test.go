@@ -34,7 +34,7 @@ var removedFixes = []removedFix{
 		{"replication/cluster/authority.go", "return c.await(func() bool { return c.leases.spread(index) }, nil, spreadTimeout)", ""},
 	}},
 	{"a replica with a damaged message goes on voting", regexp.MustCompile(`^cluster: waited .* for (all replicas to vote|the cluster to recover)`), []edit{
-		{"internal/ledger/want.go", "return nil, 0, r.want(item.Seq,", "r.damaged.Store(true)\nreturn nil, 0, r.want(item.Seq,"},
+		{"internal/storage/ledger/want.go", "return nil, 0, r.want(item.Seq,", "r.damaged.Store(true)\nreturn nil, 0, r.want(item.Seq,"},
 	}},
 	{"a damaged message is fetched from a replica that has it intact", regexp.MustCompile(`is lost`), []edit{
 		{"replication/multiraft/mend.go", "if answer.Holding == ledger.Intact {", "if answer.Holding == ledger.Intact {\nanswer.Holding = ledger.Absent\n} else if false {"},

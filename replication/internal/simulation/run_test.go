@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/seeds"
+	"github.com/siltmq/siltmq/internal/base/seeds"
 )
 
 const (

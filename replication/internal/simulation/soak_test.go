@@ -5,7 +5,7 @@ package simulation
 import (
 	"testing"
 
-	"github.com/siltmq/siltmq/internal/seeds"
+	"github.com/siltmq/siltmq/internal/base/seeds"
 )
 
 // searchLimit is how many seeds the simulation may take to notice a missing fix.

@@ -5,7 +5,7 @@ package world
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // A strike is where a fault is to begin, at once.

@@ -5,7 +5,7 @@ package world
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func (a *actor) kill(n *node) {

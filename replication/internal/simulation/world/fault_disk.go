@@ -5,8 +5,8 @@ package world
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // somePart returns the name of a part of a disk's operations, and the test for it.

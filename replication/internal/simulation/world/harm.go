@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/drops"
+	"github.com/siltmq/siltmq/internal/base/drops"
 )
 
 // spreadTime is how long a change of definitions that nobody waits for may take to reach every node that serves.

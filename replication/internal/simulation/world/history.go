@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/drops"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // A history is what clients saw of the messages for one destination: a queue,

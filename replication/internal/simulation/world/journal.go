@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // journal says when each queue came and went. A client cannot know that after a

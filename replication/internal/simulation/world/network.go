@@ -6,7 +6,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/siltmq/siltmq/internal/bubblesync"
+	"github.com/siltmq/siltmq/internal/base/bubblesync"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // The stated times within which a healthy majority confirms again.

@@ -7,8 +7,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/client"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/client"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // A session is an AMQP connection with one channel. It records what it sees.

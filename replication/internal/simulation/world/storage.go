@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/disk"
-	"github.com/siltmq/siltmq/internal/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // definitionsPath is the Path of the synced write that stands for a change to the definitions' store.

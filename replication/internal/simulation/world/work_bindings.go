@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // startBindings binds and unbinds, while publishers on every node use the newest binding at once.

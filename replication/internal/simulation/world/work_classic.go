@@ -2,7 +2,7 @@
 
 package world
 
-import "github.com/siltmq/siltmq/internal/drops"
+import "github.com/siltmq/siltmq/internal/base/drops"
 
 // startClassic uses a durable classic queue from all nodes.
 func startClassic(a *actor) {

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // startDeadLetters lets messages die in every way. Each must be acknowledged in one queue or the other, and die only for cause.

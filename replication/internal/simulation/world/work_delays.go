@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // startDelays publishes through a delayed exchange. Nothing may come early, or be lost to a full queue.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // evictionTime is how long a connection may outlive its exclusive queue. It covers a pause of the node.

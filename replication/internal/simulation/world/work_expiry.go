@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // startExpiry has clients visit a queue with x-expires, and now and then all stay away for longer than that.

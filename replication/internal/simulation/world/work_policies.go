@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // setFull has a policy make a queue refuse all messages, or takes that policy away.

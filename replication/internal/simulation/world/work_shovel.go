@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/meta"
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // startShovel moves messages from a queue with the default delivery limit to another vhost, which is at times full or forbidden.

@@ -5,7 +5,7 @@ package world
 import (
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // startSingleActive has consumers with different credit stand by on different nodes.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/wire"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
 // startTransactions commits to two queues at once. A commit that has no answer is still whole or absent in each.

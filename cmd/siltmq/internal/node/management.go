@@ -1,0 +1,161 @@
+package node
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/siltmq/siltmq/broker/mgmt"
+	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
+)
+
+// httpListener is a socket for the protocol "http", "https" or "metrics".
+type httpListener struct {
+	net.Listener
+	protocol string
+}
+
+func (n *node) listenHTTP() error {
+	cfg, defaults := &n.config, config.Defaults()
+	for _, want := range [][2]string{{"http", cfg.HTTPListen}, {"https", cfg.HTTPSListen}, {"metrics", cfg.MetricsListen}} {
+		protocol, address := want[0], want[1]
+		if address == "" {
+			continue
+		}
+		l, err := net.Listen("tcp", address)
+		// A second node on one machine needs only an AMQP address of its own.
+		if errors.Is(err, syscall.EADDRINUSE) && protocol == "http" && address == defaults.HTTPListen && cfg.AMQPListen != defaults.AMQPListen {
+			n.httpPortTaken = true
+			continue
+		} else if err != nil {
+			return fmt.Errorf("cannot listen for %s: %w", protocol, err)
+		}
+		share := n.descriptors.HTTP
+		if protocol == "metrics" {
+			share = n.descriptors.Metrics
+		}
+		l = share.Limit(l)
+		n.onClose(func() { _ = l.Close() })
+		if protocol == "https" {
+			secure, err := n.httpTLS()
+			if err != nil {
+				return err
+			}
+			l = tls.NewListener(l, secure)
+		}
+		n.httpListeners = append(n.httpListeners, httpListener{l, protocol})
+	}
+	return nil
+}
+
+func (n *node) serveManagement() {
+	api := mgmt.NewServer(n.broker, mgmt.Config{
+		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
+		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill,
+	})
+	n.onClose(api.Close)
+	// Consumers must get to drain a full disk, so this is no reason to stop.
+	if control, remove, err := n.dir.ListenControl(); err != nil {
+		n.log.Warn("there is no control socket for siltmq ctl", "error", err)
+	} else {
+		n.stops = append(n.stops, remove)
+		n.serveHTTP(n.descriptors.Control.Limit(control), api.Trusted())
+	}
+	if n.httpPortTaken {
+		n.log.Warn("the default HTTP port is in use, so this node serves no management API; set --http-listen", "address", n.config.HTTPListen)
+	}
+	for _, l := range n.httpListeners {
+		if l.protocol == "metrics" {
+			n.serveHTTP(l.Listener, api.Metrics())
+		} else {
+			n.serveHTTP(l.Listener, api)
+		}
+		n.log.Info("listening", "protocol", l.protocol, "address", l.Addr().String())
+	}
+}
+
+func (n *node) serveHTTP(l net.Listener, handler http.Handler) {
+	ctx, cancel := context.WithCancel(context.Background())
+	admitted := &gate{handler: handler, open: ctx}
+	server := &http.Server{
+		Handler:           admitted,
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
+		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
+	}
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.Serve(l) }) // it retries all errors but a closed listener
+	n.onClose(func() {
+		cancel()
+		_ = server.Close()
+		serving.Wait()
+		admitted.wait()
+	})
+}
+
+// gate keeps requests from outliving the store.
+type gate struct {
+	handler http.Handler
+	// open ends when the node begins to stop.
+	open    context.Context
+	running sync.RWMutex
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	g.running.RLock()
+	defer g.running.RUnlock()
+	if g.open.Err() != nil {
+		http.Error(w, "The node is stopping", http.StatusServiceUnavailable)
+		return
+	}
+	g.handler.ServeHTTP(w, r)
+}
+
+func (g *gate) wait() {
+	g.running.Lock()
+	defer g.running.Unlock()
+}
+
+func (n *node) status() mgmt.NodeStatus {
+	status := mgmt.NodeStatus{DataDir: string(n.dir), MemoryUsed: n.memoryUsed(), MemoryLimit: n.memoryLimit()}
+	space, _ := n.ledger.Store().Space() // the gauge logs a failure
+	status.DiskFree, status.DiskFreeLimit = space.Unused(), space.Limit
+	add := func(protocol string, l net.Listener) {
+		address := l.Addr().(*net.TCPAddr)
+		var certificate *x509.Certificate
+		for _, s := range n.tlsServers {
+			if s.protocol == protocol {
+				certificate = s.current.Load().Certificates[0].Leaf
+			}
+		}
+		if name, differs := map[string]string{"amqps": "amqp/ssl", "metrics": "http/prometheus"}[protocol]; differs {
+			protocol = name
+		}
+		status.Listeners = append(status.Listeners, mgmt.Listener{Protocol: protocol, Address: address.IP.String(), Port: address.Port, Certificate: certificate})
+	}
+	for _, l := range n.amqpListeners {
+		add(l.protocol, l)
+	}
+	for _, l := range n.httpListeners {
+		add(l.protocol, l)
+	}
+	return status
+}
+
+func (n *node) storeStatus() mgmt.StoreStatus {
+	store, faults := n.ledger.Store(), n.ledger.Stats()
+	space, _ := store.Space() // the gauge logs a failure
+	return mgmt.StoreStatus{
+		Space:   space,
+		Options: n.storeOptions(), Stats: store.Stats(), Usage: store.Usage(), ListSegments: store.Segments,
+		LostMessages: faults.LostMessages, RebuiltIndexes: faults.RebuiltIndexes, OldestSegment: n.ledger.OldestSegment,
+	}
+}

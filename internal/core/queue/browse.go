@@ -1,0 +1,85 @@
+package queue
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/siltmq/siltmq/internal/base/wire"
+)
+
+// Filter selects the messages that meet all its parts that are set.
+type Filter struct {
+	RoutingKey *string
+	// Header must be present and, if HeaderValue is set, read as that.
+	Header      string
+	HeaderValue *string
+	// Body must be somewhere in the body.
+	Body []byte
+}
+
+// Matches reports whether the filter selects c.
+func (f *Filter) Matches(c *Content) bool {
+	if f.RoutingKey != nil && *f.RoutingKey != string(c.RoutingKey) || !bytes.Contains(c.Body, f.Body) {
+		return false
+	}
+	if f.Header == "" {
+		return true
+	}
+	var props wire.Properties
+	if props.Parse(c.Properties) != nil {
+		return false
+	}
+	field, found := wire.FindField(props.Headers, f.Header)
+	switch {
+	case !found || f.HeaderValue == nil:
+		return found
+	case field.Type == 'S' || field.Type == 'x':
+		return string(field.Value) == *f.HeaderValue
+	}
+	value, err := field.Decode()
+	return err == nil && fmt.Sprint(value) == *f.HeaderValue
+}
+
+// Search asks for a stretch of a queue, in the order of delivery. Places are opaque.
+type Search struct {
+	Filter Filter
+	// From is the Next of an earlier Page, or nil for the head. Skip passes
+	// over so many messages first, whether or not they match.
+	From *uint64
+	Skip int64
+	// Ends, if set, is that of an earlier Page, and leaves out what came since.
+	Ends []uint64
+	// Limit bounds the messages in the Page.
+	Limit int
+	// BodyLimit cuts their bodies, unless it is Unlimited.
+	BodyLimit int
+	// ReadyOnly leaves out what consumers hold.
+	ReadyOnly bool
+	// Take takes the messages out of turn. They must then be settled, like those from Get.
+	Take bool
+}
+
+// Page answers a Search. The work for one is bounded, so it may be short or
+// empty although there is more.
+type Page struct {
+	Messages []Found
+	// Passed counts the messages that were skipped or looked at.
+	Passed int64
+	// Damaged counts those of them that cannot be read, and stay in the queue.
+	Damaged int64 `json:",omitempty"`
+	// Next is where to go on, or nil at the end.
+	Next *uint64
+	Ends []uint64
+}
+
+// Found is a copy of a message in a queue.
+type Found struct {
+	Delivery
+	// Position counts the messages before it, from where the search began.
+	Position int64
+	BodySize int
+	// Expires is when it is due to leave, in Unix milliseconds, or zero.
+	Expires int64
+	// Unacked says that a consumer or a move holds it.
+	Unacked bool
+}

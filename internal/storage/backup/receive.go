@@ -1,0 +1,193 @@
+package backup
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/storage/datadir"
+)
+
+// ErrCutOff reports a stream that stopped before its end.
+var ErrCutOff = errors.New("the broker's answer broke off")
+
+// ErrEarlierIsBetter reports a damaged file of which the earlier backup has another version.
+var ErrEarlierIsBetter = errors.New("the earlier backup may have it intact, and was left as it is; back up to another directory")
+
+// The damaged files that are listed, and the text of each, are bounded. All are counted.
+const (
+	maxDamageListed = 100
+	maxDamageText   = 1000
+)
+
+var errMalformed = errors.New("the answer is not a backup, or was damaged on its way")
+
+// Summary says how far a backup has come.
+type Summary struct {
+	Source
+	Files  int   `json:"files"`
+	Copied int64 `json:"bytes_copied"`
+	Reused int64 `json:"bytes_reused"`
+	// DamagedFiles are damaged at the source, and so in the backup. Damage lists the first.
+	DamagedFiles int      `json:"damaged_files"`
+	Damage       []Damage `json:"damage,omitempty"`
+}
+
+// Damage is the first fault in one file.
+type Damage struct {
+	File   string `json:"file"`
+	Reason string `json:"reason"`
+}
+
+type receiver struct {
+	*Target
+	Summary
+	names []string
+	seen  map[string]bool
+	// name is the file under way, of which size bytes are accounted for. It is
+	// staged only once it differs from the earlier one.
+	name   string
+	size   int64
+	staged disk.File
+	// replaces says that it differs from the earlier one other than by growing.
+	replaces bool
+}
+
+// Receive stores the stream that answers the Request, and commits it if it is whole.
+func (t *Target) Receive(stream io.Reader, progress func(Summary)) (Summary, error) {
+	r := &receiver{Target: t, seen: map[string]bool{}}
+	err := r.read(bufio.NewReader(stream), progress)
+	if r.staged != nil {
+		_ = r.staged.Close() // it is left only by a failure
+	}
+	if err == nil {
+		err = t.dir.CommitBackup(t.files, &datadir.Label{Node: r.Node, Taken: r.Taken, Member: r.Member, Files: r.names})
+	}
+	return r.Summary, err
+}
+
+func (r *receiver) read(stream io.Reader, progress func(Summary)) error {
+	sum, header := sha256.New(), make([]byte, headerSize)
+	var payloads buffer
+	for first := true; ; first = false {
+		if _, err := io.ReadFull(stream, header); err != nil {
+			return fmt.Errorf("%w: %w", ErrCutOff, err)
+		}
+		kind, length := header[0], int64(binary.LittleEndian.Uint32(header[1:]))
+		if length > chunkSize || first != (kind == frameBegin) {
+			return errMalformed
+		}
+		var payload []byte
+		if kind != frameKeep {
+			payload = payloads.sized(length)
+		}
+		if _, err := io.ReadFull(stream, payload); err != nil {
+			return fmt.Errorf("%w: %w", ErrCutOff, err)
+		}
+		if kind == frameEnd {
+			if !bytes.Equal(payload, sum.Sum(nil)) || r.Copied+r.Reused != r.Bytes || r.name == "" {
+				return errMalformed
+			}
+			return r.endFile()
+		}
+		sum.Write(header)
+		sum.Write(payload)
+		if err := r.take(kind, length, payload); err != nil {
+			return err
+		}
+		progress(r.Summary)
+	}
+}
+
+func (r *receiver) take(kind byte, length int64, payload []byte) error {
+	switch {
+	case kind == frameBegin && json.Unmarshal(payload, &r.Source) == nil:
+		return nil
+	case kind == frameError:
+		return fmt.Errorf("the broker gave up: %s", payload)
+	case kind == frameFile && !r.seen[string(payload)]:
+		if err := errors.Join(r.endFile(), datadir.CheckBackupFile(string(payload))); err != nil {
+			return err
+		}
+		r.name, r.size, r.replaces = string(payload), 0, false
+		r.names, r.seen[r.name] = append(r.names, r.name), true
+		r.Files++
+		return nil
+	case kind == frameDamage && r.name != "":
+		return r.noteDamage(string(payload[:min(len(payload), maxDamageText)]))
+	case r.name == "" || r.Copied+r.Reused+length > r.Bytes:
+	case kind == frameKeep && r.size+length <= r.held[r.name].Size:
+		r.size, r.Reused = r.size+length, r.Reused+length
+		if r.staged == nil {
+			return nil
+		}
+		return r.carryOver(r.size - length)
+	case kind == frameData:
+		if err := r.stage(); err != nil {
+			return err
+		}
+		r.replaces = r.replaces || r.size < r.held[r.name].Size
+		_, err := r.staged.WriteAt(payload, r.size)
+		r.size, r.Copied = r.size+length, r.Copied+length
+		return err
+	}
+	return errMalformed
+}
+
+func (r *receiver) noteDamage(reason string) error {
+	if r.replaces || r.size < r.held[r.name].Size {
+		return fmt.Errorf("the node's %s is damaged (%s): %w", r.name, reason, ErrEarlierIsBetter)
+	}
+	r.DamagedFiles++
+	if len(r.Damage) < maxDamageListed {
+		r.Damage = append(r.Damage, Damage{r.name, reason})
+	}
+	return nil
+}
+
+func (r *receiver) stage() error {
+	if r.staged != nil {
+		return nil
+	}
+	f, err := r.files.Create(r.dir.Staged(r.name))
+	if err != nil {
+		return err
+	}
+	r.staged = f
+	return r.carryOver(0)
+}
+
+// carryOver fills the staged file from the earlier one, from offset up to size.
+func (r *receiver) carryOver(offset int64) error {
+	if offset == r.size {
+		return nil
+	}
+	f, err := r.files.Open(r.dir.Path(r.name))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	n, err := io.CopyBuffer(io.NewOffsetWriter(r.staged, offset), io.NewSectionReader(f, offset, r.size-offset), r.chunk.sized(r.size-offset))
+	if err == nil && n < r.size-offset {
+		err = fmt.Errorf("%s shrank during the backup", r.dir.Path(r.name))
+	}
+	return err
+}
+
+func (r *receiver) endFile() error {
+	if held, ok := r.held[r.name]; r.name == "" || ok && r.staged == nil && r.size == held.Size {
+		return nil
+	}
+	if err := r.stage(); err != nil {
+		return err
+	}
+	f := r.staged
+	r.staged = nil
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,49 @@
+package ledger
+
+import "github.com/siltmq/siltmq/internal/base/varint"
+
+// seamSeqGap parts the sequence numbers after a seam from those before it.
+// Clients may hold deliveries that the replica never got, and acknowledging one
+// must not remove a new message with the same number.
+const seamSeqGap = 1 << 36
+
+// HasPartialSnapshot reports whether the replica has messages that its log has not reached.
+func (t *Tx) HasPartialSnapshot(r *Replica) bool {
+	r.queue.Lock()
+	defer r.queue.Unlock()
+	return r.lane.Next() > r.nextSeq
+}
+
+// UnappliedMessages counts those in the entries after Applied.
+func (t *Tx) UnappliedMessages(r *Replica) int64 { return int64(r.tailSeq() - r.nextSeq) }
+
+// Seam starts a new history from all that the replica holds. It applies the
+// stored entries, committed or not, and then jumps to p as a snapshot would.
+// It reserves its own log space, and changes nothing if there is none.
+//
+// count is the number of seams that the queue has had, with this one. It keeps
+// the sequence numbers apart from those after a seam that this replica missed.
+func (t *Tx) Seam(r *Replica, count uint64, p Progress) error {
+	// Applying an entry adds at most a session and its own command to the outline.
+	size := len(t.Outline(r)) + 2*LogSize(nil, p.Membership)
+	for i := range r.pending {
+		size += progressSize + 2*len(r.pending[i].Data) + 2*len(r.pending[i].messages)
+	}
+	if err := t.Reserve(size); err != nil {
+		return err
+	}
+	t.Apply(r, r.lastIndex(), p.Membership, nil)
+	applied := r.progress
+	applied.Member, applied.Term, applied.Vote = p.Member, p.Term, p.Vote
+	t.SetProgress(r, applied) // so that replay has applied as much before it installs
+
+	outline := varint.NewReader(t.Outline(r))
+	nextSeq := outline.Uint()
+	if r.queue.id != 0 {
+		r.queue.Lock()
+		nextSeq = max(r.lane.Next(), count*seamSeqGap) + seamSeqGap
+		r.queue.Unlock()
+	}
+	t.Install(r, p, append(varint.Append(nil, nextSeq), outline.Rest()...))
+	return nil
+}

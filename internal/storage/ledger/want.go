@@ -1,0 +1,271 @@
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// Damage often covers many records, so the messages behind a damaged one are
+// checked too, within these bounds, and fetched in the same round.
+const (
+	probeMessages = 1024
+	probeBytes    = 8 << 20
+)
+
+// maxWanted is how many messages may be wanted before the ledger stops noting
+// those that no reader waits for. They are found again when they are read.
+const maxWanted = 1 << 14
+
+// MendPatience is how long a request should wait for a damaged message. Consumers wait without limit.
+const MendPatience = 5 * time.Second
+
+// MendingError reports a replica's damaged message, which is still queued and
+// is being fetched from the peers.
+type MendingError struct {
+	// Done is closed once the message is mended, or has left the queue.
+	Done <-chan struct{}
+}
+
+func (*MendingError) Error() string {
+	return "a damaged message has yet to be fetched from another replica"
+}
+
+// Await reports whether Done is closed by the deadline.
+func (e *MendingError) Await(deadline time.Time) bool {
+	select {
+	case <-e.Done:
+		return true
+	case <-time.After(time.Until(deadline)):
+		return false
+	}
+}
+
+// wanted is a damaged message that has no intact copy here.
+type wanted struct {
+	replica *Replica
+	seq     uint64
+	loc     msgstore.Location
+	reason  string
+	done    chan struct{}
+
+	// Guarded by mending.mu.
+	probed, givenUp bool
+}
+
+// Want names a message to the other replicas.
+type Want struct {
+	Seq uint64
+	// Applied says that the message's entry is applied, so that its number means
+	// the same everywhere. Index and Term are then those of the last applied
+	// entry. Otherwise they are those of the message's own.
+	Applied     bool
+	Index, Term uint64
+	// Size is that of the message's record.
+	Size uint32
+
+	addr msgstore.Address
+}
+
+// OnWant has found called whenever one of the replica's messages turns out to be
+// damaged, and at once if one is. It is called under the ledger's locks.
+func (r *Replica) OnWant(found func()) {
+	r.onWant.Store(&found)
+	if len(r.queue.ledger.mending.wantedOf(r)) > 0 {
+		found()
+	}
+}
+
+// want notes a damaged message. The caller keeps it from being released
+// meanwhile, by the queue's lock or, if it is unapplied, by the Writer.
+func (r *Replica) want(seq uint64, loc msgstore.Location, reason string) *MendingError {
+	l := r.queue.ledger
+	l.mending.mu.Lock()
+	w, known := l.mending.wanted[loc.Addr]
+	if !known {
+		w = &wanted{replica: r, seq: seq, loc: loc, reason: reason, done: make(chan struct{})}
+		l.mending.wanted[loc.Addr] = w
+	}
+	l.mending.unlock()
+	if found := r.onWant.Load(); found != nil && !known {
+		(*found)()
+	}
+	return &MendingError{Done: w.done}
+}
+
+// readQueued is readMessage for a message that was queued a moment ago. A damaged
+// one gives a *MendingError, or ErrLost if it has left since. It takes the
+// queue's lock only on an error.
+func (r *Replica) readQueued(reader *msgstore.Reader, item *qindex.Item) (payload []byte, tag uint64, err error) {
+	q := r.queue
+	payload, tag, err = q.ledger.readMessage(reader, &item.Entry)
+	damage, damaged := errors.AsType[*msgstore.DamageError](err)
+	if !damaged {
+		return payload, tag, err
+	}
+	q.Lock()
+	defer q.Unlock()
+	e, err := r.queuedAt(item.Seq)
+	if err != nil {
+		return nil, 0, err
+	}
+	if e.Addr != item.Addr {
+		return nil, 0, ErrLost
+	}
+	// A copy may have come since the first read. None can while the lock is held.
+	payload, tag, err = q.ledger.readMessage(reader, &item.Entry)
+	if !isDamage(err) {
+		return payload, tag, err
+	}
+	return nil, 0, r.want(item.Seq, locate(&item.Entry), damage.Reason)
+}
+
+// queuedAt returns the ready or taken message at seq, or else a hole. It needs the queue's lock.
+func (r *Replica) queuedAt(seq uint64) (e qindex.Entry, err error) {
+	if r.queue.dropped || !r.lane.Queued(seq) {
+		return e, nil
+	}
+	err = r.lane.Each(seq, func(item *qindex.Item, _ bool) bool {
+		if item.Seq == seq {
+			e = item.Entry
+		}
+		return false
+	})
+	return e, err
+}
+
+// unappliedAt returns the unapplied message at seq, if there is one, and the
+// place of its entry in pending. It needs the Writer.
+func (r *Replica) unappliedAt(seq uint64) (int, *qindex.Entry) {
+	for i := range r.pending {
+		p := &r.pending[i]
+		if p.firstSeq <= seq && seq-p.firstSeq < uint64(len(p.messages)) {
+			return i, &p.messages[seq-p.firstSeq]
+		}
+	}
+	return 0, nil
+}
+
+// wantedOf lists what r wants, in order.
+func (m *mending) wantedOf(r *Replica) (list []*wanted) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range m.wanted {
+		if w.replica == r {
+			list = append(list, w)
+		}
+	}
+	slices.SortFunc(list, func(a, b *wanted) int { return cmp.Compare(a.seq, b.seq) })
+	return list
+}
+
+// Wants returns the replica's damaged messages, in order.
+func (l *Ledger) Wants(r *Replica) (wants []Want) {
+	l.probe(r)
+	w := l.store.Lock()
+	defer w.Unlock()
+	for _, found := range l.mending.wantedOf(r) {
+		want := Want{
+			Seq: found.seq, Applied: true, Index: r.progress.Applied, Term: r.progress.AppliedTerm,
+			Size: found.loc.Size, addr: found.loc.Addr,
+		}
+		if i, e := r.unappliedAt(found.seq); e != nil && e.Addr == uint64(want.addr) {
+			want.Applied, want.Index, want.Term = false, r.pending[i].Index, r.pending[i].Term
+		}
+		wants = append(wants, want)
+	}
+	return wants
+}
+
+// probe reads the messages that follow the first one that a reader has newly found damaged.
+func (l *Ledger) probe(r *Replica) {
+	from, found := l.mending.nextProbe(r)
+	if !found {
+		return
+	}
+	var items []qindex.Item
+	size := 0
+	r.queue.Lock()
+	if !r.queue.dropped {
+		_ = r.queue.eachOf(r.lane, from, func(item *qindex.Item, _ bool) bool { // delivery reports an index that cannot be read
+			items = append(items, *item)
+			size += int(item.Size)
+			return len(items) < probeMessages && size < probeBytes
+		})
+	}
+	r.queue.Unlock()
+	_ = l.store.View(func(reader *msgstore.Reader) error { // and likewise a log
+		for i := range items {
+			_, _, _ = r.readQueued(reader, &items[i]) // which notes what is damaged
+		}
+		return nil
+	})
+	l.mending.nextProbe(r) // what a probe finds does not start another
+}
+
+// nextProbe returns where to probe, if anywhere, and marks all that r wants as probed.
+func (m *mending) nextProbe(r *Replica) (from uint64, found bool) {
+	list := m.wantedOf(r)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range list {
+		if !w.probed && !found {
+			from, found = w.seq, true
+		}
+		w.probed = true
+	}
+	return from, found && len(m.wanted) < maxWanted
+}
+
+// Mend stores a peer's copy of a wanted message. It does nothing if the message has left meanwhile.
+func (l *Ledger) Mend(r *Replica, want Want, tag uint64, payload []byte) error {
+	if !new(Message).Decode(payload) {
+		return errors.New("a peer's copy of a message cannot be decoded")
+	}
+	if err := l.UseNewFormat(); err != nil {
+		return err
+	}
+	head := varint.Append(nil, uint64(want.addr), uint64(want.Size))
+	t := l.Begin()
+	defer t.end()
+	l.mending.mu.Lock()
+	w := l.mending.wanted[want.addr]
+	l.mending.mu.Unlock()
+	if w == nil {
+		return nil
+	}
+	// A queue that waits for the copy cannot be drained to make room for it.
+	if err := t.ReserveVital(msgstore.RecordSize(len(head)+len(payload), 1)); err != nil {
+		return err
+	}
+	refs := []msgstore.Ref{{Owner: uint64(r.lane.owner), Seq: want.Seq, Tag: tag}}
+	loc := t.writer.Append(KindCopy, refs, head, payload)
+	// Nobody waits for a sync: a copy that a crash takes is fetched again.
+	if _, err := t.writer.Flush(); err != nil {
+		return err
+	}
+	r.queue.Lock()
+	defer r.queue.Unlock()
+	l.mending.setCopy(t.writer, want.addr, loc)
+	return nil
+}
+
+// GiveUp counts and logs a wanted message as lost, once, unless it has left
+// meanwhile. It stays wanted until a Command removes it.
+func (l *Ledger) GiveUp(want Want) {
+	l.mending.mu.Lock()
+	w := l.mending.wanted[want.addr]
+	first := w != nil && !w.givenUp
+	if first {
+		w.givenUp = true
+	}
+	l.mending.mu.Unlock()
+	if first {
+		l.reportLost(w.replica.queue.id, want.addr, 1, w.reason)
+	}
+}
