@@ -19,7 +19,7 @@ func newAlarm() (alarm, error) {
 	if err != nil {
 		return alarm{}, err
 	}
-	return alarm{os.NewFile(uintptr(fd), "timerfd"), fd}, nil
+	return alarm{File: os.NewFile(uintptr(fd), "timerfd"), fd: fd}, nil
 }
 
 // sleep needs a positive duration: zero would disarm the timer.

@@ -49,7 +49,8 @@ func (r Results) storageGrid() grid {
 			continue
 		}
 		segment, _ := bytesize.Size(s.SegmentSize).MarshalText() // cannot fail
-		rate, note := "-", ""
+		rate := "-"
+		note := ""
 		if len(m.Repeats) > 0 {
 			rate = threeDigits(m.Rate.Median)
 		}

@@ -56,7 +56,8 @@ func mix(x uint64) uint64 {
 }
 
 func (s stamp) words(size int) (first, second uint64) {
-	first, second = uint64(s.producer)<<40|s.sequence&mask40, uint64(s.sent)<<24
+	first = uint64(s.producer)<<40 | s.sequence&mask40
+	second = uint64(s.sent) << 24
 	return first, second | mix(mix(mix(first)+second)+uint64(size)+1)>>40
 }
 
@@ -80,7 +81,8 @@ func verify(body, ring []byte) (stamp, bool) {
 	if len(body) < stampSize {
 		return stamp{}, false
 	}
-	first, second := binary.BigEndian.Uint64(body), binary.BigEndian.Uint64(body[8:])
+	first := binary.BigEndian.Uint64(body)
+	second := binary.BigEndian.Uint64(body[8:])
 	s := stamp{producer: uint32(first >> 40), sequence: first & mask40, sent: int64(second >> 24)}
 	if _, want := s.words(len(body)); second != want {
 		return s, false

@@ -53,7 +53,8 @@ type consumer struct {
 // newConsumer deals queues to consumers, or consumers to queues if there are more.
 func newConsumer(r *run, index int) *consumer {
 	c := &consumer{run: r, subscriptions: map[string]*subscription{}}
-	queues, consumers := r.cfg.Queues, r.cfg.Consumers
+	queues := r.cfg.Queues
+	consumers := r.cfg.Consumers
 	for q := index % queues; q < queues; q += consumers {
 		c.subscriptions[strconv.Itoa(q)] = &subscription{queue: q, sole: q+queues >= consumers, cursors: map[uint32]*cursor{}}
 	}
@@ -86,7 +87,8 @@ func (c *consumer) deliver(d *client.Delivery) {
 		return
 	}
 	if c.recent == nil || !bytes.Equal(d.ConsumerTag, c.recentTag) {
-		c.recent, c.recentTag = c.subscriptions[string(d.ConsumerTag)], append(c.recentTag[:0], d.ConsumerTag...)
+		c.recent = c.subscriptions[string(d.ConsumerTag)]
+		c.recentTag = append(c.recentTag[:0], d.ConsumerTag...)
 	}
 	if c.recent == nil {
 		c.failed = true
@@ -104,7 +106,8 @@ func (c *consumer) accept(sub *subscription, d *client.Delivery) error {
 	}
 	position := s.sequence
 	if stride := c.stride; stride > 1 {
-		if position /= stride; s.sequence%stride != uint64(sub.queue) {
+		position /= stride
+		if s.sequence%stride != uint64(sub.queue) {
 			return fmt.Errorf("sequence %d belongs in another queue", s.sequence)
 		}
 	}
@@ -120,7 +123,12 @@ func (c *consumer) accept(sub *subscription, d *client.Delivery) error {
 	}
 	cur.next = max(cur.next, position+1)
 	c.acks.Ack(d.Tag, false)
-	c.note(receipt{stream{s.producer, sub.queue}, span{position, position + 1}, d.Redelivered, cur.own})
+	c.note(receipt{
+		stream:      stream{producer: s.producer, queue: sub.queue},
+		span:        span{first: position, end: position + 1},
+		redelivered: d.Redelivered,
+		own:         cur.own,
+	})
 	if cur.own { // another run's clock means nothing here
 		c.latencies.add((c.readAt.Microseconds() - s.sent) << 24 >> 24) // a signed difference in 40 bits
 	}
@@ -168,5 +176,6 @@ func (c *consumer) endOfRead() {
 			c.fail(err)
 		}
 	}
-	c.receipts, c.latencies = c.receipts[:0], c.latencies[:0]
+	c.receipts = c.receipts[:0]
+	c.latencies = c.latencies[:0]
 }

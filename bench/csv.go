@@ -12,7 +12,8 @@ import (
 
 // inertCell marks text that a spreadsheet would run as a formula.
 func inertCell(text string) string {
-	if text = printable.Text(text); strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+	text = printable.Text(text)
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
 		return "'" + text
 	}
 	return text
@@ -30,7 +31,8 @@ func writeResultsCSV(w io.Writer, r Results) error {
 		}
 		add := func(known bool, decimals int, values ...float64) {
 			for _, v := range values {
-				if row = append(row, ""); known {
+				row = append(row, "")
+				if known {
 					row[len(row)-1] = strconv.FormatFloat(v, 'f', decimals, 64)
 				}
 			}
@@ -45,9 +47,11 @@ func writeResultsCSV(w io.Writer, r Results) error {
 			}
 			add(len(curve) > 0, 0, at[50], at[99], at[99.9], at[100])
 		}
-		u, local := m.medianUsage(), true
+		u := m.medianUsage()
+		local := true
 		if u == nil {
-			u, local = new(Usage), false
+			u = new(Usage)
+			local = false
 		}
 		add(local, 2, u.Cores)
 		add(local, 0, float64(u.ResidentBytes), float64(u.ReadBytes), float64(u.WrittenBytes))

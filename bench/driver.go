@@ -45,7 +45,8 @@ func (s codecSession) request(ctx context.Context, m wire.Method) error {
 }
 
 func (s codecSession) wait() error {
-	if <-s.channel.Done(); errors.Is(s.channel.Err(), client.ErrClosed) {
+	<-s.channel.Done()
+	if errors.Is(s.channel.Err(), client.ErrClosed) {
 		return nil
 	}
 	return s.channel.Err()

@@ -102,7 +102,9 @@ func (s *librarySession) request(ctx context.Context, m wire.Method) error {
 			}
 			view := &client.Delivery{ConsumerTag: []byte(m.ConsumerTag)}
 			pump(s, deliveries, func(d amqp.Delivery) {
-				view.Tag, view.Redelivered, view.Body = d.DeliveryTag, d.Redelivered, d.Body
+				view.Tag = d.DeliveryTag
+				view.Redelivered = d.Redelivered
+				view.Body = d.Body
 				s.handler.Deliver(view)
 			})
 			return nil
@@ -153,7 +155,9 @@ type libraryBatch struct {
 }
 
 func (b *libraryBatch) Publish(exchange, key []byte, _ bool, _, body []byte) error {
-	b.exchange, b.key, b.message.Body = exchange, key, body
+	b.exchange = exchange
+	b.key = key
+	b.message.Body = body
 	return nil
 }
 

@@ -34,14 +34,16 @@ func WriteHTML(w io.Writer, results Results) error {
 		s := byScenario[m.Scenario]
 		if s == nil {
 			s = &pageSection{Scenario: m.Scenario, Workload: m.Workload}
-			byScenario[m.Scenario], page.Sections = s, append(page.Sections, s)
+			byScenario[m.Scenario] = s
+			page.Sections = append(page.Sections, s)
 		}
 		s.Rows = append(s.Rows, pageRow{Measurement: m, Colour: len(s.Rows) % seriesPerChart})
 		if m.Error != "" {
 			page.Failed++
 		}
 		if m.Storage != nil {
-			s.Swept, page.Swept = true, true
+			s.Swept = true
+			page.Swept = true
 		}
 	}
 	for _, s := range page.Sections {
@@ -96,8 +98,9 @@ func (s *pageSection) layOut() {
 			usageChart("Broker resident memory, in MiB", rows, func(u Usage) float64 { return float64(u.ResidentBytes) / (1 << 20) }),
 			usageChart("Data directory, in MiB", rows, func(u Usage) float64 { return float64(u.DiskBytes) / (1 << 20) }),
 		}
-		if charts = slices.DeleteFunc(charts, func(c lineChart) bool { return len(c.Lines) == 0 }); len(charts) > 0 {
-			s.Groups = append(s.Groups, chartGroup{rows, charts})
+		charts = slices.DeleteFunc(charts, func(c lineChart) bool { return len(c.Lines) == 0 })
+		if len(charts) > 0 {
+			s.Groups = append(s.Groups, chartGroup{Rows: rows, Charts: charts})
 		}
 	}
 }
@@ -125,7 +128,7 @@ func timeChart(title string, rows []pageRow, y axisMaker, value func(pageRow, Se
 			t := trace{row: r}
 			for _, s := range repeat.Series {
 				if v, ok := value(r, s); ok {
-					t.points = append(t.points, chartPoint{offset + s.End, v, s.Blocked})
+					t.points = append(t.points, chartPoint{x: offset + s.End, y: v, blocked: s.Blocked})
 				}
 			}
 			if n := len(repeat.Series); n > 0 {

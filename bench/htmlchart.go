@@ -75,7 +75,7 @@ func linearAxis(label func(float64) string) axisMaker {
 		steps := math.Ceil(high / step)
 		a := chartAxis{share: func(v float64) float64 { return v / (steps * step) }}
 		for i := range int(steps) + 1 {
-			a.ticks = append(a.ticks, chartTick{float64(i) * step, label(float64(i) * step)})
+			a.ticks = append(a.ticks, chartTick{At: float64(i) * step, Label: label(float64(i) * step)})
 		}
 		return a
 	}
@@ -91,7 +91,7 @@ func latencyAxis(low, high float64) chartAxis {
 		for _, factor := range []float64{1, 2, 5} {
 			if factor == 1 || last-first <= 2 && decade < int(last) {
 				label := shortNumber(factor*math.Pow10(decade-3*unit)) + []string{" µs", " ms", " s"}[unit]
-				a.ticks = append(a.ticks, chartTick{factor * math.Pow10(decade), label})
+				a.ticks = append(a.ticks, chartTick{At: factor * math.Pow10(decade), Label: label})
 			}
 		}
 	}
@@ -117,7 +117,9 @@ func shortNumber(v float64) string {
 
 func plot(title string, traces []trace, makeX, makeY axisMaker) lineChart {
 	bounded := func(v float64) float64 { return min(max(v, 0), maxPlotted) }
-	right, low, high := 0.0, maxPlotted, 0.0
+	right := 0.0
+	low := maxPlotted
+	high := 0.0
 	for _, t := range traces {
 		for _, p := range t.points {
 			right, low, high = max(right, bounded(p.x)), min(low, bounded(p.y)), max(high, bounded(p.y))
@@ -129,10 +131,10 @@ func plot(title string, traces []trace, makeX, makeY axisMaker) lineChart {
 	}
 	chart := lineChart{Title: title}
 	for _, t := range xAxis.ticks {
-		chart.XTicks = append(chart.XTicks, chartTick{place(xAxis, t.At, plotLeft, plotRight), t.Label})
+		chart.XTicks = append(chart.XTicks, chartTick{At: place(xAxis, t.At, plotLeft, plotRight), Label: t.Label})
 	}
 	for _, t := range yAxis.ticks {
-		chart.YTicks = append(chart.YTicks, chartTick{place(yAxis, t.At, plotBottom, plotTop), t.Label})
+		chart.YTicks = append(chart.YTicks, chartTick{At: place(yAxis, t.At, plotBottom, plotTop), Label: t.Label})
 	}
 	for _, t := range traces {
 		if len(t.points) == 0 {
@@ -141,7 +143,11 @@ func plot(title string, traces []trace, makeX, makeY axisMaker) lineChart {
 		line := chartLine{Row: t.row}
 		var points strings.Builder
 		for _, p := range t.points {
-			dot := chartDot{place(xAxis, p.x, plotLeft, plotRight), place(yAxis, p.y, plotBottom, plotTop), p.blocked}
+			dot := chartDot{
+				X:       place(xAxis, p.x, plotLeft, plotRight),
+				Y:       place(yAxis, p.y, plotBottom, plotTop),
+				Blocked: p.blocked,
+			}
 			fmt.Fprintf(&points, "%g,%g ", dot.X, dot.Y)
 			if p.blocked || len(t.points) <= maxDots {
 				line.Dots = append(line.Dots, dot)

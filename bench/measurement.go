@@ -54,7 +54,7 @@ func latencyCurve(h *hdr.Histogram) (points []Percentile) {
 	}
 	points = []Percentile{{0, h.Min()}}
 	for _, p := range []float64{10, 25, 50, 75, 90, 95, 97.5, 99, 99.5, 99.75, 99.9, 99.95, 99.99, 99.999, 100} {
-		points = append(points, Percentile{p, h.ValueAtPercentile(p)})
+		points = append(points, Percentile{Percent: p, Micros: h.ValueAtPercentile(p)})
 	}
 	return points
 }

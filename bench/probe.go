@@ -37,7 +37,7 @@ func newProbe(ctx context.Context, b Broker) *probe {
 	if err != nil {
 		return nil
 	}
-	return &probe{process, b.DataDir}
+	return &probe{process: process, dataDir: b.DataDir}
 }
 
 func (p *probe) read() *reading {
@@ -50,7 +50,8 @@ func (p *probe) read() *reading {
 	}
 	r := &reading{at: time.Now(), cpu: stat.CPUTime(), resident: int64(stat.ResidentMemory())}
 	if io, err := p.process.IO(); err == nil { // only its owner may read this
-		r.read, r.written = int64(io.ReadBytes), int64(io.WriteBytes)
+		r.read = int64(io.ReadBytes)
+		r.written = int64(io.WriteBytes)
 	}
 	if p.dataDir != "" {
 		// Files come and go during the walk.

@@ -55,7 +55,8 @@ func newProducer(r *run, index int) *producer {
 	if r.cfg.Rate > 0 {
 		p.burst = uint64(max(r.cfg.Burst, 1))
 		step := float64(time.Second) / float64(r.cfg.Rate)
-		p.gap, p.phase = step*float64(producers), step*float64(index)*float64(p.burst)
+		p.gap = step * float64(producers)
+		p.phase = step * float64(index) * float64(p.burst)
 	}
 	return p
 }
@@ -92,7 +93,8 @@ func (p *producer) publish() error {
 	}
 	defer alarm.Close()
 	body := make([]byte, p.cfg.Size)
-	perBatch, window := uint64(max(batchBytes/(len(body)+framing), 1)), uint64(p.cfg.ConfirmWindow)
+	perBatch := uint64(max(batchBytes/(len(body)+framing), 1))
+	window := uint64(p.cfg.ConfirmWindow)
 	if p.cfg.Driver == libraryDriver {
 		perBatch = 1
 	}
@@ -151,7 +153,8 @@ func (p *producer) send(first, end uint64, now time.Duration, body []byte) error
 		if err := p.batch.Publish(p.exchange, p.keys[turn], false, p.properties, body); err != nil {
 			return err
 		}
-		if turn++; turn == len(p.keys) {
+		turn++
+		if turn == len(p.keys) {
 			turn = 0
 		}
 	}
@@ -183,7 +186,8 @@ func (p *producer) confirm(tag uint64, multiple, ack bool) {
 	if p.confirms == 0 {
 		p.readAt = p.now()
 	}
-	n, now := tag-1, p.readAt.Microseconds()
+	n := tag - 1
+	now := p.readAt.Microseconds()
 	if multiple {
 		n = p.oldest
 	}
@@ -209,5 +213,6 @@ func (p *producer) endOfRead() {
 	default:
 	}
 	p.tally.settle(p.confirms, p.latencies, p.readAt)
-	p.confirms, p.latencies = 0, p.latencies[:0]
+	p.confirms = 0
+	p.latencies = p.latencies[:0]
 }

@@ -23,10 +23,14 @@ func Compare(before, after Results, threshold float64, out io.Writer) error {
 		return slices.IndexFunc(r.Measurements, func(o Measurement) bool { return o.Scenario == m.Scenario && (anyBroker || o.Broker == m.Broker) })
 	}
 	g := grid{{"Scenario", "Broker", "Driver and durability", "Before", "After", "Change", "Verdict"}}
-	compared, bad, missing := 0, 0, 0
+	compared := 0
+	bad := 0
+	missing := 0
 	for _, m := range after.Measurements {
 		var old Measurement
-		was, change, verdict := "-", "-", "ok"
+		was := "-"
+		change := "-"
+		verdict := "ok"
 		if i := find(before, m); i >= 0 {
 			old = before.Measurements[i]
 			was = old.scoreText()
@@ -41,14 +45,16 @@ func Compare(before, after Results, threshold float64, out io.Writer) error {
 			verdict = "NOT COMPARABLE: it was " + old.conditions() + ", " + old.Workload
 		default:
 			percent := (m.medianScore() - old.medianScore()) * 100 / old.medianScore()
-			if change = fmt.Sprintf("%+.1f%%", percent); m.Metric == latencyMetric {
+			change = fmt.Sprintf("%+.1f%%", percent)
+			if m.Metric == latencyMetric {
 				percent = -percent
 			}
 			if percent < -threshold {
 				verdict = "REGRESSION"
 			}
 		}
-		if compared++; verdict != "ok" {
+		compared++
+		if verdict != "ok" {
 			bad++
 		}
 		g = append(g, []string{m.Scenario, m.Broker, m.conditions(), was, m.scoreText(), change, verdict})

@@ -123,7 +123,8 @@ func (r *run) start() error {
 	if r.cfg.Producers == 0 && r.target == 0 {
 		return fmt.Errorf("nothing to drain: %q holds no messages", r.cfg.Queue)
 	}
-	producers, consumers := make([]*producer, r.cfg.Producers), make([]*consumer, r.cfg.Consumers)
+	producers := make([]*producer, r.cfg.Producers)
+	consumers := make([]*consumer, r.cfg.Consumers)
 	for i := range producers {
 		producers[i] = newProducer(r, i)
 		if err := producers[i].connect(fmt.Sprint("producer ", i+1)); err != nil {

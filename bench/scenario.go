@@ -106,9 +106,11 @@ func (s *Scenario) Set(key, value string) (err error) {
 			*field = strings.ToLower(value)
 		}
 	case *int:
-		if *field, err = strconv.Atoi(value); err != nil && key == "size" {
+		*field, err = strconv.Atoi(value)
+		if err != nil && key == "size" {
 			var size bytesize.Size
-			want, err = "a size such as 1024 or 64KiB", size.UnmarshalText([]byte(value))
+			want = "a size such as 1024 or 64KiB"
+			err = size.UnmarshalText([]byte(value))
 			*field = int(size)
 		}
 	case *int64:
@@ -118,7 +120,9 @@ func (s *Scenario) Set(key, value string) (err error) {
 		*field, err = time.ParseDuration(strings.ReplaceAll(strings.ToLower(value), " ", ""))
 	case *bool:
 		word := slices.Index([]string{"false", "true", "no", "yes", "off", "on"}, strings.ToLower(value))
-		if want, *field = "true or false", word%2 == 1; word < 0 {
+		want = "true or false"
+		*field = word%2 == 1
+		if word < 0 {
 			err = strconv.ErrSyntax
 		}
 	default:

@@ -79,12 +79,14 @@ func (p *scenarioParser) line(number int, line string) error {
 	}
 	if section := sectionLine.FindStringSubmatch(line); section != nil {
 		s := p.common
-		if s.Name = section[1]; s.Name == "" {
+		s.Name = section[1]
+		if s.Name == "" {
 			return errors.New("the scenario has no name")
 		} else if i := slices.IndexFunc(p.scenarios, func(o Scenario) bool { return o.Name == s.Name }); i >= 0 {
 			return fmt.Errorf("scenario %q is already on line %d", s.Name, p.starts[i])
 		}
-		p.scenarios, p.starts = append(p.scenarios, s), append(p.starts, number)
+		p.scenarios = append(p.scenarios, s)
+		p.starts = append(p.starts, number)
 		clear(p.seen)
 		return nil
 	}
@@ -92,7 +94,8 @@ func (p *scenarioParser) line(number int, line string) error {
 	if setting == nil { // the line is not quoted, since it could be a URL with a password
 		return errors.New(`expected "[name]" or "key = value"`)
 	}
-	key, value := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(setting[1], "-")), "_", "-"), strings.Join(setting[2:], "")
+	key := strings.ReplaceAll(strings.ToLower(strings.TrimLeft(setting[1], "-")), "_", "-")
+	value := strings.Join(setting[2:], "")
 	if unquoted := setting[len(setting)-1]; strings.IndexAny(unquoted, `"'“‘`) == 0 {
 		return fmt.Errorf("the value of %s has no closing quote, or text after it", key)
 	}

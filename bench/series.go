@@ -35,13 +35,17 @@ var latencyTags = [2]string{"confirm", "delivery"}
 
 // cut ends the current interval.
 func (r *run) cut(elapsed time.Duration, blocked bool) Second {
-	s, t := &r.series, &r.tally
+	s := &r.series
+	t := &r.tally
 	t.mu.Lock()
 	c := t.counts
 	s.spare[0], t.confirm.recent = t.confirm.recent, s.spare[0]
 	s.spare[1], t.delivery.recent = t.delivery.recent, s.spare[1]
 	t.mu.Unlock()
-	confirm, delivery, length, now := s.spare[0], s.spare[1], elapsed-s.cutAt, s.probe.read()
+	confirm := s.spare[0]
+	delivery := s.spare[1]
+	length := elapsed - s.cutAt
+	now := s.probe.read()
 	second := Second{
 		End: elapsed.Seconds(), Blocked: blocked, Usage: now.since(s.latest),
 		Published: perSecond(c.settled-s.previous.settled, length), Delivered: perSecond(c.delivered-s.previous.delivered, length),
@@ -53,7 +57,13 @@ func (r *run) cut(elapsed time.Duration, blocked bool) Second {
 			continue
 		}
 		if encoded, err := h.Encode(hdr.V2CompressedEncodingCookieBase); err == nil { // it writes to memory
-			s.intervals = append(s.intervals, interval{latencyTags[i], r.epoch.Add(r.began + s.cutAt), length, h.Max(), encoded})
+			s.intervals = append(s.intervals, interval{
+				tag:     latencyTags[i],
+				start:   r.epoch.Add(r.began + s.cutAt),
+				length:  length,
+				max:     h.Max(),
+				encoded: encoded,
+			})
 		}
 		h.Reset()
 	}
@@ -63,7 +73,8 @@ func (r *run) cut(elapsed time.Duration, blocked bool) Second {
 	if length >= shortestTail || len(s.seconds) == 0 {
 		s.seconds = append(s.seconds, second)
 	}
-	s.previous, s.cutAt = c, elapsed
+	s.previous = c
+	s.cutAt = elapsed
 	return second
 }
 
@@ -72,7 +83,8 @@ func (s *series) usage() *Usage {
 	total := s.latest.since(s.first)
 	for _, second := range s.seconds {
 		if u := second.Usage; u != nil && total != nil {
-			total.ResidentBytes, total.DiskBytes = max(total.ResidentBytes, u.ResidentBytes), max(total.DiskBytes, u.DiskBytes)
+			total.ResidentBytes = max(total.ResidentBytes, u.ResidentBytes)
+			total.DiskBytes = max(total.DiskBytes, u.DiskBytes)
 		}
 	}
 	return total

@@ -76,7 +76,8 @@ func (r *run) shovelRequest(ctx context.Context, method string, body []byte) err
 // declareShovel has producers publish to a second queue, which a shovel empties
 // into the consumers' queue.
 func (r *run) declareShovel(conn *client.Conn, ch *client.Channel) error {
-	source, local := r.name+"-source", "amqp://"+client.VHostPath(r.api.vhost)
+	source := r.name + "-source"
+	local := "amqp://" + client.VHostPath(r.api.vhost)
 	if err := r.ensureQueue(conn, ch, source); err != nil {
 		return err
 	}

@@ -14,13 +14,14 @@ type spanSet []span
 
 // add records s and returns how many of its positions were there already.
 func (l *spanSet) add(s span) (repeated uint64) {
-	spans, merged := *l, s
+	spans := *l
+	merged := s
 	from := sort.Search(len(spans), func(i int) bool { return spans[i].end >= s.first })
 	to := from
 	for ; to < len(spans) && spans[to].first <= s.end; to++ {
 		old := spans[to]
 		repeated += min(old.end, s.end) - max(old.first, s.first)
-		merged = span{min(merged.first, old.first), max(merged.end, old.end)}
+		merged = span{first: min(merged.first, old.first), end: max(merged.end, old.end)}
 	}
 	*l = slices.Replace(spans, from, to, merged)
 	return repeated

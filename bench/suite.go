@@ -102,13 +102,15 @@ func (r *rest) before(ctx context.Context, run func()) {
 func (s Scenario) contest(ctx context.Context, entrants []*entrant, pause *rest) {
 	repeats := max(s.Repeats, 1)
 	for round := range repeats + 1 {
-		trial, label := s, fmt.Sprintf("run %d of %d", round, repeats)
+		trial := s
+		label := fmt.Sprintf("run %d of %d", round, repeats)
 		if round == 0 {
 			// A warm-up must not eat a backlog, or add to one that is kept.
 			if s.Warmup == 0 || s.Config.Producers == 0 || s.Config.Keep {
 				continue
 			}
-			trial.Config.Duration, label = s.Warmup, "warm-up"
+			trial.Config.Duration = s.Warmup
+			label = "warm-up"
 		}
 		for i := range entrants {
 			if e := entrants[(i+max(round-1, 0))%len(entrants)]; e.err == nil {
@@ -167,7 +169,8 @@ func (e *entrant) run(ctx context.Context, s Scenario, label string, measured bo
 		}
 		r := results[i]
 		if r.durability != "" {
-			m.Product, m.Durability = r.product, r.durability
+			m.Product = r.product
+			m.Durability = r.durability
 		}
 		if r.durability != "" && (measured || m.Error != "") {
 			m.add(r)

@@ -19,7 +19,8 @@ type progress struct {
 
 func (p *progress) stalledFor(count, owed int64, now time.Duration) time.Duration {
 	if count != p.count || owed <= 0 {
-		p.count, p.since = count, now
+		p.count = count
+		p.since = now
 	}
 	return now - p.since
 }
@@ -28,7 +29,8 @@ func (p *progress) stalledFor(count, owed int64, now time.Duration) time.Duratio
 func (r *run) supervise() error {
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	settling, delivering := progress{since: r.now()}, progress{since: r.now()}
+	settling := progress{since: r.now()}
+	delivering := progress{since: r.now()}
 	for nextLine := time.Second; ; {
 		select {
 		case <-ticker.C:
@@ -36,13 +38,15 @@ func (r *run) supervise() error {
 			return context.Cause(r.ctx)
 		}
 		finished := r.publishing.Load() == 0 // read first, so that the counts are final
-		c, now := r.tally.snapshot(), r.now()
+		c := r.tally.snapshot()
+		now := r.now()
 		if elapsed := now - r.began; elapsed >= nextLine {
 			_, blocked := r.blocked()
 			r.report.line(r.cut(elapsed, blocked))
 			nextLine = elapsed.Truncate(time.Second) + time.Second
 		}
-		unsettled, undelivered := c.published-c.settled, r.undelivered(c)
+		unsettled := c.published - c.settled
+		undelivered := r.undelivered(c)
 		switch {
 		case finished && unsettled == 0 && undelivered <= 0:
 			return cmp.Or(r.audit(c), r.shortfall())

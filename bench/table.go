@@ -48,7 +48,9 @@ func (r Results) figureGrid() grid {
 			row[4], row[5] = threeDigits(m.Rate.Median), threeDigits(m.Rate.Min)+"–"+threeDigits(m.Rate.Max)
 		}
 		if u := m.medianUsage(); u != nil {
-			row[7], row[8], row[9] = fmt.Sprintf("%.2f", u.Cores), humanize.IBytes(uint64(u.ResidentBytes)), humanize.IBytes(uint64(u.WrittenBytes))
+			row[7] = fmt.Sprintf("%.2f", u.Cores)
+			row[8] = humanize.IBytes(uint64(u.ResidentBytes))
+			row[9] = humanize.IBytes(uint64(u.WrittenBytes))
 		}
 		g = append(g, row)
 	}
@@ -72,14 +74,18 @@ func (r Results) ratioGrids() (grids []grid) {
 			others = append(others, m.Broker)
 			grids = append(grids, grid{{"Scenario", first.Broker, m.Broker, "Ratio", "Range of the pairs", "Driver", "Durability"}})
 		}
-		ratio, pairs := "-", "-"
+		ratio := "-"
+		pairs := "-"
 		if first.Error == "" && m.Error == "" && m.medianScore() > 0 {
-			low, high := math.Inf(1), 0.0
+			low := math.Inf(1)
+			high := 0.0
 			for i := range min(len(first.Repeats), len(m.Repeats)) {
 				pair := first.score(first.Repeats[i]) / m.score(m.Repeats[i])
-				low, high = min(low, pair), max(high, pair)
+				low = min(low, pair)
+				high = max(high, pair)
 			}
-			ratio, pairs = threeDigits(first.medianScore()/m.medianScore())+"×", threeDigits(low)+"–"+threeDigits(high)+"×"
+			ratio = threeDigits(first.medianScore()/m.medianScore()) + "×"
+			pairs = threeDigits(low) + "–" + threeDigits(high) + "×"
 		}
 		g := &grids[slices.Index(others, m.Broker)]
 		*g = append(*g, []string{m.Scenario, first.scoreText(), m.scoreText(), ratio, pairs, m.Driver, first.Durability + " / " + m.Durability})
@@ -104,7 +110,9 @@ func writeMarkdown(w io.Writer, r Results) error {
 	h := r.Hardware
 	text := markdownText(fmt.Sprintf("Measured on %s: %s, %d cores, %s, %s, %s. Figures are medians over the runs.",
 		r.Started.Format("2006-01-02"), cmp.Or(h.CPU, "unknown CPU"), h.Cores, humanize.IBytes(uint64(h.MemoryBytes)), h.OS, h.Go)) + "\n"
-	workloads, products, failures := grid{{"Scenario", "Workload"}}, grid{{"Broker", "Product"}}, grid{{"Scenario", "Broker", "Error"}}
+	workloads := grid{{"Scenario", "Workload"}}
+	products := grid{{"Broker", "Product"}}
+	failures := grid{{"Scenario", "Broker", "Error"}}
 	once := func(g *grid, name, value string) {
 		if value != "" && !slices.ContainsFunc((*g)[1:], func(row []string) bool { return row[0] == name }) {
 			*g = append(*g, []string{name, value})

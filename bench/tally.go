@@ -25,7 +25,7 @@ func (s *samples) add(micros int64) {
 		(*s)[n-1].count++
 		return
 	}
-	*s = append(*s, sample{micros, 1})
+	*s = append(*s, sample{micros: micros, count: 1})
 }
 
 // latency is a histogram for the current line of output and one for the run.
@@ -33,7 +33,7 @@ type latency struct{ recent, total *hdr.Histogram }
 
 func newHistogram() *hdr.Histogram { return hdr.New(1, maxLatency, 3) }
 
-func newLatency() latency { return latency{newHistogram(), newHistogram()} }
+func newLatency() latency { return latency{recent: newHistogram(), total: newHistogram()} }
 
 func (l latency) record(batch samples) {
 	for _, s := range batch {
@@ -109,7 +109,8 @@ func (t *tally) deliver(receipts []receipt, latencies samples, now time.Duration
 			t.gaps-- // the first span opens none
 		}
 		t.gaps -= len(*l)
-		n, repeated := int64(r.end-r.first), int64(l.add(r.span))
+		n := int64(r.end - r.first)
+		repeated := int64(l.add(r.span))
 		t.gaps += len(*l)
 		t.delivered += n
 		if r.own {

@@ -49,7 +49,8 @@ func (r *run) declare(conn *client.Conn, ch *client.Channel) error {
 		if r.cfg.Queues > 1 {
 			name += "-" + strconv.Itoa(i+1)
 		}
-		r.queues, r.keys = append(r.queues, name), append(r.keys, []byte(name))
+		r.queues = append(r.queues, name)
+		r.keys = append(r.keys, []byte(name))
 		if err := r.ensureQueue(conn, ch, name); err != nil {
 			return fmt.Errorf("queue %q: %w", name, err)
 		}
@@ -62,7 +63,8 @@ func (r *run) declare(conn *client.Conn, ch *client.Channel) error {
 	if !r.cfg.Fanout || r.cfg.Producers == 0 {
 		return nil
 	}
-	r.exchange, r.keys = []byte(unique), [][]byte{nil}
+	r.exchange = []byte(unique)
+	r.keys = [][]byte{nil}
 	_, err := r.call(r.ctx, ch, &wire.ExchangeDeclare{Exchange: unique, Type: "fanout", Durable: true})
 	// Without an answer the exchange may exist all the same.
 	if _, refused := errors.AsType[*client.CloseError](err); !refused {
@@ -86,7 +88,8 @@ func (r *run) identify(server wire.Table) {
 	product, _ := server["product"].(string)
 	version, _ := server["version"].(string)
 	sync, _ := server["sync"].(string)
-	r.product, r.durability = strings.TrimSpace(product+" "+version), unknownDurability
+	r.product = strings.TrimSpace(product + " " + version)
+	r.durability = unknownDurability
 	switch known := product == "RabbitMQ" && !r.found; {
 	case sync == "always" || sync == "never":
 		r.durability = "sync " + sync

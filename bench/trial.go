@@ -19,7 +19,8 @@ func (s Scenario) phases() []string {
 // trial runs a scenario once, and returns a Result for each phase that it reached.
 func (s Scenario) trial(ctx context.Context, b Broker, out io.Writer) (results []Result, err error) {
 	cfg := s.Config
-	if cfg.URL = b.URL; s.Kind == backlogKind {
+	cfg.URL = b.URL
+	if s.Kind == backlogKind {
 		cfg.Consumers = 0
 	}
 	r := newRun(cfg, out)
@@ -46,7 +47,11 @@ func (s Scenario) trial(ctx context.Context, b Broker, out io.Writer) (results [
 // drain takes back, and so verifies, all that a run without consumers published.
 func (r *run) drain(ctx context.Context, consumers int, filled Result) (Result, error) {
 	cfg := r.cfg
-	cfg.Queue, cfg.Producers, cfg.Consumers, cfg.Messages, cfg.Duration = r.name, 0, consumers, filled.published, 0
+	cfg.Queue = r.name
+	cfg.Producers = 0
+	cfg.Consumers = consumers
+	cfg.Messages = filled.published
+	cfg.Duration = 0
 	d := newRun(cfg, r.report.out)
 	d.series.probe = r.series.probe
 	result, err := d.execute(ctx)
@@ -58,8 +63,12 @@ func (r *run) drain(ctx context.Context, consumers int, filled Result) (Result, 
 // every segment alive. At the end the trickle must have survived compaction.
 func withStragglers(ctx context.Context, flow *run, beforeDrain func() error) (Result, error) {
 	cfg := flow.cfg
-	cfg.Producers, cfg.Consumers, cfg.Queues, cfg.Fanout = 1, 0, 1, false
-	cfg.Rate, cfg.Messages = cfg.Rate/stragglerShare, (cfg.Messages+stragglerShare-1)/stragglerShare
+	cfg.Producers = 1
+	cfg.Consumers = 0
+	cfg.Queues = 1
+	cfg.Fanout = false
+	cfg.Rate = cfg.Rate / stragglerShare
+	cfg.Messages = (cfg.Messages + stragglerShare - 1) / stragglerShare
 	trickle := newRun(cfg, io.Discard)
 	trickling, stop := context.WithCancel(ctx)
 	defer stop()

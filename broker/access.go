@@ -56,7 +56,8 @@ func (v *vhost) preparePermission(p meta.Permission, deleted bool) (install func
 	}
 	return func() {
 		a := v.accessOf(p.User)
-		a.granted, a.names = !deleted, names
+		a.granted = !deleted
+		a.names = names
 		v.forgetUnusedAccess(p.User)
 	}
 }

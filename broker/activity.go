@@ -27,9 +27,11 @@ func (b *Broker) WatchCounts() *Changed {
 // Take visits what has changed or was deleted since the last call, and some
 // more. At the first call that is everything, and so it stays for any but a Broker's first Changed.
 func (c *Changed) Take(queue func(q *Queue, deleted bool), exchange func(vhost, name string)) {
-	queues, exchanges := c.queues.Take(c.allQueues), c.exchanges.Take(c.allExchanges)
+	queues := c.queues.Take(c.allQueues)
+	exchanges := c.exchanges.Take(c.allExchanges)
 	if !c.primed {
-		queues, exchanges = append(queues, c.allQueues()...), append(exchanges, c.allExchanges()...)
+		queues = append(queues, c.allQueues()...)
+		exchanges = append(exchanges, c.allExchanges()...)
 		c.primed = c.broker.watcher.Load() == c
 	}
 	for _, q := range queues {

@@ -74,7 +74,7 @@ func (b *Broker) SetAlarm(resource Resource, short bool) bool {
 	}
 	var next *Alarm
 	if len(resources) > 0 {
-		next = &Alarm{resources, make(chan struct{})}
+		next = &Alarm{Resources: resources, Changed: make(chan struct{})}
 	}
 	b.alarms.current.Store(next)
 	if old != nil {

@@ -65,7 +65,7 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 		err = route.CheckRoom(source.matcher, def.Key, s.vhost.destinationOf(def))
 	}
 	if err != nil && adding {
-		return &Error{Invalid, err.Error()}
+		return &Error{Kind: Invalid, Text: err.Error()}
 	}
 	return nil
 }

@@ -67,9 +67,12 @@ func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, e
 		}
 		for _, m := range part.Messages {
 			m.Position += page.Position
-			page.Messages, size = append(page.Messages, m), size+len(m.Properties)+len(m.Body)
+			page.Messages = append(page.Messages, m)
+			size = size + len(m.Properties) + len(m.Body)
 		}
-		page.Position, search.From, search.Skip = page.Position+part.Passed, part.Next, max(search.Skip-part.Passed, 0)
+		page.Position += part.Passed
+		search.From = part.Next
+		search.Skip = max(search.Skip-part.Passed, 0)
 		if part.Next == nil {
 			return page, nil
 		}

@@ -121,7 +121,8 @@ func (c *Consumer) attach(sink queue.Sink) error {
 	}
 	priority, _ := wire.Int(sub.Arguments["x-priority"])
 	timeout, _ := wire.Int(sub.Arguments[argConsumerTimeout])
-	c.queue, c.timeout = q, milliseconds(timeout)
+	c.queue = q
+	c.timeout = milliseconds(timeout)
 	c.consumer, err = q.queue.Consume(queue.ConsumerOptions{
 		Sink: sink, NoAck: sub.NoAck, Exclusive: sub.Exclusive, Priority: priority, Prefetch: credit(sub.Prefetch), Window: &c.channel.window,
 	})

@@ -24,7 +24,9 @@ func (h *host) Forward(round *forward.Round) error { return (*Queue)(h).forward(
 // routeLetter leaves in the router where a dead letter goes, and returns it as it
 // arrives there. It needs Broker.mu.
 func (f *forwarding) routeLetter(letter *queue.Letter, fate *fate) queue.Message {
-	q, r, props := f.source, &f.router, &f.properties
+	q := f.source
+	r := &f.router
+	props := &f.properties
 	m := queue.Message{Content: letter.Content, TTL: queue.Unlimited}
 	x := q.vhost.exchanges[f.settings.deadLetterExchange]
 	if x == nil || !f.settings.DeadLetters {
@@ -34,12 +36,14 @@ func (f *forwarding) routeLetter(letter *queue.Letter, fate *fate) queue.Message
 	}
 	deaths := recordDeath(props, letter, q.def.Name, f.now)
 	if key := f.settings.deadLetterKey; key != nil {
-		m.RoutingKey, m.HiddenKeys = key, markRekeyed
+		m.RoutingKey = key
+		m.HiddenKeys = markRekeyed
 	} else if !hasDied(&m.Content) {
 		m.HiddenKeys = slices.Concat(markDied, m.HiddenKeys)
 	}
 	m.Exchange, m.Properties = []byte(x.def.Name), props.Append(nil)
-	m.Persistent, m.Priority = props.DeliveryMode == wire.Persistent, props.Priority
+	m.Persistent = props.DeliveryMode == wire.Persistent
+	m.Priority = props.Priority
 
 	r.setKeys(m.RoutingKey, copiesOf(&m.Content, props), m.HiddenKeys)
 	r.route(q.broker, q.vhost, x, props)

@@ -28,13 +28,15 @@ func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 			def.Type = b.typeOf(&def, defaultTypes[def.VHost])
 			o = def
 		}
-		if refusals[i] = b.checkObject(o, exchangeTypes); refusals[i] == nil {
+		refusals[i] = b.checkObject(o, exchangeTypes)
+		if refusals[i] == nil {
 			if def, isQueue := o.(meta.Queue); isQueue {
 				o = b.place(def)
 			} else if def, isExchange := o.(meta.Exchange); isExchange {
 				holders = append(holders, b.holderOf(def)...)
 			}
-			commands, places = append(commands, meta.Put(o)), append(places, i)
+			commands = append(commands, meta.Put(o))
+			places = append(places, i)
 		}
 	}
 	results, err := b.config.Definitions.Submit(append(commands, holders...)...)

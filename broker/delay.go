@@ -38,7 +38,8 @@ func (b *Broker) newHolder(x meta.Exchange, prefix string) meta.Command {
 		def.Name = fmt.Sprintf("%s-%.16x", strings.ToValidUTF8(def.Name[:200], ""), sha256.Sum256([]byte(x.Name)))
 	}
 	if b.config.Cluster != nil {
-		def.Type, def.Durable = QuorumType, true
+		def.Type = QuorumType
+		def.Durable = true
 	}
 	return meta.Put(b.place(def))
 }
@@ -94,14 +95,16 @@ func (r *router) holdBack(x *exchange) bool {
 	r.keyOnly = false
 	delay := delayOf(r.message.Properties)
 	if delay > 0 && len(x.holders) > 0 {
-		r.delay, r.queues = delay, append(r.queues, target{Queue: x.holders[len(x.holders)-1]})
+		r.delay = delay
+		r.queues = append(r.queues, target{Queue: x.holders[len(x.holders)-1]})
 	}
 	return delay > 0
 }
 
 // applyDelay follows route. A delayed message waits on disk, whatever its delivery mode.
 func (r *router) applyDelay(m *queue.Message) {
-	if m.Delay = r.delay; r.delay > 0 {
+	m.Delay = r.delay
+	if r.delay > 0 {
 		m.Persistent = true
 	}
 }
@@ -109,7 +112,9 @@ func (r *router) applyDelay(m *queue.Message) {
 // routeDue is routeLetter for a holder's message. Its delay is negated, which
 // tells consumers what it was and keeps it from waiting again.
 func (f *forwarding) routeDue(letter *queue.Letter, fate *fate) queue.Message {
-	q, r, props := f.source, &f.router, &f.properties
+	q := f.source
+	r := &f.router
+	props := &f.properties
 	m := resend(letter.Content)
 	var takers []byte
 	m.HiddenKeys, takers = splitRemainder(m.HiddenKeys)

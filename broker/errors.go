@@ -42,7 +42,7 @@ func KindOf(err error) Kind {
 }
 
 func errorf(kind Kind, format string, args ...any) error {
-	return &Error{kind, fmt.Sprintf(format, args...)}
+	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }
 
 // resource names a queue or an exchange as RabbitMQ's error texts do.
@@ -51,8 +51,12 @@ type resource struct {
 	vhost, name string
 }
 
-func queueIn(vhost, name string) resource    { return resource{meta.KindQueue, vhost, name} }
-func exchangeIn(vhost, name string) resource { return resource{meta.KindExchange, vhost, name} }
+func queueIn(vhost, name string) resource {
+	return resource{kind: meta.KindQueue, vhost: vhost, name: name}
+}
+func exchangeIn(vhost, name string) resource {
+	return resource{kind: meta.KindExchange, vhost: vhost, name: name}
+}
 
 func (r resource) String() string {
 	return fmt.Sprintf("%s '%s' in vhost '%s'", r.kind, r.name, r.vhost)
@@ -70,10 +74,10 @@ func refusal(err error) error {
 		if missing.VHost == "" {
 			return errorf(NotFound, "no %s '%s'", missing.Kind, missing.Name)
 		}
-		return resource{missing.Kind, missing.VHost, missing.Name}.missing()
+		return resource{kind: missing.Kind, vhost: missing.VHost, name: missing.Name}.missing()
 	}
 	if errors.Is(err, meta.ErrInvalid) || errors.Is(err, meta.ErrConflict) {
-		return &Error{Invalid, err.Error()}
+		return &Error{Kind: Invalid, Text: err.Error()}
 	}
 	return err
 }

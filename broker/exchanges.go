@@ -60,7 +60,8 @@ func (s *Session) vetExchange(def meta.Exchange) (existing *exchange, err error)
 	if err := s.permit(configure, it); err != nil {
 		return nil, err
 	}
-	if existing = s.vhost.exchanges[def.Name]; existing != nil {
+	existing = s.vhost.exchanges[def.Name]
+	if existing != nil {
 		return existing, nil
 	}
 	if strings.HasPrefix(def.Name, reservedPrefix) {

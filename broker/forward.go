@@ -97,14 +97,18 @@ func (f *fate) blockBy(key uint64) {
 
 func (f *fate) isBlocked() bool { return len(f.obstacles) > 0 }
 
-func (f *fate) drop(reason drops.Reason, count int) { f.reason, f.dropped = reason, count }
+func (f *fate) drop(reason drops.Reason, count int) {
+	f.reason = reason
+	f.dropped = count
+}
 
 func (q *Queue) forward(round *forward.Round, whole *queue.Settlement) error {
 	<-q.installed // its dead-letter exchange may be part of the same change
 	if !q.broker.holdsLease() {
 		return errNoLease
 	}
-	full, cost := map[*Queue]int{}, round.Cost
+	full := map[*Queue]int{}
+	cost := round.Cost
 	for { // each try that is refused adds to full, or lowers it
 		round.Cost = cost
 		f := &forwarding{source: q, round: round, whole: whole, full: full, now: time.Now()}
@@ -124,10 +128,12 @@ func (q *Queue) forward(round *forward.Round, whole *queue.Settlement) error {
 
 // route gathers as many letters as are paid for and make one write.
 func (f *forwarding) route() error {
-	b, round := f.source.broker, f.round
+	b := f.source.broker
+	round := f.round
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	f.version, f.settings = b.version, f.source.settings.Load()
+	f.version = b.version
+	f.settings = f.source.settings.Load()
 	references := 0
 	for i := range round.Letters {
 		var fate fate

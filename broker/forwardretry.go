@@ -52,7 +52,8 @@ func (r *receipts) noteOutcome(err error) {
 	defer r.mu.Unlock()
 	r.all = err == nil
 	if inPart, ok := errors.AsType[*forward.UnsentError](err); ok {
-		r.types[inPart.Type], r.unsent = true, inPart.Unsent
+		r.types[inPart.Type] = true
+		r.unsent = inPart.Unsent
 	}
 }
 

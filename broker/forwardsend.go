@@ -84,7 +84,8 @@ func (f *forwarding) sendAtomically() error {
 		if to := awaited[r.by]; to != nil {
 			letter := f.letters[r.message]
 			if first, found := f.full[to]; !found || letter < first {
-				f.full[to], again = letter, true
+				f.full[to] = letter
+				again = true
 			}
 		}
 	}
@@ -127,7 +128,8 @@ func (f *forwarding) addDeparture() {
 		settlement = *f.whole
 	}
 	if round.Source != nil {
-		f.out.Mode, f.out.Settlements = queue.Transfer, []queue.Settlement{settlement}
+		f.out.Mode = queue.Transfer
+		f.out.Settlements = []queue.Settlement{settlement}
 		f.out.involve(round.Source.Type())
 	}
 }
@@ -187,12 +189,14 @@ func (o *outgoing) sendAndWait(awaited map[queue.Queue]*Queue) ([]queueRefusal, 
 	var mu sync.Mutex // a type may answer after the time-out
 	var refusals []queueRefusal
 	named := map[int]bool{}
-	o.Cancel, o.Strict = ctx.Done(), true
+	o.Cancel = ctx.Done()
+	o.Strict = true
 	o.Awaits = func(by queue.Queue) bool { return awaited[by] != nil }
 	o.Refusing = func(message int, by queue.Queue) {
 		mu.Lock()
 		defer mu.Unlock()
-		refusals, named[message] = append(refusals, queueRefusal{message, by}), true
+		refusals = append(refusals, queueRefusal{message: message, by: by})
+		named[message] = true
 	}
 	for i := range o.passages {
 		o.passages[i].moved = false // waiting for the switch could time out, and store them twice

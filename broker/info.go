@@ -67,7 +67,13 @@ type exchangeView struct {
 	holders  []*Queue
 }
 
-func (x *exchange) view() exchangeView { return exchangeView{x, x.policy, slices.Clone(x.holders)} }
+func (x *exchange) view() exchangeView {
+	return exchangeView{
+		exchange: x,
+		policy:   x.policy,
+		holders:  slices.Clone(x.holders),
+	}
+}
 
 // info takes the holders' locks, and so must not have Broker.mu.
 func (v exchangeView) info() ExchangeInfo {

@@ -47,7 +47,8 @@ func newUsage() usage {
 }
 
 func addCount[K comparable](counts map[K]int, key K, n int) {
-	if counts[key] += n; counts[key] == 0 {
+	counts[key] += n
+	if counts[key] == 0 {
 		delete(counts, key)
 	}
 }
@@ -66,7 +67,8 @@ func (u *usage) addChannel(s *Session, n int) {
 // admitConnection and admitChannel need Broker.mu and Broker.sessionsMu.
 
 func (b *Broker) admitConnection(s *Session) error {
-	u, name := &b.usage, s.vhostName
+	u := &b.usage
+	name := s.vhostName
 	if limit := b.config.Limits.MaxConnections; limit > 0 && u.connections >= limit {
 		return errorf(NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
 	}

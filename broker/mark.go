@@ -51,7 +51,9 @@ func (b *Broker) changeUnderMarks(queues []*Queue, c condition, change func(guar
 	for _, q := range queues {
 		value, _ := json.Marshal(mark{Queue: []byte(q.def.Name), ID: q.def.ID, condition: c}) // it always encodes
 		p := meta.Parameter{VHost: q.def.VHost, Component: markComponent, Name: RandomName(""), Value: value}
-		marks, guards, removals = append(marks, meta.Put(p)), append(guards, meta.IfUnchanged(p)), append(removals, meta.Delete(p))
+		marks = append(marks, meta.Put(p))
+		guards = append(guards, meta.IfUnchanged(p))
+		removals = append(removals, meta.Delete(p))
 	}
 	if _, err := b.submit(marks[0], marks[1:]...); err != nil {
 		return err
@@ -110,13 +112,15 @@ func (b *Broker) removeMark(p meta.Parameter) {
 func (q *Queue) withMarks(settings *queueSettings) *queueSettings {
 	var empty, unused bool
 	for _, m := range q.marks {
-		empty, unused = empty || m.Empty, unused || m.Unused
+		empty = empty || m.Empty
+		unused = unused || m.Unused
 	}
 	if settings.RefusesMessages == empty && settings.RefusesConsumers == unused {
 		return settings
 	}
 	marked := *settings
-	marked.RefusesMessages, marked.RefusesConsumers = empty, unused
+	marked.RefusesMessages = empty
+	marked.RefusesConsumers = unused
 	return &marked
 }
 

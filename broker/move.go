@@ -29,7 +29,8 @@ type move struct {
 }
 
 func (m *move) prepare() (err error) {
-	r, s := &m.request, m.session
+	r := &m.request
+	s := m.session
 	switch {
 	case r.Action != MoveToQueue && r.Action != MoveReplay && r.Action != MoveDiscard:
 		return errorf(Invalid, "the action must be %s, %s or %s, not '%s'", MoveToQueue, MoveReplay, MoveDiscard, r.Action)
@@ -40,7 +41,8 @@ func (m *move) prepare() (err error) {
 	case r.Limit < 0 || r.Rate < 0:
 		return errorf(Invalid, "the limit and the rate cannot be negative")
 	}
-	if m.source, err = s.queueFor(read, r.Queue); err != nil {
+	m.source, err = s.queueFor(read, r.Queue)
+	if err != nil {
 		return err
 	}
 	if err = m.permit(); err == nil && r.Action == MoveToQueue {
@@ -86,9 +88,11 @@ func (m *move) run(life context.Context) error {
 	lostBefore := m.source.Status().Dropped.Of(drops.Damaged)
 
 	for moved, start := int64(0), time.Now(); r.Limit == 0 || moved < r.Limit; {
-		batch, due := int64(moveBatch), start
+		batch := int64(moveBatch)
+		due := start
 		if r.Rate > 0 && !r.DryRun {
-			batch, due = min(batch, r.Rate/20+1), start.Add(time.Duration(float64(moved)/float64(r.Rate)*float64(time.Second)))
+			batch = min(batch, r.Rate/20+1)
+			due = start.Add(time.Duration(float64(moved) / float64(r.Rate) * float64(time.Second)))
 		}
 		if r.Limit > 0 {
 			batch = min(batch, r.Limit-moved)
@@ -112,7 +116,8 @@ func (m *move) run(life context.Context) error {
 			break
 		}
 		moved += done
-		search.From, search.Ends = page.Next, page.Ends
+		search.From = page.Next
+		search.Ends = page.Ends
 	}
 	return m.damage(lostBefore)
 }
@@ -121,7 +126,8 @@ func (m *move) run(life context.Context) error {
 func (m *move) step(life context.Context, p *Publisher, search queue.Search) (page queue.Page, moved int64, err error) {
 	b := m.session.broker
 	// Only the search tells the page's size, so it is paid for as if it were the largest.
-	charge, largest := forward.Charge{Pool: b.config.Memory.Transfers}, forward.PageBytes
+	charge := forward.Charge{Pool: b.config.Memory.Transfers}
+	largest := forward.PageBytes
 	if search.BodyLimit != 0 {
 		largest += b.config.Limits.MaxMessageSize
 	}
@@ -133,7 +139,8 @@ func (m *move) step(life context.Context, p *Publisher, search queue.Search) (pa
 	if err != nil {
 		return page, 0, m.source.explain(err)
 	}
-	messages, size := page.Messages, 0
+	messages := page.Messages
+	size := 0
 	page.Messages = nil
 	for i := range messages {
 		size += len(messages[i].Properties) + len(messages[i].Body)
@@ -253,7 +260,8 @@ func (m *move) commit(p *Publisher, to *Queue, messages []*queue.Found) error {
 			message := resend(found.Content)
 			message.HiddenKeys, _ = splitRemainder(message.HiddenKeys)
 			// A quorum queue kept it on disk, whatever its delivery mode.
-			message.Queues, message.Persistent = targets, message.Persistent || m.source.def.Type == QuorumType
+			message.Queues = targets
+			message.Persistent = message.Persistent || m.source.def.Type == QuorumType
 			p.out.Messages = append(p.out.Messages, message)
 		}
 	}

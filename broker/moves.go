@@ -100,11 +100,13 @@ func (s *Session) StartMove(request MoveRequest) (MoveStatus, error) {
 		defer m.cancel()
 		err := m.run(life)
 		ms.update(m, func(status *MoveStatus) {
-			status.State, status.Ended = MoveDone, time.Now()
+			status.State = MoveDone
+			status.Ended = time.Now()
 			if err != nil && life.Err() != nil {
 				status.State = MoveCancelled
 			} else if err != nil {
-				status.State, status.Error = MoveFailed, err.Error()
+				status.State = MoveFailed
+				status.Error = err.Error()
 			}
 			s.broker.log.Info("a move has ended", "vhost", status.VHost, "queue", request.Queue, "action", request.Action, "dry_run", request.DryRun,
 				"user", status.User, "state", status.State, "moved", status.Moved, "error", err)

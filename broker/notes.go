@@ -74,7 +74,10 @@ func (u *update) noteVHost(def meta.VHost, deleted bool) {
 	switch v := latest(u.vhosts, u.newVHosts, def.Name); {
 	case deleted:
 		u.newVHosts[def.Name] = nil
-		u.evictions = append(u.evictions, eviction{fmt.Sprintf("vhost '%s' is deleted", def.Name), func(s *Session) bool { return s.vhost == v }})
+		u.evictions = append(u.evictions, eviction{
+			reason:  fmt.Sprintf("vhost '%s' is deleted", def.Name),
+			affects: func(s *Session) bool { return s.vhost == v },
+		})
 	case v != nil:
 		u.underLock(func() { v.def = def })
 	default:
@@ -91,7 +94,10 @@ func (u *update) noteUser(def meta.User, deleted bool) {
 		return
 	}
 	u.underLock(func() { delete(u.users, def.Name) })
-	u.evictions = append(u.evictions, eviction{fmt.Sprintf("user '%s' is deleted", def.Name), func(s *Session) bool { return s.user == def.Name }})
+	u.evictions = append(u.evictions, eviction{
+		reason:  fmt.Sprintf("user '%s' is deleted", def.Name),
+		affects: func(s *Session) bool { return s.user == def.Name },
+	})
 }
 
 func (u *update) noteExchange(def meta.Exchange, deleted bool) {
@@ -192,12 +198,14 @@ func (c *bindingChange) apply() {
 func (u *update) noteParameter(p meta.Parameter, deleted bool) {
 	switch p.Component {
 	case VHostLimitsComponent:
-		v, limits := u.draftOf(p.VHost).vhost, parseVHostLimits(p.Value, deleted)
+		v := u.draftOf(p.VHost).vhost
+		limits := parseVHostLimits(p.Value, deleted)
 		u.underLock(func() { v.limits = limits })
 	case markComponent:
 		u.noteMark(p, deleted)
 	case HandoverComponent:
-		d, handover := u.draftOf(p.VHost), ParseHandover(p)
+		d := u.draftOf(p.VHost)
+		handover := ParseHandover(p)
 		u.noteSharded(d.exchange(p.Name))
 		if deleted {
 			u.underLock(func() { delete(d.vhost.handovers, p.Name) })

@@ -106,7 +106,10 @@ func (f *forwarding) leavesCopyIfRefused(to *Queue) bool {
 // depth is what a queue holds.
 type depth struct{ count, bytes int64 }
 
-func (d *depth) add(body int) { d.count, d.bytes = d.count+1, d.bytes+int64(body) }
+func (d *depth) add(body int) {
+	d.count++
+	d.bytes += int64(body)
+}
 
 func (f *forwarding) depthOf(q *Queue) *depth {
 	if f.depths == nil {
@@ -114,7 +117,7 @@ func (f *forwarding) depthOf(q *Queue) *depth {
 	}
 	if f.depths[q] == nil {
 		status := q.Status()
-		f.depths[q] = &depth{status.Ready, status.ReadyBytes}
+		f.depths[q] = &depth{count: status.Ready, bytes: status.ReadyBytes}
 	}
 	return f.depths[q]
 }
@@ -156,7 +159,8 @@ func (f *forwarding) awaitChange(of *Queue) uint64 {
 
 func (f *forwarding) await(key uint64, o obstacle) uint64 {
 	if f.known(key) == nil {
-		o.broker, o.version = f.source.broker, f.version
+		o.broker = f.source.broker
+		o.version = f.version
 		f.note(key, &o)
 	}
 	return key

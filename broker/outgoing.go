@@ -44,7 +44,8 @@ var batchSpaces = sync.Pool{New: func() any { return new(batchSpace) }}
 func (o *outgoing) grow(n int) {
 	if o.borrowed == nil {
 		o.borrowed = batchSpaces.Get().(*batchSpace)
-		o.Messages, o.targets = o.borrowed.messages, o.borrowed.targets
+		o.Messages = o.borrowed.messages
+		o.targets = o.borrowed.targets
 	}
 	o.Messages = slices.Grow(o.Messages, n)
 }
@@ -80,7 +81,8 @@ func (o *outgoing) share(queues []target, from int) []queue.Queue {
 	for _, q := range queues {
 		hash = (hash ^ q.def.ID) * prime
 	}
-	space, list := o.borrowed, o.targets[from:]
+	space := o.borrowed
+	list := o.targets[from:]
 	if earlier := space.wide[hash]; slices.Equal(earlier, list) {
 		clear(list)
 		o.targets = o.targets[:from]
@@ -94,14 +96,18 @@ func (o *outgoing) share(queues []target, from int) []queue.Queue {
 }
 
 func (o *outgoing) reachesRemote() bool {
-	isRemote := func(q queue.Queue) bool { _, is := q.(queue.Remote); return is }
+	isRemote := func(q queue.Queue) bool {
+		_, is := q.(queue.Remote)
+		return is
+	}
 	return slices.ContainsFunc(o.targets, isRemote) || slices.ContainsFunc(o.Settlements, func(s queue.Settlement) bool { return isRemote(s.Queue) })
 }
 
 // send hands the batch to each type, calls done once all are through, and empties it.
 func (o *outgoing) send(done func(refused []int, err error)) {
 	if len(o.passages) > 0 {
-		done, o.passages = afterPassages(o.passages, done), nil
+		done = afterPassages(o.passages, done)
+		o.passages = nil
 	}
 	switch len(o.types) {
 	case 0:
@@ -131,7 +137,8 @@ func (o *outgoing) reporting(t queue.Type, done func([]int, error)) func([]int, 
 }
 
 func (o *outgoing) reset() {
-	o.Stored, o.storedByType = nil, nil
+	o.Stored = nil
+	o.storedByType = nil
 	endPassages(o.passages)
 	o.passages = nil
 	clear(o.Messages)
@@ -139,10 +146,15 @@ func (o *outgoing) reset() {
 	clear(o.targets)
 	if o.borrowed != nil && max(cap(o.Messages), cap(o.targets)) <= maxPooled {
 		clear(o.borrowed.wide)
-		o.borrowed.messages, o.borrowed.targets = o.Messages[:0], o.targets[:0]
+		o.borrowed.messages = o.Messages[:0]
+		o.borrowed.targets = o.targets[:0]
 		batchSpaces.Put(o.borrowed)
 	}
-	o.Messages, o.Settlements, o.targets, o.types, o.borrowed = nil, o.Settlements[:0], nil, o.types[:0], nil
+	o.Messages = nil
+	o.Settlements = o.Settlements[:0]
+	o.targets = nil
+	o.types = o.types[:0]
+	o.borrowed = nil
 }
 
 // jointOutcome merges the outcomes of several queue types.
@@ -157,7 +169,8 @@ type jointOutcome struct {
 func (j *jointOutcome) finish(refused []int, err error) {
 	j.mu.Lock()
 	j.waiting--
-	j.refused, j.err = append(j.refused, refused...), cmp.Or(j.err, err)
+	j.refused = append(j.refused, refused...)
+	j.err = cmp.Or(j.err, err)
 	last := j.waiting == 0
 	j.mu.Unlock()
 	if last {

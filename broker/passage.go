@@ -19,7 +19,7 @@ func (o *outgoing) pass(g *gate) {
 	if !o.tentative {
 		g.generation.inFlight.Add(1)
 	}
-	o.passages = append(o.passages, passage{g.generation, g.moved})
+	o.passages = append(o.passages, passage{generation: g.generation, moved: g.moved})
 }
 
 func endPassages(passages []passage) {
@@ -45,20 +45,26 @@ func afterPassages(passages []passage, done func([]int, error)) func([]int, erro
 // enterShards ends a transaction's tentative time. It routes again what went
 // into sharded queues, since they may have been resized meanwhile.
 func (p *Publisher) enterShards() {
-	b, r, out := p.session.broker, &p.router, &p.out
+	b := p.session.broker
+	r := &p.router
+	out := &p.out
 	earlier := out.passages
-	if out.passages, out.tentative = nil, false; len(earlier) == 0 {
+	out.passages = nil
+	out.tentative = false
+	if len(earlier) == 0 {
 		return
 	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	for i := range out.Messages {
-		m, from := &out.Messages[i], len(out.targets)
+		m := &out.Messages[i]
+		from := len(out.targets)
 		for _, to := range m.Queues {
 			at := slices.IndexFunc(earlier, func(p passage) bool { return p.entrances[to] })
 			if at >= 0 && p.properties.Parse(m.Properties) == nil {
 				r.setKeys(m.RoutingKey, nil, nil)
-				if r.route(b, p.session.vhost, earlier[at].exchange, &p.properties); len(r.queues) == 1 {
+				r.route(b, p.session.vhost, earlier[at].exchange, &p.properties)
+				if len(r.queues) == 1 {
 					out.addTargets(r.queues)
 					continue
 				}

@@ -108,16 +108,25 @@ func (ps *policies) apply(def meta.Policy, deleted bool) {
 }
 
 func (ps *policies) match(name, target string) matchedPolicies {
-	return matchedPolicies{ps.ordinary.all.best(name, target, nil, nil), ps.operator.all.best(name, target, nil, nil)}
+	return matchedPolicies{
+		ordinary: ps.ordinary.all.best(name, target, nil, nil),
+		operator: ps.operator.all.best(name, target, nil, nil),
+	}
 }
 
 // rematch is match for what was there before the update.
 func (ps *policies) rematch(was matchedPolicies, name, target string) matchedPolicies {
-	return matchedPolicies{ps.ordinary.rematch(was.ordinary, name, target), ps.operator.rematch(was.operator, name, target)}
+	return matchedPolicies{
+		ordinary: ps.ordinary.rematch(was.ordinary, name, target),
+		operator: ps.operator.rematch(was.operator, name, target),
+	}
 }
 
 // settle ends an update, once everything has been matched again.
-func (ps *policies) settle() { ps.ordinary.added, ps.operator.added = policyIndex{}, policyIndex{} }
+func (ps *policies) settle() {
+	ps.ordinary.added = policyIndex{}
+	ps.operator.added = policyIndex{}
+}
 
 // AppliedPolicy is what the policies make of one queue or exchange.
 type AppliedPolicy struct {
@@ -129,7 +138,8 @@ type AppliedPolicy struct {
 
 func (m matchedPolicies) merge() (applied AppliedPolicy) {
 	if p := m.ordinary; p != nil {
-		applied.Policy, applied.Definition = p.Name, p.definition
+		applied.Policy = p.Name
+		applied.Definition = p.definition
 	}
 	if p := m.operator; p != nil {
 		merged := maps.Clone(p.definition)
@@ -140,7 +150,8 @@ func (m matchedPolicies) merge() (applied AppliedPolicy) {
 				merged[key] = value
 			}
 		}
-		applied.OperatorPolicy, applied.Definition = p.Name, merged
+		applied.OperatorPolicy = p.Name
+		applied.Definition = merged
 	}
 	return applied
 }

@@ -27,11 +27,14 @@ func (p *Publisher) readProperties(channel *Channel, m *queue.Message) (copies [
 	if err := p.session.broker.CheckSize(uint64(len(m.Body))); err != nil {
 		return nil, err
 	}
-	m.Persistent, m.Priority, m.TTL = props.DeliveryMode == wire.Persistent, props.Priority, queue.Unlimited
+	m.Persistent = props.DeliveryMode == wire.Persistent
+	m.Priority = props.Priority
+	m.TTL = queue.Unlimited
 	if props.Flags&(wire.FlagExpiration|wire.FlagUserID|wire.FlagHeaders|wire.FlagReplyTo) == 0 {
 		return nil, nil
 	}
-	if m.TTL, err = ttlOf(props); err != nil {
+	m.TTL, err = ttlOf(props)
+	if err != nil {
 		return nil, err
 	}
 	if s := p.session; props.Flags&wire.FlagUserID != 0 && string(props.UserID) != s.user && !s.mayImpersonate() {
@@ -46,7 +49,8 @@ func (p *Publisher) readProperties(channel *Channel, m *queue.Message) (copies [
 		case f.Type != 'A':
 			return nil, errorf(Invalid, "invalid message: the %s header is not an array", f.Name)
 		case hidden:
-			m.HiddenKeys, rewrite = unmarked(f.Value), true
+			m.HiddenKeys = unmarked(f.Value)
+			rewrite = true
 		default:
 			copies = f.Value
 		}
@@ -60,7 +64,8 @@ func (p *Publisher) readProperties(channel *Channel, m *queue.Message) (copies [
 		if channel == nil || channel.reply == nil {
 			return nil, errorf(Invalid, "fast reply consumer does not exist")
 		}
-		props.ReplyTo, rewrite = channel.reply.address, true
+		props.ReplyTo = channel.reply.address
+		rewrite = true
 	}
 	if rewrite {
 		from := len(p.rewritten)

@@ -52,7 +52,8 @@ type pendingReply struct {
 // store, and stalled, if set, is told when one for disk space begins and ends.
 func (s *Session) NewPublisher(cancel <-chan struct{}, stalled func(bool)) *Publisher {
 	p := &Publisher{session: s}
-	p.out.Cancel, p.out.Stalled = cancel, stalled
+	p.out.Cancel = cancel
+	p.out.Stalled = stalled
 	return p
 }
 
@@ -133,7 +134,10 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		last.count(s.broker)
 		*last = lastRoute{exchange: x}
 	}
-	m.Exchange, m.RoutingKey, m.Properties, m.Body = in.Exchange, in.RoutingKey, in.Properties, in.Body
+	m.Exchange = in.Exchange
+	m.RoutingKey = in.RoutingKey
+	m.Properties = in.Properties
+	m.Body = in.Body
 	copies, err := p.readProperties(in.Channel, m)
 	if err != nil {
 		return err
@@ -157,7 +161,7 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		last.key, last.queues, last.reusable = in.RoutingKey, p.out.addTargets(r.queues), oneKey && r.keyOnly && len(r.replies) == 0
 		last.quorumQueues = countQuorumQueues(r.queues)
 		for _, to := range r.replies {
-			p.replies = append(p.replies, pendingReply{to, len(p.out.Messages) - 1, m.Content})
+			p.replies = append(p.replies, pendingReply{to: to, message: len(p.out.Messages) - 1, content: m.Content})
 		}
 	}
 	m.Queues = last.queues
@@ -173,7 +177,8 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		}
 	}
 	last.in++
-	if in.Unroutable = len(m.Queues) == 0 && len(p.router.replies) == 0; !in.Unroutable {
+	in.Unroutable = len(m.Queues) == 0 && len(p.router.replies) == 0
+	if !in.Unroutable {
 		last.out++
 	}
 	return nil
@@ -225,7 +230,8 @@ func (p *Publisher) Settle(from *Source, outcome queue.Outcome, ids []uint64) {
 // and must not block. refused lists the messages that a queue would not take,
 // counted in the order that Add took them.
 func (p *Publisher) Send(done func(refused []int, err error)) {
-	p.out.Mode, p.out.Strict = queue.Independent, false
+	p.out.Mode = queue.Independent
+	p.out.Strict = false
 	p.out.send(done)
 	p.finish(true)
 }
@@ -247,7 +253,8 @@ func (p *Publisher) Commit() error {
 	var later []queue.Settlement
 	refusal := "transaction rolled back: a queue is full and refuses publishes"
 	if p.out.reachesRemote() {
-		later, p.out.Settlements = p.out.Settlements, nil
+		later = p.out.Settlements
+		p.out.Settlements = nil
 		refusal = "transaction failed: a queue is full and refuses publishes; other queues may have taken theirs"
 	}
 	err := p.commit(refusal)
@@ -264,7 +271,8 @@ func (p *Publisher) Commit() error {
 
 func (p *Publisher) commit(refusal string) error {
 	outcome := make(chan error, 1)
-	p.out.Mode, p.out.Strict = queue.Transaction, true
+	p.out.Mode = queue.Transaction
+	p.out.Strict = true
 	p.out.send(func(refused []int, err error) {
 		if err == nil && len(refused) > 0 {
 			err = errorf(Invalid, "%s", refusal)
@@ -291,8 +299,11 @@ func (p *Publisher) finish(sent bool) {
 	clear(p.replies)
 	// These point into the caller's buffer, and would keep it alive while idle.
 	clear(p.router.keys[:cap(p.router.keys)])
-	p.router.message, p.properties = route.Message{}, wire.Properties{}
-	p.replies, p.rewritten, p.load = p.replies[:0], p.rewritten[:0], load{}
+	p.router.message = route.Message{}
+	p.properties = wire.Properties{}
+	p.replies = p.replies[:0]
+	p.rewritten = p.rewritten[:0]
+	p.load = load{}
 	if cap(p.rewritten) > keptRewritten {
 		p.rewritten = nil
 	}
@@ -303,6 +314,7 @@ func (p *Publisher) finish(sent bool) {
 // of idle publishers would otherwise keep.
 func (p *Publisher) shrinkRouter() {
 	if r := &p.router; cap(r.queues) > keptTargets {
-		r.queues, r.found = nil, nil
+		r.queues = nil
+		r.found = nil
 	}
 }

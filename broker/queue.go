@@ -40,7 +40,8 @@ type Queue struct {
 
 // open is for the update that makes q, once that has all its policies.
 func (q *Queue) open() error {
-	b, def := q.broker, &q.def
+	b := q.broker
+	def := &q.def
 	settings := &holderSettings
 	if _, delays := def.Delays(); !delays {
 		settings = b.settingsFor(q.vhost, def, q.vhost.policies.match(def.Name, def.Type))
@@ -121,7 +122,7 @@ func (q *Queue) expired() bool {
 func (q *Queue) declared(created bool) (Declared, error) {
 	q.use(0)
 	status, err := q.currentStatus()
-	return Declared{q.def.Name, created, status}, q.explain(err)
+	return Declared{Name: q.def.Name, Created: created, Status: status}, q.explain(err)
 }
 
 func (q *Queue) currentStatus() (queue.Status, error) {
@@ -136,7 +137,8 @@ func (q *Queue) end() {
 	count := q.queue.Delete()
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.ended, q.lastCount = true, count
+	q.ended = true
+	q.lastCount = count
 	q.noteChange()
 	q.broker.config.Drops.Forget(q.def.ID)
 	if q.expiry != nil {

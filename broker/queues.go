@@ -50,12 +50,15 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 		return s.broker.checkReplyQueue(s.vhostName, def.Name)
 	}
 	reserved := strings.HasPrefix(def.Name, reservedPrefix)
-	def.ID, def.VHost, def.Owner = 0, s.vhostName, 0
+	def.ID = 0
+	def.VHost = s.vhostName
+	def.Owner = 0
 	if def.Name == "" {
 		def.Name = RandomName(generatedPrefix)
 	}
 	if exclusive {
-		def.Owner, def.Durable = s.id, false
+		def.Owner = s.id
+		def.Durable = false
 	}
 	if s.limitsQueues() {
 		s.vhost.declaring.Lock()
@@ -122,7 +125,8 @@ func (s *Session) limitsQueues() bool {
 func (s *Session) vetQueue(def *meta.Queue, others int, reserved bool) (*Queue, error) {
 	s.broker.mu.RLock()
 	defer s.broker.mu.RUnlock()
-	v, it := s.vhost, queueIn(def.VHost, def.Name)
+	v := s.vhost
+	it := queueIn(def.VHost, def.Name)
 	if s.broker.vhosts[def.VHost] != v {
 		return nil, errorf(NotFound, "no vhost '%s'", def.VHost)
 	}

@@ -67,7 +67,7 @@ func (b *Broker) replyTarget(v *vhost, address string) replyTarget {
 	}
 	number, _, _ := strings.Cut(strings.TrimPrefix(address, replyQueue+"."), ".")
 	if node, err := strconv.ParseUint(number, 10, 64); err == nil && node != b.self() && b.config.Cluster != nil && v != nil {
-		return distantRequester{b, node, v.def.Name, address}
+		return distantRequester{broker: b, node: node, vhost: v.def.Name, address: address}
 	}
 	return nil
 }
@@ -138,7 +138,8 @@ func (r *replyConsumer) Read(_ int, visit func(*queue.Delivery)) (bool, error) {
 	r.mu.Lock()
 	replies := r.waiting
 	defer r.answers().Release(int64(r.size)) // visit may wait for the socket
-	r.waiting, r.size = nil, 0
+	r.waiting = nil
+	r.size = 0
 	r.mu.Unlock()
 	for i := range replies {
 		visit(&replies[i])
@@ -160,5 +161,7 @@ func (r *replyConsumer) Cancel() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.answers().Release(int64(r.size))
-	r.waiting, r.size, r.cancelled = nil, 0, true
+	r.waiting = nil
+	r.size = 0
+	r.cancelled = true
 }

@@ -54,7 +54,10 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 	if invariant.Enabled && b.mu.TryLock() {
 		invariant.Failf("a message is routed without the lock on the tables")
 	}
-	r.queues, r.replies, r.keyOnly, r.delay = r.queues[:0], r.replies[:0], true, 0
+	r.queues = r.queues[:0]
+	r.replies = r.replies[:0]
+	r.keyOnly = true
+	r.delay = 0
 	r.message.Properties = properties
 	r.exchanges = append(r.exchanges[:0], from)
 	for i := 0; i < len(r.exchanges); i++ {
@@ -68,7 +71,8 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 		}
 		r.found, r.keyOnly = r.found[:0], r.keyOnly && x.matcher.KeyOnly()
 		for _, r.message.Key = range r.keys {
-			if r.found = x.matcher.Match(&r.message, r.found); x.picksOne {
+			r.found = x.matcher.Match(&r.message, r.found)
+			if x.picksOne {
 				break
 			}
 		}
@@ -119,7 +123,7 @@ func (r *router) dropRepeats() {
 
 func (r *router) enterShard(s *sharding, to destination) {
 	moved := s.previous != nil && !slices.Contains(s.previous.Match(&r.message, r.before[:0]), to)
-	r.queues = append(r.queues, target{to.queue, s.gates[gateKey{to.queue, moved}]})
+	r.queues = append(r.queues, target{Queue: to.queue, gate: s.gates[gateKey{queue: to.queue, moved: moved}]})
 }
 
 func (r *router) visit(x *exchange) {

@@ -72,7 +72,9 @@ func (b *Broker) ConnectTrusted(vhost string, client Client) (*Session, error) {
 func (b *Broker) connect(s *Session) (*Session, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	s.broker, s.id, s.vhost = b, lastSessionID.Add(1), b.vhosts[s.vhostName]
+	s.broker = b
+	s.id = lastSessionID.Add(1)
+	s.vhost = b.vhosts[s.vhostName]
 	if s.vhost == nil {
 		return nil, errorf(NotAllowed, "vhost %s not found", s.vhostName)
 	}

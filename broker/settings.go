@@ -41,7 +41,7 @@ func (b *Broker) settingsFor(v *vhost, def *meta.Queue, matched matchedPolicies)
 			return b.resolveSettings(def, matched)
 		}
 	}
-	key := sharedSettingsKey{matched, def.Type}
+	key := sharedSettingsKey{matched: matched, queueType: def.Type}
 	if v.policies.shared == nil {
 		v.policies.shared = map[sharedSettingsKey]*queueSettings{}
 	}
@@ -75,7 +75,8 @@ func (b *Broker) resolveSettings(def *meta.Queue, matched matchedPolicies) *queu
 
 	s.MessageTTL, s.MaxLength, s.MaxBytes = min(limit("message-ttl"), maxTTL), limit("max-length"), limit("max-length-bytes")
 	s.expires = milliseconds(limit("expires"))
-	if s.consumerTimeout = milliseconds(limit("consumer-timeout")); s.consumerTimeout <= 0 {
+	s.consumerTimeout = milliseconds(limit("consumer-timeout"))
+	if s.consumerTimeout <= 0 {
 		s.consumerTimeout = b.config.Limits.ConsumerTimeout
 	}
 	overflow, _ := text("overflow")
@@ -87,7 +88,8 @@ func (b *Broker) resolveSettings(def *meta.Queue, matched matchedPolicies) *queu
 	strategy, _ := text("dead-letter-strategy")
 	s.atLeastOnce = def.Type == QuorumType && strategy == "at-least-once" && s.Overflow != queue.DropHead
 	_, limitSet := def.Arguments["x-delivery-limit"]
-	if s.DeliveryLimit = limit("delivery-limit"); !limitSet && s.policy.Definition["delivery-limit"] == nil {
+	s.DeliveryLimit = limit("delivery-limit")
+	if !limitSet && s.policy.Definition["delivery-limit"] == nil {
 		s.DeliveryLimit = defaultDeliveryLimit
 	}
 	priority, _ := wire.Int(def.Arguments[argMaxPriority])

@@ -67,8 +67,10 @@ type generation struct {
 func (g *generation) setSwitching(switching bool) (confirms []func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.switching = switching; !switching {
-		confirms, g.confirms = g.confirms, nil
+	g.switching = switching
+	if !switching {
+		confirms = g.confirms
+		g.confirms = nil
 	}
 	return confirms
 }
@@ -88,20 +90,24 @@ func (g *generation) afterSwitch(confirm func()) {
 // reshard follows a change to a sharded queue, and returns the confirms that
 // it ends the wait of. It needs Broker.mu.
 func (b *Broker) reshard(x *exchange) (confirms []func()) {
-	s, v := x.sharding, b.vhosts[x.def.VHost]
-	h, deleted := &Handover{Generation: 1}, v == nil || v.exchanges[x.def.Name] != x
+	s := x.sharding
+	v := b.vhosts[x.def.VHost]
+	h := &Handover{Generation: 1}
+	deleted := v == nil || v.exchanges[x.def.Name] != x
 	if !deleted && v.handovers[x.def.Name] != nil {
 		h = v.handovers[x.def.Name]
 	}
 	if s.current == nil || s.current.number != h.Generation {
 		if s.current != nil {
-			confirms, s.earlier = s.current.setSwitching(false), append(s.earlier, s.current)
+			confirms = s.current.setSwitching(false)
+			s.earlier = append(s.earlier, s.current)
 		}
 		s.current = &generation{number: h.Generation, exchange: x, entrances: map[queue.Queue]bool{}}
 	}
 	s.earlier = slices.DeleteFunc(s.earlier, (*generation).isIdle)
 	confirms = append(confirms, s.current.setSwitching(h.Stage == Switching)...)
-	s.previous, s.gates = nil, map[gateKey]*gate{}
+	s.previous = nil
+	s.gates = map[gateKey]*gate{}
 	if deleted {
 		return confirms
 	}
@@ -122,7 +128,8 @@ func (b *Broker) reshard(x *exchange) (confirms []func()) {
 			// Only shards that take keys are turned at the end, so no other may hold any back.
 			stamp := queue.Stamp{Generation: h.Generation, Moved: moved && slices.Contains(takers, to.queue.def.Name)}
 			entrance := to.queue.Shard().Entrance(stamp)
-			s.gates[gateKey{to.queue, moved}], s.current.entrances[entrance] = &gate{entrance, s.current, stamp.Moved}, true
+			s.gates[gateKey{queue: to.queue, moved: moved}] = &gate{entrance: entrance, generation: s.current, moved: stamp.Moved}
+			s.current.entrances[entrance] = true
 		}
 	}
 	return confirms
@@ -148,12 +155,14 @@ func (b *Broker) checkKeepsShards(o meta.Object) (err error) {
 		switch o := o.(type) {
 		case meta.Binding:
 			_, exists = s.Binding(o)
-			vhost, name = o.VHost, o.Source
+			vhost = o.VHost
+			name = o.Source
 		case meta.Queue:
 			dot := strings.LastIndexByte(o.Name, '.')
 			if _, err := strconv.ParseUint(o.Name[dot+1:], 10, 8); dot > 0 && err == nil {
 				_, exists = s.Queue(o.VHost, o.Name)
-				vhost, name = o.VHost, o.Name[:dot]
+				vhost = o.VHost
+				name = o.Name[:dot]
 			}
 		}
 		if x, _ := s.Exchange(vhost, name); !exists && IsSharded(x) && s.CountBindingsFrom(vhost, name) > 0 {

@@ -139,9 +139,9 @@ func (u *update) prepareBindings() {
 		case x.sharding != nil:
 			u.together = append(u.together, c.apply)
 		case x.picksOne:
-			u.edits = append(u.edits, edit{pickingEditCost, c.apply})
+			u.edits = append(u.edits, edit{cost: pickingEditCost, do: c.apply})
 		default:
-			u.edits = append(u.edits, edit{1, c.apply})
+			u.edits = append(u.edits, edit{cost: 1, do: c.apply})
 		}
 	}
 }
@@ -162,7 +162,7 @@ func (u *update) prepareExchanges() {
 				continue
 			}
 			if matched := v.policies.rematch(x.matched, x.def.Name, exchangeTarget); matched != x.matched {
-				u.edits = append(u.edits, edit{1, func() { x.configure(matched) }})
+				u.edits = append(u.edits, edit{cost: 1, do: func() { x.configure(matched) }})
 			}
 		}
 	}

@@ -39,7 +39,8 @@ func copiesOf(m *queue.Content, props *wire.Properties) []byte {
 // recordDeath adds to the x-death history in props, which it returns, newest
 // first, and drops the expiration so that the message does not die of it again.
 func recordDeath(props *wire.Properties, letter *queue.Letter, from string, now time.Time) []any {
-	reason, exchange := string(letter.Reason), string(letter.Exchange)
+	reason := string(letter.Reason)
+	exchange := string(letter.Exchange)
 	var deaths []any
 	diedBefore := hasDied(&letter.Content)
 	if f, ok := wire.FindField(props.Headers, "x-death"); ok && diedBefore {
@@ -83,7 +84,8 @@ func recordDeath(props *wire.Properties, letter *queue.Letter, from string, now 
 			headers = wire.AppendField(headers, prefix+"reason", reason)
 		}
 	}
-	props.Headers, props.Flags = headers, props.Flags&^wire.FlagExpiration|wire.FlagHeaders
+	props.Headers = headers
+	props.Flags = props.Flags&^wire.FlagExpiration | wire.FlagHeaders
 	return deaths
 }
 
@@ -118,7 +120,8 @@ func restoreOrigin(m *queue.Content) string {
 	keys, _ := wire.FindField(latest.Value, "routing-keys")
 	key, _, _ := wire.NextElement(keys.Value)
 	if exchange.Type == 'S' && keys.Type == 'A' && key.Type == 'S' && max(len(exchange.Value), len(key.Value)) <= wire.MaxShortString {
-		m.Exchange, m.RoutingKey = exchange.Value, key.Value
+		m.Exchange = exchange.Value
+		m.RoutingKey = key.Value
 	}
 	name, _ := wire.FindField(latest.Value, "queue")
 	return string(name.Value)

@@ -60,7 +60,7 @@ func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.
 		if err := errors.Join(err, f.Close()); err != nil {
 			return err
 		}
-		s.thaw(segmentRange{g.last + 1, c.position.Segment()})
+		s.thaw(segmentRange{first: g.last + 1, last: c.position.Segment()})
 	}
 	for _, file := range files[len(segments):] {
 		if err := save(file, bytes.NewReader(encoded)); err != nil {
@@ -80,7 +80,7 @@ func (s *Store) checkForBackup(g *segment, content io.Reader, end Address) (stri
 	w := walk{to: end}
 	w.visit = func(record *Record) error {
 		if record.Damaged && !s.replacedBefore(record.Addr, end) {
-			w.noteHidden(&DamageError{record.Addr, "the record's checksum is wrong"})
+			w.noteHidden(&DamageError{Addr: record.Addr, Reason: "the record's checksum is wrong"})
 		}
 		return nil
 	}
@@ -127,7 +127,8 @@ func (s *Store) frozenFiles(end Address) (segments []*segment, files []BackupFil
 		case g.first == end.Segment():
 			size = end.Offset()
 		}
-		segments, files = append(segments, g), append(files, BackupFile{Name: path.Join("segments", g.name()), Size: size})
+		segments = append(segments, g)
+		files = append(files, BackupFile{Name: path.Join("segments", g.name()), Size: size})
 	}
 	return segments, files
 }

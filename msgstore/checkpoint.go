@@ -53,7 +53,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	s.mu.Lock()
 	c.number, c.salt, c.position = s.checkpoints.number+1, s.salt, s.writer.position()
 	if backup {
-		s.frozen = segmentRange{1, c.position.Segment()}
+		s.frozen = segmentRange{first: 1, last: c.position.Segment()}
 	}
 	changes := s.takeChanges()
 	snapshot := s.index.Snapshot()
@@ -76,7 +76,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	s.sizeReserve(s.checkpoints.baseSize)
 
 	s.mu.Lock()
-	s.published.Store(&published{c.position, snapshot})
+	s.published.Store(&published{position: c.position, snapshot: snapshot})
 	s.noteCheckpointed(changes)
 	s.mu.Unlock()
 	s.unsavedLog.Add(-covered)
@@ -174,7 +174,8 @@ func (s *Store) runCheckpointer() {
 			if err != nil && wanted != nil {
 				s.options.Logger.Warn("the disk is too full for a checkpoint; retrying every second", "error", err)
 			}
-			if wanted = s.checkpointWanted; err != nil {
+			wanted = s.checkpointWanted
+			if err != nil {
 				wanted = nil
 			}
 		}

@@ -88,7 +88,8 @@ func (f *checkpointFiles) outgrows(edit *checkpointEdit) bool {
 func (f *checkpointFiles) checkCopies() bool {
 	for slot := range checkpointNames {
 		if !f.isAsWritten(slot) {
-			f.trusted, f.named = 1-slot, false
+			f.trusted = 1 - slot
+			f.named = false
 			return false
 		}
 	}
@@ -115,7 +116,8 @@ func (f *checkpointFiles) isAsWritten(slot int) bool {
 // harm, a crash while the other is being written would leave none.
 func (f *checkpointFiles) checkTrusted() {
 	if !f.isWhole(f.trusted) && f.isWhole(1-f.trusted) {
-		f.trusted, f.named = 1-f.trusted, false
+		f.trusted = 1 - f.trusted
+		f.named = false
 	}
 }
 
@@ -149,7 +151,9 @@ func (f *checkpointFiles) read() (newest *checkpoint, unusable []string, err err
 		case err != nil:
 			return nil, nil, fmt.Errorf("%s: %w", f.path(slot), err)
 		case newest == nil || c.number > newest.number:
-			newest, f.number, f.trusted = c, c.number, slot
+			newest = c
+			f.number = c.number
+			f.trusted = slot
 		}
 	}
 	return newest, unusable, nil
@@ -211,7 +215,8 @@ func (f *checkpointFiles) write(edit *checkpointEdit) error {
 	copy(f.root[:], edit.start)
 	f.parts++
 	if edit.kept.size == 0 {
-		f.baseSize, f.parts = edit.end(), 0
+		f.baseSize = edit.end()
+		f.parts = 0
 	}
 	return nil
 }

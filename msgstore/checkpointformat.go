@@ -194,7 +194,8 @@ func decodeHead(b []byte) (c *checkpoint, version uint32, rest varint.Reader, er
 
 // readBody returns the body that a root names, if the file is so long, and whether its checksum is right.
 func readBody(root *varint.Reader, file []byte) (body []byte, whole bool) {
-	size, sum := root.Uint(), root.Uint()
+	size := root.Uint()
+	sum := root.Uint()
 	if root.Failed() || len(file) < bodyOffset || size > uint64(len(file)-bodyOffset) {
 		return nil, false
 	}

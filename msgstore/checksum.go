@@ -34,12 +34,14 @@ func mend(data []byte, syndrome uint32) ([]byte, bool) {
 		}
 	}
 	// In long data several bytes may fit, but only one single bit does.
-	at, mask := -1, byte(0)
+	at := -1
+	mask := byte(0)
 	for i := len(data) - 1; i >= 0 && bits.OnesCount8(mask) != 1; i-- {
 		x := byTopByte[syndrome>>24]
 		syndrome = (syndrome^castagnoli[x])<<8 | uint32(x)
 		if syndrome < 256 && (at < 0 || bits.OnesCount32(syndrome) == 1) {
-			at, mask = i, byte(syndrome)
+			at = i
+			mask = byte(syndrome)
 		}
 	}
 	if at < 0 {

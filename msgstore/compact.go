@@ -46,7 +46,8 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 			return err
 		}
 		held := int64(0)
-		refs, encoded = record.AppendRefs(refs[:0]), encoded[:0]
+		refs = record.AppendRefs(refs[:0])
+		encoded = encoded[:0]
 		for i := range refs {
 			if snapshot.Holds(refs[i]) {
 				held++
@@ -125,7 +126,9 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 		pack.checkpointed.weight += g.checkpointed.weight
 		freed += g.size.Load()
 	}
-	pack.measuredLive, pack.measuredWeight, pack.changedAt = found.live, found.weight, time.Now()
+	pack.measuredLive = found.live
+	pack.measuredWeight = found.weight
+	pack.changedAt = time.Now()
 	unused := s.files.replace(run, pack)
 	s.writer.released = nil
 	s.mu.Unlock()
@@ -223,7 +226,8 @@ type pacer struct {
 
 func (p *pacer) spend(bytes int64) error {
 	const step = 256 << 10
-	if p.spent += bytes; p.spent < step {
+	p.spent += bytes
+	if p.spent < step {
 		return nil
 	}
 	s := p.store
@@ -236,6 +240,7 @@ func (p *pacer) spend(bytes int64) error {
 		return ErrClosed
 	case <-time.After(wait):
 	}
-	p.since, p.spent = time.Now(), 0
+	p.since = time.Now()
+	p.spent = 0
 	return nil
 }

@@ -47,7 +47,7 @@ func (s *Store) markerPath(g *segment) string { return s.damagedPath(g.name() + 
 // damaged notes damage in the pinned file, and returns it as an error.
 func (r *Reader) damaged(addr Address, reason string) error {
 	r.store.noteDamage(r.pinned.segment, reason)
-	return &DamageError{addr, reason}
+	return &DamageError{Addr: addr, Reason: reason}
 }
 
 func (s *Store) noteMended(g *segment, addr Address, what string) {

@@ -57,7 +57,8 @@ func (s *Store) Collect() error {
 		case unreadable != nil:
 			firstUnreadable = cmp.Or(firstUnreadable, err)
 		case disk.IsFull(err):
-			full, most = err, s.leastLiveIn(run)/2
+			full = err
+			most = s.leastLiveIn(run) / 2
 		case err != nil:
 			return err
 		}
@@ -150,7 +151,8 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 			return err
 		}
 		s.mu.Lock()
-		g.measuredLive, g.measuredWeight = found.live, found.weight
+		g.measuredLive = found.live
+		g.measuredWeight = found.weight
 		s.reconsider(g)
 		worthwhile := s.sparse(g, found.live) || s.wantsCompression(g) || s.small(g)
 		if !worthwhile {

@@ -100,7 +100,8 @@ func (s *Store) runFrom(queue *fileHeap, tried map[*segment]bool, alone, togethe
 			continue
 		}
 		run := s.withNeighbours(seed, tried, min(together, s.options.SegmentSize))
-		if run = worthMerging(run, g); run != nil {
+		run = worthMerging(run, g)
+		if run != nil {
 			return run
 		}
 	}
@@ -122,7 +123,8 @@ func (s *Store) candidate(g *segment, tried map[*segment]bool) (c candidate, ok 
 // withNeighbours extends seed both ways, up to maxRun files and limit live bytes.
 func (s *Store) withNeighbours(seed candidate, tried map[*segment]bool, limit int64) []candidate {
 	files := s.files.segments
-	run, live := []candidate{seed}, seed.live
+	run := []candidate{seed}
+	live := seed.live
 	extend := func(from, step, most int) {
 		for i := from; i >= 0 && i < len(files) && len(run) < most; i += step {
 			c, ok := s.candidate(files[i], tried)

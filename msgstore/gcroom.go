@@ -23,7 +23,7 @@ func (s *Store) roomForPacks(most int64) packRoom {
 	defer s.budget.mu.Unlock()
 	p, err := s.space()
 	if err != nil { // the write will tell
-		return packRoom{most, most, most}
+		return packRoom{ordinary: most, borrowed: most, utmost: most}
 	}
 	liveIn := func(size int64) int64 { return min(max(size-size/17, 0), most) } // undoes packSize
 	room := packRoom{ordinary: liveIn(p.available()), utmost: liveIn(p.Unused())}
@@ -119,7 +119,9 @@ func (s *Store) retireActive() error {
 	retire := g != nil && (g.refs == 0 || s.sparse(g, g.likelyLive())) &&
 		(p.Headroom()+g.size.Load()-g.likelyLive() >= 0 || p.Reserve < p.ReserveTarget && !w.vital)
 	if retire {
-		w.active, w.file, w.dirty = nil, nil, true
+		w.active = nil
+		w.file = nil
+		w.dirty = true
 		s.syncer.endActive()
 	}
 	s.mu.Unlock()

@@ -43,7 +43,8 @@ func (s *Store) load() error {
 			return err
 		}
 	}
-	s.loaded, s.salt = c, c.salt
+	s.loaded = c
+	s.salt = c.salt
 	const summarySize = 24 // roughly, as a checkpoint saves it
 	s.sizeReserve(int64(len(c.state) + summarySize*len(c.segments)))
 	return s.restoreSummaries(c.segments)

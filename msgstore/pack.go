@@ -78,11 +78,16 @@ func decodePackTable(file []byte) (*packTable, error) {
 	}
 	t.mended = state == mended || footerState == mended
 	for least := int64(0); len(entries) > 0; entries = entries[packEntrySize:] {
-		b := packEntry{Address(le.Uint64(entries)), int64(le.Uint64(entries[8:])), Compression(entries[16])}
+		b := packEntry{
+			first:       Address(le.Uint64(entries)),
+			offset:      int64(le.Uint64(entries[8:])),
+			compression: Compression(entries[16]),
+		}
 		if b.offset < least || b.offset > t.end-checksumSize {
 			return nil, ErrDamaged
 		}
-		t.blocks, least = append(t.blocks, b), b.offset+checksumSize
+		t.blocks = append(t.blocks, b)
+		least = b.offset + checksumSize
 	}
 	return t, nil
 }

@@ -17,7 +17,8 @@ func (r *Reader) packTable() (*packTable, error) {
 }
 
 func (r *Reader) loadPackTable() (*packTable, error) {
-	m, g := r.pinned, r.pinned.segment
+	m := r.pinned
+	g := r.pinned.segment
 	size := int64(len(m.data))
 	if size >= packFooterSize {
 		m.fetch(size-packFooterSize, size)
@@ -73,17 +74,23 @@ type packBlock struct {
 
 func (b *packBlock) forgetMapped() {
 	if !b.expanded || len(b.data) > 4*packBlockSize {
-		b.table, b.data = nil, nil
+		b.table = nil
+		b.data = nil
 	}
 	if cap(b.buffer) > 4*packBlockSize {
 		b.buffer = nil
 	}
 }
 
-func (b *packBlock) rewind() { b.next, b.last = 0, 0 }
+func (b *packBlock) rewind() {
+	b.next = 0
+	b.last = 0
+}
 
 func (r *Reader) loadBlock(table *packTable, number int) error {
-	b, g, entry := &r.block, r.pinned.segment, table.blocks[number]
+	b := &r.block
+	g := r.pinned.segment
+	entry := table.blocks[number]
 	if b.table == table && b.number == number {
 		return nil
 	}
@@ -96,12 +103,15 @@ func (r *Reader) loadBlock(table *packTable, number int) error {
 	case broken:
 		r.store.noteDamage(g, "a block fails its checksum")
 	}
-	b.table, b.expanded = nil, entry.compression != NoCompression
+	b.table = nil
+	b.expanded = entry.compression != NoCompression
 	data, ok := entry.compression.contents(&b.buffer, stored)
 	if !ok {
 		return r.damaged(entry.first, fmt.Sprintf("a %v block cannot be expanded", entry.compression))
 	}
-	b.table, b.number, b.data = table, number, data
+	b.table = table
+	b.number = number
+	b.data = data
 	b.rewind()
 	return nil
 }
@@ -138,7 +148,7 @@ func (r *Reader) readPacked(addr Address) error {
 			}
 		}
 	}
-	return &DamageError{addr, "the record is not in its pack"}
+	return &DamageError{Addr: addr, Reason: "the record is not in its pack"}
 }
 
 func (r *Reader) walkPacked(w *walk) error {
@@ -147,7 +157,10 @@ func (r *Reader) walkPacked(w *walk) error {
 		return err
 	}
 	if table.carved {
-		w.noteHidden(&DamageError{addressOf(r.pinned.segment.first, 0), "the pack's offset table is wrong"})
+		w.noteHidden(&DamageError{
+			Addr:   addressOf(r.pinned.segment.first, 0),
+			Reason: "the pack's offset table is wrong",
+		})
 	}
 	for number := max(table.blockOf(w.from), 0); number < len(table.blocks) && table.blocks[number].first < w.to; number++ {
 		entry := table.blocks[number]

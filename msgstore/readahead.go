@@ -41,7 +41,8 @@ func (m *mapping) dense() bool { return m.fetched.bytes.Load() >= int64(len(m.da
 func (m *mapping) fetch(from, to int64) {
 	f := &m.fetched
 	to = min(to, int64(len(m.data)))
-	first, last := from/pageSize, (to-1)/pageSize
+	first := from / pageSize
+	last := (to - 1) / pageSize
 	if from >= to || f.has(first) && f.has(last) {
 		return
 	}

@@ -34,7 +34,8 @@ func (s *Store) View(read func(*Reader) error) (err error) {
 			s.noteDamage(r.pinned.segment, "the disk cannot read it")
 		}
 		r.unpin()
-		r.store, r.record = nil, Record{}
+		r.store = nil
+		r.record = Record{}
 		readers.Put(r)
 	}()
 	return read(r)
@@ -66,9 +67,10 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 	}
 	m := r.pinned
 	if m == nil || !m.segment.covers(id) {
-		return nil, &DamageError{loc.Addr, "the segment is gone"}
+		return nil, &DamageError{Addr: loc.Addr, Reason: "the segment is gone"}
 	}
-	offset, end := loc.Addr.Offset(), loc.Addr.Offset()+int64(loc.Size)
+	offset := loc.Addr.Offset()
+	end := loc.Addr.Offset() + int64(loc.Size)
 	switch {
 	case m.segment.packed:
 		if err := r.readPacked(loc.Addr); err != nil {
@@ -85,7 +87,7 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 		}
 	}
 	if r.record.Damaged || r.record.Size != loc.Size {
-		return nil, &DamageError{loc.Addr, "the record's checksum is wrong"}
+		return nil, &DamageError{Addr: loc.Addr, Reason: "the record's checksum is wrong"}
 	}
 	return &r.record, nil
 }
@@ -97,12 +99,14 @@ func (r *Reader) beyondTheEnd(addr Address) error {
 	if addr.Offset() < size || size < r.pinned.segment.used.Load() { // GC cuts only between records
 		return r.damaged(addr, reason)
 	}
-	return &DamageError{addr, reason}
+	return &DamageError{Addr: addr, Reason: reason}
 }
 
 // adopt completes the record that was just decoded, and reports whether it still stands.
 func (r *Reader) adopt() bool {
-	s, g, record := r.store, r.pinned.segment, &r.record
+	s := r.store
+	g := r.pinned.segment
+	record := &r.record
 	// Another process may be writing the store, and recycle the file under this one.
 	if s.options.ReadOnly {
 		loc := record.Location

@@ -110,7 +110,8 @@ func (r *Record) AppendRefs(dst []Ref) []Ref {
 			if n <= 0 {
 				return dst
 			}
-			fields[i], b = value, b[n:]
+			fields[i] = value
+			b = b[n:]
 		}
 		volatile := fields[0]&refVolatile != 0
 		if !volatile || !r.pastRun {

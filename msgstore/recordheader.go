@@ -68,14 +68,15 @@ func decodeWith(r *Record, addr Address, header *[recordHeaderSize]byte, b []byt
 	if end > int64(len(b)) {
 		return false
 	}
-	r.Location = Location{addr, uint32(end)}
+	r.Location = Location{Addr: addr, Size: uint32(end)}
 	r.Kind = header[8]
 	r.raw = b[:end]
 	r.Payload = b[recordHeaderSize:payloadEnd:payloadEnd]
 	r.refs = b[payloadEnd:end]
 	r.mended = false
 	syndrome := checksum(b[recordHeaderSize:end]) ^ le.Uint32(header[12:])
-	if r.Damaged = syndrome != 0; r.Damaged {
+	r.Damaged = syndrome != 0
+	if r.Damaged {
 		r.refs, _ = mend(r.refs, syndrome)
 	}
 	return true

@@ -151,7 +151,7 @@ func (p *replay) run(r *Reader) error {
 		}
 	}
 	if synced, err := p.wasSynced(p.end); err != nil || synced {
-		return errors.Join(err, &DamageError{p.end, "synced records follow, but no record starts here"})
+		return errors.Join(err, &DamageError{Addr: p.end, Reason: "synced records follow, but no record starts here"})
 	}
 	if p.torn {
 		s.options.Logger.Warn("the log ends in a torn write, of which nothing was confirmed unless the disk is damaged",
@@ -172,7 +172,10 @@ func (p *replay) enter(r *Reader, id uint64, start Address) (bool, error) {
 	exists := m != nil && m.segment.first == id && !m.segment.packed
 	if start.Offset() > segmentHeaderSize {
 		if !exists || int64(len(m.data)) < start.Offset() {
-			return false, &DamageError{start, "the file is missing, or ends before the checkpoint's position"}
+			return false, &DamageError{
+				Addr:   start,
+				Reason: "the file is missing, or ends before the checkpoint's position",
+			}
 		}
 		return true, nil
 	}
@@ -188,7 +191,8 @@ func (p *replay) enter(r *Reader, id uint64, start Address) (bool, error) {
 }
 
 func (p *replay) applySegment(r *Reader, start Address) error {
-	g, data := r.pinned.segment, r.pinned.data
+	g := r.pinned.segment
+	data := r.pinned.data
 	flush := start.Offset()
 	offset := flush
 	r.record.pastRun = true
@@ -218,7 +222,8 @@ func (p *replay) applySegment(r *Reader, start Address) error {
 				return err
 			}
 			p.bytes += offset - flush
-			flush, p.end = offset, addressOf(g.first, offset)
+			flush = offset
+			p.end = addressOf(g.first, offset)
 		}
 	}
 	next := data[flush:min(offset+recordHeaderSize, int64(len(data)))]
@@ -227,7 +232,9 @@ func (p *replay) applySegment(r *Reader, start Address) error {
 }
 
 func (p *replay) applyFlush(r *Reader, offset, end int64) error {
-	s, g, record := p.store, r.pinned.segment, &r.record
+	s := p.store
+	g := r.pinned.segment
+	record := &r.record
 	for ; offset < end; offset += int64(record.Size) {
 		s.salt.decode(record, addressOf(g.first, offset), r.pinned.data[offset:])
 		if !record.Damaged {
@@ -268,10 +275,12 @@ func (p *replay) findMarks(m *mapping, from Address) {
 	var mark Record
 	for ; at+markSize <= len(m.data); at++ {
 		skip := bytes.Index(m.data[at+4:], markSignature)
-		if at += skip; skip < 0 || at+markSize > len(m.data) {
+		at += skip
+		if skip < 0 || at+markSize > len(m.data) {
 			return
 		}
-		addr, header := addressOf(m.segment.first, int64(at)), (*[recordHeaderSize]byte)(m.data[at:])
+		addr := addressOf(m.segment.first, int64(at))
+		header := (*[recordHeaderSize]byte)(m.data[at:])
 		if le.Uint32(header[:]) == p.store.salt.check(addr, header) && decodeWith(&mark, addr, header, m.data[at:]) && !mark.Damaged {
 			p.synced = max(p.synced, Address(le.Uint64(mark.Payload)))
 		}

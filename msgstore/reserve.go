@@ -122,7 +122,8 @@ func (s *Store) closeReserve() {
 
 // refillReserve brings the pieces to their sizes, as far as there is room.
 func (s *Store) refillReserve() {
-	b, r := &s.budget, &s.budget.reserve
+	b := &s.budget
+	r := &s.budget.reserve
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// btrfs reports freed space only after its next commit, which asking for it brings about.
@@ -221,10 +222,12 @@ func (s *Store) takePiece(path string, choose func([]piece) int) int64 {
 // neediestPiece returns the piece that gains most from being replaced by a dead
 // file of that size, or -1. It needs the budget's lock.
 func (s *Store) neediestPiece(size int64) int {
-	neediest, most := -1, int64(0)
+	neediest := -1
+	most := int64(0)
 	for i, p := range s.budget.reserve.pieces {
 		if gain := min(size, p.wanted) - p.size; gain > most {
-			neediest, most = i, gain
+			neediest = i
+			most = gain
 		}
 	}
 	if size < MinSegmentSize || s.budget.copiesOnWrite.Load() {

@@ -78,7 +78,7 @@ func (c *carver) addBlock(data []byte) bool {
 		}
 		for _, compression := range [...]Compression{NoCompression, Zstd, S2} {
 			if first, used := c.measure(compression, rest[:end]); used > 0 {
-				t.blocks = append(t.blocks, packEntry{first, t.end, compression})
+				t.blocks = append(t.blocks, packEntry{first: first, offset: t.end, compression: compression})
 				t.end += int64(end + checksumSize)
 				t.used += used
 				t.compression = max(t.compression, compression)

@@ -115,8 +115,10 @@ func (v *Salvage) readCheckpoints() error {
 		if err != nil && !errors.Is(err, ErrDamaged) {
 			return fmt.Errorf("%s: %w", path, err)
 		}
-		if whole[slot] = err == nil; whole[slot] && (newest == nil || c.number > newest.number) {
-			newest, newestCopy = c, copies[slot]
+		whole[slot] = err == nil
+		if whole[slot] && (newest == nil || c.number > newest.number) {
+			newest = c
+			newestCopy = copies[slot]
 		}
 	}
 	for slot, data := range copies {
@@ -130,7 +132,10 @@ func (v *Salvage) readCheckpoints() error {
 		v.faults = append(v.faults, Fault{Path: v.store.checkpoints.path(slot), Reason: reason})
 	}
 	if newest != nil {
-		v.State, v.Position, v.saved, v.store.salt = newest.state, newest.position, newest.segments, newest.salt
+		v.State = newest.state
+		v.Position = newest.position
+		v.saved = newest.segments
+		v.store.salt = newest.salt
 	}
 	return nil
 }
@@ -167,7 +172,8 @@ func (v *Salvage) header(g *segment) (segmentHeader, condition, error) {
 
 // electSalt takes the salt that most files name.
 func (v *Salvage) electSalt() error {
-	s, votes := v.store, map[salt]int{}
+	s := v.store
+	votes := map[salt]int{}
 	for _, g := range s.files.segments {
 		var named salt
 		if g.packed {
@@ -193,7 +199,8 @@ func (v *Salvage) electSalt() error {
 			}
 			named = header.salt
 		}
-		if votes[named]++; votes[named] > votes[s.salt] {
+		votes[named]++
+		if votes[named] > votes[s.salt] {
 			s.salt = named
 		}
 	}
@@ -227,7 +234,7 @@ func (v *Salvage) findSynced() error {
 func (v *Salvage) findMissing() {
 	files := &v.store.files
 	report := func(g *segment, reason string) {
-		v.faults = append(v.faults, Fault{files.path(g), addressOf(g.first, 0), reason, true})
+		v.faults = append(v.faults, Fault{Path: files.path(g), Addr: addressOf(g.first, 0), Reason: reason, Hides: true})
 	}
 	for _, was := range v.saved {
 		if g := files.find(was.first); was.refs > 0 && was.first < v.Position.Segment() && (g == nil || !g.covers(was.last)) {

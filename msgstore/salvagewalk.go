@@ -48,7 +48,7 @@ type salvageWalk struct {
 }
 
 func (w *salvageWalk) fault(addr Address, hides bool, format string, args ...any) {
-	w.visitor.Fault(Fault{w.path, addr, fmt.Sprintf(format, args...), hides})
+	w.visitor.Fault(Fault{Path: w.path, Addr: addr, Reason: fmt.Sprintf(format, args...), Hides: hides})
 }
 
 func (w *salvageWalk) visit() error {
@@ -133,12 +133,15 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 		w.fault(addressOf(g.first, 0), false, "the segment's header has a wrong byte, which can be read past")
 	}
 
-	expected, size := w.syncedEnd(g, successor), int64(len(data))
-	offset, flushEnd := int64(segmentHeaderSize), int64(0)
+	expected := w.syncedEnd(g, successor)
+	size := int64(len(data))
+	offset := int64(segmentHeaderSize)
+	flushEnd := int64(0)
 	for offset < size {
 		addr := addressOf(g.first, offset)
 		if addr >= w.synced && offset >= flushEnd {
-			if flushEnd = w.wholeFlush(g, data, offset); flushEnd == 0 {
+			flushEnd = w.wholeFlush(g, data, offset)
+			if flushEnd == 0 {
 				return nil
 			}
 		}
@@ -174,7 +177,8 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 // wholeFlush returns where the flush at offset ends, or zero if it is torn.
 func (w *salvageWalk) wholeFlush(g *segment, data []byte, offset int64) int64 {
 	for w.store.salt.decode(&w.record, addressOf(g.first, offset), data[offset:]) && !w.record.Damaged && !w.record.mended {
-		if offset += int64(w.record.Size); w.record.Kind == markKind {
+		offset += int64(w.record.Size)
+		if w.record.Kind == markKind {
 			return offset
 		}
 	}

@@ -45,7 +45,8 @@ func (r *Reader) ScanRange(from, to Address, visit func(*Record) bool) error {
 			return err
 		}
 		// GC may merge the next file with ones that were already visited.
-		w.from, w.hidden = addressOf(r.pinned.segment.last+1, 0), nil
+		w.from = addressOf(r.pinned.segment.last+1, 0)
+		w.hidden = nil
 	}
 	return errors.Join(damage...)
 }
@@ -83,7 +84,8 @@ func (s *Store) walkFile(g *segment, w *walk) error {
 
 // walk visits the records of the pinned file, marks aside.
 func (r *Reader) walk(w *walk) error {
-	m, g := r.pinned, r.pinned.segment
+	m := r.pinned
+	g := r.pinned.segment
 	if g.packed {
 		return r.walkPacked(w)
 	}

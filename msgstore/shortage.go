@@ -41,7 +41,8 @@ func (s *Store) pause(warning string, err error, failures int) bool {
 	if s.Err() != nil || failures >= shortagePatience && !s.running.Load() {
 		return false
 	}
-	now, last := time.Now(), s.shortageWarned.Load()
+	now := time.Now()
+	last := s.shortageWarned.Load()
 	if (last == nil || now.Sub(*last) >= shortageWarnPeriod) && s.shortageWarned.CompareAndSwap(last, &now) {
 		s.options.Logger.Warn(warning, "error", err)
 	}

@@ -70,7 +70,8 @@ func (s *Store) Space() (Space, error) {
 // space needs the budget's lock.
 func (s *Store) space() (p Space, err error) {
 	b := &s.budget
-	p.Promised, p.segment = b.promised, s.options.SegmentSize
+	p.Promised = b.promised
+	p.segment = s.options.SegmentSize
 	p.margin = p.segment / marginShare
 	p.Reserve, p.ReserveTarget = b.reserve.totals()
 	p.Limit = max(s.options.KeepFree, p.ReserveTarget+p.margin+p.segment)

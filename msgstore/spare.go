@@ -59,7 +59,7 @@ func (s *Store) makeSpares() {
 			return
 		}
 		s.mu.Lock()
-		s.spares.files = append(s.spares.files, spare{path, time.Now()})
+		s.spares.files = append(s.spares.files, spare{path: path, since: time.Now()})
 		s.mu.Unlock()
 	}
 }
@@ -71,7 +71,8 @@ func (s *Store) fillWithZeros(path string) (err error) {
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
 	// Small writes make small pages in the cache, and small syncs let the log's own pass.
-	zeros, size := make([]byte, 64<<10), s.options.SegmentSize
+	zeros := make([]byte, 64<<10)
+	size := s.options.SegmentSize
 	for at := int64(0); at < size && err == nil; {
 		select {
 		case <-s.closing:
@@ -80,7 +81,8 @@ func (s *Store) fillWithZeros(path string) (err error) {
 		}
 		var n int
 		n, err = f.WriteAt(zeros[:min(size-at, int64(len(zeros)))], at)
-		if at += int64(n); err == nil && (at%packWriteSize == 0 || at == size) {
+		at += int64(n)
+		if err == nil && (at%packWriteSize == 0 || at == size) {
 			err = f.Sync()
 		}
 	}
@@ -118,7 +120,7 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 				pieces = append(pieces, disk.Entry{Name: to, Size: g.size.Load()})
 				continue
 			default:
-				kept = append(kept, spare{to, time.Now()})
+				kept = append(kept, spare{path: to, since: time.Now()})
 				continue
 			}
 		}
@@ -155,10 +157,13 @@ func (s *Store) syncRenames() error {
 // dropSpares removes those that the log has no use for, or all.
 func (s *Store) dropSpares(all bool) (err error) {
 	s.mu.Lock()
-	p, n, idle := &s.spares, 0, false
+	p := &s.spares
+	n := 0
+	idle := false
 	all = all || len(p.files) > 0 && !s.affordsSpares()
 	if p.end != s.writer.end {
-		p.end, p.movedAt = s.writer.end, time.Now()
+		p.end = s.writer.end
+		p.movedAt = time.Now()
 	} else {
 		idle = s.cooled(p.movedAt, spareIdle)
 	}

@@ -50,7 +50,8 @@ func (y *syncer) adopt(f disk.File) int {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	y.files = append(y.files, f)
-	y.active, y.newFile = 1, true
+	y.active = 1
+	y.newFile = true
 	return len(y.files)
 }
 
@@ -81,7 +82,7 @@ func (s *Store) AfterSync(position Address, done func(error)) {
 	err := s.Err()
 	waits := err == nil && !s.options.NoSync && position > y.position()
 	if waits {
-		y.waiters = append(y.waiters, waiter{position, done})
+		y.waiters = append(y.waiters, waiter{position: position, done: done})
 	}
 	y.mu.Unlock()
 	if waits {
@@ -152,7 +153,9 @@ func (s *Store) syncWritten() error {
 	y := &s.syncer
 	target := y.written.Load() // before the files are listed, so that they cover it
 	y.mu.Lock()
-	files, full, newFile := y.files, len(y.files)-y.active, y.newFile
+	files := y.files
+	full := len(y.files) - y.active
+	newFile := y.newFile
 	if target <= y.synced.Load() && full == 0 {
 		y.mu.Unlock()
 		return nil

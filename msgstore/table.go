@@ -125,7 +125,8 @@ func (t *fileTable) mapFile(g *segment) (*mapping, error) {
 	t.mu.Lock()
 	current := t.has(g)
 	if current && err == nil {
-		g.mapping, m.pins = m, 1
+		g.mapping = m
+		m.pins = 1
 		t.mu.Unlock()
 		return m, nil
 	}
@@ -156,7 +157,8 @@ func (t *fileTable) open(g *segment) (*mapping, error) {
 	m := &mapping{segment: g}
 	m.fetched.init(size)
 	if size > 0 {
-		if m.Mapping, err = f.Map(size); err != nil {
+		m.Mapping, err = f.Map(size)
+		if err != nil {
 			return nil, err
 		}
 		m.data = m.Bytes()
@@ -168,7 +170,8 @@ func (t *fileTable) unpin(m *mapping) {
 	var unused []*mapping
 	t.mu.Lock()
 	m.segment.pins--
-	if m.pins--; m.pins == 0 && m.retired {
+	m.pins--
+	if m.pins == 0 && m.retired {
 		unused = append(unused, m)
 	} else if m.pins == 0 {
 		m.idle = t.idle.PushFront(m)
@@ -202,7 +205,8 @@ func (t *fileTable) retire(g *segment, unused []*mapping) []*mapping {
 		return unused
 	}
 	t.wake(m)
-	g.mapping, m.retired = nil, true
+	g.mapping = nil
+	m.retired = true
 	if m.pins > 0 {
 		return unused
 	}
@@ -244,12 +248,14 @@ func (t *fileTable) remove(dead []*segment) (unused []*mapping) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	from, to := t.search(dead[0].first), t.search(dead[len(dead)-1].first)+1
+	from := t.search(dead[0].first)
+	to := t.search(dead[len(dead)-1].first) + 1
 	kept := slices.DeleteFunc(t.segments[from:to], func(g *segment) bool {
 		if g != dead[0] {
 			return false
 		}
-		unused, dead = t.retire(g, unused), dead[1:]
+		unused = t.retire(g, unused)
+		dead = dead[1:]
 		t.noteChanged(g)
 		return true
 	})

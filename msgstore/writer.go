@@ -106,7 +106,10 @@ func (w *Writer) roll(f segmentFile) error {
 	s.files.replace(nil, g)
 	s.newest.Store(g.first)
 	unsynced := s.syncer.adopt(f.File)
-	w.active, w.file, w.recycled, w.bufferAt = g, f.File, f.recycled, 0
+	w.active = g
+	w.file = f.File
+	w.recycled = f.recycled
+	w.bufferAt = 0
 	w.buffer = segmentHeader{id: g.first, previous: w.end, salt: s.salt}.append(w.buffer[:0])
 	w.vital = false
 	w.nextID++
@@ -142,7 +145,7 @@ func (w *Writer) append(kind uint8, refs []Ref, parts ...[]byte) Location {
 	if w.offset()+int64(size) > w.active.size.Load() || len(refs) > MaxRefs {
 		panic("msgstore: Append beyond what was reserved")
 	}
-	loc := Location{addressOf(w.active.first, w.offset()), uint32(size)}
+	loc := Location{Addr: addressOf(w.active.first, w.offset()), Size: uint32(size)}
 	if len(w.buffer)+min(size, directWriteSize) > writeBufferSize {
 		w.drain()
 	}
@@ -225,7 +228,8 @@ func (w *Writer) writeMark() {
 		w.buffer = append(w.buffer, make([]byte, blank)...)
 	}
 	w.drain()
-	w.bufferAt, w.appended = w.bufferAt-blank, false
+	w.bufferAt -= blank
+	w.appended = false
 	if s.Err() == nil {
 		w.active.used.Store(w.bufferAt)
 		w.end = addressOf(w.active.first, w.bufferAt)
@@ -259,7 +263,8 @@ func (w *Writer) Retain(loc Location) {
 func (w *Writer) Release(loc Location, volatile bool) {
 	g := w.released
 	if id := loc.Addr.Segment(); g == nil || !g.covers(id) {
-		if g = w.store.files.find(id); g == nil {
+		g = w.store.files.find(id)
+		if g == nil {
 			return
 		}
 		w.released = g

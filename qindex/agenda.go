@@ -48,7 +48,8 @@ func (a *agenda) note(seq uint64, expires int64) {
 	if expires == 0 {
 		return
 	}
-	block, i := seq/blockEntries, len(a.files)-1
+	block := seq / blockEntries
+	i := len(a.files) - 1
 	if i < 0 || a.files[i].number() != block/fileBlocks {
 		var found bool
 		i, found = slices.BinarySearchFunc(a.files, block/fileBlocks, func(f agendaFile, n uint64) int { return cmp.Compare(f.number(), n) })
@@ -59,7 +60,8 @@ func (a *agenda) note(seq uint64, expires int64) {
 	}
 	f := &a.files[i]
 	if block < f.firstBlock {
-		f.blocks, f.firstBlock = slices.Concat(make([]int64, f.firstBlock-block), f.blocks), block
+		f.blocks = slices.Concat(make([]int64, f.firstBlock-block), f.blocks)
+		f.firstBlock = block
 	}
 	for uint64(len(f.blocks)) <= block-f.firstBlock {
 		f.blocks = append(f.blocks, 0)
@@ -91,8 +93,10 @@ func (a *agenda) first() (block uint64, others int64) {
 func (a *agenda) correct(block uint64, soonest, others int64) {
 	i := slices.IndexFunc(a.files, func(f agendaFile) bool { return f.number() == block/fileBlocks })
 	f := &a.files[i]
-	f.blocks[block-f.firstBlock], a.soonest = soonest, Sooner(soonest, others)
-	if f.review(); f.soonest == 0 {
+	f.blocks[block-f.firstBlock] = soonest
+	a.soonest = Sooner(soonest, others)
+	f.review()
+	if f.soonest == 0 {
 		a.files = slices.Delete(a.files, i, i+1)
 	}
 }
@@ -111,7 +115,8 @@ func (a *agenda) append(dst []byte) []byte {
 	dst = varint.Append(dst, uint64(len(a.files)))
 	for _, f := range a.files {
 		for len(f.blocks) > 0 && f.blocks[0] == 0 {
-			f.blocks, f.firstBlock = f.blocks[1:], f.firstBlock+1
+			f.blocks = f.blocks[1:]
+			f.firstBlock++
 		}
 		for len(f.blocks) > 0 && f.blocks[len(f.blocks)-1] == 0 {
 			f.blocks = f.blocks[:len(f.blocks)-1]
@@ -129,7 +134,8 @@ func (a *agenda) append(dst []byte) []byte {
 
 func (a *agenda) read(r *varint.Reader) {
 	for range r.Count(3) {
-		first, soonest := r.Uint(), r.Int()
+		first := r.Uint()
+		soonest := r.Int()
 		for i := range r.Count(1) {
 			if distance := r.Int(); distance != 0 {
 				a.note((first+uint64(i))*blockEntries, soonest+distance-1)
@@ -147,11 +153,13 @@ func (x *Index) schedule(seq uint64, expires int64) {
 
 // trimAgenda forgets the blocks before the cursor, and the files that have no unread entry.
 func (x *Index) trimAgenda() {
-	a, kept := &x.agenda, 0
+	a := &x.agenda
+	kept := 0
 	a.soonest = 0
 	for _, f := range a.files {
 		if block := x.cursor / blockEntries; block > f.firstBlock {
-			f.blocks, f.firstBlock = slices.Delete(f.blocks, 0, int(min(block-f.firstBlock, uint64(len(f.blocks))))), block
+			f.blocks = slices.Delete(f.blocks, 0, int(min(block-f.firstBlock, uint64(len(f.blocks)))))
+			f.firstBlock = block
 			f.review()
 		}
 		if from := f.number() * fileEntries; f.soonest == 0 || x.removed.nextOut(max(from, x.cursor)) >= min(from+fileEntries, x.Next()) {

@@ -101,7 +101,8 @@ func (d *Directory) writeBlocks(id, seq uint64, entries []Entry) (disk.File, err
 	for len(entries) > 0 {
 		n := blockEntries - seq%blockEntries
 		encoded = appendBlock(encoded, id, seq/blockEntries, entries[:n])
-		seq, entries = seq+n, entries[n:]
+		seq += n
+		entries = entries[n:]
 	}
 	return d.writeAt(encoded, d.path(id, first), int64(first%fileBlocks*blockSize))
 }

@@ -31,7 +31,9 @@ func compareUpcoming(a, b upcomingEntry) int {
 
 func (u upcoming) Len() int           { return len(u) }
 func (u upcoming) Less(i, j int) bool { return compareUpcoming(u[i], u[j]) < 0 }
-func (u upcoming) Swap(i, j int)      { u[i], u[j] = u[j], u[i] }
+func (u upcoming) Swap(i, j int) {
+	u[i], u[j] = u[j], u[i]
+}
 
 // Push and Pop pass no value, since putting one in an interface would allocate.
 func (u *upcoming) Push(any) {}
@@ -67,7 +69,8 @@ func (x *Index) Soonest() int64 {
 // they are, and appends their numbers: the requeued ones, and then the others by
 // time. Its work is bounded, so it may leave some; Soonest then says so.
 func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
-	a, full := &x.agenda, len(seqs)+limit
+	a := &x.agenda
+	full := len(seqs) + limit
 	if isSooner(a.requeued, now+1) {
 		seqs = x.takeDueRequeued(now, full, seqs)
 	}
@@ -131,7 +134,7 @@ func (x *Index) readUpcoming(block uint64, others, now int64) error {
 	found := buffer[:0]
 	err := x.eachUnread(block*blockEntries, (block+1)*blockEntries, &x.side, func(item *Item, isTaken bool) bool {
 		if !isTaken && item.Expires != 0 {
-			found = append(found, upcomingEntry{item.Entry, item.Seq})
+			found = append(found, upcomingEntry{Entry: item.Entry, seq: item.Seq})
 		}
 		return true
 	})
@@ -140,7 +143,8 @@ func (x *Index) readUpcoming(block uint64, others, now int64) error {
 	}
 	slices.SortFunc(found, compareUpcoming)
 	// Those that leave before any other block's take no room for long. Nor may a tie be split.
-	before, extra := max(Sooner(others, now+1), a.soonest+1), upcomingPerBlock
+	before := max(Sooner(others, now+1), a.soonest+1)
+	extra := upcomingPerBlock
 	if len(a.upcoming) >= maxUpcoming {
 		extra = 0
 	}

@@ -14,7 +14,12 @@ const maxSkipReads = 1 << 17
 func (x *Index) Each(seq uint64, visit func(item *Item, isTaken bool) bool) error {
 	var item Item
 	for _, e := range x.held.entries[x.held.search(seq):] {
-		item = Item{e.Entry, e.seq, e.deliveries > 0 || e.seq < x.suspectBelow, e.deliveries}
+		item = Item{
+			Entry:       e.Entry,
+			Seq:         e.seq,
+			Redelivered: e.deliveries > 0 || e.seq < x.suspectBelow,
+			Returns:     e.deliveries,
+		}
 		if e.state == taken { // it is not back from this delivery
 			item.Returns--
 			item.Redelivered = item.Returns > 0 || e.seq < x.suspectBelow
@@ -49,7 +54,8 @@ func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(
 			if e == nil {
 				continue
 			}
-			if item = (Item{*e, seq, seq < x.suspectBelow, 0}); !visit(&item) {
+			item = (Item{Entry: *e, Seq: seq, Redelivered: seq < x.suspectBelow, Returns: 0})
+			if !visit(&item) {
 				return nil
 			}
 		}

@@ -23,7 +23,8 @@ func (e Entry) Tag() uint64 {
 
 // WithTag returns e with what Tag stands for.
 func (e Entry) WithTag(tag uint64) Entry {
-	e.Expires, e.Gated = int64(tag&(flagVolatile-1)), tag&flagGated != 0
+	e.Expires = int64(tag & (flagVolatile - 1))
+	e.Gated = tag&flagGated != 0
 	return e
 }
 

@@ -63,12 +63,14 @@ func chunkChecksum(chunk []byte, id, seq uint64) uint32 {
 // appendChunks encodes entries, which start at seq.
 func appendChunks(dst []byte, id, seq uint64, entries []Entry) []byte {
 	for len(entries) > 0 {
-		n, at := min(blockEntries-seq%blockEntries, uint64(len(entries))), len(dst)
+		n := min(blockEntries-seq%blockEntries, uint64(len(entries)))
+		at := len(dst)
 		for i := range n {
 			dst = appendEntry(dst, &entries[i])
 		}
 		dst = le.AppendUint32(dst, chunkChecksum(dst[at:], id, seq))
-		seq, entries = seq+n, entries[n:]
+		seq += n
+		entries = entries[n:]
 	}
 	return dst
 }
@@ -90,7 +92,9 @@ func decodeChunks(entries []Entry, b []byte, id, seq uint64) (whole bool) {
 		} else {
 			whole = false
 		}
-		seq, entries, b = seq+n, entries[n:], b[size+chunkChecksumSize:]
+		seq += n
+		entries = entries[n:]
+		b = b[size+chunkChecksumSize:]
 	}
 	return whole
 }
@@ -108,7 +112,9 @@ func readExtents(r *varint.Reader, end uint64) (extents []extent, ok bool) {
 	const maxExtentEntries = 1 << 26
 	extents = make([]extent, r.Count(5))
 	for i := range slices.Backward(extents) {
-		count, file, offset := r.Uint(), r.Uint(), r.Uint()
+		count := r.Uint()
+		file := r.Uint()
+		offset := r.Uint()
 		if count == 0 || count > min(end, maxExtentEntries) || file == 0 || file >= 1<<32-1 || offset >= 1<<31 {
 			return nil, false
 		}

@@ -30,13 +30,17 @@ func (x *Index) SkipTo(seq uint64, release func(*Entry)) error {
 		if err := x.Sweep(math.MaxInt, release); err != nil {
 			return err
 		}
-		x.cursor, x.removed, x.recent, x.recentFrom = seq, Set{}, x.recent[:0], seq
+		x.cursor = seq
+		x.removed = Set{}
+		x.recent = x.recent[:0]
+		x.recentFrom = seq
 	}
 	// Behind unread entries it jumps whole files, which then never exist.
 	if from, to := (x.Next()+fileEntries-1)/fileEntries*fileEntries, seq-seq%fileEntries; from < to {
 		x.appendHoles(from)
-		x.unsavedRuns = append(x.unsavedRuns, page{x.recentFrom, x.recent})
-		x.recent, x.recentFrom = nil, to
+		x.unsavedRuns = append(x.unsavedRuns, page{from: x.recentFrom, entries: x.recent})
+		x.recent = nil
+		x.recentFrom = to
 		x.markRemoved(from, to)
 	}
 	x.appendHoles(seq)
@@ -112,7 +116,8 @@ func (x *Index) Outline(gone func(from, to uint64), delivered func(seq uint64, d
 			if from < e.seq {
 				gone(from, e.seq)
 			}
-			if from = e.seq + 1; e.deliveries > 1 {
+			from = e.seq + 1
+			if e.deliveries > 1 {
 				delivered(e.seq, e.deliveries)
 			}
 		}

@@ -67,7 +67,8 @@ func (l liveness) appendDead(dead []deadBlocks, id uint64, next func(seq uint64)
 			continue
 		}
 		if file := seq / fileEntries; !l.needsFile(file) {
-			found.from, found.to = file*fileEntries, (file+1)*fileEntries
+			found.from = file * fileEntries
+			found.to = (file + 1) * fileEntries
 		}
 		seq = found.to
 		if n := len(dead) - 1; n >= 0 && dead[n].id == id && dead[n].to == found.from && found.from%fileEntries != 0 {
@@ -164,7 +165,10 @@ func (d *Directory) Prune(snapshots map[uint64]*Snapshot) error {
 		var id, file uint64
 		var shared uint32
 		if scans(entry.Name, "%d-%d.idx", &id, &file) && fileName(id, file) == entry.Name && file < noSeq/fileEntries {
-			stored := span{file * fileEntries, file*fileEntries + min(uint64(entry.Size/blockSize+1)*blockEntries, fileEntries)}
+			stored := span{
+				from: file * fileEntries,
+				to:   file*fileEntries + min(uint64(entry.Size/blockSize+1)*blockEntries, fileEntries),
+			}
 			d.unneeded = snapshots[id].liveness().appendDead(d.unneeded, id, stored.next)
 		} else if scans(entry.Name, "shared-%d.idx", &shared) && sharedName(shared) == entry.Name && !d.shared.found(shared, entry.Size) {
 			err = errors.Join(err, d.remove(filepath.Join(d.Path, entry.Name)))

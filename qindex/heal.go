@@ -68,7 +68,9 @@ func (r *NotLoadedError) heal() (whole bool, err error) {
 
 // healBlocks makes the page reach to the last needed block of its file.
 func (r *NotLoadedError) healBlocks() (whole bool, err error) {
-	d, id, first := r.index.dir, r.index.id, r.page.from/blockEntries
+	d := r.index.dir
+	id := r.index.id
+	first := r.page.from / blockEntries
 	needed := r.needed[first%fileBlocks:]
 	for !needed[len(needed)-1] {
 		needed = needed[:len(needed)-1]
@@ -78,7 +80,8 @@ func (r *NotLoadedError) healBlocks() (whole bool, err error) {
 	if err != nil || r.isStale() {
 		return false, err
 	}
-	entries, after := make([]Entry, len(needed)*blockEntries), r.after
+	entries := make([]Entry, len(needed)*blockEntries)
+	after := r.after
 	block := func(entries []Entry, i int) []Entry { return entries[i*blockEntries:][:blockEntries] }
 	var bad []int
 	for i := range needed {
@@ -121,7 +124,8 @@ func (r *NotLoadedError) writeBack(seq uint64, entries []Entry) {
 // healShared rebuilds the bad extents of all indexes in the file of one that was
 // being read, and fills in p, which is a part of that one. It needs the healing lock.
 func (d *Directory) healShared(id uint64, wanted extent, p page) error {
-	file, path := d.shared.describe(wanted.file), d.sharedPath(wanted.file)
+	file := d.shared.describe(wanted.file)
+	path := d.sharedPath(wanted.file)
 	content := make([]byte, max(file.size, wanted.offsetOf(wanted.end())))
 	if _, err := d.readAt(content, id, path, 0); err != nil {
 		return err
@@ -158,7 +162,8 @@ func (d *Directory) rebuildExtents(path string, content []byte, bad []placedExte
 	gaps := make([]Gap, len(bad))
 	for i, e := range bad {
 		if e.lastAddr == 0 { // it has only holes
-			e.firstAddr, e.lastAddr = 1, 1
+			e.firstAddr = 1
+			e.lastAddr = 1
 		}
 		fault := Fault{ID: e.id, Path: path, From: e.from, After: e.firstAddr}
 		gaps[i] = Gap{Fault: fault, Entries: make([]Entry, e.count), Through: e.lastAddr}
@@ -210,7 +215,8 @@ func (x *Index) countLost() {
 	x.unread.Bytes -= x.unread.Bytes / x.unread.Count * lost // the best guess
 	x.unread.Count = places
 	if places == 0 {
-		x.unread, x.unreadVolatile = Tally{}, Tally{}
+		x.unread = Tally{}
+		x.unreadVolatile = Tally{}
 	}
 	if x.dir.OnLost != nil {
 		x.dir.OnLost(x.id, lost)

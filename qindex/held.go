@@ -69,7 +69,9 @@ func (h *heldSet) settle(e *heldEntry) {
 
 func (h *heldSet) tidy() {
 	if h.live == 0 {
-		h.entries, h.waiting, h.hint = h.entries[:0], h.waiting[:0], 0
+		h.entries = h.entries[:0]
+		h.waiting = h.waiting[:0]
+		h.hint = 0
 	} else if len(h.entries) > 2*h.live+64 {
 		h.entries = slices.DeleteFunc(h.entries, func(e heldEntry) bool { return e.state == settled })
 		h.hint = 0

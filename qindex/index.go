@@ -59,7 +59,7 @@ func (x *Index) Cursor() uint64 { return x.cursor }
 
 // Ready counts the entries that Take would return, were none gated.
 func (x *Index) Ready() Tally {
-	return Tally{x.unread.Count + x.waiting.Count, x.unread.Bytes + x.waiting.Bytes}
+	return Tally{Count: x.unread.Count + x.waiting.Count, Bytes: x.unread.Bytes + x.waiting.Bytes}
 }
 
 // Taken counts the entries that were taken and neither settled nor requeued.
@@ -142,7 +142,8 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 func (x *Index) firstUnread() (*Entry, error) {
 	passedHole := false
 	for next := x.Next(); x.cursor < next; x.cursor++ {
-		if x.skipRemoved(); x.cursor == next {
+		x.skipRemoved()
+		if x.cursor == next {
 			break
 		}
 		if len(x.ahead) > 0 && x.holdIfAhead() {
@@ -178,7 +179,12 @@ func (x *Index) Take(item *Item) (bool, error) {
 	if e := x.firstRequeued(); e != nil {
 		x.held.popWaiting()
 		x.waiting.add(&e.Entry, -1)
-		*item = Item{e.Entry, e.seq, e.deliveries > 0 || e.seq < x.suspectBelow, e.deliveries}
+		*item = Item{
+			Entry:       e.Entry,
+			Seq:         e.seq,
+			Redelivered: e.deliveries > 0 || e.seq < x.suspectBelow,
+			Returns:     e.deliveries,
+		}
 		e.state = taken
 		e.deliveries++
 		return true, nil
@@ -188,7 +194,9 @@ func (x *Index) Take(item *Item) (bool, error) {
 		return false, err
 	}
 	item.Entry = *e // field by field, which is quicker than copying a new Item
-	item.Seq, item.Redelivered, item.Returns = x.cursor, x.cursor < x.suspectBelow, 0
+	item.Seq = x.cursor
+	item.Redelivered = x.cursor < x.suspectBelow
+	item.Returns = 0
 	x.hold(e, taken, 1)
 	return true, nil
 }
@@ -196,7 +204,7 @@ func (x *Index) Take(item *Item) (bool, error) {
 // hold moves e, the entry at the cursor, into the held set.
 func (x *Index) hold(e *Entry, state heldState, deliveries uint32) {
 	x.countUnread(e, -1)
-	x.held.add(heldEntry{*e, x.cursor, deliveries, state})
+	x.held.add(heldEntry{Entry: *e, seq: x.cursor, deliveries: deliveries, state: state})
 	if state != taken {
 		x.beginWait(e)
 	}
@@ -272,7 +280,8 @@ func (x *Index) Settle(seq uint64) (Entry, bool) {
 }
 
 func (x *Index) releaseHeld(e *heldEntry, release func(*Entry)) {
-	if x.endWait(e); e.state != settled {
+	x.endWait(e)
+	if e.state != settled {
 		x.held.settle(e)
 		release(&e.Entry)
 	}
@@ -284,7 +293,8 @@ func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
 		x.releaseHeld(&x.held.entries[i], release)
 	}
 	x.held.tidy()
-	from, to = max(from, x.cursor), min(to, x.Next())
+	from = max(from, x.cursor)
+	to = min(to, x.Next())
 	if from >= to {
 		return nil
 	}
@@ -330,8 +340,12 @@ func (x *Index) Purge(from uint64) error {
 	for from, to := range x.removed.gaps(x.cursor, x.Next()) {
 		x.purged.Add(from, to)
 	}
-	x.cursor, x.removed, x.ahead, x.agenda = x.Next(), Set{}, nil, agenda{requeued: x.agenda.requeued}
-	x.unread, x.unreadVolatile = Tally{}, Tally{}
+	x.cursor = x.Next()
+	x.removed = Set{}
+	x.ahead = nil
+	x.agenda = agenda{requeued: x.agenda.requeued}
+	x.unread = Tally{}
+	x.unreadVolatile = Tally{}
 	return nil
 }
 
@@ -366,7 +380,8 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 	defer func() { x.purged.dropBelow(swept) }()
 	for from, to := range x.purged.runs(0, noSeq) {
 		for swept = from; swept < to; swept++ {
-			if limit--; limit < 0 {
+			limit--
+			if limit < 0 {
 				return nil
 			}
 			if e, err := x.at(swept, &x.side); err != nil {

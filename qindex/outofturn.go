@@ -40,7 +40,8 @@ func (x *Index) retake(e *heldEntry) {
 }
 
 func (x *Index) takeUnread(e *Entry, seq uint64) {
-	if x.skipRemoved(); seq == x.cursor {
+	x.skipRemoved()
+	if seq == x.cursor {
 		x.hold(e, taken, 1)
 	} else {
 		x.takeAhead(e, seq)
@@ -68,7 +69,7 @@ func (x *Index) leaveAhead(seq uint64) (e Entry, ok bool) {
 func (x *Index) holdIfAhead() bool {
 	e, ok := x.leaveAhead(x.cursor)
 	if ok {
-		x.held.add(heldEntry{e, x.cursor, 1, taken})
+		x.held.add(heldEntry{Entry: e, seq: x.cursor, deliveries: 1, state: taken})
 	}
 	return ok
 }

@@ -68,7 +68,8 @@ func (x *Index) fetch(seq uint64, p *page) error {
 
 func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
 	read := &NotLoadedError{Seq: seq, index: x, into: p, generation: x.generation.Load()}
-	from, blocks := seq-seq%blockEntries, uint64(1)
+	from := seq - seq%blockEntries
+	blocks := uint64(1)
 	if p.from < seq {
 		if seq < p.end()+blockEntries {
 			blocks = min(max(2*uint64(len(p.entries))/blockEntries, 1), maxPageBlocks)
@@ -82,11 +83,12 @@ func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
 	// A page has all of a block that is on disk, since expiry looks at a block in one go.
 	if n := len(x.extents); n > 0 && x.extents[0].from <= seq && seq < x.extents[n-1].end() {
 		read.extents = x.extents
-		from, to = max(from, x.extents[0].from), min(to, x.extents[n-1].end())
+		from = max(from, x.extents[0].from)
+		to = min(to, x.extents[n-1].end())
 	} else {
 		to = min(to, read.planBlocks())
 	}
-	read.page = page{from, slices.Grow(p.entries[:0], int(to-from))[:to-from]}
+	read.page = page{from: from, entries: slices.Grow(p.entries[:0], int(to-from))[:to-from]}
 	*p = page{} // its space is the read's now
 	return read
 }
@@ -138,7 +140,9 @@ func (r *NotLoadedError) Load(heal bool) error {
 func (r *NotLoadedError) isStale() bool { return r.index.generation.Load() != r.generation }
 
 func (r *NotLoadedError) read() (whole bool, err error) {
-	d, id, p := r.index.dir, r.index.id, &r.page
+	d := r.index.dir
+	id := r.index.id
+	p := &r.page
 	buffer := pageBuffers.Get().(*[maxPageBlocks * blockSize]byte)
 	defer pageBuffers.Put(buffer)
 	if len(r.extents) > 0 {
@@ -149,7 +153,8 @@ func (r *NotLoadedError) read() (whole bool, err error) {
 		}
 		return whole, err
 	}
-	first, count := p.from/blockEntries, len(p.entries)/blockEntries
+	first := p.from / blockEntries
+	count := len(p.entries) / blockEntries
 	b, err := d.readAt(buffer[:count*blockSize], id, d.path(id, first), int64(first%fileBlocks*blockSize))
 	if err != nil {
 		return false, err
@@ -166,8 +171,9 @@ func (r *NotLoadedError) read() (whole bool, err error) {
 func (r *NotLoadedError) parts(yield func(extent, page) bool) {
 	p := &r.page
 	for _, e := range r.extents {
-		from, to := max(p.from, e.from), min(p.end(), e.end())
-		if from < to && !yield(e, page{from, p.entries[from-p.from : to-p.from]}) {
+		from := max(p.from, e.from)
+		to := min(p.end(), e.end())
+		if from < to && !yield(e, page{from: from, entries: p.entries[from-p.from : to-p.from]}) {
 			return
 		}
 	}
@@ -175,7 +181,8 @@ func (r *NotLoadedError) parts(yield func(extent, page) bool) {
 
 // readExtent fills in p, which is whole chunks of e.
 func (d *Directory) readExtent(buffer []byte, id uint64, e extent, p page) (whole bool, err error) {
-	from, to := e.offsetOf(p.from), e.offsetOf(p.end())
+	from := e.offsetOf(p.from)
+	to := e.offsetOf(p.end())
 	if healed := d.shared.describe(e.file).healed; int64(len(healed)) >= to && decodeChunks(p.entries, healed[from:], id, p.from) {
 		return true, nil
 	}

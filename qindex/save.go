@@ -96,7 +96,8 @@ type saver struct {
 
 func (w *saver) plan(snapshots []*Snapshot) {
 	var deep []*Snapshot
-	inline, moving := w.dir.inline, false
+	inline := w.dir.inline
+	moving := false
 	w.filed = map[*Snapshot]bool{}
 	for _, s := range snapshots {
 		inline += min(len(s.tail), blockEntries)
@@ -107,7 +108,8 @@ func (w *saver) plan(snapshots []*Snapshot) {
 			deep = append(deep, s)
 		}
 	}
-	crowded, heavy := len(deep) > w.limits.OwnFiles, inline > w.limits.Inline
+	crowded := len(deep) > w.limits.OwnFiles
+	heavy := inline > w.limits.Inline
 	w.sharing = (crowded || heavy || moving) && w.dir.mayShare()
 	w.tailsPageOut = w.sharing && heavy
 	if w.sharing && crowded {
@@ -123,7 +125,8 @@ func (w *saver) save(s *Snapshot) layout {
 	l := layout{extents: s.extents, tailFrom: s.tailFrom}
 	deep := len(s.tail) > 0 && s.unfiled() > blockEntries
 	if w.filed[s] {
-		l, deep = w.file(s), false
+		l = w.file(s)
+		deep = false
 	}
 	if !w.sharing {
 		return l
@@ -136,7 +139,7 @@ func (w *saver) save(s *Snapshot) layout {
 		}
 		keep = unmerged(l.extents, len(tail))
 	}
-	run := w.join(s.id, l.extents[keep:], page{l.tailFrom, tail})
+	run := w.join(s.id, l.extents[keep:], page{from: l.tailFrom, entries: tail})
 	l.extents = append(l.extents[:keep:keep], w.appendExtent(s.id, run))
 	l.tailFrom = run.end()
 	return l
@@ -157,19 +160,20 @@ func unmerged(extents []extent, count int) int {
 
 // file writes all of a snapshot's whole blocks.
 func (w *saver) file(s *Snapshot) (l layout) {
-	runs := append(slices.Clone(s.runs), page{s.tailFrom, s.tail})
+	runs := append(slices.Clone(s.runs), page{from: s.tailFrom, entries: s.tail})
 	runs[0] = w.join(s.id, s.extents, runs[0])
 	l.tailFrom = max(s.next()-s.next()%blockEntries, runs[len(runs)-1].from)
 	if l.tailFrom < s.tailFrom {
 		// The last block has begun in an extent, and stays there.
-		l.extents, l.tailFrom = trimExtents(s.extents, l.tailFrom), s.tailFrom
+		l.extents = trimExtents(s.extents, l.tailFrom)
+		l.tailFrom = s.tailFrom
 	}
 	for _, run := range runs {
 		end := run.end() - run.end()%blockEntries
 		for seq := run.from; seq < end && w.err == nil; seq += fileEntries - seq%fileEntries {
 			to := min(end, seq-seq%fileEntries+fileEntries)
 			w.writeBlocks(s.id, seq, run.entries[seq-run.from:to-run.from])
-			l.written = append(l.written, span{seq, to})
+			l.written = append(l.written, span{from: seq, to: to})
 		}
 	}
 	return l
@@ -179,7 +183,8 @@ func (w *saver) writeBlocks(id, seq uint64, entries []Entry) {
 	w.dir.writing.Lock()
 	f, err := w.dir.writeBlocks(id, seq, entries)
 	w.dir.writing.Unlock()
-	if w.err = err; err == nil {
+	w.err = err
+	if err == nil {
 		w.syncLater(f)
 	}
 }
@@ -195,7 +200,7 @@ func (w *saver) join(id uint64, extents []extent, run page) page {
 		w.readExtent(id, e, w.entries[e.from-from:e.end()-from])
 	}
 	w.entries = append(w.entries, run.entries...)
-	return page{from, w.entries}
+	return page{from: from, entries: w.entries}
 }
 
 func (w *saver) readExtent(id uint64, e extent, entries []Entry) {
@@ -205,7 +210,7 @@ func (w *saver) readExtent(id uint64, e extent, entries []Entry) {
 	w.closeSources() // healing may make the file anew
 	w.dir.healing.Lock()
 	defer w.dir.healing.Unlock()
-	w.err = w.dir.healShared(id, e, page{e.from, entries})
+	w.err = w.dir.healShared(id, e, page{from: e.from, entries: entries})
 }
 
 // tryExtent leaves it to healing to say why a file cannot be read.
@@ -246,11 +251,12 @@ func (w *saver) appendExtent(id uint64, run page) extent {
 	e := extent{from: run.from, count: uint32(len(run.entries)), file: w.number, offset: uint32(w.bufferAt) + uint32(len(w.buffer))}
 	for i := range run.entries {
 		if addr := run.entries[i].Addr; addr != 0 {
-			e.firstAddr, e.lastAddr = min(cmp.Or(e.firstAddr, addr), addr), max(e.lastAddr, addr)
+			e.firstAddr = min(cmp.Or(e.firstAddr, addr), addr)
+			e.lastAddr = max(e.lastAddr, addr)
 		}
 	}
 	w.buffer = appendChunks(w.buffer, id, run.from, run.entries)
-	w.buffered = append(w.buffered, placedExtent{id, e})
+	w.buffered = append(w.buffered, placedExtent{id: id, extent: e})
 	if len(w.buffer) >= sharedWriteSize {
 		w.flushShared()
 	}
@@ -264,7 +270,8 @@ func (w *saver) beginShared() {
 		open = w.dir.FS.Create // a crash may have left one of that name
 	}
 	f, err := open(w.dir.sharedPath(w.number))
-	if w.err = err; err == nil {
+	w.err = err
+	if err == nil {
 		w.shared = f
 	}
 }
@@ -277,7 +284,8 @@ func (w *saver) flushShared() {
 		w.dir.shared.place(w.buffered...)
 	}
 	w.bufferAt += int64(len(w.buffer))
-	w.buffer, w.buffered = w.buffer[:0], w.buffered[:0]
+	w.buffer = w.buffer[:0]
+	w.buffered = w.buffered[:0]
 }
 
 func (w *saver) endShared() {
@@ -287,7 +295,8 @@ func (w *saver) endShared() {
 }
 
 func (w *saver) syncLater(f disk.File) {
-	w.unsynced, w.wrote = append(w.unsynced, f), true
+	w.unsynced = append(w.unsynced, f)
+	w.wrote = true
 	if len(w.unsynced) > maxUnsynced {
 		w.syncAll()
 	}

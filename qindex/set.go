@@ -65,16 +65,18 @@ func (s *Set) addRun(from, to uint64) {
 	}
 	end := first
 	for ; end < len(s.pieces) && (s.pieces[end].from < to || s.pieces[end].from == to && s.pieces[end].bits == nil); end++ {
-		from, to = min(from, s.pieces[end].from), max(to, s.pieces[end].to)
+		from = min(from, s.pieces[end].from)
+		to = max(to, s.pieces[end].to)
 	}
 	s.pieces = slices.Replace(s.pieces, first, end, piece{from: from, to: to})
 }
 
 // addBits takes a part of one chunk.
 func (s *Set) addBits(from, to uint64) {
-	i, start := s.search(from), from-from%chunkSize
+	i := s.search(from)
+	start := from - from%chunkSize
 	if i == len(s.pieces) || s.pieces[i].from > from {
-		s.pieces = slices.Insert(s.pieces, i, piece{start, start + chunkSize, new([chunkWords]uint64)})
+		s.pieces = slices.Insert(s.pieces, i, piece{from: start, to: start + chunkSize, bits: new([chunkWords]uint64)})
 	}
 	words := s.pieces[i].bits
 	if words == nil {
@@ -100,7 +102,8 @@ func (p *piece) find(seq uint64, in bool) uint64 {
 		if !in {
 			word = ^word
 		}
-		if word >>= seq % 64; word != 0 {
+		word >>= seq % 64
+		if word != 0 {
 			return seq + uint64(bits.TrailingZeros64(word))
 		}
 	}
@@ -120,7 +123,8 @@ func (s *Set) nextIn(seq uint64) uint64 {
 // nextOut returns the first number from seq on that is not in s.
 func (s *Set) nextOut(seq uint64) uint64 {
 	for i := s.search(seq); i < len(s.pieces) && s.pieces[i].from <= seq; i++ {
-		if seq = s.pieces[i].find(seq, false); seq < s.pieces[i].to {
+		seq = s.pieces[i].find(seq, false)
+		if seq < s.pieces[i].to {
 			break
 		}
 	}
@@ -140,7 +144,8 @@ func stretches(from, to uint64, start, end func(uint64) uint64) iter.Seq2[uint64
 	return func(yield func(from, to uint64) bool) {
 		for to := min(to, noSeq); ; {
 			first := start(from)
-			if from = min(end(first), to); first >= to || !yield(first, from) {
+			from = min(end(first), to)
+			if first >= to || !yield(first, from) {
 				return
 			}
 		}
@@ -149,7 +154,8 @@ func stretches(from, to uint64, start, end func(uint64) uint64) iter.Seq2[uint64
 
 // dropBelow removes the numbers below seq.
 func (s *Set) dropBelow(seq uint64) {
-	if s.pieces = s.pieces[s.search(seq):]; s.nextIn(seq) == noSeq {
+	s.pieces = s.pieces[s.search(seq):]
+	if s.nextIn(seq) == noSeq {
 		s.pieces = nil
 		return
 	}
@@ -163,7 +169,8 @@ func (s *Set) dropBelow(seq uint64) {
 		return
 	}
 	clear(first.bits[:seq%chunkSize/64])
-	if first.bits[seq%chunkSize/64] &= math.MaxUint64 << (seq % 64); first.find(seq, true) == first.to {
+	first.bits[seq%chunkSize/64] &= math.MaxUint64 << (seq % 64)
+	if first.find(seq, true) == first.to {
 		s.pieces = s.pieces[1:]
 	}
 }
@@ -191,7 +198,8 @@ func (s *Set) countGaps(from, to uint64) uint64 {
 	count := to - min(from, to)
 	for i := s.search(from); count > 0 && i < len(s.pieces) && s.pieces[i].from < to; i++ {
 		p := &s.pieces[i]
-		seq, end := max(from, p.from), min(to, p.to)
+		seq := max(from, p.from)
+		end := min(to, p.to)
 		if p.bits == nil {
 			count -= end - seq
 		}
@@ -245,7 +253,8 @@ func ReadSet(r *varint.Reader) (Set, bool) { return readSet(r, 0, noSeq) }
 func readSet(r *varint.Reader, from, to uint64) (s Set, ok bool) {
 	var end uint64
 	for range r.Count(2) {
-		first, chunks := r.Uint(), r.Uint()
+		first := r.Uint()
+		chunks := r.Uint()
 		p := piece{from: first * chunkSize, to: (first + max(chunks, 1)) * chunkSize}
 		if first >= noSeq/chunkSize || chunks > noSeq/chunkSize-first || p.from < end {
 			return s, false
@@ -260,7 +269,8 @@ func readSet(r *varint.Reader, from, to uint64) (s Set, ok bool) {
 				return s, false
 			}
 		}
-		s.pieces, end = append(s.pieces, p), p.to
+		s.pieces = append(s.pieces, p)
+		end = p.to
 	}
 	return s, s.empty() || s.nextIn(0) >= from && s.End() <= to
 }

@@ -149,7 +149,8 @@ func (t *sharedFiles) toVacate(slack int64) []placedExtent {
 		for _, number := range slices.Sorted(maps.Keys(t.files)) {
 			f := t.files[number]
 			if share := float64(f.live) / float64(f.size); share < least {
-				t.vacating, least = number, share
+				t.vacating = number
+				least = share
 			}
 		}
 	}

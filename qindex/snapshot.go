@@ -51,7 +51,9 @@ func (s *Snapshot) adopt(l layout) {
 	if l.tailFrom > s.tailFrom {
 		s.tail = append([]Entry(nil), s.tail[l.tailFrom-s.tailFrom:]...) // which lets the rest go
 	}
-	s.extents, s.tailFrom, s.written = l.extents, l.tailFrom, l.written
+	s.extents = l.extents
+	s.tailFrom = l.tailFrom
+	s.written = l.written
 }
 
 // Unsaved counts the entries that a checkpoint may move from memory to disk.
@@ -74,9 +76,12 @@ func (x *Index) Snapshot() *Snapshot {
 	}
 	s := &Snapshot{
 		id: x.id, cursor: x.cursor, suspectBelow: x.suspectBelow, removed: x.removed.clone(), purged: x.purged.clone(),
-		unreadDurable: Tally{x.unread.Count - x.unreadVolatile.Count, x.unread.Bytes - x.unreadVolatile.Bytes},
-		held:          make([]heldEntry, 0, x.held.live),
-		extents:       x.extents, runs: slices.Clone(x.unsavedRuns), tail: append([]Entry(nil), x.recent...), tailFrom: x.recentFrom,
+		unreadDurable: Tally{
+			Count: x.unread.Count - x.unreadVolatile.Count,
+			Bytes: x.unread.Bytes - x.unreadVolatile.Bytes,
+		},
+		held:    make([]heldEntry, 0, x.held.live),
+		extents: x.extents, runs: slices.Clone(x.unsavedRuns), tail: append([]Entry(nil), x.recent...), tailFrom: x.recentFrom,
 	}
 	for _, e := range x.held.entries {
 		if e.state != settled {
@@ -117,7 +122,7 @@ func (x *Index) Saved(s *Snapshot) {
 	// A run that began after the snapshot may start with entries that were saved.
 	if len(x.unsavedRuns) > 0 && x.unsavedRuns[0].from < s.tailFrom {
 		run := &x.unsavedRuns[0]
-		*run = page{s.tailFrom, run.entries[s.tailFrom-run.from:]}
+		*run = page{from: s.tailFrom, entries: run.entries[s.tailFrom-run.from:]}
 	}
 	if len(s.extents) > 0 { // it is one of many, whose spare room would add up
 		x.shrinkRecent()
@@ -134,17 +139,20 @@ func (x *Index) shrinkRecent() {
 
 // Shrink frees the buffers of an index that has gone idle.
 func (x *Index) Shrink() {
-	x.page, x.side = page{}, page{}
+	x.page = page{}
+	x.side = page{}
 	x.noteUpcoming(&x.agenda)
 	x.agenda.upcoming = nil
 	x.trimAgenda()
-	if x.agenda.spare = nil; len(x.ahead) == 0 {
+	x.agenda.spare = nil
+	if len(x.ahead) == 0 {
 		x.ahead = nil
 	}
 	x.trimRecent(x.lowestNeeded(), 0)
 	x.shrinkRecent()
 	if cap(x.held.entries) > len(x.held.entries)+idleCapacity {
-		x.held.entries, x.held.waiting = slices.Clone(x.held.entries), slices.Clone(x.held.waiting)
+		x.held.entries = slices.Clone(x.held.entries)
+		x.held.waiting = slices.Clone(x.held.waiting)
 	}
 }
 
@@ -186,17 +194,22 @@ func (s *Snapshot) Append(dst []byte) []byte {
 func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	r := varint.NewReader(state)
 	x := &Index{dir: dir, id: id, staleBelow: math.MaxUint64}
-	x.cursor, x.suspectBelow, x.unread, x.recentFrom = r.Uint(), r.Uint(), Tally{r.Int(), r.Int()}, r.Uint()
+	x.cursor = r.Uint()
+	x.suspectBelow = r.Uint()
+	x.unread = Tally{Count: r.Int(), Bytes: r.Int()}
+	x.recentFrom = r.Uint()
 	for b := r.Bytes(); len(b) >= entrySize; b = b[entrySize:] {
 		x.recent = append(x.recent, decodeEntry(b))
 	}
 	for range r.Count(3 + entrySize) {
-		seq, deliveries, b := x.cursor-r.Uint(), uint32(r.Uint()), r.Bytes()
+		seq := x.cursor - r.Uint()
+		deliveries := uint32(r.Uint())
+		b := r.Bytes()
 		if len(b) != entrySize {
 			return nil, errBadSnapshot
 		}
 		if e := decodeEntry(b); !e.Volatile {
-			x.held.add(heldEntry{e, seq, deliveries, requeued})
+			x.held.add(heldEntry{Entry: e, seq: seq, deliveries: deliveries, state: requeued})
 			x.beginWait(&e)
 		}
 	}
@@ -212,7 +225,7 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 		return nil, errBadSnapshot
 	}
 	for _, e := range x.extents {
-		dir.shared.place(placedExtent{id, e})
+		dir.shared.place(placedExtent{id: id, extent: e})
 	}
 	x.savedTo = x.Next()
 	x.skipVanished()
@@ -223,7 +236,8 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 // Nobody takes from an empty queue, so they would keep their files.
 func (x *Index) skipVanished() {
 	if x.unread.Count == 0 && len(x.ahead) == 0 {
-		x.cursor, x.removed = x.Next(), Set{}
+		x.cursor = x.Next()
+		x.removed = Set{}
 	}
 }
 

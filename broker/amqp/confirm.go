@@ -35,7 +35,8 @@ type confirmRun struct {
 func (f *confirmation) add(ch *channel, count int) {
 	run := confirmRun{channel: ch, count: count}
 	if ch.confirming {
-		run.firstTag, f.awaited = ch.published+1, true
+		run.firstTag = ch.published + 1
+		f.awaited = true
 		ch.published += uint64(count)
 		ch.core.Activity.Unconfirmed.Add(int64(count))
 	}
@@ -62,8 +63,11 @@ func (f *confirmation) complete(refused []int, err error) {
 	}
 	o := &f.conn.out
 	o.mu.Lock()
-	f.done, f.failed, f.refused = true, err != nil, refused
-	before, due := len(o.frames), 0
+	f.done = true
+	f.failed = err != nil
+	f.refused = refused
+	before := len(o.frames)
+	due := 0
 	for ; due < len(o.unconfirmed) && o.unconfirmed[due].done; due++ {
 		if next := o.unconfirmed[due]; next.awaited && !o.closed {
 			o.frames = next.append(o.frames)
@@ -82,18 +86,25 @@ func (f *confirmation) complete(refused []int, err error) {
 // append encodes the confirms in order of tag, so that an ack with the multiple
 // flag never covers a tag that is to be nacked.
 func (f *confirmation) append(frames []byte) []byte {
-	refused, first := f.refused, 0
+	refused := f.refused
+	first := 0
 	for _, run := range f.runs {
-		ch, end := run.channel, first+run.count
+		ch := run.channel
+		end := first + run.count
 		heard := run.firstTag != 0 && !ch.silenced
 		for at := first; at < end; {
-			next, nack := end, f.failed
+			next := end
+			nack := f.failed
 			if len(refused) > 0 && refused[0] < end && !nack {
-				if next, nack = refused[0], refused[0] == at; nack {
-					next, refused = at+1, refused[1:]
+				next = refused[0]
+				nack = refused[0] == at
+				if nack {
+					next = at + 1
+					refused = refused[1:]
 				}
 			}
-			tag, multiple := run.firstTag+uint64(next-1-first), next-at > 1
+			tag := run.firstTag + uint64(next-1-first)
+			multiple := next-at > 1
 			if heard && nack {
 				frames = wire.AppendNack(frames, ch.number, tag, multiple, false)
 			} else if heard {
@@ -101,7 +112,8 @@ func (f *confirmation) append(frames []byte) []byte {
 			}
 			at = next
 		}
-		if first = end; heard {
+		first = end
+		if heard {
 			ch.core.Activity.Unconfirmed.Add(-int64(run.count))
 			ch.core.Activity.Confirmed.Add(int64(run.count))
 		}

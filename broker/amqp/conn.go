@@ -74,9 +74,12 @@ func newConn(s *Server, socket net.Conn) *conn {
 	}
 	c.life, c.endLife = context.WithCancel(context.Background())
 	c.stopped = c.life.Done()
-	c.in.buffers, c.in.frames, c.in.life = s.memory.ReadBuffers, s.memory.Frames, c.life
+	c.in.buffers = s.memory.ReadBuffers
+	c.in.frames = s.memory.Frames
+	c.in.life = c.life
 	c.out.answers = s.memory.Answers
-	c.in.socket, c.writer.conn = socket, c
+	c.in.socket = socket
+	c.writer.conn = c
 	c.writer.done = make(chan struct{})
 	c.out.init()
 	return c
@@ -102,7 +105,9 @@ func (c *conn) Evict(reason string) {
 // Info implements broker.Client.
 func (c *conn) Info() broker.ClientInfo {
 	info := c.info
-	info.Blocked, info.ReceivedBytes, info.SentBytes = c.blocked.Load(), c.in.received.Load(), c.writer.sent.Load()
+	info.Blocked = c.blocked.Load()
+	info.ReceivedBytes = c.in.received.Load()
+	info.SentBytes = c.writer.sent.Load()
 	return info
 }
 
@@ -120,7 +125,12 @@ func (c *conn) fill(need int) error {
 	if len(c.in.buffer) > smallBuffer && !c.shrinking {
 		// A read that is interrupted starts again with the small buffer.
 		c.shrinking = true
-		time.AfterFunc(time.Second, func() { c.interrupt(func() error { c.shrinking = false; return nil }) })
+		time.AfterFunc(time.Second, func() {
+			c.interrupt(func() error {
+				c.shrinking = false
+				return nil
+			})
+		})
 	}
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return err
@@ -150,7 +160,8 @@ func (c *conn) serve() {
 		c.startHeartbeat()
 		err = c.readFrames()
 	}
-	if c.stop(err); errors.Is(err, errStopped) || errors.Is(err, queue.ErrCancelled) {
+	c.stop(err)
+	if errors.Is(err, errStopped) || errors.Is(err, queue.ErrCancelled) {
 		err = c.cause
 	}
 	c.heartbeat.stop()

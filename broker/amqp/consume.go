@@ -55,10 +55,12 @@ func (ch *channel) consume(m *wire.BasicConsume) (err error) {
 		return exceptionf(wire.NotAllowed, m.ID(), "attempt to reuse consumer tag '%s'", c.tag)
 	}
 	sub := broker.Subscription{Tag: c.tag, NoAck: m.NoAck, Exclusive: m.Exclusive, Prefetch: ch.prefetch, Arguments: m.Arguments}
-	if sub.Queue, err = ch.queueName(m.Queue); err != nil {
+	sub.Queue, err = ch.queueName(m.Queue)
+	if err != nil {
 		return err
 	}
-	if c.core, err = ch.core.Consume(sub, c); err != nil {
+	c.core, err = ch.core.Consume(sub, c)
+	if err != nil {
 		return err
 	}
 	if ch.consumers == nil {

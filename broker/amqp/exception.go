@@ -55,7 +55,7 @@ func exceptionFor(err error, method wire.MethodID) *exception {
 	default:
 		code = wire.InternalError
 	}
-	return &exception{code, err.Error(), method, err}
+	return &exception{code: code, text: err.Error(), method: method, cause: err}
 }
 
 func malformed(method wire.MethodID) *exception {

@@ -35,7 +35,10 @@ func (c *conn) handshake() error {
 	timeout := c.server.config.HandshakeTimeout
 	deadline := time.AfterFunc(timeout, func() { c.stop(fmt.Errorf("no handshake within %v", timeout)) })
 	defer deadline.Stop()
-	c.info.Protocol, c.info.Local, c.info.Peer, c.info.ConnectedAt = "AMQP 0-9-1", c.socket.LocalAddr(), c.socket.RemoteAddr(), time.Now()
+	c.info.Protocol = "AMQP 0-9-1"
+	c.info.Local = c.socket.LocalAddr()
+	c.info.Peer = c.socket.RemoteAddr()
+	c.info.ConnectedAt = time.Now()
 	if err := c.readProtocolHeader(); err != nil {
 		return err
 	}
@@ -108,7 +111,8 @@ func expect[M wire.Method](c *conn) (next M, err error) {
 		} else if err != nil {
 			return next, exceptionf(wire.FrameError, 0, "type %d frame during the handshake: %v", f.Type, err)
 		}
-		if c.in.from += size; f.Type == wire.FrameHeartbeat {
+		c.in.from += size
+		if f.Type == wire.FrameHeartbeat {
 			continue
 		}
 		if f.Type != wire.FrameMethod {
@@ -143,7 +147,8 @@ func (c *conn) authenticate() (meta.User, error) {
 	if err != nil {
 		return meta.User{}, err
 	}
-	c.info.Mechanism, c.info.Properties = start.Mechanism, start.ClientProperties
+	c.info.Mechanism = start.Mechanism
+	c.info.Properties = start.ClientProperties
 	has, _ := start.ClientProperties["capabilities"].(wire.Table)
 	c.features = clientFeatures{
 		cancelNotify: wire.Equal(has["consumer_cancel_notify"], true),
@@ -212,7 +217,8 @@ func (c *conn) tune() error {
 	if err != nil {
 		return err
 	}
-	channels, frame := int(tuned.ChannelMax), int(tuned.FrameMax)
+	channels := int(tuned.ChannelMax)
+	frame := int(tuned.FrameMax)
 	switch {
 	case channels == 0 || channels > config.ChannelMax:
 		return exceptionf(wire.NotAllowed, tuned.ID(), "negotiated channel_max = %d is not from 1 to the maximum allowed value (%d)", channels, config.ChannelMax)
@@ -220,6 +226,8 @@ func (c *conn) tune() error {
 		return exceptionf(wire.NotAllowed, tuned.ID(), "negotiated frame_max = %d is not from %d to the maximum allowed value (%d)", frame, wire.FrameMinSize, c.frameMax)
 	}
 	c.frameMax = frame
-	c.info.ChannelMax, c.info.FrameMax, c.info.Heartbeat = channels, frame, time.Duration(tuned.Heartbeat)*time.Second
+	c.info.ChannelMax = channels
+	c.info.FrameMax = frame
+	c.info.Heartbeat = time.Duration(tuned.Heartbeat) * time.Second
 	return nil
 }

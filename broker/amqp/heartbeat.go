@@ -33,7 +33,8 @@ func untilNext(tick time.Duration) time.Duration {
 }
 
 func (c *conn) startHeartbeat() {
-	h, tick := &c.heartbeat, c.info.Heartbeat/2
+	h := &c.heartbeat
+	tick := c.info.Heartbeat / 2
 	if tick == 0 {
 		return
 	}
@@ -54,7 +55,8 @@ func (c *conn) beat() {
 	sent := c.writer.sent.Load()
 	// A reader that waits behind a stuck writer hears nothing, and the client is to blame.
 	stuck := sent == h.written && c.writer.writing.Load()
-	if h.written = sent; sent != h.sent {
+	h.written = sent
+	if sent != h.sent {
 		h.sent = sent
 	} else {
 		h.sent += wire.FrameOverhead
@@ -66,7 +68,8 @@ func (c *conn) beat() {
 		})
 	}
 	if received := c.in.received.Load(); received != h.received || !c.in.waiting.Load() && !stuck {
-		h.received, h.silent = received, 0
+		h.received = received
+		h.silent = 0
 	} else if h.silent++; h.silent >= silentTicks {
 		c.stop(fmt.Errorf("missed heartbeats from client, timeout: %v", c.info.Heartbeat))
 	}

@@ -37,7 +37,8 @@ type holding struct {
 // in a file, and then in whatever memory is left. The last quarter of the
 // allowance is for what cannot be spilled.
 func (c *conn) tryHold(size int) (*holding, error) {
-	s, n := c.server, int64(size)
+	s := c.server
+	n := int64(size)
 	h := &holding{conn: c, size: size}
 	plentiful := s.halfReceived.Load()+n <= s.maxHeld
 	if !plentiful || !c.chargeWithin(n, s.memory.Clients.Limit()/4*3) {
@@ -116,7 +117,8 @@ func (h *holding) write(piece []byte) (err error) {
 // use calls work with all that was written, once the node can take it.
 // toLog says that work stores it, and does not just add it to a transaction.
 func (h *holding) use(toLog bool, work func(content []byte) error) error {
-	c, needsRoom := h.conn, toLog && h.size >= largeMessage
+	c := h.conn
+	needsRoom := toLog && h.size >= largeMessage
 	if h.file == nil && !needsRoom {
 		return work(h.data)
 	}
@@ -150,7 +152,8 @@ func (h *holding) use(toLog bool, work func(content []byte) error) error {
 // mayWaitForItself reports whether the room may be taken by a file that
 // stays until the connection reads on.
 func (h *holding) mayWaitForItself() bool {
-	c, others := h.conn, h.conn.server.spill.Bytes()
+	c := h.conn
+	others := h.conn.server.spill.Bytes()
 	if h.file != nil {
 		others -= int64(h.size)
 	}
@@ -159,7 +162,8 @@ func (h *holding) mayWaitForItself() bool {
 
 // tryUse reports false, and does nothing, if an alarm has begun or the disk has no room.
 func (h *holding) tryUse(needsRoom bool, work func(content []byte) error) (used bool, err error) {
-	c, loaded := h.conn, int64(0)
+	c := h.conn
+	loaded := int64(0)
 	if h.file != nil {
 		loaded = int64(h.size)
 	}
@@ -213,7 +217,8 @@ func (c *conn) pauseForRoom(cause error) error {
 
 // logNoRoom stands in for the alarm's line, since there is no alarm.
 func (s *Server) logNoRoom(cause error) {
-	now, last := time.Now().UnixNano(), s.noRoomLogged.Load()
+	now := time.Now().UnixNano()
+	last := s.noRoomLogged.Load()
 	if time.Duration(now-last) < noRoomLogPeriod || !s.noRoomLogged.CompareAndSwap(last, now) {
 		return
 	}

@@ -29,7 +29,8 @@ func (ch *channel) dropIncoming() {
 
 // receive takes the next frame of the incoming message.
 func (ch *channel) receive(f wire.Frame) (err error) {
-	in, piece := ch.incoming, f.Payload
+	in := ch.incoming
+	piece := f.Payload
 	switch {
 	case in.content == nil && f.Type == wire.FrameHeader:
 		size, properties, ok := wire.ParseContentHeader(f.Payload)
@@ -39,7 +40,8 @@ func (ch *channel) receive(f wire.Frame) (err error) {
 		if err := ch.conn.server.broker.CheckSize(size); err != nil {
 			return exceptionFor(err, wire.IDBasicPublish)
 		}
-		piece, in.properties = properties, len(properties)
+		piece = properties
+		in.properties = len(properties)
 		in.content, err = ch.hold(len(properties) + int(size))
 		if in.content == nil {
 			return err

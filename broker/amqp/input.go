@@ -55,7 +55,8 @@ func (in *input) fill(need int) error {
 	in.waiting.Store(true)
 	n, err := in.socket.Read(in.buffer[in.to:])
 	in.waiting.Store(false)
-	in.to, in.lastRead = in.to+n, n
+	in.to += n
+	in.lastRead = n
 	in.received.Add(int64(n))
 	if n > 0 {
 		return nil
@@ -114,5 +115,6 @@ func (in *input) release() {
 		in.buffers.Release(largeBufferCost)
 	}
 	in.endTurn()
-	in.buffer, in.borrowed = nil, false
+	in.buffer = nil
+	in.borrowed = false
 }

@@ -21,7 +21,7 @@ var lastLocalPort atomic.Uint64
 
 func (s *Server) connectLocal(user *string) net.Conn {
 	client, server := net.Pipe()
-	c := newConn(s, localSocket{server, localAddress(fmt.Sprint("local:", lastLocalPort.Add(1)))})
+	c := newConn(s, localSocket{Conn: server, peer: localAddress(fmt.Sprint("local:", lastLocalPort.Add(1)))})
 	c.vouchedUser = user
 	c.frameMax += headerAllowance
 	s.start(c)

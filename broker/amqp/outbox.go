@@ -34,7 +34,10 @@ type outbox struct {
 	progress chan struct{}
 }
 
-func (o *outbox) init() { o.wake, o.progress = make(chan struct{}, 1), make(chan struct{}, 1) }
+func (o *outbox) init() {
+	o.wake = make(chan struct{}, 1)
+	o.progress = make(chan struct{}, 1)
+}
 
 func signal(c chan struct{}) {
 	select {
@@ -84,11 +87,13 @@ func (o *outbox) take(w *writer, ready *[]*consumer) (closed bool) {
 	} else {
 		w.frames = append(w.frames, o.frames...)
 	}
-	w.answered, o.charged = o.charged, 0
+	w.answered = o.charged
+	o.charged = 0
 	if len(o.frames) >= leastOutbox {
 		signal(o.progress)
 	}
-	if o.frames = o.frames[:0]; cap(o.frames) > smallBuffer {
+	o.frames = o.frames[:0]
+	if cap(o.frames) > smallBuffer {
 		o.frames = nil
 	}
 	if ready != nil {

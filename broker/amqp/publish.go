@@ -74,7 +74,8 @@ func (ch *channel) parseContent(m *broker.Publishing, rest []byte) (taken, need 
 	if !ok || header.Type != wire.FrameHeader || header.Channel != ch.number || size > uint64(frameMax-wire.FrameOverhead) {
 		return 0, 0
 	}
-	if m.Properties = properties; size == 0 {
+	m.Properties = properties
+	if size == 0 {
 		return taken, 0
 	}
 	body, n, err := wire.ParseFrame(rest[taken:], frameMax)
@@ -103,9 +104,15 @@ func (ch *channel) gather(m *broker.Publishing, mandatory bool) error {
 	b := &ch.conn.publishes
 	if b.borrowed == nil {
 		b.borrowed = publishSpaces.Get().(*publishSpace)
-		b.messages, b.origins = b.borrowed.messages, b.borrowed.origins
+		b.messages = b.borrowed.messages
+		b.origins = b.borrowed.origins
 	}
-	b.messages, b.origins = append(b.messages, *m), append(b.origins, origin{ch, mandatory, int32(len(ch.conn.settlements.acks))})
+	b.messages = append(b.messages, *m)
+	b.origins = append(b.origins, origin{
+		channel:   ch,
+		mandatory: mandatory,
+		acks:      int32(len(ch.conn.settlements.acks)),
+	})
 	return nil
 }
 
@@ -123,7 +130,7 @@ func (c *conn) flushPublishes() (failures []failure, fatal error) {
 		return nil, nil
 	}
 	defer b.reset()
-	for rest := (unsent{b.messages, b.origins}); len(rest.messages) > 0 && fatal == nil; {
+	for rest := (unsent{messages: b.messages, origins: b.origins}); len(rest.messages) > 0 && fatal == nil; {
 		failures, fatal = c.sendPart(&rest, failures)
 	}
 	return failures, fatal
@@ -137,7 +144,8 @@ type unsent struct {
 
 // sendPart stores the first part of rest, and adds to failures.
 func (c *conn) sendPart(rest *unsent, failures []failure) (_ []failure, fatal error) {
-	publisher, earlierAcks := c.publishes.publisher, int(rest.origins[0].acks)
+	publisher := c.publishes.publisher
+	earlierAcks := int(rest.origins[0].acks)
 	if err := c.awaitNoAlarm(); err != nil {
 		c.settlements.truncate(earlierAcks)
 		return failures, err
@@ -150,12 +158,13 @@ func (c *conn) sendPart(rest *unsent, failures []failure) (_ []failure, fatal er
 	for len(rest.messages) > 0 {
 		n, err := publisher.AddPart(rest.messages, part)
 		c.accepted(rest.messages[:n], rest.origins[:n], confirm)
-		rest.messages, rest.origins = rest.messages[n:], rest.origins[n:]
+		rest.messages = rest.messages[n:]
+		rest.origins = rest.origins[n:]
 		if err == nil {
 			break
 		}
 		refused := rest.origins[0]
-		failed := failure{refused.channel, exceptionFor(err, wire.IDBasicPublish)}
+		failed := failure{channel: refused.channel, exception: exceptionFor(err, wire.IDBasicPublish)}
 		if failed.exception.closesConnection() {
 			c.settlements.truncate(int(refused.acks))
 			fatal = failed.exception
@@ -178,7 +187,8 @@ func withoutChannel(messages []broker.Publishing, origins []origin, ch *channel)
 	kept := 0
 	for i := range messages {
 		if origins[i].channel != ch {
-			messages[kept], origins[kept] = messages[i], origins[i]
+			messages[kept] = messages[i]
+			origins[kept] = origins[i]
 			kept++
 		}
 	}
@@ -189,17 +199,20 @@ func (b *publishBatch) reset() {
 	clear(b.messages)
 	clear(b.origins)
 	if b.borrowed != nil {
-		*b.borrowed = publishSpace{b.messages[:0], b.origins[:0]}
+		*b.borrowed = publishSpace{messages: b.messages[:0], origins: b.origins[:0]}
 		publishSpaces.Put(b.borrowed)
 	}
-	b.messages, b.origins, b.borrowed = nil, nil, nil
+	b.messages = nil
+	b.origins = nil
+	b.borrowed = nil
 }
 
 // accepted numbers routed messages for their confirms, and returns the
 // mandatory ones that reached no queue.
 func (c *conn) accepted(messages []broker.Publishing, origins []origin, confirm *confirmation) {
 	for from := 0; from < len(messages); {
-		ch, to := origins[from].channel, from
+		ch := origins[from].channel
+		to := from
 		for ; to < len(messages) && origins[to].channel == ch; to++ {
 			if messages[to].Unroutable {
 				ch.returnOrStop(&messages[to], origins[to].mandatory)

@@ -31,7 +31,7 @@ type settleGroup struct {
 }
 
 func (g *settleGroups) add(d *delivery, outcome queue.Outcome) {
-	if key := (settleKey{d.source, outcome}); g.last == nil || g.last.settleKey != key {
+	if key := (settleKey{source: d.source, outcome: outcome}); g.last == nil || g.last.settleKey != key {
 		g.last = g.find(key)
 	}
 	g.last.ids = append(g.last.ids, d.id)
@@ -40,7 +40,8 @@ func (g *settleGroups) add(d *delivery, outcome queue.Outcome) {
 func (g *settleGroups) find(key settleKey) *settleGroup {
 	i, found := g.byKey[key]
 	if !found {
-		if i = len(g.groups); i < cap(g.groups) {
+		i = len(g.groups)
+		if i < cap(g.groups) {
 			g.groups = g.groups[:i+1] // with the ids' space from an earlier batch
 		} else {
 			g.groups = append(g.groups, settleGroup{})
@@ -60,7 +61,8 @@ func (g *settleGroups) moveTo(p *broker.Publisher) {
 		p.Settle(group.source, group.outcome, group.ids)
 		group.source = nil
 	}
-	g.groups, g.last = g.groups[:0], nil
+	g.groups = g.groups[:0]
+	g.last = nil
 	clear(g.byKey)
 }
 
@@ -93,7 +95,7 @@ func (c *conn) flushSettlements() (failures []failure) {
 		}
 		b.touched = append(b.touched, ch)
 		if unknown := ch.resolve(b.acks[from:to], &b.groups); unknown != nil {
-			failures = append(failures, failure{ch, unknownTag(unknown)})
+			failures = append(failures, failure{channel: ch, exception: unknownTag(unknown)})
 			b.void(ch, to)
 		}
 	}
@@ -113,7 +115,8 @@ func (c *conn) flushSettlements() (failures []failure) {
 
 // resolve moves the deliveries that acks name to groups, or to the transaction.
 func (ch *channel) resolve(acks []ack, groups *settleGroups) (unknown *ack) {
-	acked, settled := int64(0), 0
+	acked := int64(0)
+	settled := 0
 	unknown, live := ch.unacked.resolve(acks, func(d *delivery, outcome queue.Outcome) {
 		if outcome == queue.Ack {
 			acked++
@@ -141,7 +144,8 @@ func (c *conn) requeue(deliveries []delivery) {
 	}
 	var groups settleGroups
 	for i := range deliveries {
-		d, outcome := &deliveries[i], queue.Requeue
+		d := &deliveries[i]
+		outcome := queue.Requeue
 		if c.features.uncountedRequeue && d.source.CountsReturns() {
 			outcome = queue.Unseen
 		}

@@ -97,13 +97,15 @@ func (t *transaction) publish(m *broker.Publishing, mandatory bool) error {
 	if !c.chargeScarce(more) {
 		return c.noRoom(nil)
 	}
-	t.charged, t.routing = t.charged+more, routing
+	t.charged += more
+	t.routing = routing
 
-	message, body := t.published, m.Body
+	message := t.published
+	body := m.Body
 	t.published++
 	switch {
 	case kept[0].Unroutable && mandatory:
-		t.returns = append(t.returns, txReturn{kept[0], message})
+		t.returns = append(t.returns, txReturn{Publishing: kept[0], message: message})
 		t.returnSize += head + len(body)
 	case kept[0].Unroutable:
 		t.dropped++
@@ -122,7 +124,8 @@ func (t *transaction) publish(m *broker.Publishing, mandatory bool) error {
 // and then to whatever memory is left. Half of the allowance is for what
 // describes messages, which cannot be spilled.
 func (t *transaction) keepBody(message int, body []byte) error {
-	c, size := t.channel.conn, int64(len(body))
+	c := t.channel.conn
+	size := int64(len(body))
 	if !c.chargeWithin(size, c.server.memory.Clients.Limit()/2) {
 		var err error
 		if size >= minSpilled {

@@ -38,7 +38,8 @@ func (s *spilledBodies) add(spill *budget.Spill, message int, body []byte) (err 
 	if _, err := s.file.WriteAt(body, s.size); err != nil {
 		return err
 	}
-	s.size, s.bodies = end, append(s.bodies, spilledBody{message, len(body)})
+	s.size = end
+	s.bodies = append(s.bodies, spilledBody{message: message, size: len(body)})
 	return nil
 }
 

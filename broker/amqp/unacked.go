@@ -39,7 +39,8 @@ type unacked struct {
 
 // track lists deliveries from one source. It runs on the writer.
 func (ch *channel) track(deliveries []delivery) {
-	u, now := &ch.unacked, time.Since(epoch)
+	u := &ch.unacked
+	now := time.Since(epoch)
 	u.mu.Lock()
 	if u.ended { // while the writer was reading them
 		u.mu.Unlock()
@@ -83,7 +84,8 @@ func (ch *channel) resumeTimeouts() {
 }
 
 func (ch *channel) checkTimeouts() error {
-	u, now := &ch.unacked, time.Since(epoch)
+	u := &ch.unacked
+	now := time.Since(epoch)
 	var overdue, next time.Duration
 	u.mu.Lock()
 	u.timerAt = 0
@@ -124,7 +126,8 @@ func (u *unacked) resolve(acks []ack, settle func(*delivery, queue.Outcome)) (un
 	defer u.mu.Unlock()
 	for i := range acks {
 		a := &acks[i]
-		last, found := len(u.deliveries)-1, true
+		last := len(u.deliveries) - 1
+		found := true
 		if a.tag != 0 || !a.multiple {
 			last, found = u.find(a.tag)
 		}
@@ -148,7 +151,8 @@ func (u *unacked) resolve(acks []ack, settle func(*delivery, queue.Outcome)) (un
 		}
 	}
 	if len(u.deliveries) > 2*u.live {
-		u.deliveries, u.first = slices.DeleteFunc(u.deliveries, func(d delivery) bool { return d.source == nil }), 0
+		u.deliveries = slices.DeleteFunc(u.deliveries, func(d delivery) bool { return d.source == nil })
+		u.first = 0
 	}
 	if cap(u.deliveries) > keptDeliveries && len(u.deliveries) < cap(u.deliveries)/16 {
 		u.deliveries = append([]delivery(nil), u.deliveries...)
@@ -170,7 +174,8 @@ func (u *unacked) restore(deliveries []delivery) (live int) {
 	defer u.mu.Unlock()
 	u.deliveries = append(slices.DeleteFunc(u.deliveries, func(d delivery) bool { return d.source == nil }), deliveries...)
 	sort.Slice(u.deliveries, func(i, j int) bool { return u.deliveries[i].tag < u.deliveries[j].tag })
-	u.first, u.live = 0, len(u.deliveries)
+	u.first = 0
+	u.live = len(u.deliveries)
 	return u.live
 }
 
@@ -182,6 +187,9 @@ func (u *unacked) end() []delivery {
 		u.timer.Stop()
 	}
 	left := slices.DeleteFunc(u.deliveries, func(d delivery) bool { return d.source == nil })
-	u.deliveries, u.first, u.live, u.ended = nil, 0, 0, true
+	u.deliveries = nil
+	u.first = 0
+	u.live = 0
+	u.ended = true
 	return left
 }

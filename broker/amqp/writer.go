@@ -60,9 +60,11 @@ type writer struct {
 func (w *writer) begin() {
 	w.mu.Lock()
 	buffers := w.conn.server.memory.WriteBuffers
-	w.size, w.pool = leanWriteSize, &leanWriteBuffers
+	w.size = leanWriteSize
+	w.pool = &leanWriteBuffers
 	if buffers.TryCharge(writeBufferCost, buffers.Limit()) {
-		w.size, w.pool = writeSize, &writeBuffers
+		w.size = writeSize
+		w.pool = &writeBuffers
 	}
 	w.writeBuffer = w.pool.Get().(*writeBuffer)
 }
@@ -79,7 +81,8 @@ func (w *writer) end() {
 	if w.answered > 0 {
 		memory.Answers.Release(w.answered)
 	}
-	w.writeBuffer, w.answered = nil, 0
+	w.writeBuffer = nil
+	w.answered = 0
 	w.mu.Unlock()
 }
 
@@ -102,7 +105,8 @@ func (w *writer) hasEnded() bool {
 
 func (w *writer) run() {
 	defer close(w.done)
-	out, deliver := &w.conn.out, w.deliver
+	out := &w.conn.out
+	deliver := w.deliver
 	for closed := false; !closed; {
 		<-out.wake
 		w.begin()
@@ -119,8 +123,10 @@ func (w *writer) run() {
 }
 
 func (w *writer) pull(c *consumer, deliver func(*queue.Delivery)) {
-	w.channel, w.consumer = c.channel, c
-	ch, before := c.channel, c.channel.lastTag
+	w.channel = c.channel
+	w.consumer = c
+	ch := c.channel
+	before := c.channel.lastTag
 	size := w.size
 	if !c.noAck {
 		may, singly := ch.mayDeliver()
@@ -136,7 +142,10 @@ func (w *writer) pull(c *consumer, deliver func(*queue.Delivery)) {
 	w.register()
 	if ch.lastTag == before && !c.noAck && ch.core.SharedPrefetch() > 0 {
 		// Damaged messages free shared credit, and no acknowledgement will say so.
-		w.conn.interrupt(func() error { ch.core.Settled(); return nil })
+		w.conn.interrupt(func() error {
+			ch.core.Settled()
+			return nil
+		})
 	}
 	if err != nil {
 		w.abort(err)
@@ -152,7 +161,8 @@ func (w *writer) abort(err error) {
 }
 
 func (w *writer) deliver(d *queue.Delivery) {
-	c, ch := w.consumer, w.channel
+	c := w.consumer
+	ch := w.channel
 	ch.lastTag++
 	w.frames = wire.AppendDeliver(w.frames, ch.number, c.tag, ch.lastTag, d.Redelivered, d.Exchange, d.RoutingKey)
 	w.content(d, &c.core.Source, c.noAck)
@@ -165,7 +175,8 @@ func (w *writer) content(d *queue.Delivery, from *broker.Source, noAck bool) {
 	if !noAck {
 		w.handedOut = append(w.handedOut, delivery{tag: ch.lastTag, id: d.ID, source: from})
 	}
-	if w.delivered++; d.Redelivered {
+	w.delivered++
+	if d.Redelivered {
 		w.redelivered++
 	}
 	w.frames = wire.AppendContentHeader(w.frames, ch.number, len(d.Body), d.Properties)
@@ -175,7 +186,8 @@ func (w *writer) content(d *queue.Delivery, from *broker.Source, noAck bool) {
 		w.frames = wire.BeginBodyFrame(w.frames, ch.number, len(payload))
 		for len(w.frames)+len(payload) > w.size+w.size/2 {
 			n := max(w.size-len(w.frames), 0)
-			w.frames, payload = append(w.frames, payload[:n]...), payload[n:]
+			w.frames = append(w.frames, payload[:n]...)
+			payload = payload[n:]
 			w.send()
 		}
 		w.frames = wire.EndFrame(append(w.frames, payload...))
@@ -196,7 +208,8 @@ func (w *writer) register() {
 	activity := &w.channel.core.Activity
 	activity.Delivered.Add(w.delivered)
 	activity.Redelivered.Add(w.redelivered)
-	w.delivered, w.redelivered = 0, 0
+	w.delivered = 0
+	w.redelivered = 0
 	if len(w.handedOut) > 0 {
 		w.channel.track(w.handedOut)
 		clear(w.handedOut)
@@ -211,7 +224,8 @@ func (w *writer) flush() {
 		n, err := w.conn.socket.Write(rest[:min(len(rest), 2*writeSize)])
 		w.writing.Store(false)
 		w.sent.Add(int64(n))
-		if rest = rest[n:]; err != nil {
+		rest = rest[n:]
+		if err != nil {
 			w.abort(err)
 		}
 	}

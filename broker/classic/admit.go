@@ -24,19 +24,27 @@ type admission struct {
 // admit decides which queues take each message from from on, until they fill
 // a write, by bytes or by references. It returns where it stopped and the log space needed.
 func (a *batchWrite) admit(from int) (to, size int) {
-	a.targets, a.ends, a.admissions, a.overflowed, a.now = a.targets[:0], a.ends[:0], a.admissions[:0], a.overflowed[:0], 0
+	a.targets = a.targets[:0]
+	a.ends = a.ends[:0]
+	a.admissions = a.admissions[:0]
+	a.overflowed = a.overflowed[:0]
+	a.now = 0
 	a.aborted = false
-	messages, full := a.batch.Messages, int(a.typ.ledger.Store().SegmentSize()/8)
+	messages := a.batch.Messages
+	full := int(a.typ.ledger.Store().SegmentSize() / 8)
 	whole := a.batch.Mode != queue.Independent || a.batch.Impatient
 	references := 0
 	for to = from; to < len(messages); to++ {
-		m, first, refused := &messages[to], len(a.targets), false
+		m := &messages[to]
+		first := len(a.targets)
+		refused := false
 		references += len(m.Queues)
 		if !whole && to > from && (size >= full || references > forward.MaxReferences) {
 			break
 		}
 		if n := len(m.Queues); n > cap(a.admissions) { // growing by steps would leave five times as much garbage
-			a.admissions, a.targets = slices.Grow(a.admissions, n), slices.Grow(a.targets, n)
+			a.admissions = slices.Grow(a.admissions, n)
+			a.targets = slices.Grow(a.targets, n)
 		}
 		for _, target := range m.Queues {
 			q, ok := target.(*classicQueue)
@@ -82,7 +90,7 @@ func (a *batchWrite) noteRefusal(by *admission, message int) {
 	if mode := a.batch.Mode; mode == queue.Transaction || mode == queue.Transfer && kept {
 		a.aborted = true
 	} else if !kept && by.settings.Overflow == queue.RejectPublishDLX && by.settings.DeadLetters {
-		a.overflowed = append(a.overflowed, overflow{by.queue, message})
+		a.overflowed = append(a.overflowed, overflow{queue: by.queue, message: message})
 	}
 }
 
@@ -95,7 +103,9 @@ func (q *classicQueue) assess() admission {
 	q.store.Lock()
 	defer q.store.Unlock()
 	ready := q.store.Ready()
-	state.limited, state.count, state.bytes = true, ready.Count, ready.Bytes
+	state.limited = true
+	state.count = ready.Count
+	state.bytes = ready.Bytes
 	if ready.Count == 0 {
 		state.credit = q.sureCredit()
 	}

@@ -56,9 +56,12 @@ var batchWrites = sync.Pool{New: func() any { return new(batchWrite) }}
 // Apply implements queue.Type.
 func (t *Type) Apply(batch *queue.Batch, done func(refused []int, err error)) {
 	a := batchWrites.Get().(*batchWrite)
-	a.typ, a.batch, a.refused = t, batch, nil
+	a.typ = t
+	a.batch = batch
+	a.refused = nil
 	position, err := a.run()
-	refused, unsent := a.refused, t.unsentError(a.unsent)
+	refused := a.refused
+	unsent := t.unsentError(a.unsent)
 	a.recycle()
 	if err != nil || position == 0 {
 		done(refused, cmp.Or(err, unsent))
@@ -77,7 +80,8 @@ func (t *Type) unsentError(unsent map[forward.Refusal]bool) error {
 // recycle lets go of the buffers of a rare, huge write.
 func (a *batchWrite) recycle() {
 	const keep = 2 * forward.MaxReferences
-	a.batch, a.unsent = nil, nil
+	a.batch = nil
+	a.unsent = nil
 	if max(cap(a.targets), cap(a.ends), cap(a.admissions), cap(a.overflowed)) <= keep {
 		batchWrites.Put(a)
 	}
@@ -122,7 +126,8 @@ func (a *batchWrite) run() (position msgstore.Address, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if position = max(position, end); to == len(batch.Messages) {
+		position = max(position, end)
+		if to == len(batch.Messages) {
 			break
 		}
 		from = to
@@ -137,7 +142,8 @@ func (a *batchWrite) run() (position msgstore.Address, err error) {
 // write stores the messages from from up to to, and with the first of them the
 // settlements.
 func (a *batchWrite) write(from int) (to int, position msgstore.Address, err error) {
-	batch, refusedBefore := a.batch, len(a.refused)
+	batch := a.batch
+	refusedBefore := len(a.refused)
 	tx := a.typ.ledger.Begin()
 	to, size := a.admit(from)
 	abort := a.aborted
@@ -151,7 +157,8 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 			s := &batch.Settlements[i]
 			q, ok := s.Queue.(*classicQueue)
 			remove := ok && (s.Outcome == queue.Ack || s.Outcome == queue.Reject && !q.settings.Load().DeadLetters)
-			if a.removed = append(a.removed, remove); remove {
+			a.removed = append(a.removed, remove)
+			if remove {
 				tx.Settle(q.store, s.IDs)
 			}
 		}
@@ -179,7 +186,8 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 		return to, 0, nil
 	}
 	for i := range a.admissions {
-		q, admitted := a.admissions[i].queue, int64(a.admissions[i].admitted)
+		q := a.admissions[i].queue
+		admitted := int64(a.admissions[i].admitted)
 		if a.admissions[i].deleted { // since the messages were routed
 			a.typ.countDeleted(admitted)
 		}
@@ -256,7 +264,8 @@ func (a *batchWrite) deadLetterOverflow() {
 	// Only forwarding asks who refuses. Its messages were confirmed long ago, and no publisher would send them again.
 	nacked := a.batch.Refusing == nil
 	for rest := a.overflowed; len(rest) > 0; {
-		q, run := rest[0].queue, rest
+		q := rest[0].queue
+		run := rest
 		var letters []queue.Letter
 		for ; len(rest) > 0 && rest[0].queue == q; rest = rest[1:] {
 			letters = append(letters, queue.Letter{Content: a.batch.Messages[rest[0].message].Content, Reason: queue.Overflow})

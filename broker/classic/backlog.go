@@ -71,7 +71,9 @@ func (q *classicQueue) noteFailure(err error) {
 		q.typ.log.Warn("could not dead-letter; the messages stay until that works", append(q.describe(), "error", err)...)
 	}
 	// One letter shows as well as many whether the trouble is over.
-	b.failing, b.roundLimit, b.cost = true, 1, 0
+	b.failing = true
+	b.roundLimit = 1
+	b.cost = 0
 	b.retryAt = q.typ.ledger.Now() + failurePause
 }
 
@@ -79,15 +81,18 @@ func (q *classicQueue) noteProgress(r *round) {
 	if len(r.Waits) < len(r.Letters) {
 		// The rest was copied in vain, and the next round will do no better.
 		b := q.needBacklog()
-		b.roundLimit, b.cost = len(r.Waits)+1, r.Cost
+		b.roundLimit = len(r.Waits) + 1
+		b.cost = r.Cost
 	} else if b := q.backlog; b != nil {
-		b.roundLimit, b.cost = min(4*b.roundLimit, maxDying), 0
+		b.roundLimit = min(4*b.roundLimit, maxDying)
+		b.cost = 0
 	}
 	b := q.backlog
 	if b == nil {
 		return
 	}
-	b.failing, b.retryAt = false, 0
+	b.failing = false
+	b.retryAt = 0
 	if !r.wasRetry {
 		return
 	}
@@ -131,7 +136,8 @@ func (q *classicQueue) rejoinWaiting() {
 // reviewObstacles gives another try to the deaths whose obstacle has cleared,
 // ahead of all others. It is the reaper's, and releases the lock meanwhile.
 func (q *classicQueue) reviewObstacles() {
-	b, now := q.backlog, q.typ.ledger.Now()
+	b := q.backlog
+	now := q.typ.ledger.Now()
 	if b == nil || now < b.reviewAt {
 		return
 	}

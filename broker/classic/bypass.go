@@ -151,7 +151,8 @@ func (q *classicQueue) sweepDue(now int64) {
 		}
 		*s = sweep{began: now, running: true, tried: s.began, triedBelow: s.reached}
 	}
-	size, full := 0, false
+	size := 0
+	full := false
 	more := q.store.TakeWhere(&s.scan, func(item *ledger.Item) ledger.Choice {
 		s.reached = item.Key() + 1
 		if item.Expires > now || item.Expires <= s.tried && item.Key() < s.triedBelow {
@@ -165,7 +166,8 @@ func (q *classicQueue) sweepDue(now int64) {
 		size += int(item.Size)
 		return ledger.Take
 	})
-	s.running, s.stepAt = more || full, now+sweepPause
+	s.running = more || full
+	s.stepAt = now + sweepPause
 	if !s.running {
 		s.stepAt = now + sweepRest
 	}

@@ -58,15 +58,18 @@ func (q *classicQueue) electActive() {
 	if len(q.consumers) == 0 || !q.settings.Load().SingleActiveConsumer {
 		return
 	}
-	best, ranked := q.consumers[0], q.remove != nil
+	best := q.consumers[0]
+	ranked := q.remove != nil
 	if ranked {
 		best = slices.MaxFunc(q.consumers, func(a, b *consumer) int { return cmp.Compare(a.Priority, b.Priority) })
 	}
-	if q.yielding = ranked && q.active != nil && best.Priority > q.active.Priority; q.yielding {
+	q.yielding = ranked && q.active != nil && best.Priority > q.active.Priority
+	if q.yielding {
 		q.line.leave(q.active)
 	}
 	if q.active == nil || q.yielding && q.active.unsettled == 0 {
-		q.active, q.yielding = best, false
+		q.active = best
+		q.yielding = false
 	}
 	q.active.offer()
 }
@@ -110,7 +113,8 @@ func (c *consumer) posted() {
 
 // credit gives c back the credit of n deliveries.
 func (c *consumer) credit(n int) {
-	if c.unsettled -= n; c.queue.yielding && c.unsettled == 0 {
+	c.unsettled -= n
+	if c.queue.yielding && c.unsettled == 0 {
 		c.queue.electActive()
 	}
 	if !c.NoAck {
@@ -141,14 +145,17 @@ type reading struct {
 var readings = sync.Pool{New: func() any { return new(reading) }}
 
 func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
-	q, scratch := c.queue, readings.Get().(*reading)
+	q := c.queue
+	scratch := readings.Get().(*reading)
 	defer readings.Put(scratch)
 	items, more := c.collect(budget, scratch)
 	if len(items) == 0 {
 		return false, nil
 	}
 
-	read, finished, d := 0, scratch.finished[:0], &scratch.delivery
+	read := 0
+	finished := scratch.finished[:0]
+	d := &scratch.delivery
 	err := q.typ.ledger.Store().View(func(r *msgstore.Reader) error {
 		r.Prefetch(len(items), func(i int) msgstore.Location {
 			return msgstore.Location{Addr: msgstore.Address(items[i].Addr), Size: items[i].Size}
@@ -157,7 +164,9 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 			item := &items[read]
 			err := q.store.Read(r, item, (*ledger.Message)(&d.Content))
 			if err == nil {
-				d.ID, d.Redelivered, d.Returns = item.Key(), item.Redelivered, item.Returns
+				d.ID = item.Key()
+				d.Redelivered = item.Redelivered
+				d.Returns = item.Returns
 				visit(d)
 			} else if !errors.Is(err, ledger.ErrLost) {
 				return err
@@ -168,10 +177,13 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 		}
 		return nil
 	})
-	scratch.finished, d.Content = finished, queue.Content{}
+	scratch.finished = finished
+	d.Content = queue.Content{}
 	if mending := asMending(err); mending != nil {
 		c.halt(mending.Done, items[read:])
-		read, more, err = len(items), false, nil
+		read = len(items)
+		more = false
+		err = nil
 	}
 	if len(finished) > 0 {
 		q.discard(finished...)
@@ -191,13 +203,15 @@ func (c *consumer) collect(budget int, scratch *reading) (items []ledger.Item, m
 	q := c.queue
 	q.store.Lock()
 	defer q.unlockAndPump(0) // which wakes the sink if it finds the mailbox empty
-	n, size := 0, 0
+	n := 0
+	size := 0
 	for ; n < len(c.mailbox) && size < budget; n++ {
 		size += int(c.mailbox[n].Size)
 		q.countDelivery(&c.mailbox[n])
 	}
 	scratch.items = append(scratch.items[:0], c.mailbox[:n]...)
-	c.mailbox, c.mailboxBytes = c.mailbox[:copy(c.mailbox, c.mailbox[n:])], c.mailboxBytes-size
+	c.mailbox = c.mailbox[:copy(c.mailbox, c.mailbox[n:])]
+	c.mailboxBytes -= size
 	c.offer()
 	return scratch.items, len(c.mailbox) > 0
 }
@@ -233,10 +247,12 @@ func (q *classicQueue) detach(c *consumer) {
 	c.cancelled = true
 	q.line.leave(c)
 	c.giveBack(c.mailbox)
-	c.mailbox, c.mailboxBytes = nil, 0
+	c.mailbox = nil
+	c.mailboxBytes = 0
 	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
 	if q.active == c {
-		q.active, q.yielding = nil, false
+		q.active = nil
+		q.yielding = false
 	}
 	q.electActive()
 }

@@ -95,7 +95,8 @@ func (l Leader) Recall(settlements []queue.Settlement) {
 		}
 		if c, ok := s.Consumer.(*consumer); ok {
 			c.giveBack(c.mailbox)
-			c.mailbox, c.mailboxBytes = nil, 0
+			c.mailbox = nil
+			c.mailboxBytes = 0
 			c.credit(len(s.IDs))
 		}
 	}
@@ -118,7 +119,8 @@ func (l Leader) Pump(published int, now int64) {
 
 // Settle ends deliveries, and adds to c what the replicas must learn of that.
 func (l Leader) Settle(settlements []queue.Settlement, c *ledger.Command) {
-	q, settings := l.q, l.q.settings.Load()
+	q := l.q
+	settings := l.q.settings.Load()
 	q.store.Lock()
 	defer q.unlockAndPump(0)
 	for i := 0; i < len(settlements) && !q.resigned; i++ {
@@ -143,7 +145,8 @@ func (l Leader) countReturns(s queue.Settlement, limit int64, c *ledger.Command)
 		} else if exceeds(int64(deliveries), limit) {
 			q.dying = append(q.dying, death{key: id, reason: drops.DeliveryLimit})
 		} else {
-			kept, c.Returned = append(kept, id), append(c.Returned, ledger.Return{Seq: id, Deliveries: deliveries})
+			kept = append(kept, id)
+			c.Returned = append(c.Returned, ledger.Return{Seq: id, Deliveries: deliveries})
 		}
 	}
 	if holder, ok := s.Consumer.(*consumer); ok {
@@ -159,15 +162,20 @@ func (l Leader) Admit(messages []queue.Message, pending func() (count, bytes int
 	q := l.q
 	settings := q.settings.Load()
 	state := admission{settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
-	if state.limited = refusesWhenFull(state.settings); state.limited && len(messages) > 0 {
+	state.limited = refusesWhenFull(state.settings)
+	if state.limited && len(messages) > 0 {
 		q.store.Lock()
 		ready := q.store.Ready()
 		count, bytes := pending()
-		count, bytes, state.credit = count+ready.Count, bytes+ready.Bytes, q.sureCredit()
+		count += ready.Count
+		bytes += ready.Bytes
+		state.credit = q.sureCredit()
 		q.store.Unlock()
 		// The consumers' credit goes to the earlier messages first.
 		taken := min(count, int64(state.credit))
-		if state.count, state.credit = count-taken, state.credit-int(taken); state.count > 0 {
+		state.count = count - taken
+		state.credit -= int(taken)
+		if state.count > 0 {
 			state.bytes = bytes - bytes/count*taken
 		}
 	}
@@ -206,7 +214,8 @@ func (l Leader) Resign() {
 	for len(q.consumers) > 0 {
 		q.detach(q.consumers[len(q.consumers)-1])
 	}
-	q.paused, q.resigned = true, true
+	q.paused = true
+	q.resigned = true
 	q.typ.workers.cancelAlarm(q)
 	q.setBehind(false)
 	q.store.TakeOver(false)

@@ -26,11 +26,13 @@ func (l *line) join(c *consumer) {
 	if c.inLine {
 		return
 	}
-	c.inLine, c.behind = true, nil
+	c.inLine = true
+	c.behind = nil
 	if i, found := l.find(c.Priority); found {
-		l.levels[i].last.behind, l.levels[i].last = c, c
+		l.levels[i].last.behind = c
+		l.levels[i].last = c
 	} else {
-		l.levels = slices.Insert(l.levels, i, level{c.Priority, c, c})
+		l.levels = slices.Insert(l.levels, i, level{priority: c.Priority, first: c, last: c})
 	}
 }
 
@@ -42,7 +44,8 @@ func (l *line) leave(c *consumer) {
 	i, _ := l.find(c.Priority)
 	v := &l.levels[i]
 	if v.first == c {
-		if v.first = c.behind; v.first == nil {
+		v.first = c.behind
+		if v.first == nil {
 			l.levels = slices.Delete(l.levels, i, i+1)
 		}
 		return
@@ -51,7 +54,8 @@ func (l *line) leave(c *consumer) {
 	for ahead.behind != c {
 		ahead = ahead.behind
 	}
-	if ahead.behind = c.behind; v.last == c {
+	ahead.behind = c.behind
+	if v.last == c {
 		v.last = ahead
 	}
 }
@@ -67,7 +71,10 @@ func (l *line) next() *consumer {
 		return nil
 	}
 	if c.behind != nil {
-		v.first, v.last.behind, v.last, c.behind = c.behind, c, c, nil
+		v.first = c.behind
+		v.last.behind = c
+		v.last = c
+		c.behind = nil
 	}
 	return c
 }

@@ -40,7 +40,8 @@ func (c *consumer) halt(mended <-chan struct{}, unread []ledger.Item) {
 	q.mended = mended
 	c.giveBack(unread)
 	c.giveBack(c.mailbox)
-	c.mailbox, c.mailboxBytes = nil, 0
+	c.mailbox = nil
+	c.mailboxBytes = 0
 }
 
 // look is the store's Look, and waits until the deadline for a damaged message.

@@ -90,7 +90,8 @@ func (q *classicQueue) Configure(settings queue.Settings) {
 func (q *classicQueue) Status() queue.Status {
 	q.store.Lock()
 	defer q.store.Unlock()
-	ready, unacked := q.store.Ready(), q.store.Taken()
+	ready := q.store.Ready()
+	unacked := q.store.Taken()
 	if !q.settings.Load().Delays { // where the dying are on their way to be delivered
 		unacked = max(unacked-int64(q.dyingCount()), 0)
 	}

@@ -91,7 +91,10 @@ func (q *classicQueue) reapInBackground() {
 // unlockAndDropDying is a round of a queue that has no dead-letter exchange.
 func (q *classicQueue) unlockAndDropDying() bool {
 	if b := q.backlog; b != nil { // it had one
-		q.dying, b.waiting, b.obstacles, b.failing = slices.Concat(b.waiting, q.dying), nil, nil, false
+		q.dying = slices.Concat(b.waiting, q.dying)
+		b.waiting = nil
+		b.obstacles = nil
+		b.failing = false
 	}
 	var counts drops.Counts
 	keys := make([]ledger.Key, len(q.dying))
@@ -133,7 +136,8 @@ func (q *classicQueue) unlockAndForward(mayWait bool) bool {
 	switch {
 	case errors.Is(err, forward.ErrUnpaid):
 		b := q.needBacklog()
-		b.cost, b.roundLimit = r.Cost, len(r.items)
+		b.cost = r.Cost
+		b.roundLimit = len(r.items)
 	case err != nil:
 		q.noteFailure(err)
 	default:
@@ -164,7 +168,8 @@ func (q *classicQueue) endRoundAndUnlock() {
 	}
 	q.pump(0)
 	if q.store.Dropped() || q.dyingCount() == 0 && q.backlog != nil && len(q.backlog.rejected) == 0 {
-		q.dying, q.backlog = nil, nil
+		q.dying = nil
+		q.backlog = nil
 	}
 	q.setBehind(len(q.dying) > 0 || q.backlog != nil)
 	if q.behind {

@@ -78,7 +78,8 @@ func (q *classicQueue) keepRefused(letters []queue.Letter) {
 		q.refusals = new(refusals)
 		q.typ.workers.reap(q.drainRefused)
 	}
-	kept, all := q.refusals, &q.typ.refusedBytes
+	kept := q.refusals
+	all := &q.typ.refusedBytes
 	for ; len(letters) > 0 && kept.size < maxRefusedBytes && all.Load() < q.transfers().Limit(); letters = letters[1:] {
 		l := letters[0]
 		for _, part := range partsOf(&l.Content) {

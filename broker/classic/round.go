@@ -60,7 +60,8 @@ func (q *classicQueue) transfers() *budget.Pool {
 func (q *classicQueue) planRound() (count int, cost int64) {
 	limit := maxDying
 	if b := q.backlog; b != nil {
-		limit, cost = b.roundLimit, b.cost
+		limit = b.roundLimit
+		cost = b.cost
 		q.rejoinWaiting()
 	}
 	var item ledger.Item
@@ -81,7 +82,8 @@ func (q *classicQueue) beginRound(count int, charge *forward.Charge) *round {
 	r := &round{items: make([]doomed, count), wasRetry: q.dying[0].obstacle != 0}
 	r.Charge = charge
 	if q.backlog != nil {
-		r.Obstacles, r.Takers = q.backlog.obstacles, q.backlog.takers
+		r.Obstacles = q.backlog.obstacles
+		r.Takers = q.backlog.takers
 	}
 	if q.remove == nil {
 		r.Source = q
@@ -135,7 +137,8 @@ func (q *classicQueue) readLetters(r *round) (damaged []ledger.Key, err error) {
 		size += int(r.items[i].Size)
 	}
 	r.Cost = int64(size + len(r.items)*letterCost)
-	r.Letters, r.IDs = make([]queue.Letter, 0, len(r.items)), make([]uint64, 0, len(r.items))
+	r.Letters = make([]queue.Letter, 0, len(r.items))
+	r.IDs = make([]uint64, 0, len(r.items))
 	copies := make([]byte, 0, size)
 	err = q.typ.ledger.Store().View(func(reader *msgstore.Reader) error {
 		for i := range r.items {
@@ -179,7 +182,8 @@ func (q *classicQueue) applyRound(r *round) {
 	if len(r.Takers) > 0 {
 		q.needBacklog().takers = r.Takers
 	}
-	kept, waits := 0, r.Waits
+	kept := 0
+	waits := r.Waits
 	for i, d := range q.dying[:len(r.items)] {
 		if r.items[i].gone {
 			continue
@@ -189,7 +193,8 @@ func (q *classicQueue) applyRound(r *round) {
 			kept++
 			continue
 		}
-		d.obstacle, waits = waits[0], waits[1:]
+		d.obstacle = waits[0]
+		waits = waits[1:]
 		if d.obstacle != 0 {
 			q.wait(d)
 		} else if invariant.Enabled && r.Source != nil && q.isTaken(d.key) {

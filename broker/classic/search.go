@@ -93,7 +93,8 @@ func (q *classicQueue) list(s *queue.Search) (page queue.Page, candidates []cand
 	if q.store.Dropped() || q.resigned {
 		return page, nil, queue.ErrDeleted
 	}
-	if page.Ends = s.Ends; s.Ends == nil {
+	page.Ends = s.Ends
+	if s.Ends == nil {
 		page.Ends = q.store.Ends()
 	}
 	from := ledger.FirstKey
@@ -102,7 +103,8 @@ func (q *classicQueue) list(s *queue.Search) (page queue.Page, candidates []cand
 	}
 	if s.Skip > 0 {
 		var more bool
-		if from, page.Passed, more, err = q.store.Skip(from, s.Skip); err != nil || !more {
+		from, page.Passed, more, err = q.store.Skip(from, s.Skip)
+		if err != nil || !more {
 			return page, nil, err
 		} else if page.Passed < s.Skip {
 			page.Next = &from
@@ -116,7 +118,8 @@ func (q *classicQueue) list(s *queue.Search) (page queue.Page, candidates []cand
 			page.Next = new(item.Key())
 			return false
 		}
-		candidates, size = append(candidates, candidate{*item, taken}), size+int(item.Size)
+		candidates = append(candidates, candidate{Item: *item, taken: taken})
+		size += int(item.Size)
 		return true
 	})
 	return page, candidates, err

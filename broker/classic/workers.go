@@ -124,7 +124,7 @@ func (w *workers) setAlarm(q *classicQueue, at int64) {
 		w.staff(&w.wakers)
 		return
 	}
-	heap.Push(&w.alarms, alarm{at, q})
+	heap.Push(&w.alarms, alarm{at: at, queue: q})
 	if w.alarms[0].queue == q {
 		w.setTimer(now)
 	}
@@ -183,7 +183,8 @@ func (a alarms) Less(i, j int) bool { return a[i].at < a[j].at }
 
 func (a alarms) Swap(i, j int) {
 	a[i], a[j] = a[j], a[i]
-	a[i].queue.alarm, a[j].queue.alarm = int32(i+1), int32(j+1)
+	a[i].queue.alarm = int32(i + 1)
+	a[j].queue.alarm = int32(j + 1)
 }
 
 func (a *alarms) Push(x any) {

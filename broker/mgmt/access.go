@@ -39,7 +39,8 @@ func (c *call) authorize(needs role) (err error) {
 		return nil
 	}
 	if !c.trusted {
-		if c.user, err = c.authenticate(); err != nil {
+		c.user, err = c.authenticate()
+		if err != nil {
 			return err
 		}
 	}

@@ -31,7 +31,8 @@ func roundTrip(c *call, session *broker.Session) error {
 	if err != nil {
 		return err
 	}
-	name, noProperties := []byte(q.Name), []byte{0, 0}
+	name := []byte(q.Name)
+	noProperties := []byte{0, 0}
 	if err := send(c, session, []broker.Publishing{{RoutingKey: name, Properties: noProperties, Body: name}}); err != nil {
 		return err
 	}

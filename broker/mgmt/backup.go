@@ -44,14 +44,18 @@ func (s *Server) backup(c *call) (any, error) {
 		return nil, err
 	}
 	c.refund() // a backup may take hours, and only one runs at a time
-	sender, err := backup.NewSender(patientWriter{c.response, backupStall}, request)
+	sender, err := backup.NewSender(patientWriter{to: c.response, stall: backupStall}, request)
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
 	c.response.Header().Set("Content-Type", "application/octet-stream")
 	switch err = s.config.Backup(sender); {
 	case errors.Is(err, msgstore.ErrBackupRunning):
-		return nil, &failure{http.StatusServiceUnavailable, "busy", "Another backup of this node is running"}
+		return nil, &failure{
+			status: http.StatusServiceUnavailable,
+			Code:   "busy",
+			Reason: "Another backup of this node is running",
+		}
 	case err != nil && !sender.Begun():
 		return nil, err
 	}

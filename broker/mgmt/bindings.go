@@ -58,7 +58,14 @@ func showBindingDefinition(b meta.Binding) bindingDefinition {
 	if b.ToExchange {
 		kind = meta.KindExchange
 	}
-	return bindingDefinition{b.Source, b.VHost, b.Destination, string(kind), b.Key, table(b.Arguments)}
+	return bindingDefinition{
+		Source:          b.Source,
+		VHost:           b.VHost,
+		Destination:     b.Destination,
+		DestinationType: string(kind),
+		RoutingKey:      b.Key,
+		Arguments:       table(b.Arguments),
+	}
 }
 
 func (b *bindingDefinition) define() meta.Binding {
@@ -80,7 +87,7 @@ func showBinding(b meta.Binding) bindingJSON {
 		sum := sha256.Sum256(wire.AppendTable(nil, b.Arguments))
 		key += "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
 	}
-	return bindingJSON{showBindingDefinition(b), cmp.Or(key, "~")}
+	return bindingJSON{bindingDefinition: showBindingDefinition(b), PropertiesKey: cmp.Or(key, "~")}
 }
 
 // impliedBinding is the default exchange's to a queue.
@@ -94,7 +101,8 @@ func listAllBindings(c *call) (any, error) {
 	var bindings []meta.Binding
 	c.server.broker.View(func(s *meta.State) {
 		for _, vhost := range vhosts {
-			queues, bindings = slices.AppendSeq(queues, s.Queues(vhost)), slices.AppendSeq(bindings, s.Bindings(vhost))
+			queues = slices.AppendSeq(queues, s.Queues(vhost))
+			bindings = slices.AppendSeq(bindings, s.Bindings(vhost))
 		}
 	})
 	return listed(c, appendShown(appendShown(nil, slices.Values(queues), impliedBinding, nil), slices.Values(bindings), showBinding, nil))
@@ -103,7 +111,8 @@ func listAllBindings(c *call) (any, error) {
 // namedBindings returns the bindings with the ends that the path names, and
 // whether those exist.
 func namedBindings(c *call) (items []bindingJSON, exist bool) {
-	vhost, source := c.names["vhost"], c.exchange("source")
+	vhost := c.names["vhost"]
+	source := c.exchange("source")
 	_, fromExchange := c.names["source"]
 	_, toExchange := c.names["destination"]
 	queue, toQueue := c.names["queue"]
@@ -113,14 +122,18 @@ func namedBindings(c *call) (items []bindingJSON, exist bool) {
 		switch {
 		case toQueue:
 			q, found := s.Queue(vhost, queue)
-			if exist, bindings = exist && found, s.BindingsTo(vhost, queue, false); found {
+			exist = exist && found
+			bindings = s.BindingsTo(vhost, queue, false)
+			if found {
 				items = append(items, impliedBinding(q))
 			}
 		case toExchange:
 			_, found := s.Exchange(vhost, c.exchange("destination"))
-			exist, bindings = exist && found, s.BindingsTo(vhost, c.exchange("destination"), true)
+			exist = exist && found
+			bindings = s.BindingsTo(vhost, c.exchange("destination"), true)
 		default:
-			if bindings = s.BindingsFrom(vhost, source); source == "" {
+			bindings = s.BindingsFrom(vhost, source)
+			if source == "" {
 				items = appendShown(items, s.Queues(vhost), impliedBinding, nil)
 			}
 		}

@@ -31,7 +31,8 @@ func parseFilter(parts map[string]any) (f queue.Filter, err error) {
 		case "header":
 			var value string
 			var valued bool
-			if f.Header, value, valued = strings.Cut(text, "="); valued {
+			f.Header, value, valued = strings.Cut(text, "=")
+			if valued {
 				f.HeaderValue = &value
 			}
 			text = f.Header
@@ -68,27 +69,32 @@ func parseBrowse(rawQuery string) (request broker.BrowseRequest, base64 bool, er
 	if err != nil {
 		return request, false, badRequest("the query is not valid: %v", err)
 	}
-	numbers, filter := map[string]int{"offset": 0, "limit": defaultBrowseLimit, "truncate": queue.Unlimited}, object{}
+	numbers := map[string]int{"offset": 0, "limit": defaultBrowseLimit, "truncate": queue.Unlimited}
+	filter := object{}
 	for name, values := range query {
 		_, isNumber := numbers[name]
 		switch value := values[0]; {
 		case len(values) > 1:
 			return request, false, badRequest("'%s' is given more than once", name)
 		case isNumber:
-			if numbers[name], err = strconv.Atoi(value); err != nil || numbers[name] < 0 {
+			numbers[name], err = strconv.Atoi(value)
+			if err != nil || numbers[name] < 0 {
 				return request, false, badRequest("%s must be a whole number, and not negative", name)
 			}
 		case name == "cursor":
 			request.Cursor = value
 		case name == "encoding":
-			if base64 = value == "base64"; !base64 && value != "auto" {
+			base64 = value == "base64"
+			if !base64 && value != "auto" {
 				return request, false, errEncoding
 			}
 		default:
 			filter[name] = value
 		}
 	}
-	request.Offset, request.Limit, request.BodyLimit = int64(numbers["offset"]), numbers["limit"], numbers["truncate"]
+	request.Offset = int64(numbers["offset"])
+	request.Limit = numbers["limit"]
+	request.BodyLimit = numbers["truncate"]
 	request.Filter, err = parseFilter(filter)
 	return request, base64, err
 }
@@ -134,7 +140,8 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 	messages := make([]*foundJSON, len(page.Messages))
 	for i := range page.Messages {
 		m := &page.Messages[i]
-		shown, payload := foundJSON{Position: m.Position, Truncated: len(m.Body) < m.BodySize, Unacked: m.Unacked, DeliveryCount: m.Returns}, m.Body
+		shown := foundJSON{Position: m.Position, Truncated: len(m.Body) < m.BodySize, Unacked: m.Unacked, DeliveryCount: m.Returns}
+		payload := m.Body
 		if shown.Truncated && !base64 {
 			payload = withoutCutCharacter(payload)
 		}

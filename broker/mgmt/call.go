@@ -50,14 +50,14 @@ type failure struct {
 
 func (f *failure) Error() string { return f.Reason }
 
-var errNotFound = &failure{http.StatusNotFound, "Object Not Found", "Not Found"}
+var errNotFound = &failure{status: http.StatusNotFound, Code: "Object Not Found", Reason: "Not Found"}
 
 func badRequest(format string, args ...any) error {
-	return &failure{http.StatusBadRequest, "bad_request", fmt.Sprintf(format, args...)}
+	return &failure{status: http.StatusBadRequest, Code: "bad_request", Reason: fmt.Sprintf(format, args...)}
 }
 
 func unauthorized(reason string) error {
-	return &failure{http.StatusUnauthorized, "not_authorised", reason}
+	return &failure{status: http.StatusUnauthorized, Code: "not_authorised", Reason: reason}
 }
 
 func (c *call) fail(err error) {
@@ -65,14 +65,14 @@ func (c *call) fail(err error) {
 	case broker.Refused, broker.NotAllowed:
 		err = unauthorized(err.Error())
 	case broker.NotFound:
-		err = &failure{http.StatusNotFound, "not_found", err.Error()}
+		err = &failure{status: http.StatusNotFound, Code: "not_found", Reason: err.Error()}
 	case broker.Invalid, broker.Locked:
 		err = badRequest("%v", err)
 	}
 	f, ok := errors.AsType[*failure](err)
 	if !ok {
 		c.server.log.Error("a management request failed", "method", c.Method, "path", c.URL.Path, "error", err)
-		f = &failure{http.StatusInternalServerError, "Internal Server Error", err.Error()}
+		f = &failure{status: http.StatusInternalServerError, Code: "Internal Server Error", Reason: err.Error()}
 	}
 	// The challenge would open the browser's own dialogue over the UI's login page.
 	if f.status == http.StatusUnauthorized && c.Header.Get("X-Requested-With") == "" {

@@ -131,7 +131,8 @@ func (s *Server) connections(c *call) (items []connectionJSON) {
 	w := s.rates.window()
 	for _, session := range c.sessions() {
 		info := session.Client().Info()
-		now, before := connectionCounters(&info), w.since[session]
+		now := connectionCounters(&info)
+		before := w.since[session]
 		item := connectionJSON{
 			Name: connectionName(&info), Node: s.config.NodeName, VHost: session.VHost(), User: session.User(), State: "running", Type: "network",
 			Protocol: info.Protocol, AuthMechanism: info.Mechanism, Channels: len(session.Channels()), ChannelMax: info.ChannelMax,
@@ -146,9 +147,12 @@ func (s *Server) connections(c *call) (items []connectionJSON) {
 			item.State = "blocked"
 		}
 		if state := info.TLS; state != nil {
-			item.SSL, item.SSLProtocol, item.SSLCipher = true, optional(tls.VersionName(state.Version)), optional(tls.CipherSuiteName(state.CipherSuite))
+			item.SSL = true
+			item.SSLProtocol = optional(tls.VersionName(state.Version))
+			item.SSLCipher = optional(tls.CipherSuiteName(state.CipherSuite))
 			if certificates := state.PeerCertificates; len(certificates) > 0 {
-				item.PeerCertSubject, item.PeerCertIssuer = optional(certificates[0].Subject.String()), optional(certificates[0].Issuer.String())
+				item.PeerCertSubject = optional(certificates[0].Subject.String())
+				item.PeerCertIssuer = optional(certificates[0].Issuer.String())
 			}
 		}
 		items = append(items, item)

@@ -43,8 +43,10 @@ func (s *Server) appendConsumers(items []consumerJSON, session *broker.Session, 
 			item.ActivityStatus = "waiting"
 		}
 		item.Queue.Name, item.Queue.VHost = sub.Queue, session.VHost()
-		peer, details := peerOf(session), &item.Channel
-		details.peerJSON, details.ConnectionName = peer, peer.Name
+		peer := peerOf(session)
+		details := &item.Channel
+		details.peerJSON = peer
+		details.ConnectionName = peer.Name
 		details.Name, details.Number, details.Node, details.User = peer.channelName(ch), ch.Number(), s.config.NodeName, session.User()
 		items = append(items, item)
 	}
@@ -53,7 +55,8 @@ func (s *Server) appendConsumers(items []consumerJSON, session *broker.Session, 
 
 // ownConsumers returns this node's, of the path's queue if it names one.
 func (c *call) ownConsumers() (items []consumerJSON) {
-	s, vhosts := c.server, c.vhosts()
+	s := c.server
+	vhosts := c.vhosts()
 	var queue *string
 	if name, named := c.names["queue"]; named {
 		queue = &name

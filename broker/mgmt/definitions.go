@@ -141,13 +141,15 @@ func (in *importer) apply(log *slog.Logger) (importReport, error) {
 	for _, item := range in.items {
 		if item.Reason == "" {
 			refusal := refusals[0]
-			if refusals = refusals[1:]; refusal == nil {
+			refusals = refusals[1:]
+			if refusal == nil {
 				report.Imported++
 				continue
 			}
 			item.Reason = refusal.Error()
 		}
-		item.Name, item.Reason = uriCredentials.ReplaceAllString(item.Name, "$1$2"), uriCredentials.ReplaceAllString(item.Reason, "$1$2")
+		item.Name = uriCredentials.ReplaceAllString(item.Name, "$1$2")
+		item.Reason = uriCredentials.ReplaceAllString(item.Reason, "$1$2")
 		log.Warn("skipped a definition", "kind", item.Kind, "vhost", item.VHost, "name", item.Name, "reason", item.Reason)
 		report.Skipped = append(report.Skipped, item)
 	}

@@ -24,7 +24,7 @@ type exported struct {
 }
 
 func (e export) add(section, vhost, name string, item any) {
-	e[section] = append(e[section], exported{vhost, name, item})
+	e[section] = append(e[section], exported{vhost: vhost, name: name, item: item})
 }
 
 // sorted orders a section by its content alone, so that equal definitions
@@ -60,7 +60,8 @@ func (s *Server) exportDefinitions(c *call) (any, error) {
 	vhost, single := c.names["vhost"]
 	e := export{}
 	if single {
-		file["rabbitmq_definition_format"], file["original_vhost_name"] = "single_virtual_host", vhost
+		file["rabbitmq_definition_format"] = "single_virtual_host"
+		file["original_vhost_name"] = vhost
 		s.broker.View(func(state *meta.State) { e.addContents(state, vhost, "") })
 	} else {
 		file["rabbitmq_definition_format"], file["original_cluster_name"] = "cluster", s.broker.ClusterName()
@@ -108,15 +109,18 @@ func (e export) addAll(s *meta.State) {
 // addContents adds what a vhost holds, as belonging to the vhost shownAs.
 func (e export) addContents(s *meta.State, vhost, shownAs string) {
 	for p := range s.Parameters(vhost) {
-		if p.VHost, p.Value = shownAs, canonical(p.Value); !isInternal(p) {
+		p.VHost, p.Value = shownAs, canonical(p.Value)
+		if !isInternal(p) {
 			e.add("parameters", vhost, p.Name, showParameter(p))
 		}
 	}
 	for p := range s.Policies(vhost) {
-		if p.Definition = withoutMirroring(p.Definition); p.Definition == nil {
+		p.Definition = withoutMirroring(p.Definition)
+		if p.Definition == nil {
 			continue
 		}
-		if p.VHost = shownAs; !p.Operator {
+		p.VHost = shownAs
+		if !p.Operator {
 			e.add("policies", vhost, p.Name, showPolicy(p))
 			continue
 		}
@@ -135,7 +139,8 @@ func (e export) addContents(s *meta.State, vhost, shownAs string) {
 func withoutMirroring(definition json.RawMessage) json.RawMessage {
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(definition, &keys) // it was checked when it was set
-	if maps.DeleteFunc(keys, func(key string, _ json.RawMessage) bool { return strings.HasPrefix(key, "ha-") }); len(keys) == 0 {
+	maps.DeleteFunc(keys, func(key string, _ json.RawMessage) bool { return strings.HasPrefix(key, "ha-") })
+	if len(keys) == 0 {
 		return nil
 	}
 	definition, _ = json.Marshal(keys)
@@ -144,10 +149,12 @@ func withoutMirroring(definition json.RawMessage) json.RawMessage {
 
 func (e export) addTopology(s *meta.State, vhost, shownAs string) {
 	// What an import will find or make, and so can bind.
-	exchanges, queues := map[string]bool{}, map[string]bool{}
+	exchanges := map[string]bool{}
+	queues := map[string]bool{}
 	for x := range s.Exchanges(vhost) {
 		exchanges[x.Name] = x.Durable
-		if x.VHost = shownAs; x.Durable && reservedName(x.Name) == nil {
+		x.VHost = shownAs
+		if x.Durable && reservedName(x.Name) == nil {
 			e.add("exchanges", vhost, x.Name, showExchangeDefinition(x))
 		}
 	}
@@ -159,11 +166,13 @@ func (e export) addTopology(s *meta.State, vhost, shownAs string) {
 		// Without its type, RabbitMQ would give a queue the vhost's default.
 		arguments := object{queueTypeArgument: q.Type}
 		maps.Copy(arguments, q.Arguments)
-		q.VHost, q.Arguments = shownAs, arguments
+		q.VHost = shownAs
+		q.Arguments = arguments
 		e.add("queues", vhost, q.Name, showQueueDefinition(&q))
 	}
 	for b := range s.Bindings(vhost) {
-		if b.VHost = shownAs; exchanges[b.Source] && (b.ToExchange && exchanges[b.Destination] || !b.ToExchange && queues[b.Destination]) {
+		b.VHost = shownAs
+		if exchanges[b.Source] && (b.ToExchange && exchanges[b.Destination] || !b.ToExchange && queues[b.Destination]) {
 			e.add("bindings", vhost, b.Source, showBindingDefinition(b))
 		}
 	}

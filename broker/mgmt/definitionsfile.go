@@ -21,7 +21,8 @@ func (d document) text() []byte { return d.whole[d.start:d.end] }
 
 func (d document) faultAt(offset int, format string, args ...any) error {
 	before := d.whole[:d.start+offset]
-	line, column := 1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
+	line := 1 + bytes.Count(before, []byte("\n"))
+	column := 1 + utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
 	return fmt.Errorf("line %d, column %d: %s", line, column, fmt.Sprintf(format, args...))
 }
 
@@ -40,7 +41,8 @@ func parseDocument(content []byte) (document, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(content, &struct{}{})); ok {
 		return d, d.faultAt(max(int(syntax.Offset)-1, 0), "not valid JSON: %v", syntax)
 	}
-	if d.start = len(content) - len(bytes.TrimLeft(content, " \t\r\n")); content[d.start] != '{' {
+	d.start = len(content) - len(bytes.TrimLeft(content, " \t\r\n"))
+	if content[d.start] != '{' {
 		return d, d.faultAt(0, "definitions must be a JSON object")
 	}
 	return d, nil
@@ -67,7 +69,7 @@ func (d document) members() (members []member) {
 			break
 		}
 		end := d.start + int(decoder.InputOffset())
-		m.document = document{d.whole, end - len(value), end}
+		m.document = document{whole: d.whole, start: end - len(value), end: end}
 		members = append(members, m)
 	}
 	return members
@@ -139,7 +141,8 @@ func (in *importer) readSection(rank int, list document) error {
 		}
 		for j := first; j < len(in.items); j++ {
 			item := &in.items[j]
-			if item.rank = rank; in.into != "" && !s.inVHost {
+			item.rank = rank
+			if in.into != "" && !s.inVHost {
 				item.Reason = "it is not part of one vhost; import the file without naming a vhost"
 			}
 		}

@@ -62,7 +62,8 @@ func (in *importer) decodeIn(vhost *string, item []byte, v any, required ...stri
 	if err := decodeItem(item, v, required...); err != nil {
 		return err
 	}
-	if *vhost = cmp.Or(in.into, *vhost); *vhost == "" {
+	*vhost = cmp.Or(in.into, *vhost)
+	if *vhost == "" {
 		return errors.New("'vhost' is missing; to import one vhost's export, name the vhost to put it in")
 	}
 	return nil
@@ -198,7 +199,8 @@ func (in *importer) parameter(item []byte) error {
 		if err := decodeItem(asObject(p.Value), &policy, "pattern", "definition"); err != nil {
 			return fmt.Errorf("in 'value': %w", err)
 		}
-		policy.VHost, policy.Name = p.VHost, p.Name
+		policy.VHost = p.VHost
+		policy.Name = p.Name
 		in.addPolicy("operator policy", &policy, true)
 		return nil
 	case broker.VHostLimitsComponent:

@@ -9,7 +9,7 @@ import (
 
 func (s *Server) dispatch(c *call, routes []route) (any, error) {
 	if s.origins.Check(c.Request) != nil {
-		return nil, &failure{http.StatusForbidden, "forbidden", "Cross-site request refused"}
+		return nil, &failure{status: http.StatusForbidden, Code: "forbidden", Reason: "Cross-site request refused"}
 	}
 	// ServeMux would not do: it takes a segment of "%2F" for a trailing slash,
 	// and redirects away from names such as "..".
@@ -20,7 +20,8 @@ func (s *Server) dispatch(c *call, routes []route) (any, error) {
 	var allowed []string
 	for i := range routes {
 		r := &routes[i]
-		if c.names = r.match(segments); c.names == nil {
+		c.names = r.match(segments)
+		if c.names == nil {
 			continue
 		}
 		if r.method != c.Method && (r.method != http.MethodGet || c.Method != http.MethodHead) {
@@ -38,7 +39,11 @@ func (s *Server) dispatch(c *call, routes []route) (any, error) {
 	slices.Sort(allowed)
 	allowed = slices.Compact(allowed)
 	c.response.Header().Set("Allow", strings.Join(allowed, ", "))
-	return nil, &failure{http.StatusMethodNotAllowed, "method_not_allowed", "The methods are " + strings.Join(allowed, ", ")}
+	return nil, &failure{
+		status: http.StatusMethodNotAllowed,
+		Code:   "method_not_allowed",
+		Reason: "The methods are " + strings.Join(allowed, ", "),
+	}
 }
 
 // route is one method on one path. A segment such as {name} matches any, and
@@ -57,13 +62,14 @@ type handler func(*call) (any, error)
 // on makes a route from a pattern such as "GET /api/queues/{vhost}".
 func on(pattern string, needs role, handle handler) route {
 	method, path, _ := strings.Cut(pattern, " /")
-	return route{method, strings.Split(path, "/"), needs, handle}
+	return route{method: method, segments: strings.Split(path, "/"), needs: needs, handle: handle}
 }
 
 func (r *route) match(segments []string) map[string]string {
 	pattern := r.segments
 	if last := len(pattern) - 1; pattern[last] == "{...}" && len(segments) >= last {
-		pattern, segments = pattern[:last], segments[:last]
+		pattern = pattern[:last]
+		segments = segments[:last]
 	}
 	if len(pattern) != len(segments) {
 		return nil

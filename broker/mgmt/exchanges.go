@@ -50,7 +50,15 @@ type exchangeDefinition struct {
 }
 
 func showExchangeDefinition(x meta.Exchange) exchangeDefinition {
-	return exchangeDefinition{x.Name, x.VHost, x.Type, boolean(x.Durable), boolean(x.AutoDelete), boolean(x.Internal), table(x.Arguments)}
+	return exchangeDefinition{
+		Name:       x.Name,
+		VHost:      x.VHost,
+		Type:       x.Type,
+		Durable:    boolean(x.Durable),
+		AutoDelete: boolean(x.AutoDelete),
+		Internal:   boolean(x.Internal),
+		Arguments:  table(x.Arguments),
+	}
 }
 
 func (x *exchangeDefinition) define() meta.Exchange {
@@ -68,7 +76,10 @@ type exchangeJSON struct {
 }
 
 func showExchange(x *broker.ExchangeInfo, traffic map[exchangeKey]exchangeStats) exchangeJSON {
-	shown := exchangeJSON{exchangeDefinition: showExchangeDefinition(x.Exchange), Policy: x.Policy.Policy, MessageStats: traffic[exchangeKey{x.VHost, x.Name}]}
+	shown := exchangeJSON{exchangeDefinition: showExchangeDefinition(x.Exchange), Policy: x.Policy.Policy, MessageStats: traffic[exchangeKey{
+		vhost: x.VHost,
+		name:  x.Name,
+	}]}
 	if x.Type == matchers.DelayedKind {
 		shown.Delayed = &x.Delayed
 	}

@@ -19,11 +19,13 @@ func (s *Server) healthRoutes() []route {
 			if details == nil {
 				details = object{}
 			}
-			if details["status"] = "ok"; reason == "" {
+			details["status"] = "ok"
+			if reason == "" {
 				return details, err
 			}
-			details["status"], details["reason"] = "failed", reason
-			return withStatus{http.StatusServiceUnavailable, details}, nil
+			details["status"] = "failed"
+			details["reason"] = reason
+			return withStatus{status: http.StatusServiceUnavailable, body: details}, nil
 		})
 	}
 	// A node serves HTTP only while all its vhosts run.
@@ -134,7 +136,8 @@ func (s *Server) checkConnectionLimit(*call) (string, object, error) {
 // checkQuorumCritical fails if stopping this node would take away a majority
 // that the definitions or a quorum queue have now.
 func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
-	members, running := s.members(), 0
+	members := s.members()
+	running := 0
 	if len(members) == 1 {
 		return "", object{"reason": "single node cluster"}, nil
 	}
@@ -143,11 +146,14 @@ func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
 			running++
 		}
 	}
-	critical, shown, visible := 0, []object{}, c.watchedVHosts()
+	critical := 0
+	shown := []object{}
+	visible := c.watchedVHosts()
 	for _, vhost := range allVHosts(s.broker) {
 		for _, q := range s.broker.Queues(vhost) {
 			if p := s.placementOf(q, members); slices.Contains(p.electors, s.config.NodeName) && len(p.electors) == p.majority {
-				if critical++; slices.Contains(visible, vhost) {
+				critical++
+				if slices.Contains(visible, vhost) {
 					shown = append(shown, object{"name": q.Definition().Name, "virtual_host": vhost, "type": broker.QuorumType})
 				}
 			}

@@ -39,7 +39,8 @@ func (t *tags) UnmarshalJSON(b []byte) error {
 	}
 	*t = tags{}
 	for _, tag := range list {
-		if tag = strings.TrimSpace(tag); tag != "" {
+		tag = strings.TrimSpace(tag)
+		if tag != "" {
 			*t = append(*t, tag)
 		}
 	}

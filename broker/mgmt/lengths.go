@@ -63,7 +63,7 @@ func historyOf(queueID uint64, now depth, samples []sample) lengthHistory {
 			if i > 0 {
 				then = s.depths.get(queueID)
 			}
-			d.Samples = append(d.Samples, lengthSample{part(then), s.at.UnixMilli()})
+			d.Samples = append(d.Samples, lengthSample{Sample: part(then), Timestamp: s.at.UnixMilli()})
 			d.Avg += float64(part(then)) / float64(len(samples))
 		}
 		if len(samples) > 1 {
@@ -72,7 +72,7 @@ func historyOf(queueID uint64, now depth, samples []sample) lengthHistory {
 		return d
 	}
 	return lengthHistory{
-		details(func(d depth) int64 { return d.Messages }), details(func(d depth) int64 { return d.Ready }), details(func(d depth) int64 { return d.Unacked }),
+		TotalDetails: details(func(d depth) int64 { return d.Messages }), ReadyDetails: details(func(d depth) int64 { return d.Ready }), UnackedDetails: details(func(d depth) int64 { return d.Unacked }),
 	}
 }
 

@@ -34,7 +34,8 @@ type limitChange struct {
 func (l limitChange) appliedTo(limits map[string]int) map[string]int {
 	changed := map[string]int{}
 	maps.Copy(changed, limits)
-	if delete(changed, l.name); l.Value != nil {
+	delete(changed, l.name)
+	if l.Value != nil {
 		changed[l.name] = int(*l.Value)
 	}
 	return changed
@@ -68,7 +69,8 @@ func changeVHostLimit(c *call, change limitChange) (any, error) {
 	if old, found := lookup(c, func(s *meta.State) (meta.Parameter, bool) { return s.Parameter(p.VHost, p.Component, p.Name) }); found {
 		_ = json.Unmarshal(old.Value, &limits) // it was checked when it was set
 	}
-	if limits = change.appliedTo(limits); len(limits) == 0 {
+	limits = change.appliedTo(limits)
+	if len(limits) == 0 {
 		_, err := c.server.broker.Remove(p)
 		return noContent, err
 	}

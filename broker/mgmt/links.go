@@ -45,7 +45,8 @@ func getShovel(c *call) (any, error) {
 const linkKind = "kind"
 
 func (c *call) restartOwnLink() bool {
-	kind, name := c.names[linkKind], c.names["name"]
+	kind := c.names[linkKind]
+	name := c.names["name"]
 	links := c.server.broker.Links(kind)
 	// A static shovel is in no vhost, so any will do.
 	return links != nil && (links.Restart(c.names["vhost"], name) || kind == broker.Shovels && c.is(administrator) && links.Restart("", name))
@@ -93,7 +94,8 @@ func (c *call) links(kind string) []object {
 }
 
 func (c *call) ownLinks() (shown []object) {
-	kind, vhosts := c.names[linkKind], c.watchedVHosts()
+	kind := c.names[linkKind]
+	vhosts := c.watchedVHosts()
 	if _, named := c.names["vhost"]; !named {
 		vhosts = append(vhosts, "") // static shovels
 	}
@@ -112,9 +114,11 @@ func (s *Server) showLink(kind string, l broker.LinkStatus) object {
 	}
 	maps.Copy(o, l.Details)
 	if kind == broker.Shovels {
-		o["name"], o["state"] = l.Name, string(l.State)
+		o["name"] = l.Name
+		o["state"] = string(l.State)
 	} else {
-		o["id"], o["status"] = l.Name, string(l.State)
+		o["id"] = l.Name
+		o["status"] = string(l.State)
 	}
 	if l.VHost != "" {
 		o["vhost"] = l.VHost
@@ -124,7 +128,8 @@ func (s *Server) showLink(kind string, l broker.LinkStatus) object {
 	}
 	// Tools take the presence of these for a fault. RabbitMQ's shovels say "reason".
 	if l.State == broker.LinkFailed || l.State == broker.LinkBlocked {
-		o["error"], o["reason"] = l.LastError, l.LastError
+		o["error"] = l.LastError
+		o["reason"] = l.LastError
 	}
 	if !l.LastMessage.IsZero() {
 		o["last_message"] = l.LastMessage.UTC().Format(time.DateTime)

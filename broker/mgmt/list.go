@@ -21,7 +21,8 @@ const (
 
 // listed answers with items, after the query's name filter, sort order, page and columns.
 func listed[T any](c *call, items []T) (any, error) {
-	query, total := c.URL.Query(), len(items)
+	query := c.URL.Query()
+	total := len(items)
 	at := func(i int, path string) reflect.Value { return fieldAt(reflect.ValueOf(&items[i]).Elem(), path) }
 	matches, err := nameFilter(query.Get("name"), c.flag("use_regex"))
 	if err != nil {
@@ -65,23 +66,27 @@ func listed[T any](c *call, items []T) (any, error) {
 	}
 	rows := make([]any, len(order))
 	for row, i := range order {
-		if rows[row] = &items[i]; len(columns) > 0 {
+		rows[row] = &items[i]
+		if len(columns) > 0 {
 			rows[row] = pick(reflect.ValueOf(&items[i]).Elem(), columns)
 		}
 	}
 	if page == nil {
 		return rows, nil
 	}
-	page["items"], page["item_count"] = rows, len(rows)
+	page["items"] = rows
+	page["item_count"] = len(rows)
 	return page, nil
 }
 
 // listedByName is listed for definitions, which the state has in creation order.
 func listedByName[T any](c *call, items []T) (any, error) {
 	slices.SortStableFunc(items, func(a, b T) (order int) {
-		x, y := reflect.ValueOf(a), reflect.ValueOf(b)
+		x := reflect.ValueOf(a)
+		y := reflect.ValueOf(b)
 		for _, field := range []string{"vhost", "component", "name", "user", "exchange"} {
-			if order = compareFields(fieldAt(x, field), fieldAt(y, field)); order != 0 {
+			order = compareFields(fieldAt(x, field), fieldAt(y, field))
+			if order != 0 {
 				break
 			}
 		}
@@ -199,7 +204,8 @@ func pick(item reflect.Value, columns []string) object {
 		if !value.IsValid() {
 			continue
 		}
-		into, path := row, strings.Split(column, ".")
+		into := row
+		path := strings.Split(column, ".")
 		for _, name := range path[:len(path)-1] {
 			// The type tells a part made here from a map of the item's own.
 			if _, made := into[name].(picked); !made {

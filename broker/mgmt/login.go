@@ -47,7 +47,11 @@ func (l *logins) add(user meta.User) (token string) {
 		delete(l.byToken, oldest)
 	}
 	token = rand.Text()
-	l.byToken[sha256.Sum256([]byte(token))] = browserLogin{user.Name, user.PasswordHash, time.Now().Add(loginLifetime)}
+	l.byToken[sha256.Sum256([]byte(token))] = browserLogin{
+		user:         user.Name,
+		passwordHash: user.PasswordHash,
+		expires:      time.Now().Add(loginLifetime),
+	}
 	return token
 }
 
@@ -87,7 +91,8 @@ func (s *Server) loginRoutes() []route {
 			if err := c.decodeUpTo(4<<10, flatWeight, &body); err != nil {
 				return nil, err
 			}
-			if c.user, err = c.login(body.Username, body.Password); err != nil {
+			c.user, err = c.login(body.Username, body.Password)
+			if err != nil {
 				return nil, err
 			}
 			if !c.is(management) {

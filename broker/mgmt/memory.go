@@ -40,10 +40,14 @@ func (c *call) charge(n int64) error {
 	requests := c.server.config.Memory.Requests
 	release, err := requests.Admit(ctx, n)
 	if _, tooLarge := errors.AsType[*budget.TooLargeError](err); tooLarge {
-		return &failure{http.StatusRequestEntityTooLarge, "payload_too_large", "The request is too large for this node: " + err.Error()}
+		return &failure{
+			status: http.StatusRequestEntityTooLarge,
+			Code:   "payload_too_large",
+			Reason: "The request is too large for this node: " + err.Error(),
+		}
 	} else if err != nil {
-		return &failure{http.StatusServiceUnavailable, "busy",
-			fmt.Sprintf("Other requests hold the %d bytes of memory that are set aside for them; try again", requests.Limit())}
+		return &failure{status: http.StatusServiceUnavailable, Code: "busy",
+			Reason: fmt.Sprintf("Other requests hold the %d bytes of memory that are set aside for them; try again", requests.Limit())}
 	}
 	c.release = release
 	return nil
@@ -81,7 +85,8 @@ func (c *call) body(limit, weight int64) ([]byte, error) {
 // bodyOfUnknownSize pays for the most that may come, unless the body ends while it is still free.
 func (c *call) bodyOfUnknownSize(limit, weight int64) ([]byte, error) {
 	limit = min(limit, c.server.config.Memory.Requests.Largest()/weight)
-	from, free := http.MaxBytesReader(c.response, c.Body, limit), freeMemory/weight
+	from := http.MaxBytesReader(c.response, c.Body, limit)
+	free := freeMemory / weight
 	start, err := io.ReadAll(io.LimitReader(from, free))
 	if err != nil || int64(len(start)) < free {
 		return start, unreadable(err)
@@ -103,5 +108,9 @@ func unreadable(err error) error {
 }
 
 func bodyTooLarge(limit int64) error {
-	return &failure{http.StatusRequestEntityTooLarge, "payload_too_large", fmt.Sprintf("The request's body is larger than %d bytes", limit)}
+	return &failure{
+		status: http.StatusRequestEntityTooLarge,
+		Code:   "payload_too_large",
+		Reason: fmt.Sprintf("The request's body is larger than %d bytes", limit),
+	}
 }

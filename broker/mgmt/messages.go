@@ -45,7 +45,8 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 	m := []broker.Publishing{{Exchange: []byte(c.exchange("exchange")), RoutingKey: []byte(body.RoutingKey)}}
 	var err error
 	if body.Encoding == "base64" {
-		if m[0].Body, err = base64.StdEncoding.DecodeString(*body.Payload); err != nil {
+		m[0].Body, err = base64.StdEncoding.DecodeString(*body.Payload)
+		if err != nil {
 			return nil, badRequest("the payload is not base64: %v", err)
 		}
 	} else if body.Encoding != "string" && body.Encoding != "" {
@@ -53,11 +54,16 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 	} else {
 		m[0].Body = []byte(*body.Payload)
 	}
-	if m[0].Properties, err = body.Properties.encode(); err != nil {
+	m[0].Properties, err = body.Properties.encode()
+	if err != nil {
 		return nil, err
 	}
 	if alarm := s.broker.Alarm(); alarm != nil {
-		return nil, &failure{http.StatusServiceUnavailable, "blocked", "Publishers are blocked: the node is " + alarm.Reason()}
+		return nil, &failure{
+			status: http.StatusServiceUnavailable,
+			Code:   "blocked",
+			Reason: "Publishers are blocked: the node is " + alarm.Reason(),
+		}
 	}
 	err = send(c, session, m)
 	return object{"routed": !m[0].Unroutable}, err
@@ -75,7 +81,7 @@ func send(c *call, session *broker.Session, m []broker.Publishing) error {
 			err = badRequest("Unable to publish message. Check queue limits.")
 		}
 		if errors.Is(err, queue.ErrUnavailable) {
-			err = &failure{http.StatusServiceUnavailable, "unavailable", err.Error()}
+			err = &failure{status: http.StatusServiceUnavailable, Code: "unavailable", Reason: err.Error()}
 		}
 		stored <- err
 	})
@@ -83,7 +89,11 @@ func send(c *call, session *broker.Session, m []broker.Publishing) error {
 	case err := <-stored:
 		return err
 	case <-c.Context().Done():
-		return &failure{http.StatusServiceUnavailable, "unavailable", "The request ended before its message was confirmed"}
+		return &failure{
+			status: http.StatusServiceUnavailable,
+			Code:   "unavailable",
+			Reason: "The request ended before its message was confirmed",
+		}
 	}
 }
 
@@ -168,7 +178,8 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 	room := getRoom{call: c, paid: freeMemory}
 	for found := true; found && err == nil && len(messages) < int(body.Count) && room.used < maxGetBytes && !room.full; {
 		found, err = session.Get(c.names["queue"], false, func(d *queue.Delivery, from *broker.Source, remaining int64) {
-			sources, ids = append(sources, from), append(ids, d.ID)
+			sources = append(sources, from)
+			ids = append(ids, d.ID)
 			payload := d.Body[:min(len(d.Body), int(body.Truncate))]
 			if room.take(shownMemory(d, payload)) {
 				m := showMessage(d, bytes.Clone(payload), len(d.Body), body.Encoding == "base64")

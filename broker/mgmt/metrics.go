@@ -39,9 +39,10 @@ func (s *Server) metricRoutes() (routes []route) {
 	s.broker.Observe(m.countQueues)
 	for path, perObject := range map[string]bool{"/metrics": false, "/metrics/per-object": true} {
 		// A registry costs more to set up than all the rest of a Server.
-		scrape := sync.OnceValue(collector{m, perObject}.handler)
+		scrape := sync.OnceValue(collector{metrics: m, perObject: perObject}.handler)
 		serve := func(*call) (any, error) { return scrape(), nil }
-		routes, s.openRoutes = append(routes, on("GET "+path, monitoring, serve)), append(s.openRoutes, on("GET "+path, anyone, serve))
+		routes = append(routes, on("GET "+path, monitoring, serve))
+		s.openRoutes = append(s.openRoutes, on("GET "+path, anyone, serve))
 	}
 	return routes
 }
@@ -66,7 +67,8 @@ func (m *metrics) traffic() counters {
 	defer m.mu.Unlock()
 	seen := map[string]counters{}
 	for vhost, traffic := range m.server.broker.Traffic() {
-		now, before := trafficCounters(traffic), m.seen[vhost]
+		now := trafficCounters(traffic)
+		before := m.seen[vhost]
 		for i := range now {
 			m.total[i] += max(now[i]-before[i], 0)
 		}
@@ -128,7 +130,9 @@ func label(name string) string {
 }
 
 func (c collector) identity(out series) {
-	s, id, endpoint := c.server, "", "aggregated"
+	s := c.server
+	id := ""
+	endpoint := "aggregated"
 	if c.perObject {
 		endpoint = "per-object"
 	}
@@ -178,7 +182,9 @@ func (c collector) clients(out series) {
 	var channels, consumers, unconfirmed int64
 	for _, session := range sessions {
 		for _, ch := range session.Channels() {
-			channels, consumers, unconfirmed = channels+1, consumers+int64(len(ch.Consumers())), unconfirmed+ch.Activity.Unconfirmed.Load()
+			channels++
+			consumers += int64(len(ch.Consumers()))
+			unconfirmed = unconfirmed + ch.Activity.Unconfirmed.Load()
 		}
 	}
 	out.gauge("rabbitmq_connections", "Open connections", int64(len(sessions)))
@@ -206,7 +212,8 @@ var queueMetrics = []struct {
 }
 
 func (c collector) queues(out series) {
-	totals, descs := make([]int64, len(queueMetrics)), make([]*prometheus.Desc, len(queueMetrics))
+	totals := make([]int64, len(queueMetrics))
+	descs := make([]*prometheus.Desc, len(queueMetrics))
 	for i, m := range queueMetrics {
 		descs[i] = prometheus.NewDesc(m.name, m.help, []string{"vhost", "queue"}, nil)
 	}
@@ -225,12 +232,14 @@ func (c collector) queues(out series) {
 			}
 			if exchange, delays := q.Definition().Delays(); delays {
 				pending := status.Ready + status.Unacked
-				if delayed += pending; c.perObject {
+				delayed += pending
+				if c.perObject {
 					out.add(prometheus.GaugeValue, delayedName, delayedHelp, pending, prometheus.Labels{"vhost": label(vhost), "exchange": label(exchange)})
 				}
 			}
 			for i, m := range queueMetrics {
-				if totals[i] += m.of(&status); c.perObject {
+				totals[i] += m.of(&status)
+				if c.perObject {
 					out <- prometheus.MustNewConstMetric(descs[i], m.kind, float64(m.of(&status)), label(vhost), label(q.Definition().Name))
 				}
 			}

@@ -3,7 +3,8 @@ package mgmt
 import "github.com/prometheus/client_golang/prometheus"
 
 func collectStore(out series, status StoreStatus) {
-	stats, total := &status.Stats, status.usage()
+	stats := &status.Stats
+	total := status.usage()
 	out.gauge("siltmq_store_files", "Files in the message log", total.Files)
 	out.gauge("siltmq_store_file_bytes", "Size of the log's files", total.FileBytes)
 	out.gauge("siltmq_store_live_bytes", "Bytes of records that a queue still holds, estimated where they are shared", total.LiveBytes)
@@ -24,7 +25,8 @@ func collectStore(out series, status StoreStatus) {
 	out.counter("siltmq_store_mended_bytes_total", "Damaged bytes that cost no message", stats.Mended)
 	out.counter("siltmq_store_set_aside_files_total", "Damaged files that were moved to messages/damaged instead of deleted", stats.SetAside)
 
-	buckets, sum := map[float64]uint64{}, uint64(0)
+	buckets := map[float64]uint64{}
+	sum := uint64(0)
 	for i, count := range stats.SyncLatency[:len(stats.SyncLatency)-1] {
 		sum += uint64(count)
 		buckets[float64(syncBucketMicroseconds(i))/1e6] = sum

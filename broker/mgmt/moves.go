@@ -89,7 +89,7 @@ func (s *Server) startMove(c *call, session *broker.Session) (any, error) {
 		return nil, err
 	}
 	started, err := session.StartMove(request)
-	return withStatus{http.StatusAccepted, s.showMove(&started)}, err
+	return withStatus{status: http.StatusAccepted, body: s.showMove(&started)}, err
 }
 
 // ownMoves returns those of this node that the path names and the caller sees.

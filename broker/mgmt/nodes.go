@@ -56,7 +56,8 @@ func (c *call) nodes() (nodes []object) {
 		if i := slices.IndexFunc(answers, func(o object) bool { return o["name"] == m.Name }); i >= 0 {
 			node = answers[i]
 		}
-		if node["being_drained"] = m.Drained; m.Address != "" {
+		node["being_drained"] = m.Drained
+		if m.Address != "" {
 			node["cluster_address"] = m.Address
 		}
 		if _, told := node["product_version"]; !told && m.Release != "" {
@@ -75,7 +76,8 @@ type activity struct {
 }
 
 func (c *call) activity() activity {
-	s, sessions := c.server, c.sessions()
+	s := c.server
+	sessions := c.sessions()
 	a := activity{Connections: len(sessions), Traffic: s.rates.window().trafficOf(s.broker.Traffic(), c.watchedVHosts()...)}
 	for _, session := range sessions {
 		a.Channels += len(session.Channels())
@@ -117,7 +119,8 @@ func (s *Server) node() object {
 		"db_dir": status.DataDir, "rates_mode": "basic", "exchange_types": exchangeTypes(), "goroutines": runtime.NumGoroutine(),
 	}
 	if open, limit, known := fileDescriptors(); known {
-		node["fd_used"], node["fd_total"] = open, limit
+		node["fd_used"] = open
+		node["fd_total"] = limit
 	}
 	if s.config.Descriptors != nil {
 		node["sockets_used"], node["sockets_total"] = socketsUsed(s.config.Descriptors), s.config.Descriptors.Limit()

@@ -15,7 +15,9 @@ func (s *Server) overviewRoutes() []route {
 		{"name": "transient_nonexcl_queues", "desc": "Queues that are neither durable nor exclusive"},
 	}
 	for _, feature := range deprecated {
-		feature["deprecation_phase"], feature["state"], feature["provided_by"] = "permitted_by_default", "permitted", "siltmq"
+		feature["deprecation_phase"] = "permitted_by_default"
+		feature["state"] = "permitted"
+		feature["provided_by"] = "siltmq"
 	}
 	return []route{
 		on("GET /api/overview", management, s.overview),
@@ -45,7 +47,8 @@ func (s *Server) depthOf(vhosts ...string) (total depth, queues, consumers int) 
 			status := q.Status()
 			total.Ready += status.Ready
 			total.Unacked += status.Unacked
-			queues, consumers = queues+1, consumers+status.Consumers
+			queues++
+			consumers += status.Consumers
 		}
 	}
 	total.Messages = total.Ready + total.Unacked
@@ -53,7 +56,8 @@ func (s *Server) depthOf(vhosts ...string) (total depth, queues, consumers int) 
 }
 
 func (s *Server) overview(c *call) (any, error) {
-	vhosts, active := c.watchedVHosts(), c.clusterActivity()
+	vhosts := c.watchedVHosts()
+	active := c.clusterActivity()
 	total, queues, consumers := s.depthOf(vhosts...)
 	exchanges := 0
 	s.broker.View(func(state *meta.State) {

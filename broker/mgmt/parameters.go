@@ -20,7 +20,7 @@ type parameterJSON struct {
 }
 
 func showParameter(p meta.Parameter) parameterJSON {
-	return parameterJSON{p.VHost, p.Component, p.Name, p.Value}
+	return parameterJSON{VHost: p.VHost, Component: p.Component, Name: p.Name, Value: p.Value}
 }
 
 func (s *Server) parameterRoutes() []route {
@@ -82,7 +82,8 @@ func putParameter(c *call, p meta.Parameter) (any, error) {
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
-	if p.Value = body.Value; p.Value == nil {
+	p.Value = body.Value
+	if p.Value == nil {
 		return nil, badRequest("a parameter needs a value")
 	}
 	_, existed := lookup(c, c.namedParameter)

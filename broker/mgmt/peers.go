@@ -52,19 +52,25 @@ func (t topic[T]) answer(c *call, name string) (any, bool) {
 }
 
 var (
-	nodeTopic        = topic[object]{"node", func(c *call) object { return c.server.node() }}
-	activityTopic    = topic[activity]{"activity", (*call).activity}
-	connectionsTopic = topic[[]connectionJSON]{"connections", func(c *call) []connectionJSON { return c.server.connections(c) }}
-	channelsTopic    = topic[[]channelJSON]{"channels", func(c *call) []channelJSON { return c.server.channels(c) }}
-	consumersTopic   = topic[[]consumerJSON]{"consumers", (*call).ownConsumers}
-	closeTopic       = topic[closure]{"close", (*call).closeOwnConnections}
-	linksTopic       = topic[[]object]{"links", (*call).ownLinks}
-	restartTopic     = topic[bool]{"restart", (*call).restartOwnLink}
-	movesTopic       = topic[[]moveJSON]{"moves", (*call).ownMoves}
-	cancelMoveTopic  = topic[cancellation]{"cancel move", (*call).cancelOwnMove}
+	nodeTopic        = topic[object]{name: "node", share: func(c *call) object { return c.server.node() }}
+	activityTopic    = topic[activity]{name: "activity", share: (*call).activity}
+	connectionsTopic = topic[[]connectionJSON]{
+		name:  "connections",
+		share: func(c *call) []connectionJSON { return c.server.connections(c) },
+	}
+	channelsTopic = topic[[]channelJSON]{
+		name:  "channels",
+		share: func(c *call) []channelJSON { return c.server.channels(c) },
+	}
+	consumersTopic  = topic[[]consumerJSON]{name: "consumers", share: (*call).ownConsumers}
+	closeTopic      = topic[closure]{name: "close", share: (*call).closeOwnConnections}
+	linksTopic      = topic[[]object]{name: "links", share: (*call).ownLinks}
+	restartTopic    = topic[bool]{name: "restart", share: (*call).restartOwnLink}
+	movesTopic      = topic[[]moveJSON]{name: "moves", share: (*call).ownMoves}
+	cancelMoveTopic = topic[cancellation]{name: "cancel move", share: (*call).cancelOwnMove}
 
-	vhostTrafficTopic    = topic[map[string]trafficStats]{"vhost traffic", (*call).ownVHostTraffic}
-	exchangeTrafficTopic = topic[[]exchangeShare]{"exchange traffic", (*call).ownExchangeTraffic}
+	vhostTrafficTopic    = topic[map[string]trafficStats]{name: "vhost traffic", share: (*call).ownVHostTraffic}
+	exchangeTrafficTopic = topic[[]exchangeShare]{name: "exchange traffic", share: (*call).ownExchangeTraffic}
 
 	topics = []interface {
 		answer(*call, string) (any, bool)
@@ -123,7 +129,11 @@ func gatherAll[T any](c *call, t topic[[]T]) []T {
 
 // unanswered is the error of an action that some nodes may not have carried out.
 func unanswered(silent []string) error {
-	return &failure{http.StatusServiceUnavailable, "unavailable", "No answer from node " + strings.Join(silent, ", ")}
+	return &failure{
+		status: http.StatusServiceUnavailable,
+		Code:   "unavailable",
+		Reason: "No answer from node " + strings.Join(silent, ", "),
+	}
 }
 
 func (c *call) ask(node, topic string, into any) error {
@@ -135,7 +145,13 @@ func (c *call) ask(node, topic string, into any) error {
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err := json.NewEncoder(conn).Encode(question{topic, c.user.Name, c.trusted, c.names, c.Header.Get("X-Reason")}); err != nil {
+	if err := json.NewEncoder(conn).Encode(question{
+		Topic:   topic,
+		User:    c.user.Name,
+		Trusted: c.trusted,
+		Names:   c.names,
+		Reason:  c.Header.Get("X-Reason"),
+	}); err != nil {
 		return err
 	}
 	decoder := json.NewDecoder(io.LimitReader(conn, maxPeerReply))
@@ -151,7 +167,8 @@ func (s *Server) answerPeer(conn net.Conn) {
 	}
 	c := &call{Request: &http.Request{Header: http.Header{"X-Reason": {q.Reason}}}, server: s, names: q.Names, trusted: q.Trusted}
 	var known bool
-	if c.user, known = lookup(c, func(s *meta.State) (meta.User, bool) { return s.User(q.User) }); !known && !c.trusted {
+	c.user, known = lookup(c, func(s *meta.State) (meta.User, bool) { return s.User(q.User) })
+	if !known && !c.trusted {
 		return
 	}
 	for _, t := range topics {

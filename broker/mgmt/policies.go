@@ -17,7 +17,14 @@ type policyJSON struct {
 }
 
 func showPolicy(p meta.Policy) policyJSON {
-	return policyJSON{p.VHost, p.Name, &p.Pattern, p.ApplyTo, p.Definition, integer(p.Priority)}
+	return policyJSON{
+		VHost:      p.VHost,
+		Name:       p.Name,
+		Pattern:    &p.Pattern,
+		ApplyTo:    p.ApplyTo,
+		Definition: p.Definition,
+		Priority:   integer(p.Priority),
+	}
 }
 
 func (p *policyJSON) define(operator bool) (meta.Policy, error) {
@@ -50,7 +57,8 @@ func policyRoutesAt(path string, operator bool, changer role) []route {
 			if err := c.decode(&body); err != nil {
 				return nil, err
 			}
-			body.VHost, body.Name = c.names["vhost"], c.names["name"]
+			body.VHost = c.names["vhost"]
+			body.Name = c.names["name"]
 			policy, err := body.define(operator)
 			if err != nil {
 				return nil, err

@@ -47,7 +47,13 @@ type queueDefinition struct {
 }
 
 func showQueueDefinition(q *meta.Queue) queueDefinition {
-	return queueDefinition{q.Name, q.VHost, boolean(q.Durable), boolean(q.AutoDelete), table(q.Arguments)}
+	return queueDefinition{
+		Name:       q.Name,
+		VHost:      q.VHost,
+		Durable:    boolean(q.Durable),
+		AutoDelete: boolean(q.AutoDelete),
+		Arguments:  table(q.Arguments),
+	}
 }
 
 func (q *queueDefinition) define() meta.Queue {
@@ -75,10 +81,18 @@ type queueJSON struct {
 
 var noDefinition = object{}
 
-func depthIn(s *queue.Status) depth { return depth{s.Ready + s.Unacked, s.Ready, s.Unacked} }
+func depthIn(s *queue.Status) depth {
+	return depth{
+		Messages: s.Ready + s.Unacked,
+		Ready:    s.Ready,
+		Unacked:  s.Unacked,
+	}
+}
 
 func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, lengths []sample) queueJSON {
-	def, status, policy := q.Definition(), q.Status(), q.Policy()
+	def := q.Definition()
+	status := q.Status()
+	policy := q.Policy()
 	item := queueJSON{
 		queueDefinition: showQueueDefinition(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
@@ -98,7 +112,8 @@ func (s *Server) listQueues(c *call) (any, error) {
 		return nil, err
 	}
 	var items []queueJSON
-	w, members := s.rates.window(), s.members()
+	w := s.rates.window()
+	members := s.members()
 	for _, vhost := range c.vhosts() {
 		queues := s.broker.Queues(vhost)
 		slices.SortFunc(queues, func(a, b *broker.Queue) int { return cmp.Compare(a.Definition().Name, b.Definition().Name) })
@@ -129,7 +144,8 @@ func putQueue(c *call, session *broker.Session) (any, error) {
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
-	if body.Name = c.names["queue"]; body.Name == "" {
+	body.Name = c.names["queue"]
+	if body.Name == "" {
 		return nil, badRequest("a queue needs a name")
 	}
 	declared, err := session.DeclareQueue(body.define(), false)

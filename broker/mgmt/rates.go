@@ -142,7 +142,7 @@ func (s *sampler) readQueue(q *broker.Queue, deleted bool) {
 
 func (s *sampler) readExchange(vhost, name string) {
 	x, _ := s.broker.Exchange(vhost, name) // a deleted one counts nothing
-	s.exchanges.set(exchangeKey{vhost, name}, exchangeCounters(&x))
+	s.exchanges.set(exchangeKey{vhost: vhost, name: name}, exchangeCounters(&x))
 }
 
 // take reads only the queues and exchanges that have changed.
@@ -180,7 +180,7 @@ func (s *sampler) window() window {
 	if time.Since(from.at) < time.Second { // too short to mean much
 		from = samples[len(samples)-2]
 	}
-	return window{from.counts, max(time.Since(from.at).Seconds(), 1)}
+	return window{counts: from.counts, seconds: max(time.Since(from.at).Seconds(), 1)}
 }
 
 type rate struct {
@@ -216,15 +216,15 @@ type trafficStats struct {
 
 func (w window) flow(now, before counters) flowStats {
 	return flowStats{
-		now[published], w.rate(&now, &before, published), now[delivered], w.rate(&now, &before, delivered),
-		now[redelivered], w.rate(&now, &before, redelivered), now[acked], w.rate(&now, &before, acked),
+		Publish: now[published], PublishDetails: w.rate(&now, &before, published), DeliverGet: now[delivered], DeliverGetDetails: w.rate(&now, &before, delivered),
+		Redeliver: now[redelivered], RedeliverDetails: w.rate(&now, &before, redelivered), Ack: now[acked], AckDetails: w.rate(&now, &before, acked),
 	}
 }
 
 func (w window) traffic(now, before counters) trafficStats {
 	return trafficStats{
-		w.flow(now, before), now[confirmed], w.rate(&now, &before, confirmed),
-		now[returned], w.rate(&now, &before, returned), now[dropped], w.rate(&now, &before, dropped),
+		flowStats: w.flow(now, before), Confirm: now[confirmed], ConfirmDetails: w.rate(&now, &before, confirmed),
+		ReturnUnroutable: now[returned], ReturnUnroutableDetails: w.rate(&now, &before, returned), DropUnroutable: now[dropped], DropUnroutableDetails: w.rate(&now, &before, dropped),
 	}
 }
 
@@ -232,7 +232,8 @@ func (w window) traffic(now, before counters) trafficStats {
 func (w window) trafficOf(traffic map[string]broker.Traffic, vhosts ...string) trafficStats {
 	var now, before counters
 	for _, vhost := range vhosts {
-		current, earlier := trafficCounters(traffic[vhost]), w.since[vhostKey(vhost)]
+		current := trafficCounters(traffic[vhost])
+		earlier := w.since[vhostKey(vhost)]
 		for i := range now {
 			now[i] += current[i]
 			before[i] += earlier[i]

@@ -22,13 +22,15 @@ var (
 // unavailableUnlessRefused takes an error of no kind for the lack of a majority, or of a node's answer.
 func unavailableUnlessRefused(err error) error {
 	if err != nil && broker.KindOf(err) == 0 {
-		return &failure{http.StatusServiceUnavailable, "unavailable", err.Error()}
+		return &failure{status: http.StatusServiceUnavailable, Code: "unavailable", Reason: err.Error()}
 	}
 	return err
 }
 
 func forgetNode(c *call) (any, error) {
-	cluster, name, force := c.server.broker.Cluster(), c.names["node"], c.flag("force")
+	cluster := c.server.broker.Cluster()
+	name := c.names["node"]
+	force := c.flag("force")
 	r, able := cluster.(recoverer)
 	switch {
 	case cluster == nil:

@@ -39,7 +39,8 @@ func isRunning(members []broker.Node, name string) bool {
 }
 
 func (s *Server) placementOf(q *broker.Queue, members []broker.Node) placement {
-	remote, def := q.Remote(), q.Definition()
+	remote := q.Remote()
+	def := q.Definition()
 	if remote == nil {
 		return placement{Node: s.config.NodeName, State: "running"}
 	}
@@ -52,24 +53,29 @@ func (s *Server) placementOf(q *broker.Queue, members []broker.Node) placement {
 	if def.Type != broker.QuorumType {
 		return p
 	}
-	if p.Members, p.Online = []string{}, []string{}; served {
+	p.Members = []string{}
+	p.Online = []string{}
+	if served {
 		p.Leader = told.Leader
 	}
 	voters := 0
 	for _, r := range told.Replicas {
-		if p.Members = append(p.Members, r.Node); r.Voter {
+		p.Members = append(p.Members, r.Node)
+		if r.Voter {
 			voters++
 		}
 		// What a leader said of who is online has gone stale if it is lost itself.
 		if isRunning(members, r.Node) {
-			if p.Online = append(p.Online, r.Node); r.Voter {
+			p.Online = append(p.Online, r.Node)
+			if r.Voter {
 				p.electors = append(p.electors, r.Node)
 			}
 		}
 	}
 	slices.Sort(p.Members)
 	slices.Sort(p.Online)
-	if p.majority = voters/2 + 1; len(p.Online) > 0 && len(p.electors) < p.majority {
+	p.majority = voters/2 + 1
+	if len(p.Online) > 0 && len(p.electors) < p.majority {
 		p.State = "minority"
 	}
 	return p
@@ -91,7 +97,9 @@ func (s *Server) quorumStatus(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	told, members, rows := q.Remote().Placement(), s.members(), []object{}
+	told := q.Remote().Placement()
+	members := s.members()
+	rows := []object{}
 	for _, r := range told.Replicas {
 		row := object{
 			"Node Name": r.Node, "Raft State": "follower", "Membership": "voter",
@@ -185,7 +193,8 @@ func (s *Server) shrink(c *call) (any, error) {
 
 // resize changes the queues whose members call for it, and reports on each.
 func (s *Server) resize(c *call, queues []*broker.Queue, change func(string) queue.Rearrangement, wanted func(members []string) bool) (any, error) {
-	node, results := c.names["node"], []object{}
+	node := c.names["node"]
+	results := []object{}
 	if err := s.checkMember(node); err != nil {
 		return nil, err
 	}
@@ -210,7 +219,8 @@ func (s *Server) rebalance(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	members, places := s.members(), make([]placement, len(queues))
+	members := s.members()
+	places := make([]placement, len(queues))
 	for i, q := range queues {
 		places[i] = s.placementOf(q, members)
 	}
@@ -219,7 +229,11 @@ func (s *Server) rebalance(c *call) (any, error) {
 			continue
 		}
 		if failed := queues[i].Remote().Rearrange(queue.Rearrangement{Lead: leader}); failed != nil && err == nil {
-			err = &failure{http.StatusServiceUnavailable, "unavailable", "cannot move queue '" + queues[i].Definition().Name + "': " + failed.Error()}
+			err = &failure{
+				status: http.StatusServiceUnavailable,
+				Code:   "unavailable",
+				Reason: "cannot move queue '" + queues[i].Definition().Name + "': " + failed.Error(),
+			}
 		}
 	}
 	return noContent, err
@@ -228,7 +242,9 @@ func (s *Server) rebalance(c *call) (any, error) {
 // evenLeaders returns a leader for each queue, such that none could move to a
 // node that leads two fewer. Drained nodes get none that can go elsewhere.
 func evenLeaders(places []placement, members []broker.Node) []string {
-	leaders, load, drained := make([]string, len(places)), map[string]int{}, map[string]bool{}
+	leaders := make([]string, len(places))
+	load := map[string]int{}
+	drained := map[string]bool{}
 	for _, m := range members {
 		drained[m.Name] = m.Drained
 	}
@@ -243,7 +259,8 @@ func evenLeaders(places []placement, members []broker.Node) []string {
 				if from := leaders[i]; p.State == "running" && !drained[to] && (drained[from] || load[from] > load[to]+1) {
 					load[from]--
 					load[to]++
-					leaders[i], moved = to, true
+					leaders[i] = to
+					moved = true
 				}
 			}
 		}

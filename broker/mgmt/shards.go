@@ -92,13 +92,18 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 		HashHeader: optional(sharded.HashHeader), HashProperty: optional(sharded.HashProperty),
 	}
 	if r := sharded.Resize; r != nil {
-		item.State, item.Resize = "resizing", &resizeJSON{r.From, r.To, r.Since.UTC(), r.WaitsFor}
+		item.State = "resizing"
+		item.Resize = &resizeJSON{From: r.From, To: r.To, Since: r.Since.UTC(), WaitsFor: r.WaitsFor}
 	}
 	for _, shard := range sharded.Shards {
 		row := shardJSON{Name: shard.Queue, Weight: shard.Weight, Share: shard.Share, State: shard.State, QueueState: "deleted"}
 		if q := s.broker.Queue(sharded.VHost, shard.Queue); q != nil {
-			status, p := q.Status(), s.placementOf(q, members)
-			row.QueueState, row.Leader, row.Members, row.Online = p.State, optional(p.Leader), p.Members, p.Online
+			status := q.Status()
+			p := s.placementOf(q, members)
+			row.QueueState = p.State
+			row.Leader = optional(p.Leader)
+			row.Members = p.Members
+			row.Online = p.Online
 			row.add(&status, w.ofQueue(q), w)
 			item.add(&status, w.ofQueue(q), w)
 			if p.State != "running" {
@@ -115,7 +120,8 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 
 func (s *Server) listShardedQueues(c *call) (any, error) {
 	var items []shardedQueueJSON
-	w, members := s.rates.window(), s.members()
+	w := s.rates.window()
+	members := s.members()
 	for _, vhost := range c.vhosts() {
 		for _, name := range s.broker.Shards().Names(vhost) {
 			if sharded, err := s.broker.Shards().Status(vhost, name); err == nil {

@@ -66,12 +66,16 @@ type storeTotals struct {
 func sumSegments(segments []msgstore.SegmentInfo) (t storeTotals) {
 	for i := range segments {
 		g := &segments[i]
-		t.First, t.Last, t.Files = segments[0].First, g.Last, i+1
+		t.First = segments[0].First
+		t.Last = g.Last
+		t.Files = i + 1
 		t.FileBytes += g.FileBytes
 		t.UsedBytes += g.UsedBytes
 		t.LiveBytes += g.LiveBytes
 		t.References += g.Refs
-		t.Packed, t.Active, t.Locked = t.Packed || g.Packed, t.Active || g.Active, t.Locked || g.Locked
+		t.Packed = t.Packed || g.Packed
+		t.Active = t.Active || g.Active
+		t.Locked = t.Locked || g.Locked
 		t.Compression = max(t.Compression, g.Compression)
 		t.savedBySharing += g.ReferencedBytes - g.LiveBytes
 		t.savedByCompression += max(g.UsedBytes-g.FileBytes, 0)
@@ -116,7 +120,9 @@ func (s *Server) store(c *call) (any, error) {
 	if status.ListSegments != nil {
 		status.Segments = status.ListSegments()
 	}
-	stats, options, total := &status.Stats, &status.Options, sumSegments(status.Segments)
+	stats := &status.Stats
+	options := &status.Options
+	total := sumSegments(status.Segments)
 	rows := []segmentJSON{}
 	for group := range slices.Chunk(status.Segments, 1+len(status.Segments)/maxSegmentRows) {
 		rows = append(rows, sumSegments(group).segmentJSON)

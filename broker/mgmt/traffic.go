@@ -20,7 +20,9 @@ func (t *trafficStats) add(o *trafficStats) {
 }
 
 func (c *call) ownVHostTraffic() map[string]trafficStats {
-	w, traffic, stats := c.server.rates.window(), c.server.broker.Traffic(), map[string]trafficStats{}
+	w := c.server.rates.window()
+	traffic := c.server.broker.Traffic()
+	stats := map[string]trafficStats{}
 	for _, vhost := range c.watchedVHosts() {
 		stats[vhost] = w.trafficOf(traffic, vhost)
 	}
@@ -59,10 +61,16 @@ func (c *call) ownExchangeTraffic() (shares []exchangeShare) {
 	_, one := c.names["exchange"]
 	for _, vhost := range c.vhosts() {
 		for _, x := range c.server.broker.Exchanges(vhost) {
-			now, before := exchangeCounters(&x), w.exchanges.get(exchangeKey{vhost, x.Name})
+			now := exchangeCounters(&x)
+			before := w.exchanges.get(exchangeKey{vhost: vhost, name: x.Name})
 			if now != (counters{}) && (!one || x.Name == c.exchange("exchange")) {
-				stats := exchangeStats{now[inward], w.rate(&now, &before, inward), now[outward], w.rate(&now, &before, outward)}
-				shares = append(shares, exchangeShare{vhost, x.Name, stats})
+				stats := exchangeStats{
+					In:         now[inward],
+					InDetails:  w.rate(&now, &before, inward),
+					Out:        now[outward],
+					OutDetails: w.rate(&now, &before, outward),
+				}
+				shares = append(shares, exchangeShare{VHost: vhost, Name: x.Name, Stats: stats})
 			}
 		}
 	}
@@ -72,7 +80,7 @@ func (c *call) ownExchangeTraffic() (shares []exchangeShare) {
 func (c *call) exchangeTraffic() map[exchangeKey]exchangeStats {
 	totals := map[exchangeKey]exchangeStats{}
 	for _, share := range gatherAll(c, exchangeTrafficTopic) {
-		key := exchangeKey{share.VHost, share.Name}
+		key := exchangeKey{vhost: share.VHost, name: share.Name}
 		total := totals[key]
 		addCount(&total.In, &total.InDetails, share.Stats.In, share.Stats.InDetails)
 		addCount(&total.Out, &total.OutDetails, share.Stats.Out, share.Stats.OutDetails)

@@ -46,7 +46,13 @@ func showUser(u meta.User) userJSON {
 	if u.Limits == nil {
 		u.Limits = map[string]int{}
 	}
-	return userJSON{u.Name, base64.StdEncoding.EncodeToString(u.PasswordHash), u.Algorithm, u.Tags, u.Limits}
+	return userJSON{
+		Name:         u.Name,
+		PasswordHash: base64.StdEncoding.EncodeToString(u.PasswordHash),
+		Algorithm:    u.Algorithm,
+		Tags:         u.Tags,
+		Limits:       u.Limits,
+	}
 }
 
 // userRequest is a user as requests and definitions files have it. What it
@@ -72,14 +78,17 @@ func (r *userRequest) define(user meta.User) (_ meta.User, err error) {
 	case r.Password != "" && r.PasswordHash != nil && *r.PasswordHash != "":
 		return user, badRequest("give a password or a password_hash, not both")
 	case r.Password != "":
-		user.PasswordHash, user.Algorithm = password.Hash(r.Password), password.SHA256
+		user.PasswordHash = password.Hash(r.Password)
+		user.Algorithm = password.SHA256
 	case r.PasswordHash != nil:
-		if user.PasswordHash, err = base64.StdEncoding.DecodeString(*r.PasswordHash); err != nil {
+		user.PasswordHash, err = base64.StdEncoding.DecodeString(*r.PasswordHash)
+		if err != nil {
 			return user, badRequest("password_hash is not base64")
 		}
 		user.Algorithm = r.Algorithm
 	}
-	if user.Algorithm, err = password.NormalizeAlgorithm(user.Algorithm); err != nil {
+	user.Algorithm, err = password.NormalizeAlgorithm(user.Algorithm)
+	if err != nil {
 		return user, badRequest("%v", err)
 	}
 	return user, nil

@@ -23,7 +23,11 @@ type vhostMetadata struct {
 }
 
 func metadataOf(v meta.VHost) vhostMetadata {
-	return vhostMetadata{v.Description, v.Tags, cmp.Or(v.DefaultQueueType, broker.ClassicType)}
+	return vhostMetadata{
+		Description:      v.Description,
+		Tags:             v.Tags,
+		DefaultQueueType: cmp.Or(v.DefaultQueueType, broker.ClassicType),
+	}
 }
 
 func (m vhostMetadata) define(name string) meta.VHost {
@@ -44,9 +48,11 @@ type vhostJSON struct {
 }
 
 func (s *Server) vhosts(c *call) (items []vhostJSON) {
-	traffic, states := c.vhostTraffic(), map[string]string{}
+	traffic := c.vhostTraffic()
+	states := map[string]string{}
 	for _, m := range s.members() {
-		if states[m.Name] = "nodedown"; m.Running {
+		states[m.Name] = "nodedown"
+		if m.Running {
 			states[m.Name] = "running"
 		}
 	}
@@ -68,7 +74,11 @@ func putVHost(c *call) (any, error) {
 	body := struct {
 		vhostMetadata
 		Tracing boolean `json:"tracing"`
-	}{vhostMetadata: vhostMetadata{old.Description, old.Tags, old.DefaultQueueType}}
+	}{vhostMetadata: vhostMetadata{
+		Description:      old.Description,
+		Tags:             old.Tags,
+		DefaultQueueType: old.DefaultQueueType,
+	}}
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}

@@ -59,7 +59,8 @@ func addBrokerFlags(f *pflag.FlagSet, b *bench.Broker) {
 
 // workloadFlags has the names that Scenario.Set takes.
 func workloadFlags(s *bench.Scenario) *pflag.FlagSet {
-	f, cfg := pflag.NewFlagSet("workload", pflag.ContinueOnError), &s.Config
+	f := pflag.NewFlagSet("workload", pflag.ContinueOnError)
+	cfg := &s.Config
 	f.SortFlags = false
 	f.IntVar(&cfg.Producers, "producers", cfg.Producers, "publishing connections; 0 drains --queue")
 	f.IntVar(&cfg.Consumers, "consumers", cfg.Consumers, "consuming connections; 0 only publishes")

@@ -40,7 +40,8 @@ func benchStoreCommand() *cobra.Command {
 			defer stop()
 			var all []storebench.Measurement
 			err := storebench.Run(ctx, cfg, func(m storebench.Measurement) {
-				if all = append(all, m); len(all) == 1 {
+				all = append(all, m)
+				if len(all) == 1 {
 					_, _ = fmt.Fprintln(cmd.OutOrStdout(), storebench.Heading()) // the file is still worth saving
 				}
 				_, _ = fmt.Fprintln(cmd.OutOrStdout(), m)

@@ -156,7 +156,8 @@ func namedBrokers(urls, httpURLs, pids, dataDirs []string) (brokers []bench.Brok
 		if !indirect {
 			return url
 		}
-		if url = os.Getenv(variable); url == "" {
+		url = os.Getenv(variable)
+		if url == "" {
 			err = errors.New("the environment variable named after env: is not set")
 		}
 		return url
@@ -164,7 +165,8 @@ func namedBrokers(urls, httpURLs, pids, dataDirs []string) (brokers []bench.Brok
 	for _, arg := range urls {
 		name, url, found := strings.Cut(arg, "=")
 		if !found || !isLabel(name) {
-			name, url = "", arg
+			name = ""
+			url = arg
 		}
 		brokers = append(brokers, bench.Broker{Name: name, URL: resolve(url)})
 	}
@@ -177,9 +179,18 @@ func namedBrokers(urls, httpURLs, pids, dataDirs []string) (brokers []bench.Brok
 			}
 		}
 	}
-	each("--http-url NAME=URL", httpURLs, func(b *bench.Broker, url string) bool { b.HTTPURL = resolve(url); return true })
-	each("--data-dir NAME=PATH", dataDirs, func(b *bench.Broker, path string) bool { b.DataDir = path; return true })
-	each("--pid NAME=NUMBER", pids, func(b *bench.Broker, text string) bool { b.PID, _ = strconv.Atoi(text); return b.PID > 0 })
+	each("--http-url NAME=URL", httpURLs, func(b *bench.Broker, url string) bool {
+		b.HTTPURL = resolve(url)
+		return true
+	})
+	each("--data-dir NAME=PATH", dataDirs, func(b *bench.Broker, path string) bool {
+		b.DataDir = path
+		return true
+	})
+	each("--pid NAME=NUMBER", pids, func(b *bench.Broker, text string) bool {
+		b.PID, _ = strconv.Atoi(text)
+		return b.PID > 0
+	})
 	return brokers, err
 }
 

@@ -27,10 +27,12 @@ stragglers, whose leftovers make GC and compression matter.`,
 			if len(names) == 0 && choice.file == "" {
 				names = []string{"stragglers"}
 			}
-			if cfg.Scenarios, err = choice.choose(names); err != nil {
+			cfg.Scenarios, err = choice.choose(names)
+			if err != nil {
 				return err
 			}
-			if cfg.Binary, err = os.Executable(); err != nil {
+			cfg.Binary, err = os.Executable()
+			if err != nil {
 				return err
 			}
 			if err := choice.outputs.Check(); err != nil {
@@ -46,7 +48,8 @@ stragglers, whose leftovers make GC and compression matter.`,
 			return errors.Join(err, choice.outputs.Save(results), printErr)
 		},
 	}
-	f, defaults := cmd.Flags(), config.Defaults()
+	f := cmd.Flags()
+	defaults := config.Defaults()
 	f.SortFlags = false
 	segmentSize, _ := defaults.SegmentSize.MarshalText() // cannot fail
 	f.StringVar(&cfg.Dir, "dir", ".", "a `directory` on the disk to measure")

@@ -21,7 +21,9 @@ func inspectCommand() *cobra.Command {
 				if len(args) == 1 {
 					in.Dir = args[0]
 				}
-				in.In, in.Out, in.Err = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+				in.In = cmd.InOrStdin()
+				in.Out = cmd.OutOrStdout()
+				in.Err = cmd.ErrOrStderr()
 				return run()
 			},
 		}

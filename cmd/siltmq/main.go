@@ -47,7 +47,8 @@ func group(name, short string) *cobra.Command {
 func errorLine(err error) string {
 	var parts []string
 	for line := range strings.Lines(err.Error()) {
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			parts = append(parts, printable.Text(line))
 		}
 	}

@@ -41,7 +41,9 @@ type absence struct {
 
 // note keeps the times up to date, whether or not this node leads.
 func (a *absence) note(r *roster, live func(id uint64) bool) {
-	joined, away, unreached := map[uint64]time.Time{}, map[uint64]time.Time{}, map[uint64]time.Time{}
+	joined := map[uint64]time.Time{}
+	away := map[uint64]time.Time{}
+	unreached := map[uint64]time.Time{}
 	sinceOrNow := func(since time.Time) time.Time {
 		if since.IsZero() {
 			return time.Now()
@@ -57,7 +59,9 @@ func (a *absence) note(r *roster, live func(id uint64) bool) {
 			unreached[m.ID] = sinceOrNow(a.unreached[m.ID])
 		}
 	}
-	a.joined, a.away, a.unreached = joined, away, unreached
+	a.joined = joined
+	a.away = away
+	a.unreached = unreached
 }
 
 // review is the leader's part.
@@ -188,7 +192,8 @@ func (c *Cluster) returnToService(wait time.Duration) {
 	c.tidied = true
 	c.leases.withhold(false)
 	if me.Away && c.await(c.leases.backed, nil, upkeepPeriod) {
-		me.Away, me.Abandoned = false, false
+		me.Away = false
+		me.Abandoned = false
 		_ = c.replaceRoster(r, r.with(me), catchUpWait) // the next round tries again
 	}
 }

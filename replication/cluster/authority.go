@@ -89,7 +89,9 @@ func (c *Cluster) reachableHave(index uint64) bool {
 func (c *Cluster) followLease(b *broker.Broker) {
 	ticker := time.NewTicker(upkeepPeriod)
 	defer ticker.Stop()
-	held, shedAt, shed := true, time.Time{}, false
+	held := true
+	shedAt := time.Time{}
+	shed := false
 	for {
 		var regained <-chan struct{}
 		if !held {
@@ -103,12 +105,14 @@ func (c *Cluster) followLease(b *broker.Broker) {
 			c.changed()
 		case !now && held:
 			c.log.Warn("this node is out of touch with a majority, or behind on the definitions; it holds publishes and runs no links")
-			shedAt, shed = time.Now().Add(shedAfter), false
+			shedAt = time.Now().Add(shedAfter)
+			shed = false
 			c.changed()
 		case !now && time.Now().After(shedAt):
 			// Whoever connects later has nowhere better to go, and may drain this node's queues.
 			c.shedClients(b, shedReason, func(client broker.Client) bool { return !shed || client.Info().Blocked })
-			shedAt, shed = time.Now().Add(shedAfter), true
+			shedAt = time.Now().Add(shedAfter)
+			shed = true
 		}
 		held = now
 		select {

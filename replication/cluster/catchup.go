@@ -20,7 +20,8 @@ const (
 // catchUp waits until the definitions are this cluster's and, for a while,
 // until they are current.
 func (c *Cluster) catchUp(ctx context.Context) error {
-	d, first := c.definitions, *c.identity.Load().Roster
+	d := c.definitions
+	first := *c.identity.Load().Roster
 	isNew := storedRoster(d).LastID < c.Self()
 	if isNew && c.Self() == firstID {
 		first.Version = 1
@@ -29,7 +30,8 @@ func (c *Cluster) catchUp(ctx context.Context) error {
 		}
 	}
 	for patience := time.Now().Add(foundingWait); isNew; {
-		r, voters := storedRoster(d), d.group.Status().Voters
+		r := storedRoster(d)
+		voters := d.group.Status().Voters
 		complete := !slices.ContainsFunc(slices.Collect(maps.Keys(c.config.Peers)), func(name string) bool {
 			id := r.byName(name).ID
 			return !slices.Contains(voters, id) || first.LastID <= uint64(len(c.config.Peers)) && !c.engine.Live(id)

@@ -160,7 +160,7 @@ func (s *census) replicas(group uint64) (replicas []replica) {
 			state = max(state, s.answers[id].Applied)
 		}
 		committed = max(committed, state)
-		replicas = append(replicas, replica{id, p, max(p.Last, state)})
+		replicas = append(replicas, replica{node: id, Position: p, reach: max(p.Last, state)})
 	}
 	slices.SortStableFunc(replicas, func(a, b replica) int {
 		return cmp.Or(

@@ -200,7 +200,9 @@ func (c *Cluster) Plug(config *broker.Config) {
 	config.Definitions, config.Drops = c.config.Definitions, c.config.Ledger.Drops()
 	config.Types = map[string]queue.Type{broker.ClassicType: c.config.Classic, broker.QuorumType: c.quorum}
 	if c.node != nil {
-		config.Definitions, config.Cluster, config.Types[broker.ClassicType] = c.definitions, c, &homed{c}
+		config.Definitions = c.definitions
+		config.Cluster = c
+		config.Types[broker.ClassicType] = &homed{c}
 	}
 }
 

@@ -79,7 +79,9 @@ func (z groupZero) Apply(entries []ledger.Entry) error {
 			return err
 		}
 		version = dropStaleRosters(commands, version)
-		ids, batches, index = append(ids, id), append(batches, commands), e.Index
+		ids = append(ids, id)
+		batches = append(batches, commands)
+		index = e.Index
 	}
 	if index == 0 {
 		return nil

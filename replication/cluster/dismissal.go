@@ -191,7 +191,7 @@ func (c *Cluster) swapCutoffs(conn net.Conn, peer transport.Hello) error {
 	}
 	id := c.identity.Load()
 	if id.ID != 0 && peer.Cluster == id.Cluster && theirs.drops(id.ID) && !own.drops(peer.ID) {
-		c.dismiss(&dismissal{theirs, peer.Name})
+		c.dismiss(&dismissal{cutoff: theirs, ToldBy: peer.Name})
 	}
 	return nil
 }
@@ -206,7 +206,7 @@ func (c *Cluster) heedRefusal(ctx context.Context, name, address string, err err
 	refusal, refused = errors.AsType[*transport.RefusedError](c.compareCutoffs(ctx, address))
 	r := c.roster.Load()
 	if refused && strings.Contains(refusal.Reason, droppedPhrase) && r.byName(name).ID != 0 {
-		c.dismiss(&dismissal{r.without(c.config.Name).cutoff(), name})
+		c.dismiss(&dismissal{cutoff: r.without(c.config.Name).cutoff(), ToldBy: name})
 	}
 }
 

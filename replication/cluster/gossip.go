@@ -128,10 +128,17 @@ func (c *Cluster) gossipPipes() map[uint64]*transport.Pipe {
 }
 
 func (c *Cluster) runGossip(id uint64, pipe *transport.Pipe) {
-	c.updatePeer(id, func(p *peer) { p.pipe, p.hello = pipe, pipe.Peer() })
+	c.updatePeer(id, func(p *peer) {
+		p.pipe, p.hello = pipe, pipe.Peer()
+	})
 	c.tellPeers(true)
 	_, _, _ = pipe.Receive() // only keep-alives come back
-	c.updatePeer(id, func(p *peer) { p.pipe, p.reaches, p.leased, p.slow = nil, nil, false, false })
+	c.updatePeer(id, func(p *peer) {
+		p.pipe = nil
+		p.reaches = nil
+		p.leased = false
+		p.slow = false
+	})
 	c.leases.update(func() {}) // a change may have waited for it
 	c.tellPeers(false)
 }
@@ -157,7 +164,8 @@ func (c *Cluster) ownAlarms() (short [len(ownResources)]bool) {
 func (c *Cluster) tellPeers(ask bool) {
 	c.telling.Lock() // so that no state follows a newer one
 	defer c.telling.Unlock()
-	pipes, r := c.gossipPipes(), c.roster.Load()
+	pipes := c.gossipPipes()
+	r := c.roster.Load()
 	s := state{report: c.leases.report(), short: c.ownAlarms(), leased: c.leases.held(), slow: c.slow.Load()}
 	s.reaches = slices.DeleteFunc(slices.Collect(maps.Keys(pipes)), func(id uint64) bool { return c.network.isRelayed(c.addressOf(r.byID(id))) })
 	if ask && !c.released {
@@ -208,7 +216,8 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 			c.leases.released(from.ID, r.Uint())
 			c.tellPeers(false)
 		case kindReply:
-			vhost, reply := r.Bytes(), remote.ReadContent(&r)
+			vhost := r.Bytes()
+			reply := remote.ReadContent(&r)
 			if b := c.broker.Load(); b != nil && !r.Failed() {
 				b.DeliverReply(string(vhost), &reply)
 			}
@@ -218,7 +227,11 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 
 func (c *Cluster) hearState(from uint64, s *state) {
 	c.leases.heard(from, s.report)
-	c.updatePeer(from, func(p *peer) { p.reaches, p.leased, p.slow = s.reaches, s.leased, s.slow })
+	c.updatePeer(from, func(p *peer) {
+		p.reaches = s.reaches
+		p.leased = s.leased
+		p.slow = s.slow
+	})
 	pipe := c.peer(from).pipe
 	if s.request.boot == 0 || pipe == nil {
 		return

@@ -42,7 +42,8 @@ func (c *Cluster) saveIdentity(id identity) error {
 
 // writeIdentityFile needs no room unless the content changes, so that a member starts on a full disk.
 func (c *Cluster) writeIdentityFile(content []byte) error {
-	files, path := c.config.FS, c.config.IdentityFile
+	files := c.config.FS
+	path := c.config.IdentityFile
 	if stored, err := disk.ReadFile(files, path); err == nil && bytes.Equal(stored, content) {
 		return files.SyncDir(filepath.Dir(path)) // a run that was killed may not have synced its name
 	}

@@ -28,7 +28,9 @@ type jobs struct {
 func (j *jobs) replace(old *roster, index uint64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.earlier, j.index, j.spread = append(j.earlier, old), index, false
+	j.earlier = append(j.earlier, old)
+	j.index = index
+	j.spread = false
 }
 
 // review forgets the earlier rosters one round after they are obsolete, and reports whether it did.
@@ -80,7 +82,8 @@ func (r *roster) runner(job string, present func(member) bool) (id uint64) {
 			score |= 1 << 63
 		}
 		if score >= highest {
-			id, highest = m.ID, score
+			id = m.ID
+			highest = score
 		}
 	}
 	return id

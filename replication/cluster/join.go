@@ -80,7 +80,8 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 	if lost && !alone {
 		c.log.Warn("this node has lost Raft state, and joins its cluster anew")
 		id.Former = id.ID
-		id.ID, id.Token = 0, rand.Text()
+		id.ID = 0
+		id.Token = rand.Text()
 	}
 	if err := c.saveIdentity(id); err != nil {
 		return false, err
@@ -97,7 +98,8 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 		_, _, err = c.survey(ctx)
 	}
 	if err == nil && wrote != 0 && (lost || wrote != c.Self()) {
-		wrote, err = 0, c.config.Ledger.Reset(log.Queue(), 0)
+		wrote = 0
+		err = c.config.Ledger.Reset(log.Queue(), 0)
 	}
 	return wrote == 0 && len(c.roster.Load().Members) == 1, err
 }
@@ -121,7 +123,8 @@ func (c *Cluster) listen() error {
 }
 
 func (c *Cluster) admit(peer transport.Hello) error {
-	id, r := c.identity.Load(), c.roster.Load()
+	id := c.identity.Load()
+	r := c.roster.Load()
 	switch {
 	case peer.Cluster != "" && id.Cluster != "" && peer.Cluster != id.Cluster:
 		return fmt.Errorf("the data directories of '%s' and '%s' belong to different clusters", peer.Name, id.Name)
@@ -175,20 +178,23 @@ func (c *Cluster) survey(ctx context.Context) (answers map[string]joinAnswer, ad
 		go func() {
 			answer, err := c.ask(ctx, address, joinRequest{})
 			c.heedRefusal(ctx, name, address, err)
-			outcomes <- outcome{name, answer, err}
+			outcomes <- outcome{name: name, joinAnswer: answer, err: err}
 		}()
 	}
 	answers = map[string]joinAnswer{}
 	var refusal, wrongSecret error
-	secrets, accepted := 0, false
+	secrets := 0
+	accepted := false
 	for range addresses {
 		o := <-outcomes
 		if _, refused := errors.AsType[*transport.RefusedError](o.err); refused {
 			refusal = fmt.Errorf("node '%s' refuses this one: %w", o.name, o.err)
 		} else if errors.Is(o.err, transport.ErrSecret) {
-			secrets, wrongSecret = secrets+1, fmt.Errorf("node '%s': %w", o.name, transport.ErrSecret)
+			secrets++
+			wrongSecret = fmt.Errorf("node '%s': %w", o.name, transport.ErrSecret)
 		} else if o.err == nil {
-			answers[o.name], accepted = o.joinAnswer, accepted || o.Formed
+			answers[o.name] = o.joinAnswer
+			accepted = accepted || o.Formed
 		}
 	}
 	if secrets == len(addresses) && wrongSecret != nil {
@@ -208,17 +214,21 @@ func (c *Cluster) joinOrFound(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		founder, hasQueues, formed := id.Name, c.hasQueues(), id.Cluster != ""
+		founder := id.Name
+		hasQueues := c.hasQueues()
+		formed := id.Cluster != ""
 		common := c.ownFeatures()
 		for _, name := range slices.Sorted(maps.Keys(answers)) {
 			a := answers[name]
 			common &= a.Features
-			if formed = formed || a.Formed; a.Formed {
+			formed = formed || a.Formed
+			if a.Formed {
 				if joined, err := c.join(ctx, addresses[name], self); joined || err != nil {
 					return err
 				}
 			} else if a.HasQueues && !hasQueues || a.HasQueues == hasQueues && name < founder {
-				founder, hasQueues = name, a.HasQueues
+				founder = name
+				hasQueues = a.HasQueues
 			}
 		}
 		if !formed && len(answers) == len(addresses) && founder == id.Name {
@@ -228,7 +238,10 @@ func (c *Cluster) joinOrFound(ctx context.Context) error {
 			c.log.Info("founding the cluster")
 			return c.saveIdentity(id)
 		}
-		absent := slices.DeleteFunc(slices.Sorted(maps.Keys(addresses)), func(name string) bool { _, ok := answers[name]; return ok })
+		absent := slices.DeleteFunc(slices.Sorted(maps.Keys(addresses)), func(name string) bool {
+			_, ok := answers[name]
+			return ok
+		})
 		if news := fmt.Sprint(absent); news != waiting {
 			waiting = news
 			c.log.Info("waiting for the cluster", "unreachable", absent)
@@ -257,7 +270,9 @@ func (c *Cluster) heedAnswer(answer joinAnswer) (joined bool, err error) {
 	if answer.Roster == nil {
 		return false, nil
 	}
-	id.ID, id.Cluster, id.Roster = answer.Roster.byName(id.Name).ID, answer.Cluster, answer.Roster
+	id.ID = answer.Roster.byName(id.Name).ID
+	id.Cluster = answer.Cluster
+	id.Roster = answer.Roster
 	if id.Cluster == "" || id.ID == 0 || id.ID > id.Roster.LastID {
 		return false, errors.New("the cluster's answer to the join gives this node no valid id")
 	}

@@ -137,7 +137,8 @@ func (l *leases) update(change func()) {
 	}
 	if l.watched {
 		close(l.changed)
-		l.changed, l.watched = make(chan struct{}), false
+		l.changed = make(chan struct{})
+		l.watched = false
 	}
 }
 
@@ -185,7 +186,8 @@ func (l *leases) adopt(r *roster) {
 func (l *leases) heard(from uint64, r report) {
 	l.update(func() {
 		p := l.peer(from)
-		p.applied, p.report = max(p.applied, r.applied), r
+		p.applied = max(p.applied, r.applied)
+		p.report = r
 		for id, applied := range r.grantees {
 			if grantee := l.peers[id]; grantee != nil {
 				grantee.applied = max(grantee.applied, applied)
@@ -229,7 +231,8 @@ func (l *leases) report() report {
 
 // ownReport needs mu.
 func (l *leases) ownReport() report {
-	r, now := report{applied: l.applied, grantees: map[uint64]uint64{}}, l.now()
+	r := report{applied: l.applied, grantees: map[uint64]uint64{}}
+	now := l.now()
 	for id, p := range l.peers {
 		if now < p.grantedTill {
 			r.grantees[id] = p.applied
@@ -240,7 +243,8 @@ func (l *leases) ownReport() report {
 
 // lapsed reports whether a majority has applied index and has no grant to a node running. It needs mu.
 func (l *leases) lapsed(id, index uint64, own report) bool {
-	witnesses, others := 0, 0
+	witnesses := 0
+	others := 0
 	for _, m := range l.roster.Members {
 		if m.ID == id {
 			continue

@@ -115,7 +115,7 @@ func (n *network) Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return trackingListener{l, n}, nil
+	return trackingListener{Listener: l, network: n}, nil
 }
 
 type trackingListener struct {

@@ -41,7 +41,8 @@ func (p *progress) note(work uint64) {
 
 // patience returns how many rounds may pass without progress.
 func (c *Cluster) patience() int {
-	members, slow := c.roster.Load().Members, 0
+	members := c.roster.Load().Members
+	slow := 0
 	for _, m := range members {
 		if c.peer(m.ID).slow {
 			slow++
@@ -71,7 +72,8 @@ func (c *Cluster) watchProgress() {
 		}
 		c.slow.Store(slowFor > 0)
 		patience := c.patience()
-		loopStuck, syncStuck := loop.rounds >= patience, sync.rounds >= patience
+		loopStuck := loop.rounds >= patience
+		syncStuck := sync.rounds >= patience
 		stuck := loopStuck || syncStuck
 		switch changed := c.network.suspend(stuck); {
 		case changed && stuck:

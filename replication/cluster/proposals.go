@@ -80,7 +80,8 @@ func newProposals() *proposals { return &proposals{base: rand.Uint64(), wake: ma
 // send needs mu, which keeps the numbers in the order of sending.
 func (p *proposals) send(group *multiraft.Group, encoded []byte, deadline time.Time) {
 	p.last++
-	p.sentTo, p.sentAt = group.Status(), time.Now()
+	p.sentTo = group.Status()
+	p.sentAt = time.Now()
 	group.Submit(append(varint.Append(nil, p.base+p.last), encoded...), deadline)
 }
 
@@ -103,7 +104,8 @@ func (p *proposals) applied(id, index uint64, results []meta.Result) {
 		first := p.undecided[0]
 		p.undecided[0], p.undecided = nil, p.undecided[1:]
 		if first.number == number {
-			first.index, first.results = index, results
+			first.index = index
+			first.results = results
 		}
 		close(first.decided)
 	}
@@ -133,7 +135,8 @@ func (d *definitions) chaseProposals() {
 
 // chase sends an empty proposal if one is due, and reports whether any is undecided.
 func (d *definitions) chase() bool {
-	p, now := d.proposals, d.group.Status()
+	p := d.proposals
+	now := d.group.Status()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.undecided) == 0 {

@@ -119,7 +119,8 @@ func (c *Cluster) recoverQueues(ctx context.Context, r *roster, confirm bool) (*
 	if err != nil {
 		return nil, fmt.Errorf("the recovery is not finished, so run it again: %w", err)
 	}
-	report.QuorumQueues, report.Done = revived, true
+	report.QuorumQueues = revived
+	report.Done = true
 	c.logLosses(report)
 	return report, nil
 }
@@ -144,7 +145,8 @@ func (c *Cluster) forceRecovery(survivors *roster, f *fence, report *loss.Report
 			revived = append(revived, planned)
 		}
 	}
-	report.Done, report.QuorumQueues = true, revived
+	report.Done = true
+	report.QuorumQueues = revived
 	return nil
 }
 
@@ -230,7 +232,11 @@ func (c *Cluster) revive(s *census, q strandedQueue) error {
 		// A snapshot sends only what a replica lacks, so it would keep a message of another history.
 		if !other.Precedes(&q.seat.Position) {
 			m := s.roster.byID(other.node)
-			if _, err := c.instruct(c.life, m, recoveryRequest{Discard: &discardOrder{q.id, other.Last, other.LastTerm}}); err != nil {
+			if _, err := c.instruct(c.life, m, recoveryRequest{Discard: &discardOrder{
+				Group:    q.id,
+				Last:     other.Last,
+				LastTerm: other.LastTerm,
+			}}); err != nil {
 				return fmt.Errorf("node '%s': %w", m.Name, err)
 			}
 		}

@@ -57,7 +57,8 @@ func (r *roster) without(name string) *roster {
 
 func (r *roster) with(m member) *roster {
 	next := r.without(m.Name)
-	next.Members, next.LastID = append(next.Members, m), max(r.LastID, m.ID)
+	next.Members = append(next.Members, m)
+	next.LastID = max(r.LastID, m.ID)
 	slices.SortFunc(next.Members, func(a, b member) int { return cmp.Compare(a.ID, b.ID) })
 	return next
 }

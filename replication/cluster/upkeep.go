@@ -103,7 +103,8 @@ func (c *Cluster) Leave() {
 }
 
 func (c *Cluster) hasMajority() bool {
-	members, running := c.roster.Load().Members, 0
+	members := c.roster.Load().Members
+	running := 0
 	for _, m := range members {
 		if c.engine.Live(m.ID) {
 			running++
@@ -114,7 +115,8 @@ func (c *Cluster) hasMajority() bool {
 
 // yieldLeaders asks this node's leaders to pass the lead on, and returns how many can.
 func (c *Cluster) yieldLeaders() (leading int) {
-	group, r := c.definitions.group, c.roster.Load()
+	group := c.definitions.group
+	r := c.roster.Load()
 	leading = c.quorum.HandOver()
 	fit := func(id uint64) bool { return id != c.Self() && c.engine.Live(id) && !r.byID(id).Away }
 	if status := group.Status(); status.Leader == c.Self() && slices.ContainsFunc(status.Voters, fit) {

@@ -81,7 +81,8 @@ func (l *federatedLink) anyLeadsTo(ctx context.Context, uris []link.URI, cluster
 			continue
 		}
 		found = clusterAt(conn) == cluster
-		if link.Close(conn); found {
+		link.Close(conn)
+		if found {
 			return true, nil
 		}
 	}

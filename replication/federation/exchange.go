@@ -102,7 +102,8 @@ func (l *federatedLink) prepareUpstream(ctx context.Context, e ends, buffer stri
 	exists := map[string]bool{}
 	for _, suffix := range []string{suffixA, suffixB} {
 		_, err := link.Call(ctx, e.up, findExchange(buffer+suffix))
-		if exists[suffix] = err == nil; err != nil && !refusedWith(err, wire.NotFound) {
+		exists[suffix] = err == nil
+		if err != nil && !refusedWith(err, wire.NotFound) {
 			return nil, err
 		}
 	}
@@ -117,7 +118,8 @@ func (l *federatedLink) prepareUpstream(ctx context.Context, e ends, buffer stri
 		}
 		return m, err
 	}
-	fresh, old := suffixA, suffixB
+	fresh := suffixA
+	old := suffixB
 	if exists[suffixA] && exists[suffixB] {
 		// A start was cut short, and either may lack bindings.
 		if _, err := fill(old, fresh); err != nil {
@@ -146,7 +148,8 @@ func (l *federatedLink) declareBuffer(ctx context.Context, up *client.Conn, buff
 		// Replacing it would lose what it holds and what comes meanwhile.
 		if _, missing := link.Call(ctx, up, &wire.QueueDeclare{Queue: buffer, Passive: true}); missing == nil {
 			l.log.Warn(staleBufferWarning, "buffer", buffer)
-			stale, err = true, nil
+			stale = true
+			err = nil
 		}
 	}
 	l.staleBuffer.Store(stale)
@@ -168,7 +171,8 @@ func (l *federatedLink) declareInlet(ctx context.Context, e ends, name string) e
 	inlet.Arguments[purposeArgument] = "federation"
 	_, err = link.Call(ctx, conn, inlet)
 	if refusal, ok := errors.AsType[*client.CloseError](err); ok && strings.Contains(refusal.Text, "exchange type") {
-		inlet.Type, inlet.Arguments = "fanout", wire.Table{purposeArgument: "federation"}
+		inlet.Type = "fanout"
+		inlet.Arguments = wire.Table{purposeArgument: "federation"}
 		_, err = link.Call(ctx, e.up, inlet)
 	}
 	return err

@@ -69,7 +69,8 @@ func New(b *broker.Broker, log *slog.Logger) *Federation {
 // Start runs the links that the definitions ask for, now and as they change.
 func (f *Federation) Start(local link.Endpoint) {
 	ctx, stop := context.WithCancel(context.Background())
-	f.local, f.stop = local, stop
+	f.local = local
+	f.stop = stop
 	f.broker.Observe(f.observe)
 	if cluster := f.broker.Cluster(); cluster != nil {
 		cluster.Watch(f.clusterChanged)
@@ -89,19 +90,19 @@ func (f *Federation) observe(changes []meta.Change) {
 	for _, change := range changes {
 		switch o := change.Object.(type) {
 		case meta.Binding:
-			for _, l := range f.links[resource{meta.KindExchange, o.VHost, o.Source}] {
+			for _, l := range f.links[resource{kind: meta.KindExchange, vhost: o.VHost, name: o.Source}] {
 				l.feed.add(change)
 			}
 		case meta.Exchange:
-			f.stale.add(resource{meta.KindExchange, o.VHost, o.Name})
+			f.stale.add(resource{kind: meta.KindExchange, vhost: o.VHost, name: o.Name})
 		case meta.Queue:
-			f.stale.add(resource{meta.KindQueue, o.VHost, o.Name})
+			f.stale.add(resource{kind: meta.KindQueue, vhost: o.VHost, name: o.Name})
 		case meta.Policy:
 			f.stale.vhosts[o.VHost] = true
 		case meta.Permission:
 			f.stale.vhosts[o.VHost] = true
 		case meta.TopicPermission:
-			f.stale.add(resource{meta.KindExchange, o.VHost, o.Exchange})
+			f.stale.add(resource{kind: meta.KindExchange, vhost: o.VHost, name: o.Exchange})
 		case meta.Parameter:
 			if o.Component == upstreamKey || o.Component == setKey {
 				f.stale.vhosts[o.VHost] = true
@@ -166,12 +167,12 @@ func (f *Federation) takeStale() map[resource]bool {
 	for vhost := range stale.vhosts {
 		for _, x := range f.broker.Exchanges(vhost) {
 			if federates(x.Policy) {
-				stale.resources[resource{meta.KindExchange, vhost, x.Name}] = true
+				stale.resources[resource{kind: meta.KindExchange, vhost: vhost, name: x.Name}] = true
 			}
 		}
 		for _, q := range f.broker.Queues(vhost) {
 			if federates(q.Policy()) {
-				stale.resources[resource{meta.KindQueue, vhost, q.Definition().Name}] = true
+				stale.resources[resource{kind: meta.KindQueue, vhost: vhost, name: q.Definition().Name}] = true
 			}
 		}
 	}
@@ -179,7 +180,8 @@ func (f *Federation) takeStale() map[resource]bool {
 }
 
 func (f *Federation) reconcile(r resource) {
-	wanted, here := plans(f.broker, r), f.runsHere(r)
+	wanted := plans(f.broker, r)
+	here := f.runsHere(r)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var links []*federatedLink
@@ -195,14 +197,16 @@ func (f *Federation) reconcile(r resource) {
 			links = append(links, f.startLink(p, f.ending[r]))
 		}
 	}
-	if f.links[r] = links; len(links) == 0 {
+	f.links[r] = links
+	if len(links) == 0 {
 		delete(f.links, r)
 	}
 }
 
 // retire ends a link in the background, since its peer may be slow. It needs mu.
 func (f *Federation) retire(l *federatedLink, left []leftover) {
-	earlier, ended := f.ending[l.resource], make(chan struct{})
+	earlier := f.ending[l.resource]
+	ended := make(chan struct{})
 	f.ending[l.resource] = ended
 	f.running.Go(func() {
 		defer close(ended)

@@ -77,7 +77,8 @@ func (l *federatedLink) run(ctx context.Context, a *link.Attempt) (err error) {
 		return errors.New("this broker: " + l.rights.refusal)
 	}
 	var e ends
-	if e.up, e.uri, err = a.Dial(ctx, l.uris); err != nil {
+	e.up, e.uri, err = a.Dial(ctx, l.uris)
+	if err != nil {
 		return err
 	}
 	l.lastURI.Store(new(e.uri))
@@ -87,7 +88,8 @@ func (l *federatedLink) run(ctx context.Context, a *link.Attempt) (err error) {
 	if e.uri.AsAuthor() && !link.Privileged(l.broker, l.redirectedBy) {
 		return fmt.Errorf("upstream %q has another user's permissions on this broker, so a set by %q cannot choose its %s", l.upstreamName, l.redirectedBy, l.kind)
 	}
-	if e.down, err = a.DialAsNode(ctx, l.vhost); err != nil {
+	e.down, err = a.DialAsNode(ctx, l.vhost)
+	if err != nil {
 		return fmt.Errorf("this broker: %w", err)
 	}
 	if l.kind == meta.KindQueue {

@@ -35,7 +35,8 @@ type bindingFeed struct {
 func (f *bindingFeed) add(change meta.Change) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.complete = f.complete && len(f.changes) < maxFeed; f.complete {
+	f.complete = f.complete && len(f.changes) < maxFeed
+	if f.complete {
 		f.changes = append(f.changes, change)
 	} else {
 		f.changes = nil
@@ -46,8 +47,10 @@ func (f *bindingFeed) add(change meta.Change) {
 func (f *bindingFeed) take() (changes []meta.Change, complete bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	changes, complete = f.changes, f.complete
-	f.changes, f.complete = nil, true
+	changes = f.changes
+	complete = f.complete
+	f.changes = nil
+	f.complete = true
 	return changes, complete
 }
 
@@ -55,7 +58,8 @@ func (f *bindingFeed) take() (changes []meta.Change, complete bool) {
 func (f *bindingFeed) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.changes, f.complete = nil, false
+	f.changes = nil
+	f.complete = false
 }
 
 // mirror keeps an inlet's bindings equal to those of the local exchange.
@@ -98,7 +102,8 @@ func (m *mirror) sync(ctx context.Context) error {
 	changes, complete := m.link.feed.take()
 	if !complete || !m.loaded {
 		// The feed may repeat what is read here, which does no harm to sets.
-		changes, m.loaded = nil, true
+		changes = nil
+		m.loaded = true
 		m.link.broker.View(func(s *meta.State) {
 			for b := range s.BindingsFrom(m.link.vhost, m.link.name) {
 				changes = append(changes, meta.Change{Object: b})
@@ -121,7 +126,8 @@ func (m *mirror) sync(ctx context.Context) error {
 		} else if !wanted && b.bound {
 			unbinds = append(unbinds, (*wire.ExchangeUnbind)(&request))
 		}
-		if b.bound = wanted; !wanted {
+		b.bound = wanted
+		if !wanted {
 			delete(m.bindings, id)
 		}
 	}
@@ -133,7 +139,7 @@ func (m *mirror) sync(ctx context.Context) error {
 }
 
 func (m *mirror) note(local meta.Binding, deleted bool, touched map[bindingID]*mirrored) {
-	id := bindingID{local.Key, route.HashArguments(local.Arguments)}
+	id := bindingID{key: local.Key, arguments: route.HashArguments(local.Arguments)}
 	b := m.bindings[id]
 	if b == nil {
 		arguments, travels := m.forwarded(local.Arguments)
@@ -144,7 +150,7 @@ func (m *mirror) note(local meta.Binding, deleted bool, touched map[bindingID]*m
 		m.bindings[id] = b
 	}
 	touched[id] = b
-	if to := (destination{local.Destination, local.ToExchange}); deleted {
+	if to := (destination{name: local.Destination, exchange: local.ToExchange}); deleted {
 		delete(b.destinations, to)
 	} else {
 		b.destinations[to] = struct{}{}

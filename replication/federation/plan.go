@@ -58,10 +58,14 @@ func plans(b *broker.Broker, r resource) map[identity]plan {
 	topic := false
 	if r.kind == meta.KindQueue {
 		if q := b.Queue(r.vhost, r.name); q != nil {
-			policy, arguments, base.queueID = q.Policy(), q.Definition().Arguments, q.Definition().ID
+			policy = q.Policy()
+			arguments = q.Definition().Arguments
+			base.queueID = q.Definition().ID
 		}
 	} else if x, ok := b.Exchange(r.vhost, r.name); ok && x.Type != route.FederationKind {
-		policy, arguments, topic = x.Policy, x.Arguments, route.MatchingKind(x.Type, x.Arguments) == "topic"
+		policy = x.Policy
+		arguments = x.Arguments
+		topic = route.MatchingKind(x.Type, x.Arguments) == "topic"
 	}
 	if !federates(policy) || arguments[purposeArgument] != nil {
 		return nil
@@ -83,7 +87,8 @@ func plans(b *broker.Broker, r resource) map[identity]plan {
 			if _, named := m.overrides[string(r.kind)]; named && m.own.author != p.author {
 				p.redirectedBy = m.own.author
 			}
-			if p.remote = cmp.Or(p.exchange, r.name); r.kind == meta.KindQueue {
+			p.remote = cmp.Or(p.exchange, r.name)
+			if r.kind == meta.KindQueue {
 				p.remote = cmp.Or(p.queue, r.name)
 			}
 			p.rights = rightsOf(s, p.author, r, topic)
@@ -94,7 +99,8 @@ func plans(b *broker.Broker, r resource) map[identity]plan {
 }
 
 func (p *plan) adopt(parameter meta.Parameter, overrides fields) (err error) {
-	if p.upstream, err = parseUpstream(parameter); err != nil {
+	p.upstream, err = parseUpstream(parameter)
+	if err != nil {
 		return err
 	}
 	return p.override(overrides)

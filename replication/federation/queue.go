@@ -30,12 +30,15 @@ func (l *federatedLink) runQueue(ctx context.Context, a *link.Attempt, e ends) e
 		&wire.QueueDeclare{Queue: l.remote, Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments}); err != nil {
 		return fmt.Errorf("upstream: %w", err)
 	}
-	stamp, arrived, count := newQueueStamp(&l.plan, e.uri), make(chan struct{}, 1), 0
+	stamp := newQueueStamp(&l.plan, e.uri)
+	arrived := make(chan struct{}, 1)
+	count := 0
 	flow := l.flow(e, l.remote, nil)
 	every := min(flow.Prefetch, lookEvery)
 	flow.Mandatory, flow.Address = true, func(d *client.Delivery) {
 		stamp.address(d)
-		if count++; count%every == 0 {
+		count++
+		if count%every == 0 {
 			signal(arrived)
 		}
 	}
@@ -43,7 +46,8 @@ func (l *federatedLink) runQueue(ctx context.Context, a *link.Attempt, e ends) e
 	if err != nil {
 		return err
 	}
-	tag, pause := "", minPoll
+	tag := ""
+	pause := minPoll
 	poll := time.NewTimer(0)
 	defer poll.Stop()
 	for err == nil {

@@ -33,7 +33,8 @@ func (s *stamp) begin(d *client.Delivery) (history []byte, ok bool) {
 	if s.properties.Parse(d.Properties) != nil {
 		return nil, false
 	}
-	s.headers, s.history = s.headers[:0], s.history[:0]
+	s.headers = s.headers[:0]
+	s.history = s.history[:0]
 	s.fields = wire.AppendField(append(s.fields[:0], s.hop...), "redelivered", d.Redelivered)
 	if f, found := wire.FindField(s.properties.Headers, route.ReceivedFrom); found && f.Type == 'A' {
 		history = f.Value
@@ -45,7 +46,8 @@ func (s *stamp) begin(d *client.Delivery) (history []byte, ok bool) {
 func (s *stamp) finish(d *client.Delivery) {
 	s.headers = appendSized(appendName(s.headers, route.ReceivedFrom), 'A', s.history)
 	s.properties.Headers = s.headers
-	if s.properties.Flags |= wire.FlagHeaders; !s.trustUserID {
+	s.properties.Flags |= wire.FlagHeaders
+	if !s.trustUserID {
 		s.properties.Flags &^= wire.FlagUserID
 	}
 	s.encoded = s.properties.Append(s.encoded[:0])
@@ -67,7 +69,7 @@ type exchangeStamp struct {
 
 func newExchangeStamp(p *plan, uri link.URI, upstreamCluster string) *exchangeStamp {
 	hop := wire.Table{"uri": uri.String(), "exchange": p.remote, "cluster-name": upstreamCluster, "vhost": uri.VHost}
-	return &exchangeStamp{newStamp(p, hop), p.downstream()}
+	return &exchangeStamp{stamp: newStamp(p, hop), downstream: p.downstream()}
 }
 
 func (s *exchangeStamp) address(d *client.Delivery) {
@@ -78,7 +80,10 @@ func (s *exchangeStamp) address(d *client.Delivery) {
 	}
 	if !s.downstream.Wants(s.properties.Headers) {
 		// No queue has the empty name, so it is confirmed in its turn and goes nowhere.
-		d.Exchange, d.Key, d.Properties, d.Body = nil, nil, nil, nil
+		d.Exchange = nil
+		d.Key = nil
+		d.Properties = nil
+		d.Body = nil
 		return
 	}
 	for f, rest, ok := wire.NextField(s.properties.Headers); ok; f, rest, ok = wire.NextField(rest) {
@@ -96,12 +101,18 @@ type queueStamp struct {
 }
 
 func newQueueStamp(p *plan, uri link.URI) *queueStamp {
-	return &queueStamp{newStamp(p, wire.Table{"uri": uri.String(), "queue": p.remote}), uri.String(), p.remote}
+	return &queueStamp{
+		stamp: newStamp(p, wire.Table{"uri": uri.String(), "queue": p.remote}),
+		uri:   uri.String(),
+		queue: p.remote,
+	}
 }
 
 func (s *queueStamp) address(d *client.Delivery) {
-	exchange, key := d.Exchange, d.Key
-	d.Exchange, d.Key = nil, s.target
+	exchange := d.Exchange
+	key := d.Key
+	d.Exchange = nil
+	d.Key = s.target
 	history, ok := s.begin(d)
 	if !ok {
 		return
@@ -129,12 +140,14 @@ func (s *queueStamp) address(d *client.Delivery) {
 
 	// A message may go back and forth for ever, so a repeated hop is counted, not listed.
 	var visits int64
-	before, after := history, []byte(nil)
+	before := history
+	after := []byte(nil)
 	for hop, rest, ok := wire.NextElement(history); ok; hop, rest, ok = wire.NextElement(rest) {
 		if hop.Type == 'F' && route.HasText(hop.Value, "uri", s.uri) && route.HasText(hop.Value, "queue", s.queue) {
 			count, _ := wire.FindField(hop.Value, "visit-count")
 			visits, _ = count.Int()
-			before, after = history[:len(history)-len(rest)-len(hop.Raw)], rest
+			before = history[:len(history)-len(rest)-len(hop.Raw)]
+			after = rest
 			break
 		}
 	}

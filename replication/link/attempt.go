@@ -46,7 +46,8 @@ func (c Connector) Dial(ctx context.Context, uri URI) (conn *client.Conn, err er
 	case uri.Local():
 		config.Socket = c.Local.Connect()
 	case uri.url.Scheme == "amqps":
-		if config.TLS, err = uri.tlsConfig(); err != nil {
+		config.TLS, err = uri.tlsConfig()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -97,7 +98,8 @@ func (a *Attempt) Forwarded() int64 { return a.link.Health().Forwarded }
 // DialAsNode connects to a vhost of this broker with the node's own permissions.
 // The connection is closed when the attempt ends.
 func (a *Attempt) DialAsNode(ctx context.Context, vhost string) (*client.Conn, error) {
-	node, here := a.link.spec.Connector, URI{VHost: vhost}
+	node := a.link.spec.Connector
+	here := URI{VHost: vhost}
 	node.Author = ""
 	conn, err := node.Dial(ctx, here)
 	if err == nil {

@@ -13,7 +13,8 @@ type intake struct {
 }
 
 func (p *Pump) deliver(d *client.Delivery) {
-	in, size := &p.intake, contentSize(d)
+	in := &p.intake
+	size := contentSize(d)
 	if in.chunk != nil && in.chunk.room() < size {
 		p.finishChunk()
 	}

@@ -90,7 +90,8 @@ func (l *Link) enterWith(state broker.LinkState, cause error, detail string) {
 	h := &l.health
 	news := h.State != state || cause != nil && l.lastCause != cause.Error()
 	if h.State != state {
-		h.State, h.Since = state, time.Now()
+		h.State = state
+		h.Since = time.Now()
 	}
 	if cause != nil {
 		l.lastCause = cause.Error()
@@ -124,7 +125,10 @@ func (l *Link) attempt(ctx context.Context) {
 			l.spec.Finished()
 		}
 	case ctx.Err() != nil:
-		l.update(func(h *broker.LinkHealth) { h.State, h.Since = broker.LinkStarting, time.Now() })
+		l.update(func(h *broker.LinkHealth) {
+			h.State = broker.LinkStarting
+			h.Since = time.Now()
+		})
 	default:
 		l.failures.Add(1)
 		l.enter(broker.LinkFailed, err)

@@ -17,7 +17,10 @@ type fingerprint struct{ keyAndBody, properties uint32 }
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func fingerprintOf(key, properties, body []byte) fingerprint {
-	return fingerprint{crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, body), crc32.Checksum(properties, castagnoli)}
+	return fingerprint{
+		keyAndBody: crc32.Update(crc32.Checksum(key, castagnoli), castagnoli, body),
+		properties: crc32.Checksum(properties, castagnoli),
+	}
 }
 
 func (p *Pump) confirmed(to *destination, tag uint64, multiple, ack bool) {

@@ -72,7 +72,8 @@ func (u URI) String() string { return u.url.Scheme + "://" + u.url.Host + u.url.
 func (u URI) dialString() string {
 	full := url.URL{Scheme: u.url.Scheme, User: u.url.User, Host: u.url.Host, Path: "/" + u.VHost, RawPath: client.VHostPath(u.VHost)}
 	if u.Local() {
-		full.Scheme, full.Host = "amqp", "this-broker"
+		full.Scheme = "amqp"
+		full.Host = "this-broker"
 	}
 	return full.String()
 }
@@ -96,7 +97,8 @@ func (u URI) tlsConfig() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cacertfile: %w", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
 			return nil, fmt.Errorf("cacertfile: %s holds no certificate in PEM form", path)
 		}
 	}

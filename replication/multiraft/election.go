@@ -99,6 +99,7 @@ func (g *Group) noteBid(request *pb.Message) {
 	g.stir()
 	g.outbid(request)
 	if g.node.BasicStatus().Lead != 0 {
-		g.earlyBid, g.earlyBidTick = request, g.ticks
+		g.earlyBid = request
+		g.earlyBidTick = g.ticks
 	}
 }

@@ -123,7 +123,10 @@ func (e *Engine) poke() {
 // await runs task on the loop, and reports whether it did.
 func (e *Engine) await(task func()) bool {
 	done := make(chan struct{})
-	e.post(func() { task(); close(done) })
+	e.post(func() {
+		task()
+		close(done)
+	})
 	select {
 	case <-done:
 		return true
@@ -143,7 +146,8 @@ func (e *Engine) run() {
 		select {
 		case <-e.wake:
 		case <-tick:
-			tick, ticked = nil, true
+			tick = nil
+			ticked = true
 		case <-e.life.Done():
 			return
 		}

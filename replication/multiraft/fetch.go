@@ -67,7 +67,8 @@ func (e *Engine) fetch(peer, group uint64, wants []ledger.Want, take func(int, l
 			return err
 		}
 		in := varint.NewReader(payload)
-		holding, tag := in.Uint(), in.Uint()
+		holding := in.Uint()
+		tag := in.Uint()
 		if kind != kindAnswer || in.Failed() || holding > uint64(ledger.Settled) {
 			return errBadFetch
 		}

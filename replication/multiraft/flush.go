@@ -71,7 +71,7 @@ func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
 	for _, p := range portions {
 		if g := p.group; g.node != nil {
 			g.store(tx, p.write, p.entries, size > 0)
-			e.unsynced = append(e.unsynced, answer{g, e.lastWrite, p.Responses, p.intake})
+			e.unsynced = append(e.unsynced, answer{group: g, write: e.lastWrite, responses: p.Responses, intake: p.intake})
 		}
 	}
 	finished := len(portions)
@@ -99,7 +99,7 @@ func planFlush(writes []write, limit int) (portions []portion, remainder *pb.Mes
 		entries := toLedger(w.Entries)
 		whole := w.size(entries)
 		if size+whole <= limit || size == 0 && len(entries) <= 1 {
-			portions = append(portions, portion{w, entries})
+			portions = append(portions, portion{write: w, entries: entries})
 			size += whole
 			continue
 		}
@@ -110,7 +110,7 @@ func planFlush(writes []write, limit int) (portions []portion, remainder *pb.Mes
 		if count < len(entries) {
 			w.Message, remainder = split(w.Message, count)
 		}
-		return append(portions, portion{w, entries[:count]}), remainder, w.size(entries[:count])
+		return append(portions, portion{write: w, entries: entries[:count]}), remainder, w.size(entries[:count])
 	}
 	return portions, nil, size
 }

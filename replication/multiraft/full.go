@@ -179,7 +179,9 @@ func (g *Group) offerSnapshot(to uint64, state *pruning) {
 		return
 	}
 	m := &pb.Message{Type: pb.MsgSnap.Enum(), From: new(e.id), To: new(to), Term: new(g.node.BasicStatus().GetTerm()), Snapshot: snapshot}
-	state.offered, state.offeredAt, state.offering = g.applied, g.ticks, true
+	state.offered = g.applied
+	state.offeredAt = g.ticks
+	state.offering = true
 	e.running.Go(func() {
 		e.sendSnapshot(g, m)
 		e.post(func() { state.offering = false })

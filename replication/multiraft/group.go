@@ -139,8 +139,14 @@ func (g *Group) open() (err error) {
 		p = ledger.Progress{Term: 1, Commit: g.spec.FirstIndex, Applied: g.spec.FirstIndex, AppliedTerm: 1}
 		p.Membership = membership{size: g.spec.Size, voters: slices.Sorted(slices.Values(g.spec.Founders))}.encode()
 	}
-	g.term, g.vote, g.commit, g.applied, g.appliedTerm = p.Term, p.Vote, p.Commit, p.Applied, p.AppliedTerm
-	g.members, g.tail.beforeIndex, g.tail.beforeTerm = decodeMembership(p.Membership), p.Applied, p.AppliedTerm
+	g.term = p.Term
+	g.vote = p.Vote
+	g.commit = p.Commit
+	g.applied = p.Applied
+	g.appliedTerm = p.AppliedTerm
+	g.members = decodeMembership(p.Membership)
+	g.tail.beforeIndex = p.Applied
+	g.tail.beforeTerm = p.AppliedTerm
 	g.tail.append(fromLedger(unapplied))
 	g.commit = max(min(g.commit, g.tail.last()), g.members.leftAloneAt(e.id, unapplied))
 	g.node, err = raft.NewRawNode(&raft.Config{
@@ -152,7 +158,8 @@ func (g *Group) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if g.closed.Store(false); g.spec.Opaque != nil && g.applying == nil {
+	g.closed.Store(false)
+	if g.spec.Opaque != nil && g.applying == nil {
 		g.applying = make(chan func(), 1)
 		e.running.Go(g.runApplier)
 	}
@@ -192,7 +199,8 @@ func (g *Group) do(task func()) {
 // term. A group with opaque entries takes term zero, and forwards to its leader.
 func (g *Group) Propose(term uint64, data []byte) {
 	g.do(func() {
-		if g.checkDamage(); term != 0 && (term != g.leading || g.dropped) || g.abstaining {
+		g.checkDamage()
+		if term != 0 && (term != g.leading || g.dropped) || g.abstaining {
 			return
 		}
 		if g.node.Propose(data) != nil && term != 0 {
@@ -220,7 +228,8 @@ func (g *Group) transfer(to uint64, suitable func(uint64) bool) {
 			return
 		}
 		if stored := min(p.Match, g.applied); stored > furthest || best == nil {
-			best, furthest = []uint64{id}, stored
+			best = []uint64{id}
+			furthest = stored
 		} else if stored == furthest {
 			best = append(best, id)
 		}
@@ -262,7 +271,8 @@ func (g *Group) review() {
 }
 
 func (g *Group) resign() {
-	if g.dropped = false; g.leading != 0 {
+	g.dropped = false
+	if g.leading != 0 {
 		g.leading = 0
 		g.spec.Machine.Resign()
 	}

@@ -90,7 +90,8 @@ func (g *Group) discardFrom(index uint64) {
 	if busy || status.Lead != e.id || status.GetTerm() != g.term {
 		return // the next round tries again
 	}
-	entries, progress := []ledger.Entry{{Index: index, Term: g.term}}, g.progress()
+	entries := []ledger.Entry{{Index: index, Term: g.term}}
+	progress := g.progress()
 	tx := e.ledger.Begin()
 	if tx.ReserveVital(ledger.LogSize(entries, progress.Membership)) == nil {
 		tx.Append(g.spec.Replica, entries)

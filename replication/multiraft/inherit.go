@@ -26,9 +26,11 @@ func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	m, term := decodeMembership(p.Membership), p.Term
+	m := decodeMembership(p.Membership)
+	term := p.Term
 	for _, entry := range unapplied {
-		m, term = m.after(entry), max(term, entry.Term)
+		m = m.after(entry)
+		term = max(term, entry.Term)
 	}
 	if !slices.Equal(m.voters, []uint64{p.Member}) {
 		return false, nil
@@ -43,7 +45,9 @@ func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
 	tx.Append(replica, []ledger.Entry{seam})
 	tx.Apply(replica, seam.Index, members, nil)
 	p = tx.Progress(replica)
-	p.Member, p.Term, p.Vote = e.id, seam.Term, e.id
+	p.Member = e.id
+	p.Term = seam.Term
+	p.Vote = e.id
 	tx.SetProgress(replica, p)
 	return true, nil
 }
@@ -79,11 +83,12 @@ func (m membership) after(entry ledger.Entry) membership {
 	if change == nil {
 		return m
 	}
-	id, size := change.GetNodeId(), varint.NewReader(change.Context)
+	id := change.GetNodeId()
+	size := varint.NewReader(change.Context)
 	others := func(ids []uint64) []uint64 {
 		return slices.DeleteFunc(slices.Clone(ids), func(other uint64) bool { return other == id })
 	}
-	next := membership{int(size.Int()), others(m.voters), others(m.learners)}
+	next := membership{size: int(size.Int()), voters: others(m.voters), learners: others(m.learners)}
 	if change.GetType() == pb.ConfChangeAddNode {
 		next.voters = append(next.voters, id)
 	} else if change.GetType() == pb.ConfChangeAddLearnerNode {

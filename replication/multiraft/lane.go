@@ -96,7 +96,8 @@ func (e *Engine) sendAppend(g *Group, m *pb.Message) {
 	if l == nil || g.withholds(m) {
 		return
 	}
-	f, backlog := g.flow(m.GetTo()), l.pipe.Queued()
+	f := g.flow(m.GetTo())
+	backlog := l.pipe.Queued()
 	if f.lost || !f.filter(m, backlog) {
 		return
 	}
@@ -117,7 +118,7 @@ func (e *Engine) sendAppend(g *Group, m *pb.Message) {
 // overtake the lane. A repeat goes without its entries: the answer to it still
 // tells whether they arrived.
 func (f *flow) filter(m *pb.Message, backlog int) bool {
-	at := position{m.GetTerm(), m.GetIndex()}
+	at := position{term: m.GetTerm(), index: m.GetIndex()}
 	if len(m.Entries) > 0 && at == f.unanswered {
 		if len(f.held) > 0 {
 			return false
@@ -128,7 +129,7 @@ func (f *flow) filter(m *pb.Message, backlog int) bool {
 		f.unanswered = at
 	}
 	previous := f.announced
-	f.announced = announcement{at, m.GetCommit()}
+	f.announced = announcement{position: at, commit: m.GetCommit()}
 	return len(m.Entries) > 0 || f.announced != previous || backlog < congested
 }
 
@@ -157,7 +158,8 @@ func (f *flow) hold(m *pb.Message) {
 func (g *Group) dropHeld(index uint64) {
 	for _, f := range g.flows {
 		if len(f.held) > 0 && f.held[0].GetIndex() < index {
-			f.held, f.lost = nil, true
+			f.held = nil
+			f.lost = true
 		}
 	}
 }
@@ -191,7 +193,8 @@ func (e *Engine) drainLanes() {
 func (f *flow) takeTurn(pipe *transport.Pipe) {
 	g := f.group
 	if f.lost {
-		f.lost, f.unanswered = false, position{}
+		f.lost = false
+		f.unanswered = position{}
 		g.node.ReportUnreachable(f.to)
 		g.stir()
 	} else if len(f.held) > 0 {

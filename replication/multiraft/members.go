@@ -90,7 +90,8 @@ func (g *Group) Remove(id uint64) {
 // rearrange takes the next step towards the replicas that the Machine wants,
 // and reports whether there was one.
 func (g *Group) rearrange() bool {
-	e, m := g.engine, g.members
+	e := g.engine
+	m := g.members
 	wanted := g.spec.Machine.Place(m.all(), m.size)
 	for _, id := range m.all() {
 		if !slices.Contains(wanted, id) && id != e.id {
@@ -126,8 +127,9 @@ func (g *Group) applyChange(entry *pb.Entry) {
 		return
 	}
 	id := change.GetNodeId()
-	state, size := g.node.ApplyConfChange(change), varint.NewReader(change.Context)
-	g.members = membership{int(size.Int()), state.Voters, state.Learners}
+	state := g.node.ApplyConfChange(change)
+	size := varint.NewReader(change.Context)
+	g.members = membership{size: int(size.Int()), voters: state.Voters, learners: state.Learners}
 	if g.leader == g.engine.id {
 		g.log.Info("replicas changed", "voters", g.members.voters, "learners", g.members.learners)
 		if !g.members.has(id) {
@@ -177,7 +179,10 @@ func (g *Group) shutDown() {
 	g.close()
 	e.writes = slices.DeleteFunc(e.writes, func(w write) bool { return w.group == g })
 	e.unsynced = slices.DeleteFunc(e.unsynced, func(a answer) bool { return a.group == g })
-	g.tail, g.leader, g.restored, g.abstaining = tail{group: g}, 0, 0, false
+	g.tail = tail{group: g}
+	g.leader = 0
+	g.restored = 0
+	g.abstaining = false
 }
 
 // doubt has a replica ask whether it was removed. One that does not campaign

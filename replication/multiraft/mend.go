@@ -75,7 +75,8 @@ func (g *Group) startMender() {
 }
 
 func (g *Group) runMender() {
-	e, pause := g.engine, firstMendPause
+	e := g.engine
+	pause := firstMendPause
 	for !g.closed.Load() {
 		wants := e.ledger.Wants(g.spec.Replica)
 		if len(wants) == 0 {
@@ -102,9 +103,10 @@ func (g *Group) runMender() {
 func (g *Group) ask(wants []ledger.Want) *round {
 	r := new(round)
 	for _, want := range wants {
-		r.open = append(r.open, inquiry{want, map[uint64]ledger.Holding{}})
+		r.open = append(r.open, inquiry{Want: want, holdings: map[uint64]ledger.Holding{}})
 	}
-	e, status := g.engine, g.Status()
+	e := g.engine
+	status := g.Status()
 	for _, peer := range slices.Concat(status.Voters, status.Learners) {
 		if peer == e.id || !e.Live(peer) || len(r.open) == 0 {
 			continue

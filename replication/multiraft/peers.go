@@ -77,14 +77,16 @@ func (e *Engine) runPeer(id uint64, pipe *transport.Pipe) {
 
 func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 	e.mu.Lock()
-	if e.pipes[id] = pipe; pipe == nil {
+	e.pipes[id] = pipe
+	if pipe == nil {
 		delete(e.pipes, id)
 	}
 	watchers := e.watchers
 	e.mu.Unlock()
 	e.post(func() {
 		for _, g := range e.groups {
-			if g.stir(); pipe == nil {
+			g.stir()
+			if pipe == nil {
 				g.node.ReportUnreachable(id)
 				g.loseLeader(id)
 			} else if g.leader == 0 {
@@ -214,7 +216,9 @@ func (e *Engine) heed(id uint64, kind uint8, from, index uint64) {
 }
 
 func (e *Engine) step(id uint64, m *pb.Message) {
-	g, kind, from := e.groups[id], m.GetType(), m.GetFrom()
+	g := e.groups[id]
+	kind := m.GetType()
+	from := m.GetFrom()
 	if g == nil {
 		if (kind == pb.MsgHeartbeat || kind == pb.MsgApp) && e.adopt != nil {
 			e.adopt(id)

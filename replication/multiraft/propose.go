@@ -34,7 +34,8 @@ func (g *Group) Submit(data []byte, deadline time.Time) {
 		if g.abstaining || time.Now().After(deadline) {
 			return
 		}
-		e, status := g.engine, g.node.BasicStatus()
+		e := g.engine
+		status := g.node.BasicStatus()
 		pipe := e.pipe(status.Lead)
 		if pipe != nil && feature.Set(pipe.Peer().Features).Has(feature.OrderedProposals) {
 			g.submissions.sent++
@@ -53,7 +54,9 @@ func (g *Group) Submit(data []byte, deadline time.Time) {
 // takeProposal handles the payload of a kindProposal, after the group's id.
 func (e *Engine) takeProposal(id, from uint64, payload []byte) {
 	r := varint.NewReader(payload)
-	term, boot, number := r.Uint(), r.Uint(), r.Uint()
+	term := r.Uint()
+	boot := r.Uint()
+	number := r.Uint()
 	g := e.groups[id]
 	if r.Failed() || g == nil || g.spec.Opaque == nil || g.abstaining {
 		return
@@ -61,9 +64,11 @@ func (e *Engine) takeProposal(id, from uint64, payload []byte) {
 	if status := g.node.BasicStatus(); status.Lead != e.id || status.GetTerm() != term {
 		return
 	}
-	s, who := &g.submissions, sender{from, boot}
+	s := &g.submissions
+	who := sender{node: from, boot: boot}
 	if s.term != term {
-		s.term, s.taken = term, map[sender]uint64{}
+		s.term = term
+		s.taken = map[sender]uint64{}
 	}
 	if number <= s.taken[who] {
 		return

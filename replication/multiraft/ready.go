@@ -43,9 +43,11 @@ func (e *Engine) handleReady() {
 }
 
 func (g *Group) handleReady() {
-	e, ready := g.engine, g.node.Ready()
+	e := g.engine
+	ready := g.node.Ready()
 	if ready.SoftState != nil && ready.Lead != g.leader {
-		if g.leader = ready.Lead; g.leader == 0 && g.campaignIn <= 0 {
+		g.leader = ready.Lead
+		if g.leader == 0 && g.campaignIn <= 0 {
 			g.seekLeader()
 		}
 		g.stir()
@@ -54,7 +56,8 @@ func (g *Group) handleReady() {
 	for _, m := range ready.Messages {
 		switch m.GetType() {
 		case pb.MsgStorageAppend:
-			e.writes, g.restored = append(e.writes, write{g, m, e.intake.earlier}), max(g.restored, m.GetSnapshot().GetMetadata().GetIndex())
+			e.writes = append(e.writes, write{group: g, Message: m, intake: e.intake.earlier})
+			g.restored = max(g.restored, m.GetSnapshot().GetMetadata().GetIndex())
 		case pb.MsgStorageApply:
 			g.startApply(m)
 		case pb.MsgSnap:
@@ -80,15 +83,19 @@ func (w write) mustSync() bool {
 func (g *Group) store(tx *ledger.Tx, w write, entries []ledger.Entry, reserved bool) {
 	must := reserved && w.mustSync()
 	if w.Term != nil {
-		g.term, g.vote, g.commit = w.GetTerm(), w.GetVote(), w.GetCommit()
+		g.term = w.GetTerm()
+		g.vote = w.GetVote()
+		g.commit = w.GetCommit()
 	}
 	if !must {
 		return
 	}
 	if snapshot := w.Snapshot; snapshot != nil {
-		data, state := varint.NewReader(snapshot.Data), snapshot.GetMetadata().GetConfState()
-		g.members = membership{int(data.Int()), state.GetVoters(), state.GetLearners()}
-		g.applied, g.appliedTerm = snapshot.GetMetadata().GetIndex(), snapshot.GetMetadata().GetTerm()
+		data := varint.NewReader(snapshot.Data)
+		state := snapshot.GetMetadata().GetConfState()
+		g.members = membership{size: int(data.Int()), voters: state.GetVoters(), learners: state.GetLearners()}
+		g.applied = snapshot.GetMetadata().GetIndex()
+		g.appliedTerm = snapshot.GetMetadata().GetTerm()
 		g.tail = tail{group: g, beforeIndex: g.applied, beforeTerm: g.appliedTerm}
 		tx.Install(g.spec.Replica, g.progress(), data.Rest())
 	} else if tx.Progress(g.spec.Replica).Member != g.engine.id {
@@ -176,7 +183,8 @@ func (g *Group) applyOpaque() {
 			for _, m := range batch {
 				g.finishApply(m)
 			}
-			if g.backlog = g.backlog[len(batch):]; len(g.backlog) > 0 {
+			g.backlog = g.backlog[len(batch):]
+			if len(g.backlog) > 0 {
 				g.applyOpaque()
 			}
 		})
@@ -220,7 +228,9 @@ func (g *Group) finishApply(m *pb.Message) bool {
 }
 
 func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
-	e, first, last := g.engine, entries[0].GetIndex(), entries[len(entries)-1].GetIndex()
+	e := g.engine
+	first := entries[0].GetIndex()
+	last := entries[len(entries)-1].GetIndex()
 	if entries[0].GetType() == pb.EntryConfChange {
 		g.applyChange(entries[0])
 	}
@@ -233,7 +243,8 @@ func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
 	if reached < first {
 		return false, nil
 	}
-	g.applied, g.appliedTerm = reached, entries[reached-first].GetTerm()
+	g.applied = reached
+	g.appliedTerm = entries[reached-first].GetTerm()
 	g.spec.Machine.Applied(e.receipts)
 	g.stir()
 	g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))

@@ -42,7 +42,8 @@ func (g *Group) disowns(answer *pb.Message) (disowned bool) {
 // abstain takes the replica out of the group's affairs, which the others can run without it.
 func (g *Group) abstain() {
 	g.log.Warn("a replica has lost data, and waits to be rebuilt from the others")
-	g.abstaining, g.yielding = true, false
+	g.abstaining = true
+	g.yielding = false
 	g.resign()
 	g.notifyMembers(kindRebuild)
 	g.stir()

@@ -156,7 +156,8 @@ func (g *Group) reseatOpaque(seam Seam, unapplied []ledger.Entry, amend func() e
 }
 
 func (g *Group) writeSeam(seam Seam, unapplied []ledger.Entry) error {
-	e, old := g.engine, g.members
+	e := g.engine
+	old := g.members
 	for _, entry := range unapplied {
 		old = old.after(entry)
 	}

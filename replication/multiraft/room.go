@@ -96,7 +96,8 @@ func (e *Engine) claim(size, keep int64) bool {
 	if fits {
 		r.promised += size
 	} else if r.unpromised(free) >= e.segments(2) {
-		r.wanted, r.wantedAt = size, time.Now()
+		r.wanted = size
+		r.wantedAt = time.Now()
 	}
 	r.mu.Unlock()
 	e.assess(free)

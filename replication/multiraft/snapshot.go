@@ -108,7 +108,8 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	if err != nil {
 		return err
 	}
-	next, end := want.Uint(), ledger.OutlineEnd(outlineOf(m))
+	next := want.Uint()
+	end := ledger.OutlineEnd(outlineOf(m))
 	// Reading is what notices a follower that has gone silent.
 	ended := make(chan error, 1)
 	e.running.Go(func() {
@@ -190,7 +191,8 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 	}
 	var g *Group
 	ran := e.await(func() {
-		if g = e.groups[id]; g != nil && (g.abstaining || g.receiving) {
+		g = e.groups[id]
+		if g != nil && (g.abstaining || g.receiving) {
 			g = nil
 		} else if g != nil {
 			g.receiving = true

@@ -38,9 +38,11 @@ func (t *tail) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 		return nil, raft.ErrUnavailable
 	}
 	entries := t.entries[lo-t.beforeIndex-1 : hi-t.beforeIndex-1]
-	n, size := 0, uint64(0)
+	n := 0
+	size := uint64(0)
 	for ; n < len(entries); n++ {
-		if size += uint64(len(entries[n].Data)); size > maxSize && n > 0 {
+		size += uint64(len(entries[n].Data))
+		if size > maxSize && n > 0 {
 			break
 		}
 	}
@@ -66,7 +68,8 @@ func (t *tail) FirstIndex() (uint64, error) { return t.beforeIndex + 1, nil }
 func (t *tail) Snapshot() (*pb.Snapshot, error) {
 	g := t.group
 	tx := g.engine.ledger.Begin()
-	p, outline := tx.Progress(g.spec.Replica), tx.Outline(g.spec.Replica)
+	p := tx.Progress(g.spec.Replica)
+	outline := tx.Outline(g.spec.Replica)
 	if _, err := tx.Commit(); err != nil {
 		return nil, raft.ErrSnapshotTemporarilyUnavailable
 	}

@@ -23,7 +23,8 @@ const (
 
 func (g *Group) stir() {
 	g.restless = restlessTicks
-	g.engine.awake[g], g.engine.dirty[g] = struct{}{}, struct{}{}
+	g.engine.awake[g] = struct{}{}
+	g.engine.dirty[g] = struct{}{}
 }
 
 func (g *Group) tick() {
@@ -36,25 +37,30 @@ func (g *Group) tick() {
 		g.notifyMembers(kindDoubt)
 	}
 	busy := g.restless > 0 || g.doubts > 0
-	switch g.checkDamage(); {
+	g.checkDamage()
+	switch {
 	case g.abstaining:
-		if busy = true; g.ticks%upkeepTicks == 0 {
+		busy = true
+		if g.ticks%upkeepTicks == 0 {
 			g.notifyMembers(kindRebuild)
 		}
 	case g.leader == e.id:
 		g.node.Tick()
 		g.tendRoom()
 		if g.hasWork() {
-			busy, g.restless = true, restlessTicks // a follower that catches up last needs heartbeats too
+			busy = true
+			g.restless = restlessTicks // a follower that catches up last needs heartbeats too
 		}
 	case g.leader == 0 || !e.Live(g.leader):
 		g.node.Tick()
-		if g.campaignIn--; g.campaignIn == 0 {
+		g.campaignIn--
+		if g.campaignIn == 0 {
 			g.campaign()
 		}
 		busy = busy || slices.Contains(g.members.voters, e.id)
 	}
-	if g.publish(); !busy {
+	g.publish()
+	if !busy {
 		g.tail.trim(g.applied, idleTailBytes)
 		delete(e.awake, g)
 	}
@@ -62,8 +68,10 @@ func (g *Group) tick() {
 
 // hasWork reports whether a leader must go on ticking.
 func (g *Group) hasWork() bool {
-	e, last := g.engine, g.tail.last()
-	behind, liveVoters := g.applied < last, 0
+	e := g.engine
+	last := g.tail.last()
+	behind := g.applied < last
+	liveVoters := 0
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if e.Live(id) {
 			// A learner is promoted only once it has answered an append, even if it lacks nothing.

@@ -140,7 +140,9 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 	}
 	l.classic.Settle(batch.Settlements, &c)
 
-	p, data, refused := proposal{at: l.owner.typ.config.Ledger.Now(), done: done}, c.Data(room), c.Refused
+	p := proposal{at: l.owner.typ.config.Ledger.Now(), done: done}
+	data := c.Data(room)
+	refused := c.Refused
 	for i := range messages {
 		if len(refused) > 0 && refused[0] == i {
 			refused = refused[1:]
@@ -148,7 +150,8 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 		}
 		m := &messages[i]
 		data = ledger.AppendMessage(data, (*ledger.Message)(&m.Content), expiry(m), l.holdsBack(m.Stamp))
-		p.count, p.bytes = p.count+1, p.bytes+int64(len(m.Body))
+		p.count++
+		p.bytes += int64(len(m.Body))
 	}
 	l.propose(origin, p, data)
 }
@@ -158,7 +161,8 @@ func (l *leader) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int
 func (l *leader) pending() (count, size int64) {
 	for origin, p := range l.waiting {
 		if !l.store.HasApplied(origin) {
-			count, size = count+p.count, size+p.bytes
+			count += p.count
+			size += p.bytes
 		}
 	}
 	return count, size
@@ -219,7 +223,9 @@ func (l *leader) applied(receipts []ledger.Receipt) {
 		r.Floor = 0
 		if p, found := l.waiting[r.Origin]; found {
 			delete(l.waiting, r.Origin)
-			if answers[i], published = p.done, published+p.count; p.count > 0 && earliest == 0 {
+			answers[i] = p.done
+			published += p.count
+			if p.count > 0 && earliest == 0 {
 				earliest = p.at
 			}
 		}
@@ -266,7 +272,8 @@ func (l *leader) await(applied, cancel <-chan struct{}) error {
 func (l *leader) Watch(changed func()) { l.Queue.(watch.Source).Watch(changed) }
 
 func (l *leader) Placement() queue.Placement {
-	t, status := l.owner.typ, l.group.Status()
+	t := l.owner.typ
+	status := l.group.Status()
 	placement := queue.Placement{Term: status.Term, Commit: status.Applied}
 	for _, n := range t.config.Nodes() {
 		if voter := slices.Contains(status.Voters, n.ID); voter || slices.Contains(status.Learners, n.ID) {
@@ -277,7 +284,9 @@ func (l *leader) Placement() queue.Placement {
 }
 
 func (l *leader) Rearrange(change queue.Rearrangement, cancel <-chan struct{}) error {
-	t, g, name := l.owner.typ, l.group, change.Add+change.Remove+change.Lead
+	t := l.owner.typ
+	g := l.group
+	name := change.Add + change.Remove + change.Lead
 	n, found := t.node(func(n Node) bool { return n.Name == name })
 	if !found {
 		return fmt.Errorf("the cluster has no node '%s'", name)

@@ -112,7 +112,8 @@ func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (q
 
 func (t *Type) count(def meta.Queue, n int) {
 	for i, id := range def.Members {
-		if t.replicas[id] += n; i == 0 {
+		t.replicas[id] += n
+		if i == 0 {
 			t.leaders[id] += n
 		}
 	}

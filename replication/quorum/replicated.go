@@ -26,7 +26,8 @@ type replicated struct {
 }
 
 func (r *replicated) start() {
-	self, l := r.typ.config.Self, r.typ.config.Ledger
+	self := r.typ.config.Self
+	l := r.typ.config.Ledger
 	replica := l.Replica(r.store)
 	tx := l.Begin()
 	member := tx.Progress(replica).Member
@@ -81,8 +82,10 @@ func (r *replicated) adopt() {
 
 // drop empties the replica in the background, and needs mu.
 func (r *replicated) drop() {
-	old, l := r.store, r.typ.config.Ledger
-	r.store, r.group = nil, nil
+	old := r.store
+	l := r.typ.config.Ledger
+	r.store = nil
+	r.group = nil
 	r.typ.running.Go(func() {
 		if err := l.Reset(old, departed); err != nil {
 			r.typ.config.Logger.Error("could not drop a replica", "queue", r.def.Name, "error", err)
@@ -107,7 +110,8 @@ func (r *replicated) currentGroup() *multiraft.Group {
 func (r *replicated) configure(settings queue.Settings) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.settings = settings; r.leader != nil {
+	r.settings = settings
+	if r.leader != nil {
 		r.leader.configure(settings)
 	}
 }
@@ -130,7 +134,9 @@ func (r *replicated) delete() {
 	if r.store != nil {
 		t.config.Ledger.Drop(r.store)
 	}
-	r.deleted, r.group, r.store = true, nil, nil
+	r.deleted = true
+	r.group = nil
+	r.store = nil
 }
 
 func (r *replicated) Lead(term uint64, inherited bool) {

@@ -34,7 +34,8 @@ func ringOf(name string, shards, weight int, kept map[string]int) (map[string]in
 	if err := cmp.Or(checkRange("the number of shards", shards, maxShards), checkRange("a shard's weight", weight, route.MaxWeight)); err != nil {
 		return nil, err
 	}
-	weights, total := map[string]int{}, 0
+	weights := map[string]int{}
+	total := 0
 	for i := range shards {
 		shard := shardName(name, i)
 		weights[shard] = cmp.Or(kept[shard], weight)
@@ -77,13 +78,17 @@ func (s *Shards) Create(session *broker.Session, name string, spec broker.ShardS
 		return false, err
 	}
 	// Like a declaration it waits for the leaders. One that does not come shows in the status.
-	inParallel(inOrder(weights), func(shard string) error { _, err := session.CheckQueue(shard); return err })
+	inParallel(inOrder(weights), func(shard string) error {
+		_, err := session.CheckQueue(shard)
+		return err
+	})
 	return true, nil
 }
 
 // additions returns the commands that make and bind the shards that d lacks.
 func (s *Shards) additions(d *definition, weights map[string]int) (commands []meta.Command, err error) {
-	vhost, spread := d.exchange.VHost, s.spreadOf(d)
+	vhost := d.exchange.VHost
+	spread := s.spreadOf(d)
 	for _, name := range inOrder(weights) {
 		if d.weights[name] != 0 {
 			continue

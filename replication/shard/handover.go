@@ -28,7 +28,7 @@ func (s *Shards) follow(p meta.Parameter) {
 		return
 	}
 	h := broker.ParseHandover(p)
-	j := job{p.VHost, p.Name, h.Generation}
+	j := job{VHost: p.VHost, Name: p.Name, Generation: h.Generation}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if h.Stage == broker.Steady || s.following[j] || s.life.Err() != nil {
@@ -69,7 +69,8 @@ var errWaiting = errors.New("the handover waits")
 
 // advance takes a handover to its next stage.
 func (s *Shards) advance(d *definition) error {
-	h, vhost := d.handover, d.stored.VHost
+	h := d.handover
+	vhost := d.stored.VHost
 	if len(s.obstacles(d)) > 0 {
 		return errWaiting
 	}
@@ -91,7 +92,8 @@ func (s *Shards) advance(d *definition) error {
 	var leavers []*broker.Queue
 	for _, name := range h.Leavers() {
 		if q := s.broker.Queue(vhost, name); q != nil {
-			leavers, commands = append(leavers, q), append(commands, meta.Delete(*q.Definition()))
+			leavers = append(leavers, q)
+			commands = append(commands, meta.Delete(*q.Definition()))
 		}
 	}
 	// Clients can still publish to them by name, and a confirmed message must not go with one.
@@ -132,9 +134,10 @@ func (s *Shards) turn(vhost string, shards []string, generation uint32) []turnOu
 
 // obstacles says what keeps a handover from its next stage.
 func (s *Shards) obstacles(d *definition) (obstacles []string) {
-	h, vhost := &d.handover, d.stored.VHost
+	h := &d.handover
+	vhost := d.stored.VHost
 	if h.Stage == broker.Switching {
-		for _, node := range s.lagging(job{vhost, d.stored.Name, h.Generation}) {
+		for _, node := range s.lagging(job{VHost: vhost, Name: d.stored.Name, Generation: h.Generation}) {
 			obstacles = append(obstacles, node+" to switch to the new ring and store its earlier publishes")
 		}
 		return obstacles

@@ -101,7 +101,8 @@ type definition struct {
 }
 
 func (s *Shards) read(vhost, name string) (d definition) {
-	d.stored, d.weights = meta.Parameter{VHost: vhost, Component: broker.HandoverComponent, Name: name}, map[string]int{}
+	d.stored = meta.Parameter{VHost: vhost, Component: broker.HandoverComponent, Name: name}
+	d.weights = map[string]int{}
 	s.broker.View(func(state *meta.State) {
 		d.exchange, _ = state.Exchange(vhost, name)
 		d.bindings = slices.Collect(state.BindingsFrom(vhost, name))

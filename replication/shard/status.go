@@ -27,10 +27,12 @@ func (s *Shards) Status(vhost, name string) (broker.ShardedQueue, error) {
 	if err != nil {
 		return broker.ShardedQueue{}, err
 	}
-	status, h := broker.ShardedQueue{VHost: vhost, Name: name, Replicas: d.replicas()}, &d.handover
+	status := broker.ShardedQueue{VHost: vhost, Name: name, Replicas: d.replicas()}
+	h := &d.handover
 	status.HashHeader, _ = d.exchange.Arguments["hash-header"].(string)
 	status.HashProperty, _ = d.exchange.Arguments["hash-property"].(string)
-	shares, weights := s.broker.ShardShares(vhost, name), d.all()
+	shares := s.broker.ShardShares(vhost, name)
+	weights := d.all()
 	inParallel(inOrder(weights), func(shard string) error { return s.refresh(vhost, shard) })
 	for _, queue := range inOrder(weights) {
 		shard := broker.Shard{Queue: queue, Weight: weights[queue], Share: shares[queue], State: "active"}
@@ -58,7 +60,8 @@ func (s *Shards) refresh(vhost, shard string) (err error) {
 }
 
 func (s *Shards) waitsFor(d *definition) (causes []string) {
-	h, vhost := &d.handover, d.stored.VHost
+	h := &d.handover
+	vhost := d.stored.VHost
 	// Asking a shard that has no leader would only wait for one.
 	for _, name := range inOrder(d.all()) {
 		if q := s.broker.Queue(vhost, name); q != nil && q.Remote() != nil && q.Remote().Placement().Leader == "" {

@@ -64,14 +64,16 @@ func (d *definition) set(key string, v any) (err error) {
 	switch key {
 	case "ack-mode":
 		mode, _ := v.(string)
-		if d.ackMode = link.AckMode(strings.ReplaceAll(mode, "_", "-")); d.ackMode != link.OnConfirm && d.ackMode != link.OnPublish && d.ackMode != link.NoAck {
+		d.ackMode = link.AckMode(strings.ReplaceAll(mode, "_", "-"))
+		if d.ackMode != link.OnConfirm && d.ackMode != link.OnPublish && d.ackMode != link.NoAck {
 			err = errors.New("must be on-confirm, on-publish or no-ack")
 		}
 	case "reconnect-delay":
 		d.reconnectDelay, err = seconds(v)
 	case "src-prefetch-count", "prefetch-count":
 		// Zero asks for no limit, but every buffer has one.
-		if d.prefetch, err = number(v, 0, math.MaxUint16); d.prefetch == 0 {
+		d.prefetch, err = number(v, 0, math.MaxUint16)
+		if d.prefetch == 0 {
 			d.prefetch = math.MaxUint16
 		}
 	case "src-delete-after", "delete-after":
@@ -100,7 +102,8 @@ func (d *definition) set(key string, v any) (err error) {
 func (e *end) set(key string, v any) (err error) {
 	switch key {
 	case "protocol":
-		if e.inProcess = v == "local"; v == "amqp10" {
+		e.inProcess = v == "local"
+		if v == "amqp10" {
 			err = errors.New("asks for AMQP 1.0, which is unsupported; use amqp091")
 		} else if !e.inProcess && v != "amqp091" {
 			err = errors.New("must be amqp091 or local")
@@ -204,7 +207,8 @@ func deleteAfter(v any) (int64, error) {
 func seconds(v any) (time.Duration, error) {
 	s, ok := v.(float64)
 	if n, whole := v.(int64); whole {
-		s, ok = float64(n), true
+		s = float64(n)
+		ok = true
 	}
 	if !ok || s < 0 || s > math.MaxInt32 {
 		return 0, fmt.Errorf("must be a number of seconds from 0 to %d", math.MaxInt32)
@@ -271,17 +275,21 @@ func setProperty(p *wire.Properties, name string, v any) (err error) {
 	switch name {
 	case "delivery_mode":
 		n, err = number(v, 1, wire.Persistent)
-		p.DeliveryMode, p.Flags = uint8(n), p.Flags|wire.FlagDeliveryMode
+		p.DeliveryMode = uint8(n)
+		p.Flags = p.Flags | wire.FlagDeliveryMode
 	case "priority":
 		n, err = number(v, 0, math.MaxUint8)
-		p.Priority, p.Flags = uint8(n), p.Flags|wire.FlagPriority
+		p.Priority = uint8(n)
+		p.Flags = p.Flags | wire.FlagPriority
 	case "timestamp":
 		n, err = number(v, 0, math.MaxInt64)
-		p.Timestamp, p.Flags = uint64(n), p.Flags|wire.FlagTimestamp
+		p.Timestamp = uint64(n)
+		p.Flags = p.Flags | wire.FlagTimestamp
 	case "headers":
 		var headers wire.Table
 		headers, err = table(v)
-		p.Headers, p.Flags = wire.AppendTable(nil, headers)[lengthSize:], p.Flags|wire.FlagHeaders
+		p.Headers = wire.AppendTable(nil, headers)[lengthSize:]
+		p.Flags = p.Flags | wire.FlagHeaders
 	default:
 		return setTextProperty(p, name, v)
 	}

@@ -18,7 +18,8 @@ import (
 func parseDynamic(value []byte) (*definition, error) {
 	var fields map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(value))
-	if decoder.UseNumber(); decoder.Decode(&fields) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(&fields) != nil {
 		return nil, errors.New("a shovel must be a JSON object")
 	}
 	// The protocols explain other keys' faults best. The rest of the prefixed

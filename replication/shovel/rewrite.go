@@ -54,7 +54,8 @@ func (r *rewriter) address(d *client.Delivery) {
 }
 
 func (r *rewriter) addHeaders(moveID bool) {
-	p, out := &r.parsed, r.headers[:0]
+	p := &r.parsed
+	out := r.headers[:0]
 	var earlierHops []byte
 	for f, rest, ok := wire.NextField(p.Headers); ok; f, rest, ok = wire.NextField(rest) {
 		switch {
@@ -78,7 +79,9 @@ func (r *rewriter) addHeaders(moveID bool) {
 		out = append(binary.BigEndian.AppendUint32(appendName(out, userHeader, 'S'), uint32(len(p.UserID))), p.UserID...)
 		p.Flags &^= wire.FlagUserID
 	}
-	r.headers, p.Headers, p.Flags = out, out, p.Flags|wire.FlagHeaders
+	r.headers = out
+	p.Headers = out
+	p.Flags = p.Flags | wire.FlagHeaders
 }
 
 // appendName starts a field. wire.AppendField would allocate for its value.

@@ -42,7 +42,8 @@ func (m *mover) run(ctx context.Context, a *link.Attempt) error {
 		m.total = from.depth
 	}
 	if m.total != never {
-		if flow.Limit = m.total - a.Forwarded(); flow.Limit <= 0 {
+		flow.Limit = m.total - a.Forwarded()
+		if flow.Limit <= 0 {
 			return link.ErrFinished
 		}
 		flow.Prefetch = int(min(m.prefetch, flow.Limit))
@@ -115,7 +116,8 @@ type opened struct {
 }
 
 func (e *end) open(ctx context.Context, a *link.Attempt) (o opened, err error) {
-	if o.Conn, o.uri, err = a.Dial(ctx, e.uris); err != nil {
+	o.Conn, o.uri, err = a.Dial(ctx, e.uris)
+	if err != nil {
 		return o, err
 	}
 	// As on one channel, an empty name means the queue last declared.

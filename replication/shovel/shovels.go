@@ -108,7 +108,7 @@ func (s *Shovels) apply(changes []meta.Change) {
 func (s *Shovels) applyParameter(p meta.Parameter, deleted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at := id{p.VHost, p.Name}
+	at := id{vhost: p.VHost, name: p.Name}
 	if old := s.current(at); old != nil {
 		if !deleted && old.parameter.Author == p.Author && bytes.Equal(old.parameter.Value, p.Value) {
 			return
@@ -117,7 +117,8 @@ func (s *Shovels) applyParameter(p meta.Parameter, deleted bool) {
 	}
 	if !deleted && s.life.Err() == nil {
 		sh := &shovel{id: at, parameter: p}
-		if sh.definition, sh.invalid = parseDynamic(p.Value); sh.invalid != nil {
+		sh.definition, sh.invalid = parseDynamic(p.Value)
+		if sh.invalid != nil {
 			sh.definition = &definition{}
 		}
 		s.add(sh)
@@ -135,7 +136,9 @@ func (s *Shovels) current(at id) *shovel {
 // add needs mu.
 func (s *Shovels) add(sh *shovel) {
 	sh.life, sh.stop = context.WithCancel(s.life)
-	sh.defined, sh.stopped, sh.review = time.Now(), make(chan struct{}), make(chan struct{}, 1)
+	sh.defined = time.Now()
+	sh.stopped = make(chan struct{})
+	sh.review = make(chan struct{}, 1)
 	var previous chan struct{}
 	if old := s.shovels[sh.id]; old != nil {
 		previous = old.stopped
@@ -233,7 +236,8 @@ func (sh *shovel) status() broker.LinkStatus {
 		for i, uri := range e.uris {
 			shown[i] = uri.String()
 		}
-		status.Details[prefix+"uri"], status.Details[prefix+"protocol"] = strings.Join(shown, " "), "amqp091"
+		status.Details[prefix+"uri"] = strings.Join(shown, " ")
+		status.Details[prefix+"protocol"] = "amqp091"
 		if e.inProcess {
 			status.Details[prefix+"protocol"] = "local"
 		}
@@ -245,7 +249,7 @@ func (sh *shovel) status() broker.LinkStatus {
 func (s *Shovels) Restart(vhost, name string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sh := s.here(id{vhost, name})
+	sh := s.here(id{vhost: vhost, name: name})
 	if sh != nil && sh.link != nil {
 		sh.link.Restart()
 	}

@@ -30,7 +30,7 @@ func ParseStatic(name, text, file string, line int) (Static, error) {
 	if err != nil {
 		return Static{}, fmt.Errorf("%s:%d: shovels.%s: %w", file, line, name, err)
 	}
-	return Static{name, d}, nil
+	return Static{name: name, definition: d}, nil
 }
 
 var spellStatic = strings.NewReplacer("src-", "the source's ", "dest-", "the destination's ", "uri", "uris", "-", "_").Replace
@@ -85,7 +85,8 @@ func (t term) plain() any {
 	case t.kind != listTerm:
 		return t.value
 	}
-	list, fields := []any{}, wire.Table{}
+	list := []any{}
+	fields := wire.Table{}
 	for _, item := range t.items {
 		v := item.plain()
 		if key, value, ok := item.pair(); ok && item.kind == tupleTerm {
@@ -123,7 +124,8 @@ func declarations(list term) (methods []wire.Method, err error) {
 		if method == nil {
 			return errors.New("is not queue.declare, exchange.declare, queue.bind or exchange.bind")
 		}
-		if methods = append(methods, method); given.plain() == true { // a lone name
+		methods = append(methods, method)
+		if given.plain() == true { // a lone name
 			return nil
 		}
 		return given.each(func(key string, value term) (err error) {

@@ -38,7 +38,7 @@ type lineError struct {
 func (e *lineError) Error() string { return e.text }
 
 func errorAt(line int, format string, args ...any) error {
-	return &lineError{line, fmt.Sprintf(format, args...)}
+	return &lineError{line: line, text: fmt.Sprintf(format, args...)}
 }
 
 // scanner never quotes the text in an error: a misplaced quote can make a
@@ -55,9 +55,10 @@ var (
 
 // parseTerm reads text, which starts at the given line, as one term.
 func parseTerm(text string, line int) (term, error) {
-	s := &scanner{text, line}
+	s := &scanner{rest: text, line: line}
 	t, err := s.term(0)
-	if s.skipSpace(); err == nil && s.rest != "" {
+	s.skipSpace()
+	if err == nil && s.rest != "" {
 		err = errorAt(s.line, "there is more after the end of the term")
 	}
 	return t, err
@@ -67,7 +68,8 @@ func (s *scanner) skipSpace() {
 	for inComment := false; s.rest != ""; s.rest = s.rest[1:] {
 		switch c := s.rest[0]; {
 		case c == '\n':
-			s.line, inComment = s.line+1, false
+			s.line++
+			inComment = false
 		case c == '%':
 			inComment = true
 		case !inComment && c != ' ' && c != '\t' && c != '\r':
@@ -84,7 +86,8 @@ func (s *scanner) take(token string) (found bool) {
 
 func (s *scanner) term(depth int) (t term, err error) {
 	s.skipSpace()
-	switch t.line = s.line; {
+	t.line = s.line
+	switch {
 	case depth > maxDepth:
 		err = errorAt(s.line, "terms are nested more than %d deep", maxDepth)
 	case s.take("["):
@@ -95,8 +98,10 @@ func (s *scanner) term(depth int) (t term, err error) {
 		t.items, err = s.items("}", depth)
 	case s.take("<<"):
 		t.kind = textTerm
-		if t.value, err = s.text(); err == nil {
-			if s.take("/utf8"); !s.take(">>") {
+		t.value, err = s.text()
+		if err == nil {
+			s.take("/utf8")
+			if !s.take(">>") {
 				err = errorAt(s.line, `a binary must be of the form <<"text">>`)
 			}
 		}
@@ -107,7 +112,8 @@ func (s *scanner) term(depth int) (t term, err error) {
 		t.value, err = s.quoted('\'')
 	case bareAtom.MatchString(s.rest):
 		name := bareAtom.FindString(s.rest)
-		t.value, s.rest = name, s.rest[len(name):]
+		t.value = name
+		s.rest = s.rest[len(name):]
 	default:
 		t.kind = numberTerm
 		t.value, err = s.number()
@@ -174,7 +180,8 @@ func (s *scanner) number() (value any, err error) {
 	if digits == "" {
 		return nil, errorAt(s.line, "expected a list, tuple, string, binary, atom or number")
 	}
-	s.rest, digits = s.rest[len(digits):], strings.ReplaceAll(digits, "_", "")
+	s.rest = s.rest[len(digits):]
+	digits = strings.ReplaceAll(digits, "_", "")
 	if strings.Contains(digits, ".") {
 		value, err = strconv.ParseFloat(digits, 64)
 	} else {

@@ -46,8 +46,9 @@ func (d *Dialer) SetPeers(addresses map[uint64]string) {
 			continue
 		}
 		ctx, stop := context.WithCancel(context.Background())
-		earlier, done := d.peers[id].done, make(chan struct{})
-		next[id] = dialing{address, stop, done}
+		earlier := d.peers[id].done
+		done := make(chan struct{})
+		next[id] = dialing{address: address, stop: stop, done: done}
 		d.running.Go(func() {
 			defer close(done)
 			if earlier != nil {

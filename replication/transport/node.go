@@ -81,7 +81,8 @@ func (n *Node) greeting(service string, to uint64) greeting {
 	identify := n.identify
 	n.mu.Unlock()
 	h := identify()
-	h.Service, h.To = service, to
+	h.Service = service
+	h.To = to
 	return greeting{Version: protocolVersion, Hello: h}
 }
 
@@ -171,7 +172,8 @@ func (n *Node) answer(conn net.Conn) (Hello, func(net.Conn, Hello), error) {
 	}
 	peer := g.Hello
 	n.mu.Lock()
-	admit, serve := n.admit, n.services[peer.Service]
+	admit := n.admit
+	serve := n.services[peer.Service]
 	n.mu.Unlock()
 
 	own := n.greeting(peer.Service, peer.ID)
@@ -245,7 +247,8 @@ func (n *Node) Close() {
 		n.closed = true
 		close(n.closing)
 	}
-	listener, conns := n.listener, slices.Collect(maps.Keys(n.accepted))
+	listener := n.listener
+	conns := slices.Collect(maps.Keys(n.accepted))
 	n.mu.Unlock()
 	if listener != nil {
 		_ = listener.Close()

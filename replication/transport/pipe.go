@@ -79,7 +79,8 @@ func (p *Pipe) Send(kind uint8, parts ...[]byte) {
 		p.mu.Unlock()
 		return
 	}
-	if p.queued += len(head) + size; p.queued > maxQueue {
+	p.queued += len(head) + size
+	if p.queued > maxQueue {
 		p.endLocked(errBacklog)
 		p.mu.Unlock()
 		_ = p.conn.Close()
@@ -107,7 +108,8 @@ func (p *Pipe) enqueue(data []byte) {
 		}
 		c := p.queue[len(p.queue)-1]
 		n := min(len(data), chunkSize-len(c.data))
-		c.data, data = append(c.data, data[:n]...), data[n:]
+		c.data = append(c.data, data[:n]...)
+		data = data[n:]
 	}
 }
 
@@ -174,7 +176,8 @@ func (p *Pipe) end(err error) {
 
 func (p *Pipe) endLocked(err error) {
 	if p.err == nil {
-		p.err, p.queue = err, nil
+		p.err = err
+		p.queue = nil
 		close(p.done)
 		p.room.Broadcast()
 	}
@@ -232,7 +235,8 @@ func (p *Pipe) writeBatch(batch []*chunk) error {
 			p.room.Broadcast()
 		}
 		p.mu.Unlock()
-		c.data, batch[i] = c.data[:0], nil
+		c.data = c.data[:0]
+		batch[i] = nil
 		chunks.Put(c)
 	}
 	return nil

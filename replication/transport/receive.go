@@ -40,7 +40,8 @@ func (in *inbox) next() uint64 {
 
 // makeRoom prepares for reading more of a frame of need bytes.
 func (in *inbox) makeRoom(need int) {
-	held, size := in.end-in.start, max(len(in.buf), chunkSize)
+	held := in.end - in.start
+	size := max(len(in.buf), chunkSize)
 	switch {
 	case need > chunkSize:
 		in.lastLarge = time.Now()
@@ -56,7 +57,8 @@ func (in *inbox) makeRoom(need int) {
 	} else if in.start == 0 {
 		return
 	}
-	in.start, in.end = 0, copy(in.buf, unread)
+	in.start = 0
+	in.end = copy(in.buf, unread)
 }
 
 // Receive returns the next message, whose payload is valid until the next call.

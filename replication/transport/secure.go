@@ -118,6 +118,7 @@ func (s *socket) flush() error {
 	if s.err == nil {
 		_, s.err = s.Conn.Write(s.out)
 	}
-	s.holding, s.out = false, s.out[:0]
+	s.holding = false
+	s.out = s.out[:0]
 	return s.err
 }

@@ -107,7 +107,7 @@ func (k *Keyring) Network() Network { return k.NetworkOver(tcpNetwork{}) }
 
 // NetworkOver is Network on the sockets that plain makes.
 func (k *Keyring) NetworkOver(plain Network) Network {
-	return tlsNetwork{plain, &tls.Config{
+	return tlsNetwork{plain: plain, config: &tls.Config{
 		MinVersion:           tls.VersionTLS13,
 		GetCertificate:       func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &k.current.Load().own, nil },
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &k.current.Load().own, nil },
@@ -134,7 +134,7 @@ func (n tlsNetwork) Listen(address string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tlsListener{l, n.config}, nil
+	return tlsListener{Listener: l, config: n.config}, nil
 }
 
 func (n tlsNetwork) Dial(ctx context.Context, address string) (net.Conn, error) {

@@ -44,7 +44,8 @@ func optionsOf(commands ...command) options {
 	known := options{"-?": "--help"}
 	add := func(short, long string) {
 		name, _, _ := strings.Cut(long, "=")
-		known[short], known[name] = long, long
+		known[short] = long
+		known[name] = long
 	}
 	for _, o := range commonOptions {
 		add(o.short, o.long)
@@ -114,9 +115,12 @@ func (c *call) bind(m *command, words []string) error {
 		case len(words) == 0 && word[0] == '<':
 			return misuse("<" + name + "> is missing")
 		case strings.Contains(word, "..."):
-			c.rest, c.values[name], words = words, strings.Join(words, ", "), nil
+			c.rest = words
+			c.values[name] = strings.Join(words, ", ")
+			words = nil
 		case len(words) > 0:
-			c.values[name], words = words[0], words[1:]
+			c.values[name] = words[0]
+			words = words[1:]
 		}
 	}
 	if len(words) > 0 {

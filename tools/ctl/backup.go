@@ -37,7 +37,8 @@ func takeBackup(c *call) error {
 	defer func() { _ = target.Close() }() // the next backup removes what this cannot
 	meter := c.newMeter()
 	summary, err := c.fetchBackup(target, meter)
-	if meter.clear(); err != nil {
+	meter.clear()
+	if err != nil {
 		return err
 	}
 	c.showBackup(summary)
@@ -93,7 +94,7 @@ func (c *call) fetchBackup(target *backup.Target, meter *meter) (summary backup.
 		answer, _ := readDocument(response.Body) // the status will do without it
 		return summary, c.refusal(response.StatusCode, answer, "backup")
 	}
-	summary, err = target.Receive(timedReader{response.Body, stall, c.timeout}, func(s backup.Summary) {
+	summary, err = target.Receive(timedReader{Reader: response.Body, timer: stall, limit: c.timeout}, func(s backup.Summary) {
 		meter.show(func() string {
 			return fmt.Sprintf("%d%% of %s: %s copied, %s reused", 100*(s.Copied+s.Reused)/max(s.Bytes, 1), bytesText(s.Bytes), bytesText(s.Copied), bytesText(s.Reused))
 		})
@@ -142,9 +143,11 @@ func (c *call) newMeter() *meter {
 }
 
 func (m *meter) show(text func() string) {
-	format, pause := "%s\n", 10*time.Second
+	format := "%s\n"
+	pause := 10 * time.Second
 	if m.inPlace {
-		format, pause = "\r%s\x1b[K", 200*time.Millisecond
+		format = "\r%s\x1b[K"
+		pause = 200 * time.Millisecond
 	}
 	if time.Since(m.shown) >= pause {
 		m.shown = time.Now()

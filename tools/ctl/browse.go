@@ -73,7 +73,8 @@ func (c *call) eachPage(visit func([]object)) error {
 		if err = c.get("queues/{vhost}/{queue}/messages?"+query.Encode(), &page); err != nil {
 			break
 		}
-		if visit(page.Messages); page.Next == "" {
+		visit(page.Messages)
+		if page.Next == "" {
 			break
 		}
 		left -= len(page.Messages)
@@ -93,7 +94,8 @@ func browse(c *call) error {
 		for i, m := range messages {
 			rows[i] = messageRow(m)
 		}
-		if c.printTable(names, rows); len(rows) > 0 {
+		c.printTable(names, rows)
+		if len(rows) > 0 {
 			c.values["no-table-headers"] = ""
 		}
 	})

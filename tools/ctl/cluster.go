@@ -59,7 +59,8 @@ func join(c *call) error {
 // --node counts too, since ignoring it would drain the wrong one.
 func draining(method, done string) action {
 	return func(c *call) error {
-		if c.values["member"] = cmp.Or(c.values["member"], c.values["node"]); c.values["member"] == "" {
+		c.values["member"] = cmp.Or(c.values["member"], c.values["node"])
+		if c.values["member"] == "" {
 			var o overview
 			if err := c.get("overview", &o); err != nil {
 				return err
@@ -112,7 +113,8 @@ func resizing(method, verb string) action {
 		if c.has("errors-only") {
 			results = failed
 		}
-		if c.printFields(results, "vhost", "name", "result"); len(failed) > 0 {
+		c.printFields(results, "vhost", "name", "result")
+		if len(failed) > 0 {
 			return fail(exitSoftware, "%d of the queues could not %s", len(failed), verb)
 		}
 		return nil

@@ -57,9 +57,11 @@ func closeAllConnections(c *call) error {
 	if limit < 0 || delay < 0 {
 		return fail(exitUsage, "--limit and --per-connection-delay cannot be negative")
 	}
-	path, which := "vhosts/{vhost}/connections", "in vhost {vhost}"
+	path := "vhosts/{vhost}/connections"
+	which := "in vhost {vhost}"
 	if c.has("global") {
-		path, which = "connections", "across all vhosts"
+		path = "connections"
+		which = "across all vhosts"
 	}
 	c.inform(c.expand("Closing all connections " + which + ", reason: {explanation}..."))
 	var connections []struct{ Name string }

@@ -150,13 +150,15 @@ func (c *call) execute(args []string) error {
 		return err
 	}
 	if len(words) > 0 && words[0] == "help" {
-		words, c.values["help"] = words[1:], ""
+		words = words[1:]
+		c.values["help"] = ""
 	}
 	if len(words) == 0 && c.has("version") {
 		return printVersion(c)
 	}
 	if len(words) == 0 {
-		if c.listCommands(); c.has("help") {
+		c.listCommands()
+		if c.has("help") {
 			return nil
 		}
 		return fail(exitUsage, "no command was given")

@@ -32,14 +32,16 @@ func inJSON(run action) action {
 }
 
 func importDefinitions(c *call) error {
-	source, in := "standard input", io.Reader(c.In)
+	source := "standard input"
+	in := io.Reader(c.In)
 	if name := c.values["file"]; c.has("file") && name != "-" {
 		file, err := os.Open(name)
 		if err != nil {
 			return fail(exitData, "%v", err)
 		}
 		defer file.Close()
-		source, in = `a file at "`+name+`"`, file
+		source = `a file at "` + name + `"`
+		in = file
 	}
 	c.inform("Importing definitions in JSON from " + source + " ...")
 	text, err := readDocument(in)

@@ -69,7 +69,8 @@ func atURL(address, authorities string) (*endpoint, error) {
 		if err != nil {
 			return nil, fail(exitUsage, "--cacert: %v", err)
 		}
-		if trust.RootCAs = x509.NewCertPool(); !trust.RootCAs.AppendCertsFromPEM(text) {
+		trust.RootCAs = x509.NewCertPool()
+		if !trust.RootCAs.AppendCertsFromPEM(text) {
 			return nil, fail(exitUsage, "--cacert: %s holds no PEM certificate", authorities)
 		}
 	}

@@ -48,7 +48,8 @@ func restartFederationLink(c *call) error {
 	}
 	for _, l := range links {
 		if l["id"] == c.values["id"] {
-			c.values["vhost"], c.values["node"] = fmt.Sprint(l["vhost"]), fmt.Sprint(l["node"])
+			c.values["vhost"] = fmt.Sprint(l["vhost"])
+			c.values["node"] = fmt.Sprint(l["node"])
 			return deleting(federationPath+"/vhost/{vhost}/{id}/{node}/restart", exitData, missing)(c)
 		}
 	}

@@ -24,16 +24,20 @@ var limitCommands = []command{
 // "user" as a JSON object, or those of all as a table.
 func listingLimits(owner string) action {
 	return func(c *call) error {
-		path, whose, one := owner+"-limits", "all "+owner+"s", c.has(owner) && !c.has("global")
+		path := owner + "-limits"
+		whose := "all " + owner + "s"
+		one := c.has(owner) && !c.has("global")
 		if one {
-			path, whose = path+"/{"+owner+"}", owner+` "`+c.values[owner]+`"`
+			path = path + "/{" + owner + "}"
+			whose = owner + ` "` + c.values[owner] + `"`
 		}
 		c.inform("Listing limits for " + whose + " ...")
 		var items []object
 		if err := c.get(path, &items); err != nil {
 			return c.ifMissing(err, exitNoUser, noSuchUser)
 		}
-		limits, rows := "{}", [][]any{}
+		limits := "{}"
+		rows := [][]any{}
 		for _, item := range items {
 			limits = jsonText(item["value"])
 			rows = append(rows, []any{item[owner], limits})

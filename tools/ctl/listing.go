@@ -44,7 +44,8 @@ func (l *listing) print(c *call, banner string) error {
 	if len(names) == 0 {
 		names = columnNames(l.columns)
 	}
-	known, columns := l.names(), strings.Fields(l.columns+" "+l.more)
+	known := l.names()
+	columns := strings.Fields(l.columns + " " + l.more)
 	paths := make([]string, len(names))
 	for i, name := range names {
 		at := slices.Index(known, name)

@@ -41,7 +41,8 @@ func moving(action string) action {
 		}
 		for _, name := range []string{"limit", "rate"} {
 			if c.has(name) {
-				if body[name], err = c.positive(name); err != nil {
+				body[name], err = c.positive(name)
+				if err != nil {
 					return err
 				}
 			}

@@ -105,17 +105,18 @@ func alarmsOf(nodes ...node) []alarm {
 	alarms := []alarm{}
 	for _, n := range nodes {
 		if n.MemoryAlarm {
-			alarms = append(alarms, alarm{n.Name, "memory"})
+			alarms = append(alarms, alarm{Node: n.Name, Resource: "memory"})
 		}
 		if n.DiskAlarm {
-			alarms = append(alarms, alarm{n.Name, "disk"})
+			alarms = append(alarms, alarm{Node: n.Name, Resource: "disk"})
 		}
 	}
 	return alarms
 }
 
 func printSection[T any](c *call, title string, items ...T) {
-	if c.heading(title); len(items) == 0 {
+	c.heading(title)
+	if len(items) == 0 {
 		c.say("(none)")
 	}
 	for _, item := range items {
@@ -156,7 +157,8 @@ func printStatus(c *call, s *survey) error {
 
 func printClusterStatus(c *call, s *survey) error {
 	var all, running, maintenance, releases []string
-	statuses, versions := map[string]string{}, map[string]object{}
+	statuses := map[string]string{}
+	versions := map[string]object{}
 	for _, n := range s.nodes {
 		if n.Name == s.Node { // release 0.1 gives its version only in the overview
 			n.Version = s.Version
@@ -164,11 +166,13 @@ func printClusterStatus(c *call, s *survey) error {
 		version := cmp.Or(n.Version, "(version unknown)")
 		releases = append(releases, fmt.Sprintf("%s: %s %s", n.Name, s.Product, version))
 		versions[n.Name] = object{"product_name": s.Product, "product_version": n.Version}
-		if statuses[n.Name] = "not under maintenance"; n.Drained {
+		statuses[n.Name] = "not under maintenance"
+		if n.Drained {
 			statuses[n.Name] = "marked for maintenance"
 		}
 		maintenance = append(maintenance, "Node: "+n.Name+", status: "+statuses[n.Name])
-		if all = append(all, n.Name); n.Running {
+		all = append(all, n.Name)
+		if n.Running {
 			running = append(running, n.Name)
 		}
 	}
@@ -229,7 +233,8 @@ func awaitStartup(c *call) error {
 	const pause = 100 * time.Millisecond
 	patience := c.timeout
 	for deadline := time.Now().Add(patience); ; time.Sleep(pause) {
-		c.api, c.timeout = nil, max(time.Until(deadline), pause) // the socket may have appeared
+		c.api = nil
+		c.timeout = max(time.Until(deadline), pause) // the socket may have appeared
 		err := c.get("health/checks/is-in-service", nil)
 		if err == nil || exitCode(err) != exitUnavailable {
 			return err

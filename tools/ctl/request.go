@@ -57,7 +57,8 @@ func (c *call) request(method, template string, body, into any) error {
 		into = new(json.RawMessage)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(answer))
-	if decoder.UseNumber(); decoder.Decode(into) != nil {
+	decoder.UseNumber()
+	if decoder.Decode(into) != nil {
 		return fail(exitSoftware, "the server %s does not answer like a broker's HTTP API", c.api.place)
 	}
 	return nil
@@ -80,7 +81,8 @@ func (c *call) exchange(method, path string, payload []byte) (status int, answer
 // send returns an answer of any status, whose body is yet to be read.
 func (c *call) send(ctx context.Context, method, path string, payload []byte) (_ *http.Response, err error) {
 	if c.api == nil {
-		if c.api, err = c.locate(); err != nil {
+		c.api, err = c.locate()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -131,7 +133,8 @@ func (c *call) refusal(status int, answer []byte, template string) error {
 		if user := c.api.login.Username(); user != "" {
 			who = `user "` + user + `"`
 		}
-		f.code, f.text = exitRefused, fmt.Sprintf("the broker %s refused %s: %s", c.api.place, who, body.Reason)
+		f.code = exitRefused
+		f.text = fmt.Sprintf("the broker %s refused %s: %s", c.api.place, who, body.Reason)
 	case http.StatusServiceUnavailable:
 		f.code = exitUnavailable
 	case http.StatusNotFound:

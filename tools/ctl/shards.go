@@ -46,7 +46,8 @@ func (c *call) shardRequest() (body object, err error) {
 	body = object{}
 	for _, name := range []string{"shards", "replicas", "weight"} {
 		if c.has(name) {
-			if body[name], err = c.integer(name); err != nil {
+			body[name], err = c.integer(name)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -69,7 +70,8 @@ func createShards(c *call) error {
 	if err != nil {
 		return err
 	}
-	name, shards := c.values["name"], body["shards"].(int)
+	name := c.values["name"]
+	shards := body["shards"].(int)
 	queues := fmt.Sprintf("'%s.0'", name)
 	if shards > 1 {
 		queues += fmt.Sprintf(" to '%s.%d'", name, shards-1)

@@ -60,13 +60,15 @@ func (c *call) printTable(names []string, rows [][]any) {
 		}
 		rows = slices.Insert(rows, 0, header)
 	}
-	separator, show := "\t", cellText
+	separator := "\t"
+	show := cellText
 	switch c.values["formatter"] {
 	case "pretty_table":
 		c.printBoxed(rows, headed)
 		return
 	case "csv":
-		separator, show = ",", csvCell
+		separator = ","
+		show = csvCell
 	}
 	for _, row := range rows {
 		c.line(joinEach(row, separator, show))
@@ -140,7 +142,8 @@ func (c *call) printBoxed(rows [][]any, headed bool) {
 		for i, v := range row {
 			text += fmt.Sprintf(" %-*s │", widths[i], cellText(v))
 		}
-		if c.line(text); headed && n == 0 {
+		c.line(text)
+		if headed && n == 0 {
 			rule("├", "┼", "┤")
 		}
 	}

@@ -20,7 +20,8 @@ func (v *verifier) checkClaims(l *ledger.Ledger) {
 	if v.found.Rejoining {
 		return
 	}
-	before, file := v.FaultCount, v.data().Definitions()
+	before := v.FaultCount
+	file := v.data().Definitions()
 	if v.found.Problem != "" && v.names.unreadable == nil {
 		v.report(file, 0, "it "+v.found.Problem)
 	}

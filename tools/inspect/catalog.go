@@ -96,7 +96,8 @@ func (v *view) find(vhost, name string) (uint64, error) {
 	}
 	digits, byID := strings.CutPrefix(name, "#")
 	id, err := strconv.ParseUint(digits, 10, 64)
-	switch byID = byID && err == nil; {
+	byID = byID && err == nil
+	switch {
 	case byID:
 		for _, q := range v.Queues() {
 			if q.ID() == id {

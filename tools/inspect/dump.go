@@ -32,7 +32,8 @@ func (in *Inspector) Dump(selection Selection) error {
 		}
 		out := bufio.NewWriterSize(in.Out, 64<<10)
 		d := dumper{Inspector: *in, view: v, selection: selection, bar: in.progress()}
-		if d.Out = out; isTerminal(in.Out) {
+		d.Out = out
+		if isTerminal(in.Out) {
 			d.bar = &progress{} // it would run into the records
 		}
 		read := d.log
@@ -119,10 +120,11 @@ func (d *dumper) queue(r *msgstore.Reader) error {
 		switch {
 		case err == nil:
 			dumped := d.describe(record)
-			dumped.Redelivered, dumped.Unapplied = item.Redelivered, unapplied
+			dumped.Redelivered = item.Redelivered
+			dumped.Unapplied = unapplied
 			return d.emit(dumped)
 		case errors.As(err, &damage):
-			return d.emit(&dumpedRecord{place: place{at.Addr.Segment(), at.Addr.Offset()}, Size: at.Size, Kind: "message", Damage: damage.Reason})
+			return d.emit(&dumpedRecord{place: place{Segment: at.Addr.Segment(), Offset: at.Addr.Offset()}, Size: at.Size, Kind: "message", Damage: damage.Reason})
 		}
 		d.failure = err
 		return false
@@ -132,7 +134,8 @@ func (d *dumper) queue(r *msgstore.Reader) error {
 		more = show(item)
 		return more
 	})
-	if unapplied = true; err == nil && more {
+	unapplied = true
+	if err == nil && more {
 		q.Unapplied(show)
 	}
 	return err

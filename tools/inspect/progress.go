@@ -27,13 +27,17 @@ func (in *Inspector) progress() *progress {
 // start begins a new bar, and returns what advances it.
 func (p *progress) start(label string, total int64) func(int64) {
 	p.clear()
-	p.label, p.done, p.total, p.lookAt = label, 0, total, 0
+	p.label = label
+	p.done = 0
+	p.total = total
+	p.lookAt = 0
 	return p.add
 }
 
 func (p *progress) add(n int64) {
 	const steps, quiet = 1000, 300 * time.Millisecond
-	if p.done += n; p.to == nil || p.done < p.lookAt || p.done >= p.total {
+	p.done += n
+	if p.to == nil || p.done < p.lookAt || p.done >= p.total {
 		return
 	}
 	p.lookAt = p.done + p.total/steps

@@ -37,7 +37,8 @@ func (in *Inspector) Queues() error {
 			if err != nil {
 				return err
 			}
-			if stored[q.ID()] = true; !row.Deleted && !row.Unclaimed || row.Messages > 0 {
+			stored[q.ID()] = true
+			if !row.Deleted && !row.Unclaimed || row.Messages > 0 {
 				rows = append(rows, row)
 			}
 		}
@@ -61,7 +62,7 @@ func describeQueue(q *ledger.Queue, name queueName) (queueRow, error) {
 	row := queueRow{queueName: name, Type: name.kind, Messages: q.Ready().Count, BodyBytes: q.Ready().Bytes, Raft: describeReplica(q)}
 	err := q.Each(ledger.FirstKey, func(item *ledger.Item, _ bool) bool {
 		addr := locate(item).Addr
-		row.Next = &place{addr.Segment(), addr.Offset()}
+		row.Next = &place{Segment: addr.Segment(), Offset: addr.Offset()}
 		return false
 	})
 	return row, err
@@ -83,7 +84,8 @@ func (p *page) queues(rows []queueRow) {
 			next = fmt.Sprintf("%d:%d", row.Next.Segment, row.Next.Offset)
 		}
 		table = append(table, []string{row.String(), printable.Unambiguous(row.Type), fmt.Sprint(row.ID), humanize.Comma(row.Messages), size(row.BodyBytes), next})
-		messages, bytes = messages+row.Messages, bytes+row.BodyBytes
+		messages += row.Messages
+		bytes += row.BodyBytes
 	}
 	p.table("llrrrl", table)
 	p.line("\n%s, %s, %s", counted(int64(len(table)-1), "queue"), counted(messages, "message"), size(bytes))

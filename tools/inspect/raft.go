@@ -23,7 +23,16 @@ type raftProgress struct {
 }
 
 func describeProgress(p *ledger.Progress) *raftProgress {
-	described := &raftProgress{p.Member, p.Term, p.Vote, p.Commit, p.Applied, p.AppliedTerm, []uint64{}, nil}
+	described := &raftProgress{
+		Member:      p.Member,
+		Term:        p.Term,
+		Vote:        p.Vote,
+		Commit:      p.Commit,
+		Applied:     p.Applied,
+		AppliedTerm: p.AppliedTerm,
+		Voters:      []uint64{},
+		Learners:    nil,
+	}
 	members := varint.NewReader(p.Membership)
 	members.Uint() // how many there should be
 	for range members.Count(1) {
@@ -122,14 +131,15 @@ func contentOf(r *ledger.RaftRecord) string {
 func (d *dumper) describeRaft(r *ledger.RaftRecord) (dumped *dumpedRaft, removes []removal) {
 	dumped = &dumpedRaft{Group: d.view.names.queue(r.Queue), NextSeq: r.NextSeq}
 	if e := r.Entry; e != nil {
-		dumped.Entry = &dumpedEntry{e.Index, e.Term, contentOf(r), len(e.Data)}
+		dumped.Entry = &dumpedEntry{Index: e.Index, Term: e.Term, Holds: contentOf(r), DataSize: len(e.Data)}
 	}
 	if r.Progress != nil {
 		dumped.Progress = describeProgress(r.Progress)
 	}
 	c := cmp.Or(r.Command, new(ledger.Command))
-	if dumped.Turn = c.Turn; c.Seq != 0 {
-		dumped.Request = &dumpedRequest{c.Node, c.Boot, c.Seq, c.Floor, c.Refused}
+	dumped.Turn = c.Turn
+	if c.Seq != 0 {
+		dumped.Request = &dumpedRequest{Node: c.Node, Boot: c.Boot, Number: c.Seq, Floor: c.Floor, Refused: c.Refused}
 	}
 	for _, back := range c.Returned {
 		dumped.Returns = append(dumped.Returns, dumpedReturn(back))

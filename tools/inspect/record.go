@@ -67,12 +67,17 @@ var kindNames = map[uint8]string{
 }
 
 func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
-	dumped := &dumpedRecord{place: place{record.Addr.Segment(), record.Addr.Offset()}, Size: record.Size, Kind: kindNames[record.Kind]}
+	dumped := &dumpedRecord{place: place{Segment: record.Addr.Segment(), Offset: record.Addr.Offset()}, Size: record.Size, Kind: kindNames[record.Kind]}
 	if dumped.Kind == "" {
 		dumped.Kind = fmt.Sprint("kind ", record.Kind)
 	}
 	remove := func(owner ledger.Owner, from, to uint64) {
-		dumped.Removes = append(dumped.Removes, removal{d.view.names.queue(owner.Queue()), owner.Priority(), from, to - from})
+		dumped.Removes = append(dumped.Removes, removal{
+			queueName: d.view.names.queue(owner.Queue()),
+			Priority:  owner.Priority(),
+			From:      from,
+			Count:     to - from,
+		})
 	}
 	var m ledger.Message
 	switch {
@@ -104,7 +109,8 @@ func (d *dumper) describeMessage(m *ledger.Message, refs []msgstore.Ref) *dumped
 	for _, ref := range refs {
 		owner := ledger.Owner(ref.Owner)
 		t := target{queueName: d.view.names.queue(owner.Queue()), Priority: owner.Priority(), Seq: ref.Seq}
-		if t.Held = !t.Deleted && d.view.Queued(ref); t.Held {
+		t.Held = !t.Deleted && d.view.Queued(ref)
+		if t.Held {
 			dumped.References++
 		}
 		if expires := ledger.ExpiryOf(ref); expires != 0 {

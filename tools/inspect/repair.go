@@ -79,7 +79,8 @@ func (in *Inspector) Repair(yes bool) error {
 		}
 	}
 	kept, err := run(time.Now())
-	if bar.clear(); err != nil {
+	bar.clear()
+	if err != nil {
 		return fmt.Errorf("the repair stopped, and can be run again: %w", err)
 	}
 	return in.print(repairStep{Status: "repaired", originals: kept}, func(p *page) {
@@ -110,7 +111,8 @@ func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (originals, 
 	if err != nil {
 		return nil, err
 	}
-	if plan.SpaceFree, err = disk.OS.Free(in.Dir); err != nil {
+	plan.SpaceFree, err = disk.OS.Free(in.Dir)
+	if err != nil {
 		return nil, err
 	}
 	err = in.print(repairStep{Status: "planned", repairPlan: plan}, func(p *page) {
@@ -147,7 +149,8 @@ func (in *Inspector) confirm() error {
 	}
 	_, _ = fmt.Fprint(in.Err, "\nRepair? [y/N] ")
 	answer, _ := bufio.NewReader(in.In).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil
@@ -158,7 +161,9 @@ func (p *page) plan(plan *repairPlan) {
 	var total outlookRow
 	for _, q := range plan.Queues {
 		table = append(table, []string{q.String(), humanize.Comma(q.Kept), humanize.Comma(q.Lost), humanize.Comma(q.Doubtful)})
-		total.Kept, total.Lost, total.Doubtful = total.Kept+q.Kept, total.Lost+q.Lost, total.Doubtful+q.Doubtful
+		total.Kept += q.Kept
+		total.Lost += q.Lost
+		total.Doubtful += q.Doubtful
 	}
 	p.table("lrrr", table)
 	if plan.rewrite == nil {

@@ -37,7 +37,8 @@ func (v *verifier) planQueues(bar *progress, rejoins bool) (*repairPlan, error) 
 		return nil, err
 	}
 	for id, outlook := range outlooks {
-		name, unclaimed := v.names.queue(id), v.names.Fate(id) != claims.Claimed
+		name := v.names.queue(id)
+		unclaimed := v.names.Fate(id) != claims.Claimed
 		if unclaimed && outlook.Kept == 0 { // its id may come from a damaged record
 			continue
 		}
@@ -46,7 +47,12 @@ func (v *verifier) planQueues(bar *progress, rejoins bool) (*repairPlan, error) 
 			plan.Adopted = append(plan.Adopted, name)
 		}
 		plan.lastStored = max(plan.lastStored, id)
-		plan.Queues = append(plan.Queues, outlookRow{name, outlook.Kept, outlook.Lost, outlook.Doubtful})
+		plan.Queues = append(plan.Queues, outlookRow{
+			queueName: name,
+			Kept:      outlook.Kept,
+			Lost:      outlook.Lost,
+			Doubtful:  outlook.Doubtful,
+		})
 	}
 	for _, h := range v.stored {
 		plan.lastStored = max(plan.lastStored, h.ID)
@@ -105,6 +111,8 @@ func (v *verifier) outlooks(bar *progress, plan *repairPlan) (map[uint64]*ledger
 	if err != nil {
 		return nil, err
 	}
-	plan.rewrite, plan.Uncounted, plan.SpaceNeeded = repair, repair.Uncounted, repair.Space
+	plan.rewrite = repair
+	plan.Uncounted = repair.Uncounted
+	plan.SpaceNeeded = repair.Space
 	return repair.Queues, nil
 }

@@ -46,7 +46,18 @@ func (in *Inspector) segmentRows(v *view) ([]segmentRow, error) {
 	files := v.Store().Segments()
 	rows := make([]segmentRow, len(files))
 	for i, f := range files {
-		rows[i] = segmentRow{f.FileName(), f.First, f.Last, f.Packed, f.Compression, f.FileBytes, f.UsedBytes, f.LiveBytes, f.Refs, []holder{}}
+		rows[i] = segmentRow{
+			File:        f.FileName(),
+			First:       f.First,
+			Last:        f.Last,
+			Packed:      f.Packed,
+			Compression: f.Compression,
+			FileBytes:   f.FileBytes,
+			UsedBytes:   f.UsedBytes,
+			LiveBytes:   f.LiveBytes,
+			References:  f.Refs,
+			Queues:      []holder{},
+		}
 	}
 	bar := in.progress()
 	defer bar.clear()
@@ -82,7 +93,8 @@ func (p *page) segments(rows []segmentRow) {
 	table := [][]string{{"SEGMENT", "FORM", "ON DISK", "RECORDS", "LIVE", "REFS", "HELD BY"}}
 	var total segmentRow
 	for _, row := range rows {
-		name, form := fmt.Sprint(row.First), "log"
+		name := fmt.Sprint(row.First)
+		form := "log"
 		if row.Last != row.First {
 			name += fmt.Sprint("-", row.Last)
 		}

@@ -103,12 +103,13 @@ func (in *Inspector) verifier(names catalog) *verifier {
 
 // report notes a fault. addr is zero outside the log.
 func (v *verifier) report(path string, addr msgstore.Address, reason string, queues ...uint64) {
-	if v.FaultCount++; v.FaultCount > maxFaults {
+	v.FaultCount++
+	if v.FaultCount > maxFaults {
 		return
 	}
 	f := fault{File: v.relative(path), Reason: reason}
 	if addr != 0 {
-		f.place = &place{addr.Segment(), addr.Offset()}
+		f.place = &place{Segment: addr.Segment(), Offset: addr.Offset()}
 	}
 	for _, id := range queues {
 		f.Queues = append(f.Queues, v.names.queue(id))
@@ -146,7 +147,8 @@ func (v *verifier) checkFiles() error {
 		Progress: v.bar.start("checking records", v.Bytes),
 		Fault:    func(f msgstore.Fault) { v.report(f.Path, f.Addr, f.Reason) },
 		Record: func(path string, record *msgstore.Record) error {
-			if v.Records++; record.Damaged {
+			v.Records++
+			if record.Damaged {
 				v.reportDamaged(path, record)
 			}
 			return nil

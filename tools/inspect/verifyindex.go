@@ -35,7 +35,7 @@ func (v *verifier) checkLedger() error {
 	}
 	for i, file := range files {
 		v.Summaries++
-		if found := c.recounts[i]; found != (recount{file.Refs, file.ReferencedBytes}) {
+		if found := c.recounts[i]; found != (recount{refs: file.Refs, bytes: file.ReferencedBytes}) {
 			v.report(v.pathOf(file), 0, fmt.Sprintf("its summary counts %d references to %d bytes, but the indexes hold %d to %d",
 				file.Refs, file.ReferencedBytes, found.refs, found.bytes))
 		}
@@ -68,7 +68,8 @@ func (c *entryCheck) queue(r *msgstore.Reader, q *ledger.Queue) error {
 	var queued int64
 	err := eachReference(q, func(item *ledger.Item, purged bool) {
 		c.advance(1)
-		if c.Entries++; !purged {
+		c.Entries++
+		if !purged {
 			queued++
 		}
 		addr := locate(item).Addr

@@ -85,7 +85,8 @@ func (o *owner) yield() {
 	if rand.IntN(shuffleOdds) == 0 {
 		runtime.Gosched()
 	}
-	labels, last := currentLabels(), atomic.LoadPointer(&o.labels)
+	labels := currentLabels()
+	last := atomic.LoadPointer(&o.labels)
 	if labels == nil {
 		labels = last
 	} else if labels != last {

@@ -56,7 +56,8 @@ func NewDescriptors(processLimit, totalMemory int64, listeners int, clustered bo
 	}
 	bound := fmt.Sprintf("the limit of %d open files", processLimit)
 	if affordable := max(totalMemory/2/socketMemory, leastAffordable); affordable < limit {
-		limit, bound = affordable, fmt.Sprintf("the limit of %d connections, which take half of the node's memory", affordable)
+		limit = affordable
+		bound = fmt.Sprintf("the limit of %d connections, which take half of the node's memory", affordable)
 	}
 	d := &Descriptors{log: log, bound: bound, limit: limit, common: limit}
 	few := min(max(limit/32, 1), 64)
@@ -144,7 +145,9 @@ func (s *Share) take() <-chan struct{} {
 	if d.freed == nil {
 		d.freed = make(chan struct{})
 	}
-	freed, used, isNews := d.freed, s.used, time.Since(s.lastShort) > quietTime
+	freed := d.freed
+	used := s.used
+	isNews := time.Since(s.lastShort) > quietTime
 	s.lastShort = time.Now()
 	d.mu.Unlock()
 	if isNews {

@@ -54,7 +54,9 @@ func NewMemory(watermark int64) Memory {
 		Transit:      NewPool("messages on their way to quorum queues, a sixteenth of the memory watermark", watermark/16),
 		Blocked:      NewAllowance(math.MaxInt64),
 	}
-	m.Frames.largest, m.Requests.largest, m.Writes.largest = watermark/2, watermark/2, watermark/4*3
+	m.Frames.largest = watermark / 2
+	m.Requests.largest = watermark / 2
+	m.Writes.largest = watermark / 4 * 3
 	return m
 }
 

@@ -90,7 +90,8 @@ func (s *Spill) Create(size int64, begun bool) (*SpillFile, error) {
 func (f *SpillFile) Extend(size int64) error { return f.grow(size, true) }
 
 func (f *SpillFile) grow(size int64, begun bool) error {
-	s, more := f.spill, size-f.size
+	s := f.spill
+	more := size - f.size
 	if more <= 0 {
 		return nil
 	}
@@ -115,7 +116,8 @@ func (f *SpillFile) grow(size int64, begun bool) error {
 		s.bytes.Add(-more)
 		return explainFull(err)
 	}
-	f.size, s.largest = size, max(s.largest, size)
+	f.size = size
+	s.largest = max(s.largest, size)
 	return nil
 }
 

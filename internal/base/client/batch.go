@@ -19,7 +19,8 @@ func (ch *Channel) NewBatch() *Batch { return &Batch{ch: ch} }
 // Publish adds a copy of a message, or nothing if it returns an error. The
 // properties are as wire.Properties.Append encodes them, or nil.
 func (b *Batch) Publish(exchange, key []byte, mandatory bool, properties, body []byte) error {
-	id, frameMax := b.ch.id, b.ch.conn.frameMax
+	id := b.ch.id
+	frameMax := b.ch.conn.frameMax
 	if max(len(exchange), len(key)) > wire.MaxShortString {
 		return fmt.Errorf("exchange name or routing key is longer than %d bytes", wire.MaxShortString)
 	}

@@ -72,7 +72,8 @@ func (c *Conn) register(ch *Channel) error {
 	defer c.mu.Unlock()
 	for n := range c.channelMax {
 		if c.channels[n+1] == nil {
-			ch.id, c.channels[n+1] = n+1, ch
+			ch.id = n + 1
+			c.channels[n+1] = ch
 			return nil
 		}
 	}
@@ -154,7 +155,7 @@ func (ch *Channel) control(m wire.Method) error {
 		if !ch.closing { // else the number stays taken until our own close is answered
 			ch.release()
 		}
-		ch.end(&CloseError{m.ReplyCode, m.ReplyText})
+		ch.end(&CloseError{Code: m.ReplyCode, Text: m.ReplyText})
 		_ = ch.conn.writeLocked(wire.AppendMethod(nil, ch.id, &wire.ChannelCloseOk{})) // a failure becomes Err
 	case *wire.ChannelCloseOk:
 		ch.release()

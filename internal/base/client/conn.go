@@ -149,7 +149,7 @@ func (c *Conn) control(m wire.Method) error {
 	case *wire.ConnectionCloseOk:
 		return ErrClosed
 	case *wire.ConnectionClose:
-		err := &CloseError{m.ReplyCode, m.ReplyText}
+		err := &CloseError{Code: m.ReplyCode, Text: m.ReplyText}
 		// The answer is a courtesy: a stalled write must not hide the reason.
 		giveUp := time.AfterFunc(50*time.Millisecond, func() { c.fail(err) })
 		defer giveUp.Stop()

@@ -106,9 +106,11 @@ func (c *Conn) handshake(e endpoint, cfg Config) (heartbeat time.Duration, err e
 	} else if err != nil {
 		return 0, err
 	}
-	mechanism, response := "PLAIN", "\x00"+e.user+"\x00"+e.password
+	mechanism := "PLAIN"
+	response := "\x00" + e.user + "\x00" + e.password
 	if cfg.External {
-		mechanism, response = "EXTERNAL", ""
+		mechanism = "EXTERNAL"
+		response = ""
 	}
 	if !slices.Contains(strings.Fields(start.Mechanisms), mechanism) {
 		return 0, fmt.Errorf("the broker offers no %s login, only %q", mechanism, start.Mechanisms)

@@ -42,7 +42,8 @@ func (r *frameReader) fill(from io.Reader) error {
 	if len(unread) == len(r.buf) { // part of one frame, whose size next has checked
 		r.buf = make([]byte, 2*len(r.buf))
 	}
-	r.start, r.end = 0, copy(r.buf, unread)
+	r.start = 0
+	r.end = copy(r.buf, unread)
 	n, err := from.Read(r.buf[r.end:])
 	r.end += n
 	switch {
@@ -90,11 +91,13 @@ func (c *Conn) dispatch(touched []*Channel) ([]*Channel, error) {
 			err = c.controlFrame(f)
 		} else {
 			if ch == nil || ch.id != f.Channel || ch.in.released {
-				if ch = c.lookup(f.Channel); ch == nil {
+				ch = c.lookup(f.Channel)
+				if ch == nil {
 					continue // a close-ok that crossed the broker's own close
 				}
 				if !ch.in.touched {
-					ch.in.touched, touched = true, append(touched, ch)
+					ch.in.touched = true
+					touched = append(touched, ch)
 				}
 			}
 			err = ch.receive(f)
@@ -153,7 +156,10 @@ func (ch *Channel) receive(f wire.Frame) error {
 		if !ok || size > maxBodySize {
 			return errors.New("the broker sent a malformed content header or a body over 512 MiB")
 		}
-		in.awaited, in.properties, in.bodySize, in.body = wire.FrameBody, properties, int(size), in.body[:0]
+		in.awaited = wire.FrameBody
+		in.properties = properties
+		in.bodySize = int(size)
+		in.body = in.body[:0]
 		if size == 0 {
 			return ch.complete(nil)
 		}
@@ -162,7 +168,8 @@ func (ch *Channel) receive(f wire.Frame) error {
 	case len(f.Payload) == in.bodySize:
 		return ch.complete(f.Payload)
 	default:
-		if in.body = append(in.body, f.Payload...); len(in.body) == in.bodySize {
+		in.body = append(in.body, f.Payload...)
+		if len(in.body) == in.bodySize {
 			return ch.complete(in.body)
 		}
 	}
@@ -172,7 +179,8 @@ func (ch *Channel) receive(f wire.Frame) error {
 func (ch *Channel) receiveMethod(payload []byte) error {
 	switch wire.PeekMethod(payload) {
 	case wire.IDBasicDeliver, wire.IDBasicReturn:
-		ch.in.awaited, ch.in.method = wire.FrameHeader, payload
+		ch.in.awaited = wire.FrameHeader
+		ch.in.method = payload
 		return nil
 	case wire.IDBasicAck:
 		if tag, multiple, ok := wire.ParseAck(payload); ok {
@@ -200,11 +208,14 @@ func (ch *Channel) confirm(tag uint64, multiple, ack bool) {
 
 // complete hands a whole message to the handler.
 func (ch *Channel) complete(body []byte) error {
-	in, d := &ch.in, &ch.in.delivery
+	in := &ch.in
+	d := &ch.in.delivery
 	in.awaited = 0
 	var ok bool
-	if d.ConsumerTag, d.Tag, d.Redelivered, d.Exchange, d.Key, ok = wire.ParseDeliver(in.method); ok {
-		d.Properties, d.Body = in.properties, body
+	d.ConsumerTag, d.Tag, d.Redelivered, d.Exchange, d.Key, ok = wire.ParseDeliver(in.method)
+	if ok {
+		d.Properties = in.properties
+		d.Body = body
 		if ch.handler.Deliver != nil {
 			ch.handler.Deliver(d)
 		}

@@ -43,7 +43,8 @@ func parseURL(raw string) (endpoint, error) {
 	switch strings.ToLower(scheme) {
 	case "amqp":
 	case "amqps":
-		e.tls, e.port = true, "5671"
+		e.tls = true
+		e.port = "5671"
 	default:
 		return e, errors.New("the URL must start with amqp:// or amqps://")
 	}
@@ -54,7 +55,8 @@ func parseURL(raw string) (endpoint, error) {
 	if err != nil || end >= 0 && strings.Contains(rest[end:], "@") {
 		return e, errors.New("the URL is not of the form amqp://user:password@host:port/vhost, with special characters percent-encoded")
 	}
-	e.host, e.port = cmp.Or(u.Hostname(), "localhost"), cmp.Or(u.Port(), e.port)
+	e.host = cmp.Or(u.Hostname(), "localhost")
+	e.port = cmp.Or(u.Port(), e.port)
 	e.vhost = cmp.Or(strings.TrimPrefix(u.Path, "/"), "/")
 	if u.User != nil {
 		e.user = u.User.Username()

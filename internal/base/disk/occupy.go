@@ -32,7 +32,8 @@ func fillWithNoise(f File, size int64) error {
 	for i := range seed {
 		seed[i] = byte(rand.Uint32())
 	}
-	noise, buffer := rand.NewChaCha8(seed), make([]byte, min(size, 1<<20))
+	noise := rand.NewChaCha8(seed)
+	buffer := make([]byte, min(size, 1<<20))
 	for at := int64(0); at < size; at += int64(len(buffer)) {
 		_, _ = noise.Read(buffer) // it never fails
 		if _, err := f.WriteAt(buffer[:min(size-at, int64(len(buffer)))], at); err != nil {

@@ -27,7 +27,7 @@ func retried[T any](when func(error) bool, again Retry, op func() (T, error)) (T
 
 // RetryOpening returns fs with a second chance for each call that found no
 // descriptor. Such a call has changed nothing, so repeating it is safe.
-func RetryOpening(fs FS, again Retry) FS { return retryingFS{fs, again} }
+func RetryOpening(fs FS, again Retry) FS { return retryingFS{FS: fs, again: again} }
 
 type retryingFS struct {
 	FS
@@ -63,7 +63,7 @@ func (r retryingFS) SyncDir(dir string) error {
 // nothing. So such a file keeps a copy of what was written since its last sync,
 // and writes that again first. Past 32 MiB it keeps none, and the sync fails. It is
 // for one goroutine.
-func RetryEditing(fs FS, again Retry) FS { return editingFS{fs, again} }
+func RetryEditing(fs FS, again Retry) FS { return editingFS{FS: fs, again: again} }
 
 type editingFS struct {
 	FS
@@ -99,7 +99,7 @@ func (f *retryingFile) WriteAt(p []byte, offset int64) (int, error) {
 	if f.written > maxRepeated {
 		f.unsynced = nil
 	} else if n > 0 {
-		f.unsynced = append(f.unsynced, write{slices.Clone(p[:n]), offset})
+		f.unsynced = append(f.unsynced, write{data: slices.Clone(p[:n]), offset: offset})
 	}
 	return n, err
 }
@@ -111,7 +111,8 @@ func (f *retryingFile) Truncate(size int64) error {
 
 func (f *retryingFile) Sync() error {
 	writes := f.unsynced
-	f.unsynced, f.written = nil, 0
+	f.unsynced = nil
+	f.written = 0
 	err := f.File.Sync()
 	// With no writes of its own, the sync was for someone else's, which cannot be repeated.
 	for failures := 0; IsFull(err) && len(writes) > 0 && f.again(err, failures); failures++ {

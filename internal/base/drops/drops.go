@@ -68,7 +68,7 @@ func (r *Recorder) Record(queue uint64, reason Reason, count int64, describe fun
 	if count <= 0 {
 		return
 	}
-	first := r.add(topic{queue, reason}, count)
+	first := r.add(topic{queue: queue, reason: reason}, count)
 	if first == nil {
 		return
 	}
@@ -76,7 +76,7 @@ func (r *Recorder) Record(queue uint64, reason Reason, count int64, describe fun
 	r.mu.Lock()
 	first.attrs = attrs
 	r.mu.Unlock()
-	r.write(reason, heldBack{count, attrs})
+	r.write(reason, heldBack{count: count, attrs: attrs})
 }
 
 // add returns nil unless the drop is to be logged now.

@@ -55,7 +55,8 @@ func Hash(password string) []byte {
 func Matches(algorithm string, hash []byte, password string) bool {
 	algorithm, err := NormalizeAlgorithm(algorithm)
 	if err != nil {
-		algorithm, hash = SHA256, nil
+		algorithm = SHA256
+		hash = nil
 	}
 	var salt [saltSize]byte
 	copy(salt[:], hash)

@@ -80,7 +80,10 @@ func (r *Reader) Rest() []byte { return r.rest }
 // Failed reports whether any read met bad input.
 func (r *Reader) Failed() bool { return r.failed }
 
-func (r *Reader) fail() { r.rest, r.failed = nil, true }
+func (r *Reader) fail() {
+	r.rest = nil
+	r.failed = true
+}
 
 // Size returns the bytes that a value takes.
 func Size(value uint64) int { return (bits.Len64(value|1) + 6) / 7 }

@@ -41,7 +41,7 @@ func (l *List[T]) Note(item T, flag *Flag) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.noted = append(l.noted, noted[T]{item, flag})
+	l.noted = append(l.noted, noted[T]{item: item, flag: flag})
 }
 
 // Take empties the list. It is for one goroutine, which must read the items afterwards.

@@ -31,10 +31,12 @@ func NextField(fields []byte) (f Field, rest []byte, ok bool) {
 	if !ok {
 		return Field{}, nil, false
 	}
-	if f, rest, ok = NextElement(rest); !ok {
+	f, rest, ok = NextElement(rest)
+	if !ok {
 		return Field{}, nil, false
 	}
-	f.Name, f.Raw = name, fields[:len(fields)-len(rest)]
+	f.Name = name
+	f.Raw = fields[:len(fields)-len(rest)]
 	return f, rest, true
 }
 
@@ -61,14 +63,16 @@ func NextElement(array []byte) (f Field, rest []byte, ok bool) {
 		if len(rest) < 4 {
 			return Field{}, nil, false
 		}
-		size, rest = uint64(be.Uint32(rest)), rest[4:]
+		size = uint64(be.Uint32(rest))
+		rest = rest[4:]
 	default:
 		return Field{}, nil, false
 	}
 	if size > uint64(len(rest)) {
 		return Field{}, nil, false
 	}
-	value, rest := rest[:size:size], rest[size:]
+	value := rest[:size:size]
+	rest = rest[size:]
 	return Field{Type: array[0], Value: value, Raw: array[:len(array)-len(rest)]}, rest, true
 }
 

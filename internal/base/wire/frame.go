@@ -47,7 +47,8 @@ func ParseFrame(buf []byte, frameMax int) (f Frame, size int, err error) {
 	if len(buf) < frameHead {
 		return f, FrameOverhead, ErrShort
 	}
-	f.Type, f.Channel = buf[0], be.Uint16(buf[1:])
+	f.Type = buf[0]
+	f.Channel = be.Uint16(buf[1:])
 	if f.Type-FrameMethod > FrameBody-FrameMethod && f.Type != FrameHeartbeat {
 		return f, 0, ErrFrameType
 	}

@@ -45,7 +45,7 @@ func named[T any, P interface {
 	*T
 	Method
 }](name string) methodType {
-	return methodType{name, func() Method { return P(new(T)) }}
+	return methodType{name: name, make: func() Method { return P(new(T)) }}
 }
 
 // PeekMethod returns the id in a method frame's payload, or 0 if it is too short.
@@ -66,7 +66,8 @@ func DecodeMethod(payload []byte) (Method, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w %v", ErrUnknownMethod, id)
 	}
-	m, c := kind.make(), codec{buf: payload[4:], decoding: true}
+	m := kind.make()
+	c := codec{buf: payload[4:], decoding: true}
 	m.fields(&c)
 	if c.err == nil && len(c.buf) != 0 {
 		c.err = ErrMethodSyntax
@@ -105,7 +106,8 @@ func (c *codec) take(n int) (b []byte) {
 		c.check(false)
 		return make([]byte, n)
 	}
-	b, c.buf = c.buf[:n], c.buf[n:]
+	b = c.buf[:n]
+	c.buf = c.buf[n:]
 	return b
 }
 

@@ -57,7 +57,8 @@ func (p *Properties) Parse(raw []byte) error {
 	if len(raw) < 2 || be.Uint16(raw)&^knownFlags != 0 {
 		return ErrProperties
 	}
-	p.Flags, raw = be.Uint16(raw), raw[2:]
+	p.Flags = be.Uint16(raw)
+	raw = raw[2:]
 	for left := p.Flags; left != 0; {
 		flag := highestFlag(left)
 		left &^= flag
@@ -65,14 +66,18 @@ func (p *Properties) Parse(raw []byte) error {
 		switch {
 		case !ok:
 		case flag == FlagDeliveryMode:
-			p.DeliveryMode, raw = raw[0], raw[1:]
+			p.DeliveryMode = raw[0]
+			raw = raw[1:]
 		case flag == FlagPriority:
-			p.Priority, raw = raw[0], raw[1:]
+			p.Priority = raw[0]
+			raw = raw[1:]
 		case flag == FlagHeaders:
 			p.Headers, raw, ok = cutLong(raw)
 		case flag == FlagTimestamp:
-			if ok = len(raw) >= 8; ok {
-				p.Timestamp, raw = be.Uint64(raw), raw[8:]
+			ok = len(raw) >= 8
+			if ok {
+				p.Timestamp = be.Uint64(raw)
+				raw = raw[8:]
 			}
 		default:
 			*p.text(flag), raw, ok = cutShort(raw)

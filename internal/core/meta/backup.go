@@ -12,7 +12,10 @@ import (
 func Backup(l Log, draft string, omit func(Object) bool) (file []byte, err error) {
 	var m mark
 	var entries []*entry
-	l.View(func(s *State) { m, entries = s.mark, s.entries() })
+	l.View(func(s *State) {
+		m = s.mark
+		entries = s.entries()
+	})
 	lineage := m.lineage
 	lineage.LastQueueID = m.lastQueueID
 	if m.joined {
@@ -66,7 +69,8 @@ func (s *State) keepIfDurable(serial uint64, o Object) {
 		return
 	}
 	if q, ok := o.(Queue); ok {
-		q.Home, q.Members = "", nil
+		q.Home = ""
+		q.Members = nil
 		o = q
 	}
 	s.lastSerial = serial
@@ -76,7 +80,7 @@ func (s *State) keepIfDurable(serial uint64, o Object) {
 func (s *State) encodeFile(draft string, lineage Lineage) (file []byte, err error) {
 	var records []record
 	for _, e := range s.entries() {
-		records = append(records, record{e.serial, e.encoded()})
+		records = append(records, record{serial: e.serial, object: e.encoded()})
 	}
 	defer func() { _ = os.Remove(draft) }() // or else the next use of the name does
 	db, err := openDraft(draft)

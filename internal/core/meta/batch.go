@@ -62,7 +62,8 @@ func DecodeCommands(data []byte) ([]Command, error) {
 		}
 		if object := d.view(); len(object) > 0 {
 			var err error
-			if c.Object, err = decodeObject(object); err != nil {
+			c.Object, err = decodeObject(object)
+			if err != nil {
 				d.fail(err)
 			}
 		}

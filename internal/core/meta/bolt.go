@@ -85,9 +85,12 @@ func getHeader(b *bbolt.Bucket) (header, error) {
 }
 
 func parseHeader(payload []byte) (h header) {
-	h.lastQueueID, h.digest = binary.BigEndian.Uint64(payload[4:]), binary.BigEndian.Uint64(payload[12:])
+	h.lastQueueID = binary.BigEndian.Uint64(payload[4:])
+	h.digest = binary.BigEndian.Uint64(payload[12:])
 	if rest := payload[headerSizeV1:]; len(rest) > 0 {
-		h.joined, h.lastSerial, h.applied = rest[0] != 0, binary.BigEndian.Uint64(rest[1:]), binary.BigEndian.Uint64(rest[9:])
+		h.joined = rest[0] != 0
+		h.lastSerial = binary.BigEndian.Uint64(rest[1:])
+		h.applied = binary.BigEndian.Uint64(rest[9:])
 	}
 	return h
 }
@@ -118,7 +121,7 @@ func load(tx *bbolt.Tx) (*State, error) {
 			return nil
 		}
 		digest += weight(value)
-		return state.restore(record{serial, payload})
+		return state.restore(record{serial: serial, object: payload})
 	})
 	if err == nil && digest != h.digest {
 		err = errors.New("objects are missing or stale")

@@ -59,23 +59,46 @@ func decodeObject(buf []byte) (Object, error) {
 	var o Object
 	switch tag := d.byte(); tag {
 	case tagVHost:
-		o = VHost{d.text(), d.text(), d.list(), d.text()}
+		o = VHost{Name: d.text(), Description: d.text(), Tags: d.list(), DefaultQueueType: d.text()}
 	case tagExchange:
-		o = Exchange{d.text(), d.text(), d.text(), d.flag(), d.flag(), d.flag(), d.table()}
+		o = Exchange{
+			VHost:      d.text(),
+			Name:       d.text(),
+			Type:       d.text(),
+			Durable:    d.flag(),
+			AutoDelete: d.flag(),
+			Internal:   d.flag(),
+			Arguments:  d.table(),
+		}
 	case tagQueue, tagPlacedQueue:
 		o = d.queue(tag == tagPlacedQueue)
 	case tagBinding:
-		o = Binding{d.text(), d.text(), d.text(), d.flag(), d.text(), d.table()}
+		o = Binding{
+			VHost:       d.text(),
+			Source:      d.text(),
+			Destination: d.text(),
+			ToExchange:  d.flag(),
+			Key:         d.text(),
+			Arguments:   d.table(),
+		}
 	case tagUser:
-		o = User{d.text(), d.bytes(), d.text(), d.list(), d.limits()}
+		o = User{Name: d.text(), PasswordHash: d.bytes(), Algorithm: d.text(), Tags: d.list(), Limits: d.limits()}
 	case tagPermission:
-		o = Permission{d.text(), d.text(), d.text(), d.text(), d.text()}
+		o = Permission{User: d.text(), VHost: d.text(), Configure: d.text(), Write: d.text(), Read: d.text()}
 	case tagTopicPermission:
-		o = TopicPermission{d.text(), d.text(), d.text(), d.text(), d.text()}
+		o = TopicPermission{User: d.text(), VHost: d.text(), Exchange: d.text(), Write: d.text(), Read: d.text()}
 	case tagPolicy:
-		o = Policy{d.text(), d.text(), d.flag(), d.text(), d.text(), d.int(), d.bytes()}
+		o = Policy{
+			VHost:      d.text(),
+			Name:       d.text(),
+			Operator:   d.flag(),
+			Pattern:    d.text(),
+			ApplyTo:    d.text(),
+			Priority:   d.int(),
+			Definition: d.bytes(),
+		}
 	case tagParameter:
-		o = Parameter{d.text(), d.text(), d.text(), d.bytes(), d.text()}
+		o = Parameter{VHost: d.text(), Component: d.text(), Name: d.text(), Value: d.bytes(), Author: d.text()}
 	default:
 		return nil, fmt.Errorf("unknown kind of object %d", tag)
 	}
@@ -166,7 +189,8 @@ type decoder struct {
 
 func (d *decoder) fail(err error) {
 	if d.err == nil {
-		d.buf, d.err = nil, err
+		d.buf = nil
+		d.err = err
 	}
 }
 
@@ -245,7 +269,18 @@ func (d *decoder) limits() map[string]int {
 }
 
 func (d *decoder) queue(placed bool) Queue {
-	q := Queue{d.uint(), d.text(), d.text(), d.text(), d.flag(), d.flag(), d.uint(), d.table(), "", nil}
+	q := Queue{
+		ID:         d.uint(),
+		VHost:      d.text(),
+		Name:       d.text(),
+		Type:       d.text(),
+		Durable:    d.flag(),
+		AutoDelete: d.flag(),
+		Owner:      d.uint(),
+		Arguments:  d.table(),
+		Home:       "",
+		Members:    nil,
+	}
 	if placed {
 		q.Home = d.text()
 		for range d.count() {

@@ -36,7 +36,8 @@ func OpenLocal(path string) (Replica, error) { return OpenLocalWithReserve(path,
 func OpenLocalWithReserve(path string, withReserve func(write func() error) error) (Replica, error) {
 	state, err := ReadLocal(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		state, err = newState(), inFile(path, createFile(path))
+		state = newState()
+		err = inFile(path, createFile(path))
 	}
 	if err != nil {
 		return nil, err

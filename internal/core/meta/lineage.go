@@ -52,7 +52,8 @@ func (l *localLog) continueLineage(id string, starts, usedQueueID uint64) error 
 	}
 	l.stateMu.Lock()
 	s := l.state
-	s.lineage.ID, s.lineage.Starts = id, starts
+	s.lineage.ID = id
+	s.lineage.Starts = starts
 	if !s.joined {
 		s.lastQueueID = max(s.lastQueueID, usedQueueID)
 	}
@@ -99,6 +100,7 @@ func (s *State) loadLineage(tx *bbolt.Tx) error {
 			s.lineage.UnsureAfter = max(s.lineage.UnsureAfter, id)
 		}
 	}
-	s.lineage.UnsureThrough, s.lineage.LastQueueID = s.lastQueueID, s.lastQueueID
+	s.lineage.UnsureThrough = s.lastQueueID
+	s.lineage.LastQueueID = s.lastQueueID
 	return nil
 }

@@ -152,7 +152,8 @@ func (l *localLog) lead() {
 
 	l.waitingMu.Lock()
 	defer l.waitingMu.Unlock()
-	if l.leading = len(l.waiting) > 0; l.leading {
+	l.leading = len(l.waiting) > 0
+	if l.leading {
 		l.waiting[0].turn <- true
 	}
 }

@@ -26,12 +26,12 @@ func (m *Memory) Restarted() *Memory {
 func openMemory(disk *memoryStore) *Memory {
 	state := newState()
 	for _, serial := range slices.Sorted(maps.Keys(disk.objects)) {
-		if err := state.restore(record{serial, disk.objects[serial]}); err != nil {
+		if err := state.restore(record{serial: serial, object: disk.objects[serial]}); err != nil {
 			panic(err) // memory does not rot, so this is a bug in the package
 		}
 	}
 	state.resume(disk.mark)
-	return &Memory{newLocalLog(disk, state), disk}
+	return &Memory{localLog: newLocalLog(disk, state), disk: disk}
 }
 
 type memoryStore struct {

@@ -111,9 +111,11 @@ func (c *pageCheck) freelist(id uint64) error {
 	if err != nil {
 		return err
 	}
-	count, ids := uint64(native.Uint16(page[10:])), page[pageHeaderSize:]
+	count := uint64(native.Uint16(page[10:]))
+	ids := page[pageHeaderSize:]
 	if count == longFreelist {
-		count, ids = native.Uint64(ids), ids[8:]
+		count = native.Uint64(ids)
+		ids = ids[8:]
 	}
 	if native.Uint16(page[8:]) != freelistPage || count > uint64(len(ids)/8) {
 		return badPage(id, "is not a free list")
@@ -142,7 +144,8 @@ func (c *pageCheck) subtree(id uint64) (first []byte, err error) {
 
 // node checks a branch or leaf that is, or lies inside, page id.
 func (c *pageCheck) node(id uint64, page []byte) (first []byte, err error) {
-	flags, count := native.Uint16(page[8:]), int(native.Uint16(page[10:]))
+	flags := native.Uint16(page[8:])
+	count := int(native.Uint16(page[10:]))
 	if flags != leafPage && (flags != branchPage || count == 0) || pageHeaderSize+count*elementSize > len(page) {
 		return nil, badPage(id, "is neither a branch nor a leaf")
 	}
@@ -169,7 +172,8 @@ func (c *pageCheck) node(id uint64, page []byte) (first []byte, err error) {
 var errElement = errors.New("bad element")
 
 func (c *pageCheck) branchElement(e []byte) (key []byte, err error) {
-	start, keySize := uint64(native.Uint32(e)), uint64(native.Uint32(e[4:]))
+	start := uint64(native.Uint32(e))
+	keySize := uint64(native.Uint32(e[4:]))
 	if start+keySize > uint64(len(e)) {
 		return nil, errElement
 	}
@@ -181,11 +185,14 @@ func (c *pageCheck) branchElement(e []byte) (key []byte, err error) {
 }
 
 func (c *pageCheck) leafElement(id uint64, e []byte) (key []byte, err error) {
-	start, keySize, valueSize := uint64(native.Uint32(e[4:])), uint64(native.Uint32(e[8:])), uint64(native.Uint32(e[12:]))
+	start := uint64(native.Uint32(e[4:]))
+	keySize := uint64(native.Uint32(e[8:]))
+	valueSize := uint64(native.Uint32(e[12:]))
 	if start+keySize+valueSize > uint64(len(e)) {
 		return nil, errElement
 	}
-	key, value := e[start:start+keySize], e[start+keySize:start+keySize+valueSize]
+	key = e[start : start+keySize]
+	value := e[start+keySize : start+keySize+valueSize]
 	if isBucket := native.Uint32(e)&1 != 0; !isBucket {
 		return key, nil
 	}

@@ -46,7 +46,10 @@ func (l *localLog) Joined() (joined bool) {
 func (l *localLog) Snapshot() (index uint64, data []byte) {
 	var m mark
 	var entries []*entry
-	l.View(func(s *State) { m, entries = s.mark, s.entries() })
+	l.View(func(s *State) {
+		m = s.mark
+		entries = s.entries()
+	})
 	return m.applied, encodeSnapshot(m.counters, entries)
 }
 
@@ -62,7 +65,7 @@ func (l *localLog) Join() error {
 	var records []record
 	for _, e := range l.state.entries() {
 		if !e.durable {
-			records = append(records, record{e.serial, e.encoded()})
+			records = append(records, record{serial: e.serial, object: e.encoded()})
 		}
 	}
 	if err := l.store.write(records, mark{counters: l.state.counters, joined: true, lineage: l.state.lineage}); err != nil {
@@ -110,7 +113,8 @@ func (l *localLog) Restore(index uint64, data []byte) error {
 	if err != nil {
 		return fmt.Errorf("snapshot of definitions: %w", err)
 	}
-	next.joined, next.applied = true, index
+	next.joined = true
+	next.applied = index
 
 	l.writing.Lock()
 	defer l.writing.Unlock()

@@ -28,10 +28,11 @@ func decodeSnapshot(data []byte) (*State, []record, error) {
 	if version := d.byte(); version > snapshotVersion {
 		return nil, nil, fmt.Errorf("%w: its format is %d, and this one reads up to %d", ErrNewerFormat, version, snapshotVersion)
 	}
-	state, c := newState(), counters{d.uint(), d.uint()}
+	state := newState()
+	c := counters{lastSerial: d.uint(), lastQueueID: d.uint()}
 	var records []record
 	for range d.count() {
-		r := record{d.uint(), d.bytes()}
+		r := record{serial: d.uint(), object: d.bytes()}
 		if err := state.restore(r); err != nil {
 			d.fail(err)
 			break
@@ -60,7 +61,8 @@ func difference(old, next *State) []Change {
 			lives = lives && heirs[old.named(k)] != nil
 		}
 		if lives {
-			heirs[e], ancestors[heir] = heir, e
+			heirs[e] = heir
+			ancestors[heir] = e
 		} else {
 			deletions = append(deletions, Change{Object: e.object, Deleted: true})
 		}

@@ -56,7 +56,9 @@ const (
 	needing                 // the bindings to an exchange or queue, an exchange's delayed messages, a user's permissions
 )
 
-func (r relation) of(k key) group { return group{r, k.kind, k.vhost, k.name} }
+func (r relation) of(k key) group {
+	return group{relation: r, kind: k.kind, vhost: k.vhost, name: k.name}
+}
 
 func kindIn(kind Kind, vhost string) group { return group{relation: inVHost, kind: kind, vhost: vhost} }
 

@@ -56,7 +56,8 @@ func (t *transition) undo() {
 	for _, s := range slices.Backward(t.steps) {
 		t.state.swap(s.in, s.out)
 	}
-	t.after, t.state.mark = t.state.mark, t.before
+	t.after = t.state.mark
+	t.state.mark = t.before
 }
 
 func (t *transition) redo() {
@@ -76,7 +77,7 @@ func (t *transition) changes() []Change {
 
 func (t *transition) swap(out, in *entry) {
 	t.state.swap(out, in)
-	t.steps = append(t.steps, step{out, in})
+	t.steps = append(t.steps, step{out: out, in: in})
 }
 
 func (t *transition) put(o Object) Result {

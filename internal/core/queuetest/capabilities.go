@@ -10,7 +10,9 @@ var priorityCases = []contractCase{
 	{"higher message priorities go first", func(f *fixture) {
 		q := f.open(func(s *queue.Settings) { s.MaxPriority = 5 })
 		batch := messages("low top mid capped low2", q)
-		batch[1].Priority, batch[2].Priority, batch[3].Priority = 5, 3, 200
+		batch[1].Priority = 5
+		batch[2].Priority = 3
+		batch[3].Priority = 200
 		f.apply(queue.Batch{Messages: batch})
 		c := q.consume(queue.ConsumerOptions{Prefetch: 3})
 		c.gets("top capped mid")
@@ -22,8 +24,12 @@ var priorityCases = []contractCase{
 
 var atomicCases = []contractCase{
 	{"a transaction happens whole or not at all", func(f *fixture) {
-		source, free := f.open(nil), f.open(nil)
-		tight := f.open(func(s *queue.Settings) { s.MaxLength, s.Overflow = 1, queue.RejectPublish })
+		source := f.open(nil)
+		free := f.open(nil)
+		tight := f.open(func(s *queue.Settings) {
+			s.MaxLength = 1
+			s.Overflow = queue.RejectPublish
+		})
 		source.publish("in")
 		c := source.consume(queue.ConsumerOptions{})
 		c.gets("in")
@@ -46,7 +52,9 @@ var atomicCases = []contractCase{
 
 var nearCases = []contractCase{
 	{"queues take turns at a shared window", func(f *fixture) {
-		busy, other, window := f.open(nil), f.open(nil), new(queue.Window)
+		busy := f.open(nil)
+		other := f.open(nil)
+		window := new(queue.Window)
 		window.SetLimit(2)
 		busy.publish("a b c d")
 		other.publish("x y")

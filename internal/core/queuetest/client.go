@@ -21,7 +21,9 @@ func (c *client) Cancelled() { c.cancelled.Store(true) }
 
 func (s *subject) tryConsume(options queue.ConsumerOptions) (c *client, err error) {
 	c = &client{from: s, ids: map[string]uint64{}}
-	options.Sink, options.Window, options.Prefetch = c, cmp.Or(options.Window, new(queue.Window)), cmp.Or(options.Prefetch, 1<<20)
+	options.Sink = c
+	options.Window = cmp.Or(options.Window, new(queue.Window))
+	options.Prefetch = cmp.Or(options.Prefetch, 1<<20)
 	c.Consumer, err = s.Consume(options)
 	return c, err
 }

@@ -6,7 +6,8 @@ import (
 
 var deliveryCases = []contractCase{
 	{"a backlog arrives in order", func(f *fixture) {
-		q, all := f.open(nil), numbers(5000)
+		q := f.open(nil)
+		all := numbers(5000)
 		q.publish(all)
 		c := q.consume(queue.ConsumerOptions{})
 		c.gets(all)
@@ -16,7 +17,8 @@ var deliveryCases = []contractCase{
 		f.is(q.Status(), queue.Status{Consumers: 1, Published: 5000, Delivered: 5000, Acked: 5000})
 	}},
 	{"every part of a message is copied to every queue", func(f *fixture) {
-		a, b := f.open(nil), f.open(nil)
+		a := f.open(nil)
+		b := f.open(nil)
 		content := func() queue.Content {
 			return queue.Content{Exchange: []byte("x"), RoutingKey: []byte("k"), HiddenKeys: []byte("h"), Properties: []byte{0, 0}, Body: []byte("body")}
 		}
@@ -43,7 +45,8 @@ var deliveryCases = []contractCase{
 	}},
 	{"what several consumers requeue together goes out in order", func(f *fixture) {
 		q := f.open(nil)
-		one, two := q.consume(queue.ConsumerOptions{}), q.consume(queue.ConsumerOptions{})
+		one := q.consume(queue.ConsumerOptions{})
+		two := q.consume(queue.ConsumerOptions{})
 		q.publish("a b c d")
 		one.gets("a c")
 		two.gets("b d")
@@ -69,14 +72,16 @@ var deliveryCases = []contractCase{
 		q.holds(1, 4)
 	}},
 	{"no-ack consumers need no credit", func(f *fixture) {
-		q, window := f.open(nil), new(queue.Window)
+		q := f.open(nil)
+		window := new(queue.Window)
 		window.SetLimit(1)
 		q.publish(numbers(3000))
 		q.consume(queue.ConsumerOptions{NoAck: true, Prefetch: 1, Window: window}).gets(numbers(3000))
 		q.holds(0, 0)
 	}},
 	{"cancelling returns unread messages and their credit", func(f *fixture) {
-		q, window := f.open(nil), new(queue.Window)
+		q := f.open(nil)
+		window := new(queue.Window)
 		window.SetLimit(2)
 		q.publish("a b c")
 		c := q.consume(queue.ConsumerOptions{Window: window})
@@ -87,7 +92,8 @@ var deliveryCases = []contractCase{
 	}},
 	{"a consumer that does not read holds up no other", func(f *fixture) { f.outrunStalledConsumer(100_000) }},
 	{"a shared window bounds what a consumer keeps from others", func(f *fixture) {
-		q, window := f.open(nil), new(queue.Window)
+		q := f.open(nil)
+		window := new(queue.Window)
 		window.SetLimit(2)
 		q.publish("a b c d e")
 		c := q.consume(queue.ConsumerOptions{Window: window})
@@ -99,7 +105,8 @@ var deliveryCases = []contractCase{
 	}},
 	{"a lower consumer gets what a higher has no credit for", func(f *fixture) {
 		q := f.open(nil)
-		low, high := q.consume(queue.ConsumerOptions{Priority: -1}), q.consume(queue.ConsumerOptions{Priority: 7, Prefetch: 2})
+		low := q.consume(queue.ConsumerOptions{Priority: -1})
+		high := q.consume(queue.ConsumerOptions{Priority: 7, Prefetch: 2})
 		q.publish("a b c")
 		high.gets("a b")
 		low.gets("c")
@@ -109,7 +116,9 @@ var deliveryCases = []contractCase{
 	}},
 	{"a single active consumer is succeeded in order of arrival", func(f *fixture) {
 		q := f.open(func(s *queue.Settings) { s.SingleActiveConsumer = true })
-		first, second, third := q.consume(queue.ConsumerOptions{Prefetch: 1}), q.consume(queue.ConsumerOptions{}), q.consume(queue.ConsumerOptions{})
+		first := q.consume(queue.ConsumerOptions{Prefetch: 1})
+		second := q.consume(queue.ConsumerOptions{})
+		third := q.consume(queue.ConsumerOptions{})
 		q.publish("a b c")
 		first.gets("a")
 		second.gets("")
@@ -133,11 +142,18 @@ var deliveryCases = []contractCase{
 // outrunStalledConsumer allows it a fifth of the messages.
 func (f *fixture) outrunStalledConsumer(total int) {
 	q := f.open(nil)
-	stalled, live := q.consume(queue.ConsumerOptions{}), q.consume(queue.ConsumerOptions{NoAck: true})
+	stalled := q.consume(queue.ConsumerOptions{})
+	live := q.consume(queue.ConsumerOptions{NoAck: true})
 	q.publish(numbers(total))
 	got := 0
-	f.await("most of the messages", func() bool { got += len(live.poll()); return got >= total/5*4 })
+	f.await("most of the messages", func() bool {
+		got += len(live.poll())
+		return got >= total/5*4
+	})
 	stalled.Cancel()
-	f.await("the rest", func() bool { got += len(live.poll()); return got == total })
+	f.await("the rest", func() bool {
+		got += len(live.poll())
+		return got == total
+	})
 	q.holds(0, 0)
 }

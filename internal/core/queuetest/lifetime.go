@@ -34,7 +34,9 @@ var lifetimeCases = []contractCase{
 		f.is(err, queue.ErrNotEmpty)
 	}},
 	{"deleting ends the consumers and leaves other queues alone", func(f *fixture) {
-		q, other, window := f.open(nil), f.open(nil), new(queue.Window)
+		q := f.open(nil)
+		other := f.open(nil)
+		window := new(queue.Window)
 		window.SetLimit(1)
 		f.apply(queue.Batch{Messages: messages("a b c", q, other)})
 		c := q.consume(queue.ConsumerOptions{Window: window})
@@ -52,7 +54,11 @@ var lifetimeCases = []contractCase{
 		other.drains("a b c d")
 	}},
 	{"a transaction that a queue refuses leaves nothing in it, and loses no delivery", func(f *fixture) {
-		q := f.open(func(s *queue.Settings) { s.MaxLength, s.Overflow, s.DeadLetters = 1, queue.RejectPublishDLX, true })
+		q := f.open(func(s *queue.Settings) {
+			s.MaxLength = 1
+			s.Overflow = queue.RejectPublishDLX
+			s.DeadLetters = true
+		})
 		q.publish("in")
 		c := q.consume(queue.ConsumerOptions{Prefetch: 1})
 		c.gets("in")

@@ -8,7 +8,10 @@ import (
 
 var limitCases = []contractCase{
 	{"messages expire with nobody looking", func(f *fixture) {
-		q := f.open(func(s *queue.Settings) { s.MessageTTL, s.DeadLetters = 20, true })
+		q := f.open(func(s *queue.Settings) {
+			s.MessageTTL = 20
+			s.DeadLetters = true
+		})
 		q.publish(numbers(10000))
 		q.letters.drains(strings.ReplaceAll(numbers(10000), " ", ":expired ") + ":expired")
 		q.drains("")
@@ -21,7 +24,10 @@ var limitCases = []contractCase{
 		q.drains("lasting")
 	}},
 	{"a time to live of zero needs a ready consumer", func(f *fixture) {
-		q := f.open(func(s *queue.Settings) { s.MessageTTL, s.DeadLetters = 0, true })
+		q := f.open(func(s *queue.Settings) {
+			s.MessageTTL = 0
+			s.DeadLetters = true
+		})
 		c := q.consume(queue.ConsumerOptions{Prefetch: 1})
 		q.publish("a b")
 		c.gets("a")
@@ -29,7 +35,10 @@ var limitCases = []contractCase{
 		q.holds(0, 1)
 	}},
 	{"drop-head counts ready messages only", func(f *fixture) {
-		q := f.open(func(s *queue.Settings) { s.MaxLength, s.DeadLetters = 2, true })
+		q := f.open(func(s *queue.Settings) {
+			s.MaxLength = 2
+			s.DeadLetters = true
+		})
 		c := q.consume(queue.ConsumerOptions{Prefetch: 1})
 		f.is(q.publish("a b c d e"), []int{})
 		c.gets("a")
@@ -44,14 +53,19 @@ var limitCases = []contractCase{
 		q.drains("bb ccc")
 	}},
 	{"a new limit applies to what is there", func(f *fixture) {
-		q, settings := f.open(nil), unlimited()
+		q := f.open(nil)
+		settings := unlimited()
 		q.publish("a b c")
 		settings.MaxLength = 1
 		q.Configure(settings)
 		q.drains("c")
 	}},
 	{"reject-publish refuses for the full queue alone", func(f *fixture) {
-		q := f.open(func(s *queue.Settings) { s.MaxBytes, s.Overflow, s.DeadLetters = 4, queue.RejectPublish, true })
+		q := f.open(func(s *queue.Settings) {
+			s.MaxBytes = 4
+			s.Overflow = queue.RejectPublish
+			s.DeadLetters = true
+		})
 		other := f.open(nil)
 		f.is(f.apply(queue.Batch{Messages: messages("aa bbb cc d", q, other)}), []int{1, 3})
 		q.drains("aa cc")
@@ -60,7 +74,11 @@ var limitCases = []contractCase{
 		f.is(q.publish("e"), []int{})
 	}},
 	{"reject-publish-dlx dead-letters what it refuses", func(f *fixture) {
-		q := f.open(func(s *queue.Settings) { s.MaxLength, s.Overflow, s.DeadLetters = 1, queue.RejectPublishDLX, true })
+		q := f.open(func(s *queue.Settings) {
+			s.MaxLength = 1
+			s.Overflow = queue.RejectPublishDLX
+			s.DeadLetters = true
+		})
 		f.is(q.publish("a b c"), []int{1, 2})
 		q.letters.drains("b:maxlen c:maxlen")
 		q.drains("a")

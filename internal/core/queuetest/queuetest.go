@@ -79,7 +79,8 @@ func unlimited() queue.Settings {
 }
 
 func (f *fixture) open(adjust func(*queue.Settings)) *subject {
-	settings, s := unlimited(), &subject{f: f}
+	settings := unlimited()
+	s := &subject{f: f}
 	if adjust != nil {
 		adjust(&settings)
 	}
@@ -115,7 +116,8 @@ func (s *subject) DeadLetter(letters []queue.Letter, settle queue.Settlement) er
 		}
 		batch.Messages = nil
 	}
-	batch.Mode, batch.Settlements = queue.Transfer, []queue.Settlement{settle}
+	batch.Mode = queue.Transfer
+	batch.Settlements = []queue.Settlement{settle}
 	return store(settle.Queue.Type(), &batch)
 }
 
@@ -165,7 +167,10 @@ func numbers(n int) string {
 func (f *fixture) apply(batch queue.Batch) (refused []int) {
 	f.Helper()
 	done := make(chan error, 1)
-	f.typ.Apply(&batch, func(r []int, err error) { refused = r; done <- err })
+	f.typ.Apply(&batch, func(r []int, err error) {
+		refused = r
+		done <- err
+	})
 	select {
 	case err := <-done:
 		f.is(err, nil)

@@ -13,7 +13,8 @@ func (s *subject) search(search queue.Search, want string) (page queue.Page, ids
 	s.f.is(err, nil)
 	var got []string
 	for i := range page.Messages {
-		got, ids = append(got, label(&page.Messages[i].Delivery)), append(ids, page.Messages[i].ID)
+		got = append(got, label(&page.Messages[i].Delivery))
+		ids = append(ids, page.Messages[i].ID)
 	}
 	s.f.is(strings.Join(got, " "), want)
 	return page, ids
@@ -40,7 +41,9 @@ var searchCases = []contractCase{
 	{"a message expires behind one that lasts", func(f *fixture) {
 		q := f.open(func(s *queue.Settings) { s.DeadLetters = true })
 		batch := queue.Batch{Messages: messages("long second forever first", q)}
-		batch.Messages[0].TTL, batch.Messages[1].TTL, batch.Messages[3].TTL = 1<<30, 60, 20
+		batch.Messages[0].TTL = 1 << 30
+		batch.Messages[1].TTL = 60
+		batch.Messages[3].TTL = 20
 		f.apply(batch)
 		q.letters.drains("first:expired second:expired")
 		q.drains("long forever")

@@ -13,8 +13,10 @@ const bucketSize = 32
 // point takes 12 bytes, and has no pointer for the collector to follow.
 type point struct{ high, low, owner uint32 }
 
-func pointAt(at uint64, owner uint32) point { return point{uint32(at >> 32), uint32(at), owner} }
-func (p point) at() uint64                  { return uint64(p.high)<<32 | uint64(p.low) }
+func pointAt(at uint64, owner uint32) point {
+	return point{high: uint32(at >> 32), low: uint32(at), owner: owner}
+}
+func (p point) at() uint64 { return uint64(p.high)<<32 | uint64(p.low) }
 
 // circle is a sorted bag of evenly spread points. They are kept in buckets by
 // their top bits, so finding, adding or removing one does not depend on their number.
@@ -42,7 +44,8 @@ func (c *circle) seek(at uint64) (bucket, i int) {
 func (c *circle) next(at uint64) point {
 	bucket, i := c.seek(at)
 	for i == len(c.buckets[bucket]) {
-		bucket, i = (bucket+1)&(len(c.buckets)-1), 0
+		bucket = (bucket + 1) & (len(c.buckets) - 1)
+		i = 0
 	}
 	return c.buckets[bucket][i]
 }
@@ -98,7 +101,9 @@ func (c *circle) fit(count int) {
 	var bucket uint64
 	for p := range c.all() {
 		if top, _ := bits.Mul64(p.at(), uint64(want)); top != bucket {
-			buckets[bucket], run, bucket = slices.Clone(run), run[:0], top
+			buckets[bucket] = slices.Clone(run)
+			run = run[:0]
+			bucket = top
 		}
 		run = append(run, p)
 	}

@@ -29,7 +29,8 @@ func (s *destinations[D]) add(d D) {
 		s.counts[i]++
 		return
 	}
-	s.list, s.counts = append(s.list, d), append(s.counts, 1)
+	s.list = append(s.list, d)
+	s.counts = append(s.counts, 1)
 	if s.index != nil {
 		s.index[d] = len(s.list) - 1
 	} else if len(s.list) > scanLimit {
@@ -45,7 +46,8 @@ func (s *destinations[D]) remove(d D) {
 	if i < 0 {
 		return
 	}
-	if s.counts[i]--; s.counts[i] > 0 {
+	s.counts[i]--
+	if s.counts[i] > 0 {
 		return
 	}
 	last := len(s.list) - 1
@@ -57,7 +59,9 @@ func (s *destinations[D]) remove(d D) {
 		s.index[s.list[last]] = i
 		delete(s.index, d)
 	}
-	s.list[i], s.counts[i] = s.list[last], s.counts[last]
+	s.list[i] = s.list[last]
+	s.counts[i] = s.counts[last]
 	clear(s.list[last:])
-	s.list, s.counts = s.list[:last], s.counts[:last]
+	s.list = s.list[:last]
+	s.counts = s.counts[:last]
 }

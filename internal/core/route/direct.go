@@ -14,7 +14,8 @@ func (x direct[D]) Bind(key string, _ wire.Table, to D) {
 
 func (x direct[D]) Unbind(key string, _ wire.Table, to D) {
 	if set := x[key]; set != nil {
-		if set.remove(to); len(set.list) == 0 {
+		set.remove(to)
+		if len(set.list) == 0 {
 			delete(x, key)
 		}
 	}

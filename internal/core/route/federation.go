@@ -26,13 +26,15 @@ func (d Downstream) Arguments() wire.Table {
 }
 
 func parseDownstream(arguments wire.Table) (d Downstream, err error) {
-	if d.MaxHops, _ = wire.Int(arguments["x-max-hops"]); d.MaxHops < 1 {
+	d.MaxHops, _ = wire.Int(arguments["x-max-hops"])
+	if d.MaxHops < 1 {
 		return d, fmt.Errorf("an exchange of type %s needs x-max-hops, an integer above 0", FederationKind)
 	}
 	for name, into := range map[string]*string{"x-downstream-name": &d.Name, "x-downstream-vhost": &d.VHost} {
 		value, given := arguments[name]
 		text, isText := value.(string)
-		if *into = text; given && !isText {
+		*into = text
+		if given && !isText {
 			return d, fmt.Errorf("%s is a %s, not a string", name, wire.TypeName(value))
 		}
 	}
@@ -48,7 +50,8 @@ func (d Downstream) Wants(headers []byte) bool {
 	}
 	var hops int64
 	for hop, rest, ok := wire.NextElement(history.Value); ok; hop, rest, ok = wire.NextElement(rest) {
-		if hops++; hop.Type == 'F' && HasText(hop.Value, "cluster-name", d.Name) && HasText(hop.Value, "vhost", d.VHost) {
+		hops++
+		if hop.Type == 'F' && HasText(hop.Value, "cluster-name", d.Name) && HasText(hop.Value, "vhost", d.VHost) {
 			return false
 		}
 	}

@@ -75,16 +75,16 @@ func (x *headers[D]) Bind(key string, arguments wire.Table, to D) {
 	b := &headersBinding[D]{any: m.any, to: to, arguments: arguments}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
 		if name != modeArgument && (m.withX || !strings.HasPrefix(name, "x-")) {
-			b.conditions = append(b.conditions, condition{name, untyped(arguments[name])})
+			b.conditions = append(b.conditions, condition{name: name, value: untyped(arguments[name])})
 		}
 	}
-	slot := headersSlot[D]{key, HashArguments(arguments), to}
+	slot := headersSlot[D]{key: key, arguments: HashArguments(arguments), to: to}
 	x.index[slot] = append(x.index[slot], b)
 	x.file(b)
 }
 
 func (x *headers[D]) Unbind(key string, arguments wire.Table, to D) {
-	slot := headersSlot[D]{key, HashArguments(arguments), to}
+	slot := headersSlot[D]{key: key, arguments: HashArguments(arguments), to: to}
 	found := x.index[slot]
 	i := slices.IndexFunc(found, func(b *headersBinding[D]) bool { return wire.Equal(b.arguments, arguments) })
 	if i < 0 {

@@ -58,10 +58,12 @@ func (c *candidates[D]) Unbind(_ string, _ wire.Table, to D) {
 	if !found {
 		return
 	}
-	if c.list[i].bindings--; c.list[i].bindings > 0 {
+	c.list[i].bindings--
+	if c.list[i].bindings > 0 {
 		return
 	}
-	if c.list = slices.Delete(c.list, i, i+1); len(c.list) == 0 {
+	c.list = slices.Delete(c.list, i, i+1)
+	if len(c.list) == 0 {
 		c.list = nil
 	}
 }
@@ -100,7 +102,8 @@ func (x *localRandom[D]) Match(_ *Message, into []D) []D {
 	locals := 0
 	for i := range x.list {
 		if c := &x.list[i]; c.locator == nil || c.locator.Local() {
-			if locals++; rand.IntN(locals) == 0 {
+			locals++
+			if rand.IntN(locals) == 0 {
 				picked = c
 			}
 		}

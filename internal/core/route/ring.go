@@ -90,10 +90,12 @@ func (r *ring[D]) Bind(key string, _ wire.Table, to D) {
 	if m == nil {
 		free := slices.Index(r.owners, nil)
 		if free < 0 {
-			free, r.owners = len(r.owners), append(r.owners, nil)
+			free = len(r.owners)
+			r.owners = append(r.owners, nil)
 		}
 		m = &ringMember[D]{to: to, name: fmt.Sprint(to), owner: uint32(free)}
-		r.members[to], r.owners[free] = m, m
+		r.members[to] = m
+		r.owners[free] = m
 	}
 	weight, _ := parseWeight(key)
 	m.weights = append(m.weights, weight)
@@ -115,7 +117,8 @@ func (r *ring[D]) Unbind(key string, _ wire.Table, to D) {
 	}
 	r.reweigh(m, 0)
 	delete(r.members, to)
-	if r.owners[m.owner] = nil; len(r.members) == 0 {
+	r.owners[m.owner] = nil
+	if len(r.members) == 0 {
 		r.owners = nil
 	}
 }
@@ -123,7 +126,8 @@ func (r *ring[D]) Unbind(key string, _ wire.Table, to D) {
 // reweigh adds or removes the points by which a member's new weight differs.
 // Point i is the hash of its name, a colon and i in decimal.
 func (r *ring[D]) reweigh(m *ringMember[D], weight int) {
-	have, want := m.weight*pointsPerWeight, weight*pointsPerWeight
+	have := m.weight * pointsPerWeight
+	want := weight * pointsPerWeight
 	m.weight = weight
 	label := slices.Grow([]byte(m.name+":"), 20)
 	nth := func(i int) point { return pointAt(xxhash.Sum64(strconv.AppendInt(label, int64(i), 10)), m.owner) }

@@ -61,13 +61,17 @@ func (n *topicNode[D]) setChild(word string, child *topicNode[D]) {
 	case word == "#":
 		n.hash = child
 	case child == nil:
-		if delete(n.words, word); len(n.words) == 0 {
-			n.words, n.outlines = nil, 0
+		delete(n.words, word)
+		if len(n.words) == 0 {
+			n.words = nil
+			n.outlines = 0
 		}
 	case n.words == nil:
-		n.words, n.outlines = map[string]*topicNode[D]{word: child}, outline(word)
+		n.words = map[string]*topicNode[D]{word: child}
+		n.outlines = outline(word)
 	default:
-		n.words[word], n.outlines = child, n.outlines|outline(word)
+		n.words[word] = child
+		n.outlines = n.outlines | outline(word)
 	}
 }
 
@@ -95,7 +99,8 @@ func (n *topicNode[D]) unbind(words []string, to D) {
 		return
 	}
 	if child := n.child(words[0]); child != nil {
-		if child.unbind(words[1:], to); child.isLeaf() && len(child.ends.list) == 0 {
+		child.unbind(words[1:], to)
+		if child.isLeaf() && len(child.ends.list) == 0 {
 			n.setChild(words[0], nil)
 		}
 	}
@@ -140,7 +145,8 @@ func (x *topic[D]) walk(m *Message, n *topicNode[D], at int, underHash bool, int
 		if n.outlines&outline(word) == 0 {
 			break
 		}
-		n, at = n.words[string(word)], end+1
+		n = n.words[string(word)]
+		at = end + 1
 	}
 	return into
 }

@@ -73,13 +73,15 @@ func (t *Target) Receive(stream io.Reader, progress func(Summary)) (Summary, err
 }
 
 func (r *receiver) read(stream io.Reader, progress func(Summary)) error {
-	sum, header := sha256.New(), make([]byte, headerSize)
+	sum := sha256.New()
+	header := make([]byte, headerSize)
 	var payloads buffer
 	for first := true; ; first = false {
 		if _, err := io.ReadFull(stream, header); err != nil {
 			return fmt.Errorf("%w: %w", ErrCutOff, err)
 		}
-		kind, length := header[0], int64(binary.LittleEndian.Uint32(header[1:]))
+		kind := header[0]
+		length := int64(binary.LittleEndian.Uint32(header[1:]))
 		if length > chunkSize || first != (kind == frameBegin) {
 			return errMalformed
 		}
@@ -115,15 +117,19 @@ func (r *receiver) take(kind byte, length int64, payload []byte) error {
 		if err := errors.Join(r.endFile(), datadir.CheckBackupFile(string(payload))); err != nil {
 			return err
 		}
-		r.name, r.size, r.replaces = string(payload), 0, false
-		r.names, r.seen[r.name] = append(r.names, r.name), true
+		r.name = string(payload)
+		r.size = 0
+		r.replaces = false
+		r.names = append(r.names, r.name)
+		r.seen[r.name] = true
 		r.Files++
 		return nil
 	case kind == frameDamage && r.name != "":
 		return r.noteDamage(string(payload[:min(len(payload), maxDamageText)]))
 	case r.name == "" || r.Copied+r.Reused+length > r.Bytes:
 	case kind == frameKeep && r.size+length <= r.held[r.name].Size:
-		r.size, r.Reused = r.size+length, r.Reused+length
+		r.size += length
+		r.Reused += length
 		if r.staged == nil {
 			return nil
 		}
@@ -134,7 +140,8 @@ func (r *receiver) take(kind byte, length int64, payload []byte) error {
 		}
 		r.replaces = r.replaces || r.size < r.held[r.name].Size
 		_, err := r.staged.WriteAt(payload, r.size)
-		r.size, r.Copied = r.size+length, r.Copied+length
+		r.size += length
+		r.Copied += length
 		return err
 	}
 	return errMalformed
@@ -146,7 +153,7 @@ func (r *receiver) noteDamage(reason string) error {
 	}
 	r.DamagedFiles++
 	if len(r.Damage) < maxDamageListed {
-		r.Damage = append(r.Damage, Damage{r.name, reason})
+		r.Damage = append(r.Damage, Damage{File: r.name, Reason: reason})
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ func Open(files disk.FS, path string) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t.lock, err = t.dir.Lock(files); errors.Is(err, disk.ErrLocked) {
+	t.lock, err = t.dir.Lock(files)
+	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("%s is in use by a broker, an inspection or another backup", path)
 	} else if err != nil {
 		return nil, err
@@ -58,7 +59,8 @@ func (t *Target) survey() (isFirst bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	if t.earlier, err = t.dir.Contents(t.files); err != nil {
+	t.earlier, err = t.dir.Contents(t.files)
+	if err != nil {
 		return false, err
 	}
 	known := map[string]bool{}
@@ -81,7 +83,10 @@ func (t *Target) survey() (isFirst bool, err error) {
 func (t *Target) Request(progress func(read int64)) (Request, error) {
 	var read int64
 	for _, name := range t.earlier {
-		held, err := t.sums(name, func(n int) { read += int64(n); progress(read) })
+		held, err := t.sums(name, func(n int) {
+			read += int64(n)
+			progress(read)
+		})
 		if err == nil {
 			t.held[name] = held
 		} else if errors.Is(err, fs.ErrPermission) {
@@ -106,7 +111,8 @@ func (t *Target) sums(name string, read func(int)) (held Held, err error) {
 		if n, err := f.ReadAt(chunk, held.Size); n < len(chunk) {
 			return held, err
 		}
-		held.Size, held.Sums = held.Size+int64(len(chunk)), append(held.Sums, sumOf(chunk)...)
+		held.Size += int64(len(chunk))
+		held.Sums = append(held.Sums, sumOf(chunk)...)
 		read(len(chunk))
 	}
 	return held, nil

@@ -45,7 +45,8 @@ func (l *Ledger) Answer(queue uint64, want Want) (Answer, error) {
 	answer := Answer{Holding: Intact}
 	err = l.store.View(func(reader *msgstore.Reader) error {
 		payload, tag, err := r.readQueued(reader, &item)
-		answer.Tag, answer.Payload = tag, bytes.Clone(payload)
+		answer.Tag = tag
+		answer.Payload = bytes.Clone(payload)
 		return err
 	})
 	if _, damaged := errors.AsType[*MendingError](err); damaged {
@@ -72,7 +73,8 @@ func (l *Ledger) find(queue uint64, want Want) (r *Replica, item qindex.Item, ho
 	}
 	q.Lock()
 	defer q.Unlock()
-	r, item.Seq = q.replica, want.Seq
+	r = q.replica
+	item.Seq = want.Seq
 	if want.Seq < r.lane.Next() {
 		item.Entry, holding, err = r.findCommitted(want)
 	} else {

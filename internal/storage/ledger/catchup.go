@@ -28,8 +28,10 @@ func (t *Tx) Outline(r *Replica) []byte {
 	defer r.queue.Unlock()
 	var c Command
 	c.Dropped = r.lane.Outline(
-		func(from, to uint64) { c.Removed = append(c.Removed, Range{from, to}) },
-		func(seq uint64, deliveries uint32) { c.Returned = append(c.Returned, Return{seq, deliveries}) })
+		func(from, to uint64) { c.Removed = append(c.Removed, Range{From: from, To: to}) },
+		func(seq uint64, deliveries uint32) {
+			c.Returned = append(c.Returned, Return{Seq: seq, Deliveries: deliveries})
+		})
 	return c.append(r.appendSessions(nil))
 }
 
@@ -71,7 +73,8 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 	done := true
 	err = l.catchUp(r, (*Tx).ReserveVital, progressSize+len(outline), func(t *Tx) (err error) {
 		t.writer.Append(KindPrune, nil, varint.Append(nil, r.queue.id), in.Rest())
-		next, begun = r.lane.Next(), r.lane
+		next = r.lane.Next()
+		begun = r.lane
 		done, err = r.queue.deferred(r.lane, func() error { return r.settle(&c) })
 		return err
 	})
@@ -86,7 +89,8 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 }
 
 func (l *Ledger) pruneMore(r *Replica, begun *lane, c *Command) (done bool, err error) {
-	t, q := l.Begin(), r.queue
+	t := l.Begin()
+	q := r.queue
 	defer t.end()
 	q.Lock()
 	defer q.Unlock()
@@ -112,7 +116,8 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chun
 			next = min(item.Seq, to)
 			return false
 		}
-		items, budget = append(items, *item), budget-int(item.Size)
+		items = append(items, *item)
+		budget -= int(item.Size)
 		return true
 	})
 	dropped := q.dropped
@@ -149,12 +154,15 @@ func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, er
 	}
 	l.store.Throttle(l.closing)
 	err = l.catchUp(r, (*Tx).Reserve, size, func(t *Tx) error {
-		if next = r.lane.Next(); next < from {
+		next = r.lane.Next()
+		if next < from {
 			return nil
 		}
 		var m Message
 		for in := varint.NewReader(chunk); len(in.Rest()) > 0; {
-			seq, tag, payload := in.Uint(), in.Uint(), in.Bytes()
+			seq := in.Uint()
+			tag := in.Uint()
+			payload := in.Bytes()
 			if seq < r.lane.Next() {
 				continue
 			}

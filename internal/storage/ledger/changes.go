@@ -22,7 +22,8 @@ func (c *changes) addLanes(owners ...Owner) {
 func (c *changes) takeLanes() (owners []Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	owners, c.lanes = c.lanes, nil
+	owners = c.lanes
+	c.lanes = nil
 	return owners
 }
 
@@ -35,7 +36,8 @@ func (c *changes) addWarm(q *Queue) {
 func (c *changes) takeWarm() (queues []*Queue) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	queues, c.warm = c.warm, nil
+	queues = c.warm
+	c.warm = nil
 	return queues
 }
 

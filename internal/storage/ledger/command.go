@@ -54,7 +54,7 @@ func (c *Command) Remove(q *Queue, keys []Key) {
 		} else if n > 0 && c.Removed[n-1].To == seq {
 			c.Removed[n-1].To++
 		} else {
-			c.Removed = append(c.Removed, Range{seq, seq + 1})
+			c.Removed = append(c.Removed, Range{From: seq, To: seq + 1})
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (c *Command) Remove(q *Queue, keys []Key) {
 func (c *Command) Gone() []Range {
 	gone := slices.Clone(c.Removed)
 	for from, to := range c.Dropped.Runs() {
-		gone = append(gone, Range{from, to})
+		gone = append(gone, Range{From: from, To: to})
 	}
 	return gone
 }
@@ -100,15 +100,18 @@ func (c *Command) append(dst []byte) []byte {
 
 func decodeCommand(b []byte) (c Command, ok bool) {
 	r := varint.NewReader(b)
-	c.Origin, c.Purge, c.PurgeFrom = Origin{r.Uint(), r.Uint(), r.Uint(), r.Uint()}, r.Bool(), r.Uint()
-	c.Turn, c.Refused = r.Uint(), readInts(&r)
+	c.Origin = Origin{Node: r.Uint(), Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
+	c.Purge = r.Bool()
+	c.PurgeFrom = r.Uint()
+	c.Turn = r.Uint()
+	c.Refused = readInts(&r)
 	for range r.Count(2) {
 		from := r.Uint()
-		c.Removed = append(c.Removed, Range{from, from + r.Uint()})
+		c.Removed = append(c.Removed, Range{From: from, To: from + r.Uint()})
 	}
 	c.Dropped, ok = qindex.ReadSet(&r)
 	for range r.Count(2) {
-		c.Returned = append(c.Returned, Return{r.Uint(), uint32(r.Uint())})
+		c.Returned = append(c.Returned, Return{Seq: r.Uint(), Deliveries: uint32(r.Uint())})
 	}
 	return c, ok && !r.Failed()
 }

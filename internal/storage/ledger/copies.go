@@ -132,7 +132,8 @@ func (c *recovery) replayCopy(record *msgstore.Record) (ok bool, err error) {
 	if !ok || len(c.refs) != 1 {
 		return false, nil
 	}
-	loc, ref := record.Location, c.refs[0]
+	loc := record.Location
+	ref := c.refs[0]
 	held := false
 	if q := c.queues[Owner(ref.Owner).Queue()]; q != nil && q.replica != nil {
 		held, err = q.replica.holdsRecord(ref.Seq, damaged.Addr)

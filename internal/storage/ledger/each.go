@@ -49,7 +49,8 @@ func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken boo
 			continue
 		}
 		err := q.eachOf(l, seq, func(found *qindex.Item, taken bool) bool {
-			if item.Item = *found; item.Key() >= ends[at] {
+			item.Item = *found
+			if item.Key() >= ends[at] {
 				return false
 			}
 			more = visit(&item, taken)
@@ -81,7 +82,9 @@ func (q *Queue) Skip(key Key, n int64) (next Key, skipped int64, more bool, err 
 		pages := 0
 		err := q.insist(l, func() error {
 			end, count, err := l.Skip(seq, n-skipped)
-			seq, skipped, pages = end, skipped+count, pages+1
+			seq = end
+			skipped += count
+			pages++
 			if _, missing := errors.AsType[*qindex.NotLoadedError](err); missing && pages > maxPages {
 				return nil
 			}

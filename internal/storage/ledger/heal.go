@@ -32,7 +32,7 @@ func (s *survey) note(seq, addr uint64) {
 	if !known {
 		seen.first = addr
 	}
-	s.groups[seq/surveyGroup] = addressRange{min(seen.first, addr), max(seen.last, addr)}
+	s.groups[seq/surveyGroup] = addressRange{first: min(seen.first, addr), last: max(seen.last, addr)}
 }
 
 // narrow gives a gap the closest bounds that are known.
@@ -69,11 +69,13 @@ func (l *Ledger) heal(gaps []qindex.Gap) error {
 		h.survey = l.surveyOf(first.ID)
 		h.survey.narrow(first)
 	}
-	from, through := uint64(math.MaxUint64), uint64(0)
+	from := uint64(math.MaxUint64)
+	through := uint64(0)
 	for i := range gaps {
 		gap := &gaps[i]
 		h.gaps[gap.ID] = append(h.gaps[gap.ID], gap)
-		from, through = min(from, gap.After), max(through, gap.Through)
+		from = min(from, gap.After)
+		through = max(through, gap.Through)
 		if gap.Through == 0 {
 			h.open = gap
 		}
@@ -94,7 +96,7 @@ func (l *Ledger) heal(gaps []qindex.Gap) error {
 		return err
 	}
 	if h.open != nil && !h.stopped {
-		h.survey.complete = Range{h.open.From, h.open.Stored}
+		h.survey.complete = Range{From: h.open.From, To: h.open.Stored}
 	}
 	l.rebuilt.Add(1)
 	l.log.Warn("rebuilt damaged or missing index blocks from the log",

@@ -10,7 +10,8 @@ import "github.com/siltmq/siltmq/qindex"
 func (q *Queue) TakeOver(inherited bool) {
 	l := q.replica.lane
 	q.touch(l)
-	if l.RequeueAll(); inherited {
+	l.RequeueAll()
+	if inherited {
 		l.Suspect()
 	}
 }
@@ -99,7 +100,8 @@ func (q *Queue) Outcome(o Origin) (refused []int, applied bool) {
 func (q *Queue) LastApplied(node uint64) Origin {
 	last := Origin{Node: node}
 	if s := q.replica.sessions[node]; s != nil {
-		last.Boot, last.Seq = s.boot, s.last
+		last.Boot = s.boot
+		last.Seq = s.last
 	}
 	return last
 }

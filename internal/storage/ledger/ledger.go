@@ -102,7 +102,8 @@ func Open(dir string, options Options) (*Ledger, error) {
 
 	options.Store.Formats = l
 	var err error
-	if l.store, err = msgstore.Open(dir, options.Store); err != nil {
+	l.store, err = msgstore.Open(dir, options.Store)
+	if err != nil {
 		return nil, err
 	}
 	l.indexes.FS = l.store.FS()
@@ -183,7 +184,8 @@ func (l *Ledger) Queue(id uint64, durable bool) *Queue {
 	if q.durable != durable {
 		q.noteLanesChanged()
 	}
-	q.claimed, q.durable = true, durable
+	q.claimed = true
+	q.durable = durable
 	return q
 }
 
@@ -216,7 +218,9 @@ type Stats struct {
 }
 
 // Stats returns the counters.
-func (l *Ledger) Stats() Stats { return Stats{l.lost.Load(), l.rebuilt.Load()} }
+func (l *Ledger) Stats() Stats {
+	return Stats{LostMessages: l.lost.Load(), RebuiltIndexes: l.rebuilt.Load()}
+}
 
 // OldestSegment returns the first segment in which a queue has a message, or zero.
 func (l *Ledger) OldestSegment(id uint64) (oldest uint64) {

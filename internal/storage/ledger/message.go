@@ -34,7 +34,10 @@ func (m *Message) appendHead(dst []byte) []byte {
 // Decode points m into the payload of a KindMessage record, if it is one.
 func (m *Message) Decode(payload []byte) bool {
 	r := varint.NewReader(payload)
-	m.Exchange, m.RoutingKey, m.HiddenKeys, m.Properties = r.Bytes(), r.Bytes(), r.Bytes(), r.Bytes()
+	m.Exchange = r.Bytes()
+	m.RoutingKey = r.Bytes()
+	m.HiddenKeys = r.Bytes()
+	m.Properties = r.Bytes()
 	m.Body = r.Rest()
 	return !r.Failed()
 }

@@ -23,7 +23,8 @@ func (q *Queue) deferred(l *lane, operation func() error) (done bool, err error)
 		return true, nil
 	}
 	if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
-		q.wanted, err = read, nil
+		q.wanted = read
+		err = nil
 	}
 	return false, err
 }
@@ -65,7 +66,8 @@ func (q *Queue) PageIn(patient bool) bool {
 }
 
 func (q *Queue) pageIn(patient bool) (again bool, err error) {
-	read, other := q.wanted, q.reading
+	read := q.wanted
+	other := q.reading
 	if other != nil && !patient {
 		return false, nil
 	}

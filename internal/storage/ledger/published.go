@@ -60,7 +60,8 @@ func (p *publishedLanes) publish(changes []laneChange) *version {
 		}
 	}
 	if p.latest != nil {
-		p.latest.next, p.latest.replaced = next, replaced
+		p.latest.next = next
+		p.latest.replaced = replaced
 	}
 	p.latest = next
 	return next

@@ -67,7 +67,8 @@ func (l *Ledger) DropCounting(q *Queue) (ready, taken int64) {
 	defer t.end()
 	q.Lock()
 	defer q.Unlock()
-	ready, taken = q.Ready().Count, q.Taken()
+	ready = q.Ready().Count
+	taken = q.Taken()
 	q.dropped = true
 	if q.replica != nil {
 		q.replica.truncate(0)

@@ -214,7 +214,7 @@ func (q *Queue) EachPurged(visit func(*Item)) error {
 	}
 	for _, l := range q.lanes {
 		err := l.EachPurged(func(found *qindex.Item) bool {
-			visit(&Item{*found, l.owner.Priority()})
+			visit(&Item{Item: *found, Priority: l.owner.Priority()})
 			return true
 		})
 		if err != nil {

@@ -31,7 +31,7 @@ func (q *Queue) ReplicaStatus() (ReplicaStatus, bool) {
 	if r == nil || len(r.progress.Membership) == 0 { // it is unused, or was reset
 		return ReplicaStatus{}, false
 	}
-	return ReplicaStatus{r.progress, r.lastIndex(), r.Damaged()}, true
+	return ReplicaStatus{Progress: r.progress, LastIndex: r.lastIndex(), Damaged: r.Damaged()}, true
 }
 
 // Unapplied yields the messages of the entries that are stored and not yet

@@ -40,7 +40,9 @@ func DecodeSettle(payload []byte, visit func(owner Owner, from, to uint64)) bool
 	r := varint.NewReader(payload)
 	queue := r.Uint()
 	for len(r.Rest()) > 0 {
-		priority, from, count := r.Uint(), r.Uint(), r.Uint()
+		priority := r.Uint()
+		from := r.Uint()
+		count := r.Uint()
 		if !r.Failed() {
 			visit(ownerOf(queue, uint8(priority)), from, from+count)
 		}
@@ -56,7 +58,8 @@ func appendSettle(dst []byte, queue uint64, keys []Key) []byte {
 			n++
 		}
 		priority, seq := splitKey(keys[0])
-		dst, keys = varint.Append(dst, uint64(priority), seq, uint64(n)), keys[n:]
+		dst = varint.Append(dst, uint64(priority), seq, uint64(n))
+		keys = keys[n:]
 	}
 	return dst
 }

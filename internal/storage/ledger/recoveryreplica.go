@@ -13,7 +13,8 @@ import (
 func (c *recovery) replayReplica(record *msgstore.Record) (ok bool, err error) {
 	if record.Kind == KindReplicated {
 		var m Message
-		if c.refs = record.AppendRefs(c.refs[:0]); !m.Decode(record.Payload) || len(c.refs) != 1 {
+		c.refs = record.AppendRefs(c.refs[:0])
+		if !m.Decode(record.Payload) || len(c.refs) != 1 {
 			return false, nil
 		}
 		c.staged = append(c.staged, entryOf(record, &m, c.refs[0]))
@@ -69,7 +70,8 @@ type stagedGuess struct {
 func (c *recovery) addEntry(r *Replica, e Entry) {
 	p := pendingEntry{Entry: e, firstSeq: r.tailSeq(), messages: c.staged}
 	for _, guess := range c.guesses {
-		m, seq := &p.messages[guess.at], p.firstSeq+uint64(guess.at)
+		m := &p.messages[guess.at]
+		seq := p.firstSeq + uint64(guess.at)
 		// A reference is believed if the parts that can be checked are right.
 		if guess.ref.Owner == uint64(r.lane.owner) && guess.ref.Seq == seq {
 			*m = m.WithTag(guess.ref.Tag)
@@ -77,7 +79,8 @@ func (c *recovery) addEntry(r *Replica, e Entry) {
 		_ = r.want(seq, locate(m), "the record's checksum is wrong") // nobody waits here
 	}
 	r.pending = append(r.pending, p)
-	c.staged, c.guesses = nil, nil
+	c.staged = nil
+	c.guesses = nil
 }
 
 // replayDamagedRaft marks the replica that a damaged Raft record probably belongs to.
@@ -101,7 +104,8 @@ func (c *recovery) replayDamagedRaft(record *msgstore.Record) {
 		return
 	}
 	r := q.replica
-	if r.damaged.Store(true); record.Kind == KindEntry { // keep its messages, in an entry that does nothing else
+	r.damaged.Store(true)
+	if record.Kind == KindEntry { // keep its messages, in an entry that does nothing else
 		e := Entry{Index: r.lastIndex() + 1, Term: r.progress.Term}
 		if id != 0 {
 			e.Data = new(Command).append(nil)

@@ -87,7 +87,8 @@ func PlanRepair(dir string, options RepairOptions) (*Repair, error) {
 		r.position = salvage.Position
 	} else {
 		clear(r.lanes)
-		r.doubt, r.Uncounted = math.MaxUint64, true
+		r.doubt = math.MaxUint64
+		r.Uncounted = true
 	}
 	err = salvage.Walk(r.position, msgstore.SalvageVisitor{
 		Record: r.tailReader(), Fault: r.noteFault, Progress: options.Progress("reading settlements", salvage.Size(r.position)),
@@ -192,7 +193,8 @@ func (r *Repair) noteMessage(ref msgstore.Ref, record *msgstore.Record) {
 		if l.holes != r.holes && r.position != 0 {
 			l.missing.Add(l.next, ref.Seq)
 		}
-		l.next, l.holes = ref.Seq+1, r.holes
+		l.next = ref.Seq + 1
+		l.holes = r.holes
 		if !ref.Volatile {
 			l.nextDurable = ref.Seq + 1
 		}
@@ -231,7 +233,8 @@ func (r *Repair) count() error {
 	}
 	var bytes, entries int64
 	err := r.survivors("finding messages", func(record *msgstore.Record, _ *Message, refs []msgstore.Ref) error {
-		bytes, entries = bytes+int64(record.Size), entries+int64(len(refs))
+		bytes += int64(record.Size)
+		entries += int64(len(refs))
 		for _, ref := range refs {
 			outlook := r.Queues[Owner(ref.Owner).Queue()]
 			outlook.Kept++

@@ -54,7 +54,8 @@ func (b *rebuilder) add(_ *msgstore.Record, m *Message, refs []msgstore.Ref) err
 		b.targets = append(b.targets, Target{Queue: b.queue(owner.Queue()), Priority: owner.Priority(), Expires: b.repair.expiry(ref), Gated: b.repair.gated(ref)})
 	}
 	b.open.Publish(m, true, b.targets)
-	b.room, b.written = b.room-size, b.written+size
+	b.room -= size
+	b.written += size
 	return nil
 }
 
@@ -82,7 +83,8 @@ func (b *rebuilder) begin(room int) error {
 			return err
 		}
 	}
-	b.open, b.room = b.Begin(), room
+	b.open = b.Begin()
+	b.room = room
 	return b.open.Reserve(room)
 }
 

@@ -50,7 +50,7 @@ func (r *Repair) readCopies() error {
 			}
 			if damaged, payload, ok := DecodeCopy(record.Payload); ok {
 				standIn := msgstore.Record{Location: damaged, Kind: KindReplicated, Payload: bytes.Clone(payload)}
-				found[damaged.Addr] = salvagedCopy{standIn, record.AppendRefs(nil)}
+				found[damaged.Addr] = salvagedCopy{record: standIn, refs: record.AppendRefs(nil)}
 			}
 			return nil
 		},

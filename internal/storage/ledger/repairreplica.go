@@ -35,14 +35,15 @@ func (r *Repair) restoreReplica(owner Owner, state []byte) bool {
 	if l == nil {
 		return true
 	}
-	l.log.tail, l.turn = saved.nextSeq, saved.turn
+	l.log.tail = saved.nextSeq
+	l.turn = saved.turn
 	for i := range saved.pending {
 		p := &saved.pending[i]
 		var c Command
 		if p.hasCommand(owner.Queue()) {
 			c, _ = decodeCommand(p.Data)
 		}
-		l.log.staged = Range{p.firstSeq, p.firstSeq + uint64(len(p.messages))}
+		l.log.staged = Range{From: p.firstSeq, To: p.firstSeq + uint64(len(p.messages))}
 		l.log.add(p.Index, &c)
 	}
 	if l.log.tail > l.next {
@@ -63,16 +64,20 @@ func (g *salvagedLog) stage(seq uint64) {
 // purge reaches less far than it did, and never further.
 func (g *salvagedLog) add(index uint64, c *Command) {
 	for n := len(g.uncommitted); n > 0 && g.uncommitted[n-1].index >= index; n-- {
-		g.tail, g.uncommitted = g.uncommitted[n-1].firstSeq, g.uncommitted[:n-1]
+		g.tail = g.uncommitted[n-1].firstSeq
+		g.uncommitted = g.uncommitted[:n-1]
 	}
 	e := salvagedEntry{index: index, firstSeq: g.tail}
 	if g.staged.From < g.staged.To {
-		e.firstSeq, g.tail = g.staged.From, g.staged.To
+		e.firstSeq = g.staged.From
+		g.tail = g.staged.To
 	}
-	if g.staged = (Range{}); c != nil {
-		e.removed, e.generation = c.Gone(), c.Turn
+	g.staged = (Range{})
+	if c != nil {
+		e.removed = c.Gone()
+		e.generation = c.Turn
 		if c.Purge && c.PurgeFrom < e.firstSeq {
-			e.removed = append(e.removed, Range{c.PurgeFrom, e.firstSeq})
+			e.removed = append(e.removed, Range{From: c.PurgeFrom, To: e.firstSeq})
 		}
 	}
 	g.uncommitted = append(g.uncommitted, e)
@@ -84,7 +89,7 @@ func (l *salvagedLane) commit(index uint64) {
 		e := &g.uncommitted[0]
 		l.settle(e.removed)
 		if e.generation > l.turn.generation {
-			l.turn = turn{e.generation, e.firstSeq}
+			l.turn = turn{generation: e.generation, seq: e.firstSeq}
 		}
 	}
 }
@@ -111,7 +116,8 @@ func (r *Repair) noteRaft(record *msgstore.Record) error {
 	case KindProgress:
 		l.commit(decoded.Progress.Applied)
 	case KindInstall:
-		l.log, l.turn = salvagedLog{tail: decoded.NextSeq}, decoded.turn
+		l.log = salvagedLog{tail: decoded.NextSeq}
+		l.turn = decoded.turn
 		fallthrough
 	case KindPrune:
 		l.settle(decoded.Command.Gone())

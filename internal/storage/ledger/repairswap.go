@@ -34,7 +34,8 @@ const (
 // Run rebuilds the ledger and puts it in place. It returns the directory that
 // holds the old one. After a crash, RepairInterrupted says whether to FinishRepair.
 func (r *Repair) Run(now time.Time) (kept string, err error) {
-	files, incoming := r.options.FS, r.dir+incomingSuffix
+	files := r.options.FS
+	incoming := r.dir + incomingSuffix
 	if err := r.prepare(); err != nil {
 		return "", err
 	}
@@ -48,7 +49,8 @@ func (r *Repair) Run(now time.Time) (kept string, err error) {
 }
 
 func (r *Repair) prepare() error {
-	files, outgoing := r.options.FS, r.dir+outgoingSuffix
+	files := r.options.FS
+	outgoing := r.dir + outgoingSuffix
 	err := errors.Join(removeTree(files, r.dir+incomingSuffix), files.MkdirAll(filepath.Join(r.dir, segmentsDir)),
 		files.MkdirAll(filepath.Join(outgoing, segmentsDir)))
 	if err != nil {
@@ -74,7 +76,8 @@ func RepairInterrupted(dir string, files disk.FS) bool {
 // FinishRepair moves the files that have yet to move. It returns the directory
 // that holds the old ledger, or nothing if an earlier call had named that.
 func FinishRepair(dir string, files disk.FS, now time.Time) (kept string, err error) {
-	incoming, outgoing := dir+incomingSuffix, dir+outgoingSuffix
+	incoming := dir + incomingSuffix
+	outgoing := dir + outgoingSuffix
 	if _, err := files.List(incoming); err != nil {
 		return "", fmt.Errorf("the rebuilt ledger is gone: %w", err)
 	}

@@ -171,7 +171,8 @@ func (t *Tx) Append(r *Replica, entries []Entry) {
 		if e.hasCommand(r.queue.id) {
 			data := varint.NewReader(e.Data)
 			for p.Data = data.Bytes(); len(data.Rest()) > 0; {
-				tag, payload := data.Uint(), data.Bytes()
+				tag := data.Uint()
+				payload := data.Bytes()
 				t.refs = append(t.refs[:0], msgstore.Ref{Owner: uint64(r.lane.owner), Seq: p.firstSeq + uint64(len(p.messages)), Tag: tag})
 				loc := t.writer.Append(KindReplicated, t.refs, payload)
 				m.Decode(payload)
@@ -190,7 +191,8 @@ func (t *Tx) SetProgress(r *Replica, p Progress) {
 	if r.queue.dropped {
 		return
 	}
-	r.progress, t.durable = p, true
+	r.progress = p
+	t.durable = true
 	r.queue.noteChanged(r.lane)
 	t.head = p.append(varint.Append(t.head[:0], r.queue.id))
 	t.writer.Append(KindProgress, nil, t.head)
@@ -201,7 +203,15 @@ func (p *Progress) append(dst []byte) []byte {
 }
 
 func readProgress(r *varint.Reader) Progress {
-	return Progress{r.Uint(), r.Uint(), r.Uint(), r.Uint(), r.Uint(), r.Uint(), append([]byte(nil), r.Bytes()...)}
+	return Progress{
+		Member:      r.Uint(),
+		Term:        r.Uint(),
+		Vote:        r.Uint(),
+		Commit:      r.Uint(),
+		Applied:     r.Uint(),
+		AppliedTerm: r.Uint(),
+		Membership:  append([]byte(nil), r.Bytes()...),
+	}
 }
 
 // Apply applies the stored entries up to index, whose membership is given, and
@@ -261,7 +271,9 @@ func (r *Replica) apply(index uint64, receipts []Receipt) ([]Receipt, error) {
 			return receipts, err
 		}
 		r.pending[0], r.pending = pendingEntry{}, r.pending[1:]
-		r.progress.Applied, r.progress.AppliedTerm, r.progress.Commit = p.Index, p.Term, max(r.progress.Commit, p.Index)
+		r.progress.Applied = p.Index
+		r.progress.AppliedTerm = p.Term
+		r.progress.Commit = max(r.progress.Commit, p.Index)
 		next := true
 		if c.Seq != 0 {
 			if r.sessions[c.Node] == nil {
@@ -269,12 +281,13 @@ func (r *Replica) apply(index uint64, receipts []Receipt) ([]Receipt, error) {
 			}
 			var known bool
 			var refused []int
-			if next, known, refused = r.sessions[c.Node].admit(&c); known {
-				receipts = append(receipts, Receipt{c.Origin, refused})
+			next, known, refused = r.sessions[c.Node].admit(&c)
+			if known {
+				receipts = append(receipts, Receipt{Origin: c.Origin, Refused: refused})
 			}
 		}
 		if c.Turn > r.turn.generation {
-			r.setTurn(turn{c.Turn, p.firstSeq})
+			r.setTurn(turn{generation: c.Turn, seq: p.firstSeq})
 		}
 		r.index(&p, next)
 	}
@@ -289,7 +302,8 @@ func (r *Replica) index(p *pendingEntry, wanted bool) {
 			r.lane.Append(p.messages[i])
 			continue
 		}
-		if r.releaseAll(p.messages[i : i+1]); isNew {
+		r.releaseAll(p.messages[i : i+1])
+		if isNew {
 			r.lane.Append(qindex.Entry{})
 		}
 	}
@@ -299,7 +313,8 @@ func (r *Replica) index(p *pendingEntry, wanted bool) {
 // settle does what a command says of earlier messages. Doing it twice does no harm.
 // It takes what is done out of c, so that going on after a page repeats no work.
 func (r *Replica) settle(c *Command) error {
-	lane, release := r.lane, r.queue.ledger.tx.release
+	lane := r.lane
+	release := r.queue.ledger.tx.release
 	for from, to := range c.Dropped.RunsFrom(c.droppedBelow) {
 		if err := lane.Remove(from, to, release); err != nil {
 			return err

@@ -25,11 +25,14 @@ func (r *Replica) appendSessions(dst []byte) []byte {
 }
 
 func readSessions(r *varint.Reader) (nextSeq uint64, last turn, sessions map[uint64]*session) {
-	nextSeq, last, sessions = r.Uint(), turn{r.Uint(), r.Uint()}, map[uint64]*session{}
+	nextSeq = r.Uint()
+	last = turn{generation: r.Uint(), seq: r.Uint()}
+	sessions = map[uint64]*session{}
 	for range r.Count(4) {
-		node, s := r.Uint(), &session{boot: r.Uint(), last: r.Uint()}
+		node := r.Uint()
+		s := &session{boot: r.Uint(), last: r.Uint()}
 		for range r.Count(2) {
-			s.refused = append(s.refused, refusal{r.Uint(), readInts(r)})
+			s.refused = append(s.refused, refusal{seq: r.Uint(), messages: readInts(r)})
 		}
 		sessions[node] = s
 	}

@@ -53,7 +53,9 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 	}
 	l.resets.Add(1)
 	r.progress.Member = member
-	r.nextSeq, r.sessions, r.turn = 0, map[uint64]*session{}, turn{}
+	r.nextSeq = 0
+	r.sessions = map[uint64]*session{}
+	r.turn = turn{}
 	r.damaged.Store(false)
 	r.unfound.Store(0)
 	q.noteLanesChanged()

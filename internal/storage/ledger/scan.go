@@ -39,7 +39,8 @@ func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 	}
 	var chosen []qindex.Item
 	var item Item
-	looked, stopped := 0, false
+	looked := 0
+	stopped := false
 	for _, l := range q.lanes {
 		item.Priority = l.owner.Priority()
 		next := l.Next()
@@ -58,7 +59,8 @@ func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 			case Take:
 				chosen = append(chosen, item.Item)
 			case Stop:
-				next, stopped = item.Seq, true
+				next = item.Seq
+				stopped = true
 			}
 			return !stopped
 		}
@@ -68,7 +70,9 @@ func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 			return false
 		}
 		if !done {
-			next, stopped, more = q.wanted.Seq, true, true
+			next = q.wanted.Seq
+			stopped = true
+			more = true
 		}
 		for i := range chosen {
 			q.touch(l)

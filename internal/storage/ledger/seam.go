@@ -34,7 +34,9 @@ func (t *Tx) Seam(r *Replica, count uint64, p Progress) error {
 	}
 	t.Apply(r, r.lastIndex(), p.Membership, nil)
 	applied := r.progress
-	applied.Member, applied.Term, applied.Vote = p.Member, p.Term, p.Vote
+	applied.Member = p.Member
+	applied.Term = p.Term
+	applied.Vote = p.Vote
 	t.SetProgress(r, applied) // so that replay has applied as much before it installs
 
 	outline := varint.NewReader(t.Outline(r))

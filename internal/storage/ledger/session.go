@@ -22,8 +22,9 @@ func (s *session) admit(c *Command) (next, known bool, refused []int) {
 		s.refused = s.refused[1:]
 	}
 	if c.Seq == s.last+1 {
-		if s.last++; len(c.Refused) > 0 {
-			s.refused = append(s.refused, refusal{c.Seq, c.Refused})
+		s.last++
+		if len(c.Refused) > 0 {
+			s.refused = append(s.refused, refusal{seq: c.Seq, messages: c.Refused})
 		}
 		return true, true, c.Refused
 	}

@@ -90,7 +90,10 @@ func (r *recovery) capture(owner Owner) laneChange {
 	change.lane.changed.Store(false)
 	change.queue, change.index, change.durable = q, change.lane.Snapshot(), q.durable
 	if replica := q.replica; replica != nil && !q.dropped && change.lane == replica.lane {
-		change.replica = &savedReplica{state: replica.appendState(nil), unapplied: Range{replica.nextSeq, replica.tailSeq()}}
+		change.replica = &savedReplica{state: replica.appendState(nil), unapplied: Range{
+			From: replica.nextSeq,
+			To:   replica.tailSeq(),
+		}}
 	}
 	return change
 }
@@ -99,7 +102,8 @@ func (r *recovery) capture(owner Owner) laneChange {
 func (r *recovery) checkUnchanged(changed []Owner) {
 	looked := 0
 	for owner, saved := range r.published.lanes {
-		if looked++; looked > 64 {
+		looked++
+		if looked > 64 {
 			return
 		}
 		if _, noted := slices.BinarySearch(changed, owner); noted {
@@ -201,7 +205,8 @@ func (s *snapshot) saveIndexes() error {
 	}
 	// Only a checkpoint lets GC make room, so one stalled queue must not prevent it.
 	if disk.IsFull(err) && !slices.ContainsFunc(indexes, func(index *qindex.Snapshot) bool { return index.Inline() == nil }) {
-		s.inline, r.strayFiles = true, true
+		s.inline = true
+		r.strayFiles = true
 		return nil
 	}
 	return err
@@ -223,7 +228,9 @@ func (s *snapshot) Published() {
 	if s.inline {
 		s.saveAgain()
 	}
-	s.changes, r.unpublished, r.publishedCopies = nil, nil, s.copies
+	s.changes = nil
+	r.unpublished = nil
+	r.publishedCopies = s.copies
 	r.freeIndexes(isFirst)
 	r.moveExtents()
 }

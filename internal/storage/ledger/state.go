@@ -45,7 +45,8 @@ func readState(state []byte) (lanes []storedLane, copies []byte, ok bool) {
 		if owner&replicaState != 0 {
 			lanes[at].replica = encoded
 		} else {
-			lanes[at].index, lanes[at].replica = encoded, nil
+			lanes[at].index = encoded
+			lanes[at].replica = nil
 		}
 	}
 	lanes = slices.DeleteFunc(lanes, func(l storedLane) bool { return len(l.index)+len(l.replica) == 0 })

@@ -66,7 +66,7 @@ func (t *Tx) Settle(q *Queue, keys []Key) {
 	if q.durable {
 		t.encoded = appendSettle(t.encoded, q.id, keys)
 	}
-	t.settlements = append(t.settlements, settlement{q, keys, from, len(t.encoded)})
+	t.settlements = append(t.settlements, settlement{queue: q, keys: keys, from: from, to: len(t.encoded)})
 }
 
 // MessageSize bounds the log space that m takes, for Reserve.
@@ -101,7 +101,9 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 	first := len(t.staged)
 	t.refs = t.refs[:0]
 	if n := len(targets); n > cap(t.refs) { // growing by steps would leave five times as much garbage
-		t.refs, t.staged, t.touched = slices.Grow(t.refs, n), slices.Grow(t.staged, n), slices.Grow(t.touched, n)
+		t.refs = slices.Grow(t.refs, n)
+		t.staged = slices.Grow(t.staged, n)
+		t.touched = slices.Grow(t.touched, n)
 	}
 	for i := range targets {
 		target := &targets[i]
@@ -119,7 +121,10 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 		t.durable = t.durable || !volatile
 		// These are filled in place: copying a struct just after its small fields were set stalls the CPU.
 		e := t.stage(q, l)
-		e.Expires, e.Gated, e.BodySize, e.Volatile = target.Expires, target.Gated, uint32(len(m.Body)), volatile
+		e.Expires = target.Expires
+		e.Gated = target.Gated
+		e.BodySize = uint32(len(m.Body))
+		e.Volatile = volatile
 		t.refs = append(t.refs, msgstore.Ref{})
 		ref := &t.refs[len(t.refs)-1]
 		ref.Owner, ref.Seq, ref.Tag, ref.Volatile = uint64(l.owner), l.next, qindex.Entry{Expires: target.Expires, Gated: target.Gated}.Tag(), volatile
@@ -131,7 +136,8 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 	t.head = m.appendHead(t.head[:0])
 	loc := t.writer.Append(KindMessage, t.refs, t.head, m.Body)
 	for i := first; i < len(t.staged); i++ {
-		t.staged[i].Addr, t.staged[i].Size = uint64(loc.Addr), loc.Size
+		t.staged[i].Addr = uint64(loc.Addr)
+		t.staged[i].Size = loc.Size
 	}
 }
 
@@ -219,16 +225,23 @@ func (t *Tx) end() {
 	}
 	clear(t.touched)
 	clear(t.settlements)
-	t.touched, t.settlements, t.staged, t.encoded = t.touched[:0], t.settlements[:0], t.staged[:0], t.encoded[:0]
+	t.touched = t.touched[:0]
+	t.settlements = t.settlements[:0]
+	t.staged = t.staged[:0]
+	t.encoded = t.encoded[:0]
 	if cap(t.staged) > keep {
 		t.staged = nil
 	}
 	if cap(t.touched) > keep {
-		t.touched, t.refs = nil, nil
+		t.touched = nil
+		t.refs = nil
 	}
 	if cap(t.settlements) > keep || cap(t.encoded) > 32*keep {
-		t.settlements, t.encoded = nil, nil
+		t.settlements = nil
+		t.encoded = nil
 	}
-	t.reserved, t.refused, t.durable = false, nil, false
+	t.reserved = false
+	t.refused = nil
+	t.durable = false
 	t.writer.Unlock()
 }

@@ -175,7 +175,9 @@ func (l *Ledger) Wants(r *Replica) (wants []Want) {
 			Size: found.loc.Size, addr: found.loc.Addr,
 		}
 		if i, e := r.unappliedAt(found.seq); e != nil && e.Addr == uint64(want.addr) {
-			want.Applied, want.Index, want.Term = false, r.pending[i].Index, r.pending[i].Term
+			want.Applied = false
+			want.Index = r.pending[i].Index
+			want.Term = r.pending[i].Term
 		}
 		wants = append(wants, want)
 	}
@@ -215,7 +217,8 @@ func (m *mending) nextProbe(r *Replica) (from uint64, found bool) {
 	defer m.mu.Unlock()
 	for _, w := range list {
 		if !w.probed && !found {
-			from, found = w.seq, true
+			from = w.seq
+			found = true
 		}
 		w.probed = true
 	}

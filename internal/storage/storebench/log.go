@@ -96,7 +96,9 @@ func (l *log) commit(workload string, records int64, window int) error {
 		after time.Duration
 		err   error
 	}
-	s, synced, pending := startStopwatch(), make(chan outcome, window), 0
+	s := startStopwatch()
+	synced := make(chan outcome, window)
+	pending := 0
 	for {
 		if pending < window && l.goesOn(s) && (l.release || !l.full()) {
 			began := time.Now()
@@ -104,8 +106,9 @@ func (l *log) commit(workload string, records int64, window int) error {
 			if err != nil {
 				return err
 			}
-			l.store.AfterSync(position, func(err error) { synced <- outcome{time.Since(began), err} })
-			s.records, pending = s.records+records, pending+1
+			l.store.AfterSync(position, func(err error) { synced <- outcome{after: time.Since(began), err: err} })
+			s.records += records
+			pending++
 			continue
 		}
 		if pending == 0 {
@@ -165,7 +168,8 @@ func (l *log) readBack() error {
 // compact times only GC, unpaced, over a log in which few records are left.
 func (t *trial) compact() error {
 	return t.withLog(msgstore.Options{Manual: true, GCRate: 1 << 50}, func(l *log) error {
-		l.release, l.held.nth = true, survivorEvery
+		l.release = true
+		l.held.nth = survivorEvery
 		// GC leaves the active segment alone, so the time is up only when that is a new one.
 		var sealed uint64
 		var active msgstore.Address
@@ -176,7 +180,9 @@ func (t *trial) compact() error {
 				return err
 			}
 			rolled := before > 0 && position.Segment() != active.Segment()
-			if sealed, active = before, position; rolled && (!t.goesOn(s) || l.full()) {
+			sealed = before
+			active = position
+			if rolled && (!t.goesOn(s) || l.full()) {
 				break
 			}
 		}

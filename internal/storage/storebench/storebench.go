@@ -147,10 +147,13 @@ func (t *trial) finish(s *stopwatch, m Measurement) error {
 	if t.ctx.Err() != nil {
 		return errInterrupted
 	}
-	m.RecordSize, m.Records, m.Seconds = t.size, s.records, time.Since(s.began).Seconds()
+	m.RecordSize = t.size
+	m.Records = s.records
+	m.Seconds = time.Since(s.began).Seconds()
 	m.Rate = float64(m.Records) / m.Seconds
 	m.Throughput = m.Rate * float64(t.size)
-	m.P50, m.P99 = s.latency.ValueAtPercentile(50), s.latency.ValueAtPercentile(99)
+	m.P50 = s.latency.ValueAtPercentile(50)
+	m.P99 = s.latency.ValueAtPercentile(99)
 	t.report(m)
 	return nil
 }
@@ -158,7 +161,8 @@ func (t *trial) finish(s *stopwatch, m Measurement) error {
 // writeFiles writes and syncs several batches at a time. Like a growing log it
 // fills preallocated files, but it keeps only one.
 func (t *trial) writeFiles() error {
-	records, s := t.batch*batchesInFlight, startStopwatch()
+	records := t.batch * batchesInFlight
+	s := startStopwatch()
 	for t.goesOn(s) {
 		if err := t.withFile(records, func(f disk.File, size int64) error { return t.pass(s, f, size, records) }); err != nil {
 			return err
@@ -191,7 +195,8 @@ func (t *trial) overwriteFile() error {
 
 // withFile lends a new preallocated file with room for at least so many records.
 func (t *trial) withFile(records int64, use func(f disk.File, size int64) error) error {
-	path, size := filepath.Join(t.dir, "file"), max(msgstore.DefaultSegmentSize, records*t.size)
+	path := filepath.Join(t.dir, "file")
+	size := max(msgstore.DefaultSegmentSize, records*t.size)
 	f, err := disk.OS.Create(path)
 	if err != nil {
 		return err

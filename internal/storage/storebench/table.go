@@ -15,10 +15,14 @@ func Heading() string {
 
 // String returns a line of a table.
 func (m Measurement) String() string {
-	syncs, p50, p99, freed := "-", "-", "-", "-"
+	syncs := "-"
+	p50 := "-"
+	p99 := "-"
+	freed := "-"
 	if m.Syncs > 0 {
 		syncs = fmt.Sprintf("%.0f", float64(m.Syncs)/m.Seconds)
-		p50, p99 = fmt.Sprintf("%.2f ms", float64(m.P50)/1000), fmt.Sprintf("%.2f ms", float64(m.P99)/1000)
+		p50 = fmt.Sprintf("%.2f ms", float64(m.P50)/1000)
+		p99 = fmt.Sprintf("%.2f ms", float64(m.P99)/1000)
 	}
 	if m.FreedBytes > 0 {
 		freed = humanize.IBytes(uint64(m.FreedBytes))

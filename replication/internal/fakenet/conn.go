@@ -106,8 +106,10 @@ func (c *conn) Read(p []byte) (n int, err error) {
 			}
 			copied := copy(p[n:], s.data)
 			n += copied
-			if s.data = s.data[copied:]; len(s.data) == 0 {
-				s.data, c.inbound = nil, c.inbound[1:]
+			s.data = s.data[copied:]
+			if len(s.data) == 0 {
+				s.data = nil
+				c.inbound = c.inbound[1:]
 			}
 		}
 		if n > 0 {
@@ -193,7 +195,8 @@ func (c *conn) Close() error {
 func (c *conn) reset() { c.end(syscall.ECONNRESET) }
 
 func (c *conn) end(cause error) {
-	c.err, c.inbound = cause, nil
+	c.err = cause
+	c.inbound = nil
 	delete(c.net.conns, c)
 	c.changed.Broadcast()
 	c.peer.changed.Broadcast()

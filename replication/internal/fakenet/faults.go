@@ -20,10 +20,10 @@ func (n *Net) Partition(a, b string) {
 func (n *Net) Block(from, to string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.blocked[direction{from, to}] = true
+	n.blocked[direction{from: from, to: to}] = true
 	now := time.Now()
 	for c := range n.conns {
-		if c.out == (direction{to, from}) {
+		if c.out == (direction{from: to, to: from}) {
 			for i := range c.inbound {
 				s := &c.inbound[i]
 				s.stalled = s.stalled || s.arrives.After(now)
@@ -36,7 +36,7 @@ func (n *Net) Block(from, to string) {
 func (n *Net) Throttle(from, to string, rate int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.rates[direction{from, to}] = rate
+	n.rates[direction{from: from, to: to}] = rate
 }
 
 // Heal ends all blocks and throttles, and what they held up goes on.
@@ -68,7 +68,7 @@ func (n *Net) Cut(a, b string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for c := range n.conns {
-		if c.out == (direction{a, b}) || c.out == (direction{b, a}) {
+		if c.out == (direction{from: a, to: b}) || c.out == (direction{from: b, to: a}) {
 			c.reset()
 		}
 	}

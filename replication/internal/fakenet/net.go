@@ -40,7 +40,7 @@ type Net struct {
 // direction is the way from one host to another.
 type direction struct{ from, to string }
 
-func (d direction) back() direction { return direction{d.to, d.from} }
+func (d direction) back() direction { return direction{from: d.to, to: d.from} }
 
 // New returns a network without faults or delay.
 func New(seed uint64) *Net {
@@ -109,7 +109,10 @@ func (h *host) Dial(ctx context.Context, at string) (net.Conn, error) {
 			return nil, failure("dial", at, ctx.Err())
 		case h.dead():
 			return nil, failure("dial", at, syscall.ENETDOWN)
-		case l != nil && (n.blocked[direction{h.name, l.host.name}] || n.blocked[direction{l.host.name, h.name}]):
+		case l != nil && (n.blocked[direction{from: h.name, to: l.host.name}] || n.blocked[direction{
+			from: l.host.name,
+			to:   h.name,
+		}]):
 			n.changed.Wait()
 		case l == nil || l.closed || len(l.backlog) == maxBacklog:
 			return nil, failure("dial", at, syscall.ECONNREFUSED)
@@ -120,7 +123,7 @@ func (h *host) Dial(ctx context.Context, at string) (net.Conn, error) {
 }
 
 func (n *Net) connect(from *host, to *listener) *conn {
-	out := direction{from.name, to.host.name}
+	out := direction{from: from.name, to: to.host.name}
 	n.dials[out]++
 	local := address(fmt.Sprintf("%s#%d", from.name, n.dials[out]))
 	end := func(local, remote address, out direction) *conn {
@@ -135,7 +138,8 @@ func (n *Net) connect(from *host, to *listener) *conn {
 		return c
 	}
 	near, far := end(local, to.address, out), end(to.address, local, out.back())
-	near.peer, far.peer = far, near
+	near.peer = far
+	far.peer = near
 	to.backlog = append(to.backlog, far)
 	n.changed.Broadcast()
 	return near
@@ -184,6 +188,7 @@ func (l *listener) shut() {
 		c.reset()
 		c.peer.reset()
 	}
-	l.closed, l.backlog = true, nil
+	l.closed = true
+	l.backlog = nil
 	l.host.net.changed.Broadcast()
 }

@@ -71,7 +71,8 @@ func (s *session) attach(c *call) {
 
 // resume brings a parked attachment in line with what its node still has.
 func (a *attachment) resume(subs []subscription) {
-	listed, held := map[uint64]bool{}, map[uint64]bool{}
+	listed := map[uint64]bool{}
+	held := map[uint64]bool{}
 	for _, sub := range subs {
 		listed[sub.ID] = true
 		for _, id := range sub.Held {
@@ -255,7 +256,8 @@ func (a *attachment) settle(batch *queue.Batch, outcome queue.Outcome, id uint64
 	}
 	last := len(batch.Settlements) - 1
 	if last < 0 || batch.Settlements[last].Consumer != consumer || batch.Settlements[last].Outcome != outcome {
-		batch.Settlements, last = append(batch.Settlements, queue.Settlement{Consumer: consumer, Outcome: outcome}), last+1
+		batch.Settlements = append(batch.Settlements, queue.Settlement{Consumer: consumer, Outcome: outcome})
+		last++
 	}
 	batch.Settlements[last].IDs = append(batch.Settlements[last].IDs, id)
 }

@@ -55,7 +55,8 @@ func (o *outcome) expectAnother() {
 func (o *outcome) finish(refused []int, err error) {
 	o.mu.Lock()
 	o.waiting--
-	o.refused, o.err = append(o.refused, refused...), cmp.Or(o.err, err)
+	o.refused = append(o.refused, refused...)
+	o.err = cmp.Or(o.err, err)
 	last := o.waiting == 0
 	o.mu.Unlock()
 	if last {
@@ -70,16 +71,19 @@ func split(t queue.Type, batch *queue.Batch) (parts []*part) {
 	partFor := func(target queue.Queue) *part {
 		q, ok := target.(*Queue)
 		if e, isEntrance := target.(*entrance); isEntrance {
-			q, ok = e.Queue, true
+			q = e.Queue
+			ok = true
 		}
 		if !ok || q.spec.Type != t {
 			return nil
 		}
 		if last == nil || last.queue != q {
-			if last = byQueue[q]; last == nil {
+			last = byQueue[q]
+			if last == nil {
 				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing, stored: batch.Stored}
 				last.awaited = batch.Awaits != nil && batch.Awaits(q)
-				byQueue[q], parts = last, append(parts, last)
+				byQueue[q] = last
+				parts = append(parts, last)
 			}
 		}
 		return last
@@ -141,7 +145,9 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 			return
 		}
 		// The settlements still go, since nobody would send them again.
-		p.places, p.size, p.outcome = nil, 0, unheeded()
+		p.places = nil
+		p.size = 0
+		p.outcome = unheeded()
 	}
 	p.messages = make([]byte, 0, p.size)
 	for n, i := range p.places {
@@ -153,7 +159,8 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 	}
 	for _, s := range p.settlements {
 		c, _ := s.Consumer.(*consumer)
-		if p.settle(s.Outcome, q.stillHeld(c, s.IDs)); c != nil {
+		p.settle(s.Outcome, q.stillHeld(c, s.IDs))
+		if c != nil {
 			c.Window.Release(len(s.IDs))
 			c.grant()
 		}
@@ -253,7 +260,8 @@ func (q *Queue) send(p *part) {
 }
 
 func (q *Queue) stored(r *varint.Reader) {
-	seq, err := r.Uint(), failure{Text: string(r.Bytes())}.err()
+	seq := r.Uint()
+	err := failure{Text: string(r.Bytes())}.err()
 	var refused []uint64
 	for len(r.Rest()) > 0 {
 		refused = append(refused, r.Uint())
@@ -272,7 +280,8 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		return
 	}
 	p := q.unanswered[i]
-	if q.unansweredBytes -= p.size; i == 0 {
+	q.unansweredBytes -= p.size
+	if i == 0 {
 		q.unanswered[0], q.unanswered = nil, q.unanswered[1:]
 	} else {
 		q.unanswered = slices.Delete(q.unanswered, i, i+1)

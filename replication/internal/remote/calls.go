@@ -32,14 +32,16 @@ func (p *proxy) credit(read int) {
 }
 
 func (p *proxy) forward() {
-	a, s := p.attachment, p.attachment.session.Load()
+	a := p.attachment
+	s := p.attachment.session.Load()
 	if p.ended || p.unread >= creditBytes {
 		return
 	}
 	s.encoded = varint.Append(s.encoded[:0], a.id, a.epoch, p.id)
 	empty := len(s.encoded)
 	more, err := p.Read(creditBytes/4, func(d *queue.Delivery) {
-		s.encoded, a.owners[d.ID] = appendDelivery(s.encoded, d), p
+		s.encoded = appendDelivery(s.encoded, d)
+		a.owners[d.ID] = p
 		p.unread += contentSize(&d.Content)
 	})
 	if err != nil {
@@ -182,7 +184,9 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 		}
 		_, err = a.backend.Get(false, func(d *queue.Delivery, remaining int64) {
 			r := varint.NewReader(appendDelivery(nil, d))
-			result.Delivery, result.Count, a.owners[d.ID] = new(readDelivery(&r)), remaining, nil
+			result.Delivery = new(readDelivery(&r))
+			result.Count = remaining
+			a.owners[d.ID] = nil
 		})
 	case opPurge:
 		result.Count, err = a.backend.Purge(s.pipe.Done())

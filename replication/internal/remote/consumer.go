@@ -69,7 +69,8 @@ func (q *Queue) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
 // drop ends a consumer from the queue's side.
 func (c *consumer) drop() {
 	delete(c.queue.consumers, c.id)
-	c.cancelled, c.mailbox = true, nil
+	c.cancelled = true
+	c.mailbox = nil
 	c.Sink.Cancelled()
 }
 
@@ -94,11 +95,13 @@ func (q *Queue) delivered(from route, r *varint.Reader) {
 func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err error) {
 	q := c.queue
 	q.mu.Lock()
-	n, size := 0, 0
+	n := 0
+	size := 0
 	var ids []uint64
 	for ; n < len(c.mailbox) && size < budget && (c.NoAck || c.Window.Acquire()); n++ {
 		d := &c.mailbox[n]
-		if size += contentSize(&d.Content); c.NoAck {
+		size += contentSize(&d.Content)
+		if c.NoAck {
 			ids = append(ids, d.ID)
 		} else {
 			q.held[d.ID] = c
@@ -106,7 +109,8 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 		}
 	}
 	deliveries := c.mailbox[:n:n]
-	if c.mailbox = c.mailbox[n:]; len(c.mailbox) == 0 {
+	c.mailbox = c.mailbox[n:]
+	if len(c.mailbox) == 0 {
 		c.mailbox = nil
 	}
 	more = c.mailbox != nil && size >= budget
@@ -138,7 +142,8 @@ func (q *Queue) addDeliveryCount(d *queue.Delivery) {
 			headers = append(headers, f.Raw...)
 		}
 	}
-	props.Headers, props.Flags = headers, props.Flags|wire.FlagHeaders
+	props.Headers = headers
+	props.Flags = props.Flags | wire.FlagHeaders
 	d.Properties = props.Append(nil)
 }
 
@@ -191,7 +196,8 @@ func (c *consumer) Cancel() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	delete(q.consumers, c.id)
-	c.cancelled, c.mailbox = true, nil
+	c.cancelled = true
+	c.mailbox = nil
 	var held []uint64
 	for id, holder := range q.held {
 		if holder == c {

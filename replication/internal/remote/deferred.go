@@ -106,7 +106,8 @@ func (q *Queue) endDeferred(end func(*part)) {
 	}
 	d.timer.Stop()
 	parts := d.parts
-	d.parts, d.timer = nil, nil
+	d.parts = nil
+	d.timer = nil
 	for _, p := range parts {
 		end(p)
 	}

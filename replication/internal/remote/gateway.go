@@ -169,7 +169,8 @@ func (g *Gateway) receive(l *link, kind uint8, payload []byte) error {
 			payload = bytes.Clone(payload)
 		}
 		r := varint.NewReader(payload)
-		q, epoch := g.queue(r.Uint()), r.Uint()
+		q := g.queue(r.Uint())
+		epoch := r.Uint()
 		if q != nil && kind == kindStored {
 			q.stored(&r)
 		} else if q != nil {
@@ -187,7 +188,7 @@ func (g *Gateway) heed(l *link, n *news) {
 	defer g.mu.Unlock()
 	now := g.routes[n.Queue]
 	if n.Announced && n.Term >= now.term {
-		now = route{l, n.Epoch, n.Term}
+		now = route{link: l, epoch: n.Epoch, term: n.Term}
 		g.setRoute(n.Queue, now)
 	}
 	if now.link != l || now.epoch != n.Epoch {
@@ -205,7 +206,8 @@ func (g *Gateway) heed(l *link, n *news) {
 // setRoute needs mu.
 func (g *Gateway) setRoute(id uint64, r route) {
 	q := g.queues[id]
-	if g.routes[id] = r; q == nil && r.link == nil {
+	g.routes[id] = r
+	if q == nil && r.link == nil {
 		delete(g.routes, id)
 		delete(g.early, id)
 	}

@@ -62,7 +62,8 @@ func (l *link) await(id uint64, reply chan answer, timeout <-chan time.Time, und
 // answered passes an answer to its caller, or undoes it if the caller has gone.
 func (l *link) answered(a *answer) {
 	l.mu.Lock()
-	reply, undo := l.waiting[a.ID], l.overdue[a.ID]
+	reply := l.waiting[a.ID]
+	undo := l.overdue[a.ID]
 	delete(l.waiting, a.ID)
 	delete(l.overdue, a.ID)
 	if reply != nil {

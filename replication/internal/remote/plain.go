@@ -17,7 +17,7 @@ func Plain(q queue.Queue) Backend {
 	if shared, ok := q.(queue.Shared); ok {
 		shared.Share()
 	}
-	return plain{q, &refusals{last: map[uint64]ledger.Origin{}}}
+	return plain{Queue: q, refusals: &refusals{last: map[uint64]ledger.Origin{}}}
 }
 
 type plain struct {

@@ -60,7 +60,8 @@ type Queue struct {
 func (q *Queue) signalChange() {
 	if q.watched {
 		close(q.changed)
-		q.changed, q.watched = make(chan struct{}), false
+		q.changed = make(chan struct{})
+		q.watched = false
 	}
 }
 
@@ -139,7 +140,8 @@ func (q *Queue) endUnanswered(end func(*part)) {
 	for _, p := range q.unanswered {
 		end(p)
 	}
-	q.unanswered, q.unansweredBytes = nil, 0
+	q.unanswered = nil
+	q.unansweredBytes = 0
 	q.outage.stop()
 }
 
@@ -166,7 +168,8 @@ func (q *Queue) heed(n *news) {
 // tell sends a call that needs no answer, and needs the lock.
 func (q *Queue) tell(c call) {
 	if r := q.route; r.link != nil {
-		c.Queue, c.Epoch = q.spec.ID, r.epoch
+		c.Queue = q.spec.ID
+		c.Epoch = r.epoch
 		sendJSON(r.link.pipe, kindCall, c)
 	}
 }
@@ -180,7 +183,8 @@ func (q *Queue) call(c call, answered func(*answer)) (answer, error) {
 	defer q.mu.Unlock()
 	var moved route
 	for earlier := q.lastSeq; ; {
-		r, timeout := q.route, deadline.C
+		r := q.route
+		timeout := deadline.C
 		if r.link == nil && !q.spec.Replicated {
 			timeout = time.After(announceTimeout)
 		}
@@ -193,7 +197,9 @@ func (q *Queue) call(c call, answered func(*answer)) (answer, error) {
 			}
 			continue
 		}
-		c.ID, c.Queue, c.Epoch = q.gateway.lastID.Add(1), q.spec.ID, r.epoch
+		c.ID = q.gateway.lastID.Add(1)
+		c.Queue = q.spec.ID
+		c.Epoch = r.epoch
 		reply := r.link.ask(c)
 		q.mu.Unlock()
 		a, err := r.link.await(c.ID, reply, deadline.C, func(late *answer) { q.undo(&c, r, late) })
@@ -355,7 +361,8 @@ func (q *Queue) Seal(ifUnused, ifEmpty bool) (func(), error) {
 
 // Delete implements queue.Queue.
 func (q *Queue) Delete() int64 {
-	g, ready := q.gateway, q.Status().Ready
+	g := q.gateway
+	ready := q.Status().Ready
 	g.mu.Lock()
 	delete(g.queues, q.spec.ID)
 	if g.routes[q.spec.ID].link == nil {

@@ -126,7 +126,8 @@ func (s *Server) Offer(id, term uint64, backend Backend, host queue.Host) *Offer
 	s.mu.Lock()
 	s.lastEpoch++
 	o.epoch = s.lastEpoch
-	s.offers[id], o.awaited = o, map[*session]struct{}{}
+	s.offers[id] = o
+	o.awaited = map[*session]struct{}{}
 	for session := range s.sessions {
 		o.awaited[session] = struct{}{}
 		session.tell(o.announcement())
@@ -209,7 +210,7 @@ func (s *Server) allOffers() (offers []*Offer) {
 }
 
 func (o *Offer) report() report {
-	return report{o.backend.Status(), o.backend.Starved(), o.backend.Placement()}
+	return report{Status: o.backend.Status(), Starved: o.backend.Starved(), Placement: o.backend.Placement()}
 }
 
 // runReports tells all nodes of the queues whose counts have changed.
@@ -236,7 +237,8 @@ func (s *Server) runReports() {
 			was := &o.reported
 			answered := o.answered.Swap(false)
 			if answered || now.Status != was.Status || now.Starved != was.Starved || !reflect.DeepEqual(&now.Placement, &was.Placement) {
-				o.reported, changes = now, append(changes, news{Queue: o.id, Epoch: o.epoch, Report: new(now)})
+				o.reported = now
+				changes = append(changes, news{Queue: o.id, Epoch: o.epoch, Report: new(now)})
 				o.noteChange() // its followers may still be catching up, which nobody tells
 			}
 			s.mu.Unlock()

@@ -155,7 +155,8 @@ func (s *session) read() {
 			}
 			s.handle(&c)
 		case kindBatch:
-			if s.apply(&r); r.Failed() {
+			s.apply(&r)
+			if r.Failed() {
 				return
 			}
 		case kindGoodbye:
@@ -172,7 +173,8 @@ func (s *session) read() {
 }
 
 func (s *session) apply(r *varint.Reader) {
-	id, epoch := r.Uint(), r.Uint()
+	id := r.Uint()
+	epoch := r.Uint()
 	origin := ledger.Origin{Node: s.node, Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
 	batch := &s.batch
 	*batch = queue.Batch{Messages: batch.Messages[:0], Cancel: s.pipe.Done()}

@@ -9,7 +9,7 @@ type entrance struct {
 }
 
 // Entrance implements queue.Shard.
-func (q *Queue) Entrance(stamp queue.Stamp) queue.Queue { return &entrance{q, stamp} }
+func (q *Queue) Entrance(stamp queue.Stamp) queue.Queue { return &entrance{Queue: q, stamp: stamp} }
 
 // Turn implements queue.Shard.
 func (q *Queue) Turn(generation uint64) (queue.Turn, error) {

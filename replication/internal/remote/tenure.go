@@ -99,7 +99,8 @@ func (a *attachment) beforeDelivery() {
 	begins := s.lapsed
 	if begins {
 		s.begun++
-		s.tenure, s.lapsed = Tenure{Term: a.term, Number: s.begun}, false
+		s.tenure = Tenure{Term: a.term, Number: s.begun}
+		s.lapsed = false
 		a.backend.BeginTenure(s.tenure)
 	}
 	s.mu.Unlock()
@@ -141,7 +142,8 @@ func (o *Offer) tellTenureToAll() {
 
 // park keeps a suspended attachment for the grace, and then releases it.
 func (a *attachment) park(node uint64) {
-	s, p := a.succession, &parking{attachment: a, resumed: make(chan struct{})}
+	s := a.succession
+	p := &parking{attachment: a, resumed: make(chan struct{})}
 	s.mu.Lock()
 	earlier := s.parked[node]
 	if earlier == nil {

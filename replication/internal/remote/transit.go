@@ -32,7 +32,8 @@ func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []in
 	parts := split(t, batch)
 	all := &outcome{waiting: 1, done: done}
 	for len(parts) > 0 {
-		n, size := 0, 0
+		n := 0
+		size := 0
 		for ; n < len(parts) && size < transitGroupSize; n++ {
 			size += parts[n].size
 		}

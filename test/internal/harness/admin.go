@@ -29,7 +29,7 @@ func NewAdmin(t testing.TB, base string) *Admin {
 		u.User = url.UserPassword("guest", "guest")
 	}
 	u.Path = ""
-	return &Admin{t, u}
+	return &Admin{t: t, base: u}
 }
 
 // SharedAdmin returns a client of the broker at SharedURL. For an outside
@@ -97,6 +97,8 @@ func As(t testing.TB, broker, user, password, vhost string) string {
 	t.Helper()
 	u, err := url.Parse(broker)
 	Check(t, err)
-	u.User, u.Path, u.RawPath = url.UserPassword(user, password), "/"+vhost, "/"+url.PathEscape(vhost)
+	u.User = url.UserPassword(user, password)
+	u.Path = "/" + vhost
+	u.RawPath = "/" + url.PathEscape(vhost)
 	return u.String()
 }

@@ -61,9 +61,11 @@ func testedBinary() (string, error) {
 
 var buildBinary = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(workDir, "siltmq")
-	args, cgo := []string{"build", "-buildvcs=false", "-o", path}, "CGO_ENABLED=0"
+	args := []string{"build", "-buildvcs=false", "-o", path}
+	cgo := "CGO_ENABLED=0"
 	if raceEnabled {
-		args, cgo = append(args, "-race"), "CGO_ENABLED=1"
+		args = append(args, "-race")
+		cgo = "CGO_ENABLED=1"
 	}
 	if flag.Lookup("test.bench").Value.String() == "" {
 		args = append(args, "-tags", "invariants")

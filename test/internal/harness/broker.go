@@ -114,7 +114,8 @@ func (b *Broker) launch() (err error) {
 
 func (b *Broker) await() (err error) {
 	p := b.process
-	if b.Address, err = p.awaitAddress(); err != nil {
+	b.Address, err = p.awaitAddress()
+	if err != nil {
 		b.process = nil
 		return err
 	}
@@ -148,7 +149,9 @@ func (b *Broker) end(sig os.Signal) error {
 	return b.process.signal(sig)
 }
 
-func (b *Broker) forget() { b.process, b.pastLog = nil, b.Log() }
+func (b *Broker) forget() {
+	b.process, b.pastLog = nil, b.Log()
+}
 
 // Pause freezes the process, whose connections stay open and silent.
 func (b *Broker) Pause() {
@@ -187,7 +190,8 @@ func (b *Broker) Log() string {
 var (
 	shared      Broker
 	startShared = sync.OnceValue(func() error {
-		shared.home, shared.DataDir = workDir, filepath.Join(workDir, "data")
+		shared.home = workDir
+		shared.DataDir = filepath.Join(workDir, "data")
 		return shared.start()
 	})
 )

@@ -30,14 +30,16 @@ type Bystander struct {
 // StartBystander returns once the first message is confirmed.
 func StartBystander(t testing.TB, url string) *Bystander {
 	t.Helper()
-	c, name := Connect(t, url), "bystander-"+Name()
+	c := Connect(t, url)
+	name := "bystander-" + Name()
 	// The limit keeps a long run from building a backlog.
 	_, err := c.QueueDeclare(name, true, false, false, false, amqp.Table{"x-max-length": 10})
 	Check(t, err)
 	c.SendText("", name, "first")
 
 	b := &Bystander{t: t}
-	stopping, stopped := make(chan struct{}), make(chan struct{})
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	b.stop = sync.OnceFunc(func() {
 		close(stopping)
 		<-stopped

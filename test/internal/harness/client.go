@@ -47,7 +47,7 @@ func (c *Client) Sibling() *Client {
 	ch, err := c.Conn.Channel()
 	Check(c.t, err)
 	Check(c.t, ch.Confirm(false))
-	return &Client{ch, c.Conn, c.t}
+	return &Client{Channel: ch, Conn: c.Conn, t: c.t}
 }
 
 // DurableQueue declares a durable queue and binds it to the exchanges with an

@@ -22,7 +22,8 @@ func (b *Broker) FlipBit(body []byte) {
 			}
 			content, _ := os.ReadFile(name) // a temporary file may have gone
 			if at := bytes.Index(content, body); at >= 0 {
-				path, offset = name, at
+				path = name
+				offset = at
 				found++
 			}
 			return nil

@@ -37,8 +37,10 @@ func spawn(binary, dir string, wrapper, args []string) (*process, error) {
 	}
 	argv := slices.Concat(wrapper, []string{binary}, args)
 	p := &process{cmd: exec.Command(argv[0], argv[1:]...), exited: make(chan struct{})}
-	p.cmd.Dir, p.cmd.SysProcAttr = dir, dieWithParent()
-	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
+	p.cmd.Dir = dir
+	p.cmd.SysProcAttr = dieWithParent()
+	p.cmd.Stdout = &p.output
+	p.cmd.Stderr = &p.output
 	p.cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	if err := p.cmd.Start(); err != nil {
 		return nil, err

@@ -38,7 +38,7 @@ func DialRaw(t *testing.T, url string) *Raw {
 	conn, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), Patience)
 	Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return &Raw{conn, uri, t, bufio.NewReaderSize(patientReader{conn}, 2*FrameMax)}
+	return &Raw{Conn: conn, URI: uri, t: t, in: bufio.NewReaderSize(patientReader{conn}, 2*FrameMax)}
 }
 
 type patientReader struct{ conn net.Conn }
@@ -187,10 +187,12 @@ func (r *Raw) Content() (properties, body []byte, largest int) {
 	}
 	properties = slices.Clone(properties)
 	for uint64(len(body)) < size {
-		if f, _ = r.Next(); f.Type != wire.FrameBody {
+		f, _ = r.Next()
+		if f.Type != wire.FrameBody {
 			r.t.Fatalf("got frame %+v after %d of %d body bytes", f, len(body), size)
 		}
-		body, largest = append(body, f.Payload...), max(largest, len(f.Payload)+wire.FrameOverhead)
+		body = append(body, f.Payload...)
+		largest = max(largest, len(f.Payload)+wire.FrameOverhead)
 	}
 	return properties, body, largest
 }

@@ -32,7 +32,10 @@ func poll(done func() bool) bool {
 func Eventually(t testing.TB, condition func() error) {
 	t.Helper()
 	var err error
-	if !poll(func() bool { err = condition(); return err == nil }) {
+	if !poll(func() bool {
+		err = condition()
+		return err == nil
+	}) {
 		t.Fatalf("after %v: %v", Patience, err)
 	}
 }

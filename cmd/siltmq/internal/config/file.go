@@ -58,13 +58,15 @@ func (c *Config) readFile(path string, lookupEnv func(string) (string, bool)) er
 	}
 	// RabbitMQ serves no plain HTTP when its file asks only for HTTPS.
 	if _, asked := last["management.ssl.port"]; asked && c.origins["http-listen"] == "" {
-		c.HTTPListen, c.origins["http-listen"] = "", c.origins["https-listen"]
+		c.HTTPListen = ""
+		c.origins["http-listen"] = c.origins["https-listen"]
 	}
 	// An HTTPS host alone leaves plain HTTP on loopback, where no fallback may widen it.
 	if _, asked := last["management.ssl.ip"]; asked && c.origins["http-listen"] == "" {
 		c.origins["http-listen"] = defaultOrigin
 	}
-	c.Seed.WrittenUser, c.Seed.WrittenPassword = x.values["default_user"], x.values["default_pass"]
+	c.Seed.WrittenUser = x.values["default_user"]
+	c.Seed.WrittenPassword = x.values["default_pass"]
 	return errors.Join(problems...)
 }
 
@@ -74,7 +76,7 @@ func (c *Config) applyEntry(settings []setting, x *expander, file string, e entr
 		if err != nil {
 			return fmt.Errorf("%s: %w", e.key, err)
 		}
-		c.Shovels[name] = Term{term, file, e.line}
+		c.Shovels[name] = Term{Text: term, File: file, Line: e.line}
 		return nil
 	}
 	var ours []string
@@ -108,7 +110,8 @@ func (c *Config) applyAlias(s setting, a alias, x *expander, name, file string, 
 		}
 		return errors.New("the value is missing")
 	}
-	before, first := s.get(), c.origins[s.flag] == ""
+	before := s.get()
+	first := c.origins[s.flag] == ""
 	text, err := a.edit(edit{name: name, value: value.text, current: before, first: first})
 	if err == nil {
 		err = s.set(text)

@@ -15,7 +15,7 @@ type refusal struct {
 }
 
 func refuse(patterns, accepted, why string) refusal {
-	return refusal{strings.Fields(patterns), strings.Fields(accepted), why}
+	return refusal{patterns: strings.Fields(patterns), accepted: strings.Fields(accepted), why: why}
 }
 
 // check fails unless the file gives key an accepted value.

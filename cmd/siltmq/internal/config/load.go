@@ -30,7 +30,7 @@ func AddFlags(flags *pflag.FlagSet) {
 	flags.Var(&flagText{kind: "file"}, fileFlag, "settings in the form of rabbitmq.conf; SILTMQ_* variables and flags beat it")
 	defaults := Defaults()
 	for _, s := range defaults.settings() {
-		if flag := flags.VarPF(&flagText{s.kind, s.get()}, s.flag, "", s.help); s.kind == boolKind {
+		if flag := flags.VarPF(&flagText{kind: s.kind, text: s.get()}, s.flag, "", s.help); s.kind == boolKind {
 			flag.NoOptDefVal = "true"
 		}
 	}
@@ -41,7 +41,9 @@ func AddFlags(flags *pflag.FlagSet) {
 // os.LookupEnv does.
 func Load(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Config, error) {
 	c := Defaults()
-	c.origins, c.hidden, c.Shovels = map[string]string{}, map[string]bool{}, map[string]Term{}
+	c.origins = map[string]string{}
+	c.hidden = map[string]bool{}
+	c.Shovels = map[string]Term{}
 	named, _ := lookupEnv(fileVariable)
 	if path := cmp.Or(flags.Lookup(fileFlag).Value.String(), named); path != "" {
 		if err := c.readFile(path, lookupEnv); err != nil {
@@ -54,7 +56,8 @@ func Load(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Config, 
 		}
 	}
 	if c.HTTPS.CertFile == "" && c.HTTPS.KeyFile == "" {
-		c.HTTPS.CertFile, c.HTTPS.KeyFile = c.TLS.CertFile, c.TLS.KeyFile
+		c.HTTPS.CertFile = c.TLS.CertFile
+		c.HTTPS.KeyFile = c.TLS.KeyFile
 	}
 	c.HTTPS.CAFile = cmp.Or(c.HTTPS.CAFile, c.TLS.CAFile)
 	return c, errors.Join(
@@ -72,7 +75,8 @@ func (c *Config) applyOutside(s setting, flag *pflag.Flag, lookupEnv func(string
 	text, isSet := lookupEnv(origin)
 	switch {
 	case flag.Changed:
-		origin, text = "--"+s.flag, flag.Value.String()
+		origin = "--" + s.flag
+		text = flag.Value.String()
 	case !isSet && !inFile:
 		// An empty variable sets nothing, but it does cancel the fallback:
 		// that is how a value which an image sets is taken back.

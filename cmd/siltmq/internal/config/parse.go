@@ -61,7 +61,8 @@ func parse(file, text string) (entries []entry, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", file, number, err)
 		}
-		entries, text = append(entries, e), rest
+		entries = append(entries, e)
+		text = rest
 	}
 	return entries, nil
 }
@@ -85,7 +86,8 @@ func unquote(s string) (value string, cut bool, err error) {
 	opening, width := utf8.DecodeRuneInString(s)
 	closing, quoted := closingQuotes[opening]
 	if rest, ok := strings.CutPrefix(s, tripleQuote); ok && strings.Contains(rest, tripleQuote) {
-		closing, width = tripleQuote, len(tripleQuote)
+		closing = tripleQuote
+		width = len(tripleQuote)
 	}
 	if !quoted {
 		value, _, cut = strings.Cut(s, "#")
@@ -122,7 +124,8 @@ func cutTerm(s string) (term, rest string, err error) {
 			quote = c
 		case c == '%' || c == '#' && !strings.HasPrefix(s[i:], "#{"):
 			comment, _, _ := strings.Cut(s[i:], "\n")
-			if i += len(comment) - 1; c == '%' {
+			i += len(comment) - 1
+			if c == '%' {
 				out.WriteString(comment)
 			}
 			continue
@@ -131,11 +134,13 @@ func cutTerm(s string) (term, rest string, err error) {
 		case c == ']':
 			depth--
 		}
-		if out.WriteByte(s[i]); depth > 0 {
+		out.WriteByte(s[i])
+		if depth > 0 {
 			continue
 		}
 		tail, rest, _ := strings.Cut(s[i+1:], "\n")
-		if tail, _, _ = strings.Cut(tail, "%"); !endsLine(strings.TrimPrefix(tail, ".")) {
+		tail, _, _ = strings.Cut(tail, "%")
+		if !endsLine(strings.TrimPrefix(tail, ".")) {
 			return "", "", errors.New("there is more after the ] that closes this value")
 		}
 		return out.String(), rest, nil

@@ -26,7 +26,8 @@ func (p *Peers) UnmarshalText(text []byte) error {
 	peers := Peers{}
 	for _, entry := range splitList(string(text)) {
 		name, address, _ := strings.Cut(entry, "=")
-		name, address = strings.TrimSpace(name), strings.TrimSpace(address)
+		name = strings.TrimSpace(name)
+		address = strings.TrimSpace(address)
 		if _, port, err := net.SplitHostPort(address); err != nil || name == "" || port == "" {
 			return fmt.Errorf("%q is not NAME=HOST:PORT", entry)
 		}

@@ -105,7 +105,8 @@ func (x *expander) readValue(path string) (string, error) {
 // fill replaces each $(NAME) in text. With mayQuote, an error says which failed.
 func (x *expander) fill(text string, mayQuote bool) (expansion, error) {
 	var out strings.Builder
-	secret, end := false, 0
+	secret := false
+	end := 0
 	for _, at := range placeholder.FindAllStringIndex(text, -1) {
 		written := text[at[0]:at[1]]
 		value, err := x.name(nameIn(written))

@@ -22,7 +22,7 @@ type setting struct {
 }
 
 func row(flag string, v value, help string, aliases ...alias) setting {
-	return setting{flag, v, help, aliases}
+	return setting{flag: flag, value: v, help: help, aliases: aliases}
 }
 
 func (s setting) key() string { return strings.ReplaceAll(s.flag, "-", "_") }

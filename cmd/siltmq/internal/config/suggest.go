@@ -14,7 +14,8 @@ func nearest(patterns []string, key string) (best string, edits int) {
 			}
 		}
 		if d := distance(pattern, strings.ToLower(key)); best == "" || d < edits {
-			best, edits = pattern, d
+			best = pattern
+			edits = d
 		}
 	}
 	return best, edits

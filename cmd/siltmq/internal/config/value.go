@@ -101,7 +101,8 @@ func oneOf[T ~string](words ...T) func(string) (T, error) {
 	return func(s string) (T, error) {
 		names := make([]string, len(words))
 		for i, word := range words {
-			if names[i] = string(word); strings.EqualFold(s, names[i]) {
+			names[i] = string(word)
+			if strings.EqualFold(s, names[i]) {
 				return word, nil
 			}
 		}
@@ -164,7 +165,8 @@ func parseAddress(s string) (string, error) {
 		return "", nil
 	}
 	colon := strings.LastIndexByte(s, ':')
-	host, port := strings.Trim(s[:max(colon, 0)], "[]"), s[colon+1:]
+	host := strings.Trim(s[:max(colon, 0)], "[]")
+	port := s[colon+1:]
 	_, err := strconv.ParseUint(port, 10, 16)
 	plainName := !strings.ContainsAny(host, ":,/ \t")
 	if ip, _, _ := strings.Cut(host, "%"); err != nil || !plainName && net.ParseIP(ip) == nil {

@@ -32,7 +32,7 @@ func (n *node) diskLimit() int64 {
 }
 
 func (n *node) diskGauge() gauge {
-	return gauge{broker.Disk, n.diskLimit(), func() (int64, error) {
+	return gauge{resource: broker.Disk, limit: n.diskLimit(), headroom: func() (int64, error) {
 		space, err := n.ledger.Store().Space()
 		// Spill files go only when their publishers do, so they must not block those
 		// while the log has room for them.

@@ -46,7 +46,7 @@ func (n *node) listenOn(addresses config.Addresses, protocol string, secure *tls
 		if secure != nil {
 			l = n.newTLSListener(l, secure)
 		}
-		n.amqpListeners = append(n.amqpListeners, amqpListener{l, protocol})
+		n.amqpListeners = append(n.amqpListeners, amqpListener{Listener: l, protocol: protocol})
 	}
 	return nil
 }

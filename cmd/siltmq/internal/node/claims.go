@@ -17,7 +17,9 @@ func (n *node) compareClaims(stamp claims.Stamp) (found claims.Findings, standin
 	}
 	n.definitions.View(func(s *meta.State) {
 		c := claims.Of(s, stamp)
-		found, standing, next = c.Compare(stored), c.Standing, c.Next(last)
+		found = c.Compare(stored)
+		standing = c.Standing
+		next = c.Next(last)
 	})
 	return found, standing, next
 }

@@ -22,7 +22,8 @@ func (n *node) importDefinitions() error {
 	files := make([]mgmt.DefinitionsFile, len(paths))
 	for i, path := range paths {
 		files[i].Name = path
-		if files[i].Content, err = readDefinitions(path); err != nil {
+		files[i].Content, err = readDefinitions(path)
+		if err != nil {
 			return err
 		}
 	}

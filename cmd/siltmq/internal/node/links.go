@@ -40,7 +40,8 @@ func staticShovels(cfg config.Config) (all []shovel.Static, problems error) {
 	for _, name := range slices.Sorted(maps.Keys(cfg.Shovels)) {
 		term := cfg.Shovels[name]
 		one, err := shovel.ParseStatic(name, term.Text, term.File, term.Line)
-		all, problems = append(all, one), errors.Join(problems, err)
+		all = append(all, one)
+		problems = errors.Join(problems, err)
 	}
 	return all, problems
 }

@@ -24,9 +24,11 @@ type httpListener struct {
 }
 
 func (n *node) listenHTTP() error {
-	cfg, defaults := &n.config, config.Defaults()
+	cfg := &n.config
+	defaults := config.Defaults()
 	for _, want := range [][2]string{{"http", cfg.HTTPListen}, {"https", cfg.HTTPSListen}, {"metrics", cfg.MetricsListen}} {
-		protocol, address := want[0], want[1]
+		protocol := want[0]
+		address := want[1]
 		if address == "" {
 			continue
 		}
@@ -51,7 +53,7 @@ func (n *node) listenHTTP() error {
 			}
 			l = tls.NewListener(l, secure)
 		}
-		n.httpListeners = append(n.httpListeners, httpListener{l, protocol})
+		n.httpListeners = append(n.httpListeners, httpListener{Listener: l, protocol: protocol})
 	}
 	return nil
 }
@@ -127,7 +129,8 @@ func (g *gate) wait() {
 func (n *node) status() mgmt.NodeStatus {
 	status := mgmt.NodeStatus{DataDir: string(n.dir), MemoryUsed: n.memoryUsed(), MemoryLimit: n.memoryLimit()}
 	space, _ := n.ledger.Store().Space() // the gauge logs a failure
-	status.DiskFree, status.DiskFreeLimit = space.Unused(), space.Limit
+	status.DiskFree = space.Unused()
+	status.DiskFreeLimit = space.Limit
 	add := func(protocol string, l net.Listener) {
 		address := l.Addr().(*net.TCPAddr)
 		var certificate *x509.Certificate
@@ -151,7 +154,8 @@ func (n *node) status() mgmt.NodeStatus {
 }
 
 func (n *node) storeStatus() mgmt.StoreStatus {
-	store, faults := n.ledger.Store(), n.ledger.Stats()
+	store := n.ledger.Store()
+	faults := n.ledger.Stats()
 	space, _ := store.Space() // the gauge logs a failure
 	return mgmt.StoreStatus{
 		Space:   space,

@@ -54,7 +54,7 @@ func (n *node) budgetMemory() {
 func (n *node) memoryGauge() gauge {
 	var short bool
 	var nextCollection time.Time
-	return gauge{broker.Memory, n.memoryLimit(), func() (int64, error) {
+	return gauge{resource: broker.Memory, limit: n.memoryLimit(), headroom: func() (int64, error) {
 		n.softLimit.follow()
 		headroom := n.memoryHeadroom()
 		// Garbage must not raise the alarm. Nor would it be collected during
@@ -74,11 +74,13 @@ func (n *node) memoryGauge() gauge {
 // has stopped allocating takes minutes to do so.
 func (n *node) trimMemory() {
 	var lastCycles uint64
-	floor, cycles := n.memoryUsed(), []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
+	floor := n.memoryUsed()
+	cycles := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}}
 	n.repeat(func() time.Duration {
 		metrics.Read(cycles)
 		used := n.memoryUsed()
-		if floor = min(floor, used); used > floor+trimGrowth && cycles[0].Value.Uint64() == lastCycles {
+		floor = min(floor, used)
+		if used > floor+trimGrowth && cycles[0].Value.Uint64() == lastCycles {
 			runtime.GC() // pooled buffers survive one collection
 			debug.FreeOSMemory()
 			floor = n.memoryUsed()
@@ -89,7 +91,8 @@ func (n *node) trimMemory() {
 }
 
 func (n *node) findTotalMemory() (err error) {
-	if n.totalMemory = int64(n.config.TotalMemory); n.totalMemory == 0 {
+	n.totalMemory = int64(n.config.TotalMemory)
+	if n.totalMemory == 0 {
 		n.totalMemory, err = physicalMemory()
 		n.totalMemory = min(n.totalMemory, cgroupMemory(os.DirFS("/")))
 	}
@@ -104,9 +107,11 @@ func cgroupMemory(root fs.FS) int64 {
 	for line := range strings.Lines(string(groups)) {
 		_, line, _ = strings.Cut(strings.TrimSpace(line), ":")
 		controllers, group, _ := strings.Cut(line, ":")
-		mount, file := "sys/fs/cgroup", "memory.max"
+		mount := "sys/fs/cgroup"
+		file := "memory.max"
 		if strings.Contains(controllers, "memory") {
-			mount, file = "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+			mount = "sys/fs/cgroup/memory"
+			file = "memory.limit_in_bytes"
 		} else if controllers != "" {
 			continue
 		}

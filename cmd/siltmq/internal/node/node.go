@@ -137,7 +137,12 @@ func (n *node) close() (err error) {
 	return err
 }
 
-func (n *node) onClose(stop func()) { n.stops = append(n.stops, func() error { stop(); return nil }) }
+func (n *node) onClose(stop func()) {
+	n.stops = append(n.stops, func() error {
+		stop()
+		return nil
+	})
+}
 
 func (n *node) withAdvice(err error) error {
 	if errors.Is(err, msgstore.ErrDamaged) {
@@ -188,7 +193,7 @@ func (n *node) start(ctx context.Context) error {
 	n.trimMemory()
 
 	n.serveManagement()
-	n.startLinks(linkEndpoint{n.serveAMQP(), n.descriptors.Links})
+	n.startLinks(linkEndpoint{Server: n.serveAMQP(), sockets: n.descriptors.Links})
 	n.onClose(n.cluster.Leave)
 	return nil
 }
@@ -209,7 +214,8 @@ func (n *node) openBroker(ctx context.Context) (err error) {
 		ConsumerTimeout: cmp.Or(cfg.ConsumerTimeout, never),
 	}}
 	n.cluster.Plug(&core)
-	if n.broker, err = broker.New(core); err == nil {
+	n.broker, err = broker.New(core)
+	if err == nil {
 		n.onClose(n.broker.Close)
 		n.cluster.Serve(n.broker)
 		n.onClose(shard.New(n.broker, n.cluster, n.log).Close)

@@ -70,7 +70,10 @@ func (n *node) warnOfPlaceholderPassword() {
 // for lack of any definitions does not count.
 func (n *node) isBlank() bool {
 	var users, vhosts int
-	n.definitions.View(func(s *meta.State) { users, vhosts = s.Total(meta.KindUser), s.Total(meta.KindVHost) })
+	n.definitions.View(func(s *meta.State) {
+		users = s.Total(meta.KindUser)
+		vhosts = s.Total(meta.KindVHost)
+	})
 	return users == 0 && (vhosts == 0 || vhosts == 1 && n.hasAdopted())
 }
 

@@ -96,12 +96,14 @@ func (s *tlsServer) verifyClients(c *tls.Config) error {
 	if err != nil {
 		return fmt.Errorf("certificate authorities: %w", err)
 	}
-	if c.ClientCAs = x509.NewCertPool(); !c.ClientCAs.AppendCertsFromPEM(pem) {
+	c.ClientCAs = x509.NewCertPool()
+	if !c.ClientCAs.AppendCertsFromPEM(pem) {
 		return fmt.Errorf("%s holds no certificate in PEM form", s.settings.CAFile)
 	}
 	// The front end offers EXTERNAL when crypto/tls has verified the chain, so
 	// without that mechanism the check below is the only one.
-	if c.ClientAuth = tls.RequestClientCert; s.logsIn {
+	c.ClientAuth = tls.RequestClientCert
+	if s.logsIn {
 		c.ClientAuth = tls.VerifyClientCertIfGiven
 	}
 	c.VerifyConnection = func(state tls.ConnectionState) error { return s.checkChain(state.PeerCertificates, c.ClientCAs) }

@@ -43,7 +43,8 @@ func startBroker(ctx context.Context, binary, dir string, flags []string) (*brok
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SILTMQ_") })
 	tieToParent(cmd)
 
-	b, listening := &broker{dir: dir, kill: kill, exited: make(chan struct{})}, make(chan struct{})
+	b := &broker{dir: dir, kill: kill, exited: make(chan struct{})}
+	listening := make(chan struct{})
 	go func() {
 		defer close(b.exited)
 		runtime.LockOSThread() // the tie is to the thread that starts the process
@@ -144,11 +145,13 @@ func (b *broker) metric(ctx context.Context, name string) (int64, error) {
 		return 0, err
 	}
 	defer response.Body.Close()
-	total, found := 0.0, false
+	total := 0.0
+	found := false
 	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
 		if line := lines.Text(); strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
 			value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
-			total, found = total+value, err == nil
+			total += value
+			found = err == nil
 		}
 	}
 	if !found {

@@ -70,7 +70,7 @@ func (c Config) cells() ([]cell, error) {
 			if err != nil {
 				return nil, err
 			}
-			next := cell{scenario, flags, settings}
+			next := cell{scenario: scenario, flags: flags, settings: settings}
 			if slices.ContainsFunc(cells, func(c cell) bool { return c.scenario.Name == scenario.Name && c.name() == next.name() }) {
 				return nil, fmt.Errorf("the grid has this cell twice: %q with %s", scenario.Name, next.name())
 			}

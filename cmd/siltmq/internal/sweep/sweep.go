@@ -71,7 +71,8 @@ func Run(ctx context.Context, cfg Config, out io.Writer) (results bench.Results,
 		phases, err := cfg.measure(ctx, c, dir)
 		outcome := fmt.Sprintf("%.0f messages/s", phases[0].Rate.Median)
 		if err = errors.Join(err, os.RemoveAll(dir)); err != nil {
-			failed, outcome = failed+1, fmt.Sprintf("failed: %q", err)
+			failed++
+			outcome = fmt.Sprintf("failed: %q", err)
 			// The error belongs to the last phase, and to any other that it cut short.
 			for p := range phases {
 				if phases[p].Error != "" || p == len(phases)-1 {
@@ -114,7 +115,8 @@ func (cfg Config) measure(ctx context.Context, c cell, dir string) ([]bench.Meas
 		phases = results.Measurements
 	}
 	for i := range phases {
-		phases[i].Storage, phases[i].Durability = storage, "sync "+storage.Sync
+		phases[i].Storage = storage
+		phases[i].Durability = "sync " + storage.Sync
 	}
 	// The broker's count includes the warm-up, as its writes do.
 	var received int64
@@ -145,7 +147,9 @@ func (cfg Config) weigh(ctx context.Context, b *broker, c cell, s *bench.Storage
 	}
 	held, unsettled, err := b.settle(ctx, rest, cfg.Settle)
 	if err == nil {
-		s.LiveBytes, s.HeldBytes, s.Unsettled = queued*int64(c.scenario.Config.Size), held, unsettled
+		s.LiveBytes = queued * int64(c.scenario.Config.Size)
+		s.HeldBytes = held
+		s.Unsettled = unsettled
 		s.SpaceAmplification = float64(held) / float64(s.LiveBytes)
 	}
 	return err
@@ -160,7 +164,8 @@ func (b *broker) settle(ctx context.Context, rest, limit time.Duration) (held in
 			return 0, false, err
 		}
 		if size != held {
-			held, changed = size, time.Now()
+			held = size
+			changed = time.Now()
 		}
 		if rested := time.Since(changed) >= rest; rested || time.Since(began) >= limit {
 			return held, !rested, nil

@@ -29,7 +29,7 @@ type change struct {
 	size   int64
 }
 
-func (c *content) clone() content { return content{c.size, slices.Clone(c.sectors)} }
+func (c *content) clone() content { return content{size: c.size, sectors: slices.Clone(c.sectors)} }
 
 func (c *content) get(index int64) *sector {
 	if index >= int64(len(c.sectors)) {
@@ -59,7 +59,8 @@ func (c *content) apply(ch change) {
 
 // clip forgets the bytes past the size, so that growing again shows zeros.
 func (c *content) clip() {
-	last, tail := c.size/sectorSize, c.size%sectorSize
+	last := c.size / sectorSize
+	tail := c.size % sectorSize
 	if last >= int64(len(c.sectors)) {
 		return
 	}
@@ -82,7 +83,8 @@ func (c *content) read(p []byte, offset int64) int {
 		} else {
 			clear(rest[:n])
 		}
-		rest, offset = rest[n:], offset+n
+		rest = rest[n:]
+		offset += n
 	}
 	return len(p)
 }

@@ -48,7 +48,7 @@ func (d *Disk) move(n *node, from, to slot) {
 	if from.dir != nil {
 		d.release(n)
 	}
-	m := move{d.tick(), n, from, to}
+	m := move{at: d.tick(), node: n, from: from, to: to}
 	m.apply(func(dir *node) map[string]*node { return dir.names })
 	d.moves = append(d.moves, m)
 }
@@ -59,8 +59,10 @@ func (d *Disk) syncMoves(wanted func(move) bool) {
 	synced := make([]bool, len(d.moves))
 	touched := map[slot]bool{}
 	for i, m := range slices.Backward(d.moves) {
-		if synced[i] = wanted(m) || touched[m.from] || touched[m.to]; synced[i] {
-			touched[m.from], touched[m.to] = m.from.dir != nil, m.to.dir != nil
+		synced[i] = wanted(m) || touched[m.from] || touched[m.to]
+		if synced[i] {
+			touched[m.from] = m.from.dir != nil
+			touched[m.to] = m.to.dir != nil
 		}
 	}
 	var rest []move
@@ -84,7 +86,8 @@ func (d *Disk) walk(names []string) (*node, error) {
 		if !n.isDir() {
 			return nil, syscall.ENOTDIR
 		}
-		if n = n.names[name]; n == nil {
+		n = n.names[name]
+		if n == nil {
 			return nil, syscall.ENOENT
 		}
 	}
@@ -107,7 +110,7 @@ func (d *Disk) findSlot(path string) (slot, error) {
 		return slot{}, syscall.EISDIR
 	}
 	dir, err := d.findDir(names[:len(names)-1])
-	return slot{dir, names[len(names)-1]}, err
+	return slot{dir: dir, name: names[len(names)-1]}, err
 }
 
 func (d *Disk) findOrCreate(path string) (*node, error) {
@@ -230,12 +233,14 @@ func (d *Disk) Rename(from, to string) error {
 // MkdirAll implements disk.FS.
 func (d *Disk) MkdirAll(dir string) error {
 	return d.mutate(Mkdir, dir, func() error {
-		n, before := d.root, d.clock
+		n := d.root
+		before := d.clock
 		for _, name := range split(dir) {
 			if n.names[name] == nil {
-				d.move(newDir(), slot{}, slot{n, name})
+				d.move(newDir(), slot{}, slot{dir: n, name: name})
 			}
-			if n = n.names[name]; !n.isDir() {
+			n = n.names[name]
+			if !n.isDir() {
 				return syscall.ENOTDIR
 			}
 		}
@@ -303,7 +308,8 @@ func (l *lock) Close() error {
 		if l.node == nil {
 			return fs.ErrClosed
 		}
-		l.node.locked, l.node = false, nil
+		l.node.locked = false
+		l.node = nil
 		return nil
 	})
 }

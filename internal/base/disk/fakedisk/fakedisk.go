@@ -93,7 +93,7 @@ func (d *Disk) SetHook(hook Hook) { d.hook.Store(&hook) }
 // mutate calls the hook and then, under the lock, apply.
 func (d *Disk) mutate(kind Kind, path string, apply func() error) error {
 	if hook := d.hook.Load(); hook != nil && *hook != nil {
-		err := (*hook)(Op{kind, path})
+		err := (*hook)(Op{Kind: kind, Path: path})
 		switch skip := errors.Is(err, ErrSkipSync); {
 		case skip && (kind == Sync || kind == SyncDir):
 			return nil

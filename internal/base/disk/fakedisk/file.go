@@ -62,7 +62,8 @@ func (f *file) ReadAt(p []byte, offset int64) (n int, err error) {
 // WriteAt writes as much as fits before it reports a full disk.
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	err = f.modify(Write, offset, func() error {
-		d, size := f.disk, f.node.visible.size
+		d := f.disk
+		size := f.node.visible.size
 		if err := d.copyOnWrite(f.node, offset, int64(len(p))); err != nil {
 			return err
 		}
@@ -74,7 +75,8 @@ func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 			}
 		}
 		f.node.write(fits, offset, d.tick())
-		if n = len(fits); n < len(p) {
+		n = len(fits)
+		if n < len(p) {
 			return syscall.ENOSPC
 		}
 		return nil

@@ -55,7 +55,8 @@ func (o *outage) settle(n *node, ancestors []*node) *node {
 		}
 		return &node{visible: c, durable: c.clone()}
 	}
-	dir, names := newDir(), o.namesOf(n)
+	dir := newDir()
+	names := o.namesOf(n)
 	ancestors = append(ancestors, n)
 	// Sorted, so that the seed alone decides which draw a file gets.
 	for _, name := range slices.Sorted(maps.Keys(names)) {
@@ -74,7 +75,8 @@ func (o *outage) settle(n *node, ancestors []*node) *node {
 func (d *Disk) Kill() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	image, t := d.blank(), twins{}
+	image := d.blank()
+	t := twins{}
 	image.root = t.of(d.root)
 	for _, m := range d.moves {
 		m.node, m.from.dir, m.to.dir = t.of(m.node), t.of(m.from.dir), t.of(m.to.dir)
@@ -108,7 +110,8 @@ func (t twins) of(n *node) *node {
 
 func (d *Disk) blank() *Disk {
 	image := New(d.rng.Uint64())
-	image.capacity, image.clock = d.capacity, d.clock
+	image.capacity = d.capacity
+	image.clock = d.clock
 	image.copies = d.copies
 	return image
 }

@@ -41,7 +41,8 @@ func (n *node) write(p []byte, offset int64, at uint64) {
 		s := n.visible.get(index).clone()
 		copied := copy(s[offset%sectorSize:], p)
 		n.record(change{at: at, index: index, sector: s})
-		p, offset = p[copied:], offset+int64(copied)
+		p = p[copied:]
+		offset += int64(copied)
 	}
 }
 
@@ -96,7 +97,8 @@ func (d *Disk) resize(n *node, size int64) error {
 
 // release drops a reference. The last one gives the space back.
 func (d *Disk) release(n *node) {
-	if n.refs--; n.refs == 0 {
+	n.refs--
+	if n.refs == 0 {
 		d.used -= n.visible.size
 		d.dropCopies(n)
 	}

@@ -39,8 +39,10 @@ func New(order []int) porcupine.Model {
 	return porcupine.Model{
 		Init: func() any { return "" },
 		Step: func(state, input, _ any) (bool, any) {
-			flags, step := []byte(state.(string)), input.(Step)
-			place, legal := places[step.Message], true
+			flags := []byte(state.(string))
+			step := input.(Step)
+			place := places[step.Message]
+			legal := true
 			switch {
 			case step.Action == Publish:
 				legal = place == len(flags)

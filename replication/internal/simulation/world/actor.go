@@ -77,7 +77,7 @@ func (a *actor) await(what string, condition func() error) {
 
 // atEnd adds what must come to hold once the queues have drained.
 func (a *actor) atEnd(what string, holds func() error) {
-	a.endings = append(a.endings, ending{a.subject, what, holds})
+	a.endings = append(a.endings, ending{subject: a.subject, what: what, holds: holds})
 }
 
 func (a *actor) anyNode() *node { return oneOf(a.random, a.members()...) }

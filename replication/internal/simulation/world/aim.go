@@ -17,7 +17,7 @@ type strike struct {
 
 // aim favours the nodes that lead something, and the moments when an operation begins.
 func (a *actor) aim() strike {
-	s := strike{a.anyNode(), a.whole() == nil}
+	s := strike{node: a.anyNode(), wasWhole: a.whole() == nil}
 	for _, n := range a.members() {
 		s.wasWhole = s.wasWhole && !n.withholds
 	}
@@ -86,7 +86,9 @@ func (a *actor) aimAtPair() (strike, *node) {
 // majorityWithout returns a majority, or on occasion all, of the nodes but n.
 func (a *actor) majorityWithout(n *node) []*node {
 	others := a.others(n)
-	a.random.Shuffle(len(others), func(i, j int) { others[i], others[j] = others[j], others[i] })
+	a.random.Shuffle(len(others), func(i, j int) {
+		others[i], others[j] = others[j], others[i]
+	})
 	if a.oneIn(2) {
 		return others
 	}

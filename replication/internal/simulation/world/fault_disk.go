@@ -56,7 +56,9 @@ func fillDisk(a *actor) {
 	a.await("all replicas to vote", a.whole)
 	a.fork(serviceSubject).publishSome(a.probes, "/", serviceSubject)
 	s := a.aim()
-	victims, healthy, definitionsFull := []*node{s.node}, a.others(s.node), a.oneIn(2)
+	victims := []*node{s.node}
+	healthy := a.others(s.node)
+	definitionsFull := a.oneIn(2)
 	if !definitionsFull {
 		healthy = a.members()
 		victims = oneOf(a.random, victims, healthy)

@@ -15,7 +15,13 @@ import (
 )
 
 func (a *actor) loseDisk(n *node, forgotten bool) {
-	a.locked(func() { a.harm.lostDisks = append(a.harm.lostDisks, lostDisk{n.name, a.now(), forgotten}) })
+	a.locked(func() {
+		a.harm.lostDisks = append(a.harm.lostDisks, lostDisk{
+			node:      n.name,
+			at:        a.now(),
+			forgotten: forgotten,
+		})
+	})
 }
 
 // awaitAbsence waits until no other node takes n for running, which would refuse its successor.
@@ -34,7 +40,7 @@ func (a *actor) awaitAbsence(n *node) {
 
 func (a *actor) bootEmpty(name string) *node {
 	a.note("%s starts with an empty disk", name)
-	return a.boot(name, image{fakedisk.New(a.random.Uint64()), meta.NewMemory()}, false)
+	return a.boot(name, image{disk: fakedisk.New(a.random.Uint64()), definitions: meta.NewMemory()}, false)
 }
 
 // wipe needs a whole cluster, since a second loss during a rebuild is more than three replicas can bear.

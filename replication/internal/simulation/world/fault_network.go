@@ -57,13 +57,16 @@ func partitionPartly(a *actor) {
 
 func cutOneWay(a *actor) {
 	s, other := a.aimAtPair()
-	peers, p := a.others(s.node), s.othersServe()
+	peers := a.others(s.node)
+	p := s.othersServe()
 	if a.oneIn(2) {
-		peers, p.healthy = []*node{other}, a.members()
+		peers = []*node{other}
+		p.healthy = a.members()
 	}
 	outward := a.oneIn(2)
 	for _, peer := range peers {
-		from, to := peer.name, s.name
+		from := peer.name
+		to := s.name
 		if outward {
 			from, to = to, from
 		}

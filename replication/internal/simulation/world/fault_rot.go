@@ -32,7 +32,7 @@ func (n *node) intactCopies(id uint64) (copies []storedCopy, err error) {
 	}
 	err = n.eachStored(n.stored(id), func(item *ledger.Item, body []byte) {
 		address := msgstore.Address(item.Addr)
-		c := storedCopy{id: copyID{id, item.Seq}, sum: crc32.ChecksumIEEE(body), path: paths[address.Segment()], offset: address.Offset() + int64(item.Size) - 5}
+		c := storedCopy{id: copyID{queue: id, seq: item.Seq}, sum: crc32.ChecksumIEEE(body), path: paths[address.Segment()], offset: address.Offset() + int64(item.Size) - 5}
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		c.m = n.messageOf(body)
@@ -60,7 +60,7 @@ func (a *actor) rot(n *node, def meta.Queue) {
 	a.note("message %d of %s rots on %s", c.m.id, def.Name, n.name)
 	a.count("bits flipped", 1)
 	a.locked(func() {
-		a.harm.rotten[c.id] = rot{n.name, c.sum}
+		a.harm.rotten[c.id] = rot{node: n.name, sum: c.sum}
 		c.m.rotten = def.Home != ""
 	})
 }
@@ -72,7 +72,9 @@ func (a *actor) backlog() (def meta.Queue, release func()) {
 	release = a.backUp()
 	a.sleep(2 * time.Second) // so that a checkpoint may cover them, or not
 	defs := a.quorumQueues()
-	a.random.Shuffle(len(defs), func(i, j int) { defs[i], defs[j] = defs[j], defs[i] })
+	a.random.Shuffle(len(defs), func(i, j int) {
+		defs[i], defs[j] = defs[j], defs[i]
+	})
 	n := a.anyNode()
 	i := slices.IndexFunc(defs, func(def meta.Queue) bool {
 		ready, _ := inspect(n, nil, func() (int64, error) {
@@ -87,7 +89,9 @@ func (a *actor) backlog() (def meta.Queue, release func()) {
 // leaderFirst returns the holders of a queue's replicas in a random order, which mostly starts with its leader.
 func (a *actor) leaderFirst(def meta.Queue) []*node {
 	holders := a.holders(def)
-	a.random.Shuffle(len(holders), func(i, j int) { holders[i], holders[j] = holders[j], holders[i] })
+	a.random.Shuffle(len(holders), func(i, j int) {
+		holders[i], holders[j] = holders[j], holders[i]
+	})
 	leader := a.member(a.servingNode(a.anyNode(), def))
 	if i := slices.Index(holders, leader); i > 0 && !a.oneIn(3) {
 		holders[0], holders[i] = holders[i], holders[0]

@@ -91,7 +91,8 @@ func (a *actor) newMessage(h *history, exchange, key string) *message {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	m.id = len(a.messages)
-	a.messages, h.messages = append(a.messages, m), append(h.messages, m)
+	a.messages = append(a.messages, m)
+	h.messages = append(h.messages, m)
 	return m
 }
 
@@ -158,7 +159,8 @@ func (h *history) deliver(d *delivery, body []byte) {
 	} else if h.vet != nil {
 		err = h.vet(m, d)
 	}
-	d.message, m.deliveries = m, append(m.deliveries, d)
+	d.message = m
+	m.deliveries = append(m.deliveries, d)
 	if err != nil {
 		m.violated("%v", err)
 	}

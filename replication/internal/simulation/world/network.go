@@ -24,7 +24,7 @@ func (p pausableNetwork) Dial(ctx context.Context, address string) (net.Conn, er
 
 func (p pausableNetwork) Listen(address string) (net.Listener, error) {
 	l, err := p.Network.Listen(address)
-	return pausableListener{l, p}, err
+	return pausableListener{Listener: l, network: p}, err
 }
 
 func (p pausableNetwork) wrap(conn net.Conn, err error) (net.Conn, error) {
@@ -32,7 +32,7 @@ func (p pausableNetwork) wrap(conn net.Conn, err error) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return pausableConn{conn.(halfCloser), p.process}, nil
+	return pausableConn{halfCloser: conn.(halfCloser), process: p.process}, nil
 }
 
 type pausableListener struct {

@@ -86,7 +86,8 @@ func (a *actor) boot(name string, stored image, withholds bool) *node {
 		a.nodes = append(slices.DeleteFunc(a.nodes, func(old *node) bool { return old.name == name }), n)
 		slices.SortFunc(a.nodes, func(x, y *node) int { return int(x.name[0]) - int(y.name[0]) })
 	})
-	peers, clients := pausableNetwork{a.net.Host(name), n.process}, pausableNetwork{a.clientNet.Host(name), n.process}
+	peers := pausableNetwork{Network: a.net.Host(name), process: n.process}
+	clients := pausableNetwork{Network: a.clientNet.Host(name), process: n.process}
 	a.runs.Add(1)
 	n.process.Go(func() {
 		defer n.runs.Done()
@@ -148,7 +149,8 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 		core.Memory.Transfers = budget.NewPool("transfers", 16<<10)
 	}
 	member.Plug(&core)
-	if n.broker, err = broker.New(core); err != nil {
+	n.broker, err = broker.New(core)
+	if err != nil {
 		member.Close()
 		return err
 	}
@@ -157,7 +159,8 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	defer shard.New(n.broker, member, log).Close()
 	defer member.Close()
 
-	shovels, federated := shovel.New(n.broker, nil, log), federation.New(n.broker, log)
+	shovels := shovel.New(n.broker, nil, log)
+	federated := federation.New(n.broker, log)
 	defer n.stopServing()
 	server := amqp.NewServer(n.broker, amqp.Config{Sync: "always", Logger: log})
 	defer server.Close()
@@ -266,7 +269,9 @@ func inspect[T any](n *node, giveUp <-chan time.Time, f func() (T, error)) (none
 func (n *node) die(takeImage func(*fakedisk.Disk) *fakedisk.Disk) {
 	n.dying.Do(func() {
 		n.dead.Store(true)
-		n.locked(func() { n.harm.deaths = append(n.harm.deaths, death{n.name, n.startedAt, n.now()}) })
+		n.locked(func() {
+			n.harm.deaths = append(n.harm.deaths, death{node: n.name, startedAt: n.startedAt, at: n.now()})
+		})
 		n.net.Crash(n.name)
 		n.clientNet.Crash(n.name)
 		n.diskLeft = takeImage(n.storage.disk)
@@ -280,5 +285,5 @@ func (n *node) die(takeImage func(*fakedisk.Disk) *fakedisk.Disk) {
 // remains returns what a dead node has left.
 func (n *node) remains() image {
 	<-n.died
-	return image{n.diskLeft, n.storage.Restarted()}
+	return image{disk: n.diskLeft, definitions: n.storage.Restarted()}
 }

@@ -114,7 +114,7 @@ func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, body []
 		for i := range items {
 			var m ledger.Message
 			var rot rot
-			n.locked(func() { rot = n.harm.rotten[copyID{q.ID(), items[i].Seq}] })
+			n.locked(func() { rot = n.harm.rotten[copyID{queue: q.ID(), seq: items[i].Seq}] })
 			if rot.node != n.name {
 				if _, err := q.Look(reader, &items[i], &m); err != nil {
 					return err
@@ -141,11 +141,15 @@ func (n *node) replicaState(id uint64) (replicaState, error) {
 		err := n.eachStored(q, func(item *ledger.Item, body []byte) {
 			sum := crc32.ChecksumIEEE(body)
 			if body == nil {
-				n.locked(func() { sum = n.harm.rotten[copyID{id, item.Seq}].sum })
+				n.locked(func() { sum = n.harm.rotten[copyID{queue: id, seq: item.Seq}].sum })
 			}
 			messages = fmt.Appendf(messages, " %d:%08x", item.Seq, sum)
 		})
-		return replicaState{progress.Applied, fmt.Sprintf("%d", progress.Membership), string(messages)}, err
+		return replicaState{
+			applied:    progress.Applied,
+			membership: fmt.Sprintf("%d", progress.Membership),
+			messages:   string(messages),
+		}, err
 	})
 }
 

@@ -85,7 +85,8 @@ func (a *actor) probeMessages(n *node, p promise, end time.Time) {
 		if s != nil {
 			s.close()
 		}
-		s, subscribed = a.connectWith(n, "/", &wire.ConfirmSelect{}), false
+		s = a.connectWith(n, "/", &wire.ConfirmSelect{})
+		subscribed = false
 		return s != nil
 	}
 	for first := true; first || time.Now().Before(end); first = false {

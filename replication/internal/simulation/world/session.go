@@ -171,7 +171,11 @@ func (s *session) onReturn(_ *wire.BasicReturn, _, body []byte) {
 
 // consume subscribes to the session's one queue.
 func (s *session) consume(h *history, queue string, prefetch int) error {
-	s.locked(func() { s.history, s.queue, s.cancelled = h, queue, false })
+	s.locked(func() {
+		s.history = h
+		s.queue = queue
+		s.cancelled = false
+	})
 	return s.call(&wire.BasicQos{PrefetchCount: uint16(prefetch)}, &wire.BasicConsume{Queue: queue, ConsumerTag: consumerTag})
 }
 

@@ -57,7 +57,8 @@ func (s *storage) afflict(t trouble) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.healed)
-	s.trouble, s.healed = t, make(chan struct{})
+	s.trouble = t
+	s.healed = make(chan struct{})
 }
 
 func (s *storage) heal() { s.afflict(trouble{}) }
@@ -71,7 +72,9 @@ func (s *storage) precede(op fakedisk.Op) {
 		return
 	}
 	s.mu.Lock()
-	t, healed, share := s.trouble, s.healed, s.random.Float64()
+	t := s.trouble
+	healed := s.healed
+	share := s.random.Float64()
 	s.mu.Unlock()
 	affected := t.affects != nil && t.affects(op)
 	switch {

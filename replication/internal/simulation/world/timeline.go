@@ -63,7 +63,7 @@ func (t *timeline) now() moment {
 func (t *timeline) record(subject, format string, args ...any) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := event{t.now(), subject, fmt.Sprintf(format, args...)}
+	e := event{at: t.now(), subject: subject, text: fmt.Sprintf(format, args...)}
 	t.events = append(t.events, e)
 	if t.verbose {
 		fmt.Println(e)

@@ -11,7 +11,8 @@ import (
 
 // startBindings binds and unbinds, while publishers on every node use the newest binding at once.
 func startBindings(a *actor) {
-	h, name := a.newHistory(), a.subject
+	h := a.newHistory()
+	name := a.subject
 	h.replicated = true
 	// These are the bindings that were answered. Each has its index for a key.
 	type binding struct{ unbinding, unbound moment }

@@ -12,7 +12,9 @@ import (
 
 // startDeadLetters lets messages die in every way. Each must be acknowledged in one queue or the other, and die only for cause.
 func startDeadLetters(a *actor) {
-	h, source, dead := a.newHistory(), a.subject, a.subject+".dead"
+	h := a.newHistory()
+	source := a.subject
+	dead := a.subject + ".dead"
 	arguments := wire.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead}
 	queueTTL := oneOf[time.Duration](a.random, 0, 2*time.Second)
 	if queueTTL != 0 {

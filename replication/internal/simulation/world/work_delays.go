@@ -11,7 +11,8 @@ import (
 
 // startDelays publishes through a delayed exchange. Nothing may come early, or be lost to a full queue.
 func startDelays(a *actor) {
-	h, name := a.newHistory(), a.subject
+	h := a.newHistory()
+	name := a.subject
 	h.replicated = true
 	h.vet = func(m *message, d *delivery) error {
 		if m.isEarly(d.at) {

@@ -16,7 +16,8 @@ const evictionTime = 30 * time.Second
 // startExclusive has clients come and go with queues that must last just as long as they do.
 func startExclusive(a *actor) {
 	h := a.newHistory()
-	h.mayRefuse, h.mayReturn = always, always // if the connection then ends, which ownQueue checks
+	h.mayRefuse = always
+	h.mayReturn = always // if the connection then ends, which ownQueue checks
 	h.excuse = func(m *message) string {
 		if m.session.alive() {
 			return ""

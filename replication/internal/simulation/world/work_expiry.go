@@ -12,12 +12,14 @@ import (
 
 // startExpiry has clients visit a queue with x-expires, and now and then all stay away for longer than that.
 func startExpiry(a *actor) {
-	h, name := a.newHistory(), a.subject
+	h := a.newHistory()
+	name := a.subject
 	expires := a.between(time.Second, 4*time.Second).Truncate(time.Millisecond)
 	a.note("x-expires is %v", expires)
 	declare := a.eitherQueue(h, name, wire.Table{"x-expires": expires.Milliseconds()})
 	classicExcuse := h.excuse
-	h.mayRefuse, h.mayReturn = always, always
+	h.mayRefuse = always
+	h.mayReturn = always
 	// auditExpiries checks that the time was up.
 	h.excuse = func(m *message) string {
 		if slices.ContainsFunc(h.journal.named(name), func(q *incarnation) bool {

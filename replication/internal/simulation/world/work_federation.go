@@ -34,9 +34,11 @@ func (f *federated) exchange(binding int) string {
 
 // startFederation federates exchanges between two vhosts through quorum buffers, and keeps adding bindings.
 func startFederation(a *actor) {
-	h, sink := a.newHistory(), a.subject
+	h := a.newHistory()
+	sink := a.subject
 	f := &federated{history: h, due: map[*message]bool{}}
-	h.replicated, h.mayReturn = true, f.mayReturn
+	h.replicated = true
+	h.mayReturn = f.mayReturn
 	a.administer("making the vhosts", func(b *broker.Broker) error { return errors.Join(defineVHost(b, upstream), defineVHost(b, downstream)) })
 	for i := range federatedExchanges {
 		declare := &wire.ExchangeDeclare{Exchange: f.exchange(i), Type: "direct", Durable: true}

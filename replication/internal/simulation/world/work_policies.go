@@ -29,7 +29,8 @@ func (a *actor) setFull(vhost, queue string, full bool) {
 
 // startPolicies opens and closes a queue by a policy, which must hold on every node once it is answered.
 func startPolicies(a *actor) {
-	h, name := a.newHistory(), a.subject
+	h := a.newHistory()
+	name := a.subject
 	h.replicated = true
 	// A period lasts from the answer to one change until the next begins.
 	type period struct {
@@ -52,7 +53,7 @@ func startPolicies(a *actor) {
 		for full := true; a.pause(4 * time.Second); full = !full {
 			a.locked(func() { periods[len(periods)-1].to = a.now() })
 			a.setFull("/", name, full)
-			a.locked(func() { periods = append(periods, &period{a.now(), math.MaxInt64, full}) })
+			a.locked(func() { periods = append(periods, &period{from: a.now(), to: math.MaxInt64, full: full}) })
 		}
 	})
 	a.startPublishers(2, "/", func(a *actor) *message { return a.newMessage(h, "", name) })

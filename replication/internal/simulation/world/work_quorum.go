@@ -29,7 +29,8 @@ func startQuorum(a *actor) {
 	for i := range a.mix.nodes {
 		a.spawn(&a.consumers, func(a *actor) {
 			for a.pause(retryPause) {
-				n, inside := a.member(nodeName(i)), a.fork(a.subject)
+				n := a.member(nodeName(i))
+				inside := a.fork(a.subject)
 				_ = n.ask(func() error { return inside.consumeInside(n, h) }) // it fails while there is no leader
 			}
 		})
@@ -70,7 +71,8 @@ func (a *actor) consumeInside(n *node, h *history) error {
 		return err
 	}
 	defer c.Cancel()
-	settler, to := core.NewPublisher(n.died, nil), &session{node: n}
+	settler := core.NewPublisher(n.died, nil)
+	to := &session{node: n}
 	ending := func() bool {
 		return n.dead.Load() || n.stopping.Load() || n.forgotten.Load() || a.consumers.life.Err() != nil
 	}
@@ -114,7 +116,8 @@ func (a *actor) consumeInside(n *node, h *history) error {
 // storedOrder returns the ids of the messages that were stored, in the queue's order. Each
 // must have one place, behind that of its publisher's previous message.
 func (h *history) storedOrder() (order []int) {
-	previous, byPlace := map[*session]*message{}, map[uint64]*message{}
+	previous := map[*session]*message{}
+	byPlace := map[uint64]*message{}
 	for _, m := range h.messages {
 		before := previous[m.session]
 		previous[m.session] = m

@@ -19,7 +19,8 @@ const (
 
 // startShards resizes a sharded queue up and down, while each key must keep its order.
 func startShards(a *actor) {
-	h, name := a.newHistory(), a.subject
+	h := a.newHistory()
+	name := a.subject
 	h.replicated = true
 	h.mayRefuse = always // a node that missed a resize nacks what it routed by the old ring
 	trusted := func(change func(broker.Shards, *broker.Session) error) func(*broker.Broker) error {

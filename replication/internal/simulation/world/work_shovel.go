@@ -14,7 +14,9 @@ import (
 // startShovel moves messages from a queue with the default delivery limit to another vhost, which is at times full or forbidden.
 func startShovel(a *actor) {
 	const far, author = "shovel", "mover"
-	h, source, destination := a.newHistory(), a.subject+".source", a.subject+".destination"
+	h := a.newHistory()
+	source := a.subject + ".source"
+	destination := a.subject + ".destination"
 	h.replicated = true
 	a.administer("making a vhost and a user", func(b *broker.Broker) error {
 		if err := defineVHost(b, far); err != nil {

@@ -33,9 +33,11 @@ func startTransactions(a *actor) {
 		}
 		s.publish(all...)
 		a.sleep(100 * time.Millisecond)
-		end, result := wire.Method(&wire.TxCommit{}), confirmed
+		end := wire.Method(&wire.TxCommit{})
+		result := confirmed
 		if a.oneIn(5) {
-			end, result = &wire.TxRollback{}, rolledBack
+			end = &wire.TxRollback{}
+			result = rolledBack
 		}
 		a.announce(s.node)
 		if err := s.call(end); err != nil && result == confirmed {

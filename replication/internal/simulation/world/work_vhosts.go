@@ -24,7 +24,10 @@ func startVHosts(a *actor) {
 			})
 			var q *incarnation
 			h := a.newHistory()
-			a.locked(func() { q, h.replicated = a.journal.latest(name), true })
+			a.locked(func() {
+				q = a.journal.latest(name)
+				h.replicated = true
+			})
 			a.publishSome(h, name, name)
 			a.sleep(2 * time.Second)
 			a.requireAlive(q)

@@ -85,7 +85,7 @@ func simulate(m mix, verbose bool) {
 	w.net.SetDelay(m.networkDelay)
 	a := &actor{world: w, subject: faultSubject, random: rand.New(rand.NewPCG(m.seed, 1))}
 	for i := range m.nodes {
-		a.boot(nodeName(i), image{fakedisk.New(a.random.Uint64()), meta.NewMemory()}, m.upgrades)
+		a.boot(nodeName(i), image{disk: fakedisk.New(a.random.Uint64()), definitions: meta.NewMemory()}, m.upgrades)
 	}
 	a.await("the cluster to form", w.whole)
 	a.fork(serviceSubject).declareProbe()
