@@ -9,9 +9,9 @@ import (
 
 // The types.
 type (
-	Downstream = route.Downstream
+	Downstream            = route.Downstream
 	Matcher[D comparable] = route.Matcher[D]
-	Message    = route.Message
+	Message               = route.Message
 )
 
 // The constants.
