@@ -2,15 +2,13 @@ package msgstore
 
 import (
 	"time"
-
-	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
 // A checkpoint looks only at the files that changed since the one before. The
 // methods here need the Writer.
 
-// noteChanged follows any change to what a checkpoint saves of g, and its
-// entering or leaving the table.
+// noteChanged must be called whenever g enters or leaves the table, or anything
+// changes that a checkpoint saves of it.
 func (s *Store) noteChanged(g *segment) { s.files.noteChanged(g) }
 
 func (t *fileTable) noteChanged(g *segment) {
@@ -26,10 +24,13 @@ func (t *fileTable) noteChanged(g *segment) {
 // fileChanges is what a checkpoint found changed.
 type fileChanges struct {
 	checkpointPart
-	// noted has all those files, and saved the one behind each of the part's segments.
-	noted, saved []*segment
+	// noted has every file that changed, even if it has left the table.
+	noted []*segment
+	// saved[i] is the file that segments[i] was copied from.
+	saved []*segment
 }
 
+// takeChanges copies the summaries of the changed files, and starts the list afresh.
 func (s *Store) takeChanges() *fileChanges {
 	changes := &fileChanges{noted: s.files.unsaved}
 	s.files.unsaved = nil
@@ -43,32 +44,14 @@ func (s *Store) takeChanges() *fileChanges {
 			changes.removed = append(changes.removed, g.first)
 		}
 	}
-	// Appending and releasing note a file only when they come to it.
+	// Append notes no change, and Release only the first in a row to one file.
+	// So have the next Release note its file, and list the active one in advance.
 	s.writer.released = nil
 	if g := s.writer.active; g != nil {
 		s.noteChanged(g)
 	}
-	if invariant.Enabled {
-		s.checkUnchanged(changes)
-	}
+	s.checkUnchanged(changes)
 	return changes
-}
-
-// checkUnchanged looks, in a store of few files, for a change that was not noted.
-func (s *Store) checkUnchanged(changes *fileChanges) {
-	const fewFiles = 256
-	if len(s.files.segments) > fewFiles {
-		return
-	}
-	s.saved.apply(&changes.checkpointPart)
-	for _, g := range s.files.segments {
-		if was := s.saved[g.first]; was.last != g.last || was.refs != g.refs || was.weight != g.weight {
-			invariant.Failf("%s changed unnoted from %+v to %+v", g.name(), was, g.save())
-		}
-	}
-	if len(s.saved) != len(s.files.segments) {
-		invariant.Failf("a checkpoint has %d files, and the table %d", len(s.saved), len(s.files.segments))
-	}
 }
 
 // giveBack leaves the changes of a failed checkpoint to the next.

@@ -51,7 +51,9 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 		return err
 	}
 	s.mu.Lock()
-	c.number, c.salt, c.position = s.checkpoints.number+1, s.salt, s.writer.position()
+	c.number = s.checkpoints.number + 1
+	c.salt = s.salt
+	c.position = s.writer.position()
 	if backup {
 		s.frozen = segmentRange{first: 1, last: c.position.Segment()}
 	}
@@ -67,7 +69,8 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 		s.writer.dirty = true
 		s.giveBack(changes)
 		s.mu.Unlock()
-		if err = fmt.Errorf("writing a checkpoint: %w", err); disk.IsFull(err) && s.Err() == nil {
+		err = fmt.Errorf("writing a checkpoint: %w", err)
+		if disk.IsFull(err) && s.Err() == nil {
 			return err // the next one has these changes too
 		}
 		return s.fail(err)
@@ -138,7 +141,8 @@ func (s *Store) prepareAll(c *checkpoint, snapshot Snapshot) (edit *checkpointEd
 	}
 	if _, incremental := snapshot.(IncrementalSnapshot); incremental && !c.clean {
 		edit = partEdit(c, checkpointBody{}, &checkpointPart{segments: c.segments, state: c.state})
-		if edit.body.size > s.options.SegmentSize/smallCheckpointShare && s.allowsNewFormat() {
+		large := edit.body.size > s.options.SegmentSize/smallCheckpointShare
+		if large && s.allowsNewFormat() {
 			if err := s.checkpoints.makeRoom(edit); !disk.IsFull(err) {
 				return edit, err
 			}

@@ -24,9 +24,9 @@ const (
 
 var checkpointNames = [2]string{"checkpoint.0", "checkpoint.1"}
 
-// checkpointFiles keeps two copies of the checkpoint and changes them in
-// turn. One is whole at every moment, a full disk is no obstacle, and damage
-// to either costs nothing.
+// checkpointFiles keeps two copies of the checkpoint and changes one after
+// the other. One is whole at every moment, a full disk is no obstacle, and
+// damage to either costs nothing.
 type checkpointFiles struct {
 	fs     disk.FS
 	dir    string
@@ -182,10 +182,16 @@ func (f *checkpointFiles) resize(slot int, need int64) (err error) {
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	size, err := file.Size()
-	if roomy := roomFor(need); err == nil && size < (need+roomy)/2 {
-		if err = file.Allocate(roomy); disk.IsFull(err) {
-			err = file.Allocate(need)
-		}
+	if err != nil {
+		return err
+	}
+	roomy := roomFor(need)
+	if size >= (need+roomy)/2 { // half of the slack is left
+		return nil
+	}
+	err = file.Allocate(roomy)
+	if disk.IsFull(err) {
+		return file.Allocate(need)
 	}
 	return err
 }

@@ -2,8 +2,6 @@ package msgstore
 
 import (
 	"cmp"
-	"encoding/binary"
-	"fmt"
 	"hash/crc32"
 	"maps"
 	"slices"
@@ -23,13 +21,18 @@ const (
 	bodyOffset = 72
 )
 
+// checkpoint is the store as of one position in the log. The fields up to clean are its head.
 type checkpoint struct {
-	number   uint64
-	salt     salt
+	// number tells the newer of two copies.
+	number uint64
+	salt   salt
+	// position is where replay starts.
 	position Address
+	// clean says that Close wrote it, so that no record follows.
 	clean    bool
 	segments []savedSegment
-	state    []byte
+	// state is the index's, from Snapshot.Save.
+	state []byte
 }
 
 // savedSegment is a file and its summary, as a checkpoint records them.
@@ -43,8 +46,13 @@ type savedSegment struct {
 
 func (g *segment) save() savedSegment {
 	return savedSegment{
-		first: g.first, last: g.last, packed: g.packed, compression: g.compression,
-		size: g.size.Load(), used: g.used.Load(), summary: g.summary,
+		first:       g.first,
+		last:        g.last,
+		packed:      g.packed,
+		compression: g.compression,
+		size:        g.size.Load(),
+		used:        g.used.Load(),
+		summary:     g.summary,
 	}
 }
 
@@ -129,26 +137,30 @@ func appendSummaries(b []byte, segments []savedSegment) []byte {
 	for i := range segments {
 		g := &segments[i]
 		b = varint.Append(b, g.first, g.last-g.first, varint.Bool(g.packed), uint64(g.compression))
-		for _, n := range [...]int64{
-			g.size, g.used, g.refs - g.volatileRefs, g.weight - g.volatileWeight, g.measuredLive, g.measuredWeight, g.fanout,
-		} {
-			b = binary.AppendUvarint(b, uint64(n))
-		}
+		b = varint.Append(b, uint64(g.size), uint64(g.used))
+		// Volatile references will have vanished by the time that this is read.
+		b = varint.Append(b, uint64(g.refs-g.volatileRefs), uint64(g.weight-g.volatileWeight))
+		b = varint.Append(b, uint64(g.measuredLive), uint64(g.measuredWeight), uint64(g.fanout))
 	}
 	return b
 }
 
 func readSummaries(r *varint.Reader) []savedSegment {
-	segments := make([]savedSegment, r.Count(11))
+	const fields = 11 // each of at least one byte
+	segments := make([]savedSegment, r.Count(fields))
 	for i := range segments {
 		g := &segments[i]
 		g.first = r.Uint()
 		g.last = g.first + r.Uint()
 		g.packed = r.Bool()
 		g.compression = Compression(r.Uint())
-		for _, n := range [...]*int64{&g.size, &g.used, &g.refs, &g.weight, &g.measuredLive, &g.measuredWeight, &g.fanout} {
-			*n = r.Int()
-		}
+		g.size = r.Int()
+		g.used = r.Int()
+		g.refs = r.Int()
+		g.weight = r.Int()
+		g.measuredLive = r.Int()
+		g.measuredWeight = r.Int()
+		g.fanout = r.Int()
 	}
 	return segments
 }
@@ -180,15 +192,20 @@ func decodeHead(b []byte) (c *checkpoint, version uint32, rest varint.Reader, er
 		return nil, 0, rest, ErrDamaged
 	}
 	size := le.Uint64(b[12:])
-	if size < checkpointHeaderSize || size > uint64(len(b)-checksumSize) || checksum(b[:size]) != le.Uint32(b[size:]) {
+	fits := size >= checkpointHeaderSize && size <= uint64(len(b)-checksumSize)
+	if !fits || checksum(b[:size]) != le.Uint32(b[size:]) {
 		return nil, 0, rest, ErrDamaged
 	}
 	version = le.Uint32(b[8:])
 	if version > incrementalVersion {
-		return nil, 0, rest, fmt.Errorf("the checkpoint was %w (%d; this release reads %d)", ErrNewerFormat, version, incrementalVersion)
+		return nil, 0, rest, newerFormat("the checkpoint", version, incrementalVersion)
 	}
 	rest = varint.NewReader(b[checkpointHeaderSize:size])
-	c = &checkpoint{number: rest.Uint(), salt: salt(rest.Uint()), position: Address(rest.Uint()), clean: rest.Bool()}
+	c = new(checkpoint)
+	c.number = rest.Uint()
+	c.salt = salt(rest.Uint())
+	c.position = Address(rest.Uint())
+	c.clean = rest.Bool()
 	return c, version, rest, nil
 }
 

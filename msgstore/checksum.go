@@ -35,7 +35,7 @@ func mend(data []byte, syndrome uint32) ([]byte, bool) {
 	}
 	// In long data several bytes may fit, but only one single bit does.
 	at := -1
-	mask := byte(0)
+	var mask byte
 	for i := len(data) - 1; i >= 0 && bits.OnesCount8(mask) != 1; i-- {
 		x := byTopByte[syndrome>>24]
 		syndrome = (syndrome^castagnoli[x])<<8 | uint32(x)

@@ -2,7 +2,6 @@ package msgstore
 
 import (
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -45,7 +44,7 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 		if err := pace.spend(int64(len(record.raw)) / 4); err != nil { // reading is cheap
 			return err
 		}
-		held := int64(0)
+		var held int64
 		refs = record.AppendRefs(refs[:0])
 		encoded = encoded[:0]
 		for i := range refs {
@@ -93,12 +92,18 @@ func (s *Store) measure(g *segment, snapshot Snapshot, pace *pacer) (survey, err
 
 // compact replaces a run of neighbours by one pack of their live records.
 func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
-	pack := &segment{first: run[0].first, last: run[len(run)-1].last, packed: true, compression: s.options.Compression}
+	pack := &segment{
+		first:       run[0].first,
+		last:        run[len(run)-1].last,
+		packed:      true,
+		compression: s.options.Compression,
+	}
 	path := s.files.path(pack)
 	found, err := s.writePack(path+unfinishedSuffix, pack, run, snapshot, pace)
 	// Only a lone pack keeps its name. The walk has just read all of it.
+	sameName := s.files.path(run[0]) == path
 	var aside string
-	if err == nil && s.files.path(run[0]) == path && run[0].damage.found.Load() {
+	if err == nil && sameName && run[0].damage.found.Load() {
 		aside, err = s.copyAside(run[0])
 	}
 	if err == nil {
@@ -114,8 +119,11 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 	if err := s.fs.SyncDir(s.files.dir); err != nil {
 		return s.fail(err)
 	}
-	if s.files.path(run[0]) == path && run[0].giveUpName() && aside != "" {
-		s.noteSetAside(run[0], aside)
+	if sameName {
+		damaged := run[0].giveUpName()
+		if damaged && aside != "" {
+			s.noteSetAside(run[0], aside)
+		}
 	}
 
 	freed := -pack.size.Load()
@@ -136,9 +144,13 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 
 	s.counters.compacted.Add(int64(len(run)))
 	s.counters.freed.Add(max(freed, 0))
-	return s.dispose(slices.DeleteFunc(slices.Clone(run), func(g *segment) bool { return s.files.path(g) == path }))
+	if sameName {
+		return nil // the rename has removed the old pack
+	}
+	return s.dispose(run)
 }
 
+// writePack writes and syncs the live records of run at path, and fills in the sizes of pack.
 func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot Snapshot, pace *pacer) (total survey, err error) {
 	f, err := s.createPack(path, run)
 	if err != nil {
@@ -164,6 +176,7 @@ func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot S
 	return total, err
 }
 
+// packWriter gathers records into blocks, and blocks into writes.
 type packWriter struct {
 	file       disk.File
 	pace       *pacer
@@ -174,6 +187,8 @@ type packWriter struct {
 	mayTrim    func() bool
 }
 
+// add appends a record with the encoded references in keep, or with all of its
+// own if the store may not use the format for trimmed records.
 func (w *packWriter) add(record *Record, keep []byte) error {
 	if len(keep) < len(record.refs) && !w.mayTrim() {
 		keep = record.refs
@@ -231,7 +246,8 @@ func (p *pacer) spend(bytes int64) error {
 		return nil
 	}
 	s := p.store
-	wait := time.Duration(float64(p.spent)/float64(s.options.GCRate)*float64(time.Second)) - time.Since(p.since)
+	seconds := float64(p.spent) / float64(s.options.GCRate)
+	wait := time.Duration(seconds*float64(time.Second)) - time.Since(p.since)
 	if s.options.Manual || s.collectBehind.Load() {
 		wait = 0
 	}

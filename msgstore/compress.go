@@ -67,7 +67,8 @@ func (c Compression) compress(dst, block []byte) ([]byte, Compression) {
 	case len(block) > maxCompressedBlock:
 	case c == S2:
 		dst = slices.Grow(dst, s2.MaxEncodedLen(len(block)))
-		dst = dst[:at+len(s2.Encode(dst[at:cap(dst)], block))]
+		encoded := s2.Encode(dst[at:cap(dst)], block)
+		dst = dst[:at+len(encoded)]
 	case c == Zstd:
 		dst = zstdEncoder().EncodeAll(block, dst)
 	}

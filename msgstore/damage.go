@@ -60,7 +60,11 @@ func (s *Store) noteDamage(g *segment, reason string) {
 	d := &g.damage
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.gone || d.found.Swap(true) || s.options.ReadOnly {
+	if d.gone {
+		return
+	}
+	known := d.found.Swap(true)
+	if known || s.options.ReadOnly {
 		return
 	}
 	s.options.Logger.Warn("a file of the log is damaged, and will be set aside instead of deleted", "file", s.files.path(g), "reason", reason)
@@ -141,7 +145,8 @@ func (s *Store) setAside(g *segment) error {
 // where moving it would leave a moment with neither the old nor the new one.
 // It returns the copy's path even if it fails halfway.
 func (s *Store) copyAside(g *segment) (to string, err error) {
-	if to, err = s.asidePath(g); err != nil {
+	to, err = s.asidePath(g)
+	if err != nil {
 		return "", err
 	}
 	from, err := s.fs.Open(s.files.path(g))
@@ -167,8 +172,11 @@ func (s *Store) asidePath(g *segment) (string, error) {
 		return "", err
 	}
 	entries, err := s.fs.List(s.damagedPath(""))
+	isTaken := func(name string) bool {
+		return slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == name })
+	}
 	name := g.name()
-	for n := 2; slices.ContainsFunc(entries, func(e disk.Entry) bool { return e.Name == name }); n++ {
+	for n := 2; isTaken(name); n++ {
 		name = fmt.Sprintf("%s.%d", g.name(), n)
 	}
 	return s.damagedPath(name), err

@@ -2,7 +2,7 @@ package msgstore
 
 import "container/heap"
 
-// fileHeap is a heap.Interface of files, any of which can leave out of turn.
+// fileHeap is a heap.Interface of files, any of which can be removed at any time.
 type fileHeap struct {
 	files []*segment
 	less  func(a, b *segment) bool

@@ -75,10 +75,11 @@ func (s *Store) resumePostponed() {
 	s.gc.postponed = nil
 }
 
-// discountReused follows any compaction of a run against the current
-// checkpoint. An owner that uses a Ref again makes released records pass
-// for held ones, so a walk finds more than the summary has. They cannot be freed
-// yet, and must not make the file look sparse for ever. It needs the Writer.
+// discountReused corrects the measurement of the pack that has replaced run, if
+// one has. An owner that uses a Ref again makes released records pass for held
+// ones, so a walk finds more than the summary has. They cannot be freed yet, and
+// must not make the file look sparse for ever. It needs the Writer, and the
+// checkpoint that the compaction went by must still be the published one.
 func (s *Store) discountReused(run []*segment) {
 	g := s.files.segments[s.files.search(run[0].first)]
 	if g != run[0] {
@@ -87,6 +88,7 @@ func (s *Store) discountReused(run []*segment) {
 	}
 }
 
+// deleteDead removes the files to which nothing refers, now or in the published checkpoint.
 func (s *Store) deleteDead() error {
 	var dead []*segment
 	s.mu.Lock()
@@ -122,7 +124,8 @@ func (s *Store) trimUnused() error {
 	s.mu.Unlock()
 	var failure error
 	for _, g := range slack {
-		failure = cmp.Or(failure, s.truncate(g, g.size.Swap(g.used.Load())))
+		oldSize := g.size.Swap(g.used.Load())
+		failure = cmp.Or(failure, s.truncate(g, oldSize))
 	}
 	return failure
 }
@@ -162,16 +165,28 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 		if !worthwhile {
 			return s.compactIfUseful(run[:i], snapshot, pace)
 		}
-		// A dead tail is cut off, which copies nothing, if that leaves the rest dense.
-		oldSize := g.size.Load()
-		if len(run) == 1 && !g.packed && !g.damage.found.Load() && found.end > 0 && found.end < g.used.Load()/2 &&
-			float64(found.live) >= s.options.GCThreshold*float64(found.end) && s.files.shrink(g, found.end) {
-			return s.truncate(g, oldSize)
+		if len(run) == 1 && s.hasDeadTail(g, found) {
+			oldSize := g.size.Load()
+			if s.files.shrink(g, found.end) { // or else a reader is in it
+				return s.truncate(g, oldSize)
+			}
 		}
 	}
 	return s.compactIfUseful(run, snapshot, pace)
 }
 
+// hasDeadTail reports whether cutting g after its last live record, which copies
+// nothing, would free more than half of it and leave the rest dense.
+func (s *Store) hasDeadTail(g *segment, found survey) bool {
+	if g.packed || g.damage.found.Load() || found.end == 0 {
+		return false
+	}
+	freesHalf := found.end < g.used.Load()/2
+	restIsDense := float64(found.live) >= s.options.GCThreshold*float64(found.end)
+	return freesHalf && restIsDense
+}
+
+// compactIfUseful compacts run, unless it is one file that a rewrite would not improve.
 func (s *Store) compactIfUseful(run []*segment, snapshot Snapshot, pace *pacer) error {
 	s.mu.Lock()
 	useful := len(run) > 1 || slices.ContainsFunc(run, func(g *segment) bool {
@@ -185,7 +200,8 @@ func (s *Store) compactIfUseful(run []*segment, snapshot Snapshot, pace *pacer) 
 }
 
 func (s *Store) setBehind(behind bool) {
-	if s.collectBehind.Swap(behind) && !behind {
+	wasBehind := s.collectBehind.Swap(behind)
+	if wasBehind && !behind {
 		s.relieve()
 	}
 }

@@ -105,11 +105,13 @@ func (s *Store) refresh() {
 	for len(c.stale) > 0 {
 		last := len(c.stale) - 1
 		g := c.stale[last]
-		c.stale[last], c.stale = nil, c.stale[:last]
+		c.stale[last] = nil
+		c.stale = c.stale[:last]
 		g.gc.stale = false
 		s.examine(g, now)
 	}
-	// Appending and releasing note a file only when they come to it.
+	// Append notes no change, and Release only the first in a row to one file.
+	// So have the next Release note its file, and list the active one in advance.
 	s.writer.released = nil
 	if s.writer.active != nil {
 		s.reconsider(s.writer.active)

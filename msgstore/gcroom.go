@@ -98,7 +98,8 @@ func (f *packFile) WriteAt(p []byte, offset int64) (n int, err error) {
 // Close cuts off what is left of a piece, since a pack's table is found from its end.
 func (f *packFile) Close() (err error) {
 	if f.size > f.written {
-		if err = f.Truncate(f.written); err == nil {
+		err = f.Truncate(f.written)
+		if err == nil {
 			err = f.Sync()
 		}
 	}
@@ -115,9 +116,13 @@ func (s *Store) retireActive() error {
 	}
 	s.mu.Lock()
 	w := &s.writer
-	g := w.active
-	retire := g != nil && (g.refs == 0 || s.sparse(g, g.likelyLive())) &&
-		(p.Headroom()+g.size.Load()-g.likelyLive() >= 0 || p.Reserve < p.ReserveTarget && !w.vital)
+	retire := false
+	if g := w.active; g != nil {
+		mostlyDead := g.refs == 0 || s.sparse(g, g.likelyLive())
+		endsShortage := p.Headroom()+g.size.Load()-g.likelyLive() >= 0
+		refillsReserve := p.Reserve < p.ReserveTarget && !w.vital
+		retire = mostlyDead && (endsShortage || refillsReserve)
+	}
 	if retire {
 		w.active = nil
 		w.file = nil

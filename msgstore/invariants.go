@@ -37,6 +37,22 @@ func (s *Store) checkDead(g *segment) {
 	}
 }
 
+// checkUnchanged looks, in a store of few files, for a change that was not noted.
+func (s *Store) checkUnchanged(changes *fileChanges) {
+	if !invariant.Enabled || len(s.files.segments) > auditedFiles {
+		return
+	}
+	s.saved.apply(&changes.checkpointPart)
+	for _, g := range s.files.segments {
+		if was := s.saved[g.first]; was.last != g.last || was.refs != g.refs || was.weight != g.weight {
+			invariant.Failf("%s changed unnoted from %+v to %+v", g.name(), was, g.save())
+		}
+	}
+	if len(s.saved) != len(s.files.segments) {
+		invariant.Failf("a checkpoint has %d files, and the table %d", len(s.saved), len(s.files.segments))
+	}
+}
+
 // checkTable holds after a refresh. It finds a change that nobody told GC of.
 func (s *Store) checkTable() {
 	if !invariant.Enabled || len(s.files.segments) > auditedFiles {

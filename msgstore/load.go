@@ -59,10 +59,13 @@ func (s *Store) listSegments() (leftovers []string, err error) {
 	}
 	var found []*segment
 	for _, entry := range entries {
+		if s.budget.reserve.inherit(entry) {
+			continue
+		}
 		g := segmentNamed(entry.Name)
+		emptyPack := g != nil && g.packed && entry.Size == 0
 		switch {
-		case s.budget.reserve.inherit(entry):
-		case strings.HasSuffix(entry.Name, unfinishedSuffix) || g != nil && g.packed && entry.Size == 0:
+		case strings.HasSuffix(entry.Name, unfinishedSuffix) || emptyPack:
 			leftovers = append(leftovers, filepath.Join(s.files.dir, entry.Name))
 		case g != nil:
 			g.size.Store(entry.Size)
@@ -72,7 +75,8 @@ func (s *Store) listSegments() (leftovers []string, err error) {
 	// Of files that overlap, the widest is the newest, and a pack is newer
 	// than a segment; ".pack" files sort first by name.
 	slices.SortFunc(found, func(a, b *segment) int {
-		if order := cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(b.last, a.last)); order != 0 {
+		order := cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(b.last, a.last))
+		if order != 0 {
 			return order
 		}
 		return cmp.Compare(a.name(), b.name())
@@ -127,6 +131,7 @@ func (s *Store) adoptInherited(leftovers []string) error {
 	return nil
 }
 
+// edit runs change on the file at path, and draws on the reserve if the disk is full.
 func (s *Store) edit(path string, change func(disk.File) error) error {
 	f, err := disk.RetryEditing(s.fs, s.drawOnReserve).Edit(path)
 	if err != nil {
@@ -135,6 +140,8 @@ func (s *Store) edit(path string, change func(disk.File) error) error {
 	return errors.Join(change(f), f.Close())
 }
 
+// restoreSummaries gives each file its summary. A pack that GC wrote after the
+// checkpoint gets the sum of those of the files that it replaced.
 func (s *Store) restoreSummaries(saved []savedSegment) error {
 	for i := range saved {
 		was := &saved[i]
@@ -147,9 +154,10 @@ func (s *Store) restoreSummaries(saved []savedSegment) error {
 			return fmt.Errorf("the store is %w: %s is missing, with %d references in it", ErrDamaged, s.files.path(&missing), was.refs)
 		}
 		g.add(&was.summary)
+		samePack := was.packed && was.first == g.first && was.last == g.last && was.size == g.size.Load()
 		if !g.packed {
 			g.used.Store(min(was.used, g.size.Load()))
-		} else if was.packed && was.last == g.last && was.first == g.first && was.size == g.size.Load() {
+		} else if samePack {
 			g.used.Store(was.used)
 			g.compression = was.compression
 		}

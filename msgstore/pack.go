@@ -1,5 +1,7 @@
 package msgstore
 
+import "slices"
+
 const (
 	packMagic      = "SILTPAK\n"
 	packFooterSize = 40
@@ -18,7 +20,7 @@ type packTable struct {
 	used        int64
 	compression Compression
 	salt        salt
-	trimmed     bool // some record is
+	trimmed     bool // at least one record is trimmed
 	mended      bool
 	// A carved table was rebuilt from the blocks. Only the first sealed of them
 	// end in a checksum, and the others are runs of records amid damage.
@@ -36,7 +38,9 @@ type packEntry struct {
 func (t *packTable) append(dst []byte) []byte {
 	from := len(dst)
 	for _, b := range t.blocks {
-		dst = append(le.AppendUint64(le.AppendUint64(dst, uint64(b.first)), uint64(b.offset)), byte(b.compression))
+		dst = le.AppendUint64(dst, uint64(b.first))
+		dst = le.AppendUint64(dst, uint64(b.offset))
+		dst = append(dst, byte(b.compression))
 	}
 	dst = seal(dst, from)
 	from = len(dst)
@@ -44,9 +48,13 @@ func (t *packTable) append(dst []byte) []byte {
 	if t.trimmed {
 		version = trimmedPackVersion
 	}
-	dst = le.AppendUint32(append(dst, packMagic...), version)
-	dst = le.AppendUint32(le.AppendUint32(dst, uint32(len(t.blocks))), uint32(t.compression))
-	return seal(le.AppendUint64(le.AppendUint64(dst, uint64(t.used)), uint64(t.salt)), from)
+	dst = append(dst, packMagic...)
+	dst = le.AppendUint32(dst, version)
+	dst = le.AppendUint32(dst, uint32(len(t.blocks)))
+	dst = le.AppendUint32(dst, uint32(t.compression))
+	dst = le.AppendUint64(dst, uint64(t.used))
+	dst = le.AppendUint64(dst, uint64(t.salt))
+	return seal(dst, from)
 }
 
 func decodePackTable(file []byte) (*packTable, error) {
@@ -77,11 +85,12 @@ func decodePackTable(file []byte) (*packTable, error) {
 		return nil, ErrDamaged
 	}
 	t.mended = state == mended || footerState == mended
-	for least := int64(0); len(entries) > 0; entries = entries[packEntrySize:] {
+	var least int64 // the lowest offset at which the next block can start
+	for entry := range slices.Chunk(entries, packEntrySize) {
 		b := packEntry{
-			first:       Address(le.Uint64(entries)),
-			offset:      int64(le.Uint64(entries[8:])),
-			compression: Compression(entries[16]),
+			first:       Address(le.Uint64(entry)),
+			offset:      int64(le.Uint64(entry[8:])),
+			compression: Compression(entry[16]),
 		}
 		if b.offset < least || b.offset > t.end-checksumSize {
 			return nil, ErrDamaged

@@ -162,14 +162,18 @@ func (r *Reader) walkPacked(w *walk) error {
 			Reason: "the pack's offset table is wrong",
 		})
 	}
-	for number := max(table.blockOf(w.from), 0); number < len(table.blocks) && table.blocks[number].first < w.to; number++ {
+	for number := max(table.blockOf(w.from), 0); number < len(table.blocks); number++ {
 		entry := table.blocks[number]
+		if entry.first >= w.to {
+			break
+		}
 		r.readAheadFrom(entry.offset)
 		if err := r.loadBlock(table, number); err != nil {
 			w.noteHidden(err)
 			continue
 		}
-		for r.block.rewind(); r.block.last < w.to; {
+		r.block.rewind()
+		for r.block.last < w.to {
 			found, skipped := r.nextPacked()
 			if skipped && w.hidden == nil {
 				w.noteHidden(r.damaged(entry.first, "the block that starts here holds bytes that are no record"))

@@ -88,18 +88,28 @@ func (r *Reader) readAheadFrom(offset int64) {
 func (r *Reader) Prefetch(n int, location func(i int) Location) {
 	for i := 0; i < n; {
 		id := location(i).Addr.Segment()
-		if r.store.justWritten(id) || r.pinFrom(id) != nil || r.pinned == nil || !r.pinned.segment.covers(id) || r.pinned.dense() {
+		if r.store.justWritten(id) {
 			return
 		}
+		if err := r.pinFrom(id); err != nil {
+			return
+		}
+		m := r.pinned
+		if m == nil || !m.segment.covers(id) || m.dense() {
+			return
+		}
+		// Records that lie close together in this file share a request.
 		from, to := r.extent(location(i))
-		for i++; i < n && r.pinned.segment.covers(location(i).Addr.Segment()); i++ {
+		i++
+		for i < n && m.segment.covers(location(i).Addr.Segment()) {
 			nextFrom, nextTo := r.extent(location(i))
 			if nextFrom < from || nextFrom > to+maxFetchGap {
 				break
 			}
 			to = max(to, nextTo)
+			i++
 		}
-		r.pinned.fetch(from, to)
+		m.fetch(from, to)
 	}
 }
 

@@ -24,7 +24,8 @@ var readers = sync.Pool{New: func() any { return new(Reader) }}
 func (s *Store) View(read func(*Reader) error) (err error) {
 	r := readers.Get().(*Reader)
 	r.store = s
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	wasSet := debug.SetPanicOnFault(true)
+	defer debug.SetPanicOnFault(wasSet)
 	defer func() {
 		if cause := recover(); cause != nil {
 			if _, isFault := cause.(interface{ Addr() uintptr }); !isFault || r.pinned == nil {

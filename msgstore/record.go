@@ -3,6 +3,8 @@ package msgstore
 import (
 	"encoding/binary"
 	"fmt"
+
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 const (
@@ -73,7 +75,8 @@ func appendRef(dst []byte, ref *Ref) []byte {
 	if ref.Tag != 0 {
 		head |= refTagged
 	}
-	dst = binary.AppendUvarint(binary.AppendUvarint(dst, head), ref.Seq)
+	dst = binary.AppendUvarint(dst, head)
+	dst = binary.AppendUvarint(dst, ref.Seq)
 	if ref.Tag != 0 {
 		dst = binary.AppendUvarint(dst, ref.Tag)
 	}
@@ -103,19 +106,19 @@ type Record struct {
 // AppendRefs appends the references that the record was written with, less
 // the volatile ones that have vanished since. GC may also have dropped released ones.
 func (r *Record) AppendRefs(dst []Ref) []Ref {
-	for b := r.refs; len(b) > 0; {
-		var fields [3]uint64
-		for i := 0; i < 2 || i == 2 && fields[0]&refTagged != 0; i++ {
-			value, n := binary.Uvarint(b)
-			if n <= 0 {
-				return dst
-			}
-			fields[i] = value
-			b = b[n:]
+	refs := varint.NewReader(r.refs)
+	for len(refs.Rest()) > 0 {
+		head := refs.Uint()
+		ref := Ref{Owner: head >> refFlagBits, Volatile: head&refVolatile != 0}
+		ref.Seq = refs.Uint()
+		if head&refTagged != 0 {
+			ref.Tag = refs.Uint()
 		}
-		volatile := fields[0]&refVolatile != 0
-		if !volatile || !r.pastRun {
-			dst = append(dst, Ref{Owner: fields[0] >> refFlagBits, Seq: fields[1], Tag: fields[2], Volatile: volatile})
+		if refs.Failed() { // only in a damaged record
+			break
+		}
+		if !ref.Volatile || !r.pastRun {
+			dst = append(dst, ref)
 		}
 	}
 	return dst

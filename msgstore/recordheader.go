@@ -1,8 +1,6 @@
 package msgstore
 
-import (
-	"math/bits"
-)
+import "math/bits"
 
 // salt is a store's secret. Mixed with the address into each header's check,
 // it keeps stale records, and records inside payloads, from ever passing.
@@ -52,7 +50,8 @@ func (s salt) decodeMended(r *Record, addr Address, b []byte) bool {
 	for i, original := range header {
 		for value := range 256 {
 			header[i] = byte(value)
-			if le.Uint32(header[:]) == s.check(addr, &header) && decodeWith(r, addr, &header, b) && !r.Damaged {
+			passes := le.Uint32(header[:]) == s.check(addr, &header)
+			if passes && decodeWith(r, addr, &header, b) && !r.Damaged {
 				r.mended = true
 				return true
 			}
@@ -62,6 +61,7 @@ func (s salt) decodeMended(r *Record, addr Address, b []byte) bool {
 	return false
 }
 
+// decodeWith is decode for a header that has passed its check. It reports false if b ends before the record does.
 func decodeWith(r *Record, addr Address, header *[recordHeaderSize]byte, b []byte) bool {
 	payloadEnd := recordHeaderSize + int64(le.Uint32(header[4:]))
 	end := payloadEnd + int64(le.Uint32(header[8:])>>8)

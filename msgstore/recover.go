@@ -11,6 +11,8 @@ import (
 // markSignature is what bytes 4 to 12 of every mark's header hold.
 var markSignature = []byte{markSize - recordHeaderSize, 0, 0, 0, markKind, 0, 0, 0}
 
+// recover restores the index, replays the log into it, and readies the Writer.
+// flush.go explains how replay finds the end of the log.
 func (s *Store) recover() error {
 	c := s.loaded
 	s.loaded = nil
@@ -33,7 +35,9 @@ func (s *Store) recover() error {
 	// Writing resumes in a new segment, so that nothing of a torn tail can
 	// ever line up behind new records.
 	w := &s.writer
-	w.end, w.nextID, w.dirty = replay.end, replay.end.Segment(), true
+	w.end = replay.end
+	w.dirty = true
+	w.nextID = replay.end.Segment()
 	if replay.end.Offset() > segmentHeaderSize {
 		w.nextID++
 	}
@@ -50,8 +54,8 @@ func (s *Store) recover() error {
 	return nil
 }
 
-// cutTail makes the replayed log durable, and removes all that follows it.
-// Up to synced, it is known to be on the disk.
+// cutTail makes the log durable between from and end, and removes all that follows.
+// Up to synced, it is known to be on the disk already.
 func (s *Store) cutTail(from, synced, end Address) error {
 	tail := s.files.segments[s.files.search(from.Segment()):]
 	kept := 0
@@ -132,6 +136,7 @@ type replay struct {
 	damaged map[*segment]bool
 }
 
+// run replays segment after segment. It fails if the log breaks off before a position that was synced.
 func (p *replay) run(r *Reader) error {
 	s := p.store
 	for id := p.end.Segment(); ; id++ {
@@ -187,9 +192,13 @@ func (p *replay) enter(r *Reader, id uint64, start Address) (bool, error) {
 		p.store.reportMended(addressOf(id, 0), "segment header")
 		p.damaged[m.segment] = true
 	}
-	return state != broken && header.id == id && header.salt == p.store.salt && (start == p.end || header.previous == p.end), err
+	genuine := state != broken && header.id == id && header.salt == p.store.salt
+	// Nothing precedes the segment in which replay starts. Any other must follow the last whole flush.
+	continues := start == p.end || header.previous == p.end
+	return genuine && continues, err
 }
 
+// applySegment checks the records of the pinned segment from start on, and applies each flush when it comes to its mark.
 func (p *replay) applySegment(r *Reader, start Address) error {
 	g := r.pinned.segment
 	data := r.pinned.data
@@ -231,6 +240,7 @@ func (p *replay) applySegment(r *Reader, start Address) error {
 	return nil
 }
 
+// applyFlush gives the index the records between two offsets, which applySegment has checked.
 func (p *replay) applyFlush(r *Reader, offset, end int64) error {
 	s := p.store
 	g := r.pinned.segment
@@ -267,6 +277,7 @@ func (p *replay) wasSynced(addr Address) (bool, error) {
 	return p.synced > addr, err
 }
 
+// findMarks raises p.synced to what the intact marks in m say, from an address on.
 func (p *replay) findMarks(m *mapping, from Address) {
 	at := 0
 	if m.segment.first == from.Segment() {
@@ -280,8 +291,7 @@ func (p *replay) findMarks(m *mapping, from Address) {
 			return
 		}
 		addr := addressOf(m.segment.first, int64(at))
-		header := (*[recordHeaderSize]byte)(m.data[at:])
-		if le.Uint32(header[:]) == p.store.salt.check(addr, header) && decodeWith(&mark, addr, header, m.data[at:]) && !mark.Damaged {
+		if p.store.salt.decodeIntact(&mark, addr, m.data[at:]) {
 			p.synced = max(p.synced, Address(le.Uint64(mark.Payload)))
 		}
 	}

@@ -51,12 +51,12 @@ func pieceName(i int) string { return fmt.Sprint("reserve-", i, unfinishedSuffix
 
 func (s *Store) piecePath(i int) string { return filepath.Join(s.files.dir, pieceName(i)) }
 
-func (r *reserve) totals() (held, target int64) {
+func (r *reserve) totals() (allocated, target int64) {
 	for _, p := range r.pieces {
-		held += min(p.size, p.wanted)
+		allocated += min(p.size, p.wanted)
 		target += p.wanted
 	}
-	return held, target
+	return allocated, target
 }
 
 // inherit reports whether entry is a piece that an earlier run left, and counts it.
@@ -135,8 +135,10 @@ func (s *Store) refillReserve() {
 		if p.size == p.wanted {
 			continue
 		}
-		if (p.size > p.wanted || unreported) && s.resizePiece(i, p.wanted) == nil {
-			continue
+		if p.size > p.wanted || unreported {
+			if err := s.resizePiece(i, p.wanted); err == nil {
+				continue
+			}
 		}
 		free, err := s.fs.Free(s.files.dir)
 		size := min(p.size+free-b.promised, p.wanted)
@@ -159,8 +161,11 @@ func (s *Store) resizePiece(i int, size int64) error {
 	p := &s.budget.reserve.pieces[i]
 	if size < p.size {
 		err = f.Truncate(size)
-	} else if err = disk.Occupy(f, size); err != nil {
-		_ = f.Truncate(p.size) // it may have got a part, which nobody would count
+	} else {
+		err = disk.Occupy(f, size)
+		if err != nil {
+			_ = f.Truncate(p.size) // it may have got a part, which nobody would count
+		}
 	}
 	if err == nil {
 		p.size = size
@@ -185,7 +190,10 @@ func (s *Store) removePiece(i int) error {
 func (s *Store) WithReserve(op func() error) error {
 	for {
 		err := op()
-		if !disk.IsFull(err) || s.Err() != nil || !s.releasePiece() {
+		if !disk.IsFull(err) || s.Err() != nil {
+			return err
+		}
+		if !s.releasePiece() {
 			return err
 		}
 	}
@@ -197,7 +205,10 @@ func (s *Store) releasePiece() bool {
 	defer s.budget.mu.Unlock()
 	r := &s.budget.reserve
 	for i := len(r.pieces) - 1; i >= 0 && r.open; i-- {
-		if r.pieces[i].size > 0 && s.removePiece(i) == nil {
+		if r.pieces[i].size == 0 {
+			continue
+		}
+		if err := s.removePiece(i); err == nil {
 			return true
 		}
 	}
@@ -211,7 +222,10 @@ func (s *Store) takePiece(path string, choose func([]piece) int) int64 {
 	defer s.budget.mu.Unlock()
 	r := &s.budget.reserve
 	i := choose(r.pieces[:])
-	if i < 0 || s.budget.copiesOnWrite.Load() || s.fs.Rename(s.piecePath(i), path) != nil {
+	if i < 0 || s.budget.copiesOnWrite.Load() {
+		return 0
+	}
+	if err := s.fs.Rename(s.piecePath(i), path); err != nil {
 		return 0
 	}
 	size := r.pieces[i].size
@@ -223,7 +237,7 @@ func (s *Store) takePiece(path string, choose func([]piece) int) int64 {
 // file of that size, or -1. It needs the budget's lock.
 func (s *Store) neediestPiece(size int64) int {
 	neediest := -1
-	most := int64(0)
+	var most int64
 	for i, p := range s.budget.reserve.pieces {
 		if gain := min(size, p.wanted) - p.size; gain > most {
 			neediest = i
@@ -247,7 +261,10 @@ func (s *Store) adoptPiece(path string, size int64) bool {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
 	i := s.neediestPiece(size)
-	if i < 0 || s.fs.Rename(path, s.piecePath(i)) != nil {
+	if i < 0 {
+		return false
+	}
+	if err := s.fs.Rename(path, s.piecePath(i)); err != nil {
 		return false
 	}
 	s.budget.reserve.pieces[i].size = size

@@ -13,7 +13,11 @@ import "slices"
 
 // startsAt reports whether b starts with a header that needs no mending.
 func (s salt) startsAt(addr Address, b []byte) bool {
-	return len(b) >= recordHeaderSize && le.Uint32(b) != 0 && le.Uint32(b) == s.check(addr, (*[recordHeaderSize]byte)(b))
+	if len(b) < recordHeaderSize {
+		return false
+	}
+	check := le.Uint32(b)
+	return check != 0 && check == s.check(addr, (*[recordHeaderSize]byte)(b))
 }
 
 // decodeIntact is decode for a walk that is out of step.
@@ -118,7 +122,8 @@ func (c *carver) addLooseRecords(data []byte) {
 			return
 		}
 		offset := t.end + int64(start)
-		if loose := t.blocks[t.sealed:]; len(loose) == 0 || offset-loose[len(loose)-1].offset >= packBlockSize {
+		loose := t.blocks[t.sealed:]
+		if len(loose) == 0 || offset-loose[len(loose)-1].offset >= packBlockSize {
 			t.blocks = append(t.blocks, packEntry{first: c.record.Addr, offset: offset})
 		}
 		t.end += int64(end)

@@ -49,7 +49,8 @@ func OpenSalvage(dir string, options Options) (*Salvage, error) {
 		files = disk.OS
 	}
 	v := &Salvage{store: &Store{
-		fs: files, dir: dir,
+		fs:          files,
+		dir:         dir,
 		files:       fileTable{fs: files, dir: filepath.Join(dir, "segments")},
 		checkpoints: checkpointFiles{fs: files, dir: dir},
 	}}
@@ -146,11 +147,16 @@ func tornCheckpoint(bad, good []byte, number uint64) bool {
 	if torn, isIncremental := tornIncrement(bad, good, number); isIncremental {
 		return torn
 	}
-	if len(bad) < sectorSize || string(bad[:8]) != checkpointMagic || le.Uint64(bad[12:])+checksumSize <= sectorSize {
+	if len(bad) < sectorSize || string(bad[:8]) != checkpointMagic {
+		return false
+	}
+	badSize := le.Uint64(bad[12:])
+	if badSize+checksumSize <= sectorSize {
 		return false // a sector is written whole
 	}
 	end := int(le.Uint64(good[12:]))
-	if len(bad) >= end+checksumSize && le.Uint32(bad[end:]) == le.Uint32(good[end:]) && le.Uint64(bad[12:]) == uint64(end) {
+	reachesEnd := len(bad) >= end+checksumSize
+	if reachesEnd && badSize == uint64(end) && le.Uint32(bad[end:]) == le.Uint32(good[end:]) {
 		return false
 	}
 	found, _ := binary.Uvarint(bad[checkpointHeaderSize:])
@@ -158,7 +164,10 @@ func tornCheckpoint(bad, good []byte, number uint64) bool {
 		return found == number+1 || found == number-1
 	}
 	// Damage to the checksum alone, or the loss of all that follows, is no tear.
-	return len(bad) >= end+checksumSize && bytes.HasPrefix(good, bad[:sectorSize]) && !bytes.Equal(bad[:end], good[:end]) && le.Uint32(bad[end:]) != 0
+	if !reachesEnd || le.Uint32(bad[end:]) == 0 {
+		return false
+	}
+	return bytes.HasPrefix(good, bad[:sectorSize]) && !bytes.Equal(bad[:end], good[:end])
 }
 
 // header returns a segment's header, if it has a readable one.
@@ -237,8 +246,11 @@ func (v *Salvage) findMissing() {
 		v.faults = append(v.faults, Fault{Path: files.path(g), Addr: addressOf(g.first, 0), Reason: reason, Hides: true})
 	}
 	for _, was := range v.saved {
-		if g := files.find(was.first); was.refs > 0 && was.first < v.Position.Segment() && (g == nil || !g.covers(was.last)) {
-			report(&segment{first: was.first, last: was.last, packed: was.packed}, fmt.Sprintf("the file is missing, with %d references in it", was.refs))
+		g := files.find(was.first)
+		present := g != nil && g.covers(was.last)
+		if !present && was.refs > 0 && was.first < v.Position.Segment() {
+			missing := &segment{first: was.first, last: was.last, packed: was.packed}
+			report(missing, fmt.Sprintf("the file is missing, with %d references in it", was.refs))
 		}
 	}
 	// Without a checkpoint, nothing tells a lost file from one that GC deleted.

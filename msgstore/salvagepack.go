@@ -26,11 +26,16 @@ func (w *salvageWalk) pack(g *segment, data []byte) error {
 		case state == broken:
 			w.fault(entry.first, true, "the block at byte %d of the pack fails its checksum", entry.offset)
 		}
-		if block, ok := entry.compression.contents(&w.block, stored); !ok {
+		block, ok := entry.compression.contents(&w.block, stored)
+		if !ok {
 			w.fault(entry.first, true, "the %v block at byte %d of the pack cannot be expanded", entry.compression, entry.offset)
-		} else if whole, err := w.packedRecords(g, block); err != nil {
+			continue
+		}
+		whole, err := w.packedRecords(g, block)
+		if err != nil {
 			return err
-		} else if !whole && state != broken {
+		}
+		if !whole && state != broken {
 			w.fault(entry.first, true, "the block at byte %d of the pack holds bytes that are no record", entry.offset)
 		}
 	}

@@ -123,8 +123,9 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 	if header.salt != w.store.salt || header.id != g.first {
 		state = broken
 	}
+	followsLostTail := w.end >= w.synced && header.previous != w.end
 	switch {
-	case start >= w.synced && (state == broken || w.end >= w.synced && header.previous != w.end):
+	case start >= w.synced && (state == broken || followsLostTail):
 		w.torn = true
 		return nil
 	case state == broken:
@@ -136,7 +137,7 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 	expected := w.syncedEnd(g, successor)
 	size := int64(len(data))
 	offset := int64(segmentHeaderSize)
-	flushEnd := int64(0)
+	var flushEnd int64
 	for offset < size {
 		addr := addressOf(g.first, offset)
 		if addr >= w.synced && offset >= flushEnd {
@@ -156,7 +157,8 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 		next := w.store.salt.resync(&w.record, g.first, data, offset)
 		if next == size {
 			written := offset + int64(len(bytes.TrimRight(data[offset:], "\x00")))
-			if offset >= expected && len(bytes.Trim(data[offset:min(offset+recordHeaderSize, size)], "\x00")) == 0 {
+			nextHeader := data[offset:min(offset+recordHeaderSize, size)]
+			if offset >= expected && len(bytes.Trim(nextHeader, "\x00")) == 0 {
 				written = offset // the rest is from the file's earlier life
 			}
 			if max(written, expected) > offset {
@@ -176,7 +178,7 @@ func (w *salvageWalk) segment(g *segment, data []byte, successor int64) error {
 
 // wholeFlush returns where the flush at offset ends, or zero if it is torn.
 func (w *salvageWalk) wholeFlush(g *segment, data []byte, offset int64) int64 {
-	for w.store.salt.decode(&w.record, addressOf(g.first, offset), data[offset:]) && !w.record.Damaged && !w.record.mended {
+	for w.store.salt.decodeIntact(&w.record, addressOf(g.first, offset), data[offset:]) {
 		offset += int64(w.record.Size)
 		if w.record.Kind == markKind {
 			return offset

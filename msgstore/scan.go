@@ -41,7 +41,8 @@ func (r *Reader) ScanRange(from, to Address, visit func(*Record) bool) error {
 		}
 		if errors.Is(err, errStop) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		// GC may merge the next file with ones that were already visited.

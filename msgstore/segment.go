@@ -27,6 +27,7 @@ type segment struct {
 
 	// Guarded by the Writer.
 	summary
+	// checkpointed is what the summary was at the published checkpoint.
 	checkpointed struct{ refs, weight int64 }
 	changedAt    time.Time   // when a checkpoint last saw the weight change
 	sparseSince  time.Time   // zero while the segment is dense
@@ -44,12 +45,17 @@ type segment struct {
 // record's size once for each reference, so it exceeds the live bytes where
 // records are shared. Only a walk of the segment measures those exactly.
 type summary struct {
-	refs, weight                 int64
+	refs, weight int64
+	// volatileRefs and volatileWeight are the shares of those that a restart ends.
 	volatileRefs, volatileWeight int64
+	// measuredLive and measuredWeight are the live bytes and the weight at one
+	// moment: as the records were written, or when GC last walked them.
 	measuredLive, measuredWeight int64
-	fanout                       int64 // the most references on one record
+	// fanout is the most references on one record.
+	fanout int64
 }
 
+// hold counts the references to one record of that size.
 func (s *summary) hold(size uint32, refs []Ref) {
 	if len(refs) == 0 {
 		return
@@ -126,10 +132,12 @@ type segmentHeader struct {
 
 func (h segmentHeader) append(dst []byte) []byte {
 	from := len(dst)
-	dst = le.AppendUint32(append(dst, segmentMagic...), formatVersion)
+	dst = append(dst, segmentMagic...)
+	dst = le.AppendUint32(dst, formatVersion)
 	dst = le.AppendUint64(dst, h.id)
 	dst = le.AppendUint64(dst, uint64(h.previous))
-	return seal(le.AppendUint64(dst, uint64(h.salt)), from)
+	dst = le.AppendUint64(dst, uint64(h.salt))
+	return seal(dst, from)
 }
 
 func decodeSegmentHeader(b []byte) (segmentHeader, condition, error) {
@@ -140,6 +148,10 @@ func decodeSegmentHeader(b []byte) (segmentHeader, condition, error) {
 	if state == broken || string(b[:8]) != segmentMagic {
 		return segmentHeader{}, broken, nil
 	}
-	h := segmentHeader{id: le.Uint64(b[12:]), previous: Address(le.Uint64(b[20:])), salt: salt(le.Uint64(b[28:]))}
+	h := segmentHeader{
+		id:       le.Uint64(b[12:]),
+		previous: Address(le.Uint64(b[20:])),
+		salt:     salt(le.Uint64(b[28:])),
+	}
 	return h, state, checkVersion(fmt.Sprintf("segment %d", h.id), le.Uint32(b[8:]))
 }

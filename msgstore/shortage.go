@@ -34,16 +34,24 @@ func (s *Store) drawOnReserve(error, int) bool { return s.releasePiece() }
 // is used up, a Manual store fails, since nobody else would make room.
 func (s *Store) awaitRoom(err error, failures int) bool {
 	s.budget.copiesOnWrite.Store(true) // as after a snapshot of any file system
-	return s.releasePiece() || !s.options.Manual && s.pause("the disk is full and its reserve used up; waiting for room", err, failures)
+	if s.releasePiece() {
+		return true
+	}
+	if s.options.Manual {
+		return false
+	}
+	return s.pause("the disk is full and its reserve used up; waiting for room", err, failures)
 }
 
+// pause backs off after a failure, and reports whether to try again.
 func (s *Store) pause(warning string, err error, failures int) bool {
 	if s.Err() != nil || failures >= shortagePatience && !s.running.Load() {
 		return false
 	}
 	now := time.Now()
 	last := s.shortageWarned.Load()
-	if (last == nil || now.Sub(*last) >= shortageWarnPeriod) && s.shortageWarned.CompareAndSwap(last, &now) {
+	warningIsDue := last == nil || now.Sub(*last) >= shortageWarnPeriod
+	if warningIsDue && s.shortageWarned.CompareAndSwap(last, &now) {
 		s.options.Logger.Warn(warning, "error", err)
 	}
 	time.Sleep(shortagePause)

@@ -54,7 +54,7 @@ func (s *Store) affordsSpares() bool {
 func (s *Store) makeSpares() {
 	for i := 0; i < s.options.Spares && s.affordsSpares(); i++ {
 		path := s.sparePath(fmt.Sprint("new-", i))
-		if s.fillWithZeros(path) != nil {
+		if err := s.fillWithZeros(path); err != nil {
 			_ = s.fs.Remove(path) // or else start-up does
 			return
 		}
@@ -73,20 +73,25 @@ func (s *Store) fillWithZeros(path string) (err error) {
 	// Small writes make small pages in the cache, and small syncs let the log's own pass.
 	zeros := make([]byte, 64<<10)
 	size := s.options.SegmentSize
-	for at := int64(0); at < size && err == nil; {
+	var at int64
+	for at < size {
 		select {
 		case <-s.closing:
 			return ErrClosed
 		default:
 		}
-		var n int
-		n, err = f.WriteAt(zeros[:min(size-at, int64(len(zeros)))], at)
+		n, err := f.WriteAt(zeros[:min(size-at, int64(len(zeros)))], at)
+		if err != nil {
+			return err
+		}
 		at += int64(n)
-		if err == nil && (at%packWriteSize == 0 || at == size) {
-			err = f.Sync()
+		if at%packWriteSize == 0 || at == size {
+			if err := f.Sync(); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
 }
 
 // dispose removes files that have left the table, or keeps them for the reserve or as spares.
@@ -110,17 +115,16 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 		}
 		path := s.files.path(g)
 		forReserve := len(pieces) <= smallPieces && s.reserveWants(g.size.Load())
-		forLog := len(kept) < room && !g.packed && g.size.Load() == size && g.first >= s.firstOfRun && g.first+spareRecency > s.newest.Load()
+		forLog := len(kept) < room && s.suitsAsSpare(g)
 		// A reader that still has it must go on seeing the bytes that it verified.
 		if (forReserve || forLog) && !s.files.isPinned(g) {
 			to := s.sparePath(fmt.Sprint(g.first))
-			switch {
-			case s.fs.Rename(path, to) != nil:
-			case forReserve:
-				pieces = append(pieces, disk.Entry{Name: to, Size: g.size.Load()})
-				continue
-			default:
-				kept = append(kept, spare{path: to, since: time.Now()})
+			if err := s.fs.Rename(path, to); err == nil {
+				if forReserve {
+					pieces = append(pieces, disk.Entry{Name: to, Size: g.size.Load()})
+				} else {
+					kept = append(kept, spare{path: to, since: time.Now()})
+				}
 				continue
 			}
 		}
@@ -146,6 +150,12 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 	return failures
 }
 
+// suitsAsSpare reports whether g has the size of a new segment, and is likely to be in the page cache.
+func (s *Store) suitsAsSpare(g *segment) bool {
+	recent := g.first >= s.firstOfRun && g.first+spareRecency > s.newest.Load()
+	return recent && !g.packed && g.size.Load() == s.options.SegmentSize
+}
+
 // syncRenames makes the new names of files durable before they are written over.
 func (s *Store) syncRenames() error {
 	if err := s.fs.SyncDir(s.files.dir); err != nil {
@@ -158,17 +168,23 @@ func (s *Store) syncRenames() error {
 func (s *Store) dropSpares(all bool) (err error) {
 	s.mu.Lock()
 	p := &s.spares
-	n := 0
+	if !all && len(p.files) > 0 {
+		all = !s.affordsSpares()
+	}
 	idle := false
-	all = all || len(p.files) > 0 && !s.affordsSpares()
 	if p.end != s.writer.end {
 		p.end = s.writer.end
 		p.movedAt = time.Now()
 	} else {
 		idle = s.cooled(p.movedAt, spareIdle)
 	}
-	for n < len(p.files) && (all || n < len(p.files)-s.options.Spares && (idle || time.Since(p.files[n].since) > spareAge)) {
+	surplus := len(p.files) - s.options.Spares
+	n := 0 // how many of the oldest go
+	for n < surplus && (idle || time.Since(p.files[n].since) > spareAge) {
 		n++
+	}
+	if all {
+		n = len(p.files)
 	}
 	unused := slices.Clone(p.files[:n])
 	p.files = p.files[n:]
@@ -201,7 +217,7 @@ func (s *Store) newFile(path string, size int64) (segmentFile, error) {
 	if last := len(s.spares.files) - 1; last >= 0 && size == s.options.SegmentSize {
 		from := s.spares.files[last].path
 		s.spares.files = s.spares.files[:last]
-		if s.fs.Rename(from, path) == nil { // or else someone has tidied it away
+		if err := s.fs.Rename(from, path); err == nil { // or else someone has tidied it away
 			return s.reuseFile(path, size)
 		}
 	}

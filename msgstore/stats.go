@@ -27,7 +27,8 @@ func (c *counters) observeSync(took time.Duration) {
 }
 
 func (s *Store) reportMended(addr Address, what string) {
-	if s.counters.lastMended.Swap(uint64(addr)) != uint64(addr) {
+	previous := Address(s.counters.lastMended.Swap(uint64(addr)))
+	if previous != addr {
 		s.counters.mended.Add(1)
 		s.options.Logger.Warn("read past a damaged byte; check the disk", "in", what, "segment", addr.Segment(), "offset", addr.Offset())
 	}
@@ -58,9 +59,16 @@ type Stats struct {
 func (s *Store) Stats() Stats {
 	c := &s.counters
 	stats := Stats{
-		WrittenBytes: c.written.Load(), Checkpoints: c.checkpoints.Load(), SyncTime: time.Duration(c.syncTime.Load()),
-		Deleted: c.deleted.Load(), Truncated: c.truncated.Load(), Compacted: c.compacted.Load(),
-		CopiedBytes: c.copied.Load(), FreedBytes: c.freed.Load(), Mended: c.mended.Load(), SetAside: c.setAside.Load(),
+		WrittenBytes: c.written.Load(),
+		Checkpoints:  c.checkpoints.Load(),
+		SyncTime:     time.Duration(c.syncTime.Load()),
+		Deleted:      c.deleted.Load(),
+		Truncated:    c.truncated.Load(),
+		Compacted:    c.compacted.Load(),
+		CopiedBytes:  c.copied.Load(),
+		FreedBytes:   c.freed.Load(),
+		Mended:       c.mended.Load(),
+		SetAside:     c.setAside.Load(),
 	}
 	for i := range c.syncs {
 		stats.SyncLatency[i] = c.syncs[i].Load()
@@ -89,10 +97,11 @@ type SegmentInfo struct {
 
 // Segments describes the log's files, oldest first.
 func (s *Store) Segments() []SegmentInfo {
-	// Writers get their turn between batches, so the list is not of one moment.
+	// The Writer is given up between batches, so the list is not of one moment.
 	const batch = 1024
 	var infos []SegmentInfo
-	for next := uint64(0); ; next = infos[len(infos)-1].Last + 1 {
+	var next uint64 // the first segment that is not listed
+	for {
 		infos = slices.Grow(infos, batch)
 		s.mu.Lock()
 		rest := s.files.segments[s.files.search(next):]
@@ -100,17 +109,30 @@ func (s *Store) Segments() []SegmentInfo {
 			infos = slices.DeleteFunc(infos, func(i SegmentInfo) bool { return i.First >= rest[0].first })
 		}
 		for _, g := range rest[:min(len(rest), batch)] {
-			infos = append(infos, SegmentInfo{
-				First: g.first, Last: g.last, Packed: g.packed, Compression: g.compression,
-				FileBytes: g.size.Load(), UsedBytes: g.used.Load(),
-				Refs: g.refs, ReferencedBytes: g.weight, LiveBytes: g.likelyLive(),
-				Active: g == s.writer.active, Locked: g.locked,
-			})
+			infos = append(infos, s.describe(g))
 		}
 		s.mu.Unlock()
 		if len(rest) <= batch {
 			return infos
 		}
+		next = infos[len(infos)-1].Last + 1
+	}
+}
+
+// describe needs the Writer.
+func (s *Store) describe(g *segment) SegmentInfo {
+	return SegmentInfo{
+		First:           g.first,
+		Last:            g.last,
+		Packed:          g.packed,
+		Compression:     g.compression,
+		FileBytes:       g.size.Load(),
+		UsedBytes:       g.used.Load(),
+		Refs:            g.refs,
+		ReferencedBytes: g.weight,
+		LiveBytes:       g.likelyLive(),
+		Active:          g == s.writer.active,
+		Locked:          g.locked,
 	}
 }
 

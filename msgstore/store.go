@@ -21,8 +21,10 @@ type Store struct {
 	index   Index
 	// firstOfRun is the first segment written since opening.
 	firstOfRun uint64
-	newest     atomic.Uint64
+	// newest is the last segment that was started.
+	newest atomic.Uint64
 
+	// mu is the lock that the comments call the Writer.
 	mu          sync.Mutex
 	writer      Writer
 	markPayload [8]byte
@@ -41,13 +43,13 @@ type Store struct {
 	saved            savedSegments // as the last checkpoint that was begun has them
 	loaded           *checkpoint   // from Open until Recover
 	published        atomic.Pointer[published]
-	unsavedLog       atomic.Int64
+	unsavedLog       atomic.Int64 // bytes written since the published checkpoint
 	checkpointWanted chan struct{}
 
 	collecting    sync.Mutex
 	gc            gcState
 	collectWanted chan struct{}
-	collectBehind atomic.Bool
+	collectBehind atomic.Bool                   // GC has so much to do that writers must wait
 	relief        atomic.Pointer[chan struct{}] // closed when Throttle should look again
 
 	// running is set from Recover to Close, if the store has its goroutines.
@@ -195,11 +197,13 @@ func (s *Store) throttle(limit float64, cancel <-chan struct{}) {
 
 func (s *Store) relieve() {
 	next := make(chan struct{})
-	if old := s.relief.Swap(&next); old != nil {
+	old := s.relief.Swap(&next)
+	if old != nil {
 		close(*old)
 	}
 }
 
+// wake signals a goroutine without waiting. Signals that it has yet to see count as one.
 func wake(signal chan struct{}) {
 	select {
 	case signal <- struct{}{}:

@@ -17,9 +17,9 @@ const maxUnsyncedFiles = 32
 // syncer is the state of group commit. There is no timer: a sync starts as
 // soon as someone waits, and whatever arrives meanwhile shares the next.
 type syncer struct {
-	written atomic.Uint64 // Address
-	synced  atomic.Uint64 // Address
-	wanted  chan struct{}
+	// written is the Address up to which the log is flushed, and synced up to which it is on the disk.
+	written, synced atomic.Uint64
+	wanted          chan struct{}
 	// unnoted says that waiters were released since noteSynced last ran.
 	unnoted atomic.Bool
 
@@ -62,7 +62,7 @@ func (y *syncer) endActive() {
 	y.active = 0
 }
 
-// boundUnsynced follows a roll that left so many files open. It needs the Writer.
+// boundUnsynced asks for a sync, or makes one, if that many open files are too many. It needs the Writer.
 func (s *Store) boundUnsynced(files int) error {
 	if files >= maxUnsyncedFiles*3/4 {
 		wake(s.syncer.wanted)
@@ -99,13 +99,17 @@ func (s *Store) RunningSync() uint64 { return s.syncer.current.Load() }
 // Sync puts all that was flushed on disk, and calls back those who wait for it.
 func (s *Store) Sync() error {
 	idle, err := s.syncAndRelease()
-	if idle && err == nil && s.syncer.unnoted.Swap(false) {
+	if err != nil || !idle {
+		return err
+	}
+	if s.syncer.unnoted.Swap(false) {
 		s.noteSynced()
 	}
-	return err
+	return nil
 }
 
-// syncAndRelease reports whether nobody is left waiting for another sync.
+// syncAndRelease syncs the log and calls back the waiters that this serves, or all
+// after an error. It reports whether nobody is left waiting for another sync.
 func (s *Store) syncAndRelease() (idle bool, err error) {
 	y := &s.syncer
 	y.running.Lock()

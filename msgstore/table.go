@@ -176,12 +176,18 @@ func (t *fileTable) unpin(m *mapping) {
 	} else if m.pins == 0 {
 		m.idle = t.idle.PushFront(m)
 		t.idleBytes += len(m.data)
-		for t.idle.Len() > maxIdleMappings || t.idle.Len() > 2 && t.idleBytes > maxIdleMappedBytes {
-			unused = t.retire(t.idle.Back().Value.(*mapping).segment, unused)
+		for t.tooManyIdle() {
+			oldest := t.idle.Back().Value.(*mapping)
+			unused = t.retire(oldest.segment, unused)
 		}
 	}
 	t.mu.Unlock()
 	unmap(unused)
+}
+
+// tooManyIdle lets two mappings stay whatever their size. It needs mu.
+func (t *fileTable) tooManyIdle() bool {
+	return t.idle.Len() > maxIdleMappings || t.idle.Len() > 2 && t.idleBytes > maxIdleMappedBytes
 }
 
 func (t *fileTable) isPinned(g *segment) bool {

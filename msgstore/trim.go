@@ -65,14 +65,18 @@ func (s salt) appendPacked(dst []byte, r *Record, refs []byte) []byte {
 	if r.sizeWith(refs) == int(r.Size) {
 		dst = le.AppendUint64(dst, uint64(r.Addr))
 	} else {
-		dst = le.AppendUint32(le.AppendUint64(dst, uint64(r.Addr^trimmedBit)), r.Size)
+		dst = le.AppendUint64(dst, uint64(r.Addr^trimmedBit))
+		dst = le.AppendUint32(dst, r.Size)
 		s = s.forTrimmed(r.Size)
 	}
 	at := len(dst)
 	if r.Damaged || !r.mended && len(refs) == len(r.refs) {
 		return append(dst, r.raw...)
 	}
-	dst = append(append(dst, r.raw[:recordHeaderSize+len(r.Payload)]...), refs...)
-	s.putHeader((*[recordHeaderSize]byte)(dst[at:]), r.Addr, r.Kind, len(r.Payload), len(refs), checksum(dst[at+recordHeaderSize:]))
+	dst = append(dst, r.raw[:recordHeaderSize+len(r.Payload)]...)
+	dst = append(dst, refs...)
+	header := (*[recordHeaderSize]byte)(dst[at:])
+	sum := checksum(dst[at+recordHeaderSize:])
+	s.putHeader(header, r.Addr, r.Kind, len(r.Payload), len(refs), sum)
 	return dst
 }

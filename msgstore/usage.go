@@ -20,7 +20,11 @@ func (s *Store) Usage() Usage {
 func (g *segment) usage() Usage {
 	size := g.size.Load()
 	return Usage{
-		Files: 1, FileBytes: size, Refs: g.refs, ReferencedBytes: g.weight, LiveBytes: g.likelyLive(),
+		Files:              1,
+		FileBytes:          size,
+		Refs:               g.refs,
+		ReferencedBytes:    g.weight,
+		LiveBytes:          g.likelyLive(),
 		SavedByCompression: max(g.used.Load()-size, 0),
 	}
 }

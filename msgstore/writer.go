@@ -60,6 +60,12 @@ func (w *Writer) Touch() { w.dirty = true }
 
 func (w *Writer) offset() int64 { return w.bufferAt + int64(len(w.buffer)) }
 
+// fits reports whether there is an active segment with room for size more bytes.
+// The position after them must still be an Address in it.
+func (w *Writer) fits(size int64) bool {
+	return w.active != nil && w.offset()+size <= min(w.active.size.Load(), MaxSegmentSize-1)
+}
+
 // Reserve makes room for the records of one flush, whose RecordSizes add up to
 // at most size. They go in one segment, which is made larger if they need it.
 // This is where a full disk shows, as syscall.ENOSPC or EDQUOT: nothing is
@@ -81,7 +87,8 @@ func (w *Writer) reserve(size int, vital bool) error {
 	if !s.mayWrite(need, vital) {
 		return errNoRoom(s.files.dir)
 	}
-	if w.active != nil && (vital || !w.vital) && w.offset()+need <= min(w.active.size.Load(), MaxSegmentSize-1) {
+	mayUseActive := vital || !w.vital
+	if mayUseActive && w.fits(need) {
 		return nil
 	}
 	if segmentHeaderSize+need >= MaxSegmentSize {
@@ -165,6 +172,8 @@ func (w *Writer) append(kind uint8, refs []Ref, parts ...[]byte) Location {
 	return loc
 }
 
+// appendLarge is the rest of append for a large payload. The header at that offset
+// of the buffer is filled in first, since it may be written before the parts are.
 func (w *Writer) appendLarge(at int, addr Address, kind uint8, payload int, parts [][]byte) {
 	var sum uint32
 	for _, part := range parts {
@@ -195,7 +204,10 @@ func (w *Writer) drain() {
 func (w *Writer) write(b []byte) {
 	if w.store.Err() == nil {
 		_, err := w.file.WriteAt(b, w.bufferAt)
-		for failures := 0; err != nil && disk.IsFull(err) && w.store.awaitRoom(err, failures); failures++ {
+		for failures := 0; err != nil && disk.IsFull(err); failures++ {
+			if !w.store.awaitRoom(err, failures) {
+				break
+			}
 			_, err = w.file.WriteAt(b, w.bufferAt)
 		}
 		if err != nil {
@@ -243,8 +255,7 @@ func (s *Store) noteSynced() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &s.writer
-	if w.active != nil && w.marked < s.syncer.position() && w.offset()+markSize <= min(w.active.size.Load(), MaxSegmentSize-1) &&
-		s.mayWrite(markSize, false) {
+	if w.marked < s.syncer.position() && w.fits(markSize) && s.mayWrite(markSize, false) {
 		w.writeMark()
 	}
 }
