@@ -7,12 +7,12 @@ import (
 	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
-// agenda knows when each block's first entry expires, so that what is due can
-// be found without holding any entry. Its times are lower bounds, which are
-// corrected when they come, and zero stands for never.
+// agenda is the expiry index. It knows when each block's first entry expires, so
+// that what is due can be found with no entry in memory. Its times are lower
+// bounds, which are corrected when they come, and zero stands for never.
 type agenda struct {
 	files    []agendaFile // sorted
-	spare    []int64
+	spare    []int64      // the blocks of a file that was dropped, for the next to reuse
 	upcoming upcoming
 	// soonest covers the files, and requeued the ready entries before the cursor.
 	soonest, requeued int64
@@ -27,6 +27,7 @@ type agendaFile struct {
 
 func (f *agendaFile) number() uint64 { return f.firstBlock / fileBlocks }
 
+// review works out f.soonest anew.
 func (f *agendaFile) review() {
 	f.soonest = 0
 	for _, due := range f.blocks {
@@ -34,6 +35,7 @@ func (f *agendaFile) review() {
 	}
 }
 
+// isSooner compares two expiry times. Subtracting one turns zero, for never, into the greatest.
 func isSooner(a, b int64) bool { return uint64(a-1) < uint64(b-1) }
 
 // Sooner returns the earlier of two expiry times, where zero is never.
@@ -44,6 +46,7 @@ func Sooner(a, b int64) int64 {
 	return b
 }
 
+// note lowers the time of seq's block to expires, if that is sooner.
 func (a *agenda) note(seq uint64, expires int64) {
 	if expires == 0 {
 		return
@@ -52,7 +55,9 @@ func (a *agenda) note(seq uint64, expires int64) {
 	i := len(a.files) - 1
 	if i < 0 || a.files[i].number() != block/fileBlocks {
 		var found bool
-		i, found = slices.BinarySearchFunc(a.files, block/fileBlocks, func(f agendaFile, n uint64) int { return cmp.Compare(f.number(), n) })
+		i, found = slices.BinarySearchFunc(a.files, block/fileBlocks, func(f agendaFile, n uint64) int {
+			return cmp.Compare(f.number(), n)
+		})
 		if !found {
 			a.files = slices.Insert(a.files, i, agendaFile{firstBlock: block, blocks: a.spare})
 			a.spare = nil
@@ -67,7 +72,9 @@ func (a *agenda) note(seq uint64, expires int64) {
 		f.blocks = append(f.blocks, 0)
 	}
 	at := &f.blocks[block-f.firstBlock]
-	*at, f.soonest, a.soonest = Sooner(*at, expires), Sooner(f.soonest, expires), Sooner(a.soonest, expires)
+	*at = Sooner(*at, expires)
+	f.soonest = Sooner(f.soonest, expires)
+	a.soonest = Sooner(a.soonest, expires)
 }
 
 // first returns the lowest of the blocks that are due first, and the soonest time of any other.
@@ -89,7 +96,7 @@ func (a *agenda) first() (block uint64, others int64) {
 	return f.firstBlock + uint64(at), others
 }
 
-// correct sets the time of a block that first returned, along with others.
+// correct sets the time of the block that first returned. others is what first returned with it.
 func (a *agenda) correct(block uint64, soonest, others int64) {
 	i := slices.IndexFunc(a.files, func(f agendaFile) bool { return f.number() == block/fileBlocks })
 	f := &a.files[i]
@@ -144,11 +151,19 @@ func (a *agenda) read(r *varint.Reader) {
 	}
 }
 
+// schedule notes when an entry that was just appended expires.
 func (x *Index) schedule(seq uint64, expires int64) {
 	if seq%blockEntries == 0 && len(x.agenda.files) <= 2 { // so that a steady flow reuses its space
 		x.trimAgenda()
 	}
 	x.agenda.note(seq, expires)
+}
+
+// hasUnreadIn reports whether an index file may have an entry from the cursor on that is not removed.
+func (x *Index) hasUnreadIn(file uint64) bool {
+	from := max(file*fileEntries, x.cursor)
+	to := min((file+1)*fileEntries, x.Next())
+	return x.removed.nextOut(from) < to
 }
 
 // trimAgenda forgets the blocks before the cursor, and the files that have no unread entry.
@@ -158,15 +173,17 @@ func (x *Index) trimAgenda() {
 	a.soonest = 0
 	for _, f := range a.files {
 		if block := x.cursor / blockEntries; block > f.firstBlock {
-			f.blocks = slices.Delete(f.blocks, 0, int(min(block-f.firstBlock, uint64(len(f.blocks)))))
+			passed := min(block-f.firstBlock, uint64(len(f.blocks)))
+			f.blocks = slices.Delete(f.blocks, 0, int(passed))
 			f.firstBlock = block
 			f.review()
 		}
-		if from := f.number() * fileEntries; f.soonest == 0 || x.removed.nextOut(max(from, x.cursor)) >= min(from+fileEntries, x.Next()) {
+		if f.soonest == 0 || !x.hasUnreadIn(f.number()) {
 			a.spare = f.blocks[:0]
 			continue
 		}
-		a.files[kept], a.soonest = f, Sooner(a.soonest, f.soonest)
+		a.files[kept] = f
+		a.soonest = Sooner(a.soonest, f.soonest)
 		kept++
 	}
 	a.files = slices.Delete(a.files, kept, len(a.files))

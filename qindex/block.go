@@ -30,13 +30,20 @@ func appendEntry(dst []byte, e *Entry) []byte {
 	if e.Volatile {
 		last |= flagVolatile
 	}
-	dst = le.AppendUint32(le.AppendUint32(le.AppendUint64(dst, e.Addr), e.Size), e.BodySize)
+	dst = le.AppendUint64(dst, e.Addr)
+	dst = le.AppendUint32(dst, e.Size)
+	dst = le.AppendUint32(dst, e.BodySize)
 	return le.AppendUint64(dst, last)
 }
 
 func decodeEntry(b []byte) Entry {
 	last := le.Uint64(b[16:])
-	return Entry{Addr: le.Uint64(b), Size: le.Uint32(b[8:]), BodySize: le.Uint32(b[12:]), Volatile: last&flagVolatile != 0}.WithTag(last)
+	return Entry{
+		Addr:     le.Uint64(b),
+		Size:     le.Uint32(b[8:]),
+		BodySize: le.Uint32(b[12:]),
+		Volatile: last&flagVolatile != 0,
+	}.WithTag(last)
 }
 
 // blockChecksum is salted with the index's id, so that another queue's block never passes.
@@ -48,7 +55,9 @@ func blockChecksum(block []byte, id uint64) uint32 {
 // it starts with holes.
 func appendBlock(dst []byte, id, number uint64, entries []Entry) []byte {
 	at := len(dst)
-	dst = le.AppendUint64(le.AppendUint32(le.AppendUint32(dst, 0), formatVersion), number)
+	dst = le.AppendUint32(dst, 0) // the checksum is filled in last
+	dst = le.AppendUint32(dst, formatVersion)
+	dst = le.AppendUint64(dst, number)
 	dst = append(dst, make([]byte, (blockEntries-len(entries))*entrySize)...)
 	for i := range entries {
 		dst = appendEntry(dst, &entries[i])
@@ -59,7 +68,10 @@ func appendBlock(dst []byte, id, number uint64, entries []Entry) []byte {
 
 // decodeBlock fills entries from the block that starts b, if it is whole and right.
 func decodeBlock(entries []Entry, b []byte, id, number uint64) bool {
-	if len(b) < blockSize || le.Uint32(b) != blockChecksum(b, id) || le.Uint32(b[4:]) != formatVersion || le.Uint64(b[8:]) != number {
+	if len(b) < blockSize || le.Uint32(b) != blockChecksum(b, id) {
+		return false
+	}
+	if le.Uint32(b[4:]) != formatVersion || le.Uint64(b[8:]) != number {
 		return false
 	}
 	for i := range blockEntries {

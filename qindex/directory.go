@@ -42,6 +42,7 @@ type Directory struct {
 	// unneeded is what Publish has found and Free has yet to give back.
 	unneeded []deadBlocks
 
+	// reading bounds the open files: a read holds the slot that its index's id picks.
 	reading [maxReads]sync.Mutex
 	healing sync.Mutex
 	// writing is held across a write of blocks, so that healing cannot overtake
@@ -60,7 +61,11 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{OwnFiles: cmp.Or(l.OwnFiles, 16), Inline: cmp.Or(l.Inline, 8192), SharedFileSize: cmp.Or(l.SharedFileSize, 4<<20)}
+	return Limits{
+		OwnFiles:       cmp.Or(l.OwnFiles, 16),
+		Inline:         cmp.Or(l.Inline, 8192),
+		SharedFileSize: cmp.Or(l.SharedFileSize, 4<<20),
+	}
 }
 
 func (d *Directory) mayShare() bool { return d.MayShare != nil && d.MayShare() }
@@ -68,6 +73,21 @@ func (d *Directory) mayShare() bool { return d.MayShare != nil && d.MayShare() }
 func fileName(id, file uint64) string { return fmt.Sprintf("%d-%d.idx", id, file) }
 
 func sharedName(file uint32) string { return fmt.Sprintf("shared-%d.idx", file) }
+
+// parseFileName is the inverse of fileName.
+func parseFileName(name string) (id, file uint64, ok bool) {
+	_, err := fmt.Sscanf(name, "%d-%d.idx", &id, &file)
+	return id, file, err == nil && fileName(id, file) == name && file < noSeq/fileEntries
+}
+
+// parseSharedName is the inverse of sharedName.
+func parseSharedName(name string) (file uint32, ok bool) {
+	_, err := fmt.Sscanf(name, "shared-%d.idx", &file)
+	return file, err == nil && sharedName(file) == name
+}
+
+// blockOffset returns where a block starts in its file.
+func blockOffset(block uint64) int64 { return int64(block % fileBlocks * blockSize) }
 
 func (d *Directory) path(id, block uint64) string {
 	return filepath.Join(d.Path, fileName(id, block/fileBlocks))
@@ -77,13 +97,14 @@ func (d *Directory) sharedPath(file uint32) string { return filepath.Join(d.Path
 
 // readAt reads on behalf of an index, and returns the part of buffer that it filled.
 func (d *Directory) readAt(buffer []byte, id uint64, path string, offset int64) ([]byte, error) {
-	turn := &d.reading[(id+id>>8)%maxReads]
-	turn.Lock()
-	defer turn.Unlock()
+	slot := &d.reading[(id+id>>8)%maxReads]
+	slot.Lock()
+	defer slot.Unlock()
 	f, err := d.FS.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil // like one that is too short
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	n, err := f.ReadAt(buffer, offset)
@@ -104,7 +125,7 @@ func (d *Directory) writeBlocks(id, seq uint64, entries []Entry) (disk.File, err
 		seq += n
 		entries = entries[n:]
 	}
-	return d.writeAt(encoded, d.path(id, first), int64(first%fileBlocks*blockSize))
+	return d.writeAt(encoded, d.path(id, first), blockOffset(first))
 }
 
 // writeAt returns the file, for the caller to close.

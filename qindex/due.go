@@ -31,9 +31,7 @@ func compareUpcoming(a, b upcomingEntry) int {
 
 func (u upcoming) Len() int           { return len(u) }
 func (u upcoming) Less(i, j int) bool { return compareUpcoming(u[i], u[j]) < 0 }
-func (u upcoming) Swap(i, j int) {
-	u[i], u[j] = u[j], u[i]
-}
+func (u upcoming) Swap(i, j int)      { u[i], u[j] = u[j], u[i] }
 
 // Push and Pop pass no value, since putting one in an interface would allocate.
 func (u *upcoming) Push(any) {}
@@ -81,13 +79,17 @@ func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
 		}
 		x.trimAgenda()
 	}
-	for blocks := 0; blocks < maxDueBlocks && len(seqs) < full && isDue(); {
+	blocks := 0
+	for blocks < maxDueBlocks && len(seqs) < full && isDue() {
 		if block, others, isNext := a.blockBeforeUpcoming(); isNext {
 			if err := x.readUpcoming(block, others, now); err != nil {
 				return seqs, err
 			}
 			blocks++
-		} else if e := a.upcoming.pop(); x.isUnread(e.seq) {
+			continue
+		}
+		e := a.upcoming.pop()
+		if x.isUnread(e.seq) {
 			x.takeUnread(&e.Entry, e.seq)
 			seqs = append(seqs, e.seq)
 		}
@@ -95,6 +97,7 @@ func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
 	return seqs, nil
 }
 
+// takeDueRequeued takes the due ones among the ready entries before the cursor, until seqs has full numbers.
 func (x *Index) takeDueRequeued(now int64, full int, seqs []uint64) []uint64 {
 	a := &x.agenda
 	a.requeued = 0
@@ -117,7 +120,8 @@ func (x *Index) isUnread(seq uint64) bool {
 	return seq >= x.cursor && !isTaken && !x.removed.Has(seq)
 }
 
-// blockBeforeUpcoming is first, if that block may hold an entry that is due before all upcoming ones.
+// blockBeforeUpcoming returns what first does, and whether that block may have an
+// entry that is due before all upcoming ones, and so must be read next.
 func (a *agenda) blockBeforeUpcoming() (block uint64, others int64, isNext bool) {
 	if a.soonest == 0 || isSooner(a.upcoming.soonest(), a.soonest) {
 		return 0, 0, false
@@ -142,13 +146,14 @@ func (x *Index) readUpcoming(block uint64, others, now int64) error {
 		return err
 	}
 	slices.SortFunc(found, compareUpcoming)
-	// Those that leave before any other block's take no room for long. Nor may a tie be split.
+	// Entries that are due before those of any other block are about to be taken,
+	// so all of them go on the heap. A few extra ones follow, and ties stay together.
 	before := max(Sooner(others, now+1), a.soonest+1)
 	extra := upcomingPerBlock
 	if len(a.upcoming) >= maxUpcoming {
 		extra = 0
 	}
-	rest := int64(0)
+	var rest int64 // the soonest time that stays with the block
 	for i, e := range found {
 		if e.Expires >= before {
 			if extra <= 0 && (i == 0 || e.Expires != found[i-1].Expires) {

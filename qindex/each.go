@@ -54,7 +54,7 @@ func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(
 			if e == nil {
 				continue
 			}
-			item = (Item{Entry: *e, Seq: seq, Redelivered: seq < x.suspectBelow, Returns: 0})
+			item = Item{Entry: *e, Seq: seq, Redelivered: seq < x.suspectBelow}
 			if !visit(&item) {
 				return nil
 			}
@@ -70,12 +70,14 @@ func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error)
 	for _, e := range x.held.entries[x.held.search(seq):] {
 		if skipped == n {
 			return e.seq, skipped, nil
-		} else if e.state != settled {
+		}
+		if e.state != settled {
 			skipped++
 		}
 	}
 	end = x.Next()
-	if x.removed.countGaps(x.cursor, end) != uint64(x.unread.Count)+uint64(len(x.ahead)) {
+	hasHoles := x.removed.countGaps(x.cursor, end) != uint64(x.unread.Count)+uint64(len(x.ahead))
+	if hasHoles {
 		n = min(n, skipped+maxSkipReads)
 		err = x.eachUnread(seq, end, &x.side, func(item *Item, _ bool) bool {
 			if skipped == n {
@@ -92,6 +94,8 @@ func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error)
 	}
 	from := min(max(seq, x.cursor), end)
 	count := min(uint64(n-skipped), x.removed.countGaps(from, end))
-	distance := sort.Search(int(end-from), func(d int) bool { return x.removed.countGaps(from, from+uint64(d)+1) > count })
+	distance := sort.Search(int(end-from), func(d int) bool {
+		return x.removed.countGaps(from, from+uint64(d)+1) > count
+	})
 	return from + uint64(distance), skipped + int64(count), nil
 }

@@ -2,6 +2,7 @@ package qindex
 
 import (
 	"hash/crc32"
+	"math"
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
@@ -23,7 +24,7 @@ func (e *extent) end() uint64 { return e.from + uint64(e.count) }
 
 // offsetOf takes the start of a chunk, or the extent's end.
 func (e *extent) offsetOf(seq uint64) int64 {
-	chunks := uint64(0)
+	var chunks uint64
 	if seq > e.from {
 		chunks = (seq-1)/blockEntries - e.from/blockEntries + 1
 	}
@@ -38,7 +39,10 @@ func (e *extent) chunkStart(seq uint64) uint64 { return max(e.from, seq-seq%bloc
 // trimExtents leaves out the chunks that lie wholly below seq. It never changes
 // extents, which snapshots share.
 func trimExtents(extents []extent, seq uint64) []extent {
-	if len(extents) == 0 || extents[0].end() > seq && extents[0].chunkStart(seq) == extents[0].from {
+	if len(extents) == 0 {
+		return extents
+	}
+	if oldest := &extents[0]; oldest.end() > seq && oldest.chunkStart(seq) == oldest.from {
 		return extents
 	}
 	first := slices.IndexFunc(extents, func(e extent) bool { return e.end() > seq })
@@ -115,12 +119,22 @@ func readExtents(r *varint.Reader, end uint64) (extents []extent, ok bool) {
 		count := r.Uint()
 		file := r.Uint()
 		offset := r.Uint()
-		if count == 0 || count > min(end, maxExtentEntries) || file == 0 || file >= 1<<32-1 || offset >= 1<<31 {
+		firstAddr := r.Uint()
+		addrSpan := r.Uint()
+		countFits := count > 0 && count <= min(end, maxExtentEntries)
+		placeFits := file > 0 && file < math.MaxUint32 && offset <= math.MaxInt32
+		if !countFits || !placeFits {
 			return nil, false
 		}
 		end -= count
-		extents[i] = extent{from: end, count: uint32(count), file: uint32(file), offset: uint32(offset), firstAddr: r.Uint()}
-		extents[i].lastAddr = extents[i].firstAddr + r.Uint()
+		extents[i] = extent{
+			from:      end,
+			firstAddr: firstAddr,
+			lastAddr:  firstAddr + addrSpan,
+			count:     uint32(count),
+			file:      uint32(file),
+			offset:    uint32(offset),
+		}
 	}
 	return extents, len(extents) > 0
 }

@@ -36,7 +36,9 @@ func (x *Index) SkipTo(seq uint64, release func(*Entry)) error {
 		x.recentFrom = seq
 	}
 	// Behind unread entries it jumps whole files, which then never exist.
-	if from, to := (x.Next()+fileEntries-1)/fileEntries*fileEntries, seq-seq%fileEntries; from < to {
+	from := (x.Next() + fileEntries - 1) / fileEntries * fileEntries
+	to := seq - seq%fileEntries
+	if from < to {
 		x.appendHoles(from)
 		x.unsavedRuns = append(x.unsavedRuns, page{from: x.recentFrom, entries: x.recent})
 		x.recent = nil

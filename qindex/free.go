@@ -2,10 +2,8 @@ package qindex
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"iter"
-	"path/filepath"
 	"slices"
 )
 
@@ -56,7 +54,8 @@ type deadBlocks struct {
 
 func (b deadBlocks) isFile() bool { return b.to-b.from == fileEntries }
 
-// appendDead adds the groups that have no live entry, of those that hold a number that next returns.
+// appendDead looks at each group of blocks that holds a number which next returns,
+// and appends those that have no live entry. It appends a whole file if it can.
 func (l liveness) appendDead(dead []deadBlocks, id uint64, next func(seq uint64) uint64) []deadBlocks {
 	for seq := next(0); seq != noSeq; seq = next(seq) {
 		found := deadBlocks{id: id, from: seq - seq%groupEntries}
@@ -71,8 +70,10 @@ func (l liveness) appendDead(dead []deadBlocks, id uint64, next func(seq uint64)
 			found.to = (file + 1) * fileEntries
 		}
 		seq = found.to
-		if n := len(dead) - 1; n >= 0 && dead[n].id == id && dead[n].to == found.from && found.from%fileEntries != 0 {
-			dead[n].to = found.to
+		last := len(dead) - 1
+		adjoins := last >= 0 && dead[last].id == id && dead[last].to == found.from
+		if adjoins && found.from%fileEntries != 0 { // in the same file
+			dead[last].to = found.to
 		} else {
 			dead = append(dead, found)
 		}
@@ -152,7 +153,8 @@ func (d *Directory) freeBlocks(dead deadBlocks) error {
 	if err != nil {
 		return err
 	}
-	err = f.Discard(int64(first%fileBlocks*blockSize), int64((dead.to-dead.from)/blockEntries*blockSize))
+	blocks := (dead.to - dead.from) / blockEntries
+	err = f.Discard(blockOffset(first), int64(blocks*blockSize))
 	return errors.Join(err, f.Close())
 }
 
@@ -162,24 +164,20 @@ func (d *Directory) Prune(snapshots map[uint64]*Snapshot) error {
 	d.unneeded = nil
 	entries, err := d.FS.List(d.Path)
 	for _, entry := range entries {
-		var id, file uint64
-		var shared uint32
-		if scans(entry.Name, "%d-%d.idx", &id, &file) && fileName(id, file) == entry.Name && file < noSeq/fileEntries {
+		if id, file, isOwn := parseFileName(entry.Name); isOwn {
 			stored := span{
 				from: file * fileEntries,
 				to:   file*fileEntries + min(uint64(entry.Size/blockSize+1)*blockEntries, fileEntries),
 			}
 			d.unneeded = snapshots[id].liveness().appendDead(d.unneeded, id, stored.next)
-		} else if scans(entry.Name, "shared-%d.idx", &shared) && sharedName(shared) == entry.Name && !d.shared.found(shared, entry.Size) {
-			err = errors.Join(err, d.remove(filepath.Join(d.Path, entry.Name)))
+		} else if number, isShared := parseSharedName(entry.Name); isShared {
+			known := d.shared.found(number, entry.Size)
+			if !known {
+				err = errors.Join(err, d.remove(d.sharedPath(number)))
+			}
 		}
 	}
 	return errors.Join(err, d.Free())
-}
-
-func scans(name, format string, numbers ...any) bool {
-	_, err := fmt.Sscanf(name, format, numbers...)
-	return err == nil
 }
 
 // FreesFiles reports whether the snapshots before needed a file of an index's
@@ -200,7 +198,10 @@ func FreesFiles(before, after map[uint64]*Snapshot) bool {
 func (d *Directory) ToMove() iter.Seq[uint64] {
 	placed := d.shared.toVacate(d.Limits.withDefaults().SharedFileSize / 16)
 	return func(yield func(uint64) bool) {
-		for i := 0; i < len(placed) && yield(placed[i].id); i++ {
+		for _, e := range placed {
+			if !yield(e.id) {
+				return
+			}
 		}
 	}
 }

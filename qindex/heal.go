@@ -44,7 +44,8 @@ func (r *NotLoadedError) heal() (whole bool, err error) {
 	d.healing.Lock()
 	defer d.healing.Unlock()
 	// Whoever healed before may have seen to this file.
-	if whole, err = r.read(); whole || err != nil || r.isStale() {
+	whole, err = r.read()
+	if whole || err != nil || r.isStale() {
 		return whole, err
 	}
 	if len(r.extents) == 0 {
@@ -76,7 +77,7 @@ func (r *NotLoadedError) healBlocks() (whole bool, err error) {
 		needed = needed[:len(needed)-1]
 	}
 	path := d.path(id, first)
-	stored, err := d.readAt(make([]byte, len(needed)*blockSize), id, path, int64(first%fileBlocks*blockSize))
+	stored, err := d.readAt(make([]byte, len(needed)*blockSize), id, path, blockOffset(first))
 	if err != nil || r.isStale() {
 		return false, err
 	}
@@ -139,15 +140,20 @@ func (d *Directory) healShared(id uint64, wanted extent, p page) error {
 			continue
 		}
 		bad = append(bad, e)
-		if e.id == id {
-			bad[0], bad[len(bad)-1] = e, bad[0]
+		if e.id == id { // HealAll takes the first gap for the one that was being read
+			last := len(bad) - 1
+			bad[0], bad[last] = bad[last], bad[0]
 		}
 	}
 	if len(bad) > 0 {
 		if err := d.rebuildExtents(path, content, bad); err != nil {
 			return err
 		}
-		if d.ReadOnly || !d.writeBackShared(wanted.file, content, bad) {
+		written := false
+		if !d.ReadOnly {
+			written = d.writeBackShared(wanted.file, content, bad)
+		}
+		if !written {
 			d.shared.keepHealed(wanted.file, content)
 		}
 	}
@@ -203,8 +209,9 @@ func (x *Index) noteHole() {
 	}
 }
 
-// countLost follows the cursor over holes. Some stand for vanished entries, which
-// nobody counts, but entries that are counted and have no place left are lost.
+// countLost is called when the cursor has passed holes. Some stand for vanished
+// entries, which nobody counts. But if more entries are counted as unread than
+// there are places left for them, the difference is lost.
 func (x *Index) countLost() {
 	places := int64(x.removed.countGaps(x.cursor, x.Next())) - int64(len(x.ahead))
 	lost := x.unread.Count - places

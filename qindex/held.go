@@ -67,6 +67,7 @@ func (h *heldSet) settle(e *heldEntry) {
 	h.live--
 }
 
+// tidy drops the tombstones once they are the majority.
 func (h *heldSet) tidy() {
 	if h.live == 0 {
 		h.entries = h.entries[:0]
@@ -94,8 +95,13 @@ func (h *heldSet) firstWaiting() *heldEntry {
 
 func (h *heldSet) pushWaiting(seq uint64) {
 	w := append(h.waiting, seq)
-	for i := len(w) - 1; i > 0 && w[i] < w[(i-1)/2]; i = (i - 1) / 2 {
-		w[i], w[(i-1)/2] = w[(i-1)/2], w[i]
+	for i := len(w) - 1; i > 0; {
+		parent := (i - 1) / 2
+		if w[parent] <= w[i] {
+			break
+		}
+		w[i], w[parent] = w[parent], w[i]
+		i = parent
 	}
 	h.waiting = w
 }
@@ -104,7 +110,8 @@ func (h *heldSet) popWaiting() {
 	last := len(h.waiting) - 1
 	w := h.waiting[:last]
 	h.waiting[0] = h.waiting[last]
-	for i := 0; ; {
+	i := 0
+	for {
 		child := 2*i + 1
 		if child+1 < len(w) && w[child+1] < w[child] {
 			child++

@@ -384,9 +384,11 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 			if limit < 0 {
 				return nil
 			}
-			if e, err := x.at(swept, &x.side); err != nil {
+			e, err := x.at(swept, &x.side)
+			if err != nil {
 				return err
-			} else if e != nil {
+			}
+			if e != nil {
 				release(e)
 			}
 		}

@@ -93,8 +93,11 @@ func (x *Index) markRemoved(from, to uint64) {
 	}
 	if from > x.cursor {
 		x.removed.Add(from, to)
-	} else if x.cursor = to; !x.removed.empty() {
-		x.removed.dropBelow(to)
+	} else {
+		x.cursor = to
+		if !x.removed.empty() {
+			x.removed.dropBelow(to)
+		}
 	}
 	x.skipRemoved()
 }

@@ -66,6 +66,7 @@ func (x *Index) fetch(seq uint64, p *page) error {
 	return nil
 }
 
+// planRead chooses what to read for seq. The page doubles in size while reading goes on where p ended.
 func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
 	read := &NotLoadedError{Seq: seq, index: x, into: p, generation: x.generation.Load()}
 	from := seq - seq%blockEntries
@@ -125,7 +126,7 @@ func (r *NotLoadedError) Load(heal bool) error {
 	whole, err := r.read()
 	switch {
 	case err != nil || whole:
-	case r.isStale():
+	case r.isStale(): // the owner's next call plans the read again
 	case !heal:
 		return ErrDamagedPage
 	default:
@@ -147,7 +148,8 @@ func (r *NotLoadedError) read() (whole bool, err error) {
 	defer pageBuffers.Put(buffer)
 	if len(r.extents) > 0 {
 		for e, part := range r.parts {
-			if whole, err = d.readExtent(buffer[:], id, e, part); !whole {
+			whole, err = d.readExtent(buffer[:], id, e, part)
+			if !whole {
 				break
 			}
 		}
@@ -155,7 +157,7 @@ func (r *NotLoadedError) read() (whole bool, err error) {
 	}
 	first := p.from / blockEntries
 	count := len(p.entries) / blockEntries
-	b, err := d.readAt(buffer[:count*blockSize], id, d.path(id, first), int64(first%fileBlocks*blockSize))
+	b, err := d.readAt(buffer[:count*blockSize], id, d.path(id, first), blockOffset(first))
 	if err != nil {
 		return false, err
 	}
@@ -183,7 +185,8 @@ func (r *NotLoadedError) parts(yield func(extent, page) bool) {
 func (d *Directory) readExtent(buffer []byte, id uint64, e extent, p page) (whole bool, err error) {
 	from := e.offsetOf(p.from)
 	to := e.offsetOf(p.end())
-	if healed := d.shared.describe(e.file).healed; int64(len(healed)) >= to && decodeChunks(p.entries, healed[from:], id, p.from) {
+	healed := d.shared.describe(e.file).healed
+	if int64(len(healed)) >= to && decodeChunks(p.entries, healed[from:], id, p.from) {
 		return true, nil
 	}
 	b, err := d.readAt(buffer[:to-from], id, d.sharedPath(e.file), from)
@@ -199,7 +202,8 @@ func (r *NotLoadedError) Install() {
 	*r.into = r.page
 	r.loaded = false
 	for i := range r.page.entries {
-		if seq := r.page.from + uint64(i); r.page.entries[i].Addr == 0 && seq >= x.cursor && x.Queued(seq) {
+		seq := r.page.from + uint64(i)
+		if r.page.entries[i].Addr == 0 && seq >= x.cursor && x.Queued(seq) {
 			x.noteHole()
 			return
 		}

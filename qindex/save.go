@@ -94,6 +94,7 @@ type saver struct {
 	buffered []placedExtent
 }
 
+// plan picks the snapshots that get blocks, and decides whether the others may get extents.
 func (w *saver) plan(snapshots []*Snapshot) {
 	var deep []*Snapshot
 	inline := w.dir.inline
@@ -104,7 +105,7 @@ func (w *saver) plan(snapshots []*Snapshot) {
 		moving = moving || w.dir.MustMove(s)
 		if len(s.runs) > 0 { // only blocks can leave out what lies between runs
 			w.filed[s] = true
-		} else if len(s.tail) > 0 && s.unfiled() > blockEntries {
+		} else if s.isDeep() {
 			deep = append(deep, s)
 		}
 	}
@@ -121,9 +122,10 @@ func (w *saver) plan(snapshots []*Snapshot) {
 	}
 }
 
+// save writes what s needs, and returns where its entries will then be.
 func (w *saver) save(s *Snapshot) layout {
 	l := layout{extents: s.extents, tailFrom: s.tailFrom}
-	deep := len(s.tail) > 0 && s.unfiled() > blockEntries
+	deep := s.isDeep()
 	if w.filed[s] {
 		l = w.file(s)
 		deep = false
@@ -134,7 +136,8 @@ func (w *saver) save(s *Snapshot) layout {
 	tail := s.tail[l.tailFrom-s.tailFrom:]
 	keep := w.dir.shared.firstToMove(l.extents)
 	if keep < 0 {
-		if len(tail) < leastExtent || !w.tailsPageOut && !deep {
+		wantsExtent := len(tail) >= leastExtent && (deep || w.tailsPageOut)
+		if !wantsExtent {
 			return l
 		}
 		keep = unmerged(l.extents, len(tail))
@@ -170,10 +173,11 @@ func (w *saver) file(s *Snapshot) (l layout) {
 	}
 	for _, run := range runs {
 		end := run.end() - run.end()%blockEntries
-		for seq := run.from; seq < end && w.err == nil; seq += fileEntries - seq%fileEntries {
-			to := min(end, seq-seq%fileEntries+fileEntries)
+		for seq := run.from; seq < end && w.err == nil; {
+			to := min(end, seq-seq%fileEntries+fileEntries) // a file at a time
 			w.writeBlocks(s.id, seq, run.entries[seq-run.from:to-run.from])
 			l.written = append(l.written, span{from: seq, to: to})
+			seq = to
 		}
 	}
 	return l
@@ -215,7 +219,8 @@ func (w *saver) readExtent(id uint64, e extent, entries []Entry) {
 
 // tryExtent leaves it to healing to say why a file cannot be read.
 func (w *saver) tryExtent(id uint64, e extent, entries []Entry) bool {
-	if healed := w.dir.shared.describe(e.file).healed; len(healed) > int(e.offset) && decodeChunks(entries, healed[e.offset:], id, e.from) {
+	healed := w.dir.shared.describe(e.file).healed
+	if len(healed) > int(e.offset) && decodeChunks(entries, healed[e.offset:], id, e.from) {
 		return true
 	}
 	f := w.sources[e.file]
@@ -224,7 +229,8 @@ func (w *saver) tryExtent(id uint64, e extent, entries []Entry) bool {
 			w.closeSources()
 		}
 		var err error
-		if f, err = w.dir.FS.Open(w.dir.sharedPath(e.file)); err != nil {
+		f, err = w.dir.FS.Open(w.dir.sharedPath(e.file))
+		if err != nil {
 			return false
 		}
 		w.sources[e.file] = f
@@ -248,7 +254,12 @@ func (w *saver) appendExtent(id uint64, run page) extent {
 	if w.shared == nil && w.err == nil {
 		w.beginShared()
 	}
-	e := extent{from: run.from, count: uint32(len(run.entries)), file: w.number, offset: uint32(w.bufferAt) + uint32(len(w.buffer))}
+	e := extent{
+		from:   run.from,
+		count:  uint32(len(run.entries)),
+		file:   w.number,
+		offset: uint32(w.bufferAt) + uint32(len(w.buffer)),
+	}
 	for i := range run.entries {
 		if addr := run.entries[i].Addr; addr != 0 {
 			e.firstAddr = min(cmp.Or(e.firstAddr, addr), addr)

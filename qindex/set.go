@@ -45,7 +45,8 @@ func (s *Set) Has(seq uint64) bool {
 
 // Add adds the numbers from from up to, but not including, to.
 func (s *Set) Add(from, to uint64) {
-	for to = min(to, noSeq); from < to; {
+	to = min(to, noSeq)
+	for from < to {
 		end := min(from-from%chunkSize+chunkSize, to)
 		if end-from == chunkSize {
 			end = to - to%chunkSize
@@ -64,9 +65,15 @@ func (s *Set) addRun(from, to uint64) {
 		first--
 	}
 	end := first
-	for ; end < len(s.pieces) && (s.pieces[end].from < to || s.pieces[end].from == to && s.pieces[end].bits == nil); end++ {
-		from = min(from, s.pieces[end].from)
-		to = max(to, s.pieces[end].to)
+	for _, p := range s.pieces[first:] {
+		overlaps := p.from < to
+		adjoiningRun := p.from == to && p.bits == nil
+		if !overlaps && !adjoiningRun {
+			break
+		}
+		from = min(from, p.from)
+		to = max(to, p.to)
+		end++
 	}
 	s.pieces = slices.Replace(s.pieces, first, end, piece{from: from, to: to})
 }
@@ -94,10 +101,13 @@ func (s *Set) addBits(from, to uint64) {
 
 // find returns the first number from seq on that is in the piece, or that is not, or else its end.
 func (p *piece) find(seq uint64, in bool) uint64 {
-	if p.bits == nil && in {
-		return seq
+	if p.bits == nil {
+		if in {
+			return seq
+		}
+		return p.to
 	}
-	for ; p.bits != nil && seq < p.to; seq += 64 - seq%64 {
+	for ; seq < p.to; seq += 64 - seq%64 {
 		word := p.bits[seq%chunkSize/64]
 		if !in {
 			word = ^word
@@ -142,7 +152,8 @@ func (s *Set) gaps(from, to uint64) iter.Seq2[uint64, uint64] {
 
 func stretches(from, to uint64, start, end func(uint64) uint64) iter.Seq2[uint64, uint64] {
 	return func(yield func(from, to uint64) bool) {
-		for to := min(to, noSeq); ; {
+		to := min(to, noSeq)
+		for {
 			first := start(from)
 			from = min(end(first), to)
 			if first >= to || !yield(first, from) {
@@ -202,9 +213,12 @@ func (s *Set) countGaps(from, to uint64) uint64 {
 		end := min(to, p.to)
 		if p.bits == nil {
 			count -= end - seq
+			continue
 		}
-		for ; p.bits != nil && seq < end; seq += 64 - seq%64 {
-			count -= uint64(bits.OnesCount64(p.bits[seq%chunkSize/64] >> (seq % 64) << (64 - min(end-seq, 64))))
+		for ; seq < end; seq += 64 - seq%64 {
+			word := p.bits[seq%chunkSize/64] >> (seq % 64) // without the numbers below seq
+			word <<= 64 - min(end-seq, 64)                 // and those from end on
+			count -= uint64(bits.OnesCount64(word))
 		}
 	}
 	return count
@@ -223,7 +237,7 @@ func (s *Set) clone() Set {
 			pieces[i].bits = new(*p.bits)
 		}
 	}
-	return Set{pieces}
+	return Set{pieces: pieces}
 }
 
 // Append encodes s.

@@ -47,6 +47,9 @@ func (s *Snapshot) filedTo() uint64 {
 // unfiled counts the entries after those blocks.
 func (s *Snapshot) unfiled() uint64 { return s.next() - s.filedTo() }
 
+// isDeep reports whether s has new entries, and more than a block's worth that are in no block.
+func (s *Snapshot) isDeep() bool { return len(s.tail) > 0 && s.unfiled() > blockEntries }
+
 func (s *Snapshot) adopt(l layout) {
 	if l.tailFrom > s.tailFrom {
 		s.tail = append([]Entry(nil), s.tail[l.tailFrom-s.tailFrom:]...) // which lets the rest go
@@ -75,29 +78,36 @@ func (x *Index) Snapshot() *Snapshot {
 		x.check()
 	}
 	s := &Snapshot{
-		id: x.id, cursor: x.cursor, suspectBelow: x.suspectBelow, removed: x.removed.clone(), purged: x.purged.clone(),
+		id:           x.id,
+		cursor:       x.cursor,
+		suspectBelow: x.suspectBelow,
+		removed:      x.removed.clone(),
+		purged:       x.purged.clone(),
 		unreadDurable: Tally{
 			Count: x.unread.Count - x.unreadVolatile.Count,
 			Bytes: x.unread.Bytes - x.unreadVolatile.Bytes,
 		},
-		held:    make([]heldEntry, 0, x.held.live),
-		extents: x.extents, runs: slices.Clone(x.unsavedRuns), tail: append([]Entry(nil), x.recent...), tailFrom: x.recentFrom,
+		held:     make([]heldEntry, 0, x.held.live),
+		extents:  x.extents,
+		runs:     slices.Clone(x.unsavedRuns),
+		tail:     append([]Entry(nil), x.recent...),
+		tailFrom: x.recentFrom,
 	}
 	for _, e := range x.held.entries {
 		if e.state != settled {
 			s.held = append(s.held, e)
 		}
 	}
-	agenda := x.agenda.clone()
-	x.noteUpcoming(&agenda)
-	for seq, e := range x.ahead {
-		agenda.note(seq, e.Expires)
+	expiry := x.agenda.clone()
+	x.noteUpcoming(&expiry)
+	for seq, e := range x.ahead { // these count as unread
+		expiry.note(seq, e.Expires)
 		if !e.Volatile {
 			s.unreadDurable.add(&e, 1)
 		}
 	}
-	if len(agenda.files) > 0 {
-		s.agenda = agenda.append(nil)
+	if len(expiry.files) > 0 {
+		s.agenda = expiry.append(nil)
 	}
 	return s
 }
@@ -115,7 +125,8 @@ func (s *Snapshot) Inline() *Snapshot {
 // Saved tells the index that s is published, so that what s has in files can leave memory.
 func (x *Index) Saved(s *Snapshot) {
 	x.generation.Add(1)
-	x.extents, x.savedTo = s.extents, s.next()
+	x.extents = s.extents
+	x.savedTo = s.next()
 	x.trimRecent(s.tailFrom, 0)
 	x.unsavedRuns = slices.Delete(x.unsavedRuns, 0, len(s.runs))
 	s.runs = nil
@@ -162,7 +173,10 @@ func (s *Snapshot) Holds(seq uint64) bool {
 		return !s.removed.Has(seq)
 	}
 	i := sort.Search(len(s.held), func(i int) bool { return s.held[i].seq >= seq })
-	return i < len(s.held) && s.held[i].seq == seq || s.purged.Has(seq)
+	if i < len(s.held) && s.held[i].seq == seq {
+		return true
+	}
+	return s.purged.Has(seq)
 }
 
 // Append encodes what Restore needs beside the blocks.
@@ -175,9 +189,11 @@ func (s *Snapshot) Append(dst []byte) []byte {
 	dst = varint.Append(dst, uint64(len(s.held)))
 	for i := range s.held {
 		e := &s.held[i]
-		dst = appendEntry(varint.Append(dst, s.cursor-e.seq, uint64(e.deliveries), entrySize), &e.Entry)
+		dst = varint.Append(dst, s.cursor-e.seq, uint64(e.deliveries), entrySize)
+		dst = appendEntry(dst, &e.Entry)
 	}
-	dst = s.purged.Append(s.removed.Append(dst))
+	dst = s.removed.Append(dst)
+	dst = s.purged.Append(dst)
 	if s.agenda == nil {
 		dst = new(agenda).append(dst)
 	}
@@ -196,7 +212,8 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	x := &Index{dir: dir, id: id, staleBelow: math.MaxUint64}
 	x.cursor = r.Uint()
 	x.suspectBelow = r.Uint()
-	x.unread = Tally{Count: r.Int(), Bytes: r.Int()}
+	x.unread.Count = r.Int()
+	x.unread.Bytes = r.Int()
 	x.recentFrom = r.Uint()
 	for b := r.Bytes(); len(b) >= entrySize; b = b[entrySize:] {
 		x.recent = append(x.recent, decodeEntry(b))
@@ -221,7 +238,8 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	if len(r.Rest()) > 0 {
 		x.extents, extentsFit = readExtents(&r, x.recentFrom)
 	}
-	if r.Failed() || !extentsFit || x.Next() < x.recentFrom || x.Next() >= noSeq || x.cursor > x.Next() || !removedFits || !purgedFits {
+	endFits := max(x.recentFrom, x.cursor) <= x.Next() && x.Next() < noSeq
+	if r.Failed() || !endFits || !extentsFit || !removedFits || !purgedFits {
 		return nil, errBadSnapshot
 	}
 	for _, e := range x.extents {
