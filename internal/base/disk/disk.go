@@ -1,8 +1,10 @@
-// Package disk is the only door to the file system, so that tests can swap in
-// a disk that loses power, fills up and rots.
+// Package disk is the storage's only way to the file system, so that tests can
+// swap in a disk that loses power, fills up and corrupts bytes (fakedisk).
 //
 // Nothing is durable until it is synced: a file's bytes and size by File.Sync,
 // and its name (created, renamed or removed) by FS.SyncDir on its directory.
+//
+// The package starts no goroutine, and has no mutex.
 package disk
 
 import (

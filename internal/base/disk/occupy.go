@@ -1,7 +1,7 @@
 package disk
 
 import (
-	"math/rand/v2"
+	"crypto/rand"
 	"syscall"
 )
 
@@ -12,7 +12,7 @@ func Occupy(f File, size int64) error {
 		return err
 	}
 	// ZFS, for one, grants an allocation without making it, and stores no zeros.
-	if real, ok := f.(osFile); ok && real.occupied() < size/2 {
+	if file, ok := f.(osFile); ok && file.occupied() < size/2 {
 		return fillWithNoise(f, size)
 	}
 	return nil
@@ -27,15 +27,11 @@ func (f osFile) occupied() int64 {
 	return info.Sys().(*syscall.Stat_t).Blocks * blockSize
 }
 
+// fillWithNoise writes bytes that no file system can compress or deduplicate.
 func fillWithNoise(f File, size int64) error {
-	var seed [32]byte
-	for i := range seed {
-		seed[i] = byte(rand.Uint32())
-	}
-	noise := rand.NewChaCha8(seed)
 	buffer := make([]byte, min(size, 1<<20))
 	for at := int64(0); at < size; at += int64(len(buffer)) {
-		_, _ = noise.Read(buffer) // it never fails
+		_, _ = rand.Read(buffer) // it never fails
 		if _, err := f.WriteAt(buffer[:min(size-at, int64(len(buffer)))], at); err != nil {
 			return err
 		}

@@ -19,7 +19,8 @@ func (f osFile) control(op string, call func(fd int) error) error {
 		return pathError(op, f.Name(), err)
 	}
 	closed := raw.Control(func(fd uintptr) {
-		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = call(int(fd))
+		for errors.Is(err, unix.EINTR) {
 			err = call(int(fd))
 		}
 	})
@@ -97,7 +98,8 @@ func (m *osMapping) Prefetch(offset, length int64) {
 		return
 	}
 	if offset < 0 {
-		offset, length = 0, length+offset
+		length += offset
+		offset = 0
 	}
 	end := offset + min(length, size-offset)
 	if end <= offset {

@@ -114,8 +114,13 @@ func (f *retryingFile) Sync() error {
 	f.unsynced = nil
 	f.written = 0
 	err := f.File.Sync()
-	// With no writes of its own, the sync was for someone else's, which cannot be repeated.
-	for failures := 0; IsFull(err) && len(writes) > 0 && f.again(err, failures); failures++ {
+	if len(writes) == 0 {
+		return err // the sync was for writes that this file cannot repeat
+	}
+	for failures := 0; IsFull(err); failures++ {
+		if !f.again(err, failures) {
+			break
+		}
 		err = f.repeat(writes)
 	}
 	return err

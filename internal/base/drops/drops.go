@@ -12,7 +12,7 @@
 //
 // # Goroutines
 //
-// One timer, while lines are held back. Close stops it.
+// One timer, while log lines are being suppressed. Close stops it.
 //
 // The package's lock is a leaf.
 package drops
@@ -41,25 +41,26 @@ type Recorder struct {
 	// replaced and never changed, so that readers need no copy.
 	byQueue map[uint64]*Counts
 	// recent has the topics that were logged in this period.
-	recent map[topic]*heldBack
+	recent map[topic]*suppressed
 	timer  *time.Timer
 	closed bool
 }
 
+// topic is what one log line is about.
 type topic struct {
 	queue  uint64
 	reason Reason
 }
 
-// heldBack is the drops that followed a topic's last line.
-type heldBack struct {
+// suppressed is the drops that followed a topic's last line, and have yet to be logged.
+type suppressed struct {
 	count int64
 	attrs []any
 }
 
 // NewRecorder returns a Recorder that must be closed.
 func NewRecorder(log *slog.Logger) *Recorder {
-	return &Recorder{log: log, byQueue: map[uint64]*Counts{}, recent: map[topic]*heldBack{}}
+	return &Recorder{log: log, byQueue: map[uint64]*Counts{}, recent: map[topic]*suppressed{}}
 }
 
 // Record notes that a queue dropped count messages. describe returns the log
@@ -76,11 +77,11 @@ func (r *Recorder) Record(queue uint64, reason Reason, count int64, describe fun
 	r.mu.Lock()
 	first.attrs = attrs
 	r.mu.Unlock()
-	r.write(reason, heldBack{count: count, attrs: attrs})
+	r.write(reason, suppressed{count: count, attrs: attrs})
 }
 
 // add returns nil unless the drop is to be logged now.
-func (r *Recorder) add(t topic, count int64) *heldBack {
+func (r *Recorder) add(t topic, count int64) *suppressed {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.total[t.reason] += count
@@ -95,16 +96,16 @@ func (r *Recorder) add(t topic, count int64) *heldBack {
 	if reasons[t.reason].warning == "" {
 		return nil
 	}
-	if held := r.recent[t]; held != nil {
-		held.count += count
+	if pending := r.recent[t]; pending != nil {
+		pending.count += count
 		return nil
 	}
-	held := new(heldBack)
+	pending := new(suppressed)
 	if !r.closed {
-		r.recent[t] = held
+		r.recent[t] = pending
 		r.startTimer()
 	}
-	return held
+	return pending
 }
 
 // startTimer needs mu.
@@ -114,22 +115,22 @@ func (r *Recorder) startTimer() {
 	}
 }
 
-// endPeriod logs what was held back, and forgets the topics that were quiet.
+// endPeriod logs the drops that were suppressed, and forgets the topics that were quiet.
 func (r *Recorder) endPeriod() {
-	lines := map[topic]heldBack{}
+	lines := map[topic]suppressed{}
 	r.mu.Lock()
 	if r.timer != nil {
 		r.timer.Stop()
 		r.timer = nil
 	}
-	for t, held := range r.recent {
-		if held.count > 0 {
-			lines[t] = *held
+	for t, pending := range r.recent {
+		if pending.count > 0 {
+			lines[t] = *pending
 		}
-		if held.count == 0 || r.closed {
+		if pending.count == 0 || r.closed {
 			delete(r.recent, t)
 		}
-		held.count = 0
+		pending.count = 0
 	}
 	if len(r.recent) > 0 {
 		r.startTimer()
@@ -140,7 +141,7 @@ func (r *Recorder) endPeriod() {
 	}
 }
 
-func (r *Recorder) write(reason Reason, line heldBack) {
+func (r *Recorder) write(reason Reason, line suppressed) {
 	level := slog.LevelWarn
 	if reason == Damaged {
 		level = slog.LevelError
@@ -170,7 +171,7 @@ func (r *Recorder) Forget(queue uint64) {
 	delete(r.byQueue, queue)
 }
 
-// Close logs what is held back.
+// Close logs the drops that are still suppressed.
 func (r *Recorder) Close() {
 	r.mu.Lock()
 	r.closed = true

@@ -63,7 +63,8 @@ func (r *Reader) Count(minSize int) int {
 
 // Bytes reads a length and returns a view of that many bytes.
 func (r *Reader) Bytes() []byte {
-	if rest := r.rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) { // every delivery reads four short ones
+	// A length of one byte has a fast path, since every delivery reads four such values.
+	if rest := r.rest; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) {
 		end := 1 + int(rest[0])
 		r.rest = rest[end:]
 		return rest[1:end:end]

@@ -14,7 +14,7 @@ const sweepStep = 128
 
 // Source is a queue that tells when its counts may have changed.
 type Source interface {
-	// Watch has changed called from now on, perhaps under the queue's lock. It must not block.
+	// Watch registers a callback, which may run under the queue's lock and must not block.
 	Watch(changed func())
 }
 
@@ -36,7 +36,11 @@ type noted[T any] struct {
 
 // Note adds an item, with its own flag. For one that is in the list, it costs an atomic load.
 func (l *List[T]) Note(item T, flag *Flag) {
-	if flag.noted.Load() || flag.noted.Swap(true) {
+	if flag.noted.Load() {
+		return
+	}
+	wasNoted := flag.noted.Swap(true)
+	if wasNoted {
 		return
 	}
 	l.mu.Lock()
@@ -46,8 +50,8 @@ func (l *List[T]) Note(item T, flag *Flag) {
 
 // Take empties the list. It is for one goroutine, which must read the items afterwards.
 //
-// It also returns the next few of all items in turn, so a change that nobody
-// noted is seen late and not never. Those may be repeats, or gone by now.
+// It also returns the next few of all items, round robin, so that a change which
+// nobody noted is still seen, though late. Those may be repeats, or gone by now.
 func (l *List[T]) Take(all func() []T) []T {
 	l.mu.Lock()
 	taken := l.noted

@@ -49,7 +49,7 @@ func ParseFrame(buf []byte, frameMax int) (f Frame, size int, err error) {
 	}
 	f.Type = buf[0]
 	f.Channel = be.Uint16(buf[1:])
-	if f.Type-FrameMethod > FrameBody-FrameMethod && f.Type != FrameHeartbeat {
+	if (f.Type < FrameMethod || f.Type > FrameBody) && f.Type != FrameHeartbeat {
 		return f, 0, ErrFrameType
 	}
 	const largest = 1<<31 - 1

@@ -170,7 +170,10 @@ func (c *codec) long(v *string) {
 func (c *codec) table(v *Table) {
 	if !c.decoding {
 		c.buf = AppendTable(c.buf, *v)
-	} else if fields := c.takeString(cutLong); c.err == nil && len(fields) > 0 {
+		return
+	}
+	fields := c.takeString(cutLong)
+	if c.err == nil && len(fields) > 0 {
 		*v, c.err = DecodeTable(fields)
 	}
 }

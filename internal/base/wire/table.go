@@ -197,6 +197,7 @@ func appendShort[S string | []byte](dst []byte, s S) []byte {
 	return append(append(dst, byte(n)), s[:n]...)
 }
 
+// bits packs two flags into an octet, the first in its lowest bit.
 func bits(first, second bool) byte {
 	var b byte
 	if first {

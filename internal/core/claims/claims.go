@@ -130,14 +130,14 @@ type Findings struct {
 // Compare checks the definitions against all that the ledger holds.
 func (c Claims) Compare(stored []ledger.Contents) (found Findings) {
 	member := false
-	for _, h := range stored {
-		member = member || h.ID == DefinitionsLog && h.Replicated
-		switch fate := c.Fate(h.ID); {
-		case h.Messages == 0:
+	for _, q := range stored {
+		member = member || q.ID == DefinitionsLog && q.Replicated
+		switch fate := c.Fate(q.ID); {
+		case q.Messages == 0:
 		case fate == Orphaned:
-			found.Orphaned = append(found.Orphaned, h)
+			found.Orphaned = append(found.Orphaned, q)
 		case fate == Unsure:
-			found.Unsure = append(found.Unsure, h)
+			found.Unsure = append(found.Unsure, q)
 		}
 	}
 	found.Rejoining = !member && c.HasPeers()
@@ -162,8 +162,9 @@ func (c Claims) Compare(stored []ledger.Contents) (found Findings) {
 // Describe counts the messages of some queues, in words.
 func Describe(queues []ledger.Contents) string {
 	var messages int64
-	for _, h := range queues {
-		messages += h.Messages
+	for _, q := range queues {
+		messages += q.Messages
 	}
-	return fmt.Sprintf("%s stored %s of %s", humanize.Comma(messages), english.PluralWord(int(min(messages, 2)), "message", ""), english.Plural(len(queues), "queue", ""))
+	noun := english.PluralWord(int(min(messages, 2)), "message", "")
+	return fmt.Sprintf("%s stored %s of %s", humanize.Comma(messages), noun, english.Plural(len(queues), "queue", ""))
 }

@@ -29,8 +29,11 @@ func ReadStamp(files disk.FS, dir datadir.Dir) (stamp Stamp, err error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return Stamp{}, nil
 	}
-	if err != nil || json.Unmarshal(text, &stamp) != nil {
+	if err != nil {
 		return Stamp{}, err
+	}
+	if err := json.Unmarshal(text, &stamp); err != nil {
+		return Stamp{}, nil //nolint:nilerr // a damaged stamp counts as none
 	}
 	return stamp, nil
 }

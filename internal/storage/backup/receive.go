@@ -107,44 +107,71 @@ func (r *receiver) read(stream io.Reader, progress func(Summary)) error {
 	}
 }
 
+// take handles any frame but the last. It refuses one that is out of place.
 func (r *receiver) take(kind byte, length int64, payload []byte) error {
-	switch {
-	case kind == frameBegin && json.Unmarshal(payload, &r.Source) == nil:
+	switch kind {
+	case frameBegin:
+		if err := json.Unmarshal(payload, &r.Source); err != nil {
+			return errMalformed
+		}
 		return nil
-	case kind == frameError:
+	case frameError:
 		return fmt.Errorf("the broker gave up: %s", payload)
-	case kind == frameFile && !r.seen[string(payload)]:
-		if err := errors.Join(r.endFile(), datadir.CheckBackupFile(string(payload))); err != nil {
-			return err
-		}
-		r.name = string(payload)
-		r.size = 0
-		r.replaces = false
-		r.names = append(r.names, r.name)
-		r.seen[r.name] = true
-		r.Files++
-		return nil
-	case kind == frameDamage && r.name != "":
+	case frameFile:
+		return r.beginFile(string(payload))
+	}
+	inFile := r.name != ""
+	fits := r.Copied+r.Reused+length <= r.Bytes
+	switch {
+	case inFile && kind == frameDamage:
 		return r.noteDamage(string(payload[:min(len(payload), maxDamageText)]))
-	case r.name == "" || r.Copied+r.Reused+length > r.Bytes:
-	case kind == frameKeep && r.size+length <= r.held[r.name].Size:
-		r.size += length
-		r.Reused += length
-		if r.staged == nil {
-			return nil
-		}
-		return r.carryOver(r.size - length)
-	case kind == frameData:
-		if err := r.stage(); err != nil {
-			return err
-		}
-		r.replaces = r.replaces || r.size < r.held[r.name].Size
-		_, err := r.staged.WriteAt(payload, r.size)
-		r.size += length
-		r.Copied += length
-		return err
+	case inFile && fits && kind == frameKeep:
+		return r.keep(length)
+	case inFile && fits && kind == frameData:
+		return r.write(payload)
 	}
 	return errMalformed
+}
+
+func (r *receiver) beginFile(name string) error {
+	if r.seen[name] {
+		return errMalformed
+	}
+	if err := errors.Join(r.endFile(), datadir.CheckBackupFile(name)); err != nil {
+		return err
+	}
+	r.name = name
+	r.size = 0
+	r.replaces = false
+	r.names = append(r.names, name)
+	r.seen[name] = true
+	r.Files++
+	return nil
+}
+
+// keep takes the file's next bytes from the earlier backup.
+func (r *receiver) keep(length int64) error {
+	if r.size+length > r.held[r.name].Size {
+		return errMalformed
+	}
+	r.size += length
+	r.Reused += length
+	if r.staged == nil {
+		return nil
+	}
+	return r.carryOver(r.size - length)
+}
+
+// write takes the file's next bytes from the stream.
+func (r *receiver) write(data []byte) error {
+	if err := r.stage(); err != nil {
+		return err
+	}
+	r.replaces = r.replaces || r.size < r.held[r.name].Size
+	_, err := r.staged.WriteAt(data, r.size)
+	r.size += int64(len(data))
+	r.Copied += int64(len(data))
+	return err
 }
 
 func (r *receiver) noteDamage(reason string) error {
@@ -180,15 +207,18 @@ func (r *receiver) carryOver(offset int64) error {
 		return err
 	}
 	defer f.Close()
-	n, err := io.CopyBuffer(io.NewOffsetWriter(r.staged, offset), io.NewSectionReader(f, offset, r.size-offset), r.chunk.sized(r.size-offset))
-	if err == nil && n < r.size-offset {
+	length := r.size - offset
+	n, err := io.CopyBuffer(io.NewOffsetWriter(r.staged, offset), io.NewSectionReader(f, offset, length), r.chunk.sized(length))
+	if err == nil && n < length {
 		err = fmt.Errorf("%s shrank during the backup", r.dir.Path(r.name))
 	}
 	return err
 }
 
 func (r *receiver) endFile() error {
-	if held, ok := r.held[r.name]; r.name == "" || ok && r.staged == nil && r.size == held.Size {
+	earlier, existed := r.held[r.name]
+	unchanged := existed && r.staged == nil && r.size == earlier.Size
+	if r.name == "" || unchanged {
 		return nil
 	}
 	if err := r.stage(); err != nil {

@@ -83,13 +83,14 @@ func (s *Sender) Damaged(reason string) error {
 	return s.send(frameDamage, []byte(reason))
 }
 
-// shares returns how much of the start of the chunk at offset is known to be held.
+// shares returns how much of the start of the chunk at offset the target is known to have.
 func (h Held) shares(offset int64, chunk []byte) int {
 	at := offset / chunkSize * sumSize
 	if h.Size <= offset || at+sumSize > int64(len(h.Sums)) {
 		return 0
 	}
-	if n := int(min(chunkSize, h.Size-offset)); n <= len(chunk) && bytes.Equal(sumOf(chunk[:n]), h.Sums[at:at+sumSize]) {
+	n := int(min(chunkSize, h.Size-offset))
+	if n <= len(chunk) && bytes.Equal(sumOf(chunk[:n]), h.Sums[at:at+sumSize]) {
 		return n
 	}
 	return 0

@@ -41,7 +41,8 @@ func Open(files disk.FS, path string) (*Target, error) {
 	t.lock, err = t.dir.Lock(files)
 	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("%s is in use by a broker, an inspection or another backup", path)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	isFirst, err := t.survey()
@@ -54,6 +55,7 @@ func Open(files disk.FS, path string) (*Target, error) {
 	return t, nil
 }
 
+// survey lists the earlier backup, and refuses a directory that holds anything else.
 func (t *Target) survey() (isFirst bool, err error) {
 	label, err := t.dir.Label(t.files)
 	if err != nil {

@@ -92,9 +92,11 @@ func (d Dir) writeLabel(files disk.FS, name string, label *Label) error {
 
 // checkBackup refuses a backup that is not whole.
 func (d Dir) checkBackup(files disk.FS) error {
-	if next, err := d.readLabel(files, nextLabelName); err != nil {
+	next, err := d.readLabel(files, nextLabelName)
+	if err != nil {
 		return err
-	} else if next != nil {
+	}
+	if next != nil {
 		lock, err := d.Lock(files)
 		if err != nil {
 			return fmt.Errorf("a backup has yet to move its files into place: %w", err)

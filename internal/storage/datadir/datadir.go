@@ -56,7 +56,8 @@ func (d Dir) Claim(files disk.FS) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = d.Check(files); errors.Is(err, fs.ErrNotExist) {
+	err = d.Check(files)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = d.writeFormat(files, firstVersion)
 	}
 	if err != nil {
@@ -92,7 +93,8 @@ func (d Dir) Lock(files disk.FS) (io.Closer, error) {
 	lock, err := files.Lock(d.Path(LockName))
 	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("data directory %s is in use: %w", d, disk.ErrLocked)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot use data directory %s: %w", d, err)
 	}
 	if err := d.finishBackup(files); err != nil {
@@ -116,7 +118,8 @@ func (d Dir) Check(files disk.FS) error {
 		return fmt.Errorf("%s is not a SiltMQ data directory: %w", d, err)
 	}
 	var found int
-	if _, err := fmt.Sscanf(strings.TrimSpace(string(text)), formatPrefix+"%d", &found); err != nil || found < 1 {
+	_, err = fmt.Sscanf(strings.TrimSpace(string(text)), formatPrefix+"%d", &found)
+	if err != nil || found < 1 {
 		return fmt.Errorf("%s does not name a data format; it should read %q", d.format(), fmt.Sprint(formatPrefix, firstVersion))
 	}
 	if found > version {

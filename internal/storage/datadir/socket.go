@@ -48,7 +48,8 @@ func (d Dir) ListenControl() (l net.Listener, remove func() error, err error) {
 	}
 	err = d.withSocket(func(path string) error {
 		_ = os.Remove(path) // left by a crash; if it stays, Listen says so
-		if l, err = net.Listen("unix", path); err != nil {
+		l, err = net.Listen("unix", path)
+		if err != nil {
 			return err
 		}
 		if err := os.Chmod(path, 0o600); err != nil {

@@ -53,14 +53,16 @@ func (t *trial) withLog(options msgstore.Options, use func(*log) error) error {
 		return err
 	}
 	l := &log{trial: t, store: store}
-	if err = store.Recover(&l.held); err == nil {
+	err = store.Recover(&l.held)
+	if err == nil {
 		err = use(l)
 	}
 	return errors.Join(err, store.Close())
 }
 
 func (l *log) payload(seq uint64) []byte {
-	return l.noise[int64(seq%uint64(l.batch*batchesInFlight))*l.size:][:l.size]
+	slot := int64(seq % uint64(l.batch*batchesInFlight))
+	return l.noise[slot*l.size:][:l.size]
 }
 
 func (l *log) full() bool { return l.store.Stats().WrittenBytes >= l.MaxBytes }
@@ -100,7 +102,7 @@ func (l *log) commit(workload string, records int64, window int) error {
 	synced := make(chan outcome, window)
 	pending := 0
 	for {
-		if pending < window && l.goesOn(s) && (l.release || !l.full()) {
+		if pending < window && l.hasTimeLeft(s) && (l.release || !l.full()) {
 			began := time.Now()
 			position, err := l.write(records)
 			if err != nil {
@@ -182,7 +184,7 @@ func (t *trial) compact() error {
 			rolled := before > 0 && position.Segment() != active.Segment()
 			sealed = before
 			active = position
-			if rolled && (!t.goesOn(s) || l.full()) {
+			if rolled && (!t.hasTimeLeft(s) || l.full()) {
 				break
 			}
 		}

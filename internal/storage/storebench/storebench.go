@@ -137,8 +137,8 @@ func (s *stopwatch) synced(after time.Duration) {
 	_ = s.latency.RecordValue(min(max(after.Microseconds(), 1), s.latency.HighestTrackableValue())) // it is in range
 }
 
-// goesOn lets every workload do at least one batch.
-func (t *trial) goesOn(s *stopwatch) bool {
+// hasTimeLeft lets every workload do at least one batch.
+func (t *trial) hasTimeLeft(s *stopwatch) bool {
 	return t.ctx.Err() == nil && (s.records == 0 || time.Since(s.began) < t.Duration)
 }
 
@@ -163,7 +163,7 @@ func (t *trial) finish(s *stopwatch, m Measurement) error {
 func (t *trial) writeFiles() error {
 	records := t.batch * batchesInFlight
 	s := startStopwatch()
-	for t.goesOn(s) {
+	for t.hasTimeLeft(s) {
 		if err := t.withFile(records, func(f disk.File, size int64) error { return t.pass(s, f, size, records) }); err != nil {
 			return err
 		}
@@ -184,7 +184,7 @@ func (t *trial) overwriteFile() error {
 			return err
 		}
 		s := startStopwatch()
-		for t.goesOn(s) {
+		for t.hasTimeLeft(s) {
 			if err := t.pass(s, f, size, 1); err != nil {
 				return err
 			}
@@ -201,7 +201,8 @@ func (t *trial) withFile(records int64, use func(f disk.File, size int64) error)
 	if err != nil {
 		return err
 	}
-	if err = f.Allocate(size); err == nil {
+	err = f.Allocate(size)
+	if err == nil {
 		err = use(f, size)
 	}
 	return errors.Join(err, f.Close(), disk.OS.Remove(path))
@@ -210,7 +211,7 @@ func (t *trial) withFile(records int64, use func(f disk.File, size int64) error)
 // pass goes through a file once, and syncs after so many records.
 func (t *trial) pass(s *stopwatch, f disk.File, size, records int64) error {
 	chunk := t.noise[:records*t.size]
-	for at := int64(0); at+int64(len(chunk)) <= size && t.goesOn(s); at += int64(len(chunk)) {
+	for at := int64(0); at+int64(len(chunk)) <= size && t.hasTimeLeft(s); at += int64(len(chunk)) {
 		began := time.Now()
 		if _, err := f.WriteAt(chunk, at); err != nil {
 			return err

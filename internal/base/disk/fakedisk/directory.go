@@ -214,7 +214,9 @@ func (d *Disk) Rename(from, to string) error {
 		if err != nil {
 			return err
 		}
-		switch n, replaced := source.node(), target.node(); {
+		n := source.node()
+		replaced := target.node()
+		switch {
 		case n == nil:
 			return syscall.ENOENT
 		case replaced != nil && replaced.isDir():
@@ -278,7 +280,7 @@ func (d *Disk) SyncDir(dir string) error {
 }
 
 // Lock implements disk.FS. The hook does not see the locking of a directory, which changes nothing.
-func (d *Disk) Lock(path string) (held io.Closer, err error) {
+func (d *Disk) Lock(path string) (unlock io.Closer, err error) {
 	take := func(n *node, err error) error {
 		if err != nil {
 			return err
@@ -287,14 +289,14 @@ func (d *Disk) Lock(path string) (held io.Closer, err error) {
 			return disk.ErrLocked
 		}
 		n.locked = true
-		held = &lock{disk: d, node: n, path: path}
+		unlock = &lock{disk: d, node: n, path: path}
 		return nil
 	}
 	err = d.locked("lock", path, func() error { return take(d.findDir(split(path))) })
 	if err != nil && !errors.Is(err, disk.ErrLocked) {
 		err = d.mutate(Create, path, func() error { return take(d.findOrCreate(path)) })
 	}
-	return held, err
+	return unlock, err
 }
 
 type lock struct {

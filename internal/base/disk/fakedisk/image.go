@@ -21,7 +21,7 @@ func (d *Disk) PowerLoss() *Disk {
 			m.apply(o.namesOf)
 		}
 	}
-	o.image.root = o.settle(d.root, nil)
+	o.image.root = o.survivor(d.root, nil)
 	o.image.count(o.image.root)
 	return o.image
 }
@@ -42,7 +42,8 @@ func (o *outage) namesOf(dir *node) map[string]*node {
 	return o.names[dir]
 }
 
-func (o *outage) settle(n *node, ancestors []*node) *node {
+// survivor returns a copy of n, and of all below it, as the power loss leaves them.
+func (o *outage) survivor(n *node, ancestors []*node) *node {
 	if !n.isDir() {
 		c := n.durable.clone()
 		for _, ch := range n.changes {
@@ -62,7 +63,7 @@ func (o *outage) settle(n *node, ancestors []*node) *node {
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		// Dropping one of several directory renames can close a loop.
 		if child := names[name]; !slices.Contains(ancestors, child) {
-			dir.names[name] = o.settle(child, ancestors)
+			dir.names[name] = o.survivor(child, ancestors)
 		}
 	}
 	maps.Copy(dir.durableNames, dir.names)
@@ -76,20 +77,22 @@ func (d *Disk) Kill() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	image := d.blank()
-	t := twins{}
+	t := nodeCopies{}
 	image.root = t.of(d.root)
 	for _, m := range d.moves {
-		m.node, m.from.dir, m.to.dir = t.of(m.node), t.of(m.from.dir), t.of(m.to.dir)
+		m.node = t.of(m.node)
+		m.from.dir = t.of(m.from.dir)
+		m.to.dir = t.of(m.to.dir)
 		image.moves = append(image.moves, m)
 	}
 	image.count(image.root)
 	return image
 }
 
-// twins maps nodes to their copies.
-type twins map[*node]*node
+// nodeCopies maps nodes to their copies.
+type nodeCopies map[*node]*node
 
-func (t twins) of(n *node) *node {
+func (t nodeCopies) of(n *node) *node {
 	if n == nil || t[n] != nil {
 		return t[n]
 	}
