@@ -23,7 +23,7 @@ type BackupFile struct {
 // segmentRange includes both ends.
 type segmentRange struct{ first, last uint64 }
 
-func (r segmentRange) holds(g *segment) bool { return r.first <= g.last && g.first <= r.last }
+func (r segmentRange) overlaps(g *segment) bool { return r.first <= g.last && g.first <= r.last }
 
 // Backup offers the files of a store that holds all that was flushed before the
 // call, and opens as after a crash. It lists them to begun, and then passes each
@@ -34,12 +34,12 @@ func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.
 		return ErrBackupRunning
 	}
 	defer s.backingUp.Unlock()
-	defer s.thaw(segmentRange{})
+	defer s.setBackupPending(segmentRange{})
 	c := new(checkpoint)
 	if err := s.checkpoint(c, true); err != nil {
 		return err
 	}
-	segments, files := s.frozenFiles(c.position)
+	segments, files := s.filesForBackup(c.position)
 	encoded := c.encode()
 	for _, name := range checkpointNames {
 		files = append(files, BackupFile{Name: name, Size: int64(len(encoded))})
@@ -60,7 +60,7 @@ func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.
 		if err := errors.Join(err, f.Close()); err != nil {
 			return err
 		}
-		s.thaw(segmentRange{first: g.last + 1, last: c.position.Segment()})
+		s.setBackupPending(segmentRange{first: g.last + 1, last: c.position.Segment()})
 	}
 	for _, file := range files[len(segments):] {
 		if err := save(file, bytes.NewReader(encoded)); err != nil {
@@ -100,17 +100,18 @@ func (s *Store) replacedBefore(damaged, end Address) bool {
 	return found && replacement.Addr < end
 }
 
-func (s *Store) thaw(remaining segmentRange) {
+// setBackupPending lets GC have all files but those in the range.
+func (s *Store) setBackupPending(remaining segmentRange) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.frozen = remaining
+	s.backupPending = remaining
 }
 
-// frozenFiles lists the log up to end, once GC has finished what it began
+// filesForBackup lists the log up to end, once GC has finished what it began
 // before. That went by an earlier checkpoint, and so suits this one.
-func (s *Store) frozenFiles(end Address) (segments []*segment, files []BackupFile) {
+func (s *Store) filesForBackup(end Address) (segments []*segment, files []BackupFile) {
 	s.mu.Lock()
-	for slices.ContainsFunc(s.gc.working, s.frozen.holds) {
+	for slices.ContainsFunc(s.gc.working, s.backupPending.overlaps) {
 		s.mu.Unlock()
 		time.Sleep(5 * time.Millisecond)
 		s.mu.Lock()

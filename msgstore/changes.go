@@ -54,8 +54,8 @@ func (s *Store) takeChanges() *fileChanges {
 	return changes
 }
 
-// giveBack leaves the changes of a failed checkpoint to the next.
-func (s *Store) giveBack(changes *fileChanges) {
+// restoreChanges leaves the changes of a failed checkpoint to the next.
+func (s *Store) restoreChanges(changes *fileChanges) {
 	for _, g := range changes.noted {
 		s.noteChanged(g)
 	}

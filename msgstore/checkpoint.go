@@ -55,7 +55,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	c.salt = s.salt
 	c.position = s.writer.position()
 	if backup {
-		s.frozen = segmentRange{first: 1, last: c.position.Segment()}
+		s.backupPending = segmentRange{first: 1, last: c.position.Segment()}
 	}
 	changes := s.takeChanges()
 	snapshot := s.index.Snapshot()
@@ -67,7 +67,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	if err := s.writeCheckpoint(c, &changes.checkpointPart, snapshot, backup); err != nil {
 		s.mu.Lock()
 		s.writer.dirty = true
-		s.giveBack(changes)
+		s.restoreChanges(changes)
 		s.mu.Unlock()
 		err = fmt.Errorf("writing a checkpoint: %w", err)
 		if disk.IsFull(err) && s.Err() == nil {
@@ -84,7 +84,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	s.mu.Unlock()
 	s.unsavedLog.Add(-covered)
 	s.counters.checkpoints.Add(1)
-	s.relieve()
+	s.wakeThrottled()
 	wake(s.collectWanted)
 	return nil
 }

@@ -15,8 +15,8 @@ const (
 	packWriteSize = 1 << 20
 )
 
-// survey is what a walk found live in a file.
-type survey struct {
+// measurement is what a walk found live in a file.
+type measurement struct {
 	// live is what the records would take in a new pack, and weight is as in a summary.
 	live, weight int64
 	end          int64 // of the last live record, in a segment
@@ -37,7 +37,7 @@ func (e *unreadableError) Unwrap() error { return e.err }
 // Damage is no error, since the file is set aside when it is replaced. A damaged
 // record goes by its best guess at its references. Whether it is kept or not, an
 // owner that reads it learns of the loss.
-func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found survey, err error) {
+func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found measurement, err error) {
 	var refs []Ref
 	var encoded []byte
 	visitIfLive := func(record *Record) error {
@@ -76,7 +76,7 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 
 // measure finds what a rewrite of g would take. It counts on trimming only if
 // the rewrite may trim too, or else the file would look sparse for ever.
-func (s *Store) measure(g *segment, snapshot Snapshot, pace *pacer) (survey, error) {
+func (s *Store) measure(g *segment, snapshot Snapshot, pace *pacer) (measurement, error) {
 	var whole, trimmed int64
 	found, err := s.walkLive(g, snapshot, pace, func(record *Record, keep []byte) error {
 		whole += int64(len(record.raw))
@@ -120,7 +120,7 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 		return s.fail(err)
 	}
 	if sameName {
-		damaged := run[0].giveUpName()
+		damaged := run[0].markGone()
 		if damaged && aside != "" {
 			s.noteSetAside(run[0], aside)
 		}
@@ -151,7 +151,7 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 }
 
 // writePack writes and syncs the live records of run at path, and fills in the sizes of pack.
-func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot Snapshot, pace *pacer) (total survey, err error) {
+func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot Snapshot, pace *pacer) (total measurement, err error) {
 	f, err := s.createPack(path, run)
 	if err != nil {
 		return total, err

@@ -83,9 +83,9 @@ func (s *Store) writeMarker(g *segment) error {
 	return s.fs.SyncDir(s.damagedPath(""))
 }
 
-// recallDamage reads the markers at start-up. It sets aside the marked files
+// loadDamageMarkers reads the markers at start-up. It sets aside the marked files
 // among the leftovers, and returns the others.
-func (s *Store) recallDamage(leftovers []string) ([]string, error) {
+func (s *Store) loadDamageMarkers(leftovers []string) ([]string, error) {
 	entries, err := s.fs.List(s.damagedPath(""))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -115,8 +115,9 @@ func (s *Store) recallDamage(leftovers []string) ([]string, error) {
 	return leftovers, nil
 }
 
-// giveUpName reports whether g is damaged, after which that no longer changes.
-func (g *segment) giveUpName() (damaged bool) {
+// markGone notes that g's name is about to be free, or another file's. It reports
+// whether g is damaged, which does not change after that.
+func (g *segment) markGone() (damaged bool) {
 	g.damage.mu.Lock()
 	defer g.damage.mu.Unlock()
 	g.damage.gone = true

@@ -18,7 +18,7 @@ func (s *Store) Collect() error {
 	defer s.setBehind(false)
 	pace := &pacer{store: s, since: time.Now()}
 	// Each file is worked on once, so that one which cannot be improved now
-	// does not hold the loop.
+	// does not keep the loop going.
 	tried := map[*segment]bool{}
 	s.resumePostponed()
 	// After a pack did not fit, only much smaller ones are tried.
@@ -177,7 +177,7 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 
 // hasDeadTail reports whether cutting g after its last live record, which copies
 // nothing, would free more than half of it and leave the rest dense.
-func (s *Store) hasDeadTail(g *segment, found survey) bool {
+func (s *Store) hasDeadTail(g *segment, found measurement) bool {
 	if g.packed || g.damage.found.Load() || found.end == 0 {
 		return false
 	}
@@ -202,13 +202,13 @@ func (s *Store) compactIfUseful(run []*segment, snapshot Snapshot, pace *pacer) 
 func (s *Store) setBehind(behind bool) {
 	wasBehind := s.collectBehind.Swap(behind)
 	if wasBehind && !behind {
-		s.relieve()
+		s.wakeThrottled()
 	}
 }
 
 func (s *Store) runCollector() {
 	s.makeSpares()
-	ticker := time.NewTicker(time.Second) // segments cool without any checkpoint
+	ticker := time.NewTicker(time.Second) // the files' timers run out without any checkpoint
 	defer ticker.Stop()
 	var reported string
 	for {

@@ -7,19 +7,20 @@ import (
 )
 
 const (
-	// settleTime is how long a segment stays sparse before it is compacted,
+	// gracePeriod is how long a segment stays sparse before it is compacted,
 	// since most that turn sparse are about to die.
-	settleTime = 2 * time.Second
+	gracePeriod = 2 * time.Second
 	// maxRun bounds the files that one pack replaces.
 	maxRun = 32
 	// behindSegments is the garbage, beyond the size of the live data, at which
-	// GC drops its pacing and holds writers back.
+	// GC drops its pacing and throttles writers.
 	behindSegments = 32
 )
 
 // The predicates below need the Writer.
 
-func (s *Store) cooled(since time.Time, period time.Duration) bool {
+// hasElapsed reports whether period has passed since then. A Manual store waits for nothing.
+func (s *Store) hasElapsed(since time.Time, period time.Duration) bool {
 	return s.options.Manual || time.Since(since) >= period
 }
 
@@ -32,19 +33,21 @@ func (s *Store) sparse(g *segment, live int64) bool {
 // small files are merged, so that the number of files follows the live data.
 func (s *Store) small(g *segment) bool { return g.used.Load() < s.options.SegmentSize/4 }
 
-func (s *Store) wantsMerging(g *segment) bool { return s.small(g) && s.cooled(g.changedAt, settleTime) }
+func (s *Store) wantsMerging(g *segment) bool {
+	return s.small(g) && s.hasElapsed(g.changedAt, gracePeriod)
+}
 
 func (s *Store) lacksCompression(g *segment) bool {
 	return s.options.Compression != NoCompression && g.compression == NoCompression
 }
 
 func (s *Store) wantsCompression(g *segment) bool {
-	return s.lacksCompression(g) && s.cooled(g.changedAt, s.options.ColdAfter)
+	return s.lacksCompression(g) && s.hasElapsed(g.changedAt, s.options.ColdAfter)
 }
 
-// isRipe reports whether g has stayed sparse.
-func (s *Store) isRipe(g *segment) bool {
-	return !g.sparseSince.IsZero() && s.cooled(g.sparseSince, settleTime)
+// stayedSparse reports whether g has been sparse for the grace period.
+func (s *Store) stayedSparse(g *segment) bool {
+	return !g.sparseSince.IsZero() && s.hasElapsed(g.sparseSince, gracePeriod)
 }
 
 // hasSlack reports whether g left enough of its preallocated space unused to give it back.
@@ -63,7 +66,7 @@ type candidate struct {
 // plan picks the next run of neighbours to work on and locks them. The snapshot
 // is of the checkpoint that it went by: an older one would not know all their owners.
 //
-// Ripe files go first, since compressing a cold backlog can take hours. Among
+// Sparse files go first, since compressing a cold backlog can take hours. Among
 // them the oldest does, or the sparsest while the disk is short of room.
 func (s *Store) plan(tried map[*segment]bool, room packRoom) ([]*segment, Snapshot) {
 	s.mu.Lock()
@@ -74,11 +77,11 @@ func (s *Store) plan(tried map[*segment]bool, room packRoom) ([]*segment, Snapsh
 	short := room.ordinary < s.options.SegmentSize
 	if short != c.sparsestFirst {
 		c.sparsestFirst = short
-		heap.Init(&c.ripe)
+		heap.Init(&c.sparse)
 	}
-	run := s.runFrom(&c.ripe, tried, room.utmost, room.borrowed)
+	run := s.runFrom(&c.sparse, tried, room.utmost, room.borrowed)
 	if run == nil && !short {
-		run = s.runFrom(&c.minor, tried, room.ordinary, room.ordinary)
+		run = s.runFrom(&c.lowPriority, tried, room.ordinary, room.ordinary)
 	}
 	c.working = nil
 	for _, file := range run {
@@ -109,10 +112,10 @@ func (s *Store) runFrom(queue *fileHeap, tried map[*segment]bool, alone, togethe
 }
 
 func (s *Store) candidate(g *segment, tried map[*segment]bool) (c candidate, ok bool) {
-	if g.last >= s.gc.horizon || tried[g] || s.frozen.holds(g) {
+	if g.last >= s.gc.watermark || tried[g] || s.backupPending.overlaps(g) {
 		return c, false
 	}
-	c = candidate{segment: g, live: g.leastLive(g.checkpointed.weight), due: s.isRipe(g)}
+	c = candidate{segment: g, live: g.leastLive(g.checkpointed.weight), due: s.stayedSparse(g)}
 	if s.gc.sparsestFirst { // scarce room is only for what frees some
 		return c, c.due
 	}

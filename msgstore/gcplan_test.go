@@ -40,9 +40,9 @@ func ripeFixture(t *testing.T, segments int, rate int64) *fixture {
 	f.options.Manual = false
 	t.Cleanup(func() { f.options.Manual = true })
 	if noError(t, f.Collect()); f.Stats().CopiedBytes != 0 {
-		t.Fatal("GC did not wait for the segments to settle")
+		t.Fatal("GC did not wait out the grace period")
 	}
-	time.Sleep(settleTime)
+	time.Sleep(gracePeriod)
 	return f
 }
 

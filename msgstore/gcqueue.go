@@ -6,34 +6,37 @@ import (
 )
 
 // GC never passes over all files. Whatever may change its view of a file calls
-// reconsider, as noteChanged does, which only lists it. Before GC acts, refresh examines the
-// listed files and those whose timers have run out, and puts each in the queue
-// that suits it, if any does. A store in which nothing happens has empty queues,
-// and a pass over it costs the same at any size.
+// reconsider, as noteChanged does, which only lists the file. Before GC acts,
+// refresh examines the listed files and those whose timers have run out, and
+// puts each in the queue that suits it, if any does. A store in which nothing
+// happens has empty queues, and a pass over it costs the same at any size.
 
 // gcState is what GC knows of all files. It is guarded by the Writer.
 type gcState struct {
 	// stale files have changed since they were last examined.
 	stale []*segment
-	// horizon is the first segment that replay needed at the last refresh.
-	horizon uint64
-	timers  fileHeap
+	// watermark is the first segment that replay needed at the last refresh. GC works only below it.
+	watermark uint64
+	// timers has the files for which time alone will change what is to be done.
+	timers fileHeap
 
-	// A file is in one of these at most. dead ones are to be deleted, and ripe
-	// ones have stayed sparse. minor ones are cold or small: rewriting them
-	// frees little, and can wait. frozen ones wait for a backup to pass.
-	dead, ripe, minor, frozen fileHeap
+	// A file is in one of these four queues at most.
+	dead           fileHeap // to be deleted
+	sparse         fileHeap // sparse for longer than gracePeriod
+	lowPriority    fileHeap // cold or small: a rewrite frees little, and can wait
+	awaitingBackup fileHeap // taken from another queue before a backup had copied it
+
 	// slack files end in preallocated space that will never be used.
 	slack []*segment
 	// postponed files wait for the next Collect.
 	postponed []*segment
 	// working is the run that is being measured or compacted.
 	working []*segment
-	// sparsestFirst is the order of ripe while the disk is short of room.
+	// sparsestFirst orders the sparse queue by live share instead of by age, while the disk is short of room.
 	sparsestFirst bool
 
 	usage Usage
-	// garbage is what compacting the ripe files would free.
+	// garbage is what compacting the sparse files would free.
 	garbage int64
 }
 
@@ -45,17 +48,17 @@ type gcFileState struct {
 	// usage and garbage are the file's shares of the totals.
 	usage   Usage
 	garbage int64
-	// liveShare orders ripe files.
+	// liveShare orders sparse files.
 	liveShare float64
 }
 
 func (c *gcState) init() {
 	queue := func(g *segment) *heapPlace { return &g.gc.queue }
 	older := func(a, b *segment) bool { return a.first < b.first }
-	for _, h := range []*fileHeap{&c.dead, &c.ripe, &c.minor, &c.frozen} {
+	for _, h := range []*fileHeap{&c.dead, &c.sparse, &c.lowPriority, &c.awaitingBackup} {
 		*h = fileHeap{place: queue, less: older}
 	}
-	c.ripe.less = func(a, b *segment) bool {
+	c.sparse.less = func(a, b *segment) bool {
 		if c.sparsestFirst && a.gc.liveShare != b.gc.liveShare {
 			return a.gc.liveShare < b.gc.liveShare
 		}
@@ -87,18 +90,18 @@ func (s *Store) reconsider(g *segment) {
 func (s *Store) refresh() {
 	c := &s.gc
 	if published := s.published.Load(); published != nil {
-		horizon := published.position.Segment()
-		for _, g := range s.files.segments[s.files.search(c.horizon):s.files.search(horizon)] {
+		watermark := published.position.Segment()
+		for _, g := range s.files.segments[s.files.search(c.watermark):s.files.search(watermark)] {
 			s.reconsider(g)
 		}
-		c.horizon = horizon
+		c.watermark = watermark
 	}
 	now := time.Now()
 	for g := c.timers.first(); g != nil && !g.gc.wakeAt.After(now); g = c.timers.first() {
 		g.gc.timer.leave()
 		s.reconsider(g)
 	}
-	for g := c.frozen.first(); g != nil && !s.frozen.holds(g); g = c.frozen.first() {
+	for g := c.awaitingBackup.first(); g != nil && !s.backupPending.overlaps(g); g = c.awaitingBackup.first() {
 		c.dequeue(g)
 		s.reconsider(g)
 	}
@@ -136,7 +139,7 @@ func (s *Store) examine(g *segment, now time.Time) {
 	g.checkSummary()
 	g.gc.usage = g.usage()
 	c.usage.add(g.gc.usage, 1)
-	if g.last >= c.horizon {
+	if g.last >= c.watermark {
 		return
 	}
 
@@ -148,20 +151,20 @@ func (s *Store) examine(g *segment, now time.Time) {
 	}
 	// The timer comes first: a wait that ends in between is then seen twice, and not missed.
 	s.setTimer(g, now)
-	if !g.gc.slack && s.hasSlack(g) && s.cooled(g.changedAt, settleTime) {
+	if !g.gc.slack && s.hasSlack(g) && s.hasElapsed(g.changedAt, gracePeriod) {
 		g.gc.slack = true
 		c.slack = append(c.slack, g)
 	}
 	switch {
 	case g.checkpointed.refs == 0 && g.refs == 0:
 		heap.Push(&c.dead, g)
-	case s.isRipe(g):
+	case s.stayedSparse(g):
 		g.gc.liveShare = float64(live) / float64(g.used.Load())
 		g.gc.garbage = g.used.Load() - g.likelyLive()
 		c.garbage += g.gc.garbage
-		heap.Push(&c.ripe, g)
+		heap.Push(&c.sparse, g)
 	case s.wantsCompression(g) || s.wantsMerging(g):
-		heap.Push(&c.minor, g)
+		heap.Push(&c.lowPriority, g)
 	}
 }
 
@@ -174,10 +177,10 @@ func (s *Store) setTimer(g *segment, now time.Time) {
 		}
 	}
 	if !g.sparseSince.IsZero() {
-		await(g.sparseSince, settleTime)
+		await(g.sparseSince, gracePeriod)
 	}
 	if s.small(g) || s.hasSlack(g) {
-		await(g.changedAt, settleTime)
+		await(g.changedAt, gracePeriod)
 	}
 	if s.lacksCompression(g) {
 		await(g.changedAt, s.options.ColdAfter)
@@ -192,10 +195,10 @@ func (s *Store) setTimer(g *segment, now time.Time) {
 func (s *Store) next(queue *fileHeap) *segment {
 	for g := queue.first(); g != nil; g = queue.first() {
 		s.gc.dequeue(g)
-		if !s.frozen.holds(g) {
+		if !s.backupPending.overlaps(g) {
 			return g
 		}
-		heap.Push(&s.gc.frozen, g)
+		heap.Push(&s.gc.awaitingBackup, g)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 type packRoom struct {
 	// ordinary leaves the reserve alone.
 	ordinary int64
-	// borrowed may be written for ripe neighbours, and utmost for one ripe file.
+	// borrowed may be written for sparse neighbours, and utmost for one sparse file.
 	borrowed, utmost int64
 }
 

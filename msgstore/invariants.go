@@ -21,7 +21,7 @@ func (s *Store) checkReplaceable(g *segment) {
 	if position := s.published.Load().position; g.last >= position.Segment() {
 		invariant.Failf("GC took %s, which replay from %v needs", g.name(), position)
 	}
-	if s.frozen.holds(g) {
+	if s.backupPending.overlaps(g) {
 		invariant.Failf("GC took %s, which a backup has yet to copy", g.name())
 	}
 	if !s.files.has(g) {
@@ -45,7 +45,7 @@ func (s *Store) checkUnchanged(changes *fileChanges) {
 	s.saved.apply(&changes.checkpointPart)
 	for _, g := range s.files.segments {
 		if was := s.saved[g.first]; was.last != g.last || was.refs != g.refs || was.weight != g.weight {
-			invariant.Failf("%s changed unnoted from %+v to %+v", g.name(), was, g.save())
+			invariant.Failf("%s changed markDue from %+v to %+v", g.name(), was, g.save())
 		}
 	}
 	if len(s.saved) != len(s.files.segments) {
@@ -65,7 +65,7 @@ func (s *Store) checkTable() {
 			invariant.Failf("%s follows segment %d in the table", g.name(), covered)
 		}
 		covered = g.last
-		if g.last < s.gc.horizon && g.refs == 0 && g.checkpointed.refs == 0 && g.gc.queue.heap == nil {
+		if g.last < s.gc.watermark && g.refs == 0 && g.checkpointed.refs == 0 && g.gc.queue.heap == nil {
 			invariant.Failf("%s is dead, and GC does not know", g.name())
 		}
 		total.add(g.usage(), 1)

@@ -39,7 +39,7 @@ func (s *Store) load() error {
 		for _, path := range unusable {
 			s.options.Logger.Warn("one copy of the checkpoint is torn, damaged or missing; using the other", "file", path)
 		}
-		if err := s.adoptInherited(leftovers); err != nil {
+		if err := s.syncInherited(leftovers); err != nil {
 			return err
 		}
 	}
@@ -94,9 +94,9 @@ func (s *Store) listSegments() (leftovers []string, err error) {
 	return leftovers, nil
 }
 
-// adoptInherited syncs what a killed process may have left only in the page
+// syncInherited syncs what a killed process may have left only in the page
 // cache, since this one is about to rely on it, then removes the leftovers.
-func (s *Store) adoptInherited(leftovers []string) error {
+func (s *Store) syncInherited(leftovers []string) error {
 	if s.options.ReadOnly {
 		return nil
 	}
@@ -119,7 +119,7 @@ func (s *Store) adoptInherited(leftovers []string) error {
 	if err := s.fs.SyncDir(s.files.dir); err != nil {
 		return err
 	}
-	leftovers, err = s.recallDamage(leftovers)
+	leftovers, err = s.loadDamageMarkers(leftovers)
 	if err != nil {
 		return err
 	}

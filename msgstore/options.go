@@ -47,7 +47,7 @@ type Options struct {
 	// ReadOnly recovers in memory and changes no file.
 	ReadOnly bool
 	// Manual starts no goroutines: the caller drives Sync, Checkpoint and
-	// Collect, and GC waits for no segment to cool.
+	// Collect, and GC acts without its usual delays.
 	Manual bool
 	// Formats, if set, is asked before the store writes what release 0.1 cannot
 	// read. While it says no, the store keeps to the first formats, at some cost.

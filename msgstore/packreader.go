@@ -127,7 +127,7 @@ func (r *Reader) nextPacked() (found, skipped bool) {
 		return false, start > 0
 	}
 	b.last = r.record.Addr
-	return r.adopt(), start > 0
+	return r.finishRecord(), start > 0
 }
 
 func (r *Reader) readPacked(addr Address) error {

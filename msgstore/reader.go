@@ -83,7 +83,7 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 		if r.mayBeCold() {
 			r.prepareRead(offset, end)
 		}
-		if !r.store.salt.decode(&r.record, loc.Addr, m.data[offset:end]) || !r.adopt() {
+		if !r.store.salt.decode(&r.record, loc.Addr, m.data[offset:end]) || !r.finishRecord() {
 			return nil, r.damaged(loc.Addr, "the record header is wrong")
 		}
 	}
@@ -103,8 +103,8 @@ func (r *Reader) beyondTheEnd(addr Address) error {
 	return &DamageError{Addr: addr, Reason: reason}
 }
 
-// adopt completes the record that was just decoded, and reports whether it still stands.
-func (r *Reader) adopt() bool {
+// finishRecord completes the record that was just decoded, and reports whether it still stands.
+func (r *Reader) finishRecord() bool {
 	s := r.store
 	g := r.pinned.segment
 	record := &r.record

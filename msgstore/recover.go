@@ -249,7 +249,7 @@ func (p *replay) applyFlush(r *Reader, offset, end int64) error {
 		s.salt.decode(record, addressOf(g.first, offset), r.pinned.data[offset:])
 		if !record.Damaged {
 			p.refs = record.AppendRefs(p.refs[:0])
-			g.hold(record.Size, p.refs)
+			g.countRefs(record.Size, p.refs)
 		}
 		if err := s.index.Replay(&s.writer, record); err != nil {
 			return fmt.Errorf("replaying the record at %v: %w", record.Addr, err)

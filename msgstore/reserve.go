@@ -256,8 +256,8 @@ func (s *Store) reserveWants(size int64) bool {
 	return s.neediestPiece(size) >= 0
 }
 
-// adoptPiece makes a piece of the dead file at path, if the reserve gains by that.
-func (s *Store) adoptPiece(path string, size int64) bool {
+// addToReserve makes a piece of the dead file at path, if the reserve gains by that.
+func (s *Store) addToReserve(path string, size int64) bool {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
 	i := s.neediestPiece(size)

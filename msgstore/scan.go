@@ -96,7 +96,7 @@ func (r *Reader) walk(w *walk) error {
 	for offset < int64(len(data)) && addressOf(g.first, offset) < w.to {
 		addr := addressOf(g.first, offset)
 		r.readAheadFrom(offset)
-		if !r.store.salt.decode(&r.record, addr, data[offset:]) || !r.adopt() {
+		if !r.store.salt.decode(&r.record, addr, data[offset:]) || !r.finishRecord() {
 			damage := r.damaged(addr, "no record starts here")
 			offset = r.store.salt.resync(&r.record, g.first, data, offset)
 			if addressOf(g.first, offset) > w.from {

@@ -55,8 +55,8 @@ type summary struct {
 	fanout int64
 }
 
-// hold counts the references to one record of that size.
-func (s *summary) hold(size uint32, refs []Ref) {
+// countRefs counts the references to one record of that size.
+func (s *summary) countRefs(size uint32, refs []Ref) {
 	if len(refs) == 0 {
 		return
 	}

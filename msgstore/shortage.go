@@ -11,10 +11,10 @@ import (
 
 const (
 	shortagePause = 20 * time.Millisecond
-	// shortagePatience bounds the pauses of a store that is not running, so
+	// maxPausesWhileStopped is the bound for a store that is not running, so
 	// that starting and stopping end.
-	shortagePatience   = 100
-	shortageWarnPeriod = time.Minute
+	maxPausesWhileStopped = 100
+	shortageWarnPeriod    = time.Minute
 )
 
 // FS returns the file system for the Index's own files. Like the store, it waits
@@ -45,7 +45,7 @@ func (s *Store) awaitRoom(err error, failures int) bool {
 
 // pause backs off after a failure, and reports whether to try again.
 func (s *Store) pause(warning string, err error, failures int) bool {
-	if s.Err() != nil || failures >= shortagePatience && !s.running.Load() {
+	if s.Err() != nil || failures >= maxPausesWhileStopped && !s.running.Load() {
 		return false
 	}
 	now := time.Now()

@@ -109,7 +109,7 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 	var kept []spare
 	var pieces []disk.Entry
 	for _, g := range dead {
-		if g.giveUpName() {
+		if g.markGone() {
 			failures = errors.Join(failures, s.setAside(g))
 			continue
 		}
@@ -140,7 +140,7 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 		return err
 	}
 	for _, file := range pieces {
-		if !s.adoptPiece(file.Name, file.Size) {
+		if !s.addToReserve(file.Name, file.Size) {
 			failures = errors.Join(failures, s.fs.Remove(file.Name))
 		}
 	}
@@ -176,7 +176,7 @@ func (s *Store) dropSpares(all bool) (err error) {
 		p.end = s.writer.end
 		p.movedAt = time.Now()
 	} else {
-		idle = s.cooled(p.movedAt, spareIdle)
+		idle = s.hasElapsed(p.movedAt, spareIdle)
 	}
 	surplus := len(p.files) - s.options.Spares
 	n := 0 // how many of the oldest go

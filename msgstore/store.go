@@ -29,9 +29,9 @@ type Store struct {
 	writer      Writer
 	markPayload [8]byte
 	spares      spares
-	// frozen is what a backup has yet to copy, and backingUp admits one at a time.
-	frozen    segmentRange
-	backingUp sync.Mutex
+	// backupPending is what a backup has yet to copy, and backingUp admits one at a time.
+	backupPending segmentRange
+	backingUp     sync.Mutex
 
 	budget   diskBudget
 	files    fileTable
@@ -46,11 +46,11 @@ type Store struct {
 	unsavedLog       atomic.Int64 // bytes written since the published checkpoint
 	checkpointWanted chan struct{}
 
-	collecting    sync.Mutex
-	gc            gcState
-	collectWanted chan struct{}
-	collectBehind atomic.Bool                   // GC has so much to do that writers must wait
-	relief        atomic.Pointer[chan struct{}] // closed when Throttle should look again
+	collecting     sync.Mutex
+	gc             gcState
+	collectWanted  chan struct{}
+	collectBehind  atomic.Bool                   // GC has so much to do that writers must wait
+	throttleWakeup atomic.Pointer[chan struct{}] // closed when Throttle should look again
 
 	// running is set from Recover to Close, if the store has its goroutines.
 	running        atomic.Bool
@@ -89,7 +89,7 @@ func Open(dir string, options Options) (*Store, error) {
 	s.files.changed = s.reconsider
 	s.gc.init()
 	s.syncer.wanted = make(chan struct{}, 1)
-	s.relieve()
+	s.wakeThrottled()
 	if err := s.lockDirectory(); err != nil {
 		return nil, err
 	}
@@ -180,13 +180,13 @@ func (s *Store) ThrottleSmall(cancel <-chan struct{}) { s.throttle(smallThrottle
 
 func (s *Store) throttle(limit float64, cancel <-chan struct{}) {
 	for !s.options.Manual {
-		relief := *s.relief.Load()
+		throttleWakeup := *s.throttleWakeup.Load()
 		if s.pressure() < limit && !s.collectBehind.Load() {
 			return
 		}
 		wake(s.checkpointWanted)
 		select {
-		case <-relief:
+		case <-throttleWakeup:
 		case <-cancel:
 			return
 		case <-s.failed:
@@ -195,9 +195,10 @@ func (s *Store) throttle(limit float64, cancel <-chan struct{}) {
 	}
 }
 
-func (s *Store) relieve() {
+// wakeThrottled has all who wait in Throttle look again.
+func (s *Store) wakeThrottled() {
 	next := make(chan struct{})
-	old := s.relief.Swap(&next)
+	old := s.throttleWakeup.Swap(&next)
 	if old != nil {
 		close(*old)
 	}

@@ -20,8 +20,8 @@ type syncer struct {
 	// written is the Address up to which the log is flushed, and synced up to which it is on the disk.
 	written, synced atomic.Uint64
 	wanted          chan struct{}
-	// unnoted says that waiters were released since noteSynced last ran.
-	unnoted atomic.Bool
+	// markDue says that waiters were called back since markSynced last ran.
+	markDue atomic.Bool
 
 	// begun counts the syncs, and current is the number of the one under way, or zero.
 	begun, current atomic.Uint64
@@ -45,8 +45,8 @@ type waiter struct {
 
 func (y *syncer) position() Address { return Address(y.synced.Load()) }
 
-// adopt makes f the active segment, and returns how many files are open.
-func (y *syncer) adopt(f disk.File) int {
+// setActive makes f the active segment, and returns how many files are open.
+func (y *syncer) setActive(f disk.File) int {
 	y.mu.Lock()
 	defer y.mu.Unlock()
 	y.files = append(y.files, f)
@@ -102,8 +102,8 @@ func (s *Store) Sync() error {
 	if err != nil || !idle {
 		return err
 	}
-	if s.syncer.unnoted.Swap(false) {
-		s.noteSynced()
+	if s.syncer.markDue.Swap(false) {
+		s.markSynced()
 	}
 	return nil
 }
@@ -128,7 +128,7 @@ func (s *Store) syncAndRelease() (idle bool, err error) {
 		w.done(err)
 	}
 	if len(y.ready) > 0 {
-		y.unnoted.Store(true)
+		y.markDue.Store(true)
 	}
 	clear(y.ready)
 	y.ready = y.ready[:0]

@@ -102,7 +102,7 @@ func (t *fileTable) pinFile(id uint64) (*segment, *mapping) {
 func (t *fileTable) pinMapping(g *segment) *mapping {
 	m := g.mapping
 	if m != nil {
-		t.wake(m)
+		t.leaveIdle(m)
 		m.pins++
 	}
 	return m
@@ -196,7 +196,7 @@ func (t *fileTable) isPinned(g *segment) bool {
 	return g.pins > 0
 }
 
-func (t *fileTable) wake(m *mapping) {
+func (t *fileTable) leaveIdle(m *mapping) {
 	if m.idle != nil {
 		t.idle.Remove(m.idle)
 		t.idleBytes -= len(m.data)
@@ -210,7 +210,7 @@ func (t *fileTable) retire(g *segment, unused []*mapping) []*mapping {
 	if m == nil {
 		return unused
 	}
-	t.wake(m)
+	t.leaveIdle(m)
 	g.mapping = nil
 	m.retired = true
 	if m.pins > 0 {

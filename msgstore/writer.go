@@ -112,7 +112,7 @@ func (w *Writer) roll(f segmentFile) error {
 	g.size.Store(f.size)
 	s.files.replace(nil, g)
 	s.newest.Store(g.first)
-	unsynced := s.syncer.adopt(f.File)
+	unsynced := s.syncer.setActive(f.File)
 	w.active = g
 	w.file = f.File
 	w.recycled = f.recycled
@@ -154,7 +154,7 @@ func (w *Writer) append(kind uint8, refs []Ref, parts ...[]byte) Location {
 	}
 	loc := Location{Addr: addressOf(w.active.first, w.offset()), Size: uint32(size)}
 	if len(w.buffer)+min(size, directWriteSize) > writeBufferSize {
-		w.drain()
+		w.writeBuffer()
 	}
 	at := len(w.buffer)
 	w.buffer = append(w.buffer, make([]byte, recordHeaderSize)...)
@@ -167,7 +167,7 @@ func (w *Writer) append(kind uint8, refs []Ref, parts ...[]byte) Location {
 	} else {
 		w.appendLarge(at, loc.Addr, kind, payload, parts)
 	}
-	w.active.hold(loc.Size, refs)
+	w.active.countRefs(loc.Size, refs)
 	w.appended = true
 	return loc
 }
@@ -185,7 +185,7 @@ func (w *Writer) appendLarge(at int, addr Address, kind uint8, payload int, part
 			w.buffer = append(w.buffer, part...)
 			continue
 		}
-		w.drain()
+		w.writeBuffer()
 		w.write(part)
 	}
 	w.buffer = append(w.buffer, w.refs...)
@@ -195,7 +195,7 @@ func (w *Writer) seal(at int, addr Address, kind uint8, payload int, sum uint32)
 	w.store.salt.putHeader((*[recordHeaderSize]byte)(w.buffer[at:]), addr, kind, payload, len(w.refs), sum)
 }
 
-func (w *Writer) drain() {
+func (w *Writer) writeBuffer() {
 	w.write(w.buffer)
 	w.buffer = w.buffer[:0]
 }
@@ -239,7 +239,7 @@ func (w *Writer) writeMark() {
 		blank = min(recordHeaderSize, w.active.size.Load()-w.offset())
 		w.buffer = append(w.buffer, make([]byte, blank)...)
 	}
-	w.drain()
+	w.writeBuffer()
 	w.bufferAt -= blank
 	w.appended = false
 	if s.Err() == nil {
@@ -249,9 +249,9 @@ func (w *Writer) writeMark() {
 	}
 }
 
-// noteSynced records the synced position when no later flush has. Without it,
+// markSynced records the synced position when no later flush has. Without it,
 // damage to the last synced records would pass for a torn write.
-func (s *Store) noteSynced() {
+func (s *Store) markSynced() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &s.writer
@@ -264,7 +264,7 @@ func (s *Store) noteSynced() {
 // that keeps the record's place. It is released like any other.
 func (w *Writer) Retain(loc Location) {
 	if g := w.store.files.find(loc.Addr.Segment()); g != nil {
-		g.hold(loc.Size, []Ref{{}})
+		g.countRefs(loc.Size, []Ref{{}})
 		w.store.noteChanged(g)
 	}
 }

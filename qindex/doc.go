@@ -5,9 +5,9 @@
 // only the newest and two pages are in memory. A checkpoint writes the rest:
 // as blocks that arithmetic finds in files of the index's own, or as extents in
 // files that all share (save.go). Of the former, memory has at most a bit each, if
-// some left out of turn, and a time for each block, if some expire.
+// some left out of order, and a time for each block, if some expire.
 //
-// Entries leave out of turn when they are delayed or moved. In a shard, gated
+// Entries leave out of order when they are delayed or moved. In a shard, gated
 // entries wait for the end of a handover. A follower's index is advanced by its
 // leader's commands instead of being taken from.
 //

@@ -16,7 +16,7 @@ const (
 	maxUpcoming      = 1 << 15
 )
 
-// upcoming is a heap of unread entries, soonest first, that the agenda's blocks
+// upcoming is a heap of unread entries, soonest first, that the expiry index's blocks
 // no longer cover. Some may have been taken since.
 type upcoming []upcomingEntry
 
@@ -59,7 +59,7 @@ func (u upcoming) soonest() int64 {
 
 // Soonest returns a time before which no ready entry expires, or zero if none does.
 func (x *Index) Soonest() int64 {
-	a := &x.agenda
+	a := &x.expiry
 	return Sooner(Sooner(a.soonest, a.requeued), a.upcoming.soonest())
 }
 
@@ -67,7 +67,7 @@ func (x *Index) Soonest() int64 {
 // they are, and appends their numbers: the requeued ones, and then the others by
 // time. Its work is bounded, so it may leave some; Soonest then says so.
 func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
-	a := &x.agenda
+	a := &x.expiry
 	full := len(seqs) + limit
 	if isSooner(a.requeued, now+1) {
 		seqs = x.takeDueRequeued(now, full, seqs)
@@ -77,7 +77,7 @@ func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
 		if _, err := x.firstUnread(); err != nil { // with no consumer, nothing else moves the cursor over holes
 			return seqs, err
 		}
-		x.trimAgenda()
+		x.trimExpiry()
 	}
 	blocks := 0
 	for blocks < maxDueBlocks && len(seqs) < full && isDue() {
@@ -99,10 +99,10 @@ func (x *Index) TakeDue(now int64, limit int, seqs []uint64) ([]uint64, error) {
 
 // takeDueRequeued takes the due ones among the ready entries before the cursor, until seqs has full numbers.
 func (x *Index) takeDueRequeued(now int64, full int, seqs []uint64) []uint64 {
-	a := &x.agenda
+	a := &x.expiry
 	a.requeued = 0
-	for i := range x.held.entries {
-		e := &x.held.entries[i]
+	for i := range x.outstanding.entries {
+		e := &x.outstanding.entries[i]
 		switch {
 		case !e.ready():
 		case isSooner(e.Expires, now+1) && len(seqs) < full:
@@ -116,13 +116,13 @@ func (x *Index) takeDueRequeued(now int64, full int, seqs []uint64) []uint64 {
 }
 
 func (x *Index) isUnread(seq uint64) bool {
-	_, isTaken := x.ahead[seq]
+	_, isTaken := x.takenAhead[seq]
 	return seq >= x.cursor && !isTaken && !x.removed.Has(seq)
 }
 
 // blockBeforeUpcoming returns what first does, and whether that block may have an
 // entry that is due before all upcoming ones, and so must be read next.
-func (a *agenda) blockBeforeUpcoming() (block uint64, others int64, isNext bool) {
+func (a *expiryIndex) blockBeforeUpcoming() (block uint64, others int64, isNext bool) {
 	if a.soonest == 0 || isSooner(a.upcoming.soonest(), a.soonest) {
 		return 0, 0, false
 	}
@@ -133,10 +133,10 @@ func (a *agenda) blockBeforeUpcoming() (block uint64, others int64, isNext bool)
 
 // readUpcoming moves a block's soonest entries to the heap, and corrects its time.
 func (x *Index) readUpcoming(block uint64, others, now int64) error {
-	a := &x.agenda
+	a := &x.expiry
 	var buffer [blockEntries]upcomingEntry
 	found := buffer[:0]
-	err := x.eachUnread(block*blockEntries, (block+1)*blockEntries, &x.side, func(item *Item, isTaken bool) bool {
+	err := x.eachUnread(block*blockEntries, (block+1)*blockEntries, &x.sidePage, func(item *Item, isTaken bool) bool {
 		if !isTaken && item.Expires != 0 {
 			found = append(found, upcomingEntry{Entry: item.Entry, seq: item.Seq})
 		}
@@ -168,9 +168,9 @@ func (x *Index) readUpcoming(block uint64, others, now int64) error {
 	return nil
 }
 
-// noteUpcoming has the agenda's blocks cover those of the entries that are still unread.
-func (x *Index) noteUpcoming(a *agenda) {
-	for _, e := range x.agenda.upcoming {
+// noteUpcoming has the expiry index's blocks cover those of the entries that are still unread.
+func (x *Index) noteUpcoming(a *expiryIndex) {
+	for _, e := range x.expiry.upcoming {
 		if x.isUnread(e.seq) {
 			a.note(e.seq, e.Expires)
 		}

@@ -13,34 +13,34 @@ const maxSkipReads = 1 << 17
 // visit returns false. It changes no entry. After a *NotLoadedError it can go on at its Seq.
 func (x *Index) Each(seq uint64, visit func(item *Item, isTaken bool) bool) error {
 	var item Item
-	for _, e := range x.held.entries[x.held.search(seq):] {
+	for _, e := range x.outstanding.entries[x.outstanding.search(seq):] {
 		item = Item{
 			Entry:       e.Entry,
 			Seq:         e.seq,
-			Redelivered: e.deliveries > 0 || e.seq < x.suspectBelow,
+			Redelivered: e.deliveries > 0 || e.seq < x.redeliveredBelow,
 			Returns:     e.deliveries,
 		}
 		if e.state == taken { // it is not back from this delivery
 			item.Returns--
-			item.Redelivered = item.Returns > 0 || e.seq < x.suspectBelow
+			item.Redelivered = item.Returns > 0 || e.seq < x.redeliveredBelow
 		}
 		if e.state != settled && !visit(&item, e.state == taken) {
 			return nil
 		}
 	}
-	return x.eachUnread(seq, noSeq, &x.side, visit)
+	return x.eachUnread(seq, noSeq, &x.sidePage, visit)
 }
 
 func (x *Index) eachUnread(from, to uint64, p *page, visit func(item *Item, isTaken bool) bool) error {
 	return x.eachIn(x.removed.gaps(max(from, x.cursor), min(to, x.Next())), p, func(item *Item) bool {
-		_, isTaken := x.ahead[item.Seq]
+		_, isTaken := x.takenAhead[item.Seq]
 		return visit(item, isTaken)
 	})
 }
 
 // EachPurged is like Each for the entries that Sweep has yet to give back.
 func (x *Index) EachPurged(visit func(*Item) bool) error {
-	return x.eachIn(x.purged.runs(0, noSeq), &x.side, visit)
+	return x.eachIn(x.purged.runs(0, noSeq), &x.sidePage, visit)
 }
 
 func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(*Item) bool) error {
@@ -54,7 +54,7 @@ func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(
 			if e == nil {
 				continue
 			}
-			item = Item{Entry: *e, Seq: seq, Redelivered: seq < x.suspectBelow}
+			item = Item{Entry: *e, Seq: seq, Redelivered: seq < x.redeliveredBelow}
 			if !visit(&item) {
 				return nil
 			}
@@ -67,7 +67,7 @@ func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(
 // returns where that ends. It is arithmetic unless a restart has left holes, and
 // may then stop short, at less than Next. Its results hold with a *NotLoadedError too.
 func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error) {
-	for _, e := range x.held.entries[x.held.search(seq):] {
+	for _, e := range x.outstanding.entries[x.outstanding.search(seq):] {
 		if skipped == n {
 			return e.seq, skipped, nil
 		}
@@ -76,10 +76,10 @@ func (x *Index) Skip(seq uint64, n int64) (end uint64, skipped int64, err error)
 		}
 	}
 	end = x.Next()
-	hasHoles := x.removed.countGaps(x.cursor, end) != uint64(x.unread.Count)+uint64(len(x.ahead))
+	hasHoles := x.removed.countGaps(x.cursor, end) != uint64(x.unread.Count)+uint64(len(x.takenAhead))
 	if hasHoles {
 		n = min(n, skipped+maxSkipReads)
-		err = x.eachUnread(seq, end, &x.side, func(item *Item, _ bool) bool {
+		err = x.eachUnread(seq, end, &x.sidePage, func(item *Item, _ bool) bool {
 			if skipped == n {
 				end = item.Seq
 				return false

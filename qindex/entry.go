@@ -9,7 +9,8 @@ type Entry struct {
 	Size, BodySize uint32
 	// Volatile entries do not survive a restart.
 	Volatile bool
-	// Gated entries are passed over until OpenGate.
+	// Gated entries are subject to the barrier: Take passes over them until
+	// OpenGate has moved it beyond them.
 	Gated bool
 }
 

@@ -8,17 +8,18 @@ import "math"
 // maxHoles is the widest gap that SkipTo fills with holes when nothing is unread.
 const maxHoles = 4096
 
-// Advance counts the unread entries before seq as delivered once and requeued.
+// Advance counts the unread entries before seq as requeued, and as delivered once
+// unless they are behind the barrier.
 func (x *Index) Advance(seq uint64) error {
 	for {
 		e, err := x.firstUnreadBefore(seq)
 		if e == nil {
 			return err
 		}
-		if x.gated(e, x.cursor) {
-			x.hold(e, requeued, 0)
+		if x.behindBarrier(e, x.cursor) {
+			x.passCursor(e, requeued, 0)
 		} else {
-			x.hold(e, requeued, 1)
+			x.passCursor(e, requeued, 1)
 		}
 	}
 }
@@ -26,7 +27,7 @@ func (x *Index) Advance(seq uint64) error {
 // SkipTo raises Next to seq. The entries in between are gone. It may give
 // purged entries back.
 func (x *Index) SkipTo(seq uint64, release func(*Entry)) error {
-	if seq > x.Next()+maxHoles && x.unread.Count == 0 && len(x.ahead) == 0 {
+	if seq > x.Next()+maxHoles && x.unread.Count == 0 && len(x.takenAhead) == 0 {
 		if err := x.Sweep(math.MaxInt, release); err != nil {
 			return err
 		}
@@ -56,36 +57,36 @@ func (x *Index) appendHoles(to uint64) {
 	}
 }
 
-// Deliveries returns how often a held entry was taken, if it is held.
+// Deliveries returns how often an outstanding entry was taken, and false for any other.
 func (x *Index) Deliveries(seq uint64) (uint32, bool) {
-	if e := x.held.find(seq); e != nil {
+	if e := x.outstanding.find(seq); e != nil {
 		return e.deliveries, true
 	}
 	return 0, false
 }
 
-// RaiseDeliveries notes that a held entry was taken at least so often.
+// RaiseDeliveries notes that an outstanding entry was taken at least so often.
 func (x *Index) RaiseDeliveries(seq uint64, deliveries uint32) {
-	if e := x.held.find(seq); e != nil {
+	if e := x.outstanding.find(seq); e != nil {
 		e.deliveries = max(e.deliveries, deliveries)
 	}
 }
 
-// Claim takes a requeued entry out of turn, for the consumer that already has it.
+// Claim takes a requeued entry out of order, for the consumer that already has it.
 func (x *Index) Claim(seq uint64) bool {
-	e := x.held.find(seq)
+	e := x.outstanding.find(seq)
 	if e == nil || e.state != requeued {
 		return false
 	}
 	e.state = taken
-	x.waiting.add(&e.Entry, -1)
+	x.readyOutstanding.add(&e.Entry, -1)
 	return true
 }
 
 // Waiting returns the ready entries before the cursor.
 func (x *Index) Waiting() (seqs []uint64) {
-	for i := range x.held.entries {
-		if e := &x.held.entries[i]; e.ready() {
+	for i := range x.outstanding.entries {
+		if e := &x.outstanding.entries[i]; e.ready() {
 			seqs = append(seqs, e.seq)
 		}
 	}
@@ -94,27 +95,27 @@ func (x *Index) Waiting() (seqs []uint64) {
 
 // RequeueAll requeues what is taken.
 func (x *Index) RequeueAll() {
-	for i := range x.held.entries {
-		x.Requeue(x.held.entries[i].seq, true)
+	for i := range x.outstanding.entries {
+		x.Requeue(x.outstanding.entries[i].seq, true)
 	}
-	for seq := range x.ahead {
+	for seq := range x.takenAhead {
 		x.Requeue(seq, true)
 	}
 }
 
 // Suspect marks all entries as redelivered, since another's consumers may have seen any.
-func (x *Index) Suspect() { x.suspectBelow = x.Next() }
+func (x *Index) Suspect() { x.redeliveredBelow = x.Next() }
 
 // SuspectBelow marks the entries before seq as redelivered, even those yet to be appended.
-func (x *Index) SuspectBelow(seq uint64) { x.suspectBelow = max(x.suspectBelow, seq) }
+func (x *Index) SuspectBelow(seq uint64) { x.redeliveredBelow = max(x.redeliveredBelow, seq) }
 
 // Outline visits, in order, the ranges of entries that are gone before the
-// cursor, and each held entry that was taken more than once. It returns those
+// cursor, and each outstanding entry that was taken more than once. It returns those
 // that are gone beyond it.
 func (x *Index) Outline(gone func(from, to uint64), delivered func(seq uint64, deliveries uint32)) Set {
 	var from uint64
-	for i := range x.held.entries {
-		if e := &x.held.entries[i]; e.state != settled {
+	for i := range x.outstanding.entries {
+		if e := &x.outstanding.entries[i]; e.state != settled {
 			if from < e.seq {
 				gone(from, e.seq)
 			}

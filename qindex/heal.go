@@ -213,7 +213,7 @@ func (x *Index) noteHole() {
 // entries, which nobody counts. But if more entries are counted as unread than
 // there are places left for them, the difference is lost.
 func (x *Index) countLost() {
-	places := int64(x.removed.countGaps(x.cursor, x.Next())) - int64(len(x.ahead))
+	places := int64(x.removed.countGaps(x.cursor, x.Next())) - int64(len(x.takenAhead))
 	lost := x.unread.Count - places
 	// While some are volatile, it is not known which of the two counts to lower.
 	if lost <= 0 || x.unreadVolatile.Count > 0 && places > 0 {

@@ -7,15 +7,17 @@ type Index struct {
 	dir *Directory
 	id  uint64
 
+	// cursor is where Take looks for the next unread entry. It never falls.
 	cursor uint64
-	held   heldSet
-	// removed lies beyond the cursor: entries that were settled without being taken.
-	removed Set
-	// ahead does too: entries that were taken out of turn.
-	ahead map[uint64]Entry
-	// purged lies before the cursor: entries that Sweep has yet to give back.
+	// outstanding has the entries before the cursor that are taken, requeued or parked.
+	outstanding outstandingSet
+	// purged lies before the cursor too: entries that Sweep has yet to give back.
 	purged Set
-	agenda agenda
+	// takenAhead has the entries from the cursor on that were taken out of order.
+	takenAhead map[uint64]Entry
+	// removed lies beyond the cursor: entries that were given back before it came to them.
+	removed Set
+	expiry  expiryIndex
 
 	// recent holds the entries from recentFrom on. Earlier ones are on
 	// disk, but for the runs that SkipTo has left for the next checkpoint.
@@ -24,28 +26,30 @@ type Index struct {
 	unsavedRuns []page
 	// extents end at recentFrom, unless they are all dead. Snapshots share them.
 	extents []extent
-	// savedTo follows the entries that a checkpoint has seen.
+	// savedTo is what Next was at the last published snapshot.
 	savedTo uint64
-	// page serves the cursor, and side all other reads.
-	page, side page
-	deferring  bool
+	// cursorPage serves the cursor, and sidePage all other reads.
+	cursorPage, sidePage page
+	// deferring is set by DeferReads.
+	deferring bool
 	// hasHoles says that healing may have left out an entry.
 	hasHoles bool
-	// generation rises whenever space may be freed, and dropped says that the id
+	// epoch rises whenever space may be freed, and dropped says that the id
 	// may be used again. Reads that hold no lock go by these.
-	generation atomic.Uint64
-	dropped    atomic.Bool
+	epoch   atomic.Uint64
+	dropped atomic.Bool
 
-	unread, unreadVolatile, waiting Tally
+	// unread counts the entries in that state, and unreadVolatile the volatile ones among them.
+	unread, unreadVolatile Tally
+	// readyOutstanding counts the requeued and the parked entries, and parked only the latter.
+	readyOutstanding, parked Tally
 
-	// Gated entries from gateFrom on wait, and parked is those that were passed over.
-	gateFrom uint64
-	parked   Tally
-
-	// Below staleBelow, volatile entries are from before a restart.
-	staleBelow uint64
-	// Below suspectBelow, entries may have been delivered before a crash.
-	suspectBelow uint64
+	// barrier holds back the gated entries from that number on.
+	barrier uint64
+	// Below vanishedBelow, volatile entries are from before a restart, and count as holes.
+	vanishedBelow uint64
+	// Below redeliveredBelow, entries may have been delivered before a crash or by another leader.
+	redeliveredBelow uint64
 }
 
 // New returns an empty index whose blocks go in dir under id.
@@ -54,16 +58,18 @@ func New(dir *Directory, id uint64) *Index { return &Index{dir: dir, id: id} }
 // Next returns the sequence number that Append will give.
 func (x *Index) Next() uint64 { return x.recentFrom + uint64(len(x.recent)) }
 
-// Cursor returns the sequence number from which no entry was ever taken.
+// Cursor returns the sequence number from which entries were taken only out of order, if at all.
 func (x *Index) Cursor() uint64 { return x.cursor }
 
-// Ready counts the entries that Take would return, were none gated.
+// Ready counts the entries that Take would return, were there no barrier.
 func (x *Index) Ready() Tally {
-	return Tally{Count: x.unread.Count + x.waiting.Count, Bytes: x.unread.Bytes + x.waiting.Bytes}
+	return Tally{Count: x.unread.Count + x.readyOutstanding.Count, Bytes: x.unread.Bytes + x.readyOutstanding.Bytes}
 }
 
 // Taken counts the entries that were taken and neither settled nor requeued.
-func (x *Index) Taken() int64 { return int64(x.held.live+len(x.ahead)) - x.waiting.Count }
+func (x *Index) Taken() int64 {
+	return int64(x.outstanding.live+len(x.takenAhead)) - x.readyOutstanding.Count
+}
 
 // Append adds an entry at the tail.
 func (x *Index) Append(e Entry) {
@@ -75,7 +81,7 @@ func (x *Index) Append(e Entry) {
 	if e.Addr == 0 {
 		x.markRemoved(x.Next()-1, x.Next())
 	} else if e.Expires != 0 {
-		x.schedule(x.Next()-1, e.Expires)
+		x.noteExpiry(x.Next()-1, e.Expires)
 	}
 }
 
@@ -119,11 +125,11 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 				p = run
 			}
 		}
-		if !p.has(seq) && x.page.has(seq) {
-			p = &x.page
-		} else if !p.has(seq) && x.side.has(seq) { // the cursor has come to it
-			x.page, x.side = x.side, x.page
-			p = &x.page
+		if !p.has(seq) && x.cursorPage.has(seq) {
+			p = &x.cursorPage
+		} else if !p.has(seq) && x.sidePage.has(seq) { // the cursor has come to it
+			x.cursorPage, x.sidePage = x.sidePage, x.cursorPage
+			p = &x.cursorPage
 		}
 		for !p.has(seq) {
 			if err := x.fetch(seq, p); err != nil {
@@ -132,7 +138,7 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 		}
 		e = &p.entries[seq-p.from]
 	}
-	if e.Addr == 0 || e.Volatile && seq < x.staleBelow {
+	if e.Addr == 0 || e.Volatile && seq < x.vanishedBelow {
 		return nil, nil
 	}
 	return e, nil
@@ -146,10 +152,10 @@ func (x *Index) firstUnread() (*Entry, error) {
 		if x.cursor == next {
 			break
 		}
-		if len(x.ahead) > 0 && x.holdIfAhead() {
+		if len(x.takenAhead) > 0 && x.passTakenAhead() {
 			continue
 		}
-		e, err := x.at(x.cursor, &x.page)
+		e, err := x.at(x.cursor, &x.cursorPage)
 		if e == nil && err == nil {
 			passedHole = true
 			continue
@@ -170,56 +176,57 @@ func (x *Index) Peek() (*Entry, error) {
 	if e := x.firstRequeued(); e != nil {
 		return &e.Entry, nil
 	}
-	return x.firstUngated()
+	return x.firstUnblocked()
 }
 
-// Take moves the first ready entry into item, if there is one, and holds it
-// until it is settled or requeued.
+// Take moves the first ready entry into item, if there is one. The entry stays
+// taken until it is settled or requeued.
 func (x *Index) Take(item *Item) (bool, error) {
 	if e := x.firstRequeued(); e != nil {
-		x.held.popWaiting()
-		x.waiting.add(&e.Entry, -1)
+		x.outstanding.popRequeued()
+		x.readyOutstanding.add(&e.Entry, -1)
 		*item = Item{
 			Entry:       e.Entry,
 			Seq:         e.seq,
-			Redelivered: e.deliveries > 0 || e.seq < x.suspectBelow,
+			Redelivered: e.deliveries > 0 || e.seq < x.redeliveredBelow,
 			Returns:     e.deliveries,
 		}
 		e.state = taken
 		e.deliveries++
 		return true, nil
 	}
-	e, err := x.firstUngated()
+	e, err := x.firstUnblocked()
 	if e == nil {
 		return false, err
 	}
 	item.Entry = *e // field by field, which is quicker than copying a new Item
 	item.Seq = x.cursor
-	item.Redelivered = x.cursor < x.suspectBelow
+	item.Redelivered = x.cursor < x.redeliveredBelow
 	item.Returns = 0
-	x.hold(e, taken, 1)
+	x.passCursor(e, taken, 1)
 	return true, nil
 }
 
-// hold moves e, the entry at the cursor, into the held set.
-func (x *Index) hold(e *Entry, state heldState, deliveries uint32) {
+// passCursor moves the cursor past e, the unread entry at it, which becomes outstanding.
+func (x *Index) passCursor(e *Entry, state entryState, deliveries uint32) {
 	x.countUnread(e, -1)
-	x.held.add(heldEntry{Entry: *e, seq: x.cursor, deliveries: deliveries, state: state})
+	x.outstanding.add(outstandingEntry{Entry: *e, seq: x.cursor, deliveries: deliveries, state: state})
 	if state != taken {
-		x.beginWait(e)
+		x.countReady(e)
 	}
 	x.cursor++
 }
 
-// beginWait and endWait follow a held entry into and out of the ready ones.
-func (x *Index) beginWait(e *Entry) {
-	x.waiting.add(e, 1)
-	x.agenda.requeued = Sooner(x.agenda.requeued, e.Expires)
+// countReady counts an outstanding entry that has become requeued or parked.
+func (x *Index) countReady(e *Entry) {
+	x.readyOutstanding.add(e, 1)
+	x.expiry.requeued = Sooner(x.expiry.requeued, e.Expires)
 }
 
-func (x *Index) endWait(e *heldEntry) {
+// uncountReady undoes that, if e is ready. It precedes the change of state.
+func (x *Index) uncountReady(e *outstandingEntry) {
 	if e.ready() {
-		x.waiting.add(&e.Entry, -1)
+		x.readyOutstanding.add(&e.Entry, -1)
 	}
 	if e.state == parked {
 		x.parked.add(&e.Entry, -1)
@@ -228,10 +235,10 @@ func (x *Index) endWait(e *heldEntry) {
 
 // Lookup returns a taken entry.
 func (x *Index) Lookup(seq uint64) (Entry, bool) {
-	if e := x.held.find(seq); e != nil && e.state == taken {
+	if e := x.outstanding.find(seq); e != nil && e.state == taken {
 		return e.Entry, true
 	}
-	e, ok := x.ahead[seq]
+	e, ok := x.takenAhead[seq]
 	return e, ok
 }
 
@@ -239,7 +246,7 @@ func (x *Index) Lookup(seq uint64) (Entry, bool) {
 // taken. It reads no block, so it serves where the blocks are damaged.
 func (x *Index) Queued(seq uint64) bool {
 	if seq < x.cursor {
-		return x.held.find(seq) != nil
+		return x.outstanding.find(seq) != nil
 	}
 	return seq < x.Next() && !x.removed.Has(seq)
 }
@@ -248,10 +255,10 @@ func (x *Index) Queued(seq uint64) bool {
 func (x *Index) Requeue(seq uint64, seen bool) {
 	if e, ok := x.leaveAhead(seq); ok {
 		x.countUnread(&e, 1)
-		x.agenda.note(seq, e.Expires)
+		x.expiry.note(seq, e.Expires)
 		return
 	}
-	e := x.held.find(seq)
+	e := x.outstanding.find(seq)
 	if e == nil || e.state != taken {
 		return
 	}
@@ -259,8 +266,8 @@ func (x *Index) Requeue(seq uint64, seen bool) {
 		e.deliveries--
 	}
 	e.state = requeued
-	x.held.pushWaiting(seq)
-	x.beginWait(&e.Entry)
+	x.outstanding.pushRequeued(seq)
+	x.countReady(&e.Entry)
 }
 
 // Settle forgets a taken entry and gives it back.
@@ -269,38 +276,38 @@ func (x *Index) Settle(seq uint64) (Entry, bool) {
 		x.markRemoved(seq, seq+1)
 		return e, true
 	}
-	e := x.held.find(seq)
+	e := x.outstanding.find(seq)
 	if e == nil || e.state != taken {
 		return Entry{}, false
 	}
 	entry := e.Entry
-	x.held.settle(e)
-	x.held.tidy()
+	x.outstanding.settle(e)
+	x.outstanding.tidy()
 	return entry, true
 }
 
-func (x *Index) releaseHeld(e *heldEntry, release func(*Entry)) {
-	x.endWait(e)
+func (x *Index) releaseOutstanding(e *outstandingEntry, release func(*Entry)) {
+	x.uncountReady(e)
 	if e.state != settled {
-		x.held.settle(e)
+		x.outstanding.settle(e)
 		release(&e.Entry)
 	}
 }
 
 // Remove gives back the entries from from up to to, whatever their state.
 func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
-	for i := x.held.search(from); i < len(x.held.entries) && x.held.entries[i].seq < to; i++ {
-		x.releaseHeld(&x.held.entries[i], release)
+	for i := x.outstanding.search(from); i < len(x.outstanding.entries) && x.outstanding.entries[i].seq < to; i++ {
+		x.releaseOutstanding(&x.outstanding.entries[i], release)
 	}
-	x.held.tidy()
+	x.outstanding.tidy()
 	from = max(from, x.cursor)
 	to = min(to, x.Next())
 	if from >= to {
 		return nil
 	}
-	p := &x.page
+	p := &x.cursorPage
 	if from > x.cursor {
-		p = &x.side
+		p = &x.sidePage
 	}
 	for first, end := range x.removed.gaps(from, to) {
 		for seq := first; seq < end; seq++ {
@@ -322,12 +329,12 @@ func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
 	return nil
 }
 
-// PurgeWaiting gives back the requeued entries.
+// PurgeWaiting gives back the requeued entries. The parked ones stay.
 func (x *Index) PurgeWaiting(release func(seq uint64, e *Entry)) {
-	for e := x.held.firstWaiting(); e != nil; e = x.held.firstWaiting() {
-		x.releaseHeld(e, func(entry *Entry) { release(e.seq, entry) })
+	for e := x.outstanding.oldestRequeued(); e != nil; e = x.outstanding.oldestRequeued() {
+		x.releaseOutstanding(e, func(entry *Entry) { release(e.seq, entry) })
 	}
-	x.held.tidy()
+	x.outstanding.tidy()
 }
 
 // Purge discards the unread entries from from on, at once, and leaves them for
@@ -342,13 +349,14 @@ func (x *Index) Purge(from uint64) error {
 	}
 	x.cursor = x.Next()
 	x.removed = Set{}
-	x.ahead = nil
-	x.agenda = agenda{requeued: x.agenda.requeued}
+	x.takenAhead = nil
+	x.expiry = expiryIndex{requeued: x.expiry.requeued}
 	x.unread = Tally{}
 	x.unreadVolatile = Tally{}
 	return nil
 }
 
+// firstUnreadBefore is firstUnread, but returns no entry from seq on.
 func (x *Index) firstUnreadBefore(seq uint64) (*Entry, error) {
 	if x.cursor >= seq {
 		return nil, nil
@@ -360,14 +368,14 @@ func (x *Index) firstUnreadBefore(seq uint64) (*Entry, error) {
 	return e, err
 }
 
-// Drop empties the index: it gives back the held entries and purges the rest.
+// Drop empties the index: it gives back the outstanding entries and purges the rest.
 func (x *Index) Drop(release func(*Entry)) {
-	for i := range x.held.entries {
-		x.releaseHeld(&x.held.entries[i], release)
+	for i := range x.outstanding.entries {
+		x.releaseOutstanding(&x.outstanding.entries[i], release)
 	}
-	x.held = heldSet{}
+	x.outstanding = outstandingSet{}
 	x.dropped.Store(true)
-	x.generation.Add(1)
+	x.epoch.Add(1)
 	_ = x.Purge(0) // from before the cursor, it reads nothing
 }
 
@@ -384,7 +392,7 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 			if limit < 0 {
 				return nil
 			}
-			e, err := x.at(swept, &x.side)
+			e, err := x.at(swept, &x.sidePage)
 			if err != nil {
 				return err
 			}
@@ -394,7 +402,7 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 		}
 	}
 	if x.dropped.Load() { // its files may now go with no further call of Saved
-		x.generation.Add(1)
+		x.epoch.Add(1)
 	}
 	return nil
 }

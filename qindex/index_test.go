@@ -73,7 +73,7 @@ func publish(t failer, x *Index) (state []byte) {
 }
 
 func entriesInMemory(x *Index) int {
-	return cap(x.recent) + cap(x.page.entries) + cap(x.held.entries) + cap(x.held.waiting) + cap(x.removed.pieces) + cap(x.purged.pieces)
+	return cap(x.recent) + cap(x.cursorPage.entries) + cap(x.outstanding.entries) + cap(x.outstanding.requeued) + cap(x.removed.pieces) + cap(x.purged.pieces)
 }
 
 func TestAShortQueueMakesNoFile(t *testing.T) {
@@ -109,8 +109,8 @@ func fillAndDrain(t *testing.T, entry func(seq uint64) Entry, bytesPerBlock int)
 	checkpoint := func() {
 		t.Helper()
 		state := publish(t, x)
-		if held := entriesInMemory(x); held > 2*batch || len(state) > blockSize+64+bytesPerBlock*int(x.Ready().Count)/blockEntries {
-			t.Fatalf("at depth %d: room for %d entries in memory, and %d bytes of state", x.Ready().Count, held, len(state))
+		if room := entriesInMemory(x); room > 2*batch || len(state) > blockSize+64+bytesPerBlock*int(x.Ready().Count)/blockEntries {
+			t.Fatalf("at depth %d: room for %d entries in memory, and %d bytes of state", x.Ready().Count, room, len(state))
 		}
 		if files := fileNames(t, dir); int64(len(files)) > x.Ready().Count/fileEntries+2 {
 			t.Fatalf("at depth %d: files %v", x.Ready().Count, files)

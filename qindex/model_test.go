@@ -27,9 +27,9 @@ const (
 
 type modelEntry struct {
 	Entry
-	fate       fate
-	deliveries int
-	suspect    bool
+	fate        fate
+	deliveries  int
+	redelivered bool
 }
 
 func (e *modelEntry) ready() bool { return e.fate == isUnread || e.fate == isWaiting }
@@ -91,10 +91,10 @@ func (m *machine) item(i int) Item {
 	if e.fate == isTaken {
 		returns--
 	}
-	return Item{e.Entry, m.base + uint64(i), returns > 0 || e.suspect, uint32(returns)}
+	return Item{e.Entry, m.base + uint64(i), returns > 0 || e.redelivered, uint32(returns)}
 }
 
-// isAhead reports whether an entry was taken out of turn, and the cursor has yet to reach it.
+// isAhead reports whether an entry was taken ahead, and the cursor has yet to reach it.
 func (m *machine) isAhead(i int) bool {
 	return m.model[i].fate == isTaken && m.base+uint64(i) >= m.index.Cursor()
 }
@@ -273,7 +273,7 @@ func (m *machine) discard(t *rapid.T) {
 		m.purgeModel(0)
 	case "replayed purge":
 		from := m.drawSeq(t)
-		for seq := range m.index.ahead { // replay takes nothing
+		for seq := range m.index.takenAhead { // replay takes nothing
 			m.index.Requeue(seq, false)
 			m.model[seq-m.base].fate, m.model[seq-m.base].deliveries = isUnread, 0
 		}
@@ -294,7 +294,7 @@ func (m *machine) purgeModel(from uint64) {
 	}
 }
 
-// forgetAhead counts what was taken out of turn as unread, as purges and snapshots do.
+// forgetAhead counts what was taken ahead as unread, as purges and snapshots do.
 func (m *machine) forgetAhead(model []modelEntry) []modelEntry {
 	for i := range model {
 		if m.isAhead(i) {

@@ -73,7 +73,7 @@ func (m *machine) restore(t *rapid.T) {
 	m.model, m.pending, m.published.Snapshot = slices.Clone(m.published.model), nil, nil
 	for i := range m.model {
 		e := &m.model[i]
-		if e.suspect = e.suspect || crashed; e.Volatile {
+		if e.redelivered = e.redelivered || crashed; e.Volatile {
 			e.fate = isVanished
 		} else if e.fate == isTaken {
 			e.fate = isWaiting

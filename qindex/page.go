@@ -35,8 +35,8 @@ type NotLoadedError struct {
 
 	index *Index
 	into  *page
-	// generation is the index's, when the read was planned.
-	generation uint64
+	// epoch is the index's, when the read was planned.
+	epoch uint64
 	// page has room for the entries, and holds them once loaded is set.
 	page   page
 	loaded bool
@@ -68,7 +68,7 @@ func (x *Index) fetch(seq uint64, p *page) error {
 
 // planRead chooses what to read for seq. The page doubles in size while reading goes on where p ended.
 func (x *Index) planRead(seq uint64, p *page) *NotLoadedError {
-	read := &NotLoadedError{Seq: seq, index: x, into: p, generation: x.generation.Load()}
+	read := &NotLoadedError{Seq: seq, index: x, into: p, epoch: x.epoch.Load()}
 	from := seq - seq%blockEntries
 	blocks := uint64(1)
 	if p.from < seq {
@@ -138,7 +138,7 @@ func (r *NotLoadedError) Load(heal bool) error {
 
 // isStale reports whether the page's space may have been freed since the read
 // was planned. Then a bad page proves nothing, and the read is planned again.
-func (r *NotLoadedError) isStale() bool { return r.index.generation.Load() != r.generation }
+func (r *NotLoadedError) isStale() bool { return r.index.epoch.Load() != r.epoch }
 
 func (r *NotLoadedError) read() (whole bool, err error) {
 	d := r.index.dir

@@ -8,7 +8,7 @@ import (
 
 func TestRestoreRefusesSpansOutOfPlace(t *testing.T) {
 	dir, _ := newDirectory(t)
-	// cursor, suspect, count, bytes, tail start; no tail; nothing held; removed; purged; no agenda
+	// cursor, redelivered, count, bytes, tail start; no tail; nothing outstanding; removed; purged; no expiry index
 	for name, state := range map[string][]uint64{
 		"purged beyond the cursor":  {0, 0, 0, 0, 0, 0, 0, 0, 1, 48, 1, 0},
 		"an empty purged chunk":     {5, 0, 0, 0, 5, 0, 0, 0, 1, 0, 0, 0, 0},

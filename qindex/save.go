@@ -63,7 +63,7 @@ func (d *Directory) Save(snapshots []*Snapshot) error {
 		return err
 	}
 	for i, s := range snapshots {
-		s.adopt(layouts[i])
+		s.setLayout(layouts[i])
 	}
 	return nil
 }

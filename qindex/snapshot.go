@@ -17,12 +17,12 @@ var errBadSnapshot = errors.New("the queue index's state cannot be decoded")
 
 // Snapshot is an index at one moment. Only Save and Saved change it.
 type Snapshot struct {
-	id                   uint64
-	cursor, suspectBelow uint64
-	held                 []heldEntry
-	removed, purged      Set
-	agenda               []byte // encoded, or nil if it is empty
-	unreadDurable        Tally
+	id                       uint64
+	cursor, redeliveredBelow uint64
+	outstanding              []outstandingEntry
+	removed, purged          Set
+	expiry                   []byte // encoded, or nil if it is empty
+	unreadDurable            Tally
 
 	extents []extent
 	// runs follow the extents, and have yet to be written as blocks.
@@ -50,7 +50,7 @@ func (s *Snapshot) unfiled() uint64 { return s.next() - s.filedTo() }
 // isDeep reports whether s has new entries, and more than a block's worth that are in no block.
 func (s *Snapshot) isDeep() bool { return len(s.tail) > 0 && s.unfiled() > blockEntries }
 
-func (s *Snapshot) adopt(l layout) {
+func (s *Snapshot) setLayout(l layout) {
 	if l.tailFrom > s.tailFrom {
 		s.tail = append([]Entry(nil), s.tail[l.tailFrom-s.tailFrom:]...) // which lets the rest go
 	}
@@ -73,41 +73,41 @@ func (x *Index) Snapshot() *Snapshot {
 	x.skipVanished()
 	x.trimRecent(x.lowestNeeded(), 0)
 	x.extents = trimExtents(x.extents, x.lowestNeeded())
-	x.trimAgenda()
+	x.trimExpiry()
 	if invariant.Enabled {
 		x.check()
 	}
 	s := &Snapshot{
-		id:           x.id,
-		cursor:       x.cursor,
-		suspectBelow: x.suspectBelow,
-		removed:      x.removed.clone(),
-		purged:       x.purged.clone(),
+		id:               x.id,
+		cursor:           x.cursor,
+		redeliveredBelow: x.redeliveredBelow,
+		removed:          x.removed.clone(),
+		purged:           x.purged.clone(),
 		unreadDurable: Tally{
 			Count: x.unread.Count - x.unreadVolatile.Count,
 			Bytes: x.unread.Bytes - x.unreadVolatile.Bytes,
 		},
-		held:     make([]heldEntry, 0, x.held.live),
-		extents:  x.extents,
-		runs:     slices.Clone(x.unsavedRuns),
-		tail:     append([]Entry(nil), x.recent...),
-		tailFrom: x.recentFrom,
+		outstanding: make([]outstandingEntry, 0, x.outstanding.live),
+		extents:     x.extents,
+		runs:        slices.Clone(x.unsavedRuns),
+		tail:        append([]Entry(nil), x.recent...),
+		tailFrom:    x.recentFrom,
 	}
-	for _, e := range x.held.entries {
+	for _, e := range x.outstanding.entries {
 		if e.state != settled {
-			s.held = append(s.held, e)
+			s.outstanding = append(s.outstanding, e)
 		}
 	}
-	expiry := x.agenda.clone()
+	expiry := x.expiry.clone()
 	x.noteUpcoming(&expiry)
-	for seq, e := range x.ahead { // these count as unread
+	for seq, e := range x.takenAhead { // these count as unread
 		expiry.note(seq, e.Expires)
 		if !e.Volatile {
 			s.unreadDurable.add(&e, 1)
 		}
 	}
 	if len(expiry.files) > 0 {
-		s.agenda = expiry.append(nil)
+		s.expiry = expiry.append(nil)
 	}
 	return s
 }
@@ -124,7 +124,7 @@ func (s *Snapshot) Inline() *Snapshot {
 
 // Saved tells the index that s is published, so that what s has in files can leave memory.
 func (x *Index) Saved(s *Snapshot) {
-	x.generation.Add(1)
+	x.epoch.Add(1)
 	x.extents = s.extents
 	x.savedTo = s.next()
 	x.trimRecent(s.tailFrom, 0)
@@ -150,20 +150,20 @@ func (x *Index) shrinkRecent() {
 
 // Shrink frees the buffers of an index that has gone idle.
 func (x *Index) Shrink() {
-	x.page = page{}
-	x.side = page{}
-	x.noteUpcoming(&x.agenda)
-	x.agenda.upcoming = nil
-	x.trimAgenda()
-	x.agenda.spare = nil
-	if len(x.ahead) == 0 {
-		x.ahead = nil
+	x.cursorPage = page{}
+	x.sidePage = page{}
+	x.noteUpcoming(&x.expiry)
+	x.expiry.upcoming = nil
+	x.trimExpiry()
+	x.expiry.spare = nil
+	if len(x.takenAhead) == 0 {
+		x.takenAhead = nil
 	}
 	x.trimRecent(x.lowestNeeded(), 0)
 	x.shrinkRecent()
-	if cap(x.held.entries) > len(x.held.entries)+idleCapacity {
-		x.held.entries = slices.Clone(x.held.entries)
-		x.held.waiting = slices.Clone(x.held.waiting)
+	if cap(x.outstanding.entries) > len(x.outstanding.entries)+idleCapacity {
+		x.outstanding.entries = slices.Clone(x.outstanding.entries)
+		x.outstanding.requeued = slices.Clone(x.outstanding.requeued)
 	}
 }
 
@@ -172,8 +172,8 @@ func (s *Snapshot) Holds(seq uint64) bool {
 	if seq >= s.cursor {
 		return !s.removed.Has(seq)
 	}
-	i := sort.Search(len(s.held), func(i int) bool { return s.held[i].seq >= seq })
-	if i < len(s.held) && s.held[i].seq == seq {
+	i := sort.Search(len(s.outstanding), func(i int) bool { return s.outstanding[i].seq >= seq })
+	if i < len(s.outstanding) && s.outstanding[i].seq == seq {
 		return true
 	}
 	return s.purged.Has(seq)
@@ -181,23 +181,23 @@ func (s *Snapshot) Holds(seq uint64) bool {
 
 // Append encodes what Restore needs beside the blocks.
 func (s *Snapshot) Append(dst []byte) []byte {
-	dst = varint.Append(dst, s.cursor, s.suspectBelow, uint64(s.unreadDurable.Count), uint64(s.unreadDurable.Bytes), s.tailFrom)
+	dst = varint.Append(dst, s.cursor, s.redeliveredBelow, uint64(s.unreadDurable.Count), uint64(s.unreadDurable.Bytes), s.tailFrom)
 	dst = varint.Append(dst, uint64(len(s.tail)*entrySize))
 	for i := range s.tail {
 		dst = appendEntry(dst, &s.tail[i])
 	}
-	dst = varint.Append(dst, uint64(len(s.held)))
-	for i := range s.held {
-		e := &s.held[i]
+	dst = varint.Append(dst, uint64(len(s.outstanding)))
+	for i := range s.outstanding {
+		e := &s.outstanding[i]
 		dst = varint.Append(dst, s.cursor-e.seq, uint64(e.deliveries), entrySize)
 		dst = appendEntry(dst, &e.Entry)
 	}
 	dst = s.removed.Append(dst)
 	dst = s.purged.Append(dst)
-	if s.agenda == nil {
-		dst = new(agenda).append(dst)
+	if s.expiry == nil {
+		dst = new(expiryIndex).append(dst)
 	}
-	dst = append(dst, s.agenda...)
+	dst = append(dst, s.expiry...)
 	if len(s.extents) > 0 {
 		dst = appendExtents(dst, s.extents)
 	}
@@ -209,9 +209,9 @@ func (s *Snapshot) Append(dst []byte) []byte {
 // none of it volatile, and Recovered ends the restart.
 func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	r := varint.NewReader(state)
-	x := &Index{dir: dir, id: id, staleBelow: math.MaxUint64}
+	x := &Index{dir: dir, id: id, vanishedBelow: math.MaxUint64}
 	x.cursor = r.Uint()
-	x.suspectBelow = r.Uint()
+	x.redeliveredBelow = r.Uint()
 	x.unread.Count = r.Int()
 	x.unread.Bytes = r.Int()
 	x.recentFrom = r.Uint()
@@ -226,14 +226,14 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 			return nil, errBadSnapshot
 		}
 		if e := decodeEntry(b); !e.Volatile {
-			x.held.add(heldEntry{Entry: e, seq: seq, deliveries: deliveries, state: requeued})
-			x.beginWait(&e)
+			x.outstanding.add(outstandingEntry{Entry: e, seq: seq, deliveries: deliveries, state: requeued})
+			x.countReady(&e)
 		}
 	}
 	var removedFits, purgedFits bool
 	x.removed, removedFits = readSet(&r, x.cursor, x.Next())
 	x.purged, purgedFits = readSet(&r, 0, x.cursor)
-	x.agenda.read(&r)
+	x.expiry.read(&r)
 	extentsFit := true
 	if len(r.Rest()) > 0 {
 		x.extents, extentsFit = readExtents(&r, x.recentFrom)
@@ -253,7 +253,7 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 // skipVanished moves the cursor to the end if only vanished entries are left.
 // Nobody takes from an empty queue, so they would keep their files.
 func (x *Index) skipVanished() {
-	if x.unread.Count == 0 && len(x.ahead) == 0 {
+	if x.unread.Count == 0 && len(x.takenAhead) == 0 {
 		x.cursor = x.Next()
 		x.removed = Set{}
 	}
@@ -262,8 +262,8 @@ func (x *Index) skipVanished() {
 // Recovered ends a restart. After a crash any entry may have been delivered,
 // since deliveries are not logged, so all are marked as redelivered.
 func (x *Index) Recovered(crashed bool) {
-	x.staleBelow = x.Next()
+	x.vanishedBelow = x.Next()
 	if crashed {
-		x.suspectBelow = x.Next()
+		x.redeliveredBelow = x.Next()
 	}
 }

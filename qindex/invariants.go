@@ -5,21 +5,21 @@ import "github.com/siltmq/siltmq/internal/base/invariant"
 // check asserts, in test builds, what can be told of an index without reading it.
 func (x *Index) check() {
 	var live int
-	var waiting Tally
-	for i := range x.held.entries {
-		e := &x.held.entries[i]
-		if e.seq >= x.cursor || i > 0 && e.seq <= x.held.entries[i-1].seq {
-			invariant.Failf("index %d holds entry %d out of order, with its cursor at %d", x.id, e.seq, x.cursor)
+	var ready Tally
+	for i := range x.outstanding.entries {
+		e := &x.outstanding.entries[i]
+		if e.seq >= x.cursor || i > 0 && e.seq <= x.outstanding.entries[i-1].seq {
+			invariant.Failf("index %d has outstanding entry %d out of order, with its cursor at %d", x.id, e.seq, x.cursor)
 		}
 		if e.state != settled {
 			live++
 		}
 		if e.ready() {
-			waiting.add(&e.Entry, 1)
+			ready.add(&e.Entry, 1)
 		}
 	}
-	if live != x.held.live || waiting != x.waiting {
-		invariant.Failf("index %d holds %d entries, %+v of them ready, and counts %d and %+v", x.id, live, waiting, x.held.live, x.waiting)
+	if live != x.outstanding.live || ready != x.readyOutstanding {
+		invariant.Failf("index %d has %d outstanding entries, %+v of them ready, and counts %d and %+v", x.id, live, ready, x.outstanding.live, x.readyOutstanding)
 	}
 	if x.unreadVolatile.Count < 0 || x.unread.Count < x.unreadVolatile.Count {
 		invariant.Failf("index %d has %+v unread, of which %+v are volatile", x.id, x.unread, x.unreadVolatile)

@@ -17,7 +17,7 @@ func takeAll(t *testing.T, x *Index) (seqs []uint64) {
 	}
 }
 
-func TestGatedEntriesWaitOnLeaderAndFollower(t *testing.T) {
+func TestEntriesWaitAtTheBarrierOnLeaderAndFollower(t *testing.T) {
 	for _, follower := range []bool{false, true} {
 		x := New(nil, 1)
 		for seq := range 6 {
@@ -31,7 +31,7 @@ func TestGatedEntriesWaitOnLeaderAndFollower(t *testing.T) {
 		}
 		x.OpenGate(4)
 		if got := takeAll(t, x); !slices.Equal(got, []uint64{1, 3}) {
-			t.Fatalf("with the gate open up to 4, took %v", got)
+			t.Fatalf("with the barrier at 4, took %v", got)
 		}
 		if err := x.Remove(0, 6, func(*Entry) {}); err != nil || x.Parked().Count != 0 || x.Ready().Count != 0 {
 			t.Fatalf("%d parked and %d ready remain: %v", x.Parked().Count, x.Ready().Count, err)

@@ -1,23 +1,24 @@
 package qindex
 
-// An unread entry that is taken out of turn waits in Index.ahead. It joins the
-// held ones if the cursor reaches it, and a Snapshot has it as unread.
+// An unread entry that is taken out of order, as when it expires or is moved,
+// waits in Index.takenAhead. It becomes outstanding if the cursor reaches it,
+// and until then a Snapshot has it as unread.
 
 // TakeAt takes the entry at seq, if it is ready. Unlike others that are taken,
 // an unread one goes with a Purge, and forgets the delivery if it is requeued.
 func (x *Index) TakeAt(seq uint64) (bool, error) {
 	if seq < x.cursor {
-		e := x.held.find(seq)
+		e := x.outstanding.find(seq)
 		if e == nil || !e.ready() {
 			return false, nil
 		}
 		x.retake(e)
 		return true, nil
 	}
-	if _, isTaken := x.ahead[seq]; isTaken || !x.Queued(seq) {
+	if _, isTaken := x.takenAhead[seq]; isTaken || !x.Queued(seq) {
 		return false, nil
 	}
-	e, err := x.at(seq, &x.side)
+	e, err := x.at(seq, &x.sidePage)
 	if e != nil {
 		x.takeAhead(e, seq) // even at the cursor, so that it takes no memory if it comes back
 	}
@@ -27,14 +28,15 @@ func (x *Index) TakeAt(seq uint64) (bool, error) {
 // TakeItem is TakeAt for a ready entry that Each has just visited, and reads nothing.
 func (x *Index) TakeItem(item *Item) {
 	if item.Seq < x.cursor {
-		x.retake(x.held.find(item.Seq))
+		x.retake(x.outstanding.find(item.Seq))
 	} else {
 		x.takeAhead(&item.Entry, item.Seq)
 	}
 }
 
-func (x *Index) retake(e *heldEntry) {
-	x.endWait(e)
+// retake takes an outstanding entry that is ready.
+func (x *Index) retake(e *outstandingEntry) {
+	x.uncountReady(e)
 	e.state = taken
 	e.deliveries++
 }
@@ -42,41 +44,42 @@ func (x *Index) retake(e *heldEntry) {
 func (x *Index) takeUnread(e *Entry, seq uint64) {
 	x.skipRemoved()
 	if seq == x.cursor {
-		x.hold(e, taken, 1)
+		x.passCursor(e, taken, 1)
 	} else {
 		x.takeAhead(e, seq)
 	}
 }
 
 func (x *Index) takeAhead(e *Entry, seq uint64) {
-	if x.ahead == nil {
-		x.ahead = map[uint64]Entry{}
+	if x.takenAhead == nil {
+		x.takenAhead = map[uint64]Entry{}
 	}
-	x.ahead[seq] = *e
+	x.takenAhead[seq] = *e
 	x.countUnread(e, -1)
 }
 
-// leaveAhead forgets an entry that was taken out of turn, if seq is one.
+// leaveAhead forgets an entry that was taken ahead, if seq is one.
 func (x *Index) leaveAhead(seq uint64) (e Entry, ok bool) {
-	if len(x.ahead) > 0 {
-		e, ok = x.ahead[seq]
-		delete(x.ahead, seq)
+	if len(x.takenAhead) > 0 {
+		e, ok = x.takenAhead[seq]
+		delete(x.takenAhead, seq)
 	}
 	return e, ok
 }
 
-// holdIfAhead moves the entry at the cursor into the held set, if it was taken out of turn.
-func (x *Index) holdIfAhead() bool {
+// passTakenAhead makes the entry at the cursor outstanding, if it was taken ahead.
+// The caller then moves the cursor.
+func (x *Index) passTakenAhead() bool {
 	e, ok := x.leaveAhead(x.cursor)
 	if ok {
-		x.held.add(heldEntry{Entry: e, seq: x.cursor, deliveries: 1, state: taken})
+		x.outstanding.add(outstandingEntry{Entry: e, seq: x.cursor, deliveries: 1, state: taken})
 	}
 	return ok
 }
 
-// releaseAhead gives back an entry that was taken out of turn, if seq is one.
+// releaseAhead gives back an entry that was taken ahead, if seq is one.
 func (x *Index) releaseAhead(seq uint64, release func(*Entry)) bool {
-	if len(x.ahead) == 0 {
+	if len(x.takenAhead) == 0 {
 		return false
 	}
 	e, wasTaken := x.leaveAhead(seq)
@@ -102,6 +105,7 @@ func (x *Index) markRemoved(from, to uint64) {
 	x.skipRemoved()
 }
 
+// skipRemoved moves the cursor past the removed entries that it stands at.
 func (x *Index) skipRemoved() {
 	if !x.removed.empty() && x.removed.Has(x.cursor) {
 		x.cursor = x.removed.nextOut(x.cursor)

@@ -43,8 +43,8 @@ func TestSkippingFarBehindABacklogHoldsNoneOfIt(t *testing.T) {
 			count++
 			return true
 		}))
-		if count != backlog+3 || x.held.live > 0 {
-			t.Fatalf("found %d entries, with %d held", count, x.held.live)
+		if count != backlog+3 || x.outstanding.live > 0 {
+			t.Fatalf("found %d entries, with %d outstanding", count, x.outstanding.live)
 		}
 		if wasSaved, state := x.Unsaved() == 0, publish(t, x); wasSaved {
 			var err error
@@ -57,7 +57,7 @@ func TestSkippingFarBehindABacklogHoldsNoneOfIt(t *testing.T) {
 	}
 }
 
-func TestEntriesThatComeBackFromOutOfTurnAreNotHeld(t *testing.T) {
+func TestEntriesTakenAheadAndRequeuedAreNotOutstanding(t *testing.T) {
 	x := New(nil, testID)
 	appendEntries(x, 100)
 	for seq := range x.Next() {
@@ -66,7 +66,7 @@ func TestEntriesThatComeBackFromOutOfTurnAreNotHeld(t *testing.T) {
 		}
 		x.Requeue(seq, false)
 	}
-	if x.held.live > 0 || x.Ready().Count != 100 {
-		t.Errorf("%d entries are held and %d ready", x.held.live, x.Ready().Count)
+	if x.outstanding.live > 0 || x.Ready().Count != 100 {
+		t.Errorf("%d entries are outstanding and %d ready", x.outstanding.live, x.Ready().Count)
 	}
 }

@@ -7,28 +7,28 @@ import (
 	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
-// agenda is the expiry index. It knows when each block's first entry expires, so
+// expiryIndex knows when each block's first entry expires, so
 // that what is due can be found with no entry in memory. Its times are lower
 // bounds, which are corrected when they come, and zero stands for never.
-type agenda struct {
-	files    []agendaFile // sorted
+type expiryIndex struct {
+	files    []expiryFile // sorted
 	spare    []int64      // the blocks of a file that was dropped, for the next to reuse
 	upcoming upcoming
 	// soonest covers the files, and requeued the ready entries before the cursor.
 	soonest, requeued int64
 }
 
-// agendaFile covers some blocks of one index file.
-type agendaFile struct {
+// expiryFile covers some blocks of one index file.
+type expiryFile struct {
 	firstBlock uint64
 	soonest    int64
 	blocks     []int64
 }
 
-func (f *agendaFile) number() uint64 { return f.firstBlock / fileBlocks }
+func (f *expiryFile) number() uint64 { return f.firstBlock / fileBlocks }
 
-// review works out f.soonest anew.
-func (f *agendaFile) review() {
+// recompute works out f.soonest anew.
+func (f *expiryFile) recompute() {
 	f.soonest = 0
 	for _, due := range f.blocks {
 		f.soonest = Sooner(f.soonest, due)
@@ -47,7 +47,7 @@ func Sooner(a, b int64) int64 {
 }
 
 // note lowers the time of seq's block to expires, if that is sooner.
-func (a *agenda) note(seq uint64, expires int64) {
+func (a *expiryIndex) note(seq uint64, expires int64) {
 	if expires == 0 {
 		return
 	}
@@ -55,11 +55,11 @@ func (a *agenda) note(seq uint64, expires int64) {
 	i := len(a.files) - 1
 	if i < 0 || a.files[i].number() != block/fileBlocks {
 		var found bool
-		i, found = slices.BinarySearchFunc(a.files, block/fileBlocks, func(f agendaFile, n uint64) int {
+		i, found = slices.BinarySearchFunc(a.files, block/fileBlocks, func(f expiryFile, n uint64) int {
 			return cmp.Compare(f.number(), n)
 		})
 		if !found {
-			a.files = slices.Insert(a.files, i, agendaFile{firstBlock: block, blocks: a.spare})
+			a.files = slices.Insert(a.files, i, expiryFile{firstBlock: block, blocks: a.spare})
 			a.spare = nil
 		}
 	}
@@ -78,7 +78,7 @@ func (a *agenda) note(seq uint64, expires int64) {
 }
 
 // first returns the lowest of the blocks that are due first, and the soonest time of any other.
-func (a *agenda) first() (block uint64, others int64) {
+func (a *expiryIndex) first() (block uint64, others int64) {
 	f := &a.files[0]
 	for i := 1; i < len(a.files); i++ {
 		other := &a.files[i]
@@ -97,28 +97,28 @@ func (a *agenda) first() (block uint64, others int64) {
 }
 
 // correct sets the time of the block that first returned. others is what first returned with it.
-func (a *agenda) correct(block uint64, soonest, others int64) {
-	i := slices.IndexFunc(a.files, func(f agendaFile) bool { return f.number() == block/fileBlocks })
+func (a *expiryIndex) correct(block uint64, soonest, others int64) {
+	i := slices.IndexFunc(a.files, func(f expiryFile) bool { return f.number() == block/fileBlocks })
 	f := &a.files[i]
 	f.blocks[block-f.firstBlock] = soonest
 	a.soonest = Sooner(soonest, others)
-	f.review()
+	f.recompute()
 	if f.soonest == 0 {
 		a.files = slices.Delete(a.files, i, i+1)
 	}
 }
 
-func (a *agenda) clone() agenda {
+func (a *expiryIndex) clone() expiryIndex {
 	files := slices.Clone(a.files)
 	for i := range files {
 		files[i].blocks = slices.Clone(files[i].blocks)
 	}
-	return agenda{files: files}
+	return expiryIndex{files: files}
 }
 
 // append encodes each time as its distance from the file's soonest, plus one.
 // Blocks at either end in which nothing expires are left out, as read would do.
-func (a *agenda) append(dst []byte) []byte {
+func (a *expiryIndex) append(dst []byte) []byte {
 	dst = varint.Append(dst, uint64(len(a.files)))
 	for _, f := range a.files {
 		for len(f.blocks) > 0 && f.blocks[0] == 0 {
@@ -139,7 +139,7 @@ func (a *agenda) append(dst []byte) []byte {
 	return dst
 }
 
-func (a *agenda) read(r *varint.Reader) {
+func (a *expiryIndex) read(r *varint.Reader) {
 	for range r.Count(3) {
 		first := r.Uint()
 		soonest := r.Int()
@@ -151,12 +151,12 @@ func (a *agenda) read(r *varint.Reader) {
 	}
 }
 
-// schedule notes when an entry that was just appended expires.
-func (x *Index) schedule(seq uint64, expires int64) {
-	if seq%blockEntries == 0 && len(x.agenda.files) <= 2 { // so that a steady flow reuses its space
-		x.trimAgenda()
+// noteExpiry notes when an entry that was just appended expires.
+func (x *Index) noteExpiry(seq uint64, expires int64) {
+	if seq%blockEntries == 0 && len(x.expiry.files) <= 2 { // so that a steady flow reuses its space
+		x.trimExpiry()
 	}
-	x.agenda.note(seq, expires)
+	x.expiry.note(seq, expires)
 }
 
 // hasUnreadIn reports whether an index file may have an entry from the cursor on that is not removed.
@@ -166,9 +166,9 @@ func (x *Index) hasUnreadIn(file uint64) bool {
 	return x.removed.nextOut(from) < to
 }
 
-// trimAgenda forgets the blocks before the cursor, and the files that have no unread entry.
-func (x *Index) trimAgenda() {
-	a := &x.agenda
+// trimExpiry forgets the blocks before the cursor, and the files that have no unread entry.
+func (x *Index) trimExpiry() {
+	a := &x.expiry
 	kept := 0
 	a.soonest = 0
 	for _, f := range a.files {
@@ -176,7 +176,7 @@ func (x *Index) trimAgenda() {
 			passed := min(block-f.firstBlock, uint64(len(f.blocks)))
 			f.blocks = slices.Delete(f.blocks, 0, int(passed))
 			f.firstBlock = block
-			f.review()
+			f.recompute()
 		}
 		if f.soonest == 0 || !x.hasUnreadIn(f.number()) {
 			a.spare = f.blocks[:0]
