@@ -6,7 +6,6 @@ import (
 	"io"
 	"path"
 	"slices"
-	"time"
 )
 
 // BackupFile is one file of a backup.
@@ -107,14 +106,13 @@ func (s *Store) setBackupPending(remaining segmentRange) {
 	s.backupPending = remaining
 }
 
-// filesForBackup lists the log up to end, once GC has finished what it began
-// before. That went by an earlier checkpoint, and so suits this one.
+// filesForBackup lists the log up to end. It first waits for a run of those files
+// that GC began before the backup did. What GC makes of them suits the backup,
+// since GC went by an earlier checkpoint, and so kept all that this one holds.
 func (s *Store) filesForBackup(end Address) (segments []*segment, files []BackupFile) {
 	s.mu.Lock()
 	for slices.ContainsFunc(s.gc.working, s.backupPending.overlaps) {
-		s.mu.Unlock()
-		time.Sleep(5 * time.Millisecond)
-		s.mu.Lock()
+		s.gc.workDone.Wait()
 	}
 	all := slices.Clone(s.files.segments)
 	s.mu.Unlock()

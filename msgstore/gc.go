@@ -49,6 +49,7 @@ func (s *Store) Collect() error {
 			s.noteChanged(g)
 		}
 		s.gc.working = nil
+		s.gc.workDone.Broadcast()
 		if err == nil && s.published.Load() == published {
 			s.discountReused(run)
 		}

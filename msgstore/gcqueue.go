@@ -2,6 +2,7 @@ package msgstore
 
 import (
 	"container/heap"
+	"sync"
 	"time"
 )
 
@@ -30,8 +31,10 @@ type gcState struct {
 	slack []*segment
 	// postponed files wait for the next Collect.
 	postponed []*segment
-	// working is the run that is being measured or compacted.
-	working []*segment
+	// working is the run that is being measured or compacted. workDone is
+	// broadcast when that ends, and its lock is the Writer.
+	working  []*segment
+	workDone sync.Cond
 	// sparsestFirst orders the sparse queue by live share instead of by age, while the disk is short of room.
 	sparsestFirst bool
 
@@ -52,7 +55,8 @@ type gcFileState struct {
 	liveShare float64
 }
 
-func (c *gcState) init() {
+func (c *gcState) init(writer sync.Locker) {
+	c.workDone.L = writer
 	queue := func(g *segment) *heapPlace { return &g.gc.queue }
 	older := func(a, b *segment) bool { return a.first < b.first }
 	for _, h := range []*fileHeap{&c.dead, &c.sparse, &c.lowPriority, &c.awaitingBackup} {

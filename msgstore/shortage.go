@@ -8,6 +8,9 @@ import (
 
 // A lack of descriptors or of disk space passes, so it must not fail the store.
 // Work that can be refused is. Work that has begun and cannot be undone waits.
+//
+// It waits by backoff, since there is no event to wait for: a descriptor comes
+// free when any socket or file is closed, and room when any program removes a file.
 
 const (
 	shortagePause = 20 * time.Millisecond

@@ -87,7 +87,7 @@ func Open(dir string, options Options) (*Store, error) {
 	s.checkpoints.fs = disk.RetryEditing(s.fs, s.awaitRoom)
 	s.writer.store = s
 	s.files.changed = s.reconsider
-	s.gc.init()
+	s.gc.init(&s.mu)
 	s.syncer.wanted = make(chan struct{}, 1)
 	s.wakeThrottled()
 	if err := s.lockDirectory(); err != nil {
