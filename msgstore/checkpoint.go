@@ -54,6 +54,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	c.number = s.checkpoints.number + 1
 	c.salt = s.salt
 	c.position = s.writer.position()
+	s.checkSnapshotPosition(c.position)
 	if backup {
 		s.backupPending = segmentRange{first: 1, last: c.position.Segment()}
 	}
@@ -93,6 +94,7 @@ func (s *Store) writeCheckpoint(c *checkpoint, changes *checkpointPart, snapshot
 	if _, err := s.syncAndRelease(); err != nil {
 		return err
 	}
+	s.checkSyncedTo(c.position)
 	var edit *checkpointEdit
 	// A clean stop starts afresh, since the next start must find room to do so too.
 	if !backup && !c.clean {

@@ -137,6 +137,7 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 	pack.measuredLive = found.live
 	pack.measuredWeight = found.weight
 	pack.changedAt = time.Now()
+	s.checkPack(pack, run)
 	unused := s.files.replace(run, pack)
 	s.writer.released = nil
 	s.mu.Unlock()

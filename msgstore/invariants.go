@@ -1,19 +1,68 @@
 package msgstore
 
-import "github.com/siltmq/siltmq/internal/base/invariant"
+import (
+	"slices"
 
-// These checks need the Writer, and do nothing in a release build.
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/invariant"
+)
+
+// These checks do nothing in a release build. The numbers are those of the
+// invariants in doc.go. A check needs the Writer unless it says otherwise.
 
 // auditedFiles bounds the stores in which a check may pass over all files.
 const auditedFiles = 256
 
+// checkPack holds before pack replaces run: every address that led to a file of
+// the run will lead to the pack, and no other will (1).
+func (s *Store) checkPack(pack *segment, run []*segment) {
+	if !invariant.Enabled {
+		return
+	}
+	covered := s.files.segments[s.files.search(pack.first):s.files.search(pack.last+1)]
+	if !slices.Equal(covered, run) {
+		invariant.Failf("%s was made of %d files, and covers other ones, %d in all", pack.name(), len(run), len(covered))
+	}
+}
+
+// checkMark holds before a mark is written. One that claimed too much would make a torn write pass for damage (2).
+func (w *Writer) checkMark() {
+	if invariant.Enabled && w.marked > w.end {
+		invariant.Failf("a mark says that the log is synced to %v, and it is flushed to %v", w.marked, w.end)
+	}
+}
+
+// checkSummary finds a reference that was released twice (3).
 func (g *segment) checkSummary() {
 	if invariant.Enabled && (g.volatileRefs < 0 || g.refs < g.volatileRefs) {
 		invariant.Failf("%s has %d references, of which %d are volatile", g.name(), g.refs, g.volatileRefs)
 	}
 }
 
-// checkReplaceable holds before GC deletes or rewrites g.
+// checkSnapshotPosition holds when a checkpoint takes its snapshot (4).
+func (s *Store) checkSnapshotPosition(position Address) {
+	if !invariant.Enabled {
+		return
+	}
+	if s.writer.appended {
+		invariant.Failf("a checkpoint at %v counts records that were appended and not flushed", position)
+	}
+	if last := s.published.Load(); last != nil && position < last.position {
+		invariant.Failf("a checkpoint at %v follows one at %v", position, last.position)
+	}
+}
+
+// checkSyncedTo holds before a checkpoint is written (4). It needs no lock.
+func (s *Store) checkSyncedTo(position Address) {
+	if !invariant.Enabled || position.Offset() == segmentHeaderSize { // that segment has yet to be started
+		return
+	}
+	if synced := s.syncer.position(); synced < position {
+		invariant.Failf("a checkpoint at %v is written with the log synced to %v", position, synced)
+	}
+}
+
+// checkReplaceable holds before GC deletes or rewrites g (5).
 func (s *Store) checkReplaceable(g *segment) {
 	if !invariant.Enabled {
 		return
@@ -29,11 +78,56 @@ func (s *Store) checkReplaceable(g *segment) {
 	}
 }
 
-// checkDead holds before GC deletes g.
+// checkDead holds before GC deletes g (3, 5).
 func (s *Store) checkDead(g *segment) {
 	s.checkReplaceable(g)
 	if invariant.Enabled && (g.refs != 0 || g.checkpointed.refs != 0) {
 		invariant.Failf("GC took %s for dead, with %d references now and %d in the checkpoint", g.name(), g.refs, g.checkpointed.refs)
+	}
+	if invariant.Enabled && g.weight != 0 {
+		invariant.Failf("%s has no references, and a weight of %d", g.name(), g.weight)
+	}
+}
+
+// checkAdvance holds before the synced position moves to target (6). It needs y.syncing instead of the Writer.
+func (y *syncer) checkAdvance(target Address) {
+	if !invariant.Enabled {
+		return
+	}
+	if y.failed {
+		invariant.Failf("the log counts as synced to %v after a sync has failed", target)
+	}
+	if target < y.position() {
+		invariant.Failf("the synced position falls from %v to %v", y.position(), target)
+	}
+}
+
+// checkDisposable holds before g's file is removed or reused (5, 7). It takes the table's lock instead of the Writer.
+func (s *Store) checkDisposable(g *segment) {
+	if !invariant.Enabled {
+		return
+	}
+	s.files.mu.Lock()
+	defer s.files.mu.Unlock()
+	if s.files.has(g) {
+		invariant.Failf("GC disposes of %s, which readers can still find", g.name())
+	}
+	if g.damage.found.Load() {
+		invariant.Failf("GC disposes of %s, which is damaged", g.name())
+	}
+}
+
+// checkOrdinaryRoom holds when Reserve has succeeded (8).
+func (w *Writer) checkOrdinaryRoom() {
+	if invariant.Enabled && w.vital {
+		invariant.Failf("ordinary records were given room in %s, which came from the reserve", w.active.name())
+	}
+}
+
+// checkFailure holds when the store fails itself (9). It needs no lock.
+func (s *Store) checkFailure(err error) {
+	if invariant.Enabled && disk.IsOutOfDescriptors(err) && s.running.Load() && s.Err() == nil {
+		invariant.Failf("a running store fails for lack of descriptors: %v", err)
 	}
 }
 

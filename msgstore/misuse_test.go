@@ -14,9 +14,8 @@ func TestReserveDoesNotDropUnflushedRecords(t *testing.T) {
 	defer w.Unlock()
 	noError(t, w.Reserve(RecordSize(5, 0)))
 	loc := w.Append(fixtureKind, nil, []byte("first"))
-	if panics(func() { noError(t, w.Reserve(fixtureSegment)) }) {
-		return
-	}
+	// Whether or not Reserve refuses, the record must still be there to flush.
+	panics(func() { noError(t, w.Reserve(fixtureSegment)) })
 	_, err := w.Flush()
 	noError(t, err)
 	_, err = f.read(loc)

@@ -113,6 +113,7 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 			failures = errors.Join(failures, s.setAside(g))
 			continue
 		}
+		s.checkDisposable(g)
 		path := s.files.path(g)
 		forReserve := len(pieces) <= smallPieces && s.reserveWants(g.size.Load())
 		forLog := len(kept) < room && s.suitsAsSpare(g)

@@ -149,13 +149,16 @@ func (s *Store) Close() (err error) {
 func (s *Store) SegmentSize() int64 { return s.options.SegmentSize }
 
 // Fail stops all writing for good, for an index that can no longer be trusted.
-func (s *Store) Fail(reason error) { _ = s.fail(reason) }
-
-// fail returns the first reason given.
-func (s *Store) fail(err error) error {
-	if s.failure.CompareAndSwap(nil, &err) {
+func (s *Store) Fail(reason error) {
+	if s.failure.CompareAndSwap(nil, &reason) {
 		close(s.failed)
 	}
+}
+
+// fail is Fail for the store's own errors. It returns the first reason given.
+func (s *Store) fail(err error) error {
+	s.checkFailure(err)
+	s.Fail(err)
 	return s.Err()
 }
 

@@ -29,6 +29,7 @@ type syncer struct {
 	running sync.Mutex // held across a sync and its callbacks
 	ready   []waiter   // guarded by running
 	syncing sync.Mutex // held across a sync alone, so the Writer can wait for it
+	failed  bool       // a sync has; guarded by syncing, and read only by checkAdvance
 
 	mu    sync.Mutex
 	files []disk.File // with unsynced writes
@@ -148,6 +149,7 @@ func (s *Store) syncFiles() error {
 	// A failed sync may have dropped the dirty pages, so a retry would
 	// succeed and prove nothing.
 	if err := s.syncWritten(); err != nil {
+		y.failed = true
 		return s.fail(fmt.Errorf("syncing the log: %w", err))
 	}
 	return nil
@@ -189,6 +191,7 @@ func (s *Store) syncWritten() error {
 		}
 	}
 	s.counters.observeSync(time.Since(start))
+	y.checkAdvance(Address(target))
 	y.synced.Store(target)
 	return nil
 }

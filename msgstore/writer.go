@@ -70,7 +70,13 @@ func (w *Writer) fits(size int64) bool {
 // at most size. They go in one segment, which is made larger if they need it.
 // This is where a full disk shows, as syscall.ENOSPC or EDQUOT: nothing is
 // written, and the store stays usable.
-func (w *Writer) Reserve(size int) error { return w.reserve(size, false) }
+func (w *Writer) Reserve(size int) error {
+	if err := w.reserve(size, false); err != nil {
+		return err
+	}
+	w.checkOrdinaryRoom()
+	return nil
+}
 
 func (w *Writer) reserve(size int, vital bool) error {
 	if w.appended {
@@ -232,6 +238,7 @@ func (w *Writer) Flush() (Address, error) {
 func (w *Writer) writeMark() {
 	s := w.store
 	w.marked = s.syncer.position()
+	w.checkMark()
 	w.append(markKind, nil, le.AppendUint64(s.markPayload[:0], uint64(w.marked)))
 	// A header of zeros, which the next flush overwrites, tells the end from a torn write.
 	var blank int64

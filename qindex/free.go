@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
+
+	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
 // Dead blocks are given back in groups, so that a draining queue seldom makes a system call for it.
@@ -115,8 +117,13 @@ func (d *Directory) Publish(before, after *Snapshot) {
 	}
 	d.inline += len(current.tail) - len(old.tail)
 	d.shared.replace(old.extents, current.extents)
-	if before != after {
-		d.unneeded = deadBetween(d.unneeded, before, after)
+	if before == after {
+		return
+	}
+	known := len(d.unneeded)
+	d.unneeded = deadBetween(d.unneeded, before, after)
+	if invariant.Enabled {
+		checkPublished(before, after, d.unneeded[known:])
 	}
 }
 

@@ -1,6 +1,10 @@
 package qindex
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/siltmq/siltmq/internal/base/invariant"
+)
 
 // Index is one queue's entries.
 type Index struct {
@@ -73,6 +77,9 @@ func (x *Index) Taken() int64 {
 
 // Append adds an entry at the tail.
 func (x *Index) Append(e Entry) {
+	if invariant.Enabled {
+		x.checkAppend(&e)
+	}
 	if len(x.recent) == cap(x.recent) {
 		x.trimRecent(x.lowestNeeded(), len(x.recent)/2)
 	}
@@ -198,6 +205,9 @@ func (x *Index) Take(item *Item) (bool, error) {
 	e, err := x.firstUnblocked()
 	if e == nil {
 		return false, err
+	}
+	if invariant.Enabled {
+		x.checkOrder(e)
 	}
 	item.Entry = *e // field by field, which is quicker than copying a new Item
 	item.Seq = x.cursor

@@ -3,6 +3,8 @@ package qindex
 import (
 	"slices"
 	"sort"
+
+	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
 // entryState is the state of an outstanding entry. index.go has the diagram.
@@ -67,6 +69,9 @@ func (h *outstandingSet) find(seq uint64) *outstandingEntry {
 
 // settle leaves a tombstone, so that pointers stay good until tidy.
 func (h *outstandingSet) settle(e *outstandingEntry) {
+	if invariant.Enabled && e.state == settled {
+		invariant.Failf("entry %d is given back twice", e.seq)
+	}
 	e.state = settled
 	h.live--
 }

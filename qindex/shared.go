@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
 // sharedFiles is what a Directory knows of its shared files. They are only
@@ -101,6 +103,9 @@ func (t *sharedFiles) replace(before, after []extent) {
 		f := t.file(before[i].file)
 		f.live -= before[i].size()
 		t.live -= before[i].size()
+		if invariant.Enabled && f.live < 0 { // it would be removed while some is still needed
+			invariant.Failf("%s has %d live bytes", sharedName(before[i].file), f.live)
+		}
 		if f.live == 0 {
 			t.emptied = append(t.emptied, before[i].file)
 		}
