@@ -14,8 +14,8 @@ import (
 	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
-// A file in which anyone has met damage is never deleted, cut short or written
-// over, since a person may yet get more out of it. When GC is done with it, it
+// GC never deletes, cuts short or writes over a file in which anyone has met
+// damage, since a person may yet get more out of it. When GC is done with it, it
 // moves to damaged/. Until then an empty marker there, named after the file,
 // carries the knowledge over restarts. The marker is made before the reader
 // learns of the damage, and so before any record can be released because of it.

@@ -25,6 +25,18 @@
 // [Store.Backup] copies a store that is in use, and [OpenSalvage] reads what is
 // left of a damaged one.
 //
+// # How it works
+//
+// Two mechanisms are explained in full, each with an example:
+//
+//   - flush.go: flushes and marks. How a write is atomic, how writers share a
+//     sync, and how replay tells a torn tail from damage.
+//   - checkpoint.go: checkpoints and GC. What a checkpoint holds, and how space
+//     is freed under running readers without changing any address.
+//
+// damage.go, space.go, reserve.go and shortage.go say what happens when the disk
+// is damaged or full. docs/format has the bytes of each file.
+//
 // # Files
 //
 // The directory holds two copies of the checkpoint, and the log under segments/.
@@ -44,10 +56,12 @@
 //  5. GC frees only what both copies of the checkpoint hold dead, and only in
 //     segments wholly before its position.
 //  6. After a failed write or sync, nothing more is reported as synced.
-//  7. A file in which damage was met is never deleted, cut short or reused.
+//  7. GC never deletes, cuts short or reuses a file that it knows to be damaged.
 //  8. Only work that gives space back gets the reserve's room.
 //  9. A lack of descriptors never fails a running store, nor does a lack of
 //     room unless a sync of the log or of a directory reports it.
+//
+// Test builds assert them as far as that is cheap (invariants.go).
 //
 // # Goroutines
 //

@@ -10,6 +10,8 @@ import (
 	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
+// checkpoint.go explains what GC may free, and how.
+
 // Collect frees what the last checkpoint holds dead: it deletes, truncates and
 // compacts until nothing is worth doing.
 func (s *Store) Collect() error {

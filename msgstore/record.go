@@ -14,10 +14,6 @@ const (
 	recordHeaderSize = 16
 	maxRefsSize      = 1<<24 - 1
 	maxRefSize       = 3 * binary.MaxVarintLen64
-
-	// markKind ends every flush. Its payload is how far the log was synced.
-	markKind = 0xFF
-	markSize = recordHeaderSize + 8
 )
 
 // MaxRefs is the most references that one record takes.

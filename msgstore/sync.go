@@ -14,8 +14,7 @@ import (
 // Segments of the default size never get there, since checkpoints sync.
 const maxUnsyncedFiles = 32
 
-// syncer is the state of group commit. There is no timer: a sync starts as
-// soon as someone waits, and whatever arrives meanwhile shares the next.
+// syncer is the state of group commit, which flush.go explains.
 type syncer struct {
 	// written is the Address up to which the log is flushed, and synced up to which it is on the disk.
 	written, synced atomic.Uint64

@@ -12,8 +12,6 @@ const (
 	writeBufferSize = 1 << 20
 	// directWriteSize is the size from which a part is written without a copy.
 	directWriteSize = 32 << 10
-	// trailerSize leaves room for a flush's mark and for one after its sync.
-	trailerSize = 2 * markSize
 )
 
 // Writer is the right to append to the log and to change reference counts.
@@ -223,48 +221,6 @@ func (w *Writer) write(b []byte) {
 	w.bufferAt += int64(len(b))
 	w.store.unsavedLog.Add(int64(len(b)))
 	w.store.counters.written.Add(int64(len(b)))
-}
-
-// Flush writes what was appended, which makes it readable, and returns the
-// position to pass to AfterSync. An error means that the store has failed.
-func (w *Writer) Flush() (Address, error) {
-	if w.appended {
-		w.dirty = true
-		w.writeMark()
-	}
-	return w.end, w.store.Err()
-}
-
-func (w *Writer) writeMark() {
-	s := w.store
-	w.marked = s.syncer.position()
-	w.checkMark()
-	w.append(markKind, nil, le.AppendUint64(s.markPayload[:0], uint64(w.marked)))
-	// A header of zeros, which the next flush overwrites, tells the end from a torn write.
-	var blank int64
-	if w.recycled {
-		blank = min(recordHeaderSize, w.active.size.Load()-w.offset())
-		w.buffer = append(w.buffer, make([]byte, blank)...)
-	}
-	w.writeBuffer()
-	w.bufferAt -= blank
-	w.appended = false
-	if s.Err() == nil {
-		w.active.used.Store(w.bufferAt)
-		w.end = addressOf(w.active.first, w.bufferAt)
-		s.syncer.written.Store(uint64(w.end))
-	}
-}
-
-// markSynced records the synced position when no later flush has. Without it,
-// damage to the last synced records would pass for a torn write.
-func (s *Store) markSynced() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	w := &s.writer
-	if w.marked < s.syncer.position() && w.fits(markSize) && s.mayWrite(markSize, false) {
-		w.writeMark()
-	}
 }
 
 // Retain counts one reference to a Damaged record during Replay, for an index
