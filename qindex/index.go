@@ -6,6 +6,122 @@ import (
 	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
+// The states of an entry
+//
+// # Goal
+//
+// A queue may be far deeper than memory, and yet any of its messages can be
+// delivered, requeued, expired or removed. So an entry's state is not stored with
+// it. Entries are numbered as they are appended, and never change. A cursor moves
+// through them, and only the exceptions to a simple rule take memory: an entry
+// before the cursor is gone, and one from the cursor on is unread.
+//
+//	state        side of the cursor   kept in       counts as
+//	unread       from it on           (the rule)    Ready
+//	taken ahead  from it on           takenAhead    Taken
+//	removed      beyond it            removed       gone
+//	taken        before it            outstanding   Taken
+//	requeued     before it            outstanding   Ready
+//	parked       before it            outstanding   Ready, and Parked
+//	purged       before it            purged        neither, but not yet gone
+//	settled      before it            (the rule)    gone
+//
+// To give an entry back is to hand it to the owner for the last time, which then
+// releases its record in the log. An entry is gone once it has been given back.
+//
+// # Transitions
+//
+//	                  Append
+//	                    |
+//	                    v            TakeAt
+//	+-------------------------+ -------------> +-------------+  Settle  +---------+
+//	|         unread          |                | taken ahead | -------> | removed |
+//	+-------------------------+ <------------- +-------------+          +---------+
+//	   |        |           |       Requeue           |                      |
+//	   | Take   | Advance   | Take                    | the cursor           | the cursor
+//	   | passes |           |                         | reaches it           | passes it
+//	   | it     |           +-------------------+     |                      |
+//	   v        +---------------+               v     v                      v
+//	+--------+  OpenGate        v        Take  +-------+     Settle     +---------+
+//	| parked | ---------> +----------+ ------> | taken | -------------> | settled |
+//	+--------+ <--------- | requeued | <------ +-------+                +---------+
+//	      Take passes it  +----------+ Requeue                               ^
+//	                                                                         |
+//	                                   Purge   +--------+       Sweep        |
+//	      unread or taken ahead -------------> | purged | -------------------+
+//	                                           +--------+
+//
+// Besides these:
+//
+//   - Remove gives back an entry in any state that counts as Ready or Taken, and
+//     PurgeWaiting those that are requeued.
+//   - TakeAt, TakeItem and TakeDue take out of order, whatever the barrier. They
+//     take requeued and parked entries too, as Claim does requeued ones.
+//   - Purge only moves the cursor to the end and notes the range, so that it is
+//     quick at any depth. Sweep then reads the entries, to give each back.
+//   - Advance is for an index that follows a leader's (follow.go), and for replay.
+//   - Restore makes every outstanding entry requeued, and one that was taken ahead
+//     unread. Volatile entries become holes, which are skipped.
+//
+// # Invariants
+//
+// doc.go lists what callers rely on. It rests on these:
+//
+//   - An entry is in one state, and leaves for removed or settled only once.
+//   - The cursor never falls. A requeued entry waits before it, in memory, so no
+//     change of state has to write to a block or an extent.
+//   - Snapshot.Holds is true of all but the removed and the settled entries. That
+//     is how the log's GC knows which records are live.
+//
+// # Taking
+//
+// Take (take.go) returns the requeued entry with the lowest number, if there is
+// one. Otherwise it moves the cursor over holes and over entries that are removed
+// or taken ahead, and takes the first unread one. In both cases it parks the gated
+// entries that the barrier holds back (barrier.go), and looks further.
+//
+// # Where the entries are
+//
+// Append adds to memory. Each checkpoint takes a Snapshot, and Directory.Save
+// (save.go) decides how much of it goes to files. Oldest first, the entries lie in:
+//
+//   - Blocks of 170, in the index's own files of 256 blocks each. A number gives
+//     the file and the offset by division, so memory needs no table of them.
+//   - Extents, which are runs in a file that many indexes share, so that one sync
+//     serves them all. Memory lists these.
+//   - The tail, which is in memory and is saved inside the checkpoint.
+//   - Memory alone. After a crash, the log's replay appends these again.
+//
+// Entries on disk are read into one of two pages (page.go). What fails its
+// checksum is rebuilt from the log (heal.go). Once a published snapshot needs no
+// entry of a block or an extent, its space can be freed (free.go).
+//
+// # Example
+//
+// Ten entries are appended, of which 3 is gated. The owner takes 0, 1 and 2,
+// settles 0, and takes again, which parks 3 and returns 4. It requeues 2, takes 7
+// and 8 with TakeAt, and settles 7. The cursor is at 5:
+//
+//	0        1      2         3       4     | 5       6       7        8      9
+//	settled  taken  requeued  parked  taken | unread  unread  removed  taken  unread
+//	         '-------- outstanding -------' |                          ahead
+//
+// Five are Ready and three Taken. A Snapshot holds all but 0 and 7. From here:
+//
+//   - Take would return 2, 5, 6 and 9. After OpenGate(4) it returns 3 as well.
+//   - Purge(5) would move the cursor to 10, and leave 5, 6, 8 and 9 to Sweep.
+//   - After a restart, Take would return 1, 2, 4, 5, 6, 8 and 9, and park 3 again.
+//
+// Another index has 400 unread entries at a first checkpoint, and gets two blocks.
+// At the second it has 600. Only the 16 deepest indexes get blocks at one
+// checkpoint, and it is not among them, so it gets an extent. At the third it has
+// 610, and is among them, so the whole block in that extent moves to its own file.
+//
+//	         0         170       340    400   510      600    610
+//	first    | block 0 | block 1 | tail |
+//	second   | block 0 | block 1 | extent              |
+//	third    | block 0 | block 1 | block 2    | extent | tail |
+
 // Index is one queue's entries.
 type Index struct {
 	dir *Directory
@@ -178,194 +294,6 @@ func (x *Index) firstUnread() (*Entry, error) {
 	return nil, nil
 }
 
-// Peek returns the entry that Take would, or nil. It is valid until the next call.
-func (x *Index) Peek() (*Entry, error) {
-	if e := x.firstRequeued(); e != nil {
-		return &e.Entry, nil
-	}
-	return x.firstUnblocked()
-}
-
-// Take moves the first ready entry into item, if there is one. The entry stays
-// taken until it is settled or requeued.
-func (x *Index) Take(item *Item) (bool, error) {
-	if e := x.firstRequeued(); e != nil {
-		x.outstanding.popRequeued()
-		x.readyOutstanding.add(&e.Entry, -1)
-		*item = Item{
-			Entry:       e.Entry,
-			Seq:         e.seq,
-			Redelivered: e.deliveries > 0 || e.seq < x.redeliveredBelow,
-			Returns:     e.deliveries,
-		}
-		e.state = taken
-		e.deliveries++
-		return true, nil
-	}
-	e, err := x.firstUnblocked()
-	if e == nil {
-		return false, err
-	}
-	if invariant.Enabled {
-		x.checkOrder(e)
-	}
-	item.Entry = *e // field by field, which is quicker than copying a new Item
-	item.Seq = x.cursor
-	item.Redelivered = x.cursor < x.redeliveredBelow
-	item.Returns = 0
-	x.passCursor(e, taken, 1)
-	return true, nil
-}
-
-// passCursor moves the cursor past e, the unread entry at it, which becomes outstanding.
-func (x *Index) passCursor(e *Entry, state entryState, deliveries uint32) {
-	x.countUnread(e, -1)
-	x.outstanding.add(outstandingEntry{Entry: *e, seq: x.cursor, deliveries: deliveries, state: state})
-	if state != taken {
-		x.countReady(e)
-	}
-	x.cursor++
-}
-
-// countReady counts an outstanding entry that has become requeued or parked.
-func (x *Index) countReady(e *Entry) {
-	x.readyOutstanding.add(e, 1)
-	x.expiry.requeued = Sooner(x.expiry.requeued, e.Expires)
-}
-
-// uncountReady undoes that, if e is ready. It precedes the change of state.
-func (x *Index) uncountReady(e *outstandingEntry) {
-	if e.ready() {
-		x.readyOutstanding.add(&e.Entry, -1)
-	}
-	if e.state == parked {
-		x.parked.add(&e.Entry, -1)
-	}
-}
-
-// Lookup returns a taken entry.
-func (x *Index) Lookup(seq uint64) (Entry, bool) {
-	if e := x.outstanding.find(seq); e != nil && e.state == taken {
-		return e.Entry, true
-	}
-	e, ok := x.takenAhead[seq]
-	return e, ok
-}
-
-// Queued reports whether the entry at seq, unless it is a hole, is ready or
-// taken. It reads no block, so it serves where the blocks are damaged.
-func (x *Index) Queued(seq uint64) bool {
-	if seq < x.cursor {
-		return x.outstanding.find(seq) != nil
-	}
-	return seq < x.Next() && !x.removed.Has(seq)
-}
-
-// Requeue returns a taken entry to its place. seen says whether a consumer got it.
-func (x *Index) Requeue(seq uint64, seen bool) {
-	if e, ok := x.leaveAhead(seq); ok {
-		x.countUnread(&e, 1)
-		x.expiry.note(seq, e.Expires)
-		return
-	}
-	e := x.outstanding.find(seq)
-	if e == nil || e.state != taken {
-		return
-	}
-	if !seen {
-		e.deliveries--
-	}
-	e.state = requeued
-	x.outstanding.pushRequeued(seq)
-	x.countReady(&e.Entry)
-}
-
-// Settle forgets a taken entry and gives it back.
-func (x *Index) Settle(seq uint64) (Entry, bool) {
-	if e, ok := x.leaveAhead(seq); ok {
-		x.markRemoved(seq, seq+1)
-		return e, true
-	}
-	e := x.outstanding.find(seq)
-	if e == nil || e.state != taken {
-		return Entry{}, false
-	}
-	entry := e.Entry
-	x.outstanding.settle(e)
-	x.outstanding.tidy()
-	return entry, true
-}
-
-func (x *Index) releaseOutstanding(e *outstandingEntry, release func(*Entry)) {
-	x.uncountReady(e)
-	if e.state != settled {
-		x.outstanding.settle(e)
-		release(&e.Entry)
-	}
-}
-
-// Remove gives back the entries from from up to to, whatever their state.
-func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
-	for i := x.outstanding.search(from); i < len(x.outstanding.entries) && x.outstanding.entries[i].seq < to; i++ {
-		x.releaseOutstanding(&x.outstanding.entries[i], release)
-	}
-	x.outstanding.tidy()
-	from = max(from, x.cursor)
-	to = min(to, x.Next())
-	if from >= to {
-		return nil
-	}
-	p := &x.cursorPage
-	if from > x.cursor {
-		p = &x.sidePage
-	}
-	for first, end := range x.removed.gaps(from, to) {
-		for seq := first; seq < end; seq++ {
-			if x.releaseAhead(seq, release) {
-				continue
-			}
-			e, err := x.at(seq, p)
-			if err != nil {
-				x.markRemoved(from, seq)
-				return err
-			}
-			if e != nil {
-				x.countUnread(e, -1)
-				release(e)
-			}
-		}
-	}
-	x.markRemoved(from, to)
-	return nil
-}
-
-// PurgeWaiting gives back the requeued entries. The parked ones stay.
-func (x *Index) PurgeWaiting(release func(seq uint64, e *Entry)) {
-	for e := x.outstanding.oldestRequeued(); e != nil; e = x.outstanding.oldestRequeued() {
-		x.releaseOutstanding(e, func(entry *Entry) { release(e.seq, entry) })
-	}
-	x.outstanding.tidy()
-}
-
-// Purge discards the unread entries from from on, at once, and leaves them for
-// Sweep. from is the cursor, unless a purge is being replayed: the entries
-// before it were then with consumers, and count as requeued.
-func (x *Index) Purge(from uint64) error {
-	if err := x.Advance(from); err != nil {
-		return err
-	}
-	for from, to := range x.removed.gaps(x.cursor, x.Next()) {
-		x.purged.Add(from, to)
-	}
-	x.cursor = x.Next()
-	x.removed = Set{}
-	x.takenAhead = nil
-	x.expiry = expiryIndex{requeued: x.expiry.requeued}
-	x.unread = Tally{}
-	x.unreadVolatile = Tally{}
-	return nil
-}
-
 // firstUnreadBefore is firstUnread, but returns no entry from seq on.
 func (x *Index) firstUnreadBefore(seq uint64) (*Entry, error) {
 	if x.cursor >= seq {
@@ -376,43 +304,4 @@ func (x *Index) firstUnreadBefore(seq uint64) (*Entry, error) {
 		e = nil
 	}
 	return e, err
-}
-
-// Drop empties the index: it gives back the outstanding entries and purges the rest.
-func (x *Index) Drop(release func(*Entry)) {
-	for i := range x.outstanding.entries {
-		x.releaseOutstanding(&x.outstanding.entries[i], release)
-	}
-	x.outstanding = outstandingSet{}
-	x.dropped.Store(true)
-	x.epoch.Add(1)
-	_ = x.Purge(0) // from before the cursor, it reads nothing
-}
-
-// Sweeping reports whether purged entries have yet to be given back.
-func (x *Index) Sweeping() bool { return !x.purged.empty() }
-
-// Sweep gives back up to limit purged entries.
-func (x *Index) Sweep(limit int, release func(*Entry)) error {
-	var swept uint64
-	defer func() { x.purged.dropBelow(swept) }()
-	for from, to := range x.purged.runs(0, noSeq) {
-		for swept = from; swept < to; swept++ {
-			limit--
-			if limit < 0 {
-				return nil
-			}
-			e, err := x.at(swept, &x.sidePage)
-			if err != nil {
-				return err
-			}
-			if e != nil {
-				release(e)
-			}
-		}
-	}
-	if x.dropped.Load() { // its files may now go with no further call of Saved
-		x.epoch.Add(1)
-	}
-	return nil
 }
