@@ -12,12 +12,11 @@ import "slices"
 // store's secret, so neither a stale record nor one inside a payload passes.
 
 // startsAt reports whether b starts with a header that needs no mending.
+// It is one expression so that it is inlined, since resync calls it for every byte.
 func (s salt) startsAt(addr Address, b []byte) bool {
-	if len(b) < recordHeaderSize {
-		return false
-	}
-	check := le.Uint32(b)
-	return check != 0 && check == s.check(addr, (*[recordHeaderSize]byte)(b))
+	return len(b) >= recordHeaderSize &&
+		le.Uint32(b) != 0 &&
+		le.Uint32(b) == s.check(addr, (*[recordHeaderSize]byte)(b))
 }
 
 // decodeIntact is decode for a walk that is out of step.
