@@ -56,23 +56,71 @@ func followLinks(t *testing.T, files fs.FS, page string) (reached, broken []stri
 	return reached, broken
 }
 
+// allPages returns the pages at the top of the repository, and those at any depth under docs.
+func allPages(t *testing.T, files fs.FS) []string {
+	t.Helper()
+	pages, err := fs.Glob(files, "*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = fs.WalkDir(files, "docs", func(name string, _ fs.DirEntry, err error) error {
+		if path.Ext(name) == ".md" {
+			pages = append(pages, name)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pages
+}
+
+// indexOf returns the page that must list this one: its folder's README, or else the repository's.
+func indexOf(page string, pages []string) string {
+	beside := path.Join(path.Dir(page), "README.md")
+	if page != beside && slices.Contains(pages, beside) {
+		return beside
+	}
+	return "README.md"
+}
+
+// unlistedPages returns the pages that their index does not link to.
+func unlistedPages(t *testing.T, files fs.FS) []string {
+	t.Helper()
+	var unlisted []string
+	pages := allPages(t, files)
+	for _, page := range pages {
+		index := indexOf(page, pages)
+		listed, _ := followLinks(t, files, index)
+		if page != index && !slices.Contains(listed, page) {
+			unlisted = append(unlisted, page)
+		}
+	}
+	return unlisted
+}
+
 func TestEveryPageIsListedAndItsLinksWork(t *testing.T) {
-	for _, folder := range []struct{ pages, index string }{
-		{"*.md", "README.md"}, {"docs/*.md", "README.md"}, {"docs/format/*.md", "docs/format/README.md"},
-	} {
-		pages, err := fs.Glob(repository, folder.pages)
-		if err != nil || len(pages) == 0 {
-			t.Fatalf("no pages match %s: %v", folder.pages, err)
+	for _, page := range unlistedPages(t, repository) {
+		t.Errorf("%s is listed neither in its folder's README nor, if there is none, in the repository's", page)
+	}
+	for _, page := range allPages(t, repository) {
+		if _, broken := followLinks(t, repository, page); len(broken) > 0 {
+			t.Errorf("%s has broken links: %q", page, broken)
 		}
-		listed, _ := followLinks(t, repository, folder.index)
-		for _, page := range pages {
-			if page != folder.index && !slices.Contains(listed, page) {
-				t.Errorf("%s does not link to %s", folder.index, page)
-			}
-			if _, broken := followLinks(t, repository, page); len(broken) > 0 {
-				t.Errorf("%s has broken links: %q", page, broken)
-			}
-		}
+	}
+}
+
+func TestUnlistedPagesAreFoundInAnyFolder(t *testing.T) {
+	unlisted := unlistedPages(t, fstest.MapFS{
+		"README.md":             {Data: []byte("[1](docs/guide/a.md) [2](docs/format/README.md)")},
+		"docs/format/README.md": {Data: []byte("[3](a.md)")},
+		"docs/format/a.md":      {},
+		"docs/format/b.md":      {},
+		"docs/guide/a.md":       {},
+		"docs/new/deep/a.md":    {},
+	})
+	if want := []string{"docs/format/b.md", "docs/new/deep/a.md"}; !slices.Equal(unlisted, want) {
+		t.Errorf("unlisted pages: %q, want %q", unlisted, want)
 	}
 }
 

@@ -75,7 +75,7 @@ func TestShardingWalkThrough(t *testing.T) {
 	nodes := harness.StartCluster(t, 4).Nodes
 	o, c := operate(t, nodes[0]), connect(t, nodes[0])
 	o.sees("true, true, true, true", "running", "nodes")
-	next := walkThrough(o, "../../docs/sharding.md")
+	next := walkThrough(o, "../../docs/guide/sharding.md")
 	publish := func() {
 		for key := range keys {
 			c.SendText(name, "order-"+strconv.Itoa(key), "event")

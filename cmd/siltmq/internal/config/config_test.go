@@ -207,7 +207,7 @@ func FuzzParse(f *testing.F) {
 	})
 }
 
-// reference returns the tables of docs/configuration.md.
+// reference returns the tables of docs/reference/configuration.md.
 func reference() string {
 	var out strings.Builder
 	c := Defaults()
@@ -232,7 +232,7 @@ func reference() string {
 
 func TestDocsMatchTheTable(t *testing.T) {
 	const marker = "<!-- UPDATE_DOCS=1 go test ./cmd/siltmq/internal/config rewrites all that follows. -->\n"
-	path := filepath.Join("..", "..", "..", "..", "docs", "configuration.md")
+	path := filepath.Join("..", "..", "..", "..", "docs", "reference", "configuration.md")
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
