@@ -32,7 +32,7 @@ func (e *unreadableError) Error() string { return e.err.Error() }
 func (e *unreadableError) Unwrap() error { return e.err }
 
 // walkLive visits the records of g that snapshot holds, each with the encoded
-// references that are worth keeping. The caller adds up live.
+// references that are worth keeping, and their prefixes. The caller adds up live.
 //
 // Damage is no error, since the file is set aside when it is replaced. A damaged
 // record goes by its best guess at its references. Whether it is kept or not, an
@@ -40,9 +40,15 @@ func (e *unreadableError) Unwrap() error { return e.err }
 func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found measurement, err error) {
 	var refs []Ref
 	var encoded []byte
+	prefixer, _ := snapshot.(Prefixer)
+	var prefix Record // the last, until it is visited
 	visitIfLive := func(record *Record) error {
 		if err := pace.spend(int64(len(record.raw)) / 4); err != nil { // reading is cheap
 			return err
+		}
+		if prefixer != nil && !record.Damaged && len(record.refs) == 0 && prefixer.IsPrefix(record.Kind) {
+			prefix.copyFrom(record)
+			return nil
 		}
 		var held int64
 		refs = record.AppendRefs(refs[:0])
@@ -55,6 +61,13 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 		}
 		if held == 0 {
 			return nil
+		}
+		if len(prefix.raw) > 0 {
+			err := visit(&prefix, nil)
+			prefix.raw = prefix.raw[:0]
+			if err != nil {
+				return err
+			}
 		}
 		found.weight += held * int64(record.Size)
 		found.end = record.Addr.Offset() + int64(record.Size)

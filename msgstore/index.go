@@ -45,3 +45,11 @@ type Snapshot interface {
 	// Holds reports whether a reference was held. GC calls it after Published.
 	Holds(Ref) bool
 }
+
+// Prefixer is a Snapshot whose records may share a prefix: a record with no
+// references that holds what those after it have in common, up to the next
+// prefix. GC keeps it for as long as it keeps any of those in the same file.
+type Prefixer interface {
+	// IsPrefix reports whether records of a kind are prefixes.
+	IsPrefix(kind uint8) bool
+}

@@ -119,3 +119,12 @@ func (r *Record) AppendRefs(dst []Ref) []Ref {
 	}
 	return dst
 }
+
+// copyFrom makes r a copy of a record that has no references, in r's own buffer.
+func (r *Record) copyFrom(other *Record) {
+	raw := append(r.raw[:0], other.raw...)
+	*r = *other
+	r.raw = raw
+	r.Payload = raw[recordHeaderSize:][:len(other.Payload)]
+	r.refs = nil
+}

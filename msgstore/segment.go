@@ -86,15 +86,20 @@ func (s *summary) add(other *summary) {
 
 // leastLive returns the fewest live bytes that go with the given weight.
 func (s *summary) leastLive(weight int64) int64 {
+	if s.measuredLive > s.measuredWeight { // prefixes weigh nothing, and go with their records
+		return s.scaledLive(weight)
+	}
 	return max(s.measuredLive-(s.measuredWeight-weight), weight/max(s.fanout, 1))
 }
 
 // likelyLive assumes that records are shared as they were when last measured.
-func (s *summary) likelyLive() int64 {
+func (s *summary) likelyLive() int64 { return s.scaledLive(s.weight) }
+
+func (s *summary) scaledLive(weight int64) int64 {
 	if s.measuredWeight == 0 {
 		return 0
 	}
-	return int64(float64(s.weight) * float64(s.measuredLive) / float64(s.measuredWeight))
+	return int64(float64(weight) * float64(s.measuredLive) / float64(s.measuredWeight))
 }
 
 func (g *segment) covers(id uint64) bool { return g.first <= id && id <= g.last }

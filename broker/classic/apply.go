@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
-	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -27,7 +27,8 @@ var errAborted = errors.New("a queue that they go to is full, or may be about to
 type batchWrite struct {
 	typ   *Type
 	batch *queue.Batch
-	clock
+	clock dispatch.Clock
+	size  ledger.Sizer
 
 	// targets holds each admitted message's share in turn; ends says where.
 	targets []ledger.Target
@@ -82,22 +83,9 @@ func (a *batchWrite) recycle() {
 	const keep = 2 * forward.MaxReferences
 	a.batch = nil
 	a.unsent = nil
+	a.size = ledger.Sizer{} // it points into the batch
 	if max(cap(a.targets), cap(a.ends), cap(a.admissions), cap(a.overflowed)) <= keep {
 		batchWrites.Put(a)
-	}
-}
-
-// throttle waits until the store can keep up with a batch's messages.
-func throttle(store *msgstore.Store, batch *queue.Batch) {
-	const few = 16
-	references := 0
-	for i := 0; i < len(batch.Messages) && references <= few; i++ {
-		references += max(len(batch.Messages[i].Queues), 1)
-	}
-	if references <= few {
-		store.ThrottleSmall(batch.Cancel)
-	} else {
-		store.Throttle(batch.Cancel)
 	}
 }
 
@@ -106,7 +94,7 @@ func throttle(store *msgstore.Store, batch *queue.Batch) {
 func (a *batchWrite) run() (position msgstore.Address, err error) {
 	batch := a.batch
 	if len(batch.Messages) > 0 && batch.Mode != queue.Transfer {
-		throttle(a.typ.ledger.Store(), batch)
+		a.typ.pool.Throttle(batch)
 	}
 	for from, stalled := 0, false; ; {
 		to, end, err := a.write(from)
@@ -145,31 +133,16 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	batch := a.batch
 	refusedBefore := len(a.refused)
 	tx := a.typ.ledger.Begin()
-	to, size := a.admit(from)
-	abort := a.aborted
+	to = a.admit(from)
 	// What a transfer takes from its queue must stay there until the dead letters of the refused
 	// are written. A crash in between then repeats messages, and loses none.
 	settlesLater := batch.Mode == queue.Transfer && len(a.overflowed) > 0
-	settles := from == 0 && !abort && !settlesLater
+	settles := from == 0 && !a.aborted && !settlesLater
 	if settles {
-		a.removed = a.removed[:0]
-		for i := range batch.Settlements {
-			s := &batch.Settlements[i]
-			q, ok := s.Queue.(*classicQueue)
-			remove := ok && (s.Outcome == queue.Ack || s.Outcome == queue.Reject && !q.settings.Load().DeadLetters)
-			a.removed = append(a.removed, remove)
-			if remove {
-				tx.Settle(q.store, s.IDs)
-			}
-		}
+		a.addSettlements(tx)
 	}
-	if !abort && (size > 0 || batch.Mode == queue.Transaction) && tx.Reserve(size) == nil {
-		start := 0
-		for i, end := range a.ends {
-			m := &batch.Messages[from+i]
-			tx.Publish((*ledger.Message)(&m.Content), m.Persistent, a.targets[start:end])
-			start = end
-		}
+	if !a.aborted {
+		a.addMessages(tx, from)
 	}
 	a.endAdmission()
 	if position, err = tx.Commit(); err != nil {
@@ -179,22 +152,13 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 	if len(a.admissions) > manyQueues {
 		runtime.Gosched() // with all cores busy, whoever waited for the log would wait for a time slice too
 	}
-	if abort && batch.Mode == queue.Transfer {
+	if a.aborted && batch.Mode == queue.Transfer {
 		return from, 0, errAborted
 	}
-	if abort {
+	if a.aborted {
 		return to, 0, nil
 	}
-	for i := range a.admissions {
-		q := a.admissions[i].queue
-		admitted := int64(a.admissions[i].admitted)
-		if a.admissions[i].deleted { // since the messages were routed
-			a.typ.countDeleted(admitted)
-		}
-		q.store.Lock()
-		q.published += admitted
-		q.unlockAndPump(a.now)
-	}
+	a.handOut()
 	if settles {
 		a.finishSettlements()
 	}
@@ -203,6 +167,45 @@ func (a *batchWrite) write(from int) (to int, position msgstore.Address, err err
 		return to, position, a.typ.settleTransfer(batch.Settlements)
 	}
 	return to, position, nil
+}
+
+func (a *batchWrite) addSettlements(tx *ledger.Tx) {
+	a.removed = a.removed[:0]
+	for i := range a.batch.Settlements {
+		s := &a.batch.Settlements[i]
+		q, ok := s.Queue.(*classicQueue)
+		removes := ok && q.Removes(s.Outcome)
+		a.removed = append(a.removed, removes)
+		if removes {
+			tx.Settle(q.Store(), s.IDs)
+		}
+	}
+}
+
+// addMessages leaves it to Commit to report a lack of room.
+func (a *batchWrite) addMessages(tx *ledger.Tx, from int) {
+	// Settlements outside a transaction need no room: on a full disk they go unlogged.
+	needsRoom := a.size.Messages > 0 || a.batch.Mode == queue.Transaction
+	if !needsRoom || tx.ReserveFor(&a.size) != nil {
+		return
+	}
+	start := 0
+	for i, end := range a.ends {
+		m := &a.batch.Messages[from+i]
+		tx.Publish(queue.Envelope(&m.Content), m.Persistent, a.targets[start:end])
+		start = end
+	}
+}
+
+// handOut lets consumers have what was written, without waiting for the sync.
+func (a *batchWrite) handOut() {
+	for i := range a.admissions {
+		state := &a.admissions[i]
+		if state.deleted {
+			a.typ.pool.CountDeleted(int64(state.admitted))
+		}
+		state.queue.Added(state.admitted, a.clock.Now)
+	}
 }
 
 // settleTransfer writes the settlements of a transfer alone. That waits for no sync.
@@ -223,40 +226,15 @@ func (a *batchWrite) finishSettlements() {
 		}
 		if q != locked {
 			if locked != nil {
-				locked.unlockAndPump(0)
+				locked.UnlockAndPump(0)
 			}
 			locked = q
-			q.store.Lock()
+			q.Store().Lock()
 		}
-		q.finish(s, a.removed[i])
+		q.Finish(s, a.removed[i])
 	}
 	if locked != nil {
-		locked.unlockAndPump(0)
-	}
-}
-
-// finish does the part of a settlement that is not a write. removed says that
-// the write takes the messages away.
-func (q *classicQueue) finish(s *queue.Settlement, removed bool) {
-	switch {
-	case s.Outcome == queue.Ack:
-		q.acked += int64(len(s.IDs))
-	case s.Outcome == queue.Requeue || s.Outcome == queue.Unseen:
-		for _, id := range s.IDs {
-			if (s.Consumer == nil || q.bypassed) && !q.isTaken(id) { // it was taken out of turn
-				q.countDrop(drops.Purged, 1)
-			}
-			q.requeue(id, s.Outcome == queue.Requeue)
-		}
-	case removed:
-		q.countDrop(drops.Rejected, int64(len(s.IDs)))
-	default:
-		for _, id := range s.IDs {
-			q.reject(id)
-		}
-	}
-	if c, ok := s.Consumer.(*consumer); ok {
-		c.credit(len(s.IDs))
+		locked.UnlockAndPump(0)
 	}
 }
 
@@ -271,10 +249,10 @@ func (a *batchWrite) deadLetterOverflow() {
 			letters = append(letters, queue.Letter{Content: a.batch.Messages[rest[0].message].Content, Reason: queue.Overflow})
 		}
 		if nacked {
-			q.deadLetterNacked(letters)
+			q.DeadLetterNacked(letters)
 			continue
 		}
-		for _, i := range q.deadLetterRefused(letters, false) {
+		for _, i := range q.DeadLetterRefused(letters, false) {
 			if a.unsent == nil {
 				a.unsent = map[forward.Refusal]bool{}
 			}

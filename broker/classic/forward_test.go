@@ -47,6 +47,9 @@ func (h *forwardingHost) Forward(r *forward.Round) error {
 	return nil
 }
 
+// moreThanMayDie is more than a dispatcher takes out of its queue to be dead-lettered.
+const moreThanMayDie = 4096 + 100
+
 // A replicated message gets its due time when it is proposed, and may be applied much later.
 func TestAMessageThatArrivesOverdueIsFoundBehindThoseThatWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -55,7 +58,7 @@ func TestAMessageThatArrivesOverdueIsFoundBehindThoseThatWait(t *testing.T) {
 		settings.Delays = true
 		q.Configure(settings)
 		typ.Start()
-		apply(q, queue.Batch{Messages: slices.Repeat([]queue.Message{{Queues: []queue.Queue{q}}}, maxDying+100)})
+		apply(q, queue.Batch{Messages: slices.Repeat([]queue.Message{{Queues: []queue.Queue{q}}}, moreThanMayDie)})
 		time.Sleep(5 * time.Second)
 
 		overdue := numbered(q, 0, queue.Unlimited)

@@ -16,7 +16,7 @@ func (*firstWake) Cancelled() {}
 
 func (w *firstWake) Wake() {
 	if w.had == 0 {
-		w.had = w.queue.published
+		w.had = w.queue.Store().Ready().Count + w.queue.Store().Taken()
 	}
 }
 

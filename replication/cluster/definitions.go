@@ -25,7 +25,7 @@ type definitions struct {
 
 func openDefinitions(c *Cluster, log *ledger.Replica, founding bool) *definitions {
 	d := &definitions{Replica: c.config.Definitions, cluster: c, proposals: newProposals()}
-	spec := multiraft.Spec{Name: "definitions", Replica: log, Machine: groupZero{d}, Opaque: groupZero{d}}
+	spec := multiraft.Spec{Name: "definitions", Replica: log, Machine: groupZero{d}, Opaque: groupZero{d}, Forwards: true, Permanent: true}
 	if founding {
 		spec.Founders, spec.FirstIndex, spec.Size = []uint64{c.Self()}, d.Applied()+1, 1
 	}

@@ -6,6 +6,10 @@
 // known from its control lane, so an idle group sends and writes nothing, and
 // a leader's death is acted on as soon as that connection closes.
 //
+// The engine knows no state machine. A group's is behind one interface (state.go),
+// and its Spec says how the group behaves. Group zero is the control group, whose
+// entries never wait behind those of the ordinary groups.
+//
 // # Invariants
 //
 //  1. No vote or acknowledgement of entries leaves before its sync.
@@ -16,15 +20,15 @@
 //  4. Memory holds a bounded tail of applied entries. A follower that needs
 //     older ones gets a snapshot, on a connection of its own.
 //  5. One budget bounds what waits for a peer, and one what waits for the disk,
-//     whatever the number of groups. Only queues' appends wait for either.
+//     whatever the number of groups. The appends of the control group wait for neither.
 //  6. A damaged message is fetched from a peer. No entry or snapshot leaves
 //     without it, and it is removed only once no voter has it intact.
 //
 // # Goroutines
 //
 // One watches the disk's free space. One loop owns every RawNode and calls the Machines; others post work to it.
-// Each peer has four readers, each snapshot a sender, and each group with opaque
-// entries an applier and, while its log is emptied, one for that. Close waits
+// Each peer has four readers, each snapshot a sender, and each group one while its
+// state machine is prepared or its log is emptied. Close waits
 // for all but the readers that the transport owns. A group also has a mender
 // while any of its messages is damaged.
 //

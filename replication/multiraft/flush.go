@@ -5,13 +5,14 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
 // portion is the part of a write that goes into one flush.
 type portion struct {
 	write
-	entries []ledger.Entry
+	entries []raftlog.Entry
 }
 
 // store puts the waiting writes of all groups in the log, as one flush of about
@@ -116,7 +117,7 @@ func planFlush(writes []write, limit int) (portions []portion, remainder *pb.Mes
 }
 
 // fitting returns how many of the first entries fit in limit bytes, and at least one.
-func fitting(entries []ledger.Entry, limit int) int {
+func fitting(entries []raftlog.Entry, limit int) int {
 	for i := range entries {
 		limit -= ledger.LogSize(entries[i:i+1], nil)
 		if limit < 0 {

@@ -6,12 +6,14 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // entryOf returns an entry of term 2 with one message of size bytes.
 func entryOf(index uint64, size int) *pb.Entry {
-	data := ledger.AppendMessage(new(ledger.Command).Data(size), &ledger.Message{Properties: []byte{0, 0}, Body: make([]byte, size)}, 0, false)
+	data := withBody(queuemachine.Command{}, make([]byte, size))
 	return &pb.Entry{Index: new(index), Term: new(uint64(2)), Data: data}
 }
 
@@ -33,4 +35,10 @@ func TestALongAppendIsStoredInFlushesThatFitASegment(t *testing.T) {
 			}
 		}
 	})
+}
+
+func withBody(c queuemachine.Command, body []byte) []byte {
+	entry := c.Builder(0)
+	entry.Add(&envelope.Envelope{Properties: []byte{0, 0}, Body: body}, qindex.Entry{})
+	return entry.Data()
 }

@@ -8,8 +8,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"go.etcd.io/raft/v3/tracker"
 
-	"github.com/siltmq/siltmq/internal/base/disk"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // Giving disk space back takes Raft entries, and those come in order: one with
@@ -102,11 +101,11 @@ func (g *Group) successors(status *Status) func(uint64) bool {
 	return suitable
 }
 
-// messageBytes returns the size of those among a queue's entries that carry
+// messageBytes returns the size of those among entries that carry
 // messages, and how many entries come before the first of them.
 func messageBytes(entries []*pb.Entry) (size int64, before int) {
 	for _, entry := range entries {
-		if entry.GetType() == pb.EntryNormal && ledger.CarriesMessages(entry.Data) {
+		if entry.GetType() == pb.EntryNormal && raftlog.HasBodies(entry.Data) {
 			size += int64(len(entry.Data))
 		} else if size == 0 {
 			before++
@@ -126,7 +125,7 @@ func (g *Group) withholds(m *pb.Message) bool {
 	return size > 0 && isMajority(g.members.voters, e.hasRoom)
 }
 
-// stepEntries is step for a queue's message with entries. It leaves out those
+// stepEntries is step for an ordinary group's message with entries. It leaves out those
 // that there is no room for.
 func (e *Engine) stepEntries(id uint64, m *pb.Message) {
 	size, before := messageBytes(m.Entries)
@@ -146,7 +145,7 @@ func (g *Group) accepts(size int64) bool {
 // tendRoom is the part of a leader's tick that deals with full disks.
 func (g *Group) tendRoom() {
 	e := g.engine
-	if g.id == 0 || !e.room.anyShort.Load() {
+	if isUrgent(g.id) || !e.room.anyShort.Load() {
 		return
 	}
 	if g.ticks%upkeepTicks == 0 && g.node.BasicStatus().LeadTransferee == 0 {
@@ -196,23 +195,5 @@ func (e *Engine) pauseIfFull(to uint64) {
 	select {
 	case <-time.After(offerTicks * tickPeriod):
 	case <-e.life.Done():
-	}
-}
-
-// applyOnceThereIsRoom gives entries to Opaque until the disk takes them, or the engine is closed.
-func (g *Group) applyOnceThereIsRoom(entries []ledger.Entry) error {
-	for first := true; ; first = false {
-		err := g.spec.Opaque.Apply(entries)
-		if !disk.IsFull(err) {
-			return err
-		}
-		if first {
-			g.log.Warn("the disk is too full to apply a change; retrying until there is room", "error", err)
-		}
-		select {
-		case <-time.After(roomPeriod):
-		case <-g.engine.life.Done():
-			return err
-		}
 	}
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/transport"
@@ -80,6 +82,7 @@ func follower(t *testing.T) (*Engine, *ledger.Replica) {
 	spec := Spec{Replica: l.Replica(l.Queue(queueGroup, true)), Machine: idle{}, Founders: []uint64{2, 1, 3}, FirstIndex: 1, Size: 3}
 	e.Open(spec)
 	replica := spec.Replica
+	spec.Forwards, spec.Permanent = true, true
 	spec.Replica, spec.Opaque = l.Replica(l.Queue(0, true)), idle{}
 	e.Open(spec)
 	synctest.Wait()
@@ -110,8 +113,8 @@ func frame(kind, group byte, step pb.MessageType, m *pb.Message) []byte {
 
 // publishing is the entry at index 2, with one message.
 func publishing() *pb.Entry {
-	command := ledger.Command{Origin: ledger.Origin{Node: 2, Boot: 1, Seq: 1, Floor: 1}}
-	data := ledger.AppendMessage(command.Data(0), &ledger.Message{Properties: []byte{0, 0}, Body: []byte("body")}, 0, false)
+	command := queuemachine.Command{Request: raftlog.Request{Node: 2, Boot: 1, Seq: 1, Floor: 1}}
+	data := withBody(command, []byte("body"))
 	return &pb.Entry{Index: new(uint64(2)), Term: new(uint64(2)), Data: data}
 }
 
@@ -127,14 +130,14 @@ func snapshotAfterPublishing(t testing.TB) (*pb.Message, []byte) {
 	if err := tx.Reserve(2 * ledger.LogSize(entries, nil)); err != nil {
 		t.Fatal(err)
 	}
-	tx.SetProgress(r, ledger.Progress{Member: peer.ID, Applied: 1})
+	tx.SetProgress(r, raftlog.Progress{Member: peer.ID, Applied: 1})
 	tx.Append(r, entries)
 	tx.Apply(r, 2, nil, nil)
 	outline := tx.Outline(r)
 	if _, err := tx.Commit(); err != nil {
 		t.Fatal(err)
 	}
-	chunk, _, err := l.Send(r, []byte{kindChunk}, 0, ledger.OutlineEnd(outline), chunkSize)
+	chunk, _, err := l.Send(r, []byte{kindChunk}, 0, ledger.OutlineEnd(outline), chunkSize, false)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // Machine is the user of a group. The loop calls it, so it must not block.
@@ -28,7 +29,7 @@ type Machine interface {
 	Evicted()
 }
 
-// Opaque is the state behind entries that the ledger does not understand. It
+// Opaque is a state machine whose state is kept outside the ledger. It
 // must skip those that it already has. An error stops the node, unless it is
 // that of a full disk: then nothing may have changed, and Apply is called again.
 type Opaque interface {
@@ -43,7 +44,13 @@ type Spec struct {
 	Name    string
 	Replica *ledger.Replica
 	Machine Machine
-	Opaque  Opaque
+	// Opaque is nil if the state machine is the Replica's own.
+	Opaque Opaque
+	// Forwards lets any replica propose, by way of its leader.
+	Forwards bool
+	// Permanent groups have a replica on every node for good. One that has lost data
+	// is emptied and starts again, where another group's would be evicted.
+	Permanent bool
 	// Founders are the first voters, the one to lead foremost. If the replica
 	// is unused and this node is among them, the group starts after FirstIndex,
 	// which is at least 1, and is to have Size replicas.
@@ -69,8 +76,7 @@ type Group struct {
 	status atomic.Pointer[Status]
 	// closed is set before the replica's data may be dropped.
 	closed atomic.Bool
-	// applying feeds the goroutine that runs Opaque.
-	applying chan func()
+	state  stateMachine
 
 	// The loop's own.
 	node               *raft.RawNode // nil once closed
@@ -80,7 +86,7 @@ type Group struct {
 	appliedTerm        uint64
 	members            membership
 	flows              []*flow
-	// backlog holds the committed entries that Opaque has yet to finish, or that wait for an index page.
+	// backlog holds the committed entries that wait for the state machine to be prepared.
 	backlog []*pb.Message
 	// restored is the index of the last snapshot that Raft took, stored or not.
 	restored uint64
@@ -110,9 +116,10 @@ type Group struct {
 	mender      mender
 }
 
-// Open starts this node's replica of the group whose id is its queue's.
+// Open starts this node's replica of the group whose log spec names.
 func (e *Engine) Open(spec Spec) *Group {
-	g := &Group{spec: spec, engine: e, id: spec.Replica.Queue().ID(), log: e.log.With("group", spec.Name)}
+	g := &Group{spec: spec, engine: e, id: spec.Replica.Group(), log: e.log.With("group", spec.Name)}
+	g.state = newStateMachine(e.ledger, &spec)
 	g.tail.group = g
 	g.status.Store(new(Status))
 	e.post(g.start)
@@ -136,7 +143,7 @@ func (g *Group) open() (err error) {
 	}
 	if p.Member == 0 && slices.Contains(g.spec.Founders, e.id) {
 		// Every founder starts the same, so this needs no write until the first vote.
-		p = ledger.Progress{Term: 1, Commit: g.spec.FirstIndex, Applied: g.spec.FirstIndex, AppliedTerm: 1}
+		p = raftlog.Progress{Term: 1, Commit: g.spec.FirstIndex, Applied: g.spec.FirstIndex, AppliedTerm: 1}
 		p.Membership = membership{size: g.spec.Size, voters: slices.Sorted(slices.Values(g.spec.Founders))}.encode()
 	}
 	g.term = p.Term
@@ -151,7 +158,7 @@ func (g *Group) open() (err error) {
 	g.commit = max(min(g.commit, g.tail.last()), g.members.leftAloneAt(e.id, unapplied))
 	g.node, err = raft.NewRawNode(&raft.Config{
 		ID: e.id, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, Storage: &g.tail, Applied: p.Applied,
-		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: g.spec.Opaque == nil,
+		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: !g.spec.Forwards,
 		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 16 << 20, MaxInflightMsgs: 1024, MaxInflightBytes: 8 << 20,
 		Logger: raftLogger{g.log},
 	})
@@ -159,10 +166,6 @@ func (g *Group) open() (err error) {
 		return err
 	}
 	g.closed.Store(false)
-	if g.spec.Opaque != nil && g.applying == nil {
-		g.applying = make(chan func(), 1)
-		e.running.Go(g.runApplier)
-	}
 	e.groups[g.id] = g
 	g.watchMessages()
 	g.checkDamage()
@@ -196,7 +199,7 @@ func (g *Group) do(task func()) {
 }
 
 // Propose appends data to the log if this replica still leads in the given
-// term. A group with opaque entries takes term zero, and forwards to its leader.
+// term. A group that Forwards takes term zero, and forwards to its leader.
 func (g *Group) Propose(term uint64, data []byte) {
 	g.do(func() {
 		g.checkDamage()

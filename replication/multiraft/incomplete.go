@@ -7,6 +7,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // An entry that is read back at start-up may have a damaged message. Raft can
@@ -14,15 +15,15 @@ import (
 // and the ledger applies what it has stored. Only sending needs the messages, so
 // the entry is held back from the peers until it is mended.
 
-// incompleteData is the Data of such an entry in memory. No real entry of a
-// queue has it, since a command is never empty.
+// incompleteData is the Data of such an entry in memory. No real entry with
+// bodies has it, since a command is never empty.
 var incompleteData = []byte{0}
 
 func isIncomplete(entry *pb.Entry) bool {
 	return entry.GetType() == pb.EntryNormal && bytes.Equal(entry.Data, incompleteData)
 }
 
-// withholdIncomplete cuts a queue's MsgApp short before its first incomplete entry, and reports
+// withholdIncomplete cuts an ordinary group's MsgApp short before its first incomplete entry, and reports
 // whether it is still worth sending. To Raft that is a lost message.
 func (g *Group) withholdIncomplete(m *pb.Message) (send bool) {
 	at := slices.IndexFunc(m.Entries, isIncomplete)
@@ -90,7 +91,7 @@ func (g *Group) discardFrom(index uint64) {
 	if busy || status.Lead != e.id || status.GetTerm() != g.term {
 		return // the next round tries again
 	}
-	entries := []ledger.Entry{{Index: index, Term: g.term}}
+	entries := []raftlog.Entry{{Index: index, Term: g.term}}
 	progress := g.progress()
 	tx := e.ledger.Begin()
 	if tx.ReserveVital(ledger.LogSize(entries, progress.Membership)) == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // Inherit makes this node the voter of a closed replica whose log ends with its
@@ -37,12 +38,12 @@ func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
 	}
 	// The change of voter is in no entry. So the log is applied through one that
 	// no former replica has, and each then needs a snapshot, which names the voters.
-	seam := ledger.Entry{Index: p.Applied + uint64(len(unapplied)) + 1, Term: term + 1}
+	seam := raftlog.Entry{Index: p.Applied + uint64(len(unapplied)) + 1, Term: term + 1}
 	members := membership{size: m.size, voters: []uint64{e.id}}.encode()
-	if err := tx.ReserveVital(ledger.LogSize([]ledger.Entry{seam}, members)); err != nil {
+	if err := tx.ReserveVital(ledger.LogSize([]raftlog.Entry{seam}, members)); err != nil {
 		return false, err
 	}
-	tx.Append(replica, []ledger.Entry{seam})
+	tx.Append(replica, []raftlog.Entry{seam})
 	tx.Apply(replica, seam.Index, members, nil)
 	p = tx.Progress(replica)
 	p.Member = e.id
@@ -57,7 +58,7 @@ func (e *Engine) inherit(tx *ledger.Tx, replica *ledger.Replica) (bool, error) {
 // dropped its replica already, while a crash has taken the commit index here, so
 // that no election could ever be held. And it can never be overwritten: only
 // this replica can have proposed it, and no other is elected without its vote.
-func (m membership) leftAloneAt(self uint64, unapplied []ledger.Entry) uint64 {
+func (m membership) leftAloneAt(self uint64, unapplied []raftlog.Entry) uint64 {
 	if len(m.voters) != 2 || !slices.Contains(m.voters, self) {
 		return 0
 	}
@@ -75,7 +76,7 @@ func (m membership) leftAloneAt(self uint64, unapplied []ledger.Entry) uint64 {
 }
 
 // after returns the membership that applying entry would leave.
-func (m membership) after(entry ledger.Entry) membership {
+func (m membership) after(entry raftlog.Entry) membership {
 	if pb.EntryType(entry.Type) != pb.EntryConfChange {
 		return m
 	}

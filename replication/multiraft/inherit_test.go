@@ -8,27 +8,28 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 func TestInheritGoesByTheEndOfTheLog(t *testing.T) {
 	const before, now = 1, 9
-	step := func(kind pb.ConfChangeType, id uint64) ledger.Entry {
+	step := func(kind pb.ConfChangeType, id uint64) raftlog.Entry {
 		data, _ := proto.Marshal(&pb.ConfChange{Type: kind.Enum(), NodeId: new(id), Context: []byte{1}})
-		return ledger.Entry{Type: uint8(pb.EntryConfChange), Data: data}
+		return raftlog.Entry{Type: uint8(pb.EntryConfChange), Data: data}
 	}
 	remove2, remove3 := step(pb.ConfChangeRemoveNode, 2), step(pb.ConfChangeRemoveNode, 3)
 	learn2, promote2 := step(pb.ConfChangeAddLearnerNode, 2), step(pb.ConfChangeAddNode, 2)
 	for name, c := range map[string]struct {
 		voters []uint64
-		steps  []ledger.Entry
+		steps  []raftlog.Entry
 		want   bool
 	}{
 		"alone":           {[]uint64{before}, nil, true},
-		"shrunk to one":   {[]uint64{before, 2, 3}, []ledger.Entry{remove3, remove2}, true},
-		"with a learner":  {[]uint64{before}, []ledger.Entry{learn2}, true},
-		"grown, shrunk":   {[]uint64{before}, []ledger.Entry{learn2, promote2, remove2}, true},
-		"shrunk to two":   {[]uint64{before, 2, 3}, []ledger.Entry{remove3}, false},
-		"grown to two":    {[]uint64{before}, []ledger.Entry{learn2, promote2}, false},
+		"shrunk to one":   {[]uint64{before, 2, 3}, []raftlog.Entry{remove3, remove2}, true},
+		"with a learner":  {[]uint64{before}, []raftlog.Entry{learn2}, true},
+		"grown, shrunk":   {[]uint64{before}, []raftlog.Entry{learn2, promote2, remove2}, true},
+		"shrunk to two":   {[]uint64{before, 2, 3}, []raftlog.Entry{remove3}, false},
+		"grown to two":    {[]uint64{before}, []raftlog.Entry{learn2, promote2}, false},
 		"another's queue": {[]uint64{2}, nil, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -37,7 +38,7 @@ func TestInheritGoesByTheEndOfTheLog(t *testing.T) {
 			for i := range entries {
 				entries[i].Index, entries[i].Term = uint64(2+i), 2
 			}
-			old := ledger.Progress{Member: before, Term: 2, Applied: 1, Membership: membership{size: 1, voters: c.voters}.encode()}
+			old := raftlog.Progress{Member: before, Term: 2, Applied: 1, Membership: membership{size: 1, voters: c.voters}.encode()}
 			tx := l.Begin()
 			if err := tx.Reserve(2 * ledger.LogSize(entries, old.Membership)); err != nil {
 				t.Fatal(err)
@@ -54,7 +55,7 @@ func TestInheritGoesByTheEndOfTheLog(t *testing.T) {
 			want, wantMessages := old, int64(0)
 			if seam := uint64(2 + len(entries)); c.want {
 				// No former replica has this entry, so none can go on without a snapshot.
-				want, wantMessages = ledger.Progress{Member: now, Term: 3, Vote: now, Commit: seam, Applied: seam, AppliedTerm: 3}, 1
+				want, wantMessages = raftlog.Progress{Member: now, Term: 3, Vote: now, Commit: seam, Applied: seam, AppliedTerm: 3}, 1
 				want.Membership = membership{size: 1, voters: []uint64{now}}.encode()
 			}
 			_, messages := stateOf(l, r)

@@ -3,11 +3,11 @@ package multiraft
 import "sync"
 
 const (
-	// intakeBudget bounds the bytes of queues' entries that were read from
+	// intakeBudget bounds the bytes of ordinary groups' entries that were read from
 	// peers and are not yet on disk, apart from one message for each reader.
 	intakeBudget = 32 << 20
 	// maxTasks is the backlog at which the loop gets no further messages for
-	// queues that are cheap to repeat. Their readers must not wait.
+	// ordinary groups that are cheap to repeat. Their readers must not wait.
 	maxTasks = 1 << 17
 )
 
@@ -72,11 +72,11 @@ func (e *Engine) releaseIntake() {
 	}
 }
 
-// postFor is post for a peer's message without entries. One for a queue is
+// postFor is post for a peer's message without entries. One for an ordinary group is
 // dropped if the loop is far behind, which Raft takes as it does any loss.
 func (e *Engine) postFor(group uint64, task func()) {
 	e.mu.Lock()
-	if group == 0 || len(e.tasks) < maxTasks {
+	if isUrgent(group) || len(e.tasks) < maxTasks {
 		e.tasks = append(e.tasks, task)
 	}
 	e.mu.Unlock()

@@ -5,13 +5,14 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
-// A node sends to a peer on two connections. The data lane has the queues'
-// MsgApps, empty ones too, since Raft would take one that overtook its
+// A node sends to a peer on two connections. The data lane has the ordinary
+// groups' MsgApps, empty ones too, since Raft would take one that overtook its
 // predecessors for a gap. The control lane has all else, which is small and may
-// overtake, so a vote or a definition never waits behind messages.
+// overtake, so a vote or an urgent entry never waits behind messages.
 //
 // All groups share one budget for what is encoded and queued on a data lane.
 // Beyond it, each group's appends are held in a flow, and the flows take turns
@@ -27,6 +28,11 @@ const (
 	// that are repeated anyway.
 	congested = 1 << 20
 )
+
+// isUrgent reports whether a group's entries go ahead of all others: on the control
+// lane, past the budgets, and into a disk that is too full for messages. It goes by
+// the id, since a reader must tell before the loop has looked the group up.
+func isUrgent(group uint64) bool { return group == raftlog.ControlGroup }
 
 // lane is the data lane to one peer. It is the loop's own.
 type lane struct {
@@ -72,7 +78,7 @@ func (e *Engine) setLane(id uint64, pipe *transport.Pipe) {
 	}
 	for _, g := range e.groups {
 		g.flows = slices.DeleteFunc(g.flows, func(f *flow) bool { return f.to == id })
-		if g.id != 0 && g.leader == e.id {
+		if !isUrgent(g.id) && g.leader == e.id {
 			g.node.ReportUnreachable(id)
 			g.stir()
 		}
@@ -90,7 +96,7 @@ func (g *Group) flow(to uint64) *flow {
 	return f
 }
 
-// sendAppend sends a queue's MsgApp, or holds it until the lane has room.
+// sendAppend sends an ordinary group's MsgApp, or holds it until the lane has room.
 func (e *Engine) sendAppend(g *Group, m *pb.Message) {
 	l := e.lanes[m.GetTo()]
 	if l == nil || g.withholds(m) {

@@ -147,7 +147,7 @@ func (g *Group) notifyMembers(kind uint8) {
 // evicted takes a leader's word that this replica was no member as of an index.
 func (g *Group) evicted(index uint64) {
 	switch {
-	case g.spec.Opaque != nil:
+	case g.spec.Permanent:
 		if g.abstaining && len(g.backlog) == 0 && !g.receiving { // otherwise it asks again
 			g.startOver()
 		}
@@ -159,8 +159,8 @@ func (g *Group) evicted(index uint64) {
 	}
 }
 
-// startOver empties the log of a group with opaque entries, and opens it again.
-// The state behind them is all committed, so it stays until a snapshot comes.
+// startOver empties the log of a Permanent group, and opens it again.
+// Its state is all committed, so it stays until a snapshot comes.
 func (g *Group) startOver() {
 	e := g.engine
 	g.shutDown()
@@ -188,7 +188,7 @@ func (g *Group) shutDown() {
 // doubt has a replica ask whether it was removed. One that does not campaign
 // has no other way to learn that, and would keep its messages for ever.
 func (g *Group) doubt() {
-	if g.spec.Opaque == nil {
+	if !g.spec.Permanent {
 		g.doubts = maxDoubts
 		g.stir()
 	}

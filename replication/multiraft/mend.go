@@ -209,12 +209,7 @@ func (g *Group) giveUp(wants []ledger.Want) {
 	if g.leading == 0 || len(wants) == 0 {
 		return
 	}
-	var removal ledger.Command
-	for _, want := range wants {
-		g.engine.ledger.GiveUp(want)
-		removal.Dropped.Add(want.Seq, want.Seq+1)
-	}
-	g.Propose(g.leading, removal.Data(0))
+	g.Propose(g.leading, g.engine.ledger.GiveUp(wants...))
 }
 
 // mendByRebuild is for a message that only outdated voters may have. A leader

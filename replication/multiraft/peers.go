@@ -24,7 +24,7 @@ const (
 	kindRebuild
 	// kindDoubt asks for kindEvicted, if the sender is no member.
 	kindDoubt
-	// kindProposal holds a term, the sender's boot, a number, and the data of an opaque entry.
+	// kindProposal holds a term, the sender's boot, a number, and the data of an entry.
 	kindProposal
 	// kindRoom says, for no group, whether the sender is short of disk space.
 	kindRoom
@@ -100,7 +100,7 @@ func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 }
 
 func (e *Engine) send(g *Group, m *pb.Message) {
-	if g.id != 0 && m.GetType() == pb.MsgApp {
+	if !isUrgent(g.id) && m.GetType() == pb.MsgApp {
 		if g.withholdIncomplete(m) {
 			e.sendAppend(g, m)
 		}
@@ -108,7 +108,7 @@ func (e *Engine) send(g *Group, m *pb.Message) {
 	}
 	pipe := e.pipe(m.GetTo())
 	// Heartbeats alone come at a rate that a slow peer does not lower.
-	if pipe == nil || g.id != 0 && m.GetType() == pb.MsgHeartbeat && pipe.Queued() >= congested {
+	if pipe == nil || !isUrgent(g.id) && m.GetType() == pb.MsgHeartbeat && pipe.Queued() >= congested {
 		return
 	}
 	e.transmit(pipe, g, m)
@@ -130,7 +130,7 @@ func (e *Engine) notify(to uint64, kind uint8, group, index uint64) {
 	}
 }
 
-// servePeer reads either lane, in order. Only a queue's entries make it wait.
+// servePeer reads either lane, in order. Only an ordinary group's entries make it wait.
 func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 	pipe := transport.NewPipe(conn)
 	defer pipe.Close()
@@ -158,7 +158,7 @@ func (e *Engine) servePeer(conn net.Conn, peer transport.Hello) {
 		if err != nil || m.GetType() == pb.MsgSnap {
 			return
 		}
-		if len(m.Entries) == 0 || id == 0 {
+		if len(m.Entries) == 0 || isUrgent(id) {
 			e.postFor(id, func() { e.step(id, m) })
 			continue
 		}
@@ -243,7 +243,7 @@ func (e *Engine) step(id uint64, m *pb.Message) {
 		}
 		return
 	case kind == pb.MsgAppResp:
-		if id != 0 {
+		if !isUrgent(id) {
 			g.flow(from).answered(m)
 		}
 		if g.disowns(m) {

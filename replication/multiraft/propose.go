@@ -25,7 +25,7 @@ type submissions struct {
 	term  uint64
 }
 
-// Submit has the leader of a group with opaque entries append data, once at
+// Submit has the leader of a group that Forwards append data, once at
 // most. Nothing is sent after the deadline. Once a later submission of this
 // Engine is committed, this one either is too, or never will be.
 func (g *Group) Submit(data []byte, deadline time.Time) {
@@ -58,7 +58,7 @@ func (e *Engine) takeProposal(id, from uint64, payload []byte) {
 	boot := r.Uint()
 	number := r.Uint()
 	g := e.groups[id]
-	if r.Failed() || g == nil || g.spec.Opaque == nil || g.abstaining {
+	if r.Failed() || g == nil || !g.spec.Forwards || g.abstaining {
 		return
 	}
 	if status := g.node.BasicStatus(); status.Lead != e.id || status.GetTerm() != term {

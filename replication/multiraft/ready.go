@@ -1,14 +1,13 @@
 package multiraft
 
 import (
-	"fmt"
 	"slices"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
-	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // write is a MsgStorageAppend.
@@ -69,7 +68,7 @@ func (g *Group) handleReady() {
 }
 
 // size bounds the log space of the write. It allows for three records of progress.
-func (w write) size(entries []ledger.Entry) int {
+func (w write) size(entries []raftlog.Entry) int {
 	state := w.Snapshot.GetMetadata().GetConfState()
 	members := membership{voters: slices.Concat(w.group.members.all(), state.GetVoters(), state.GetLearners())}.encode()
 	return ledger.LogSize(entries, members) + 2*ledger.LogSize(nil, members) + len(w.Snapshot.GetData())
@@ -80,7 +79,7 @@ func (w write) mustSync() bool {
 	return len(w.Entries) > 0 || w.Snapshot != nil || w.Term != nil && (w.GetTerm() != w.group.term || w.GetVote() != w.group.vote)
 }
 
-func (g *Group) store(tx *ledger.Tx, w write, entries []ledger.Entry, reserved bool) {
+func (g *Group) store(tx *ledger.Tx, w write, entries []raftlog.Entry, reserved bool) {
 	must := reserved && w.mustSync()
 	if w.Term != nil {
 		g.term = w.GetTerm()
@@ -106,8 +105,8 @@ func (g *Group) store(tx *ledger.Tx, w write, entries []ledger.Entry, reserved b
 	tx.SetProgress(g.spec.Replica, g.progress())
 }
 
-func (g *Group) progress() ledger.Progress {
-	return ledger.Progress{
+func (g *Group) progress() raftlog.Progress {
+	return raftlog.Progress{
 		Member: g.engine.id, Term: g.term, Vote: g.vote, Commit: max(g.commit, g.applied),
 		Applied: g.applied, AppliedTerm: g.appliedTerm, Membership: g.members.encode(),
 	}
@@ -134,119 +133,4 @@ func (g *Group) respond(responses []*pb.Message) {
 			g.engine.send(g, m)
 		}
 	}
-}
-
-func (g *Group) startApply(m *pb.Message) {
-	g.backlog = append(g.backlog, m)
-	switch {
-	case len(g.backlog) > 1: // whoever works on the first goes on to this one
-	case g.spec.Opaque == nil:
-		g.applyBacklog()
-	default:
-		g.applyOpaque()
-	}
-}
-
-// applyBacklog applies a queue's committed entries. Where they need a page of its
-// index, that is read off the loop, so that the other groups do not wait for the disk.
-func (g *Group) applyBacklog() {
-	done := 0
-	for done < len(g.backlog) && g.finishApply(g.backlog[done]) {
-		done++
-	}
-	g.backlog = slices.Delete(g.backlog, 0, done)
-	if len(g.backlog) == 0 {
-		return
-	}
-	g.engine.running.Go(func() {
-		if g.spec.Replica.Queue().AwaitPage() { // or else the store has failed
-			g.do(g.applyBacklog)
-		}
-	})
-}
-
-// applyOpaque gives the applier all that waits, since each turn costs a sync.
-func (g *Group) applyOpaque() {
-	batch := g.backlog
-	g.applying <- func() {
-		var entries []ledger.Entry
-		for _, m := range batch {
-			entries = append(entries, toLedger(m.Entries)...)
-		}
-		if err := g.applyOnceThereIsRoom(entries); err != nil {
-			if !disk.IsFull(err) { // or else the engine was closed meanwhile
-				g.engine.ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.spec.Name, err))
-			}
-			return
-		}
-		g.do(func() {
-			for _, m := range batch {
-				g.finishApply(m)
-			}
-			g.backlog = g.backlog[len(batch):]
-			if len(g.backlog) > 0 {
-				g.applyOpaque()
-			}
-		})
-	}
-}
-
-func (g *Group) runApplier() {
-	for {
-		select {
-		case apply := <-g.applying:
-			apply()
-		case <-g.engine.life.Done():
-			return
-		}
-	}
-}
-
-// finishApply reports false if it has stopped short for an index page, and is to be called again.
-func (g *Group) finishApply(m *pb.Message) bool {
-	entries := m.Entries
-	for len(entries) > 0 && entries[0].GetIndex() <= max(g.applied, g.restored) { // or a snapshot has overtaken it
-		entries = entries[1:]
-	}
-	for len(entries) > 0 {
-		// A change of members starts a run, so that they hold wherever it stops.
-		n := 1
-		for n < len(entries) && entries[n].GetType() != pb.EntryConfChange {
-			n++
-		}
-		whole, err := g.applyRun(entries[:n])
-		if err != nil {
-			return true
-		}
-		if !whole {
-			return false
-		}
-		entries = entries[n:]
-	}
-	g.respond(m.Responses)
-	return true
-}
-
-func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
-	e := g.engine
-	first := entries[0].GetIndex()
-	last := entries[len(entries)-1].GetIndex()
-	if entries[0].GetType() == pb.EntryConfChange {
-		g.applyChange(entries[0])
-	}
-	var reached uint64
-	tx := e.ledger.Begin()
-	reached, e.receipts = tx.TryApply(g.spec.Replica, last, g.members.encode(), e.receipts[:0])
-	if _, err := tx.Commit(); err != nil {
-		return false, err
-	}
-	if reached < first {
-		return false, nil
-	}
-	g.applied = reached
-	g.appliedTerm = entries[reached-first].GetTerm()
-	g.spec.Machine.Applied(e.receipts)
-	g.stir()
-	g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
-	return reached == last, nil
 }

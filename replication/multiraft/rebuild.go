@@ -18,7 +18,7 @@ func (g *Group) checkDamage() {
 	switch votes := slices.Contains(g.members.voters, g.engine.id); {
 	case !votes || voters > 2:
 		g.abstain()
-	case voters == 2 && g.spec.Opaque == nil:
+	case voters == 2 && !g.spec.Permanent:
 		g.yield()
 	default:
 		g.goOnDamaged()

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // A group that has lost its majority for good can commit nothing, not even a
@@ -24,7 +24,7 @@ import (
 // nothing. Each step is durable by itself, and the whole may be repeated.
 
 const (
-	// seamGap is more than the lost replicas can have been ahead, in terms or in entries of the definitions.
+	// seamGap is more than the lost replicas can have been ahead, in terms or in entries of the control group.
 	seamGap = 1 << 20
 	// quietWait outlasts a snapshot whose sender has vanished.
 	quietWait = 5 * time.Second
@@ -94,8 +94,8 @@ func (g *Group) position() Position {
 	return p
 }
 
-func (g *Group) unapplied() []ledger.Entry {
-	return slices.DeleteFunc(toLedger(g.tail.entries), func(entry ledger.Entry) bool { return entry.Index <= g.applied })
+func (g *Group) unapplied() []raftlog.Entry {
+	return slices.DeleteFunc(toLedger(g.tail.entries), func(entry raftlog.Entry) bool { return entry.Index <= g.applied })
 }
 
 // Seam says how a replica is to be reseated.
@@ -114,21 +114,21 @@ func (s *Seam) Index() uint64 { return s.HighestIndex + seamGap }
 // Reseat makes this replica the only voter of its group, and waits until that
 // is on disk. The group must be unable to commit anything, now and for good.
 //
-// In a group with opaque entries, amend is called after all of them have been
-// applied, and must bring the state behind them to the seam's index.
+// amend is for an Opaque, and is otherwise nil. It is called after all entries
+// have been applied, and must bring the state to the seam's index.
 func (g *Group) Reseat(seam Seam, amend func() error) error {
-	var unapplied []ledger.Entry
+	var unapplied []raftlog.Entry
 	err := g.whenQuiet(seam.Last, seam.LastTerm, func() error {
 		unapplied = g.unapplied()
 		g.shutDown()
-		if g.spec.Opaque != nil {
+		if amend != nil {
 			return nil
 		}
 		defer g.start() // in one task, so that a Close of the queue is not missed
 		return g.writeSeam(seam, unapplied)
 	})
-	if err == nil && g.spec.Opaque != nil {
-		err = g.reseatOpaque(seam, unapplied, amend)
+	if err == nil && amend != nil {
+		err = g.amendAndReseat(seam, unapplied, amend)
 	}
 	if err != nil {
 		return err
@@ -136,9 +136,9 @@ func (g *Group) Reseat(seam Seam, amend func() error) error {
 	return g.engine.ledger.Store().Sync()
 }
 
-// reseatOpaque goes on with a group that is shut. The state is changed off the loop, since that takes a sync.
-func (g *Group) reseatOpaque(seam Seam, unapplied []ledger.Entry, amend func() error) error {
-	err := g.spec.Opaque.Apply(unapplied)
+// amendAndReseat goes on with a group that is shut. The state is changed off the loop, since that takes a sync.
+func (g *Group) amendAndReseat(seam Seam, unapplied []raftlog.Entry, amend func() error) error {
+	err := g.state.prepare(unapplied)
 	if err == nil {
 		err = amend()
 	}
@@ -155,7 +155,7 @@ func (g *Group) reseatOpaque(seam Seam, unapplied []ledger.Entry, amend func() e
 	return errors.Join(err, seamErr)
 }
 
-func (g *Group) writeSeam(seam Seam, unapplied []ledger.Entry) error {
+func (g *Group) writeSeam(seam Seam, unapplied []raftlog.Entry) error {
 	e := g.engine
 	old := g.members
 	for _, entry := range unapplied {
@@ -164,7 +164,7 @@ func (g *Group) writeSeam(seam Seam, unapplied []ledger.Entry) error {
 	members := membership{size: cmp.Or(old.size, g.spec.Size), voters: []uint64{e.id}, learners: seam.Learners}
 	term := max(seam.HighestTerm, g.term) + seamGap
 	tx := e.ledger.Begin()
-	err := tx.Seam(g.spec.Replica, term/seamGap, ledger.Progress{
+	err := tx.Seam(g.spec.Replica, term/seamGap, raftlog.Progress{
 		Member: e.id, Term: term, Vote: e.id, Commit: seam.Index(), Applied: seam.Index(), AppliedTerm: term, Membership: members.encode(),
 	})
 	_, failure := tx.Commit()
@@ -176,7 +176,7 @@ func (g *Group) writeSeam(seam Seam, unapplied []ledger.Entry) error {
 	return nil
 }
 
-// Discard evicts a queue's replica whose log was seen to end at last and lastTerm.
+// Discard evicts a replica whose log was seen to end at last and lastTerm.
 func (g *Group) Discard(last, lastTerm uint64) error {
 	return g.whenQuiet(last, lastTerm, func() error {
 		g.close()

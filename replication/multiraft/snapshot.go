@@ -12,6 +12,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -28,7 +29,7 @@ const (
 	kindOffer = iota + 1
 	// kindWant answers with the first sequence number that the follower lacks.
 	kindWant
-	// kindChunk holds messages, or the opaque state.
+	// kindChunk holds messages, or whatever else the state machine sends.
 	kindChunk
 	// kindEnd is answered in kind once Raft has the message.
 	kindEnd
@@ -46,14 +47,14 @@ func outlineOf(m *pb.Message) []byte {
 }
 
 // snapshotLane is the snapshots that wait for each other. A slow peer holds up
-// no other peer's, and queues do not hold up the definitions.
+// no other peer's, and other groups do not hold up the control group.
 type snapshotLane struct {
 	to     uint64
-	opaque bool
+	urgent bool
 }
 
 func (e *Engine) snapshotPlaces(g *Group, to uint64) chan struct{} {
-	lane := snapshotLane{to: to, opaque: g.spec.Opaque != nil}
+	lane := snapshotLane{to: to, urgent: isUrgent(g.id)}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.snapshots[lane] == nil {
@@ -63,7 +64,7 @@ func (e *Engine) snapshotPlaces(g *Group, to uint64) chan struct{} {
 }
 
 func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
-	if g.id != 0 {
+	if !isUrgent(g.id) {
 		e.pauseIfFull(m.GetTo())
 	}
 	places := e.snapshotPlaces(g, m.GetTo())
@@ -91,7 +92,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	e.mu.Lock()
 	address := e.addresses[m.GetTo()]
 	e.mu.Unlock()
-	conn, _, err := e.node.Dial(e.life, address, snapshotService, m.GetTo())
+	conn, peer, err := e.node.Dial(e.life, address, snapshotService, m.GetTo())
 	if err != nil {
 		return err
 	}
@@ -108,19 +109,17 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	if err != nil {
 		return err
 	}
-	next := want.Uint()
-	end := ledger.OutlineEnd(outlineOf(m))
+	at := snapshotPlace{next: want.Uint(), end: ledger.OutlineEnd(outlineOf(m))}
+	at.plain = !feature.Set(peer.Features).Has(feature.Envelopes)
 	// Reading is what notices a follower that has gone silent.
 	ended := make(chan error, 1)
 	e.running.Go(func() {
 		_, err := expect(pipe, kindEnd)
 		ended <- err
 	})
-	if g.spec.Opaque != nil {
-		pipe.Send(kindChunk, g.spec.Opaque.Snapshot())
-	}
-	for chunk := []byte(nil); next < end; {
-		chunk, next, err = e.ledger.Send(g.spec.Replica, chunk[:0], next, end, chunkSize)
+	var chunk []byte
+	for !at.done {
+		chunk, err = g.state.send(chunk[:0], &at)
 		mending, damaged := errors.AsType[*ledger.MendingError](err)
 		if err != nil && !damaged {
 			return err
@@ -129,7 +128,9 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 		if g.closed.Load() || g.spec.Replica.Damaged() {
 			return errUnfitToSend
 		}
-		pipe.Send(kindChunk, chunk)
+		if len(chunk) > 0 {
+			pipe.Send(kindChunk, chunk)
+		}
 		err = pipe.AwaitRoom()
 		if err == nil && damaged {
 			err = e.pauseSnapshot(g, m.GetTo(), pipe, mending.Done)
@@ -208,6 +209,7 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 		return err
 	}
 	pipe.Send(kindWant, varint.Append(nil, next))
+	at := snapshotPlace{next: next}
 	for {
 		kind, chunk, err := pipe.Receive()
 		switch {
@@ -218,10 +220,8 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 			return nil
 		case kind != kindChunk:
 			err = errSnapshotOrder
-		case g.spec.Opaque != nil:
-			err = g.spec.Opaque.Restore(chunk)
 		default:
-			next, err = e.ledger.Receive(g.spec.Replica, next, chunk)
+			err = g.state.receive(chunk, &at)
 		}
 		if err != nil {
 			return err

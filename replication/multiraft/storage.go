@@ -5,7 +5,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // tail is the raft.Storage of a group: its stored entries that are in memory.
@@ -99,15 +99,15 @@ func (t *tail) trim(index uint64, keep int) {
 	t.group.dropHeld(t.beforeIndex)
 }
 
-func toLedger(entries []*pb.Entry) []ledger.Entry {
-	converted := make([]ledger.Entry, len(entries))
+func toLedger(entries []*pb.Entry) []raftlog.Entry {
+	converted := make([]raftlog.Entry, len(entries))
 	for i, e := range entries {
-		converted[i] = ledger.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: uint8(e.GetType()), Data: e.Data}
+		converted[i] = raftlog.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: uint8(e.GetType()), Data: e.Data}
 	}
 	return converted
 }
 
-func fromLedger(entries []ledger.Entry) []*pb.Entry {
+func fromLedger(entries []raftlog.Entry) []*pb.Entry {
 	converted := make([]*pb.Entry, len(entries))
 	for i, e := range entries {
 		converted[i] = &pb.Entry{Index: new(e.Index), Term: new(e.Term), Type: pb.EntryType(e.Type).Enum(), Data: e.Data}

@@ -17,6 +17,7 @@ import (
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/queuetest"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 	"github.com/siltmq/siltmq/replication/multiraft"
@@ -93,11 +94,11 @@ func leaderOf(typ alone) *leader {
 func TestMessagesOnTheirWayCount(t *testing.T) {
 	_, l := stalled(t)
 	for seq := range uint64(2) {
-		l.Apply(ledger.Origin{Node: 1, Seq: seq + 1, Floor: 1}, &queue.Batch{Messages: []queue.Message{{TTL: queue.Unlimited}}}, func([]int, error) {
+		l.Apply(raftlog.Request{Node: 1, Seq: seq + 1, Floor: 1}, &queue.Batch{Messages: []queue.Message{{TTL: queue.Unlimited}}}, func([]int, error) {
 			t.Error("a message was confirmed without a commit")
 		})
 	}
-	if count, _ := l.pending(); count != 1 {
+	if count := l.pending().Count; count != 1 {
 		t.Errorf("%d messages were admitted to a queue with room for one", count)
 	}
 	if _, err := l.Seal(false, true); !errors.Is(err, queue.ErrNotEmpty) {
@@ -139,7 +140,7 @@ func TestABatchThatNoSegmentHoldsIsRefused(t *testing.T) {
 	apply := func(seq uint64, count int) error {
 		outcome := make(chan error, 1)
 		batch := &queue.Batch{Messages: slices.Repeat([]queue.Message{m}, count)}
-		leaderOf(typ).Apply(ledger.Origin{Node: 1, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { outcome <- err })
+		leaderOf(typ).Apply(raftlog.Request{Node: 1, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { outcome <- err })
 		select {
 		case err := <-outcome:
 			return err

@@ -112,7 +112,7 @@ func (r *replicated) configure(settings queue.Settings) {
 	defer r.mu.Unlock()
 	r.settings = settings
 	if r.leader != nil {
-		r.leader.configure(settings)
+		r.leader.Configure(settings)
 	}
 }
 

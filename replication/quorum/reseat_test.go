@@ -5,7 +5,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 
@@ -33,7 +33,7 @@ func TestReseatingAndDiscardingGoByTheEndOfTheLog(t *testing.T) {
 		r.mu.Unlock()
 		stored := make(chan error, 1)
 		batch := &queue.Batch{Messages: []queue.Message{{TTL: queue.Unlimited}}}
-		l.Apply(ledger.Origin{Node: 2, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { stored <- err })
+		l.Apply(raftlog.Request{Node: 2, Seq: seq, Floor: seq}, batch, func(_ []int, err error) { stored <- err })
 		check(<-stored)
 		if got := typ.Ready(id); got != want {
 			t.Fatalf("the replica has %d messages, want %d", got, want)

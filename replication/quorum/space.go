@@ -6,41 +6,37 @@ import (
 
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
-	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 
-func payloadSize(messages []queue.Message) (size int) {
+// logSize bounds the log space that messages take on each replica.
+func logSize(messages []queue.Message) (size ledger.Sizer) {
 	for i := range messages {
-		size += (*ledger.Message)(&messages[i].Content).PayloadSize()
+		size.Add(queue.Envelope(&messages[i].Content), 1)
 	}
 	return size
 }
 
-// logSize bounds the log space of count messages, with payloads of size bytes in all.
-func logSize(count, size int) int { return size + count*msgstore.RecordSize(0, 1) }
-
 // checkSize returns why such messages can never be proposed as one entry.
-func (l *leader) checkSize(count, size int) error {
-	size = logSize(count, size)
-	if size > ledger.MaxEntrySize {
-		return fmt.Errorf("a batch of %d MiB is more than the %d MiB that a quorum queue stores at once", size>>20, ledger.MaxEntrySize>>20)
+func checkSize(size ledger.Sizer) error {
+	if size.Bytes > ledger.MaxEntrySize {
+		return fmt.Errorf("a batch of %d MiB is more than the %d MiB that a quorum queue stores at once", size.Bytes>>20, ledger.MaxEntrySize>>20)
 	}
 	return nil
 }
 
 // claimSpace sets disk space aside for such messages, or returns why they
 // cannot be proposed now. It needs admitting.
-func (l *leader) claimSpace(origin ledger.Origin, count, size int) error {
-	if err := l.checkSize(count, size); err != nil || count == 0 {
+func (l *leader) claimSpace(request raftlog.Request, size ledger.Sizer) error {
+	if err := checkSize(size); err != nil || size.Messages == 0 {
 		return err
 	}
-	// What was sent before its node heard of a refusal must not overtake the refused messages.
-	if refused, found := l.declined[origin.Node]; found && refused.Boot == origin.Boot && origin.Floor <= refused.Seq {
+	if l.declined.Precedes(request) {
 		return remote.ErrNoRoom
 	}
-	if !l.group.Admit(logSize(count, size)) {
-		l.declined[origin.Node] = origin
+	if !l.group.Admit(size.Bytes) {
+		l.declined.Note(request)
 		return remote.ErrNoRoom
 	}
 	return nil
@@ -67,11 +63,11 @@ func refuseAll(count int, done func([]int, error), cause error) ([]int, func([]i
 
 // recallNoRoom has a repeated batch that found no room answered as it was the
 // first time, and holds back those behind it. It needs admitting.
-func (l *leader) recallNoRoom(origin ledger.Origin, count int, refused []int, done func([]int, error)) func([]int, error) {
+func (l *leader) recallNoRoom(request raftlog.Request, count int, refused []int, done func([]int, error)) func([]int, error) {
 	if len(refused) <= count || count == 0 {
 		return done
 	}
-	l.declined[origin.Node] = origin
+	l.declined.Note(request)
 	_, done = refuseAll(count, done, remote.ErrNoRoom)
 	return done
 }

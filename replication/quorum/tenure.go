@@ -1,7 +1,8 @@
 package quorum
 
 import (
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 
@@ -11,15 +12,13 @@ import (
 const tenureNode = 1 << 61
 
 func (l *leader) Tenure() (remote.Tenure, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.store.Lock()
 	defer l.store.Unlock()
-	last := l.store.LastApplied(tenureNode)
-	return remote.Tenure{Term: last.Boot, Number: last.Seq}, l.settings.SingleActiveConsumer
+	last := l.store.Sessions().Last(tenureNode)
+	return remote.Tenure{Term: last.Boot, Number: last.Seq}, l.Settings().SingleActiveConsumer
 }
 
 func (l *leader) BeginTenure(t remote.Tenure) {
-	c := ledger.Command{Origin: ledger.Origin{Node: tenureNode, Boot: t.Term, Seq: t.Number, Floor: t.Number}}
-	l.group.Propose(l.term, c.Data(0))
+	c := queuemachine.Command{Request: raftlog.Request{Node: tenureNode, Boot: t.Term, Seq: t.Number, Floor: t.Number}}
+	l.group.Propose(l.term, c.Data())
 }

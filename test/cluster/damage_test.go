@@ -11,7 +11,11 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/siltmq/siltmq/internal/storage/datadir"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/qindex"
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
@@ -236,11 +240,11 @@ func TestDamagedEntryThatNeverLeftItsLeaderIsDiscarded(t *testing.T) {
 		unapplied, err := tx.Unapplied(r)
 		check(t, err)
 		p := tx.Progress(r)
-		data := new(ledger.Command).Data(0)
+		entry := new(queuemachine.Command).Builder(0)
 		for n := range uint64(2) {
-			data = ledger.AppendMessage(data, &ledger.Message{Properties: []byte{0, 0}, Body: harness.Body(stored+n, storedSize)}, 0, false)
+			entry.Add(&envelope.Envelope{Properties: []byte{0, 0}, Body: harness.Body(stored+n, storedSize)}, qindex.Entry{})
 		}
-		entries := []ledger.Entry{{Index: p.Applied + uint64(len(unapplied)) + 1, Term: p.Term, Data: data}}
+		entries := []raftlog.Entry{{Index: p.Applied + uint64(len(unapplied)) + 1, Term: p.Term, Data: entry.Data()}}
 		check(t, tx.Reserve(ledger.LogSize(entries, nil)))
 		tx.Append(r, entries)
 	})

@@ -60,6 +60,7 @@ type dumper struct {
 	view       *view
 	selection  Selection
 	bar        *progress
+	origins    ledger.Origins
 	printed    uint64
 	unreadable int64
 	failure    error

@@ -12,15 +12,15 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/core/meta"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
 
 func TestABodyIsTextOrNotWhereverItIsCut(t *testing.T) {
 	d := dumper{selection: Selection{BodyBytes: 4}}
-	if m := d.describeMessage(&ledger.Message{Body: []byte("café noir")}, nil); m.Text == nil || *m.Text != "caf" {
+	if m := d.describeMessage(&envelope.Envelope{Body: []byte("café noir")}, nil); m.Text == nil || *m.Text != "caf" {
 		t.Errorf("text that is cut within a character gave %+v", m)
 	}
-	if m := d.describeMessage(&ledger.Message{Body: []byte("GIF89a\xff")}, nil); m.Text != nil || string(m.Binary) != "GIF8" {
+	if m := d.describeMessage(&envelope.Envelope{Body: []byte("GIF89a\xff")}, nil); m.Text != nil || string(m.Binary) != "GIF8" {
 		t.Errorf("bytes that start as text gave %+v", m)
 	}
 }

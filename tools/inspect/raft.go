@@ -1,13 +1,14 @@
 package inspect
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // raftProgress is a replica's Raft state.
@@ -22,7 +23,7 @@ type raftProgress struct {
 	Learners    []uint64 `json:"learners,omitempty"`
 }
 
-func describeProgress(p *ledger.Progress) *raftProgress {
+func describeProgress(p *raftlog.Progress) *raftProgress {
 	described := &raftProgress{
 		Member:      p.Member,
 		Term:        p.Term,
@@ -31,7 +32,6 @@ func describeProgress(p *ledger.Progress) *raftProgress {
 		Applied:     p.Applied,
 		AppliedTerm: p.AppliedTerm,
 		Voters:      []uint64{},
-		Learners:    nil,
 	}
 	members := varint.NewReader(p.Membership)
 	members.Uint() // how many there should be
@@ -116,28 +116,53 @@ type dumpedReturn struct {
 	Deliveries uint32 `json:"deliveries"`
 }
 
-func contentOf(r *ledger.RaftRecord) string {
-	switch {
-	case r.Command != nil:
-		return "command"
-	case r.Entry.Type != 0:
-		return "membership"
-	case len(r.Entry.Data) == 0:
-		return "nothing"
-	}
-	return "definitions"
+func (d describer) raft(group uint64) *dumpedRaft {
+	d.dumped.dumpedRaft = &dumpedRaft{Group: d.view.names.queue(group)}
+	return d.dumped.dumpedRaft
 }
 
-func (d *dumper) describeRaft(r *ledger.RaftRecord) (dumped *dumpedRaft, removes []removal) {
-	dumped = &dumpedRaft{Group: d.view.names.queue(r.Queue), NextSeq: r.NextSeq}
-	if e := r.Entry; e != nil {
-		dumped.Entry = &dumpedEntry{Index: e.Index, Term: e.Term, Holds: contentOf(r), DataSize: len(e.Data)}
+func (d describer) Entry(group uint64, e raftlog.Entry) error {
+	entry := &dumpedEntry{Index: e.Index, Term: e.Term, DataSize: len(e.Data)}
+	d.raft(group).Entry = entry
+	switch {
+	case e.HasCommand(group):
+		entry.Holds = "command"
+		if c, ok := queuemachine.DecodeCommand(e.Data); ok {
+			d.command(&c)
+		}
+	case e.Type != 0:
+		entry.Holds = "membership"
+	case len(e.Data) == 0:
+		entry.Holds = "nothing"
+	default:
+		entry.Holds = "definitions"
 	}
-	if r.Progress != nil {
-		dumped.Progress = describeProgress(r.Progress)
-	}
-	c := cmp.Or(r.Command, new(ledger.Command))
-	dumped.Turn = c.Turn
+	return nil
+}
+
+func (d describer) Progress(group uint64, p raftlog.Progress) error {
+	d.raft(group).Progress = describeProgress(&p)
+	return nil
+}
+
+func (d describer) Prune(group uint64, settled *queuemachine.Command) error {
+	d.raft(group)
+	d.command(settled)
+	return nil
+}
+
+func (d describer) Install(group uint64, p raftlog.Progress, outline *queuemachine.Outline) error {
+	dumped := d.raft(group)
+	dumped.Progress = describeProgress(&p)
+	dumped.NextSeq = outline.NextSeq
+	d.command(&outline.Settled)
+	return nil
+}
+
+// command follows raft.
+func (d describer) command(c *queuemachine.Command) {
+	dumped := d.dumped
+	dumped.Turn = c.Epoch
 	if c.Seq != 0 {
 		dumped.Request = &dumpedRequest{Node: c.Node, Boot: c.Boot, Number: c.Seq, Floor: c.Floor, Refused: c.Refused}
 	}
@@ -145,12 +170,11 @@ func (d *dumper) describeRaft(r *ledger.RaftRecord) (dumped *dumpedRaft, removes
 		dumped.Returns = append(dumped.Returns, dumpedReturn(back))
 	}
 	for _, gone := range c.Gone() {
-		removes = append(removes, removal{queueName: dumped.Group, From: gone.From, Count: gone.To - gone.From})
+		dumped.Removes = append(dumped.Removes, removal{queueName: dumped.Group, From: gone.From, Count: gone.To - gone.From})
 	}
 	if c.Purge {
-		removes = append(removes, removal{queueName: dumped.Group, From: c.PurgeFrom})
+		dumped.Removes = append(dumped.Removes, removal{queueName: dumped.Group, From: c.PurgeFrom})
 	}
-	return dumped, removes
 }
 
 func (p *page) raft(r *dumpedRaft) {

@@ -13,8 +13,10 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/printable"
 	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 type dumpedRecord struct {
@@ -24,9 +26,17 @@ type dumpedRecord struct {
 	Damage      string `json:"damage,omitempty"`
 	Redelivered bool   `json:"redelivered,omitempty"`
 	Unapplied   bool   `json:"unapplied,omitempty"`
+	dumpedOrigin
 	*dumpedMessage
 	*dumpedRaft
 	Removes []removal `json:"removes,omitempty"`
+}
+
+// dumpedOrigin leaves out what is not known.
+type dumpedOrigin struct {
+	Arrived    time.Time `json:"arrived,omitzero"`
+	User       string    `json:"user,omitempty"`
+	Connection string    `json:"connection,omitempty"`
 }
 
 type dumpedMessage struct {
@@ -59,61 +69,68 @@ type removal struct {
 	Count    uint64 `json:"count,omitempty"`
 }
 
-var kindNames = map[uint8]string{
-	ledger.KindMessage: "message", ledger.KindSettle: "settle", ledger.KindPurge: "purge",
-	ledger.KindReplicated: "replicated message", ledger.KindEntry: "entry", ledger.KindProgress: "progress",
-	ledger.KindPrune: "prune", ledger.KindCaughtUp: "caught-up message", ledger.KindInstall: "install",
-	ledger.KindCopy: "mended message",
-}
-
 func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
-	dumped := &dumpedRecord{place: place{Segment: record.Addr.Segment(), Offset: record.Addr.Offset()}, Size: record.Size, Kind: kindNames[record.Kind]}
-	if dumped.Kind == "" {
-		dumped.Kind = fmt.Sprint("kind ", record.Kind)
+	dumped := &dumpedRecord{
+		place: place{Segment: record.Addr.Segment(), Offset: record.Addr.Offset()},
+		Size:  record.Size,
+		Kind:  records.Name(record.Kind),
 	}
-	remove := func(owner ledger.Owner, from, to uint64) {
-		dumped.Removes = append(dumped.Removes, removal{
-			queueName: d.view.names.queue(owner.Queue()),
-			Priority:  owner.Priority(),
-			From:      from,
-			Count:     to - from,
-		})
-	}
-	var m ledger.Message
-	switch {
-	case record.Damaged:
+	if record.Damaged {
 		dumped.Damage = "the record's checksum is wrong"
-	case ledger.IsMessage(record.Kind) && m.Decode(record.Payload):
-		dumped.dumpedMessage = d.describeMessage(&m, record.AppendRefs(nil))
-	case record.Kind == ledger.KindCopy:
-		if _, payload, ok := ledger.DecodeCopy(record.Payload); ok && m.Decode(payload) {
-			dumped.dumpedMessage = d.describeMessage(&m, record.AppendRefs(nil))
-		}
-	case record.Kind == ledger.KindSettle:
-		ledger.DecodeSettle(record.Payload, remove)
-	case record.Kind == ledger.KindPurge:
-		ledger.DecodePurge(record.Payload, func(owner ledger.Owner, from uint64) { remove(owner, from, from) })
-	default:
-		if decoded, ok := ledger.DecodeRaft(record.Kind, record.Payload); ok {
-			dumped.dumpedRaft, dumped.Removes = d.describeRaft(&decoded)
-		}
+		return dumped
 	}
+	decoder := records.Decoder{Handler: describer{dumper: d, dumped: dumped}}
+	_ = decoder.Decode(record) // one that cannot be decoded is listed with as much as could be
 	return dumped
 }
 
-func (d *dumper) describeMessage(m *ledger.Message, refs []msgstore.Ref) *dumpedMessage {
+// describer fills in a dumpedRecord. It is a records.Handler.
+type describer struct {
+	*dumper
+	dumped *dumpedRecord
+}
+
+func (d describer) Message(record *msgstore.Record, m *envelope.Envelope) error {
+	d.origins.Fill(d.view.Store(), m, record.Addr, record.Payload)
+	d.dumped.dumpedOrigin = describeOrigin(m.Origin)
+	d.dumped.dumpedMessage = d.describeMessage(m, record.AppendRefs(nil))
+	return nil
+}
+
+func (d describer) Copy(record *msgstore.Record, _ msgstore.Location, m *envelope.Envelope) error {
+	d.dumped.dumpedOrigin = describeOrigin(m.Origin)
+	d.dumped.dumpedMessage = d.describeMessage(m, record.AppendRefs(nil))
+	return nil
+}
+
+func (d describer) Origin(record *msgstore.Record) error {
+	d.dumped.dumpedOrigin = describeOrigin(record.Payload)
+	return nil
+}
+
+func (d describer) Settle(owner records.Owner, from, to uint64) error {
+	gone := removal{queueName: d.view.names.queue(owner.Queue()), Priority: owner.Priority(), From: from, Count: to - from}
+	d.dumped.Removes = append(d.dumped.Removes, gone)
+	return nil
+}
+
+func (d describer) Purge(owner records.Owner, from uint64) error { return d.Settle(owner, from, from) }
+
+func describeOrigin(encoded []byte) dumpedOrigin { return dumpedOrigin(envelope.DecodeOrigin(encoded)) }
+
+func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dumpedMessage {
 	dumped := &dumpedMessage{
 		Queues: []target{}, Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
 		Properties: describeProperties(m.Properties), BodySize: len(m.Body), body: m.Body,
 	}
 	for _, ref := range refs {
-		owner := ledger.Owner(ref.Owner)
+		owner := records.Owner(ref.Owner)
 		t := target{queueName: d.view.names.queue(owner.Queue()), Priority: owner.Priority(), Seq: ref.Seq}
 		t.Held = !t.Deleted && d.view.Queued(ref)
 		if t.Held {
 			dumped.References++
 		}
-		if expires := ledger.ExpiryOf(ref); expires != 0 {
+		if expires := (qindex.Entry{}).WithTag(ref.Tag).Expires; expires != 0 {
 			t.Expires = time.UnixMilli(expires).UTC()
 		}
 		dumped.Queues = append(dumped.Queues, t)
@@ -212,6 +229,15 @@ func (p *page) record(r *dumpedRecord) {
 	p.line("%s", title)
 	if r.Damage != "" {
 		p.field("damaged", "%s", r.Damage)
+	}
+	if !r.Arrived.IsZero() {
+		p.field("arrived", "%s", r.Arrived.Format("2006-01-02T15:04:05.000Z07:00"))
+	}
+	if r.User != "" {
+		p.field("user", "%q", r.User)
+	}
+	if r.Connection != "" {
+		p.field("connection", "%q", r.Connection)
 	}
 	if r.dumpedRaft != nil {
 		p.raft(r.dumpedRaft)

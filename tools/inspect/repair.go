@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/repair"
 )
 
 // repairStep is one line of JSON: the plan, and then what came of it.
@@ -44,7 +44,7 @@ type repairPlan struct {
 	LeavesCluster bool `json:"leaves_cluster,omitempty"`
 
 	// rewrite is nil if the ledger stays as it is.
-	rewrite *ledger.Repair
+	rewrite *repair.Plan
 	// redefine says that the definitions are replaced.
 	redefine bool
 	// lastStored is the highest id of a stored queue.
@@ -95,7 +95,7 @@ func (in *Inspector) Repair(yes bool) error {
 
 // planRepair prints what is to be done and returns what does it, if anything is.
 func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (originals, error), err error) {
-	if ledger.RepairInterrupted(in.data().Messages(), disk.OS) {
+	if repair.Interrupted(in.data().Messages(), disk.OS) {
 		return in.finishRepair, in.print(repairStep{Status: "interrupted"}, func(p *page) {
 			p.line("An earlier repair stopped while it moved files into place. Finishing it loses nothing more.")
 		})
@@ -127,7 +127,7 @@ func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (originals, 
 
 // finishRepair leaves any adoption to another run, which start-up then asks for.
 func (in *Inspector) finishRepair(now time.Time) (originals, error) {
-	kept, err := ledger.FinishRepair(in.data().Messages(), disk.OS, now)
+	kept, err := repair.Finish(in.data().Messages(), disk.OS, now)
 	return originals{Messages: cmp.Or(kept, in.data().Messages()+".damaged-*")}, err
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/core/claims"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/repair"
 )
 
 // planRepair decides what becomes of each queue, given the faults that were found.
@@ -83,36 +83,36 @@ func (v *verifier) replicas() (queues []queueName) {
 }
 
 // outlooks returns what is kept of each queue, and plans the ledger's rewrite if it needs one.
-func (v *verifier) outlooks(bar *progress, plan *repairPlan) (map[uint64]*ledger.Outlook, error) {
+func (v *verifier) outlooks(bar *progress, plan *repairPlan) (map[uint64]*repair.Outlook, error) {
 	dropped := map[uint64]bool{definitionsID: true}
 	for _, q := range plan.Dropped {
 		dropped[q.ID] = true
 	}
 	keeps := func(id uint64) bool { return !dropped[id] && v.names.Fate(id) != claims.Deleted }
 	if !plan.Rejoins && !v.mustRewrite() {
-		outlooks := map[uint64]*ledger.Outlook{}
+		outlooks := map[uint64]*repair.Outlook{}
 		for _, h := range v.stored {
 			if keeps(h.ID) {
-				outlooks[h.ID] = &ledger.Outlook{Kept: h.Messages}
+				outlooks[h.ID] = &repair.Outlook{Kept: h.Messages}
 			}
 		}
 		return outlooks, nil
 	}
-	options := ledger.RepairOptions{
+	options := repair.Options{
 		FS: disk.OS, Progress: bar.start, Defined: keeps,
 		// An adopted queue has no dead-letter exchange, and its messages may be delayed ones that are due.
 		Ageless: func(id uint64) bool { return !plan.Rejoins && v.names.Fate(id) != claims.Claimed },
 	}
 	if v.names.Own() {
-		options.Taking = broker.TakingShards(v.names.state)
+		options.AwaitsEpoch = broker.TakingShards(v.names.state)
 	}
-	repair, err := ledger.PlanRepair(v.data().Messages(), options)
+	rewrite, err := repair.NewPlan(v.data().Messages(), options)
 	bar.clear()
 	if err != nil {
 		return nil, err
 	}
-	plan.rewrite = repair
-	plan.Uncounted = repair.Uncounted
-	plan.SpaceNeeded = repair.Space
-	return repair.Queues, nil
+	plan.rewrite = rewrite
+	plan.Uncounted = rewrite.Uncounted
+	plan.SpaceNeeded = rewrite.Space
+	return rewrite.Queues, nil
 }

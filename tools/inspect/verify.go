@@ -15,6 +15,8 @@ import (
 	"github.com/siltmq/siltmq/internal/core/claims"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/records"
+	"github.com/siltmq/siltmq/internal/storage/repair"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -121,7 +123,7 @@ func (v *verifier) report(path string, addr msgstore.Address, reason string, que
 func (v *verifier) run() error {
 	defer v.bar.clear()
 	dir := v.data().Messages()
-	if ledger.RepairInterrupted(dir, disk.OS) {
+	if repair.Interrupted(dir, disk.OS) {
 		v.report(dir, 0, "a repair was interrupted, and must be run again")
 		return nil
 	}
@@ -161,12 +163,12 @@ func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
 	for _, ref := range record.AppendRefs(nil) {
 		// The references may be damaged too, so only credible ones are named. Zeros
 		// read as the definitions' id. The check of the indexes names the true owners.
-		id := ledger.Owner(ref.Owner).Queue()
+		id := records.Owner(ref.Owner).Queue()
 		if id != definitionsID && v.credible(id) && !slices.Contains(queues, id) {
 			queues = append(queues, id)
 		}
 	}
-	v.report(path, record.Addr, strings.TrimSpace("the "+kindNames[record.Kind])+" record fails its checksum", queues...)
+	v.report(path, record.Addr, "the "+records.Name(record.Kind)+" record fails its checksum", queues...)
 	if len(queues) > 0 && len(v.damagedRecords) < maxFaults {
 		v.damagedRecords[record.Addr] = queues
 	}

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -128,13 +130,13 @@ func (c *entryCheck) mismatch(r *msgstore.Reader, queue uint64, item *ledger.Ite
 		}
 		return err.Error()
 	}
-	var m ledger.Message
-	if !ledger.IsMessage(record.Kind) || !m.Decode(record.Payload) {
+	var m envelope.Envelope
+	if records.RoleOf(record.Kind) != records.Message || !m.Decode(record.Payload) {
 		return "the record is not a message"
 	}
 	c.refs = record.AppendRefs(c.refs[:0])
 	i := slices.IndexFunc(c.refs, func(ref msgstore.Ref) bool {
-		owner := ledger.Owner(ref.Owner)
+		owner := records.Owner(ref.Owner)
 		return owner.Queue() == queue && owner.Priority() == item.Priority && ref.Seq == item.Seq
 	})
 	switch {
@@ -169,6 +171,6 @@ func (w rebuildWatch) Handle(_ context.Context, record slog.Record) error {
 	w.damagedIndexes[path] = true
 	owner, err := strconv.ParseUint(attrs["owner"], 10, 64)
 	w.report(path, 0, fmt.Sprintf("the index block at seq %s is damaged or missing; the broker can rebuild it from the log", attrs["from"]),
-		ledger.Owner(owner).Queue())
+		records.Owner(owner).Queue())
 	return err
 }

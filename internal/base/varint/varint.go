@@ -15,6 +15,11 @@ func Append(dst []byte, values ...uint64) []byte {
 	return dst
 }
 
+// AppendBytes appends b behind its length.
+func AppendBytes(dst, b []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(b))), b...)
+}
+
 // Bool returns the value that stands for b.
 func Bool(b bool) uint64 {
 	if b {
@@ -37,7 +42,7 @@ func NewReader(b []byte) Reader { return Reader{rest: b} }
 func (r *Reader) Uint() uint64 {
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
-		r.fail()
+		r.Fail()
 		return 0
 	}
 	r.rest = r.rest[n:]
@@ -55,7 +60,7 @@ func (r *Reader) Bool() bool { return r.Uint() != 0 }
 func (r *Reader) Count(minSize int) int {
 	n := r.Uint()
 	if n > uint64(len(r.rest)/minSize) {
-		r.fail()
+		r.Fail()
 		return 0
 	}
 	return int(n)
@@ -75,13 +80,25 @@ func (r *Reader) Bytes() []byte {
 	return b
 }
 
+// Take returns a view of the next n bytes.
+func (r *Reader) Take(n int) []byte {
+	if n > len(r.rest) {
+		r.Fail()
+		return nil
+	}
+	b := r.rest[:n:n]
+	r.rest = r.rest[n:]
+	return b
+}
+
 // Rest returns what has not been read.
 func (r *Reader) Rest() []byte { return r.rest }
 
 // Failed reports whether any read met bad input.
 func (r *Reader) Failed() bool { return r.failed }
 
-func (r *Reader) fail() {
+// Fail marks the input as bad, for a reason that the caller has found.
+func (r *Reader) Fail() {
 	r.rest = nil
 	r.failed = true
 }

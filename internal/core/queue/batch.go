@@ -1,14 +1,14 @@
 package queue
 
-// Content is a message as it is stored and delivered.
-type Content struct {
-	Exchange, RoutingKey []byte
-	// HiddenKeys is the array of the BCC header, which consumers must not see.
-	HiddenKeys []byte
-	// Properties are as the client encoded them.
-	Properties []byte
-	Body       []byte
-}
+import "github.com/siltmq/siltmq/internal/storage/envelope"
+
+// Content is a message as it is stored and delivered: its Exchange, RoutingKey and
+// HiddenKeys, the publisher's Properties and Body, and the broker's annotations.
+// A queue type keeps all of it.
+type Content envelope.Envelope
+
+// Envelope returns c as the storage knows it.
+func Envelope(c *Content) *envelope.Envelope { return (*envelope.Envelope)(c) }
 
 // Message is routed Content.
 type Message struct {
@@ -21,7 +21,7 @@ type Message struct {
 	Delay      int64
 	Priority   uint8
 	Persistent bool
-	// Stamp is set by a Shard's entrance, for the node that serves the shard.
+	// Stamp is set by a Barrier's entrance, for the node that serves the queue.
 	Stamp Stamp
 }
 
@@ -47,6 +47,14 @@ type Settlement struct {
 	Consumer Consumer
 	Outcome  Outcome
 	IDs      []uint64
+}
+
+// RequeueAll is what becomes of the settlements of a transaction that is called
+// off after their client has given the deliveries up.
+func RequeueAll(settlements []Settlement) {
+	for i := range settlements {
+		settlements[i].Outcome = Requeue
+	}
 }
 
 // Mode says how a Batch's parts depend on each other.

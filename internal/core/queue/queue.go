@@ -5,10 +5,10 @@
 // consumers grant credit, and any call may fail, since a queue may be remote.
 //
 // Every type implements [Type], [Queue] and [Consumer], and calls back through
-// [Host] and [Sink]. [Placer], [Remote], [Shared] and [Shard] are optional, and
+// [Host] and [Sink]. [Placer], [Remote], [Shared] and [Barrier] are optional, and
 // matter in a cluster.
 //
-// The package has no goroutines and no locks.
+// The package has no goroutines. A Join's lock is a leaf.
 package queue
 
 import (
@@ -27,11 +27,16 @@ var (
 	ErrExclusive = errors.New("in exclusive use")
 	// ErrCancelled means that a batch's Cancel was closed before it was stored.
 	ErrCancelled = errors.New("cancelled")
-	// ErrResharded means that a Shard refused what an earlier generation routed.
-	ErrResharded = errors.New("a sharded queue was resized while this node was out of touch")
+	// ErrStaleEpoch means that a Barrier refused what was routed in an earlier epoch.
+	ErrStaleEpoch = errors.New(StaleEpochText)
+	// ErrResharded is release 0.1's name for that.
+	ErrResharded = ErrStaleEpoch
 	// ErrUnavailable means that no reachable node serves the queue just now.
 	ErrUnavailable = errors.New("is unavailable: its node is down, or too few of its replicas are up")
 )
+
+// StaleEpochText is ErrStaleEpoch's. Release 0.1 knows the error by it, so it must not change.
+const StaleEpochText = "a sharded queue was resized while this node was out of touch"
 
 // Type makes and feeds the queues of one x-queue-type.
 type Type interface {
@@ -177,7 +182,7 @@ type Settings struct {
 // Status is a queue's counts at one moment.
 type Status struct {
 	Ready, ReadyBytes, Unacked int64
-	// Held is those of the ready that a Shard has passed over until its next turn.
+	// Held is those of the ready that wait behind a Barrier for its next epoch.
 	Held      int64
 	Consumers int
 	// The rest count since the queue was opened.

@@ -1,10 +1,11 @@
 package ledger
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -45,9 +46,14 @@ func (l *Ledger) Answer(queue uint64, want Want) (Answer, error) {
 	answer := Answer{Holding: Intact}
 	err = l.store.View(func(reader *msgstore.Reader) error {
 		payload, tag, err := r.readQueued(reader, &item)
+		if err != nil {
+			return err
+		}
+		out := exporter{store: l.store}
+		sized := varint.NewReader(out.append(nil, item.Addr, payload))
 		answer.Tag = tag
-		answer.Payload = bytes.Clone(payload)
-		return err
+		answer.Payload = sized.Bytes()
+		return nil
 	})
 	if _, damaged := errors.AsType[*MendingError](err); damaged {
 		return Answer{Holding: DamagedToo}, nil
@@ -92,7 +98,7 @@ func (l *Ledger) find(queue uint64, want Want) (r *Replica, item qindex.Item, ho
 // an entry of one term at or after it: up to there, each log is that term's leader's.
 
 func (r *Replica) findCommitted(want Want) (qindex.Entry, Holding, error) {
-	sameTerm := r.progress.AppliedTerm == want.Term && want.Seq < r.nextSeq
+	sameTerm := r.log.Progress.AppliedTerm == want.Term && want.Seq < r.log.NextSeq
 	if !want.Applied && !sameTerm {
 		return qindex.Entry{}, Unsure, nil
 	}
@@ -102,26 +108,26 @@ func (r *Replica) findCommitted(want Want) (qindex.Entry, Holding, error) {
 		return e, Unsure, err
 	case e.Addr != 0:
 		return e, Intact, nil
-	case !want.Applied || r.progress.Applied > want.Index && !r.Damaged():
+	case !want.Applied || r.log.Progress.Applied > want.Index && !r.Damaged():
 		return e, Settled, nil
 	}
 	return e, Absent, nil
 }
 
 func (r *Replica) findUnapplied(want Want) (qindex.Entry, Holding) {
-	at, e := r.unappliedAt(want.Seq)
+	at, e := r.log.Find(want.Seq)
 	if e == nil {
 		return qindex.Entry{}, Absent
 	}
-	sameTerm := slices.ContainsFunc(r.pending[at:], func(p pendingEntry) bool { return p.Term == want.Term })
+	sameTerm := slices.ContainsFunc(r.log.Unapplied[at:], func(p raftlog.Stored) bool { return p.Term == want.Term })
 	switch {
 	case sameTerm && e.Addr == 0:
 		return *e, DamagedToo
 	case sameTerm:
 		return *e, Intact
-	case want.Applied && r.pending[at].Term < want.Term && e.Size == want.Size:
+	case want.Applied && r.log.Unapplied[at].Term < want.Term && e.Size == want.Size:
 		return *e, Unsure // a later leader may have kept this entry, or replaced it
-	case want.Applied && r.pending[at].Term > want.Term:
+	case want.Applied && r.log.Unapplied[at].Term > want.Term:
 		return *e, Unsure // the asker has it from a snapshot that is not yet installed
 	}
 	return *e, Absent

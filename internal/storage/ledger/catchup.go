@@ -4,15 +4,46 @@ import (
 	"errors"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
-	"github.com/siltmq/siltmq/qindex"
 )
 
-// A replica that is behind its leader's log catches up in three steps, and
-// receives only the live messages that it lacks. The leader takes an Outline.
-// The follower Prunes what that says is gone, Receives what the leader Sends,
-// and Installs it. The first two bring only committed facts, so the follower
-// is sound wherever they are cut short.
+// Catching up
+//
+// Applied entries are not kept, so a follower that has missed some cannot be sent
+// them. The goal is to bring it level by sending only the live messages that it
+// lacks, while the leader goes on serving, and so that a crash or a broken
+// connection at any point leaves the follower sound.
+//
+//  1. The leader takes an Outline as of its last applied entry: which messages are
+//     gone, the counts of deliveries, and the rest of the machine's state. It is
+//     small, and is all that Raft sees of the snapshot.
+//  2. The follower Prunes what the outline says is gone, and answers with the first
+//     number that it lacks. That needs no disk space, and gives some back.
+//  3. The leader Sends the messages from there on that are still live, in chunks.
+//     The follower Receives them into its index, with holes for the others.
+//  4. The follower Installs the outline. Only now does its Raft log move: the
+//     unapplied entries go, and Applied jumps to the leader's.
+//
+// Steps 2 and 3 bring only committed facts, which every future leader has too. So
+// they need no undoing. They leave the index ahead of the log, and applying an
+// entry skips the messages that the index already has.
+//
+// For example, a follower has messages 0 to 99, and is away while the leader gets
+// up to 9,999 and its consumers acknowledge all below 9,900.
+//
+//	outline    ends at 10,000; [0, 9900) is gone
+//	Prune      frees the follower's 100 messages, and asks for 100 on
+//	Send       finds 9,900 to 9,999 live, and sends those 100
+//	Install    the follower's log goes on from the outline's entry
+//
+// If 9,900 is acknowledged meanwhile, it is not sent. The entry that removes it
+// comes after the outline, and finds a hole. The one thing that must never happen
+// is a hole for a message that is live. So Send stops at a damaged message, and
+// Receive refuses to go on in a replica that was emptied since Prune.
 
 // maxChunkSpan bounds the holes that one chunk adds to an index in memory.
 const maxChunkSpan = 1 << 17
@@ -23,16 +54,20 @@ var (
 )
 
 // Outline describes the replica as of Applied, without its messages.
-func (t *Tx) Outline(r *Replica) []byte {
+func (t *Tx) Outline(r *Replica) []byte { return r.outline().Append(nil) }
+
+// outline needs the Writer, and is valid while that is held.
+func (r *Replica) outline() *queuemachine.Outline {
 	r.queue.Lock()
 	defer r.queue.Unlock()
-	var c Command
-	c.Dropped = r.lane.Outline(
-		func(from, to uint64) { c.Removed = append(c.Removed, Range{From: from, To: to}) },
-		func(seq uint64, deliveries uint32) {
-			c.Returned = append(c.Returned, Return{Seq: seq, Deliveries: deliveries})
-		})
-	return c.append(r.appendSessions(nil))
+	o := &queuemachine.Outline{NextSeq: r.log.NextSeq, State: r.machine.State}
+	c := &o.Settled
+	removed := func(from, to uint64) { c.Removed = append(c.Removed, queuemachine.Range{From: from, To: to}) }
+	returned := func(seq uint64, deliveries uint32) {
+		c.Returned = append(c.Returned, queuemachine.Return{Seq: seq, Deliveries: deliveries})
+	}
+	c.Dropped = r.lane.Outline(removed, returned)
+	return o
 }
 
 // OutlineEnd returns the sequence number that follows an outline's messages.
@@ -45,9 +80,9 @@ func OutlineEnd(outline []byte) uint64 {
 // applied as much as the replica had, so that is logged first.
 func (l *Ledger) catchUp(r *Replica, reserve func(*Tx, int) error, size int, step func(*Tx) error) error {
 	t := l.Begin()
-	err := reserve(t, size+LogSize(nil, r.progress.Membership))
+	err := reserve(t, size+LogSize(nil, r.log.Progress.Membership))
 	if err == nil && !r.queue.dropped {
-		t.SetProgress(r, r.progress)
+		t.SetProgress(r, r.log.Progress)
 		r.queue.Lock()
 		r.queue.touch(r.lane)
 		if err = step(t); err != nil {
@@ -63,19 +98,18 @@ func (l *Ledger) catchUp(r *Replica, reserve func(*Tx, int) error, size int, ste
 // Prune removes what an outline says is gone, and returns the first sequence
 // number that the replica lacks. It works on a full disk.
 func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
-	in := varint.NewReader(outline)
-	end, _, _ := readSessions(&in)
-	c, ok := decodeCommand(in.Rest())
-	if !ok || end > maxSeq {
+	decoded, ok := queuemachine.DecodeOutline(outline)
+	if !ok || decoded.NextSeq > maxSeq {
 		return 0, errBadOutline
 	}
+	c := &decoded.Settled
 	var begun *lane
 	done := true
 	err = l.catchUp(r, (*Tx).ReserveVital, progressSize+len(outline), func(t *Tx) (err error) {
-		t.writer.Append(KindPrune, nil, varint.Append(nil, r.queue.id), in.Rest())
+		t.writer.Append(records.KindPrune, nil, records.AppendPrune(nil, r.Group(), c))
 		next = r.lane.Next()
 		begun = r.lane
-		done, err = r.queue.deferred(r.lane, func() error { return r.settle(&c) })
+		done, err = r.queue.deferred(r.lane, func() error { return r.machine.Settle(c) })
 		return err
 	})
 	// A checkpoint between these steps loses the rest to a crash, which the next Prune makes up for.
@@ -83,12 +117,12 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 		if !r.queue.AwaitPage() {
 			return 0, errors.New("the queue cannot be read")
 		}
-		done, err = l.pruneMore(r, begun, &c)
+		done, err = l.pruneMore(r, begun, c)
 	}
 	return next, err
 }
 
-func (l *Ledger) pruneMore(r *Replica, begun *lane, c *Command) (done bool, err error) {
+func (l *Ledger) pruneMore(r *Replica, begun *lane, c *queuemachine.Command) (done bool, err error) {
 	t := l.Begin()
 	q := r.queue
 	defer t.end()
@@ -100,13 +134,13 @@ func (l *Ledger) pruneMore(r *Replica, begun *lane, c *Command) (done bool, err 
 	q.touch(r.lane)
 	t.writer.Touch()
 	defer q.account()
-	return q.deferred(r.lane, func() error { return r.settle(c) })
+	return q.deferred(r.lane, func() error { return r.machine.Settle(c) })
 }
 
 // Send appends about budget bytes of the live messages from from up to to, and
 // returns where to go on. At a damaged message it stops with a *MendingError,
-// and chunk and next still hold.
-func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chunk []byte, next uint64, err error) {
+// and chunk and next still hold. plain leaves out what release 0.1 cannot read.
+func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int, plain bool) (chunk []byte, next uint64, err error) {
 	q := r.queue
 	var items []Item
 	next = to
@@ -125,6 +159,7 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chun
 	if err != nil || dropped {
 		return dst, 0, errors.Join(err, errors.New("the queue cannot be read"))
 	}
+	out := exporter{store: l.store, plain: plain}
 	err = l.store.View(func(reader *msgstore.Reader) error {
 		for i := range items {
 			item := &items[i]
@@ -136,7 +171,7 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chun
 				next = item.Seq
 				return err
 			}
-			dst = appendBytes(varint.Append(dst, item.Seq, tag), payload)
+			dst = out.append(varint.Append(dst, item.Seq, tag), item.Addr, payload)
 		}
 		return nil
 	})
@@ -146,11 +181,9 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int) (chun
 // Receive stores a chunk from Send. from is what Prune, or the Receive before,
 // returned as next.
 func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, err error) {
-	size := len(chunk)
-	for in := varint.NewReader(chunk); len(in.Rest()) > 0; size += msgstore.RecordSize(0, 1) {
-		if seq, _, payload := in.Uint(), in.Uint(), in.Bytes(); seq > maxSeq || !new(Message).Decode(payload) {
-			return 0, errors.New("a replica's messages cannot be decoded")
-		}
+	size, ok := chunkLogSize(chunk)
+	if !ok {
+		return 0, errors.New("a replica's messages cannot be decoded")
 	}
 	l.store.Throttle(l.closing)
 	err = l.catchUp(r, (*Tx).Reserve, size, func(t *Tx) error {
@@ -158,21 +191,8 @@ func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, er
 		if next < from {
 			return nil
 		}
-		var m Message
-		for in := varint.NewReader(chunk); len(in.Rest()) > 0; {
-			seq := in.Uint()
-			tag := in.Uint()
-			payload := in.Bytes()
-			if seq < r.lane.Next() {
-				continue
-			}
-			if err := r.lane.SkipTo(seq, t.release); err != nil {
-				return err
-			}
-			t.refs = append(t.refs[:0], msgstore.Ref{Owner: uint64(r.lane.owner), Seq: seq, Tag: tag})
-			loc := t.writer.Append(KindCaughtUp, t.refs, payload)
-			m.Decode(payload)
-			r.lane.Append(qindex.Entry{Addr: uint64(loc.Addr), Size: loc.Size, BodySize: uint32(len(m.Body))}.WithTag(tag))
+		if err := t.appendChunk(r, chunk); err != nil {
+			return err
 		}
 		next = r.lane.Next()
 		_, err := t.writer.Flush() // before the queue's lock lets anyone read them
@@ -184,33 +204,70 @@ func (l *Ledger) Receive(r *Replica, from uint64, chunk []byte) (next uint64, er
 	return next, err
 }
 
+// chunkLogSize bounds the log space that a chunk takes, if all of it can be decoded.
+func chunkLogSize(chunk []byte) (size int, ok bool) {
+	var sequence envelope.Sequence
+	var m envelope.Envelope
+	for in := varint.NewReader(chunk); len(in.Rest()) > 0; {
+		seq := in.Uint()
+		in.Uint() // the tag
+		payload := in.Bytes()
+		if seq > maxSeq || !sequence.Decode(payload, &m) {
+			return 0, false
+		}
+		size += payloadOverhead(payload)
+	}
+	return size + len(chunk), true
+}
+
+func (t *Tx) appendChunk(r *Replica, chunk []byte) error {
+	var sequence envelope.Sequence
+	for in := varint.NewReader(chunk); len(in.Rest()) > 0; {
+		ref := msgstore.Ref{Owner: uint64(r.lane.owner), Seq: in.Uint(), Tag: in.Uint()}
+		payload := in.Bytes()
+		if ref.Seq < r.lane.Next() {
+			sequence.Decode(payload, new(envelope.Envelope)) // the next may repeat its origin
+			continue
+		}
+		if err := r.lane.SkipTo(ref.Seq, t.release); err != nil {
+			return err
+		}
+		r.lane.Append(t.appendBody(records.KindCaughtUp, ref, &sequence, payload))
+	}
+	return nil
+}
+
 // Install makes the replica what the outline describes, at p's Applied. It
 // takes LogSize of nothing, plus the outline.
-func (t *Tx) Install(r *Replica, p Progress, outline []byte) {
+func (t *Tx) Install(r *Replica, p raftlog.Progress, outline []byte) {
 	q := r.queue
 	q.Lock()
 	defer q.Unlock()
 	if q.dropped {
 		return
 	}
-	t.head = p.append(varint.Append(t.head[:0], q.id))
-	t.writer.Append(KindInstall, nil, t.head, outline)
+	decoded, ok := queuemachine.DecodeOutline(outline)
+	if !ok {
+		t.ledger.fail(errBadOutline)
+		return
+	}
+	t.head = records.AppendProgress(t.head[:0], r.Group(), &p)
+	t.writer.Append(records.KindInstall, nil, t.head, outline)
 	t.durable = true
-	if ok, err := r.install(p, outline); !ok || err != nil {
-		t.ledger.fail(errors.Join(err, errBadOutline))
+	if err := r.install(p, &decoded); err != nil {
+		t.ledger.fail(err)
 	}
 	q.account()
 }
 
-func (r *Replica) install(p Progress, outline []byte) (ok bool, err error) {
+func (r *Replica) install(p raftlog.Progress, outline *queuemachine.Outline) error {
 	r.queue.touch(r.lane)
 	r.truncate(0)
-	r.progress = p
-	in := varint.NewReader(outline)
-	r.restoreSessions(&in)
-	c, ok := decodeCommand(in.Rest())
-	if err := r.lane.SkipTo(r.nextSeq, r.queue.ledger.tx.release); err != nil {
-		return ok, err
+	r.log.Progress = p
+	r.log.NextSeq = outline.NextSeq
+	r.machine.Restore(outline.State)
+	if err := r.lane.SkipTo(outline.NextSeq, r.queue.ledger.tx.release); err != nil {
+		return err
 	}
-	return ok, r.settle(&c)
+	return r.machine.Settle(&outline.Settled)
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 func TestAReplicaDeletedWhileCatchingUpLeavesNoPressure(t *testing.T) {
@@ -13,7 +15,7 @@ func TestAReplicaDeletedWhileCatchingUpLeavesNoPressure(t *testing.T) {
 	var chunk []byte
 	for seq := range uint64(3) {
 		m := messageOf(seq, 10)
-		chunk = appendBytes(varint.Append(chunk, (seq+1)*100_000, 0), append(m.appendHead(nil), m.Body...))
+		chunk = varint.AppendBytes(varint.Append(chunk, (seq+1)*100_000, 0), append(m.AppendHead(nil), m.Body...))
 	}
 	_, err := n.Receive(r, 1, chunk)
 	ok(t, err)
@@ -26,20 +28,32 @@ func TestAReplicaDeletedWhileCatchingUpLeavesNoPressure(t *testing.T) {
 	}
 }
 
+type countingOrder struct {
+	queuemachine.Order
+	removals int
+}
+
+func (o *countingOrder) Remove(from, to uint64) error {
+	o.removals++
+	return o.Order.Remove(from, to)
+}
+
 // Starting again at each page would cost the square of the queue's depth.
 func TestApplyingGoesOnWhereAPageStoppedIt(t *testing.T) {
 	const messages = 600
 	n := startReplica(t, messages, messages)
 	n.reclaim()
 	r := n.replica()
-	var c Command
+	var c queuemachine.Command
 	for seq := uint64(0); seq < messages; seq += 3 {
 		c.Dropped.Add(seq+1, seq+2)
-		c.Removed = append(c.Removed, Range{seq, seq + 1})
+		c.Removed = append(c.Removed, queuemachine.Range{From: seq, To: seq + 1})
 	}
-	n.replicate(Entry{Index: messages + 1, Term: 1, Data: c.Data(0)}, messages)
+	n.replicate(raftlog.Entry{Index: messages + 1, Term: 1, Data: c.Data()}, messages)
 
-	var left []int
+	order := &countingOrder{Order: r.machine.Order}
+	r.machine.Order = order
+	stops := 0
 	for {
 		tx := n.Begin()
 		reached, _ := tx.TryApply(r, messages+1, nil, nil)
@@ -48,17 +62,12 @@ func TestApplyingGoesOnWhereAPageStoppedIt(t *testing.T) {
 		if reached > messages {
 			break
 		}
-		rest := r.pending[0].begun
-		count := len(rest.Removed)
-		for range rest.Dropped.RunsFrom(rest.droppedBelow) {
-			count++
-		}
-		left = append(left, count)
+		stops++
 		r.queue.AwaitPage()
 	}
 	recount(n.Ledger)
-	if len(left) < 3 || left[len(left)-1] > messages/3 || r.queue.Ready().Count != messages/3 {
-		t.Errorf("the stops left %v ranges to remove, and the end %+v ready", left, r.queue.Ready())
+	if stops < 3 || order.removals > 2*messages/3+stops || r.queue.Ready().Count != messages/3 {
+		t.Errorf("%d stops led to %d removals, and left %+v ready", stops, order.removals, r.queue.Ready())
 	}
 }
 
@@ -68,7 +77,7 @@ func TestARebuildKeepsToTheRecordsThatASnapshotBrought(t *testing.T) {
 	var chunk []byte
 	for seq := uint64(1); seq < messages; seq++ {
 		m := messageOf(seq, 100)
-		chunk = appendBytes(varint.Append(chunk, seq, 0), append(m.appendHead(nil), m.Body...))
+		chunk = varint.AppendBytes(varint.Append(chunk, seq, 0), append(m.AppendHead(nil), m.Body...))
 	}
 	_, err := n.Receive(n.replica(), 1, chunk)
 	ok(t, err)

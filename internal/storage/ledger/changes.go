@@ -1,6 +1,10 @@
 package ledger
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/siltmq/siltmq/internal/storage/records"
+)
 
 // changes lists what a checkpoint and the sweeper must look at, so that neither
 // passes over all queues.
@@ -8,18 +12,18 @@ type changes struct {
 	// mu is a leaf, which a lane takes once between two checkpoints.
 	mu sync.Mutex
 	// lanes have changed since the last snapshot. Some may be gone.
-	lanes []Owner
+	lanes []records.Owner
 	// warm queues may have buffers to give up.
 	warm []*Queue
 }
 
-func (c *changes) addLanes(owners ...Owner) {
+func (c *changes) addLanes(owners ...records.Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lanes = append(c.lanes, owners...)
 }
 
-func (c *changes) takeLanes() (owners []Owner) {
+func (c *changes) takeLanes() (owners []records.Owner) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	owners = c.lanes

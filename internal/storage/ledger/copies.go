@@ -1,12 +1,11 @@
 package ledger
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -20,10 +19,6 @@ import (
 // owner and number, so GC keeps both for as long as the message is queued.
 // Releasing the damaged record releases the copy too.
 
-// copiesState is the owner, in a checkpoint, of the table of copies. No
-// replica's state has it, since a replica's priority is zero.
-const copiesState = replicaState | 0xFF
-
 // mending is what the ledger knows of its replicas' damaged messages, by the
 // address of the damaged record.
 type mending struct {
@@ -32,7 +27,7 @@ type mending struct {
 
 	// mu is a leaf. Changing copies takes the Writer too.
 	mu     sync.Mutex
-	copies map[msgstore.Address]msgstore.Location
+	copies records.Copies
 	wanted map[msgstore.Address]*wanted
 }
 
@@ -86,15 +81,6 @@ func (l *Ledger) CopyOf(item *Item) (msgstore.Location, bool) {
 	return l.mending.copyOf(msgstore.Address(item.Addr))
 }
 
-// DecodeCopy splits the payload of a KindCopy record into the record that it
-// stands for and the payload that this had.
-func DecodeCopy(payload []byte) (damaged msgstore.Location, message []byte, ok bool) {
-	in := varint.NewReader(payload)
-	damaged.Addr = msgstore.Address(in.Uint())
-	damaged.Size = uint32(in.Uint())
-	return damaged, in.Rest(), !in.Failed()
-}
-
 // readMessage returns the payload of an entry's record or, if that is damaged,
 // of its copy. The tag comes with it, because an entry that was made from a
 // damaged record has only a guess.
@@ -102,7 +88,7 @@ func (l *Ledger) readMessage(r *msgstore.Reader, e *qindex.Entry) (payload []byt
 	loc := locate(e)
 	record, err := r.Read(loc)
 	switch {
-	case err == nil && IsMessage(record.Kind):
+	case err == nil && records.RoleOf(record.Kind) == records.Message:
 		return record.Payload, e.Tag(), nil
 	case err == nil:
 		err = &msgstore.DamageError{Addr: loc.Addr, Reason: "the record is not a message"}
@@ -117,65 +103,53 @@ func (l *Ledger) readMessage(r *msgstore.Reader, e *qindex.Entry) (payload []byt
 	if err != nil {
 		return nil, 0, err
 	}
-	_, payload, ok := DecodeCopy(record.Payload)
+	_, payload, ok := records.SplitCopy(record.Payload)
 	refs := record.AppendRefs(nil)
-	if !ok || record.Kind != KindCopy || len(refs) != 1 {
+	if !ok || record.Kind != records.KindCopy || len(refs) != 1 {
 		return nil, 0, &msgstore.DamageError{Addr: at.Addr, Reason: "the record is not a message's copy"}
 	}
 	return payload, refs[0].Tag, nil
 }
 
-// replayCopy takes a KindCopy record, whose reference the store has counted.
-func (c *recovery) replayCopy(record *msgstore.Record) (ok bool, err error) {
-	damaged, _, ok := DecodeCopy(record.Payload)
-	c.refs = record.AppendRefs(c.refs[:0])
-	if !ok || len(c.refs) != 1 {
-		return false, nil
+// Copy implements records.Handler. The store has counted the record's reference.
+func (r *recovery) Copy(record *msgstore.Record, damaged msgstore.Location, _ *envelope.Envelope) (err error) {
+	r.refs = record.AppendRefs(r.refs[:0])
+	if len(r.refs) != 1 {
+		return records.ErrUndecodable
 	}
-	loc := record.Location
-	ref := c.refs[0]
-	held := false
-	if q := c.queues[Owner(ref.Owner).Queue()]; q != nil && q.replica != nil {
-		held, err = q.replica.holdsRecord(ref.Seq, damaged.Addr)
+	at := record.Location
+	ref := r.refs[0]
+	needed := false
+	if q := r.queues[records.Owner(ref.Owner).Queue()]; q != nil && q.replica != nil {
+		needed, err = q.replica.holdsRecord(ref.Seq, damaged.Addr)
 	}
-	if held {
-		c.mending.setCopy(c.tx.writer, damaged.Addr, loc)
+	if needed {
+		r.mending.setCopy(r.tx.writer, damaged.Addr, at)
 	} else {
-		c.tx.writer.Release(loc, false)
+		r.tx.writer.Release(at, false)
 	}
-	return true, err
+	return err
 }
 
 // holdsRecord reports whether the record at addr is a queued or unapplied
 // message. It needs the Writer and the queue's lock.
 func (r *Replica) holdsRecord(seq uint64, addr msgstore.Address) (bool, error) {
-	if _, e := r.unappliedAt(seq); e != nil && e.Addr == uint64(addr) {
+	if _, e := r.log.Find(seq); e != nil && e.Addr == uint64(addr) {
 		return true, nil
 	}
 	e, err := r.queuedAt(seq)
 	return e.Addr == uint64(addr), err
 }
 
-// appendCopies encodes the table for a checkpoint. An empty one takes nothing,
-// which keeps the checkpoint in the first format.
-func (m *mending) appendCopies(dst []byte) []byte {
+// encodeCopies returns the table for a checkpoint.
+func (m *mending) encodeCopies() []byte {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, damaged := range slices.Sorted(maps.Keys(m.copies)) {
-		loc := m.copies[damaged]
-		dst = varint.Append(dst, uint64(damaged), uint64(loc.Addr), uint64(loc.Size))
-	}
-	return dst
+	return m.copies.Encode()
 }
 
-func (m *mending) restoreCopies(state []byte) bool {
+func (m *mending) restoreCopies(copies records.Copies) {
 	m.mu.Lock()
 	defer m.unlock()
-	in := varint.NewReader(state)
-	for len(in.Rest()) > 0 {
-		damaged := msgstore.Address(in.Uint())
-		addr := msgstore.Address(in.Uint())
-		m.copies[damaged] = msgstore.Location{Addr: addr, Size: uint32(in.Uint())}
-	}
-	return !in.Failed()
+	m.copies = copies
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -13,8 +14,13 @@ var ErrLost = errors.New("the message is damaged or was deleted with its queue")
 // Read points m at a taken message, until r is next used. A damaged one is
 // never returned. In a replica it gives a *MendingError, and otherwise it is
 // reported and counted. Read takes q's lock only on an error.
-func (q *Queue) Read(r *msgstore.Reader, item *Item, m *Message) error {
-	err := q.read(r, item, m)
+func (q *Queue) Read(r *msgstore.Reader, item *Item, m *envelope.Envelope) error {
+	return q.ReadWithOrigin(r, item, m, nil)
+}
+
+// ReadWithOrigin is Read that also sets m's Origin, unless origins is nil.
+func (q *Queue) ReadWithOrigin(r *msgstore.Reader, item *Item, m *envelope.Envelope, origins *Origins) error {
+	err := q.read(r, item, m, origins)
 	if err == nil {
 		return nil
 	}
@@ -28,27 +34,34 @@ func (q *Queue) Read(r *msgstore.Reader, item *Item, m *Message) error {
 	return ErrLost
 }
 
-// Look is Read for a message that may have left meanwhile. It reports no loss,
-// and leaves that to the delivery of a damaged one.
-func (q *Queue) Look(r *msgstore.Reader, item *Item, m *Message) (found bool, err error) {
-	err = q.read(r, item, m)
+// Look is ReadWithOrigin for a message that may have left meanwhile. It reports
+// no loss, and leaves that to the delivery of a damaged one.
+func (q *Queue) Look(r *msgstore.Reader, item *Item, m *envelope.Envelope, origins *Origins) (found bool, err error) {
+	err = q.read(r, item, m, origins)
 	if err != nil && (isDamage(err) || errors.Is(err, ErrLost)) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
-func (q *Queue) read(r *msgstore.Reader, item *Item, m *Message) (err error) {
+func (q *Queue) read(r *msgstore.Reader, item *Item, m *envelope.Envelope, origins *Origins) (err error) {
 	var payload []byte
 	if q.replica != nil {
 		payload, _, err = q.replica.readQueued(r, &item.Item)
 	} else {
 		payload, _, err = q.ledger.readMessage(r, &item.Entry)
 	}
-	if err == nil && !m.Decode(payload) {
-		return &msgstore.DamageError{Addr: msgstore.Address(item.Addr), Reason: "the record is not a message"}
+	switch at := msgstore.Address(item.Addr); {
+	case err != nil:
+		return err
+	case !m.Decode(payload):
+		return &msgstore.DamageError{Addr: at, Reason: "the record is not a message"}
+	case origins == nil:
+		m.Origin = nil
+	default:
+		origins.Fill(q.ledger.store, m, at, payload)
 	}
-	return err
+	return nil
 }
 
 func isDamage(err error) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -82,7 +83,7 @@ func (n *node) consume(queue uint64) (ids []uint64) {
 	ok(n.t, n.store.View(func(r *msgstore.Reader) error {
 		for priority, more := q.lockedHead(); more; priority, more = q.lockedHead() {
 			var item Item
-			var m Message
+			var m envelope.Envelope
 			q.Take(priority, &item)
 			keys = append(keys, item.Key())
 			if err := q.Read(r, &item, &m); err == nil {

@@ -1,57 +1,18 @@
 package ledger
 
 import (
-	"bytes"
 	"errors"
-	"reflect"
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
-
-// FuzzRecordPayload reads a payload as every kind of record. What is accepted
-// must survive being written and read again.
-func FuzzRecordPayload(f *testing.F) {
-	c := Command{Origin: Origin{1, 2, 3, 1}, Refused: []int{0, 2}, Removed: []Range{{1, 4}}, Returned: []Return{{5, 2}}, Turn: 1}
-	c.Dropped.Add(7, 9)
-	progress := Progress{Term: 2, Applied: 3, Membership: []byte{3, 1, 1}}
-	sessions := (&Replica{sessions: map[uint64]*session{1: {2, 3, []refusal{{3, []int{1}}}}}}).appendSessions(nil)
-	f.Add(append((&Message{Exchange: []byte("x"), RoutingKey: []byte("k"), Properties: []byte{0, 0}}).appendHead(nil), "body"...))
-	f.Add(appendSettle(nil, 1, []Key{1, 2, keyOf(3, 9)}))
-	f.Add(c.append([]byte{1}))
-	f.Add(c.append([]byte{1, 4, 2, 0}))
-	f.Add(c.append(append(progress.append([]byte{1}), sessions...)))
-	f.Fuzz(func(t *testing.T, payload []byte) {
-		var m, again Message
-		if m.Decode(payload) && (!again.Decode(append(m.appendHead(nil), m.Body...)) || !reflect.DeepEqual(m, again)) {
-			t.Fatalf("message %q came back as %q", m, again)
-		}
-		visits := 0
-		DecodeSettle(payload, func(Owner, uint64, uint64) { visits++ })
-		DecodePurge(payload, func(Owner, uint64) { visits++ })
-		if visits > len(payload) {
-			t.Fatalf("%d bytes gave %d ranges", len(payload), visits)
-		}
-		for _, kind := range []uint8{KindEntry, KindProgress, KindPrune, KindInstall} {
-			if r, ok := DecodeRaft(kind, payload); ok && r.Command != nil {
-				first := r.Command.append(nil)
-				if c, ok := decodeCommand(first); !ok || !bytes.Equal(c.append(nil), first) {
-					t.Fatalf("command %+v came back as %+v", r.Command, c)
-				}
-			}
-		}
-		in := varint.NewReader(payload)
-		if p := readProgress(&in); !in.Failed() {
-			if in = varint.NewReader(p.append(nil)); !bytes.Equal(new(readProgress(&in)).append(nil), p.append(nil)) {
-				t.Fatalf("progress %+v came back changed", p)
-			}
-		}
-	})
-}
 
 func openFuzzed(t testing.TB, files disk.FS) (*Ledger, *Replica) {
 	l, err := Open("log", Options{Store: msgstore.Options{FS: files, SegmentSize: msgstore.MinSegmentSize, Manual: true}})
@@ -64,9 +25,11 @@ func openFuzzed(t testing.TB, files disk.FS) (*Ledger, *Replica) {
 // seedLeader has applied three messages and a removal, and stored one more message.
 func seedLeader(t testing.TB) (*Ledger, *Replica) {
 	l, r := openFuzzed(t, fakedisk.New(1))
-	var entries []Entry
-	for i, c := range []Command{{Origin: Origin{1, 1, 1, 1}, Refused: []int{1}}, {Turn: 2}, {Removed: []Range{{0, 1}}}, {}} {
-		entries = append(entries, Entry{Index: uint64(i + 1), Term: 1, Data: AppendMessage(c.Data(0), &Message{Body: []byte("body")}, int64(i), i == 2)})
+	var entries []raftlog.Entry
+	for i, c := range []queuemachine.Command{{Request: raftlog.Request{Node: 1, Boot: 1, Seq: 1, Floor: 1}, Refused: []int{1}}, {Epoch: 2}, {Removed: []queuemachine.Range{{From: 0, To: 1}}}, {}} {
+		entry := c.Builder(0)
+		entry.Add(&envelope.Envelope{Body: []byte("body"), Origin: originOf(uint64(2 * i))}, qindex.Entry{Expires: int64(i), Gated: i == 2})
+		entries = append(entries, raftlog.Entry{Index: uint64(i + 1), Term: 1, Data: entry.Data()})
 	}
 	tx := l.Begin()
 	err := tx.Reserve(LogSize(entries, nil))
@@ -116,7 +79,7 @@ func FuzzCatchUp(f *testing.F) {
 	tx := leader.Begin()
 	outline := tx.Outline(replica)
 	_, failure := tx.Commit()
-	chunk, _, err := leader.Send(replica, nil, 0, OutlineEnd(outline), 1<<20)
+	chunk, _, err := leader.Send(replica, nil, 0, OutlineEnd(outline), 1<<20, false)
 	if err = errors.Join(failure, err, leader.Close()); err != nil {
 		f.Fatal(err)
 	}
@@ -135,7 +98,7 @@ func FuzzCatchUp(f *testing.F) {
 		if err == nil {
 			tx := l.Begin()
 			ok(t, tx.Reserve(LogSize(nil, nil)+len(outline)))
-			tx.Install(r, Progress{Applied: 9}, outline)
+			tx.Install(r, raftlog.Progress{Applied: 9}, outline)
 			_, err = tx.Commit()
 			ok(t, err)
 		}

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"math"
 
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -22,7 +25,7 @@ type survey struct {
 	resets int64
 	groups map[uint64]addressRange
 	// complete spans the numbers whose last records were all seen.
-	complete Range
+	complete queuemachine.Range
 }
 
 type addressRange struct{ first, last uint64 }
@@ -86,7 +89,7 @@ func (l *Ledger) heal(gaps []qindex.Gap) error {
 	err := l.store.View(func(r *msgstore.Reader) error {
 		return r.ScanRange(msgstore.Address(from), msgstore.Address(through+1), h.visit)
 	})
-	name := l.options.Name(Owner(gaps[0].ID).Queue())
+	name := l.options.Name(records.Owner(gaps[0].ID).Queue())
 	switch {
 	case h.abandoned():
 		return msgstore.ErrClosed
@@ -96,7 +99,7 @@ func (l *Ledger) heal(gaps []qindex.Gap) error {
 		return err
 	}
 	if h.open != nil && !h.stopped {
-		h.survey.complete = Range{From: h.open.From, To: h.open.Stored}
+		h.survey.complete = queuemachine.Range{From: h.open.From, To: h.open.Stored}
 	}
 	l.rebuilt.Add(1)
 	l.log.Warn("rebuilt damaged or missing index blocks from the log",
@@ -124,12 +127,12 @@ func (h *healing) visit(record *msgstore.Record) bool {
 				h.fill(gap, &gap.Entries[i], record, ref)
 			}
 		}
-		if h.open == nil || ref.Owner != h.open.ID || record.Damaged || record.Kind == KindCopy {
+		if h.open == nil || ref.Owner != h.open.ID || record.Damaged || record.Kind == records.KindCopy {
 			continue
 		}
 		h.survey.note(ref.Seq, uint64(record.Addr))
 		// A replica's numbers are used again after a change of leader, and the last use counts.
-		if record.Kind == KindMessage && ref.Seq+1 >= h.open.From+uint64(len(h.open.Entries)) {
+		if record.Kind == records.KindMessage && ref.Seq+1 >= h.open.From+uint64(len(h.open.Entries)) {
 			h.stopped = true
 		}
 	}
@@ -141,7 +144,7 @@ func (h *healing) visit(record *msgstore.Record) bool {
 func (h *healing) abandoned() bool { return h.open != nil && h.ledger.isClosing() }
 
 func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
-	if record.Kind == KindCopy {
+	if record.Kind == records.KindCopy {
 		h.fillFromCopy(e, record, ref)
 		return
 	}
@@ -150,12 +153,12 @@ func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record
 	}
 	// What a snapshot brought before it was cut short may come again through the
 	// Raft log. That second record was released at once.
-	if record.Kind == KindCaughtUp {
+	if record.Kind == records.KindCaughtUp {
 		h.caughtUp[e] = true
 	} else if h.caughtUp[e] {
 		return
 	}
-	var m Message
+	var m envelope.Envelope
 	if !m.Decode(record.Payload) {
 		m.Body = nil // damaged, which delivery will report
 	}
@@ -165,8 +168,8 @@ func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record
 // fillFromCopy makes e the entry of the damaged record that a copy stands for,
 // which may not have been found itself.
 func (h *healing) fillFromCopy(e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
-	var m Message
-	damaged, payload, ok := DecodeCopy(record.Payload)
+	var m envelope.Envelope
+	damaged, payload, ok := records.SplitCopy(record.Payload)
 	if !ok || record.Damaged || !m.Decode(payload) {
 		return
 	}
@@ -177,7 +180,7 @@ func (h *healing) fillFromCopy(e *qindex.Entry, record *msgstore.Record, ref msg
 
 // replicaOf returns nil unless the lane is a replica's. It takes no lock.
 func (l *Ledger) replicaOf(owner uint64) *Replica {
-	found, _ := l.replicas.Load(Owner(owner).Queue())
+	found, _ := l.replicas.Load(records.Owner(owner).Queue())
 	r, _ := found.(*Replica)
 	return r
 }
@@ -196,7 +199,7 @@ func (l *Ledger) noteHole(owner uint64) {
 func (l *Ledger) noteLost(owner uint64, count int64) {
 	r := l.replicaOf(owner)
 	if r == nil {
-		l.reportUnfound(Owner(owner).Queue(), count)
+		l.reportUnfound(records.Owner(owner).Queue(), count)
 		return
 	}
 	r.unfound.Add(count)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/qindex"
 )
 
@@ -69,8 +71,8 @@ func TestAFollowerStopsApplyingForAPageAndGoesOn(t *testing.T) {
 	n := startReplica(t, messages, messages)
 	n.reclaim()
 	r := n.replica()
-	removal := Command{Removed: []Range{{0, 200}, {201, 550}}}
-	n.replicate(Entry{Index: messages + 1, Term: 1, Data: removal.Data(0)}, messages)
+	removal := queuemachine.Command{Removed: []queuemachine.Range{{From: 0, To: 200}, {From: 201, To: 550}}}
+	n.replicate(raftlog.Entry{Index: messages + 1, Term: 1, Data: removal.Data()}, messages)
 	n.replicate(entryWith(messages+2, 1, messages), messages)
 
 	n.requireNoLockedRead(r.queue)

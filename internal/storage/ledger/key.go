@@ -1,16 +1,6 @@
 package ledger
 
-// Owner names a lane, the part of a queue at one priority, in references and
-// in the names of index files.
-type Owner uint64
-
-func ownerOf(queue uint64, priority uint8) Owner { return Owner(queue<<8 | uint64(priority)) }
-
-// Queue returns the queue's id.
-func (o Owner) Queue() uint64 { return uint64(o) >> 8 }
-
-// Priority returns the lane's priority.
-func (o Owner) Priority() uint8 { return uint8(o) }
+import "github.com/siltmq/siltmq/internal/storage/records"
 
 // Key names a message within its queue: a priority and a sequence number.
 type Key = uint64
@@ -25,4 +15,19 @@ func keyOf(priority uint8, seq uint64) Key { return uint64(priority)<<seqBits | 
 
 func splitKey(key Key) (priority uint8, seq uint64) {
 	return uint8(key >> seqBits), key & maxSeq
+}
+
+// appendSettle encodes the settlement of keys as the payload of a record.
+func appendSettle(dst []byte, queue uint64, keys []Key) []byte {
+	dst = records.AppendSettleHead(dst, queue)
+	for len(keys) > 0 {
+		n := 1
+		for n < len(keys) && keys[n] == keys[0]+uint64(n) {
+			n++
+		}
+		priority, seq := splitKey(keys[0])
+		dst = records.AppendSettleRange(dst, priority, seq, uint64(n))
+		keys = keys[n:]
+	}
+	return dst
 }

@@ -1,6 +1,10 @@
 package ledger
 
-import "github.com/siltmq/siltmq/qindex"
+import (
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/qindex"
+)
 
 // The methods here are for the leader of a replicated queue, which has one
 // lane. They need the queue's lock.
@@ -68,40 +72,20 @@ func (q *Queue) Deliveries(key Key) uint32 {
 	return n
 }
 
+// AddRemoval adds taken messages to those that c removes.
+func (q *Queue) AddRemoval(c *queuemachine.Command, keys []Key) {
+	for _, seq := range keys {
+		c.Remove(seq, q.OutOfTurn(seq))
+	}
+}
+
 // PurgeCommand returns the command that removes the ready messages.
-func (q *Queue) PurgeCommand() Command {
+func (q *Queue) PurgeCommand() queuemachine.Command {
 	l := q.replica.lane
-	c := Command{Purge: true, PurgeFrom: l.Cursor()}
-	c.Remove(q, l.Waiting())
+	c := queuemachine.Command{Purge: true, PurgeFrom: l.Cursor()}
+	q.AddRemoval(&c, l.Waiting())
 	return c
 }
 
-// HasApplied reports whether a request has taken effect.
-func (q *Queue) HasApplied(o Origin) bool {
-	s := q.replica.sessions[o.Node]
-	return s != nil && s.boot == o.Boot && o.Seq <= s.last
-}
-
-// Outcome is HasApplied with the messages that the request had refused. Those
-// are remembered until a later request says that the sender has heard.
-func (q *Queue) Outcome(o Origin) (refused []int, applied bool) {
-	if !q.HasApplied(o) {
-		return nil, false
-	}
-	for _, r := range q.replica.sessions[o.Node].refused {
-		if r.seq == o.Seq {
-			return r.messages, true
-		}
-	}
-	return nil, true
-}
-
-// LastApplied returns a node's latest request to have taken effect, without its Floor.
-func (q *Queue) LastApplied(node uint64) Origin {
-	last := Origin{Node: node}
-	if s := q.replica.sessions[node]; s != nil {
-		last.Boot = s.boot
-		last.Seq = s.last
-	}
-	return last
-}
+// Sessions returns what the replica remembers of each node's requests. It is valid while the lock is held.
+func (q *Queue) Sessions() raftlog.Sessions { return q.replica.machine.Sessions }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -93,7 +94,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 	l.clock = startClock(options.Clock())
 	l.tx.ledger = l
 	l.tx.release = l.release
-	l.mending.copies = map[msgstore.Address]msgstore.Location{}
+	l.mending.copies = records.Copies{}
 	l.mending.wanted = map[msgstore.Address]*wanted{}
 	l.indexes = qindex.Directory{
 		FS: options.Store.FS, Path: filepath.Join(dir, "index"), ReadOnly: options.Store.ReadOnly,
@@ -111,7 +112,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 		err = l.indexes.FS.MkdirAll(l.indexes.Path)
 	}
 	if err == nil {
-		err = l.store.Recover(&recovery{Ledger: l})
+		err = l.store.Recover(newRecovery(l))
 	}
 	if err != nil {
 		l.drops.Close()

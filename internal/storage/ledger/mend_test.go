@@ -7,22 +7,32 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // The replicas here are of queue 1. Message n has the id n, and is alone in entry n+1.
 
 func (n *node) replica() *Replica { return n.Replica(n.Queue(1, true)) }
 
-func entryWith(index, term, id uint64) Entry {
-	return Entry{Index: index, Term: term, Data: AppendMessage(new(Command).Data(0), messageOf(id, 100), expiryOf(id), false)}
+func entryWith(index, term, id uint64) raftlog.Entry {
+	return raftlog.Entry{Index: index, Term: term, Data: withBody(queuemachine.Command{}, messageOf(id, 100), expiryOf(id))}
+}
+
+func withBody(c queuemachine.Command, m *envelope.Envelope, expires int64) []byte {
+	entry := c.Builder(0)
+	entry.Add(m, qindex.Entry{Expires: expires})
+	return entry.Data()
 }
 
 // replicate stores an entry, applies the log up to an index, and syncs.
-func (n *node) replicate(e Entry, applied uint64) {
+func (n *node) replicate(e raftlog.Entry, applied uint64) {
 	r, tx := n.replica(), n.Begin()
-	ok(n.t, tx.Reserve(LogSize([]Entry{e}, nil)))
-	tx.Append(r, []Entry{e})
+	ok(n.t, tx.Reserve(LogSize([]raftlog.Entry{e}, nil)))
+	tx.Append(r, []raftlog.Entry{e})
 	_, err := tx.Commit()
 	ok(n.t, err)
 	tx = n.Begin()
@@ -71,8 +81,8 @@ func (n *node) survey() (intact, damaged []uint64) {
 	q := n.replica().queue
 	ok(n.t, n.store.View(func(r *msgstore.Reader) error {
 		for _, item := range n.items() {
-			var m Message
-			if item.Seq >= q.replica.nextSeq {
+			var m envelope.Envelope
+			if item.Seq >= q.replica.log.NextSeq {
 				break
 			}
 			err := q.Read(r, &item, &m)
@@ -144,7 +154,7 @@ func TestMendingSurvivesAPowerLossAtEveryOperation(t *testing.T) {
 
 		// GC packs what is left, which has two of the damaged records and their copies.
 		least = 3
-		n.replicate(Entry{Index: messages + 1, Term: 1, Data: (&Command{Removed: []Range{{0, 4}, {5, 70}, {71, messages - 1}}}).Data(0)}, messages+1)
+		n.replicate(raftlog.Entry{Index: messages + 1, Term: 1, Data: (&queuemachine.Command{Removed: []queuemachine.Range{{From: 0, To: 4}, {From: 5, To: 70}, {From: 71, To: messages - 1}}}).Data()}, messages+1)
 		n = n.restarted()
 		n.reclaim()
 		n.wantWhole(3)
@@ -152,7 +162,7 @@ func TestMendingSurvivesAPowerLossAtEveryOperation(t *testing.T) {
 			t.Fatalf("after %d operations GC has done %+v", images, n.store.Stats())
 		}
 		least = 0
-		n.replicate(Entry{Index: messages + 2, Term: 1, Data: (&Command{Removed: []Range{{0, messages}}}).Data(0)}, messages+2)
+		n.replicate(raftlog.Entry{Index: messages + 2, Term: 1, Data: (&queuemachine.Command{Removed: []queuemachine.Range{{From: 0, To: messages}}}).Data()}, messages+2)
 		n.reclaim()
 		n.wantWhole(0)
 		if len(n.mending.copies) > 0 {
@@ -173,7 +183,7 @@ func TestDamagedCopyIsFetchedAgain(t *testing.T) {
 		n.damage(2)
 		n.survey()
 		n.mendFrom(peer)
-		n.replicate(Entry{Index: 6, Term: 1}, 6)
+		n.replicate(raftlog.Entry{Index: 6, Term: 1}, 6)
 		mended, _ := n.CopyOf(&n.items()[2])
 		n.flip(mended)
 		n = startNode(t, stop(n))
@@ -188,7 +198,7 @@ func TestDamagedCopyIsFetchedAgain(t *testing.T) {
 func TestOneFailedReadFindsTheDamageBehindIt(t *testing.T) {
 	peer, n := startReplica(t, 20, 20), startReplica(t, 20, 20)
 	n.damage(5, 6, 19)
-	chunk, next, err := n.Send(n.replica(), nil, 0, 20, 1<<20)
+	chunk, next, err := n.Send(n.replica(), nil, 0, 20, 1<<20, false)
 	mending, damaged := errors.AsType[*MendingError](err)
 	if !damaged || next != 5 || len(chunk) == 0 {
 		t.Fatalf("a snapshot stopped at %d with %v", next, err)
@@ -233,34 +243,12 @@ func TestReplicaThatCannotRebuildItsIndexIsDamaged(t *testing.T) {
 	}
 }
 
-func TestRepairPutsACopyInItsMessagesPlace(t *testing.T) {
-	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
-		peer, n := startReplica(t, 5, 5), startReplica(t, 5, 5)
-		n.damage(1, 4)
-		n.survey()
-		n.mendFrom(peer)
-		n.replicate(Entry{Index: 6, Term: 1}, 6)
-		repair, err := PlanRepair(dataDir, RepairOptions{
-			FS: stop(n), Defined: func(uint64) bool { return true }, Progress: func(string, int64) func(int64) { return func(int64) {} },
-		})
-		ok(t, err)
-		var kept []uint64
-		ok(t, repair.survivors("", func(_ *msgstore.Record, m *Message, _ []msgstore.Ref) error {
-			kept = append(kept, identify(m))
-			return nil
-		}))
-		if !slices.Equal(kept, []uint64{0, 1, 2, 3, 4}) || repair.Queues[1].Lost != 0 {
-			t.Errorf("a repair keeps %v: %+v", kept, repair.Queues[1])
-		}
-	})
-}
-
 func TestUnappliedEntryIsIncompleteUntilItIsMended(t *testing.T) {
 	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
 		peer, n := startReplica(t, 4, 2), startReplica(t, 4, 2)
 		n.damage(2)
 		n = startNode(t, stop(n))
-		unapplied := func() []Entry {
+		unapplied := func() []raftlog.Entry {
 			r, tx := n.replica(), n.Begin()
 			entries, err := tx.Unapplied(r)
 			_, failure := tx.Commit()
@@ -285,7 +273,7 @@ func TestUnappliedEntryIsIncompleteUntilItIsMended(t *testing.T) {
 func TestAnswerNeverTakesOneMessageForAnother(t *testing.T) {
 	// Entries 1 to 3 are applied, and the last of them removes message 0. Entries 4 and 5 are not.
 	n := startReplica(t, 2, 2)
-	n.replicate(Entry{Index: 3, Term: 2, Data: (&Command{Removed: []Range{{0, 1}}}).Data(0)}, 3)
+	n.replicate(raftlog.Entry{Index: 3, Term: 2, Data: (&queuemachine.Command{Removed: []queuemachine.Range{{From: 0, To: 1}}}).Data()}, 3)
 	n.replicate(entryWith(4, 2, 2), 3)
 	n.replicate(entryWith(5, 2, 3), 3)
 	n.damage(2)

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -70,15 +72,32 @@ func caught[T any](f func()) (cause T, ok bool) {
 var filler = bytes.Repeat([]byte("the silt settles, layer on layer; "), 4096)
 
 // messageOf gives each id its own content, which compresses.
-func messageOf(id uint64, size int) *Message {
-	return &Message{
+func messageOf(id uint64, size int) *envelope.Envelope {
+	return &envelope.Envelope{
 		Exchange: filler[id%7:][:id%3], RoutingKey: filler[id%5:][:id%4],
 		Properties: binary.LittleEndian.AppendUint64(nil, id), Body: filler[id%31:][:size],
 	}
 }
 
+// originOf gives each run of four messages an origin of its own, and some none.
+func originOf(id uint64) []byte {
+	batch := id / 4
+	if batch%5 == 0 {
+		return nil
+	}
+	origin := envelope.Origin{Arrived: time.UnixMilli(int64(batch)), User: string(filler[:batch%3])}
+	return origin.Append(nil)
+}
+
+// annotated is messageOf with its origin.
+func annotated(id uint64, size int) *envelope.Envelope {
+	m := messageOf(id, size)
+	m.Origin = originOf(id)
+	return m
+}
+
 // identify returns m's id, having checked the rest of m against it.
-func identify(m *Message) uint64 {
+func identify(m *envelope.Envelope) uint64 {
 	require(len(m.Properties) == 8, "a message has the properties %x", m.Properties)
 	id := binary.LittleEndian.Uint64(m.Properties)
 	want := messageOf(id, len(m.Body))
@@ -147,10 +166,11 @@ func (q *modelQueue) readBack(l *Ledger, found map[*modelCopy]bool) {
 	must(stored.EachLocked(func(item *Item, _ bool) bool { items = append(items, *item); return true }), "listing")
 	must(l.store.View(func(r *msgstore.Reader) error {
 		var previous *modelCopy
-		var m Message
+		var m envelope.Envelope
+		var origins Origins
 		for i := range items {
 			item := &items[i]
-			if err := stored.Read(r, item, &m); err != nil {
+			if err := stored.ReadWithOrigin(r, item, &m, &origins); err != nil {
 				return err
 			}
 			id := identify(&m)
@@ -160,6 +180,8 @@ func (q *modelQueue) readBack(l *Ledger, found map[*modelCopy]bool) {
 				require(false, "queue %d holds message %d, which was never in it or left it for good", q.id, id)
 			case c.size != len(m.Body) || c.priority != item.Priority || item.Expires != expiryOf(id):
 				require(false, "%+v came back as %+v", *c, *item)
+			case !bytes.Equal(m.Origin, originOf(id)):
+				require(false, "message %d came back with the origin %x", id, m.Origin)
 			case c.delivered && !item.Redelivered:
 				require(false, "message %d of queue %d is not flagged as redelivered", id, q.id)
 			case previous != nil && cmp.Or(cmp.Compare(previous.priority, c.priority), cmp.Compare(id, previous.id)) <= 0:

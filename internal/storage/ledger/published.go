@@ -3,6 +3,8 @@ package ledger
 import (
 	"sync"
 
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -18,7 +20,7 @@ type savedLane struct {
 type savedReplica struct {
 	state []byte
 	// unapplied spans the messages of its pending entries.
-	unapplied Range
+	unapplied queuemachine.Range
 }
 
 // isStored reports whether a restart would find anything of the lane.
@@ -30,7 +32,7 @@ func (l savedLane) isStored() bool { return l.durable || l.replica != nil }
 type publishedLanes struct {
 	// Only the checkpointer changes these, so it reads them without mu, which is a leaf.
 	mu     sync.RWMutex
-	lanes  map[Owner]savedLane
+	lanes  map[records.Owner]savedLane
 	latest *version
 }
 
@@ -39,17 +41,17 @@ type version struct {
 	of *publishedLanes
 	// next is nil in the latest. Otherwise replaced has the lanes that differ in it.
 	next     *version
-	replaced map[Owner]savedLane
+	replaced map[records.Owner]savedLane
 }
 
 // publish makes changes, in which a lane with no index is gone.
 func (p *publishedLanes) publish(changes []laneChange) *version {
 	next := &version{of: p}
-	replaced := make(map[Owner]savedLane, len(changes))
+	replaced := make(map[records.Owner]savedLane, len(changes))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.lanes == nil {
-		p.lanes = make(map[Owner]savedLane, len(changes))
+		p.lanes = make(map[records.Owner]savedLane, len(changes))
 	}
 	for _, change := range changes {
 		replaced[change.owner] = p.lanes[change.owner]
@@ -67,7 +69,7 @@ func (p *publishedLanes) publish(changes []laneChange) *version {
 	return next
 }
 
-func (v *version) lane(owner Owner) savedLane {
+func (v *version) lane(owner records.Owner) savedLane {
 	v.of.mu.RLock()
 	defer v.of.mu.RUnlock()
 	for ; v.next != nil; v = v.next {
@@ -79,7 +81,7 @@ func (v *version) lane(owner Owner) savedLane {
 }
 
 func (v *version) holds(ref msgstore.Ref) bool {
-	l := v.lane(Owner(ref.Owner))
+	l := v.lane(records.Owner(ref.Owner))
 	if l.index == nil {
 		return false
 	}

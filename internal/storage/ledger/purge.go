@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
-	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -32,7 +32,7 @@ func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err er
 			requeued = append(requeued, keyOf(lane.owner.Priority(), seq))
 			t.release(e)
 		})
-		lanes = varint.Append(lanes, uint64(lane.owner), lane.Cursor())
+		lanes = records.AppendPurge(lanes, lane.owner, lane.Cursor())
 		_ = lane.Purge(lane.Cursor()) // from the cursor, it reads nothing
 	}
 	l.startSweep(q)
@@ -48,8 +48,8 @@ func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err er
 	} else if err != nil {
 		return 0, 0, err
 	}
-	t.writer.Append(KindSettle, nil, settled)
-	t.writer.Append(KindPurge, nil, lanes)
+	t.writer.Append(records.KindSettle, nil, settled)
+	t.writer.Append(records.KindPurge, nil, lanes)
 	position, err = t.writer.Flush()
 	return count, position, err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -39,7 +40,7 @@ type Queue struct {
 
 type lane struct {
 	*qindex.Index
-	owner Owner
+	owner records.Owner
 	// changed says that it is in changes.lanes.
 	changed atomic.Bool
 	// next is the sequence number that the next message gets. It runs ahead of
@@ -63,6 +64,9 @@ func locate(e *qindex.Entry) msgstore.Location {
 // ID returns the queue's id. It needs no lock.
 func (q *Queue) ID() uint64 { return q.id }
 
+// IsReplicated reports whether the queue has a Replica.
+func (q *Queue) IsReplicated() bool { return q.replica != nil }
+
 // Dropped reports whether the queue was deleted.
 func (q *Queue) Dropped() bool { return q.dropped }
 
@@ -76,7 +80,7 @@ func (q *Queue) lane(priority uint8) *lane {
 }
 
 func (q *Queue) addLane(priority uint8, index *qindex.Index) *lane {
-	added := &lane{Index: index, owner: ownerOf(q.id, priority)}
+	added := &lane{Index: index, owner: records.OwnerOf(q.id, priority)}
 	if index == nil {
 		added.Index = qindex.New(&q.ledger.indexes, uint64(added.owner))
 	}
@@ -204,12 +208,8 @@ func (q *Queue) Requeue(key Key, seen bool) {
 // queue: they were purged, or their Raft entry has yet to be applied.
 func (q *Queue) EachPurged(visit func(*Item)) error {
 	if r := q.replica; r != nil {
-		for _, p := range r.pending {
-			for i, e := range p.messages {
-				if e.Addr != 0 {
-					visit(&Item{Item: qindex.Item{Entry: e, Seq: p.firstSeq + uint64(i)}})
-				}
-			}
+		for seq, body := range r.log.Bodies {
+			visit(&Item{Item: qindex.Item{Entry: body, Seq: seq}})
 		}
 	}
 	for _, l := range q.lanes {

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -9,17 +11,17 @@ import (
 // queue, or in an entry that has yet to be applied. It takes no lock, so it is
 // only for a read-only ledger on one goroutine.
 func (l *Ledger) Queued(ref msgstore.Ref) bool {
-	owner := Owner(ref.Owner)
+	owner := records.Owner(ref.Owner)
 	if q := l.queues[owner.Queue()]; q != nil && q.lane(owner.Priority()) != nil {
 		lane := q.lane(owner.Priority())
-		return lane.Queued(ref.Seq) || q.replica != nil && lane.Next() <= ref.Seq && ref.Seq < q.replica.tailSeq()
+		return lane.Queued(ref.Seq) || q.replica != nil && lane.Next() <= ref.Seq && ref.Seq < q.replica.log.TailSeq()
 	}
 	return false
 }
 
 // ReplicaStatus is how a stored replica stands.
 type ReplicaStatus struct {
-	Progress
+	raftlog.Progress
 	LastIndex uint64
 	Damaged   bool
 }
@@ -28,10 +30,10 @@ type ReplicaStatus struct {
 // unless the ledger is read-only.
 func (q *Queue) ReplicaStatus() (ReplicaStatus, bool) {
 	r := q.replica
-	if r == nil || len(r.progress.Membership) == 0 { // it is unused, or was reset
+	if r == nil || len(r.log.Progress.Membership) == 0 { // it is unused, or was reset
 		return ReplicaStatus{}, false
 	}
-	return ReplicaStatus{Progress: r.progress, LastIndex: r.lastIndex(), Damaged: r.Damaged()}, true
+	return ReplicaStatus{Progress: r.log.Progress, LastIndex: r.log.LastIndex(), Damaged: r.Damaged()}, true
 }
 
 // Unapplied yields the messages of the entries that are stored and not yet
@@ -40,12 +42,10 @@ func (q *Queue) Unapplied(yield func(*Item) bool) {
 	if q.replica == nil {
 		return
 	}
-	for _, p := range q.replica.pending {
-		for i, e := range p.messages {
-			seq := p.firstSeq + uint64(i)
-			if e.Addr != 0 && seq >= q.replica.lane.Next() && !yield(&Item{Item: qindex.Item{Entry: e, Seq: seq}}) {
-				return
-			}
+	for seq, body := range q.replica.log.Bodies {
+		isNew := seq >= q.replica.lane.Next()
+		if isNew && !yield(&Item{Item: qindex.Item{Entry: body, Seq: seq}}) {
+			return
 		}
 	}
 }

@@ -5,8 +5,12 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 type testReplica struct {
@@ -34,8 +38,9 @@ func (r testReplica) must(err error) {
 
 // store logs an entry of one message, and applies it if it is committed.
 func (r testReplica) store(index, term uint64, committed bool) {
-	data := ledger.AppendMessage(new(ledger.Command).Data(0), &ledger.Message{Body: make([]byte, 1000)}, 0, false)
-	entries := []ledger.Entry{{Index: index, Term: term, Data: data}}
+	entry := new(queuemachine.Command).Builder(0)
+	entry.Add(&envelope.Envelope{Body: make([]byte, 1000)}, qindex.Entry{})
+	entries := []raftlog.Entry{{Index: index, Term: term, Data: entry.Data()}}
 	tx := r.Begin()
 	err := tx.Reserve(ledger.LogSize(entries, nil))
 	if tx.Append(r.Replica, entries); committed {
@@ -66,13 +71,13 @@ func TestSnapshotEndsWhenItsReplicaIsEmptied(t *testing.T) {
 	leader, follower := openTestReplica(t), openTestReplica(t)
 	leader.store(1, 1, true)
 	leader.store(2, 1, true)
-	chunk, _, err := leader.Send(leader.Replica, nil, 0, 1, 1<<20)
+	chunk, _, err := leader.Send(leader.Replica, nil, 0, 1, 1<<20, false)
 	leader.must(err)
 	next, err := follower.Receive(follower.Replica, 0, chunk)
 	follower.must(err)
 	follower.must(follower.Reset(follower.Replica.Queue(), 0))
 
-	chunk, _, err = leader.Send(leader.Replica, nil, 1, 2, 1<<20)
+	chunk, _, err = leader.Send(leader.Replica, nil, 1, 2, 1<<20, false)
 	leader.must(err)
 	if _, err := follower.Receive(follower.Replica, next, chunk); err == nil {
 		t.Error("the second message was taken without the first")

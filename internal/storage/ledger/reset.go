@@ -3,6 +3,8 @@ package ledger
 import (
 	"cmp"
 
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -42,7 +44,7 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 	t.writer.Touch()
 	if first {
 		r.truncate(0)
-		r.progress = Progress{Member: resetting, Term: r.progress.Term, Vote: r.progress.Vote}
+		r.log.Progress = raftlog.Progress{Member: resetting, Term: r.log.Progress.Term, Vote: r.log.Progress.Vote}
 		r.lane.Drop(t.release)
 	}
 	if _, err := q.deferred(r.lane, func() error { return r.lane.Sweep(sweepStep, t.release) }); err != nil {
@@ -52,14 +54,13 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 		return true, nil
 	}
 	l.resets.Add(1)
-	r.progress.Member = member
-	r.nextSeq = 0
-	r.sessions = map[uint64]*session{}
-	r.turn = turn{}
+	r.log.Progress.Member = member
+	r.log.NextSeq = 0
 	r.damaged.Store(false)
 	r.unfound.Store(0)
 	q.noteLanesChanged()
 	q.lanes = nil
 	r.lane = q.addLane(0, nil)
+	r.machine.Restore(queuemachine.State{})
 	return false, nil
 }

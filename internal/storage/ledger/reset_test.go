@@ -4,7 +4,11 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 func TestResetGoesInStepsAndIsRedoneAfterAStop(t *testing.T) {
@@ -24,16 +28,16 @@ func TestResetGoesInStepsAndIsRedoneAfterAStop(t *testing.T) {
 		}
 		return refs
 	}
-	data := new(Command).Data(0)
+	entry := new(queuemachine.Command).Builder(0)
 	for range count {
-		data = AppendMessage(data, &Message{Body: []byte("body")}, 0, false)
+		entry.Add(&envelope.Envelope{Body: []byte("body")}, qindex.Entry{})
 	}
-	entries := []Entry{{Index: 1, Term: 1, Data: data}}
+	entries := []raftlog.Entry{{Index: 1, Term: 1, Data: entry.Data()}}
 	q := l.Queue(1, true)
 	r := l.Replica(q)
 	tx := l.Begin()
 	must(tx.Reserve(LogSize(entries, nil)))
-	tx.SetProgress(r, Progress{Member: member, Term: 1})
+	tx.SetProgress(r, raftlog.Progress{Member: member, Term: 1})
 	tx.Append(r, entries)
 	tx.Apply(r, 1, nil, nil)
 	_, err = tx.Commit()
@@ -50,11 +54,11 @@ func TestResetGoesInStepsAndIsRedoneAfterAStop(t *testing.T) {
 	defer func() { must(l.Close()) }()
 	q = l.Queue(1, true)
 	r = l.Replica(q)
-	if got := r.progress.Member; got == 0 || got == member || got == next {
+	if got := r.log.Progress.Member; got == 0 || got == member || got == next {
 		t.Fatalf("a replica that is half empty passes for that of member %d", got)
 	}
 	must(l.Reset(q, next))
-	if p := r.progress; refs() != 0 || p.Member != next || p.Term != 1 || r.lane.Next() != 0 {
+	if p := r.log.Progress; refs() != 0 || p.Member != next || p.Term != 1 || r.lane.Next() != 0 {
 		t.Errorf("%d messages remain, the next is %d, and the progress is %+v", refs(), r.lane.Next(), p)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -55,7 +56,7 @@ func (s *stress) deliver(q *Queue, settle bool, got func(id uint64) error) error
 	}
 	q.Unlock()
 	err := s.store.View(func(r *msgstore.Reader) (err error) {
-		var m Message
+		var m envelope.Envelope
 		for i := 0; i < len(keys) && err == nil; i++ {
 			if err = q.Read(r, &items[i], &m); err == nil {
 				err = got(identify(&m))

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -14,12 +16,42 @@ type Target struct {
 	// Expires is a Unix time in milliseconds, or zero for never.
 	Expires  int64
 	Priority uint8
-	// Gated is for a repair: the message waits for its shard's next turn.
+	// Gated is for a Loader: the message waits behind the barrier for the next epoch.
 	Gated bool
 }
 
-// Tx adds and settles messages in one atomic write. It holds the store's
-// Writer from Begin to Commit: first Settle, then Reserve, then Publish.
+// Tx adds and settles messages in one atomic write.
+//
+// The goal is that a crash keeps all of a change or none of it, without a commit
+// record or an undo log. A client's transaction, a dead letter with its removal,
+// and a plain batch of publishes are all just one Tx.
+//
+// Three things make that so:
+//
+//   - A Tx is one flush, and replay applies a flush only if its closing mark is there.
+//   - It holds the store's Writer from Begin to Commit, and a checkpoint needs the
+//     Writer too. So a checkpoint has all of its effects or none.
+//   - No queue changes until the flush is written. If there is no room, or the write
+//     fails, there is nothing to undo, and no consumer has seen anything.
+//
+// The steps come in this order:
+//
+//  1. Settle notes what leaves, and encodes it.
+//  2. Reserve finds room in one segment for that and for the messages to come.
+//  3. Publish appends each message once, with a reference for each of its queues,
+//     and stages an index entry for each reference.
+//  4. Commit appends the settlements, flushes, and only then edits the indexes,
+//     taking each queue's lock once. The caller awaits the sync after that, with
+//     the Writer free for others.
+//
+// For example, a client acknowledges message 7 of queue A, publishes m to A and B,
+// and commits. A's next number is 12, and B's is 3:
+//
+//	| m, for A:12 and B:3 | settle A [7,8) | mark |
+//
+// If the power fails before all of that is on disk, replay ends where the flush
+// began: 7 is delivered again, m is in neither queue, and the client was never
+// told otherwise.
 type Tx struct {
 	ledger  *Ledger
 	writer  *msgstore.Writer
@@ -33,6 +65,7 @@ type Tx struct {
 	staged  []stagedEntry
 	touched []*Queue
 	durable bool
+	origin  sharedOrigin
 	head    []byte
 	refs    []msgstore.Ref
 }
@@ -69,9 +102,6 @@ func (t *Tx) Settle(q *Queue, keys []Key) {
 	t.settlements = append(t.settlements, settlement{queue: q, keys: keys, from: from, to: len(t.encoded)})
 }
 
-// MessageSize bounds the log space that m takes, for Reserve.
-func MessageSize(m *Message, targets int) int { return msgstore.RecordSize(m.PayloadSize(), targets) }
-
 // Reserve makes room for messages whose MessageSizes add up to size. After an
 // error nothing may be published, and Commit changes nothing.
 func (t *Tx) Reserve(size int) error {
@@ -80,6 +110,13 @@ func (t *Tx) Reserve(size int) error {
 	}
 	t.refused = t.reserve(t.writer.Reserve, size)
 	return t.refused
+}
+
+// ReserveFor is Reserve for just the messages that were counted.
+func (t *Tx) ReserveFor(messages *Sizer) error {
+	err := t.Reserve(messages.Bytes)
+	t.origin.inline = messages.Messages == 1
+	return err
 }
 
 // ReserveVital is Reserve for what must be written before space can be given
@@ -92,12 +129,13 @@ func (t *Tx) ReserveVital(size int) error {
 func (t *Tx) reserve(in func(int) error, size int) error {
 	err := in(size + len(t.encoded) + len(t.settlements)*msgstore.RecordSize(0, 0))
 	t.reserved = err == nil
+	t.origin = sharedOrigin{encoded: t.origin.encoded[:0]} // this may be another segment
 	return err
 }
 
 // Publish stores m once and queues it at each target. Unless it is persistent
 // and the queue durable, it does not survive a restart there.
-func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
+func (t *Tx) Publish(m *envelope.Envelope, persistent bool, targets []Target) {
 	first := len(t.staged)
 	t.refs = t.refs[:0]
 	if n := len(targets); n > cap(t.refs) { // growing by steps would leave five times as much garbage
@@ -127,14 +165,16 @@ func (t *Tx) Publish(m *Message, persistent bool, targets []Target) {
 		e.Volatile = volatile
 		t.refs = append(t.refs, msgstore.Ref{})
 		ref := &t.refs[len(t.refs)-1]
-		ref.Owner, ref.Seq, ref.Tag, ref.Volatile = uint64(l.owner), l.next, qindex.Entry{Expires: target.Expires, Gated: target.Gated}.Tag(), volatile
+		ref.Owner = uint64(l.owner)
+		ref.Seq = l.next
+		ref.Tag = qindex.Entry{Expires: target.Expires, Gated: target.Gated}.Tag()
+		ref.Volatile = volatile
 		l.next++
 	}
 	if len(t.refs) == 0 {
 		return
 	}
-	t.head = m.appendHead(t.head[:0])
-	loc := t.writer.Append(KindMessage, t.refs, t.head, m.Body)
+	loc := t.appendMessage(records.KindMessage, m)
 	for i := first; i < len(t.staged); i++ {
 		t.staged[i].Addr = uint64(loc.Addr)
 		t.staged[i].Size = loc.Size
@@ -173,7 +213,7 @@ func (t *Tx) Commit() (position msgstore.Address, err error) {
 	}
 	for _, s := range t.settlements {
 		if t.reserved && s.to > s.from {
-			t.writer.Append(KindSettle, nil, t.encoded[s.from:s.to])
+			t.writer.Append(records.KindSettle, nil, t.encoded[s.from:s.to])
 			t.durable = true
 		}
 	}

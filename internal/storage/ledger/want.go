@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -139,18 +141,6 @@ func (r *Replica) queuedAt(seq uint64) (e qindex.Entry, err error) {
 	return e, err
 }
 
-// unappliedAt returns the unapplied message at seq, if there is one, and the
-// place of its entry in pending. It needs the Writer.
-func (r *Replica) unappliedAt(seq uint64) (int, *qindex.Entry) {
-	for i := range r.pending {
-		p := &r.pending[i]
-		if p.firstSeq <= seq && seq-p.firstSeq < uint64(len(p.messages)) {
-			return i, &p.messages[seq-p.firstSeq]
-		}
-	}
-	return 0, nil
-}
-
 // wantedOf lists what r wants, in order.
 func (m *mending) wantedOf(r *Replica) (list []*wanted) {
 	m.mu.Lock()
@@ -171,13 +161,13 @@ func (l *Ledger) Wants(r *Replica) (wants []Want) {
 	defer w.Unlock()
 	for _, found := range l.mending.wantedOf(r) {
 		want := Want{
-			Seq: found.seq, Applied: true, Index: r.progress.Applied, Term: r.progress.AppliedTerm,
+			Seq: found.seq, Applied: true, Index: r.log.Progress.Applied, Term: r.log.Progress.AppliedTerm,
 			Size: found.loc.Size, addr: found.loc.Addr,
 		}
-		if i, e := r.unappliedAt(found.seq); e != nil && e.Addr == uint64(want.addr) {
+		if i, e := r.log.Find(found.seq); e != nil && e.Addr == uint64(want.addr) {
 			want.Applied = false
-			want.Index = r.pending[i].Index
-			want.Term = r.pending[i].Term
+			want.Index = r.log.Unapplied[i].Index
+			want.Term = r.log.Unapplied[i].Term
 		}
 		wants = append(wants, want)
 	}
@@ -227,13 +217,13 @@ func (m *mending) nextProbe(r *Replica) (from uint64, found bool) {
 
 // Mend stores a peer's copy of a wanted message. It does nothing if the message has left meanwhile.
 func (l *Ledger) Mend(r *Replica, want Want, tag uint64, payload []byte) error {
-	if !new(Message).Decode(payload) {
+	if !new(envelope.Sequence).Decode(payload, new(envelope.Envelope)) {
 		return errors.New("a peer's copy of a message cannot be decoded")
 	}
 	if err := l.UseNewFormat(); err != nil {
 		return err
 	}
-	head := varint.Append(nil, uint64(want.addr), uint64(want.Size))
+	head := records.AppendCopyHead(nil, msgstore.Location{Addr: want.addr, Size: want.Size})
 	t := l.Begin()
 	defer t.end()
 	l.mending.mu.Lock()
@@ -247,7 +237,7 @@ func (l *Ledger) Mend(r *Replica, want Want, tag uint64, payload []byte) error {
 		return err
 	}
 	refs := []msgstore.Ref{{Owner: uint64(r.lane.owner), Seq: want.Seq, Tag: tag}}
-	loc := t.writer.Append(KindCopy, refs, head, payload)
+	loc := t.writer.Append(records.KindCopy, refs, head, payload)
 	// Nobody waits for a sync: a copy that a crash takes is fetched again.
 	if _, err := t.writer.Flush(); err != nil {
 		return err
@@ -258,17 +248,27 @@ func (l *Ledger) Mend(r *Replica, want Want, tag uint64, payload []byte) error {
 	return nil
 }
 
-// GiveUp counts and logs a wanted message as lost, once, unless it has left
-// meanwhile. It stays wanted until a Command removes it.
-func (l *Ledger) GiveUp(want Want) {
-	l.mending.mu.Lock()
-	w := l.mending.wanted[want.addr]
-	first := w != nil && !w.givenUp
-	if first {
-		w.givenUp = true
+// GiveUp counts and logs wanted messages as lost, each once, unless they have left
+// meanwhile. They stay wanted until the entry whose data it returns is applied.
+func (l *Ledger) GiveUp(wants ...Want) (removal []byte) {
+	var c queuemachine.Command
+	for _, want := range wants {
+		c.Dropped.Add(want.Seq, want.Seq+1)
+		if w := l.mending.giveUp(want.addr); w != nil {
+			l.reportLost(w.replica.queue.id, want.addr, 1, w.reason)
+		}
 	}
-	l.mending.mu.Unlock()
-	if first {
-		l.reportLost(w.replica.queue.id, want.addr, 1, w.reason)
+	return c.Data()
+}
+
+// giveUp returns nil unless the message is wanted, and was not given up before.
+func (m *mending) giveUp(damaged msgstore.Address) *wanted {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	w := m.wanted[damaged]
+	if w == nil || w.givenUp {
+		return nil
 	}
+	w.givenUp = true
+	return w
 }

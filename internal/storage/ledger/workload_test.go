@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -167,12 +168,12 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 	if from != nil {
 		t.Settle(queues[from], keys)
 	}
-	size := 0
+	var size Sizer
 	for i, p := range batch {
-		size += MessageSize(messageOf(w.lastID+1+uint64(i), p.size), len(p.queues))
+		size.Add(annotated(w.lastID+1+uint64(i), p.size), len(p.queues))
 	}
 	vital := len(keys) > 0 && w.rival && w.rng.IntN(2) == 0 // as a transaction that only settles is
-	if (len(batch) > 0 || vital) && !w.succeeded(t.Reserve(size)) {
+	if (len(batch) > 0 || vital) && !w.succeeded(t.ReserveFor(&size)) {
 		_, err := t.Commit()
 		require(err != nil, "a refused Tx was committed")
 		w.tally.refused++
@@ -191,7 +192,7 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 			q.copies, durable = append(q.copies, c), durable || !c.volatile
 			targets = append(targets, Target{Queue: queues[q], Priority: p.priority, Expires: expiryOf(c.id)})
 		}
-		t.Publish(messageOf(w.lastID, p.size), p.persistent, targets)
+		t.Publish(annotated(w.lastID, p.size), p.persistent, targets)
 	}
 	position, err := t.Commit()
 	if w.succeeded(err) {
@@ -233,7 +234,7 @@ func (w *world) take(q *modelQueue, n int) {
 		var item Item
 		stored.Take(priority, &item)
 		must(w.ledger.store.View(func(r *msgstore.Reader) error {
-			var m Message
+			var m envelope.Envelope
 			err := stored.Read(r, &item, &m)
 			require(err != nil || identify(&m) == c.id && len(m.Body) == c.size, "queue %d did not deliver message %d next", q.id, c.id)
 			return err
@@ -283,7 +284,7 @@ func (w *world) noteTaken(q *modelQueue, keys []Key) (taken []*modelCopy) {
 	must(w.ledger.store.View(func(r *msgstore.Reader) error {
 		for _, key := range keys {
 			var item Item
-			var m Message
+			var m envelope.Envelope
 			require(w.stored(q).Lookup(key, &item), "key %x is not taken", key)
 			if err := w.stored(q).Read(r, &item, &m); err != nil {
 				return err

@@ -32,9 +32,11 @@ const (
 	ErrorCodes
 	// Recovery is the service by which members are counted, and dropped by force.
 	Recovery
+	// Envelopes carry a message's origin and format, between nodes and in Raft entries.
+	Envelopes
 )
 
-var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery"}
+var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery", "envelopes"}
 
 // All is what this release has.
 const All Set = 1<<len(names) - 1

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
 
 // maxUnanswered is how much may be on its way to one queue before publishers wait.
@@ -32,38 +32,11 @@ type part struct {
 	stamps                      []queue.Stamp // of the messages; nil if none came through an entrance
 	size                        int
 	settlements                 []*queue.Settlement
-	outcome                     *outcome
+	outcome                     *queue.Join
 }
 
-// outcome merges those of a batch's parts.
-type outcome struct {
-	mu      sync.Mutex
-	waiting int
-	refused []int
-	err     error
-	done    func([]int, error)
-}
-
-func unheeded() *outcome { return &outcome{waiting: 1, done: func([]int, error) {}} }
-
-func (o *outcome) expectAnother() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.waiting++
-}
-
-func (o *outcome) finish(refused []int, err error) {
-	o.mu.Lock()
-	o.waiting--
-	o.refused = append(o.refused, refused...)
-	o.err = cmp.Or(o.err, err)
-	last := o.waiting == 0
-	o.mu.Unlock()
-	if last {
-		slices.Sort(o.refused)
-		o.done(slices.Compact(o.refused), o.err)
-	}
-}
+// unawaited is the outcome of a part that nobody waits for.
+func unawaited() *queue.Join { return queue.NewJoin(1, func([]int, error) {}) }
 
 func split(t queue.Type, batch *queue.Batch) (parts []*part) {
 	byQueue := map[*Queue]*part{}
@@ -107,25 +80,26 @@ func (p *part) add(place int, m *queue.Message, target queue.Queue) {
 	if e, isEntrance := target.(*entrance); isEntrance {
 		p.stamps = append(append(p.stamps, make([]queue.Stamp, len(p.places)-len(p.stamps))...), e.stamp)
 	}
-	p.places, p.size = append(p.places, place), p.size+contentSize(&m.Content)
+	p.places = append(p.places, place)
+	p.size += contentSize(&m.Content)
 }
 
-// drop ends a part whose queue is deleted. What was routed to a shard belongs
-// in another one by now, so its publisher must not take it for stored.
+// drop ends a part whose queue is deleted. What came through an entrance belongs
+// in another queue by now, so its publisher must not take it for stored.
 func (p *part) drop() {
 	if p.stamps != nil {
-		p.fail(queue.ErrResharded)
+		p.fail(queue.ErrStaleEpoch)
 	} else {
-		p.outcome.finish(nil, nil)
+		p.outcome.Finish(nil, nil)
 	}
 }
 
 // fail refuses the part's messages, unless the sender must know the difference.
 func (p *part) fail(err error) {
 	if p.strict {
-		p.outcome.finish(nil, err)
+		p.outcome.Finish(nil, err)
 	} else {
-		p.outcome.finish(p.places, nil)
+		p.outcome.Finish(p.places, nil)
 	}
 }
 
@@ -140,28 +114,29 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(p.places) > 0 && !q.awaitRoom(batch.Cancel, &notice) {
-		p.outcome.finish(nil, queue.ErrCancelled)
+		p.outcome.Finish(nil, queue.ErrCancelled)
 		if p.mode == queue.Transaction || len(p.settlements) == 0 {
 			return
 		}
 		// The settlements still go, since nobody would send them again.
 		p.places = nil
 		p.size = 0
-		p.outcome = unheeded()
+		p.outcome = unawaited()
 	}
 	p.messages = make([]byte, 0, p.size)
+	var sequence envelope.Sequence
 	for n, i := range p.places {
 		var stamp queue.Stamp
 		if n < len(p.stamps) {
 			stamp = p.stamps[n]
 		}
-		p.messages = appendMessage(p.messages, &batch.Messages[i], stamp)
+		p.messages = appendMessage(p.messages, &sequence, &batch.Messages[i], stamp)
 	}
 	for _, s := range p.settlements {
 		c, _ := s.Consumer.(*consumer)
 		p.settle(s.Outcome, q.stillHeld(c, s.IDs))
 		if c != nil {
-			c.Window.Release(len(s.IDs))
+			c.credit.Refund(len(s.IDs))
 			c.grant()
 		}
 	}
@@ -214,9 +189,9 @@ func (p *part) settle(outcome queue.Outcome, ids []uint64) {
 	}
 }
 
-// settleUnheeded ends deliveries that no client will, and needs the lock.
-func (q *Queue) settleUnheeded(outcome queue.Outcome, ids []uint64) {
-	p := &part{queue: q, outcome: unheeded()}
+// settleUnawaited ends deliveries that no client will, and needs the lock.
+func (q *Queue) settleUnawaited(outcome queue.Outcome, ids []uint64) {
+	p := &part{queue: q, outcome: unawaited()}
 	p.settle(outcome, ids)
 	q.enqueue(p)
 }
@@ -255,7 +230,7 @@ func (p *part) wireMode() uint64 {
 func (q *Queue) send(p *part) {
 	if r := q.route; r.link != nil {
 		head := varint.Append(nil, q.spec.ID, r.epoch, q.gateway.boot, p.seq, q.unanswered[0].seq, p.wireMode())
-		r.link.pipe.Send(kindBatch, appendBytes(appendBytes(head, p.ending), p.returning), p.messages)
+		r.link.pipe.Send(kindBatch, varint.AppendBytes(varint.AppendBytes(head, p.ending), p.returning), p.messages)
 	}
 }
 
@@ -310,5 +285,5 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 	if p.stored != nil {
 		p.stored(q)
 	}
-	p.outcome.finish(refused, nil)
+	p.outcome.Finish(refused, nil)
 }

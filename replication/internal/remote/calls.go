@@ -5,7 +5,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // creditBytes is how much a Gateway may hold unread for one consumer.
@@ -142,7 +142,7 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 // requeue applies settlements that return deliveries.
 func (o *Offer) requeue(settlements []queue.Settlement) {
 	if len(settlements) > 0 && !o.withdrawn.Load() {
-		o.backend.Apply(ledger.Origin{}, &queue.Batch{Settlements: settlements}, func([]int, error) {}) // requeueing cannot fail
+		o.backend.Apply(raftlog.Request{}, &queue.Batch{Settlements: settlements}, func([]int, error) {}) // requeueing cannot fail
 	}
 }
 
@@ -173,6 +173,9 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 	switch c.Op {
 	case opSearch:
 		result.Page, err = a.backend.Search(*c.Search)
+		for i := range result.Page.Messages {
+			queue.Envelope(&result.Page.Messages[i].Content).MarkKeys() // the caller may run release 0.1
+		}
 		if c.Search.Take && len(result.Page.Messages) > 0 {
 			s.ownTaken(a, result.Page.Messages)
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 var noLimits = queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}
@@ -120,7 +120,7 @@ type failingBackend struct {
 
 func (b *failingBackend) Purge(<-chan struct{}) (int64, error) { return 0, b.err }
 
-func (b *failingBackend) Apply(_ ledger.Origin, _ *queue.Batch, done func([]int, error)) {
+func (b *failingBackend) Apply(_ raftlog.Request, _ *queue.Batch, done func([]int, error)) {
 	done([]int{0}, b.err)
 }
 
@@ -146,7 +146,7 @@ func TestErrorsKeepTheirIdentityBetweenNodes(t *testing.T) {
 			}
 		}
 		for _, known := range []error{
-			queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, queue.ErrCancelled, queue.ErrResharded, queue.ErrUnavailable,
+			queue.ErrDeleted, queue.ErrInUse, queue.ErrNotEmpty, queue.ErrExclusive, queue.ErrCancelled, queue.ErrStaleEpoch, queue.ErrUnavailable,
 		} {
 			same := func(got error) bool { return errors.Is(got, known) }
 			cross(known, same)

@@ -7,17 +7,18 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
-// noAckPrefetch is the credit of a consumer whose deliveries the Gateway acknowledges.
-const noAckPrefetch = 4096
-
 // consumer is guarded by its queue's lock.
 type consumer struct {
-	queue.ConsumerOptions
-	queue *Queue
-	id    uint64
+	queue     *Queue
+	sink      queue.Sink
+	priority  int64
+	exclusive bool
+	credit    dispatch.Credit
+	id        uint64
 	// confirmed says that a Server has accepted it, so it attaches to the next.
 	confirmed, cancelled bool
 	mailbox              []queue.Delivery
@@ -27,33 +28,24 @@ type consumer struct {
 	wasActive atomic.Bool
 }
 
-// prefetch heeds the Window too, which the Server cannot see. Otherwise a
-// consumer under global QoS would hoard what others could take.
-func (c *consumer) prefetch() int {
-	switch limit := c.Window.Limit(); {
-	case c.NoAck:
-		return noAckPrefetch
-	case limit != 0:
-		return min(c.Prefetch, max(limit, 0))
-	}
-	return c.Prefetch
-}
-
 // grant tells the Server of a new prefetch.
 func (c *consumer) grant() {
-	if !c.cancelled && c.granted != c.prefetch() {
+	if !c.cancelled && c.granted != c.credit.Grant() {
 		c.queue.tell(call{Op: opPrefetch, Consumers: []subscription{c.subscription(nil)}})
 	}
 }
 
 func (c *consumer) subscription(held []uint64) subscription {
-	c.granted = c.prefetch()
-	return subscription{ID: c.id, Exclusive: c.Exclusive, Priority: c.Priority, Prefetch: c.granted, Held: held}
+	c.granted = c.credit.Grant()
+	return subscription{ID: c.id, Exclusive: c.exclusive, Priority: c.priority, Prefetch: c.granted, Held: held}
 }
 
 // Consume implements queue.Queue.
 func (q *Queue) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
-	c := &consumer{ConsumerOptions: options, queue: q, id: q.gateway.lastID.Add(1)}
+	c := &consumer{
+		queue: q, id: q.gateway.lastID.Add(1),
+		sink: options.Sink, priority: options.Priority, exclusive: options.Exclusive, credit: dispatch.NewCredit(&options),
+	}
 	q.mu.Lock()
 	q.consumers[c.id] = c
 	sub := c.subscription(nil)
@@ -71,7 +63,7 @@ func (c *consumer) drop() {
 	delete(c.queue.consumers, c.id)
 	c.cancelled = true
 	c.mailbox = nil
-	c.Sink.Cancelled()
+	c.sink.Cancelled()
 }
 
 func (q *Queue) delivered(from route, r *varint.Reader) {
@@ -88,7 +80,7 @@ func (q *Queue) delivered(from route, r *varint.Reader) {
 		if q.tenure.Term < q.route.term { // a leader of release 0.1 names no tenure
 			q.tenure = Tenure{Term: q.route.term}
 		}
-		c.Sink.Wake()
+		c.sink.Wake()
 	}
 }
 
@@ -98,10 +90,10 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 	n := 0
 	size := 0
 	var ids []uint64
-	for ; n < len(c.mailbox) && size < budget && (c.NoAck || c.Window.Acquire()); n++ {
+	for ; n < len(c.mailbox) && size < budget && c.credit.Take(); n++ {
 		d := &c.mailbox[n]
 		size += contentSize(&d.Content)
-		if c.NoAck {
+		if c.credit.NoAck {
 			ids = append(ids, d.ID)
 		} else {
 			q.held[d.ID] = c
@@ -115,7 +107,8 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 	}
 	more = c.mailbox != nil && size >= budget
 	if len(ids) > 0 {
-		q.settleUnheeded(queue.Ack, ids)
+		q.settleUnawaited(queue.Ack, ids)
+		c.credit.Refund(len(ids))
 	}
 	if r := q.route; n > 0 && r.link != nil {
 		r.link.pipe.Send(kindCredit, varint.Append(nil, q.spec.ID, r.epoch, c.id, uint64(size)))
@@ -150,7 +143,7 @@ func (q *Queue) addDeliveryCount(d *queue.Delivery) {
 func (c *consumer) SetPrefetch(prefetch int) {
 	c.queue.mu.Lock()
 	defer c.queue.mu.Unlock()
-	c.Prefetch = prefetch
+	c.credit.Prefetch = prefetch
 	c.grant()
 }
 
@@ -159,8 +152,8 @@ func (c *consumer) Resume() {
 	defer c.queue.mu.Unlock()
 	c.grant()
 	// A sink that wakes and gets nothing resumes its consumers, so a needless Wake would spin.
-	if len(c.mailbox) > 0 && (c.NoAck || !c.Window.Full()) {
-		c.Sink.Wake()
+	if len(c.mailbox) > 0 && c.credit.WindowHasRoom() {
+		c.sink.Wake()
 	}
 }
 

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // A leader or a home without disk space cannot keep a batch waiting, since batches take
@@ -21,6 +23,31 @@ import (
 // ErrNoRoom is a Backend's answer to messages that there is no disk space for.
 // It must give the same to later ones whose floor is not past that batch.
 var ErrNoRoom = errors.New("the disks of the queue's replicas have no room for the messages")
+
+// Declined is how a Backend keeps to that. It holds each node's last batch that
+// found no room. The zero value is ready, and it is safe for concurrent use.
+type Declined struct {
+	mu   sync.Mutex
+	last map[uint64]raftlog.Request
+}
+
+// Note records a batch that is answered with ErrNoRoom.
+func (d *Declined) Note(r raftlog.Request) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.last == nil {
+		d.last = map[uint64]raftlog.Request{}
+	}
+	d.last[r.Node] = r
+}
+
+// Precedes reports whether r was sent before its node heard of a declined batch, and so must be declined too.
+func (d *Declined) Precedes(r raftlog.Request) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	declined, found := d.last[r.Node]
+	return found && declined.Boot == r.Boot && r.Floor <= declined.Seq
+}
 
 // The pause before declined messages are sent again doubles between these.
 const (
@@ -64,7 +91,7 @@ func (q *Queue) deferFollowing() {
 		if p.seq < q.deferred.parts[0].seq || len(p.places) == 0 {
 			continue
 		}
-		rest := &part{queue: q, seq: p.seq, outcome: unheeded()}
+		rest := &part{queue: q, seq: p.seq, outcome: unawaited()}
 		if p.mode != queue.Transaction {
 			rest.ending = p.ending
 		}

@@ -42,7 +42,7 @@ var knownErrors = [...]struct {
 	{queue.ErrNotEmpty, "not-empty", "not empty"},
 	{queue.ErrExclusive, "exclusive", "in exclusive use"},
 	{queue.ErrCancelled, "cancelled", "cancelled"},
-	{queue.ErrResharded, "resharded", "a sharded queue was resized while this node was out of touch"},
+	{queue.ErrStaleEpoch, "stale-epoch", queue.StaleEpochText},
 	{queue.ErrUnavailable, "unavailable", "is unavailable: its node is down, or too few of its replicas are up"},
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/transport"
 )
@@ -21,8 +22,9 @@ func wholeMessages(m []byte) (n int64) {
 	for range 6 { // the queue, the epoch, the origin and the mode
 		r.Uint()
 	}
+	var sequence envelope.Sequence
 	for _, _ = r.Bytes(), r.Bytes(); len(r.Rest()) > 0; n++ {
-		readMessage(&r)
+		readMessage(&r, &sequence)
 	}
 	if r.Failed() {
 		return 0
@@ -38,8 +40,8 @@ func FuzzQueueProtocol(f *testing.F) {
 		return append([]byte{kind}, encoded...)
 	}
 	content := queue.Content{RoutingKey: []byte("k"), Properties: []byte{0, 0}, Body: []byte("body")}
-	batch := appendBytes(appendBytes([]byte{kindBatch, 1, 1, 1, 1, 1, 0}, appendSettlement(nil, queue.Requeue, []uint64{0, 1})), nil)
-	batch = appendMessage(batch, &queue.Message{Content: content, TTL: queue.Unlimited}, queue.Stamp{})
+	batch := varint.AppendBytes(varint.AppendBytes([]byte{kindBatch, 1, 1, 1, 1, 1, 0}, appendSettlement(nil, queue.Requeue, []uint64{0, 1})), nil)
+	batch = appendMessage(batch, new(envelope.Sequence), &queue.Message{Content: content, TTL: queue.Unlimited}, queue.Stamp{})
 	for _, op := range []operation{opAttach, opConsume, opCancel, opPrefetch, opActive, opEvicted, opStatus, opGet, opSearch, opPurge, opSeal, opUnseal, opRearrange, opTurn} {
 		c := call{ID: 1, Queue: 1, Epoch: 1, Op: op, Consumers: []subscription{{ID: 1, Prefetch: 5}}, Search: &queue.Search{}}
 		f.Add(batch, asJSON(kindCall, c), []byte{kindCredit, 1, 1, 1, 9})

@@ -67,7 +67,7 @@ func (q *Queue) failLeaderless(parts ...*part) {
 		} else if len(p.ending) > 0 && q.spec.SingleActive {
 			q.forgetDeliveries() // or those would come again after the later ones that it holds
 		}
-		p.outcome.finish(nil, err)
+		p.outcome.Finish(nil, err)
 	}
 }
 
@@ -76,7 +76,7 @@ func (q *Queue) failLeaderless(parts ...*part) {
 func (q *Queue) endOutage() {
 	q.outage.stop()
 	if len(q.outage.settlements) > 0 {
-		q.number(&part{queue: q, ending: q.outage.settlements, outcome: unheeded()})
+		q.number(&part{queue: q, ending: q.outage.settlements, outcome: unawaited()})
 		q.outage.settlements = nil
 	}
 }

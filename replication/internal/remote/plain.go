@@ -2,13 +2,12 @@ package remote
 
 import (
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // Plain returns the Backend of a queue that lives on this node alone.
@@ -17,56 +16,36 @@ func Plain(q queue.Queue) Backend {
 	if shared, ok := q.(queue.Shared); ok {
 		shared.Share()
 	}
-	return plain{Queue: q, refusals: &refusals{last: map[uint64]ledger.Origin{}}}
+	return plain{Queue: q, declined: new(Declined)}
 }
 
 type plain struct {
 	queue.Queue
-	refusals *refusals
-}
-
-// refusals holds the last batch of each node that found no room.
-type refusals struct {
-	mu   sync.Mutex
-	last map[uint64]ledger.Origin
-}
-
-func (r *refusals) note(origin ledger.Origin) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.last[origin.Node] = origin
-}
-
-// precede reports whether a batch was sent before its node heard of a refusal.
-func (r *refusals) precede(origin ledger.Origin) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	refused, found := r.last[origin.Node]
-	return found && refused.Boot == origin.Boot && origin.Floor <= refused.Seq
+	declined *Declined
 }
 
 // store declines messages that find the disk full. A session that waited for
 // room would hold up its node's acknowledgements, for all queues here.
-func (p plain) store(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {
+func (p plain) store(request raftlog.Request, batch *queue.Batch, done func([]int, error)) {
 	if len(batch.Messages) == 0 || batch.Mode == queue.Transfer { // a transfer never waits
 		p.Type().Apply(batch, done)
 		return
 	}
-	if p.refusals.precede(origin) {
+	if p.declined.Precedes(request) {
 		done(nil, ErrNoRoom)
 		return
 	}
 	batch.Impatient = true
 	p.Type().Apply(batch, func(refused []int, err error) {
 		if disk.IsFull(err) {
-			p.refusals.note(origin)
+			p.declined.Note(request)
 			err = ErrNoRoom
 		}
 		done(refused, err)
 	})
 }
 
-func (p plain) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, error)) {
+func (p plain) Apply(request raftlog.Request, batch *queue.Batch, done func([]int, error)) {
 	targets := []queue.Queue{p.Queue}
 	for i := range batch.Messages {
 		batch.Messages[i].Queues = targets
@@ -77,22 +56,20 @@ func (p plain) Apply(origin ledger.Origin, batch *queue.Batch, done func([]int, 
 	// The session has given up the deliveries, so their settlement must not fail with the messages.
 	settlements := queue.Batch{Settlements: batch.Settlements}
 	if len(batch.Messages) == 0 || len(batch.Settlements) == 0 {
-		p.store(origin, batch, done)
+		p.store(request, batch, done)
 	} else if batch.Mode != queue.Transaction {
 		batch.Settlements = nil
 		p.Type().Apply(&settlements, func([]int, error) {}) // it fails only with the store
-		p.store(origin, batch, done)
+		p.store(request, batch, done)
 	} else {
 		var aborted atomic.Bool
-		p.store(origin, batch, func(refused []int, err error) {
+		p.store(request, batch, func(refused []int, err error) {
 			// All three are known before store returns.
 			aborted.Store(len(refused) > 0 || errors.Is(err, queue.ErrCancelled) || errors.Is(err, ErrNoRoom))
 			done(refused, err)
 		})
 		if aborted.Load() {
-			for i := range settlements.Settlements {
-				settlements.Settlements[i].Outcome = queue.Requeue
-			}
+			queue.RequeueAll(settlements.Settlements)
 			p.Type().Apply(&settlements, func([]int, error) {})
 		}
 	}
@@ -107,7 +84,7 @@ func (p plain) Watch(changed func()) {
 
 // Recall is an ordinary requeue, since the queue has no delivery limit.
 func (p plain) Recall(settlements []queue.Settlement) {
-	p.Apply(ledger.Origin{}, &queue.Batch{Settlements: settlements}, func([]int, error) {}) // requeueing cannot fail
+	p.Apply(raftlog.Request{}, &queue.Batch{Settlements: settlements}, func([]int, error) {}) // requeueing cannot fail
 }
 
 // Its deliveries end with their connection, so there is nothing to claim or wait for.

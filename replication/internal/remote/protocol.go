@@ -5,6 +5,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -117,35 +118,45 @@ func sendJSON(pipe *transport.Pipe, kind uint8, v any) {
 	pipe.Send(kind, encoded)
 }
 
-func appendBytes(dst, b []byte) []byte { return append(varint.Append(dst, uint64(len(b))), b...) }
-
+// contentSize is what a message counts for in credit, which both nodes must
+// work out alike. Release 0.1 has a dead letter's mark among its keys.
 func contentSize(c *queue.Content) int {
 	const overhead = 64
-	return overhead + len(c.Exchange) + len(c.RoutingKey) + len(c.HiddenKeys) + len(c.Properties) + len(c.Body)
+	return overhead + queue.Envelope(c).PlainSize()
 }
 
-// AppendContent encodes a message's content.
+// AppendContent encodes a message's content by itself.
 func AppendContent(dst []byte, c *queue.Content) []byte {
-	for _, part := range [...][]byte{c.Exchange, c.RoutingKey, c.HiddenKeys, c.Properties, c.Body} {
-		dst = appendBytes(dst, part)
-	}
-	return dst
+	return appendContent(dst, new(envelope.Sequence), c)
 }
 
 // ReadContent returns views of what AppendContent encoded.
-func ReadContent(r *varint.Reader) queue.Content {
-	return queue.Content{Exchange: r.Bytes(), RoutingKey: r.Bytes(), HiddenKeys: r.Bytes(), Properties: r.Bytes(), Body: r.Bytes()}
+func ReadContent(r *varint.Reader) queue.Content { return readContent(r, new(envelope.Sequence)) }
+
+func appendContent(dst []byte, sequence *envelope.Sequence, c *queue.Content) []byte {
+	return varint.AppendBytes(sequence.AppendHead(dst, queue.Envelope(c)), c.Body)
 }
 
-func appendMessage(dst []byte, m *queue.Message, stamp queue.Stamp) []byte {
-	dst = varint.Append(dst, varint.Bool(m.Persistent), uint64(m.Priority), uint64(m.TTL+1), uint64(m.Delay), uint64(stamp.Generation), varint.Bool(stamp.Moved))
-	return AppendContent(dst, &m.Content)
+func readContent(r *varint.Reader, sequence *envelope.Sequence) (c queue.Content) {
+	sequence.ReadHead(r, queue.Envelope(&c))
+	c.Body = r.Bytes()
+	return c
 }
 
-func readMessage(r *varint.Reader) queue.Message {
+func appendMessage(dst []byte, sequence *envelope.Sequence, m *queue.Message, stamp queue.Stamp) []byte {
+	dst = varint.Append(dst, varint.Bool(m.Persistent), uint64(m.Priority), uint64(m.TTL+1), uint64(m.Delay))
+	dst = varint.Append(dst, uint64(stamp.Generation), varint.Bool(stamp.Moved))
+	return appendContent(dst, sequence, &m.Content)
+}
+
+func readMessage(r *varint.Reader, sequence *envelope.Sequence) queue.Message {
 	return queue.Message{
-		Persistent: r.Bool(), Priority: uint8(r.Uint()), TTL: r.Int() - 1, Delay: r.Int(),
-		Stamp: queue.Stamp{Generation: uint32(r.Uint()), Moved: r.Bool()}, Content: ReadContent(r),
+		Persistent: r.Bool(),
+		Priority:   uint8(r.Uint()),
+		TTL:        r.Int() - 1,
+		Delay:      r.Int(),
+		Stamp:      queue.Stamp{Generation: uint32(r.Uint()), Moved: r.Bool()},
+		Content:    readContent(r, sequence),
 	}
 }
 

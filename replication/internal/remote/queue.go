@@ -235,7 +235,7 @@ func (q *Queue) undo(c *call, from route, a *answer) {
 		}
 	}
 	if len(taken) > 0 {
-		q.settleUnheeded(queue.Unseen, taken)
+		q.settleUnawaited(queue.Unseen, taken)
 	}
 }
 
@@ -301,7 +301,7 @@ func (q *Queue) Rearrange(change queue.Rearrangement) error {
 func (q *Queue) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, error) {
 	a, err := q.call(call{Op: opGet}, func(a *answer) {
 		if a.Delivery != nil && noAck {
-			q.settleUnheeded(queue.Ack, []uint64{a.Delivery.ID})
+			q.settleUnawaited(queue.Ack, []uint64{a.Delivery.ID})
 		} else if a.Delivery != nil {
 			q.held[a.Delivery.ID] = nil
 			a.Delivery.ID ^= q.salt
@@ -324,8 +324,12 @@ func (q *Queue) Search(s queue.Search) (queue.Page, error) {
 			m.ID ^= q.salt
 		}
 	})
-	for i := 0; !s.Take && i < len(a.Page.Messages); i++ {
-		q.addDeliveryCount(&a.Page.Messages[i].Delivery)
+	for i := range a.Page.Messages {
+		found := &a.Page.Messages[i]
+		queue.Envelope(&found.Content).UnmarkKeys()
+		if !s.Take {
+			q.addDeliveryCount(&found.Delivery)
+		}
 	}
 	return a.Page, err
 }

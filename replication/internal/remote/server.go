@@ -9,7 +9,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -32,7 +32,7 @@ type Backend interface {
 	Seal(ifUnused, ifEmpty bool) (func(), error)
 	// Apply is queue.Type's, for a batch that names no queue. done is not
 	// called if the batch is lost to a change of leader.
-	Apply(origin ledger.Origin, batch *queue.Batch, done func(refused []int, err error))
+	Apply(request raftlog.Request, batch *queue.Batch, done func(refused []int, err error))
 	// Claim returns those of ids that it could give back to their holder, who
 	// becomes the single active consumer unless another holds deliveries.
 	Claim(holder queue.Consumer, ids []uint64) []uint64

@@ -7,7 +7,8 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -175,7 +176,7 @@ func (s *session) read() {
 func (s *session) apply(r *varint.Reader) {
 	id := r.Uint()
 	epoch := r.Uint()
-	origin := ledger.Origin{Node: s.node, Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
+	request := raftlog.Request{Node: s.node, Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
 	batch := &s.batch
 	*batch = queue.Batch{Messages: batch.Messages[:0], Cancel: s.pipe.Done()}
 	if mode := r.Uint(); mode == modeAwaited {
@@ -184,8 +185,9 @@ func (s *session) apply(r *varint.Reader) {
 		batch.Mode = queue.Mode(mode)
 	}
 	settlements := [...][]byte{r.Bytes(), r.Bytes()} // what ends messages, and what returns them
+	var sequence envelope.Sequence
 	for len(r.Rest()) > 0 {
-		batch.Messages = append(batch.Messages, readMessage(r))
+		batch.Messages = append(batch.Messages, readMessage(r, &sequence))
 	}
 	defer clear(batch.Messages)
 	if r.Failed() {
@@ -204,12 +206,12 @@ func (s *session) apply(r *varint.Reader) {
 	if a == nil {
 		return // the Gateway will hear that the queue has moved
 	}
-	a.backend.Apply(origin, batch, func(refused []int, err error) {
+	a.backend.Apply(request, batch, func(refused []int, err error) {
 		failed := failureOf(err)
 		if failed.Code != "" {
-			sendJSON(s.pipe, kindFailed, failedBatch{Queue: id, Seq: origin.Seq, failure: failed})
+			sendJSON(s.pipe, kindFailed, failedBatch{Queue: id, Seq: request.Seq, failure: failed})
 		}
-		reply := appendBytes(varint.Append(nil, id, epoch, origin.Seq), []byte(failed.Text))
+		reply := varint.AppendBytes(varint.Append(nil, id, epoch, request.Seq), []byte(failed.Text))
 		for _, i := range refused {
 			reply = varint.Append(reply, uint64(i))
 		}

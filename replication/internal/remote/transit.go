@@ -30,7 +30,7 @@ func (g *Gateway) LimitTransit(pool *budget.Pool) { g.transit = pool }
 // Apply is queue.Type's, for the queues that were opened with t.
 func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []int, err error)) {
 	parts := split(t, batch)
-	all := &outcome{waiting: 1, done: done}
+	all := queue.NewJoin(1, done)
 	for len(parts) > 0 {
 		n := 0
 		size := 0
@@ -38,11 +38,11 @@ func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []in
 			size += parts[n].size
 		}
 		refund := g.chargeTransit(int64(size), batch.Cancel)
-		all.expectAnother()
-		group := &outcome{waiting: n, done: func(refused []int, err error) {
+		all.Add()
+		group := queue.NewJoin(n, func(refused []int, err error) {
 			refund()
-			all.finish(refused, err)
-		}}
+			all.Finish(refused, err)
+		})
 		for i, p := range parts[:n] {
 			parts[i] = nil // or its copy would outlive its answer
 			p.outcome = group
@@ -50,7 +50,7 @@ func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []in
 		}
 		parts = parts[n:]
 	}
-	all.finish(nil, nil)
+	all.Finish(nil, nil)
 }
 
 // chargeTransit waits for its turn. A batch that is cancelled meanwhile goes

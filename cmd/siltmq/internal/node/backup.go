@@ -14,7 +14,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/backup"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/repair"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -101,8 +101,8 @@ func (n *node) restoreBackup() error {
 // shedReplicas rewrites the ledger with its messages and no Raft state. It may be repeated.
 func (n *node) shedReplicas() error {
 	dir := n.dir.Messages()
-	if ledger.RepairInterrupted(dir, disk.OS) {
-		kept, err := ledger.FinishRepair(dir, disk.OS, time.Now())
+	if repair.Interrupted(dir, disk.OS) {
+		kept, err := repair.Finish(dir, disk.OS, time.Now())
 		n.log.Warn("an earlier start was interrupted; delete the backup's old files once you are content", "directory", kept)
 		return err
 	}
@@ -110,9 +110,9 @@ func (n *node) shedReplicas() error {
 	if err != nil {
 		return err
 	}
-	repair, err := ledger.PlanRepair(dir, ledger.RepairOptions{
+	plan, err := repair.NewPlan(dir, repair.Options{
 		FS: disk.OS, Defined: func(queue uint64) bool { return queue != 0 }, // that one is the definitions' log
-		Taking: broker.TakingShards(definitions),
+		AwaitsEpoch: broker.TakingShards(definitions),
 		Progress: func(pass string, size int64) func(int64) {
 			n.log.Info("turning replicas into queues of this node alone", "pass", pass, "bytes", size)
 			return func(int64) {}
@@ -121,19 +121,19 @@ func (n *node) shedReplicas() error {
 	if err != nil {
 		return err
 	}
-	if free, err := disk.OS.Free(dir); err != nil || free < repair.Space {
-		return errors.Join(err, fmt.Errorf("that needs %d bytes of free space, and there are %d", repair.Space, free))
+	if free, err := disk.OS.Free(dir); err != nil || free < plan.Space {
+		return errors.Join(err, fmt.Errorf("that needs %d bytes of free space, and there are %d", plan.Space, free))
 	}
 	var lost int64
-	for _, outlook := range repair.Queues {
+	for _, outlook := range plan.Queues {
 		lost += outlook.Lost
 	}
-	kept, err := repair.Run(time.Now())
+	kept, err := plan.Run(time.Now())
 	if err != nil {
 		return err
 	}
-	if lost > 0 || repair.Uncounted {
-		n.log.Error("the backup is damaged, so its old files are kept", "lost_messages", lost, "more_may_be_lost", repair.Uncounted, "directory", kept)
+	if lost > 0 || plan.Uncounted {
+		n.log.Error("the backup is damaged, so its old files are kept", "lost_messages", lost, "more_may_be_lost", plan.Uncounted, "directory", kept)
 		return nil
 	}
 	return os.RemoveAll(kept)

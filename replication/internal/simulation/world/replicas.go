@@ -16,7 +16,9 @@ import (
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -85,9 +87,9 @@ func (n *node) stored(id uint64) *ledger.Queue {
 	return nil
 }
 
-func (n *node) progress(q *ledger.Queue) ledger.Progress {
+func (n *node) progress(q *ledger.Queue) raftlog.Progress {
 	if q == nil {
-		return ledger.Progress{}
+		return raftlog.Progress{}
 	}
 	replica := n.ledger.Replica(q)
 	tx := n.ledger.Begin()
@@ -112,11 +114,11 @@ func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, body []
 	q.Unlock()
 	return errors.Join(err, n.ledger.Store().View(func(reader *msgstore.Reader) error {
 		for i := range items {
-			var m ledger.Message
+			var m envelope.Envelope
 			var rot rot
 			n.locked(func() { rot = n.harm.rotten[copyID{queue: q.ID(), seq: items[i].Seq}] })
 			if rot.node != n.name {
-				if _, err := q.Look(reader, &items[i], &m); err != nil {
+				if _, err := q.Look(reader, &items[i], &m, nil); err != nil {
 					return err
 				}
 			}

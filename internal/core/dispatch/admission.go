@@ -1,0 +1,143 @@
+package dispatch
+
+import (
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// Admission decides which messages of one write a queue takes. It looks at the
+// queue once, so the caller must keep other writes to that queue out meanwhile.
+type Admission struct {
+	Settings *queue.Settings
+	// sealed queues are about to be deleted for being empty.
+	sealed bool
+	// limited says that the queue refuses messages when it is full. The rest matters only then.
+	limited bool
+	ready   qindex.Tally
+	// credit is how many messages would go straight to consumers, and so take no room.
+	credit int64
+}
+
+// Admission begins one. unpumped is nil if the queue is pumped by the write that
+// fills it. Otherwise it is called under the lock, and returns what earlier
+// writes have admitted and is not in the store yet.
+func (q *Dispatcher) Admission(unpumped func() qindex.Tally) Admission {
+	settings := q.settings.Load()
+	a := Admission{Settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
+	hasLimit := settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
+	a.limited = hasLimit && settings.Overflow != queue.DropHead
+	if !a.limited {
+		return a
+	}
+	q.store.Lock()
+	defer q.store.Unlock()
+	a.ready = q.store.Ready()
+	if unpumped != nil {
+		coming := unpumped()
+		a.ready.Count += coming.Count
+		a.ready.Bytes += coming.Bytes
+	} else if a.ready.Count > 0 {
+		return a // the consumers take nothing, or a pump would have given them these
+	}
+	a.grant(q.sureCredit())
+	return a
+}
+
+// grant spends the consumers' credit on the earlier messages first.
+func (a *Admission) grant(credit int64) {
+	taken := min(a.ready.Count, credit)
+	a.credit = credit - taken
+	if taken == a.ready.Count {
+		a.ready = qindex.Tally{}
+		return
+	}
+	a.ready.Bytes -= a.ready.Bytes / a.ready.Count * taken
+	a.ready.Count -= taken
+}
+
+// sureCredit is the room that the consumers have, whatever other queues do to their Windows.
+func (q *Dispatcher) sureCredit() (credit int64) {
+	for _, c := range q.consumers {
+		if c.inLine && !c.credit.IsShared() {
+			credit += int64(c.room())
+		}
+	}
+	return credit
+}
+
+// Admit reports whether the queue takes the next message, and counts it if so.
+func (a *Admission) Admit(m *queue.Message) bool {
+	return !a.sealed && (!a.limited || a.fit(int64(len(m.Body))))
+}
+
+// AdmitAll is Admit for each message in turn, and returns the places of the refused.
+func (a *Admission) AdmitAll(messages []queue.Message) (refused []int) {
+	for i := range messages {
+		if !a.Admit(&messages[i]) {
+			refused = append(refused, i)
+		}
+	}
+	return refused
+}
+
+func (a *Admission) fit(body int64) bool {
+	grown := qindex.Tally{Count: a.ready.Count + 1, Bytes: a.ready.Bytes + body}
+	switch {
+	case isOverLimit(a.Settings, grown):
+		return false
+	case a.credit > 0:
+		a.credit--
+	default:
+		a.ready = grown
+	}
+	return true
+}
+
+// Consequence is what a queue's refusal of a message means for the message and its batch.
+type Consequence uint8
+
+const (
+	// Report leaves it to the sender, who is told.
+	Report Consequence = iota
+	// DeadLetter does that, and has the queue dead-letter the message too.
+	DeadLetter
+	// Abort calls the whole batch off: the queue stores none of it, and removes nothing.
+	Abort
+)
+
+// Refusal returns what follows from a refusal in a batch of some mode. awaited
+// says that the sender keeps the message until the queue has room.
+func (a *Admission) Refusal(mode queue.Mode, awaited bool) Consequence {
+	// A sealed queue may not be deleted after all, and must not have cost a dead letter then.
+	keptBySender := awaited || a.sealed
+	switch {
+	case mode == queue.Transaction, mode == queue.Transfer && keptBySender:
+		return Abort
+	case !keptBySender && a.Settings.Overflow == queue.RejectPublishDLX && a.Settings.DeadLetters:
+		return DeadLetter
+	}
+	return Report
+}
+
+// Clock reads the time at most once for a write, and only if a message expires.
+type Clock struct {
+	// Now is in Unix milliseconds, or zero if it has not been read.
+	Now int64
+}
+
+// Expiry returns when m expires in a queue with some settings, or zero for never.
+func (c *Clock) Expiry(l *ledger.Ledger, m *queue.Message, settings *queue.Settings) int64 {
+	// As unsigned numbers, Unlimited is the greatest.
+	ttl := int64(min(uint64(m.TTL), uint64(settings.MessageTTL)))
+	if settings.Delays {
+		ttl = m.Delay + 1 // Now is rounded down, and it must not come early
+	}
+	if ttl == queue.Unlimited {
+		return 0
+	}
+	if c.Now == 0 {
+		c.Now = l.Now()
+	}
+	return c.Now + ttl
+}

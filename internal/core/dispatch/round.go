@@ -1,0 +1,205 @@
+package dispatch
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/invariant"
+	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/msgstore"
+)
+
+const (
+	// roundBytes is how much is copied for one round, unless one message is larger.
+	roundBytes = 1 << 20
+	// letterCost is the memory that a round takes for each letter, beside its bytes.
+	letterCost = 256
+	// routingAllowance is paid ahead for each letter, so that the usual round needs nothing more.
+	routingAllowance = 1 << 10
+)
+
+// round is the start of the dying list, on its way to the core.
+type round struct {
+	forward.Round
+	// items has one for each death.
+	items []doomed
+	// wasRetry says that it began with a letter that had waited for an obstacle.
+	wasRetry bool
+}
+
+// sent counts the letters that went.
+func (r *round) sent() (count int) {
+	for _, obstacle := range r.Waits {
+		if obstacle == 0 {
+			count++
+		}
+	}
+	return count
+}
+
+type doomed struct {
+	ledger.Item
+	reason drops.Reason
+	// gone says that it was purged or is damaged, and makes no letter.
+	gone bool
+}
+
+// transfers returns nil, which has no limit, if the host knows no budget.
+func (q *Dispatcher) transfers() *budget.Pool {
+	if host, ok := q.host.(forward.Host); ok {
+		return host.Transfers()
+	}
+	return nil
+}
+
+// planRound returns how many of the dying make the next round, and the memory to charge for it.
+func (q *Dispatcher) planRound() (count int, cost int64) {
+	limit := maxDying
+	if b := q.backlog; b != nil {
+		limit = b.roundLimit
+		cost = b.cost
+		q.rejoinWaiting()
+	}
+	var item ledger.Item
+	size := 0
+	for _, d := range q.dying[:min(limit, len(q.dying))] {
+		if q.store.Lookup(d.key, &item) {
+			if count > 0 && size+int(item.Size) > roundBytes {
+				break
+			}
+			size += int(item.Size)
+		}
+		count++
+	}
+	return count, max(cost, int64(size+count*(letterCost+routingAllowance)))
+}
+
+func (q *Dispatcher) beginRound(count int, charge *forward.Charge) *round {
+	r := &round{items: make([]doomed, count), wasRetry: q.dying[0].obstacle != 0}
+	r.Charge = charge
+	if q.backlog != nil {
+		r.Obstacles = q.backlog.obstacles
+		r.Takers = q.backlog.takers
+	}
+	r.Source = q.source
+	purged := int64(0)
+	for i, d := range q.dying[:count] {
+		item := &r.items[i]
+		item.reason = d.reason
+		item.gone = !q.store.Lookup(d.key, &item.Item)
+		if item.gone {
+			purged++
+		}
+	}
+	q.countDrop(drops.Purged, purged)
+	if invariant.Enabled {
+		q.checkDyingAreNowhereElse(q.dying[:count])
+	}
+	return r
+}
+
+// runRound is called with no lock held.
+func (q *Dispatcher) runRound(r *round) error {
+	damaged, err := q.readLetters(r)
+	if len(damaged) > 0 { // at once, or the next try would count them again
+		q.owner.Discard(damaged)
+	}
+	if err != nil || len(r.Letters) == 0 {
+		return err
+	}
+	if err := q.forward(&r.Round); err != nil {
+		r.Waits = nil
+		return err
+	}
+	if r.Source == nil {
+		var sent []ledger.Key
+		for i, obstacle := range r.Waits {
+			if obstacle == 0 {
+				sent = append(sent, r.IDs[i])
+			}
+		}
+		if len(sent) > 0 {
+			q.owner.Discard(sent)
+		}
+	}
+	return nil
+}
+
+// readLetters copies the messages, since the core may take long over them.
+func (q *Dispatcher) readLetters(r *round) (damaged []ledger.Key, err error) {
+	size := 0
+	for i := range r.items {
+		size += int(r.items[i].Size)
+	}
+	r.Cost = int64(size + len(r.items)*letterCost)
+	r.Letters = make([]queue.Letter, 0, len(r.items))
+	r.IDs = make([]uint64, 0, len(r.items))
+	copies := make([]byte, 0, size)
+	var origins ledger.Origins
+	err = q.pool.ledger.Store().View(func(reader *msgstore.Reader) error {
+		for i := range r.items {
+			item := &r.items[i]
+			if item.gone {
+				continue
+			}
+			var m queue.Content
+			err := q.store.ReadWithOrigin(reader, &item.Item, queue.Envelope(&m), &origins)
+			if errors.Is(err, ledger.ErrLost) {
+				item.gone = true
+				damaged = append(damaged, item.Key())
+				continue
+			}
+			if err != nil {
+				return err
+			}
+			copies = queue.Envelope(&m).DetachInto(copies)
+			r.Letters = append(r.Letters, queue.Letter{Content: m, Reason: letterReason(item.reason)})
+			r.IDs = append(r.IDs, item.Key())
+		}
+		return nil
+	})
+	return damaged, err
+}
+
+// forward falls back on the plain contract, in which all letters go or none.
+func (q *Dispatcher) forward(r *forward.Round) error {
+	if host, ok := q.host.(forward.Host); ok {
+		return host.Forward(r)
+	}
+	r.Waits = make([]uint64, len(r.Letters))
+	return q.host.DeadLetter(r.Letters, queue.Settlement{Queue: r.Source, Outcome: queue.Ack, IDs: r.IDs})
+}
+
+// applyRound takes off the dying list what the round dealt with.
+func (q *Dispatcher) applyRound(r *round) {
+	if len(r.Obstacles) > 0 {
+		q.needBacklog().obstacles = r.Obstacles
+	}
+	if len(r.Takers) > 0 {
+		q.needBacklog().takers = r.Takers
+	}
+	kept := 0
+	waits := r.Waits
+	for i, d := range q.dying[:len(r.items)] {
+		if r.items[i].gone {
+			continue
+		}
+		if len(waits) == 0 {
+			q.dying[kept] = d
+			kept++
+			continue
+		}
+		d.obstacle = waits[0]
+		waits = waits[1:]
+		if d.obstacle != 0 {
+			q.wait(d)
+		} else if invariant.Enabled && r.Source != nil && q.isTaken(d.key) {
+			invariant.Failf("queue %s still has message %d after the write of its dead letter", q.name, d.key)
+		}
+	}
+	q.dying = slices.Delete(q.dying, kept, len(r.items))
+}

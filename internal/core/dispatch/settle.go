@@ -1,0 +1,37 @@
+package dispatch
+
+import (
+	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/queue"
+)
+
+// Removes reports whether an outcome takes its messages out of the store at once.
+// The queue type makes that safe, and then calls Finish.
+func (q *Dispatcher) Removes(outcome queue.Outcome) bool {
+	return outcome == queue.Ack || outcome == queue.Reject && !q.settings.Load().DeadLetters
+}
+
+// Finish does the part of a settlement that is not a write. removed is what
+// Removes said of it. It needs the lock, and UnlockAndPump follows.
+func (q *Dispatcher) Finish(s *queue.Settlement, removed bool) {
+	switch {
+	case s.Outcome == queue.Ack:
+		q.acked += int64(len(s.IDs))
+	case s.Outcome == queue.Requeue || s.Outcome == queue.Unseen:
+		for _, id := range s.IDs {
+			if (s.Consumer == nil || q.bypassed) && !q.isTaken(id) { // it was taken out of turn
+				q.countDrop(drops.Purged, 1)
+			}
+			q.requeue(id, s.Outcome == queue.Requeue)
+		}
+	case removed:
+		q.countDrop(drops.Rejected, int64(len(s.IDs)))
+	default:
+		for _, id := range s.IDs {
+			q.reject(id)
+		}
+	}
+	if c, ok := s.Consumer.(*consumer); ok {
+		c.refund(len(s.IDs))
+	}
+}

@@ -1,0 +1,95 @@
+package ledger
+
+import (
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// Apply applies the stored entries up to index, whose membership is given, and
+// appends the answers to their requests. It writes nothing: after a crash
+// they are applied again. It reads the index as it must, so it is for rare events.
+func (t *Tx) Apply(r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {
+	reading := func(_ *lane, apply func() error) (bool, error) { return true, apply() }
+	return t.applyBy(reading, r, index, membership, receipts)
+}
+
+// TryApply is Apply, but stops short at an entry that needs an index page. It
+// returns the last index applied. The caller then commits, calls the replica's
+// AwaitPage, and tries again.
+func (t *Tx) TryApply(r *Replica, index uint64, membership []byte, receipts []Receipt) (uint64, []Receipt) {
+	receipts = t.applyBy(r.queue.deferred, r, index, membership, receipts)
+	if r.queue.dropped || len(r.log.Unapplied) == 0 {
+		return index, receipts
+	}
+	return min(r.log.Progress.Applied, index), receipts
+}
+
+func (t *Tx) applyBy(run func(*lane, func() error) (bool, error), r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {
+	q := r.queue
+	q.Lock()
+	defer q.Unlock()
+	if q.dropped {
+		return receipts
+	}
+	_, err := run(r.lane, func() error {
+		return r.apply(index, func(receipt raftlog.Receipt) { receipts = append(receipts, Receipt(receipt)) })
+	})
+	if err != nil {
+		t.ledger.fail(err)
+	}
+	r.log.Progress.Membership = membership
+	t.writer.Touch()
+	if r.lane.Sweeping() {
+		t.ledger.sweepLater(q)
+	}
+	q.account()
+	return receipts
+}
+
+func (r *Replica) apply(index uint64, answer func(raftlog.Receipt)) error {
+	r.queue.touch(r.lane)
+	return r.log.Apply(index, &r.machine, answer)
+}
+
+// laneOrder is a replica's lane as a queuemachine.Order. Whatever leaves it gives up its record.
+type laneOrder struct{ *Replica }
+
+func (o laneOrder) Add(entry *raftlog.Stored, wanted bool) {
+	for i := range entry.Bodies {
+		isNew := entry.FirstSeq+uint64(i) == o.lane.Next() // or else a snapshot has brought it already
+		if isNew && wanted {
+			o.lane.Append(entry.Bodies[i])
+			continue
+		}
+		o.release(entry.Bodies[i : i+1])
+		if isNew {
+			o.lane.Append(qindex.Entry{})
+		}
+	}
+}
+
+func (o laneOrder) Advance(seq uint64) error { return o.lane.Advance(seq) }
+
+func (o laneOrder) RaiseDeliveries(seq uint64, deliveries uint32) {
+	o.lane.RaiseDeliveries(seq, deliveries)
+}
+
+func (o laneOrder) Remove(from, to uint64) error {
+	return o.lane.Remove(from, to, o.queue.ledger.tx.release)
+}
+
+func (o laneOrder) Purge(from, to uint64) error {
+	if err := o.Advance(from); err != nil {
+		return err
+	}
+	if o.lane.Next() > to { // a snapshot has brought messages from after the purge
+		return o.Remove(from, to)
+	}
+	// The index purges all behind its cursor at once, and leaves their records to the sweeper.
+	if err := o.Remove(from, o.lane.Cursor()); err != nil {
+		return err
+	}
+	return o.lane.Purge(from)
+}
+
+func (o laneOrder) OpenBarrier(seq uint64) { o.lane.OpenGate(seq) }

@@ -1,0 +1,39 @@
+package repair
+
+import (
+	"errors"
+
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/records"
+	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// rebuild leaves a closed ledger of the survivors in dir.
+func (p *Plan) rebuild(dir string) error {
+	loader, err := ledger.NewLoader(dir, p.options.FS)
+	if err != nil {
+		return err
+	}
+	err = p.survivors("copying messages", func(_ *msgstore.Record, m *envelope.Envelope, refs []msgstore.Ref) error {
+		for i := range refs {
+			refs[i].Tag = p.retag(refs[i])
+		}
+		return loader.Add(m, refs)
+	})
+	return errors.Join(err, loader.Close())
+}
+
+// retag returns a reference's tag for the fresh ledger. That knows no epochs, so
+// a message is held back there only if its barrier has yet to open.
+func (p *Plan) retag(ref msgstore.Ref) uint64 {
+	owner := records.Owner(ref.Owner)
+	e := qindex.Entry{}.WithTag(ref.Tag)
+	if p.options.Ageless != nil && p.options.Ageless(owner.Queue()) {
+		e.Expires = 0
+	}
+	behindBarrier := ref.Seq >= p.lanes[owner].replica.machine.Barrier.Seq
+	e.Gated = e.Gated && behindBarrier && p.options.AwaitsEpoch[owner.Queue()]
+	return e.Tag()
+}

@@ -1,0 +1,117 @@
+package multiraft
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+)
+
+// Committed entries are applied on the loop, which must never wait for the disk.
+// So where a state machine would have to, its entries stay in the group's backlog,
+// a goroutine prepares for all of them at once, and the loop then tries again.
+
+func (g *Group) startApply(m *pb.Message) {
+	g.backlog = append(g.backlog, m)
+	if len(g.backlog) == 1 { // or else whoever works on the first goes on to this one
+		g.applyBacklog()
+	}
+}
+
+func (g *Group) applyBacklog() {
+	done := 0
+	for done < len(g.backlog) && g.finishApply(g.backlog[done]) {
+		done++
+	}
+	g.backlog = slices.Delete(g.backlog, 0, done)
+	if len(g.backlog) == 0 {
+		return
+	}
+	var entries []raftlog.Entry
+	for _, m := range g.backlog {
+		entries = append(entries, toLedger(m.Entries)...)
+	}
+	g.engine.running.Go(func() {
+		switch err := g.prepareOnceThereIsRoom(entries); {
+		case err == nil:
+			g.do(g.applyBacklog)
+		case !errors.Is(err, errStopping):
+			g.engine.ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.spec.Name, err))
+		}
+	})
+}
+
+// prepareOnceThereIsRoom tries until the disk has room, or the engine is closed.
+func (g *Group) prepareOnceThereIsRoom(entries []raftlog.Entry) error {
+	for first := true; ; first = false {
+		err := g.state.prepare(entries)
+		if !disk.IsFull(err) {
+			return err
+		}
+		if first {
+			g.log.Warn("the disk is too full to apply a change; retrying until there is room", "error", err)
+		}
+		select {
+		case <-time.After(roomPeriod):
+		case <-g.engine.life.Done():
+			return errStopping
+		}
+	}
+}
+
+// finishApply reports false if it has stopped short for the state machine to be prepared, and is to be called again.
+func (g *Group) finishApply(m *pb.Message) bool {
+	entries := m.Entries
+	for len(entries) > 0 && entries[0].GetIndex() <= max(g.applied, g.restored) { // or a snapshot has overtaken it
+		entries = entries[1:]
+	}
+	if len(entries) > 0 && !g.state.ready(entries[len(entries)-1].GetIndex()) {
+		return false
+	}
+	for len(entries) > 0 {
+		// A change of members starts a run, so that they hold wherever it stops.
+		n := 1
+		for n < len(entries) && entries[n].GetType() != pb.EntryConfChange {
+			n++
+		}
+		whole, err := g.applyRun(entries[:n])
+		if err != nil {
+			return true
+		}
+		if !whole {
+			return false
+		}
+		entries = entries[n:]
+	}
+	g.respond(m.Responses)
+	return true
+}
+
+func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
+	e := g.engine
+	first := entries[0].GetIndex()
+	last := entries[len(entries)-1].GetIndex()
+	if entries[0].GetType() == pb.EntryConfChange {
+		g.applyChange(entries[0])
+	}
+	var reached uint64
+	tx := e.ledger.Begin()
+	reached, e.receipts = tx.TryApply(g.spec.Replica, last, g.members.encode(), e.receipts[:0])
+	if _, err := tx.Commit(); err != nil {
+		return false, err
+	}
+	if reached < first {
+		return false, nil
+	}
+	g.applied = reached
+	g.appliedTerm = entries[reached-first].GetTerm()
+	g.spec.Machine.Applied(e.receipts)
+	g.stir()
+	g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
+	return reached == last, nil
+}

@@ -1,0 +1,132 @@
+package quorum
+
+import (
+	"github.com/siltmq/siltmq/internal/core/dispatch"
+	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// Apply implements remote.Backend: one batch becomes one entry of the log. Its
+// command has the settlements and the refusals, and its bodies are the messages
+// that were admitted. done is called by applied, once a majority has the entry.
+func (l *leader) Apply(request raftlog.Request, batch *queue.Batch, done func([]int, error)) {
+	if l.answerRepeat(request, batch, done) {
+		return
+	}
+	if len(batch.Messages) > 0 {
+		l.owner.typ.config.Classic.Pool().Throttle(batch)
+	}
+	l.admitting.Lock()
+	defer l.admitting.Unlock()
+	c := queuemachine.Command{Request: request}
+	p := proposal{at: l.owner.typ.config.Ledger.Now(), done: done}
+	size := logSize(batch.Messages)
+	if err := l.claimSpace(request, size); err != nil {
+		c.Refused, p.done = refuseAll(len(batch.Messages), done, err)
+	} else if size.Messages > 0 {
+		defer l.group.Proposed(size.Bytes)
+		c.Refused, p.done = l.refuseStale(batch.Messages, l.admit(batch), done)
+	}
+	l.settle(batch, c.Refused, &c)
+
+	if isAborted(batch, c.Refused) || len(c.Refused) >= len(batch.Messages) {
+		l.propose(request, p, c.Data())
+		return
+	}
+	entry := c.Builder(size.Bytes)
+	p.admitted = l.addMessages(&entry, batch.Messages, c.Refused)
+	l.propose(request, p, entry.Data())
+}
+
+// admit returns the messages that the queue's limits or a seal refuse. It needs admitting.
+func (l *leader) admit(batch *queue.Batch) (refused []int) {
+	l.mu.Lock()
+	admission := l.Admission(l.pending)
+	l.mu.Unlock()
+	refused = admission.AdmitAll(batch.Messages)
+	if len(refused) > 0 && admission.Refusal(batch.Mode, batch.Awaits != nil) == dispatch.DeadLetter {
+		l.DeadLetter(batch.Messages, refused)
+	}
+	return refused
+}
+
+// pending sums the messages that are proposed and not yet applied. It needs mu
+// and the queue's lock.
+func (l *leader) pending() (sum qindex.Tally) {
+	for request, p := range l.waiting {
+		if _, applied := l.store.Sessions().Outcome(request); !applied {
+			sum.Count += p.admitted.Count
+			sum.Bytes += p.admitted.Bytes
+		}
+	}
+	return sum
+}
+
+func isAborted(batch *queue.Batch, refused []int) bool {
+	return batch.Mode == queue.Transaction && len(refused) > 0
+}
+
+// settle ends the batch's deliveries, and adds that to c.
+func (l *leader) settle(batch *queue.Batch, refused []int, c *queuemachine.Command) {
+	if isAborted(batch, refused) {
+		queue.RequeueAll(batch.Settlements)
+	}
+	l.Settle(batch.Settlements, c)
+}
+
+// addMessages adds those that are not refused, and counts them. It needs admitting.
+func (l *leader) addMessages(entry *raftlog.Builder, messages []queue.Message, refused []int) (added qindex.Tally) {
+	var clock dispatch.Clock
+	settings := l.Settings()
+	for i := range messages {
+		if len(refused) > 0 && refused[0] == i {
+			refused = refused[1:]
+			continue
+		}
+		m := &messages[i]
+		place := qindex.Entry{Expires: clock.Expiry(l.owner.typ.config.Ledger, m, settings), Gated: l.holdsBack(m.Stamp)}
+		entry.Add(queue.Envelope(&m.Content), place)
+		added.Count++
+		added.Bytes += int64(len(m.Body))
+	}
+	return added
+}
+
+// propose has p answered once the entry with data is applied.
+func (l *leader) propose(request raftlog.Request, p proposal, data []byte) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if request.Seq != 0 {
+		request.Floor = 0
+		l.waiting[request] = p
+	}
+	l.group.Propose(l.term, data)
+}
+
+// applied hands out what has arrived, and answers those who wait for these requests.
+func (l *leader) applied(receipts []ledger.Receipt) {
+	var published, earliest int64
+	answers := make([]func([]int, error), len(receipts))
+	l.mu.Lock()
+	for i, r := range receipts {
+		r.Floor = 0
+		if p, found := l.waiting[r.Request]; found {
+			delete(l.waiting, r.Request)
+			answers[i] = p.done
+			published += p.admitted.Count
+			if p.admitted.Count > 0 && earliest == 0 {
+				earliest = p.at
+			}
+		}
+	}
+	l.mu.Unlock()
+	l.Added(int(published), earliest) // first, so that counts are right when the client asks
+	for i, done := range answers {
+		if done != nil {
+			done(receipts[i].Refused, nil)
+		}
+	}
+}
