@@ -6,11 +6,13 @@ import "github.com/siltmq/siltmq/internal/core/queue"
 
 // The types.
 type (
+	Argument        = queue.Argument
 	Batch           = queue.Batch
 	Consumer        = queue.Consumer
 	ConsumerOptions = queue.ConsumerOptions
 	Content         = queue.Content
 	Delivery        = queue.Delivery
+	Describer       = queue.Describer
 	Filter          = queue.Filter
 	Found           = queue.Found
 	Host            = queue.Host
@@ -35,6 +37,7 @@ type (
 	Sink            = queue.Sink
 	Stamp           = queue.Stamp
 	Status          = queue.Status
+	Traits          = queue.Traits
 	Turn            = queue.Turn
 	Type            = queue.Type
 	Window          = queue.Window
