@@ -11,13 +11,8 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
-)
-
-// The values of x-queue-type. Queues that name none are classic, unless their vhost says otherwise.
-const (
-	ClassicType = "classic"
-	QuorumType  = "quorum"
 )
 
 // MembersParameter is the global parameter in which a cluster lists its nodes.
@@ -33,7 +28,8 @@ const (
 type Config struct {
 	// Definitions must not have been started. The caller closes it, after the Broker.
 	Definitions meta.Log
-	// Types holds the queue types by name, and must have ClassicType.
+	// Types holds the queue types by name, and must have ClassicType. A type that
+	// differs from a plain queue says how, as a queue.Describer.
 	Types  map[string]queue.Type
 	Limits Limits
 	// LoopbackUsers may log in only from this machine.
@@ -62,6 +58,8 @@ type Broker struct {
 	config  Config
 	log     *slog.Logger
 	started time.Time
+	// types holds the traits of config.Types.
+	types *policy.Types
 	// components validate parameters. Neither map changes once front ends run.
 	components map[string]func(meta.Parameter) error
 	links      map[string]Links
@@ -104,7 +102,10 @@ func New(config Config) (*Broker, error) {
 	limits.MaxMessageSize = cmp.Or(limits.MaxMessageSize, DefaultMaxMessageSize)
 	limits.ConsumerTimeout = cmp.Or(limits.ConsumerTimeout, DefaultConsumerTimeout)
 	b := &Broker{
-		config: config, log: config.Logger, started: time.Now(),
+		config:     config,
+		log:        config.Logger,
+		started:    time.Now(),
+		types:      policy.NewTypes(config.Types),
 		components: map[string]func(meta.Parameter) error{VHostLimitsComponent: checkVHostLimits},
 		vhosts:     map[string]*vhost{}, users: map[string]meta.User{}, replies: map[string]*replyConsumer{},
 		sessions: map[*Session]struct{}{}, usage: newUsage(), links: map[string]Links{},

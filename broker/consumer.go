@@ -1,17 +1,25 @@
 package broker
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // MaxPrefetch is the credit of a consumer that asks for no limit. Each
 // unsettled delivery takes memory, about a hundred bytes.
 const MaxPrefetch = 250_000
+
+// The arguments of a consumer.
+const (
+	argPriority        = "x-priority"
+	argConsumerTimeout = "x-consumer-timeout"
+)
 
 // Source is where deliveries came from, and is needed to settle them.
 type Source struct {
@@ -25,11 +33,11 @@ func (s *Source) Timeout() time.Duration {
 	if s.timeout > 0 {
 		return s.timeout
 	}
-	return s.queue.settings.Load().consumerTimeout
+	return cmp.Or(s.queue.settings.Load().ConsumerTimeout, s.queue.broker.config.Limits.ConsumerTimeout)
 }
 
 // CountsReturns reports whether a requeue counts towards a delivery limit.
-func (s *Source) CountsReturns() bool { return s.queue.def.Type == QuorumType }
+func (s *Source) CountsReturns() bool { return s.queue.traits.CountsReturns }
 
 // Subscription is what a consumer asks for.
 type Subscription struct {
@@ -109,20 +117,19 @@ func (c *Consumer) attach(sink queue.Sink) error {
 	if err != nil {
 		return err
 	}
-	for name, least := range map[string]int64{"x-priority": math.MinInt64, argConsumerTimeout: 0} {
-		if value, set := sub.Arguments[name]; set {
-			if err := integerIn(least, math.MaxInt64)(value); err != nil {
-				return q.resource().invalidArgument(name, err)
-			}
-		}
+	priority, err := integerArgument(q, sub.Arguments, argPriority, math.MinInt64)
+	if err != nil {
+		return err
 	}
-	if q.def.Type == QuorumType && c.channel.window.Limit() > 0 {
+	timeout, err := integerArgument(q, sub.Arguments, argConsumerTimeout, 0)
+	if err != nil {
+		return err
+	}
+	if q.traits.NoSharedPrefetch && c.channel.window.Limit() > 0 {
 		return errorf(Unsupported, "%v does not support global qos", q.resource())
 	}
-	priority, _ := wire.Int(sub.Arguments["x-priority"])
-	timeout, _ := wire.Int(sub.Arguments[argConsumerTimeout])
 	c.queue = q
-	c.timeout = milliseconds(timeout)
+	c.timeout = policy.Milliseconds(timeout)
 	c.consumer, err = q.queue.Consume(queue.ConsumerOptions{
 		Sink: sink, NoAck: sub.NoAck, Exclusive: sub.Exclusive, Priority: priority, Prefetch: credit(sub.Prefetch), Window: &c.channel.window,
 	})
@@ -130,6 +137,19 @@ func (c *Consumer) attach(sink queue.Sink) error {
 		q.use(1)
 	}
 	return q.explain(err)
+}
+
+// integerArgument returns a consumer's argument, or zero if it is not set.
+func integerArgument(q *Queue, arguments wire.Table, name string, least int64) (int64, error) {
+	value, set := arguments[name]
+	if !set {
+		return 0, nil
+	}
+	if err := policy.IntegerIn(least, math.MaxInt64)(value); err != nil {
+		return 0, q.resource().invalidArgument(name, err)
+	}
+	n, _ := wire.Int(value)
+	return n, nil
 }
 
 // Read is queue.Consumer's, and may be called from any one goroutine.
@@ -163,8 +183,9 @@ func (s *Session) Get(name string, noAck bool, visit func(d *queue.Delivery, fro
 	if err != nil {
 		return false, err
 	}
-	if q.def.Type == QuorumType && q.settings.Load().SingleActiveConsumer {
-		return false, errorf(Locked, "cannot obtain access to locked %v. basic.get operations are not supported by quorum queues with single active consumer", q.resource())
+	if q.traits.NoGetWithSingleActive && q.settings.Load().SingleActiveConsumer {
+		return false, errorf(Locked, "cannot obtain access to locked %v. basic.get operations are not supported by %s queues with single active consumer",
+			q.resource(), q.def.Type)
 	}
 	q.use(0)
 	found, err = q.queue.Get(noAck, func(d *queue.Delivery, remaining int64) { visit(d, &Source{queue: q}, remaining) })

@@ -28,14 +28,14 @@ func (f *forwarding) routeLetter(letter *queue.Letter, fate *fate) queue.Message
 	r := &f.router
 	props := &f.properties
 	m := queue.Message{Content: letter.Content, TTL: queue.Unlimited}
-	x := q.vhost.exchanges[f.settings.deadLetterExchange]
+	x := q.vhost.exchanges[f.settings.DeadLetterExchange]
 	if x == nil || !f.settings.DeadLetters {
 		r.queues = r.queues[:0]
 		fate.drop(drops.DeadLetterUnroutable, 1)
 		return m
 	}
 	deaths := recordDeath(props, letter, q.def.Name, f.now)
-	if key := f.settings.deadLetterKey; key != nil {
+	if key := f.settings.DeadLetterKey; key != nil {
 		m.RoutingKey = key
 		m.HiddenKeys = markRekeyed
 	} else if !hasDied(&m.Content) {

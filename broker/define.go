@@ -47,7 +47,7 @@ func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 		at := places[i]
 		switch standing := result.Object.(type) {
 		case meta.Queue:
-			refusals[at] = equivalentQueue(standing, commands[i].Object.(meta.Queue))
+			refusals[at] = b.equivalentQueue(standing, commands[i].Object.(meta.Queue))
 		case meta.Exchange:
 			refusals[at] = equivalentExchange(standing, objects[at].(meta.Exchange))
 		default:

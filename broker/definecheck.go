@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/siltmq/siltmq/internal/base/password"
@@ -18,15 +17,12 @@ import (
 func (b *Broker) checkObject(o meta.Object, exchangeTypes map[resource]string) (err error) {
 	switch o := o.(type) {
 	case meta.VHost:
-		// A type that this node lacks is kept for export, and means classic.
-		if t := o.DefaultQueueType; b.config.Types[t] == nil && !slices.Contains([]string{"", QuorumType, "stream"}, t) {
-			err = fmt.Errorf("unknown default queue type '%s'", t)
-		}
+		err = b.types.CheckDefault(o.DefaultQueueType)
 	case meta.Queue:
 		if strings.HasPrefix(o.Name, meta.DelayPrefix) {
 			return errorf(Invalid, "a queue of delayed messages comes with its exchange")
 		}
-		return cmp.Or(b.checkQueueArguments(o), b.checkKeepsShards(o))
+		return cmp.Or(b.checkQueue(&o), b.checkKeepsShards(o))
 	case meta.Exchange:
 		if err = checkExchange(o); err == nil {
 			exchangeTypes[exchangeIn(o.VHost, o.Name)] = route.MatchingKind(o.Type, o.Arguments)
@@ -40,7 +36,7 @@ func (b *Broker) checkObject(o meta.Object, exchangeTypes map[resource]string) (
 	case meta.TopicPermission:
 		err = checkPatterns(match.ExpandTopic(o.Write, o.User, o.VHost), match.ExpandTopic(o.Read, o.User, o.VHost))
 	case meta.Policy:
-		err = checkPolicy(o)
+		err = b.types.CheckPolicy(o)
 	case meta.Parameter:
 		err = b.checkParameter(o)
 	}

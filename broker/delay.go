@@ -33,12 +33,12 @@ func (b *Broker) holderOf(x meta.Exchange) []meta.Command {
 }
 
 func (b *Broker) newHolder(x meta.Exchange, prefix string) meta.Command {
-	def := meta.Queue{VHost: x.VHost, Name: prefix + x.Name, Type: ClassicType, Durable: x.Durable, Arguments: wire.Table{meta.DelayArgument: x.Name}}
+	def := meta.Queue{VHost: x.VHost, Name: prefix + x.Name, Type: meta.FallbackQueueType, Durable: x.Durable, Arguments: wire.Table{meta.DelayArgument: x.Name}}
 	if len(def.Name) > wire.MaxShortString {
 		def.Name = fmt.Sprintf("%s-%.16x", strings.ToValidUTF8(def.Name[:200], ""), sha256.Sum256([]byte(x.Name)))
 	}
-	if b.config.Cluster != nil {
-		def.Type = QuorumType
+	if replicated, found := b.replicatedType(); found && b.config.Cluster != nil {
+		def.Type = replicated
 		def.Durable = true
 	}
 	return meta.Put(b.place(def))
@@ -51,7 +51,7 @@ func (b *Broker) ReplicateDelays() (err error) {
 	b.mu.RLock()
 	for _, v := range b.vhosts {
 		for _, x := range v.exchanges {
-			if x.delays && (len(x.holders) == 0 || x.holders[len(x.holders)-1].def.Type != QuorumType) {
+			if x.delays && (len(x.holders) == 0 || !x.holders[len(x.holders)-1].traits.Replicated) {
 				lacking = append(lacking, x.def)
 			}
 		}
@@ -71,7 +71,7 @@ func (q *Queue) refuseIfHolder() error {
 }
 
 // delayOf takes any number or numeric string, and returns zero for anything else.
-// One that is out of range gives more than maxTTL.
+// One that is out of range gives more than policy.MaxTTL.
 func delayOf(props *wire.Properties) int64 {
 	f, found := wire.FindField(props.Headers, delayHeader)
 	n, isInteger := f.Int()

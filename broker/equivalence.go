@@ -6,22 +6,26 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
 
-func equivalentQueue(current, received meta.Queue) error {
+func (b *Broker) equivalentQueue(current, received meta.Queue) error {
 	it := queueIn(current.VHost, current.Name)
 	err := cmp.Or(
 		sameField(it, "durable", current.Durable, received.Durable),
 		sameField(it, "auto_delete", current.AutoDelete, received.AutoDelete),
-		sameField(it, argQueueType, current.Type, received.Type),
+		sameField(it, policy.ArgQueueType, current.Type, received.Type),
 	)
-	for _, argument := range queueArguments {
-		if err == nil && cmp.Or(argument.only, current.Type) == current.Type {
-			err = sameArgument(it, argument.name, current.Arguments, received.Arguments)
+	if err != nil {
+		return err
+	}
+	for name := range b.types.Compared(current.Type) {
+		if err := sameArgument(it, name, current.Arguments, received.Arguments); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 func equivalentExchange(current, received meta.Exchange) error {
@@ -31,7 +35,7 @@ func equivalentExchange(current, received meta.Exchange) error {
 		sameField(it, "durable", current.Durable, received.Durable),
 		sameField(it, "auto_delete", current.AutoDelete, received.AutoDelete),
 		sameField(it, "internal", current.Internal, received.Internal),
-		sameArgument(it, alternateExchange, current.Arguments, received.Arguments),
+		sameArgument(it, policy.AlternateExchange, current.Arguments, received.Arguments),
 		sameField(it, "x-delayed-type", route.MatchingKind(current.Type, current.Arguments), route.MatchingKind(received.Type, received.Arguments)),
 	)
 }

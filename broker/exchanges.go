@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
 
@@ -70,7 +71,7 @@ func (s *Session) vetExchange(def meta.Exchange) (existing *exchange, err error)
 	if limit, full := limitReached(s.vhost.limits, maxQueuesLimit, len(s.vhost.queues)); full && def.Type == route.DelayedKind {
 		return nil, errorf(Invalid, "cannot declare %v: its delayed messages need a queue, and the queue limit (%d) is reached", it, limit)
 	}
-	if alternate, set := def.Arguments[alternateExchange].(string); set {
+	if alternate, set := def.Arguments[policy.AlternateExchange].(string); set {
 		return nil, s.permitForwarding(it, alternate)
 	}
 	return nil, nil
@@ -86,9 +87,9 @@ func checkExchange(def meta.Exchange) error {
 	if def.Name == "" {
 		return errDefaultExchange
 	}
-	if value, set := def.Arguments[alternateExchange]; set {
-		if err := checkString(value); err != nil {
-			return it.invalidArgument(alternateExchange, err)
+	if value, set := def.Arguments[policy.AlternateExchange]; set {
+		if err := policy.ShortString(value); err != nil {
+			return it.invalidArgument(policy.AlternateExchange, err)
 		}
 	}
 	return nil

@@ -170,7 +170,7 @@ func (f *forwarding) routeOne(letter *queue.Letter, fate *fate) queue.Message {
 
 // passable returns the queues that a letter is sent to now, and notes what keeps it from the others.
 func (f *forwarding) passable(letter int, fate *fate, queues []target) []target {
-	if f.settings.atLeastOnce && fate.reason == drops.DeadLetterUnroutable {
+	if f.settings.AtLeastOnce && fate.reason == drops.DeadLetterUnroutable {
 		fate.blockBy(f.awaitChange(f.source))
 	}
 	several := len(queues) > 1
@@ -179,7 +179,7 @@ func (f *forwarding) passable(letter int, fate *fate, queues []target) []target 
 	}
 	queues = slices.DeleteFunc(queues, func(to target) bool {
 		// Such a letter stays if it is refused, and each try would leave a copy elsewhere.
-		mustFit := f.settings.atLeastOnce && several || f.leavesCopyIfRefused(to.Queue)
+		mustFit := f.settings.AtLeastOnce && several || f.leavesCopyIfRefused(to.Queue)
 		obstacle := f.obstacleTo(to.Queue, letter, mustFit)
 		if obstacle != 0 {
 			fate.blockBy(obstacle)
@@ -205,7 +205,7 @@ func (f *forwarding) add(m queue.Message, queues []target, earlier []*Queue, fat
 		f.targets = append(f.targets, to.Queue)
 		// A later letter may set spreadsRefused, and must then know what this one takes.
 		maySpread := len(f.round.IDs) == 0 && !f.round.Nacked && to.settings.Load().passesRefusedOn()
-		if maySpread || f.settings.atLeastOnce && f.waitsWhenFull(to.Queue) || f.leavesCopyIfRefused(to.Queue) {
+		if maySpread || f.settings.AtLeastOnce && f.waitsWhenFull(to.Queue) || f.leavesCopyIfRefused(to.Queue) {
 			f.depthOf(to.Queue).add(len(m.Body))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -46,8 +47,13 @@ func (q *Queue) Remote() queue.Remote {
 	return remote
 }
 
+// AppliedPolicy is what the policies make of one queue or exchange. Policy and
+// OperatorPolicy are their names, or empty. Definition is the two merged, and
+// must not be modified.
+type AppliedPolicy policy.Applied
+
 // Policy returns the policies in force on the queue.
-func (q *Queue) Policy() AppliedPolicy { return q.settings.Load().policy }
+func (q *Queue) Policy() AppliedPolicy { return AppliedPolicy(q.settings.Load().Applied) }
 
 // ExchangeInfo is an exchange at one moment.
 type ExchangeInfo struct {
@@ -70,7 +76,7 @@ type exchangeView struct {
 func (x *exchange) view() exchangeView {
 	return exchangeView{
 		exchange: x,
-		policy:   x.policy,
+		policy:   AppliedPolicy(x.applied),
 		holders:  slices.Clone(x.holders),
 	}
 }

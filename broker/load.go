@@ -1,6 +1,10 @@
 package broker
 
-import "github.com/siltmq/siltmq/internal/core/queue"
+import (
+	"strings"
+
+	"github.com/siltmq/siltmq/internal/core/queue"
+)
 
 const (
 	// A reference is one message in one queue. It takes at most referenceDisk
@@ -20,22 +24,22 @@ const (
 // load is the true size of what a Publisher has gathered.
 type load struct {
 	messages, references int64
-	// content is the messages' bytes. copies counts them again for each quorum
-	// queue, since those do not share a record.
+	// content is the messages' bytes. copies counts them again for each queue
+	// that keeps a copy of its own.
 	content, copies int64
 }
 
-func (l *load) add(m *queue.Message, quorumQueues int) {
+func (l *load) add(m *queue.Message, copyingQueues int) {
 	size := int64(len(m.Exchange) + len(m.RoutingKey) + len(m.HiddenKeys) + len(m.Properties) + len(m.Body))
 	l.messages++
 	l.references += int64(len(m.Queues))
 	l.content += size
-	l.copies += size * int64(quorumQueues)
+	l.copies += size * int64(copyingQueues)
 }
 
-func countQuorumQueues(targets []target) (n int) {
+func countCopyingQueues(targets []target) (n int) {
 	for _, q := range targets {
-		if q.def.Type == QuorumType {
+		if q.traits.CopiesBodies {
 			n++
 		}
 	}
@@ -44,10 +48,11 @@ func countQuorumQueues(targets []target) (n int) {
 
 func (l *load) memory() int64 { return l.references*referenceMemory + l.copies }
 
-// checkCopies refuses a message whose copies for its quorum queues could never be in memory together.
-func (b *Broker) checkCopies(m *queue.Message, quorumQueues int) error {
-	if err := b.config.Memory.Writes.Check(int64(len(m.Body)) * int64(quorumQueues)); err != nil {
-		return errorf(Invalid, "the message is too large for %d quorum queues: %v", quorumQueues, err)
+// checkCopies refuses a message whose copies for its queues could never be in memory together.
+func (b *Broker) checkCopies(m *queue.Message, copyingQueues int) error {
+	if err := b.config.Memory.Writes.Check(int64(len(m.Body)) * int64(copyingQueues)); err != nil {
+		types := b.types.With(func(t *queue.Traits) bool { return t.CopiesBodies })
+		return errorf(Invalid, "the message is too large for %d %s queues: %v", copyingQueues, strings.Join(types, " or "), err)
 	}
 	return nil
 }

@@ -261,7 +261,7 @@ func (m *move) commit(p *Publisher, to *Queue, messages []*queue.Found) error {
 			message.HiddenKeys, _ = splitRemainder(message.HiddenKeys)
 			// A quorum queue kept it on disk, whatever its delivery mode.
 			message.Queues = targets
-			message.Persistent = message.Persistent || m.source.def.Type == QuorumType
+			message.Persistent = message.Persistent || m.source.traits.AlwaysPersistent
 			p.out.Messages = append(p.out.Messages, message)
 		}
 	}

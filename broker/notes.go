@@ -63,7 +63,7 @@ func (u *update) note(change meta.Change) {
 		u.underLock(u.draftOf(o.VHost).vhost.prepareTopicPermission(o, deleted))
 	case meta.Policy:
 		d := u.draftOf(o.VHost)
-		d.vhost.policies.apply(o, deleted)
+		d.vhost.policies.Apply(o, deleted)
 		d.policiesChanged = true
 	case meta.Parameter:
 		u.noteParameter(o, deleted)

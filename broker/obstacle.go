@@ -89,7 +89,7 @@ func (f *forwarding) waitsWhenFull(to *Queue) bool {
 	if f.spreadsRefused && to.settings.Load().passesRefusedOn() {
 		return true
 	}
-	return f.settings.atLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory()
+	return f.settings.AtLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory()
 }
 
 // passesRefusedOnFromMemory reports whether the queue dead-letters what it refuses
@@ -150,7 +150,7 @@ func (f *forwarding) obstacleTo(to *Queue, letter int, mustFit bool) uint64 {
 
 func (f *forwarding) awaitQueue(to *Queue, letter int) uint64 {
 	body := int64(len(f.round.Letters[letter].Body))
-	return f.await(to.def.ID, obstacle{queue: to, needsRoom: f.waitsWhenFull(to), body: body, exact: f.settings.atLeastOnce || f.leavesCopyIfRefused(to)})
+	return f.await(to.def.ID, obstacle{queue: to, needsRoom: f.waitsWhenFull(to), body: body, exact: f.settings.AtLeastOnce || f.leavesCopyIfRefused(to)})
 }
 
 func (f *forwarding) awaitChange(of *Queue) uint64 {

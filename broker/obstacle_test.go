@@ -38,6 +38,8 @@ func (r *obstacleRig) Open(def meta.Queue, _ queue.Settings, host queue.Host) (q
 
 func (r *obstacleRig) Start() {}
 
+func (r *obstacleRig) Traits() queue.Traits { return queue.Traits{KeepsDeadLetters: true} }
+
 func (r *obstacleRig) Apply(batch *queue.Batch, done func([]int, error)) {
 	r.offered += len(batch.Messages)
 	done(nil, nil)

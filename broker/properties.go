@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -80,8 +81,8 @@ func ttlOf(props *wire.Properties) (int64, error) {
 		return queue.Unlimited, nil
 	}
 	ttl, err := strconv.ParseInt(string(props.Expiration), 10, 64)
-	if err != nil || ttl < 0 || ttl > maxTTL {
-		return queue.Unlimited, errorf(Invalid, "invalid expiration '%s': not a whole number of milliseconds from 0 to %d", props.Expiration, maxTTL)
+	if err != nil || ttl < 0 || ttl > policy.MaxTTL {
+		return queue.Unlimited, errorf(Invalid, "invalid expiration '%s': not a whole number of milliseconds from 0 to %d", props.Expiration, policy.MaxTTL)
 	}
 	return ttl, nil
 }

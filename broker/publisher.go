@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
@@ -71,10 +72,10 @@ type lastRoute struct {
 	exchange *exchange
 	key      []byte
 	queues   []queue.Queue
-	// quorumQueues is how many of them keep a copy of their own.
-	quorumQueues int
-	reusable     bool
-	in, out      int64
+	// copyingQueues is how many of them keep a copy of their own.
+	copyingQueues int
+	reusable      bool
+	in, out       int64
 }
 
 func (l *lastRoute) count(b *Broker) {
@@ -154,23 +155,23 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 			}
 		}
 		r.route(s.broker, s.vhost, last.exchange, &p.properties)
-		if r.delay > maxTTL {
-			return errorf(Invalid, "invalid %s: it is longer than the limit of %d milliseconds, ten years", delayHeader, maxTTL)
+		if r.delay > policy.MaxTTL {
+			return errorf(Invalid, "invalid %s: it is longer than the limit of %d milliseconds, ten years", delayHeader, policy.MaxTTL)
 		}
 		r.applyDelay(m)
 		last.key, last.queues, last.reusable = in.RoutingKey, p.out.addTargets(r.queues), oneKey && r.keyOnly && len(r.replies) == 0
-		last.quorumQueues = countQuorumQueues(r.queues)
+		last.copyingQueues = countCopyingQueues(r.queues)
 		for _, to := range r.replies {
 			p.replies = append(p.replies, pendingReply{to: to, message: len(p.out.Messages) - 1, content: m.Content})
 		}
 	}
 	m.Queues = last.queues
-	if last.quorumQueues > 1 {
-		if err := s.broker.checkCopies(m, last.quorumQueues); err != nil {
+	if last.copyingQueues > 1 {
+		if err := s.broker.checkCopies(m, last.copyingQueues); err != nil {
 			return err
 		}
 	}
-	p.load.add(m, last.quorumQueues)
+	p.load.add(m, last.copyingQueues)
 	if p.out.tentative {
 		if err := p.load.checkOneWrite(); err != nil {
 			return err

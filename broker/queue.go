@@ -8,6 +8,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -18,6 +19,7 @@ type Queue struct {
 	vhost    *vhost
 	def      meta.Queue
 	queue    queue.Queue
+	traits   *queue.Traits
 	settings atomic.Pointer[queueSettings]
 	// delaying is the exchange whose delayed messages it holds, or nil.
 	delaying *exchange
@@ -38,19 +40,27 @@ type Queue struct {
 	lastCount int64 // of ready messages, when it ended
 }
 
+// queueSettings is a queue's arguments and policies, resolved. Queues may share one, so it is never modified.
+type queueSettings policy.Resolved
+
+// resolve is for an update.
+func (q *Queue) resolve(matched policy.Matched) *queueSettings {
+	return (*queueSettings)(q.vhost.policies.Resolve(&q.def, q.traits, matched))
+}
+
 // open is for the update that makes q, once that has all its policies.
 func (q *Queue) open() error {
-	b := q.broker
 	def := &q.def
-	settings := &holderSettings
-	if _, delays := def.Delays(); !delays {
-		settings = b.settingsFor(q.vhost, def, q.vhost.policies.match(def.Name, def.Type))
-	}
-	q.settings.Store(settings)
-	t := b.config.Types[def.Type]
+	t := q.broker.config.Types[def.Type]
 	if t == nil {
 		return fmt.Errorf("unknown queue type '%s'", def.Type)
 	}
+	q.traits = q.broker.types.Traits(def.Type)
+	settings := &holderSettings
+	if _, delays := def.Delays(); !delays {
+		settings = q.resolve(q.vhost.policies.Match(def.Name, def.Type))
+	}
+	q.settings.Store(settings)
 	opened, err := t.Open(*def, settings.Settings, (*host)(q))
 	if err != nil {
 		return err
@@ -70,7 +80,7 @@ func (q *Queue) configure(settings *queueSettings) {
 	if old.Settings != settings.Settings {
 		q.queue.Configure(settings.Settings)
 	}
-	if old.expires != settings.expires {
+	if old.Expires != settings.Expires {
 		q.use(0)
 	}
 }
@@ -98,7 +108,7 @@ func (q *Queue) use(consumers int) int {
 	defer q.mu.Unlock()
 	q.consumers += consumers
 	q.lastUsed = time.Since(q.broker.started)
-	if expires := q.settings.Load().expires; expires > 0 && q.consumers == 0 && !q.ended {
+	if expires := q.settings.Load().Expires; expires > 0 && q.consumers == 0 && !q.ended {
 		if q.expiry == nil {
 			q.expiry = q.broker.later(expires, func() { q.deleteInTurn(condition{Unused: true, due: q.expired}) })
 		} else {
@@ -111,7 +121,7 @@ func (q *Queue) use(consumers int) int {
 // expired is true only on the node that serves the queue, which alone hears of every use.
 func (q *Queue) expired() bool {
 	q.mu.Lock()
-	expires := q.settings.Load().expires
+	expires := q.settings.Load().Expires
 	due := expires > 0 && q.consumers == 0 && time.Since(q.broker.started)-q.lastUsed >= expires
 	q.mu.Unlock()
 	remote, isRemote := q.queue.(queue.Remote)

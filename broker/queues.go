@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -138,15 +139,15 @@ func (s *Session) vetQueue(def *meta.Queue, others int, reserved bool) (*Queue, 
 		if q.def.Owner != def.Owner {
 			return nil, lockedError(it)
 		}
-		return q, equivalentQueue(q.def, *def)
+		return q, s.broker.equivalentQueue(q.def, *def)
 	}
 	if reserved {
 		return nil, errorf(Refused, "queue name '%s' contains reserved prefix 'amq.*'", def.Name)
 	}
-	if err := s.broker.checkQueueArguments(*def); err != nil {
+	if err := s.broker.checkQueue(def); err != nil {
 		return nil, err
 	}
-	if exchange, set := def.Arguments[argDeadLetterExchange].(string); set {
+	if exchange, set := def.Arguments[policy.ArgDeadLetterExchange].(string); set {
 		if err := s.permitForwarding(it, exchange); err != nil {
 			return nil, err
 		}
@@ -155,17 +156,6 @@ func (s *Session) vetQueue(def *meta.Queue, others int, reserved bool) (*Queue, 
 		return nil, errorf(Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", def.Name, def.VHost, limit)
 	}
 	return nil, nil
-}
-
-// typeOf returns the type that a declaration names or, if it can be replicated, its vhost's default.
-func (b *Broker) typeOf(def *meta.Queue, fallback string) string {
-	if named, _ := def.Arguments[argQueueType].(string); named != "" {
-		return named
-	}
-	if b.config.Types[fallback] != nil && checkReplicable(*def) == nil {
-		return fallback
-	}
-	return ClassicType
 }
 
 func lockedError(it resource) error {
@@ -258,12 +248,4 @@ func (q *Queue) explain(err error) error {
 		return errorf(Refused, "%v %v", q.resource(), err)
 	}
 	return err
-}
-
-// place has the queue's type choose its nodes.
-func (b *Broker) place(def meta.Queue) meta.Queue {
-	if placer, ok := b.config.Types[def.Type].(queue.Placer); ok {
-		placer.Place(&def)
-	}
-	return def
 }

@@ -202,7 +202,7 @@ func (b *Broker) ShardShares(vhost, name string) map[string]float64 {
 
 // Shard returns the queue's side that takes part in handovers, or nil if it has none.
 func (q *Queue) Shard() queue.Shard {
-	if shard, ok := q.queue.(queue.Shard); ok && q.def.Type == QuorumType {
+	if shard, ok := q.queue.(queue.Shard); ok && q.traits.Replicated {
 		return shard
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
@@ -17,7 +18,7 @@ type vhost struct {
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
 	access    map[string]*access // by user
-	policies  policies
+	policies  policy.Set
 	limits    vhostLimits
 	handovers map[string]*Handover // by exchange
 	// pastTraffic is that of closed channels. Broker.sessionsMu guards it.
@@ -35,8 +36,8 @@ type exchange struct {
 	// alternate takes what no binding matches, if hasAlternate.
 	alternate    string
 	hasAlternate bool
-	matched      matchedPolicies
-	policy       AppliedPolicy
+	matched      policy.Matched
+	applied      policy.Applied
 	// sharding is nil unless it is the exchange of a sharded queue.
 	sharding *sharding
 	// holders keep its delayed messages, and the last takes the new ones.
@@ -44,6 +45,16 @@ type exchange struct {
 
 	publishedIn, publishedOut atomic.Int64
 	changed                   watch.Flag
+}
+
+// configure needs Broker.mu, unless x is not in the tables yet.
+func (x *exchange) configure(matched policy.Matched) {
+	x.matched = matched
+	x.applied = matched.Merge()
+	x.alternate, x.hasAlternate = x.def.Arguments[policy.AlternateExchange].(string)
+	if !x.hasAlternate {
+		x.alternate, x.hasAlternate = x.applied.Definition[policy.AlternateExchange].(string)
+	}
 }
 
 // destination is the far end of a binding: one of the two.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/policy"
 )
 
 // One list of changes may be an import of 50,000 queues, or a policy that must
@@ -151,7 +152,7 @@ func (u *update) prepareExchanges() {
 	for v, d := range u.drafts {
 		for _, x := range d.exchanges {
 			if x != nil && x.def.Name != "" {
-				x.configure(v.policies.match(x.def.Name, exchangeTarget))
+				x.configure(v.policies.Match(x.def.Name, policy.Exchange))
 			}
 		}
 		if !d.policiesChanged {
@@ -161,7 +162,7 @@ func (u *update) prepareExchanges() {
 			if x.def.Name == "" || u.removed[x] {
 				continue
 			}
-			if matched := v.policies.rematch(x.matched, x.def.Name, exchangeTarget); matched != x.matched {
+			if matched := v.policies.Rematch(x.matched, x.def.Name, policy.Exchange); matched != x.matched {
 				u.edits = append(u.edits, edit{cost: 1, do: func() { x.configure(matched) }})
 			}
 		}
@@ -218,12 +219,12 @@ func (u *update) reconfigureQueues(v *vhost) {
 		if q.installed == u.installed || q.delaying != nil { // it is new, or out of the policies' reach
 			continue
 		}
-		was := q.settings.Load().matched
-		if matched := v.policies.rematch(was, q.def.Name, q.def.Type); matched != was {
-			q.configure(u.settingsFor(v, &q.def, matched))
+		was := q.settings.Load().Matched
+		if matched := v.policies.Rematch(was, q.def.Name, q.def.Type); matched != was {
+			q.configure(q.resolve(matched))
 		}
 	}
-	v.policies.settle()
+	v.policies.EndUpdate()
 
 	// A letter that met the old settings meanwhile waits for the next version.
 	u.mu.Lock()

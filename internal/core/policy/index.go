@@ -1,4 +1,4 @@
-package broker
+package policy
 
 import (
 	"regexp/syntax"
@@ -6,16 +6,18 @@ import (
 	"unicode/utf8"
 )
 
-// policyIndex groups policies by the literal prefix of their patterns, so that
-// a name is tried only against those whose prefix it has.
-type policyIndex struct {
+// index groups policies by the literal prefix of their patterns, so that
+// a name is tried only against those whose prefix it has. With the patterns
+// "^orders", "^or" and "eu$", the lengths are 0, 2 and 6. The name "orbit.eu"
+// then looks up "", "or" and "orbit.", and is never tried against "^orders".
+type index struct {
 	// byPrefix holds each group's policies, best first.
 	byPrefix map[string][]*policy
-	// lengths has those that prefixes have had, in rising order.
+	// lengths holds every length that a prefix has had, in rising order.
 	lengths []int
 }
 
-func (x *policyIndex) add(p *policy) {
+func (x *index) add(p *policy) {
 	if x.byPrefix == nil {
 		x.byPrefix = map[string][]*policy{}
 	}
@@ -27,7 +29,7 @@ func (x *policyIndex) add(p *policy) {
 	}
 }
 
-func (x *policyIndex) remove(p *policy) {
+func (x *index) remove(p *policy) {
 	group := x.byPrefix[p.prefix]
 	switch at, found := slices.BinarySearchFunc(group, p, compareRanks); {
 	case !found:
@@ -40,7 +42,7 @@ func (x *policyIndex) remove(p *policy) {
 
 // best returns the best policy that matches a name, among those that rank no
 // higher than from and higher than rival, or else rival. Either may be nil.
-func (x *policyIndex) best(name, target string, from, rival *policy) *policy {
+func (x *index) best(name, target string, from, rival *policy) *policy {
 	for _, length := range x.lengths {
 		if length > len(name) {
 			break
@@ -73,9 +75,7 @@ func literalsOf(expr string) (prefix, infix string) {
 	}
 	parts := sequenceOf(re, nil)
 	for i, part := range parts {
-		// The engine reads any invalid byte as RuneError, so that rune stands for more than its own bytes.
-		inexact := func(r rune) bool { return r == utf8.RuneError || !utf8.ValidRune(r) }
-		if part.Op != syntax.OpLiteral || part.Flags&syntax.FoldCase != 0 || slices.ContainsFunc(part.Rune, inexact) {
+		if !isExactLiteral(part) {
 			continue
 		}
 		if text := string(part.Rune); i == 1 && parts[0].Op == syntax.OpBeginText {
@@ -85,6 +85,13 @@ func literalsOf(expr string) (prefix, infix string) {
 		}
 	}
 	return prefix, infix
+}
+
+// isExactLiteral reports whether a part matches its own bytes and no others.
+func isExactLiteral(part *syntax.Regexp) bool {
+	// The engine reads any invalid byte as RuneError, so that rune stands for more than its own bytes.
+	inexact := func(r rune) bool { return r == utf8.RuneError || !utf8.ValidRune(r) }
+	return part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 && !slices.ContainsFunc(part.Rune, inexact)
 }
 
 // sequenceOf appends the parts that must match one after another.
