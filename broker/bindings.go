@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
@@ -36,13 +37,13 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 	if def.ToExchange {
 		to.kind = meta.KindExchange
 	}
-	if err := s.permit(write, to); err != nil {
+	if err := s.permit(access.Write, to); err != nil {
 		return err
 	}
 	if def.Source == "" || def.ToExchange && def.Destination == "" {
 		return errDefaultExchange
 	}
-	if err := s.permit(read, exchangeIn(def.VHost, def.Source)); err != nil {
+	if err := s.permit(access.Read, exchangeIn(def.VHost, def.Source)); err != nil {
 		return err
 	}
 	if q := s.vhost.queues[def.Destination]; q != nil && !def.ToExchange {
@@ -54,7 +55,7 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 	if source == nil {
 		return nil // the log has the last word on what exists
 	}
-	if err := s.permitTopic(read, source, def.Key); err != nil {
+	if err := s.permitTopic(access.Read, source, def.Key); err != nil {
 		return err
 	}
 	if source.sharding != nil && changes {
@@ -65,7 +66,7 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 		err = route.CheckRoom(source.matcher, def.Key, s.vhost.destinationOf(def))
 	}
 	if err != nil && adding {
-		return &Error{Kind: Invalid, Text: err.Error()}
+		return withKind(Invalid, err)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -37,9 +38,11 @@ type Config struct {
 	// Cluster is nil on a node that runs alone.
 	Cluster Cluster
 	Logger  *slog.Logger
-	// Memory and Drops must be left zero outside this module. They are no part of the stable API.
+	// Memory, Drops and Sources must be left zero outside this module. They are no part of the stable API.
 	Memory budget.Memory
 	Drops  *drops.Recorder
+	// Sources are asked in order about a login that the built-in users refuse.
+	Sources []access.Source
 }
 
 // Limits bound what clients may use of a node.
@@ -68,10 +71,12 @@ type Broker struct {
 	replicated replicatedLog
 	// ownsDrops says that config.Drops was made here, and is closed here.
 	ownsDrops bool
+	logins    access.Authenticator
 
 	mu     sync.RWMutex
 	vhosts map[string]*vhost
-	users  map[string]meta.User
+	// users changes under mu like the other tables, and may be read without it.
+	users access.Users
 	// version counts the changes to the tables, so that caches know their age.
 	version   uint64
 	replies   map[string]*replyConsumer
@@ -107,9 +112,13 @@ func New(config Config) (*Broker, error) {
 		started:    time.Now(),
 		types:      policy.NewTypes(config.Types),
 		components: map[string]func(meta.Parameter) error{VHostLimitsComponent: checkVHostLimits},
-		vhosts:     map[string]*vhost{}, users: map[string]meta.User{}, replies: map[string]*replyConsumer{},
-		sessions: map[*Session]struct{}{}, usage: newUsage(), links: map[string]Links{},
+		links:      map[string]Links{},
+		vhosts:     map[string]*vhost{},
+		replies:    map[string]*replyConsumer{},
+		sessions:   map[*Session]struct{}{},
+		usage:      newUsage(),
 	}
+	b.logins = access.Authenticator{Users: &b.users, Sources: config.Sources, LoopbackUsers: config.LoopbackUsers}
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -43,7 +44,7 @@ const cursorFormat = "%x-%d"
 
 // Browse returns copies of a queue's messages, ready or not, and changes nothing.
 func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, err error) {
-	q, err := s.queueFor(read, name)
+	q, err := s.queueFor(access.Read, name)
 	if err != nil {
 		return page, err
 	}

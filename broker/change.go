@@ -1,6 +1,9 @@
 package broker
 
-import "github.com/siltmq/siltmq/internal/core/meta"
+import (
+	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/meta"
+)
 
 // Change makes commands take effect as one, if the user may make each: it
 // declares and deletes queues and exchanges, and binds and unbinds. Other
@@ -31,7 +34,7 @@ func (s *Session) vetChange(c meta.Command, added *int) error {
 	switch def := c.Object.(type) {
 	case meta.Queue:
 		if c.Delete {
-			return s.may(configure, queueIn(def.VHost, def.Name))
+			return s.may(access.Configure, queueIn(def.VHost, def.Name))
 		}
 		existing, err := s.vetQueue(&def, *added, false)
 		if existing == nil {
@@ -40,20 +43,20 @@ func (s *Session) vetChange(c meta.Command, added *int) error {
 		return err
 	case meta.Exchange:
 		if c.Delete {
-			return s.may(configure, exchangeIn(def.VHost, def.Name))
+			return s.may(access.Configure, exchangeIn(def.VHost, def.Name))
 		}
 		_, err := s.vetExchange(def)
 		return err
 	case meta.Binding:
-		if err := s.may(write, queueIn(def.VHost, def.Destination)); err != nil {
+		if err := s.may(access.Write, queueIn(def.VHost, def.Destination)); err != nil {
 			return err
 		}
 		if c.Delete { // it goes on to delete the queue
-			if err := s.may(configure, queueIn(def.VHost, def.Destination)); err != nil {
+			if err := s.may(access.Configure, queueIn(def.VHost, def.Destination)); err != nil {
 				return err
 			}
 		}
-		return s.may(read, exchangeIn(def.VHost, def.Source))
+		return s.may(access.Read, exchangeIn(def.VHost, def.Source))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -87,7 +88,7 @@ func (c *Channel) Consume(sub Subscription, sink queue.Sink) (*Consumer, error) 
 func (c *Consumer) review() {
 	s := c.channel.session
 	s.broker.mu.RLock()
-	barred := c.queue != nil && s.permit(read, c.queue.resource()) != nil
+	barred := c.queue != nil && s.permit(access.Read, c.queue.resource()) != nil
 	s.broker.mu.RUnlock()
 	if barred {
 		c.sink.Cancelled()
@@ -100,7 +101,7 @@ func (b *Broker) reviewConsumers(users map[string]bool) {
 		return
 	}
 	for _, s := range b.Sessions() {
-		if !users[s.user] {
+		if !users[s.User()] {
 			continue
 		}
 		for _, channel := range s.Channels() {

@@ -41,7 +41,7 @@ func (b *Broker) checkObject(o meta.Object, exchangeTypes map[resource]string) (
 		err = b.checkParameter(o)
 	}
 	if err != nil && KindOf(err) == 0 {
-		return &Error{Kind: Invalid, Text: err.Error()}
+		return withKind(Invalid, err)
 	}
 	return err
 }

@@ -45,6 +45,14 @@ func errorf(kind Kind, format string, args ...any) error {
 	return &Error{Kind: kind, Text: fmt.Sprintf(format, args...)}
 }
 
+// withKind makes an Error of another package's, and leaves nil as it is.
+func withKind(kind Kind, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{Kind: kind, Text: err.Error()}
+}
+
 // resource names a queue or an exchange as RabbitMQ's error texts do.
 type resource struct {
 	kind        meta.Kind
@@ -54,6 +62,7 @@ type resource struct {
 func queueIn(vhost, name string) resource {
 	return resource{kind: meta.KindQueue, vhost: vhost, name: name}
 }
+
 func exchangeIn(vhost, name string) resource {
 	return resource{kind: meta.KindExchange, vhost: vhost, name: name}
 }
@@ -77,7 +86,7 @@ func refusal(err error) error {
 		return resource{kind: missing.Kind, vhost: missing.VHost, name: missing.Name}.missing()
 	}
 	if errors.Is(err, meta.ErrInvalid) || errors.Is(err, meta.ErrConflict) {
-		return &Error{Kind: Invalid, Text: err.Error()}
+		return withKind(Invalid, err)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/route"
@@ -58,7 +59,7 @@ func (s *Session) vetExchange(def meta.Exchange) (existing *exchange, err error)
 	if err := checkExchange(def); err != nil {
 		return nil, err
 	}
-	if err := s.permit(configure, it); err != nil {
+	if err := s.permit(access.Configure, it); err != nil {
 		return nil, err
 	}
 	existing = s.vhost.exchanges[def.Name]
@@ -97,10 +98,10 @@ func checkExchange(def meta.Exchange) error {
 
 // permitForwarding checks that the user may have from pass its messages to an exchange.
 func (s *Session) permitForwarding(from resource, exchange string) error {
-	if err := s.permit(read, from); err != nil {
+	if err := s.permit(access.Read, from); err != nil {
 		return err
 	}
-	return s.permit(write, exchangeIn(from.vhost, exchange))
+	return s.permit(access.Write, exchangeIn(from.vhost, exchange))
 }
 
 // DeleteExchange deletes an exchange and its bindings. One that is missing is no error.
@@ -112,7 +113,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	if strings.HasPrefix(name, reservedPrefix) {
 		return errorf(Refused, "deletion of system %v not allowed", it)
 	}
-	if err := s.may(configure, it); err != nil {
+	if err := s.may(access.Configure, it); err != nil {
 		return err
 	}
 	bindings := 0

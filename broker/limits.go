@@ -56,12 +56,12 @@ func addCount[K comparable](counts map[K]int, key K, n int) {
 func (u *usage) addConnection(s *Session, n int) {
 	u.connections += n
 	addCount(u.vhostConnections, s.vhost, n)
-	addCount(u.userConnections, s.user, n)
+	addCount(u.userConnections, s.User(), n)
 }
 
 func (u *usage) addChannel(s *Session, n int) {
 	u.channels += n
-	addCount(u.userChannels, s.user, n)
+	addCount(u.userChannels, s.User(), n)
 }
 
 // admitConnection and admitChannel need Broker.mu and Broker.sessionsMu.
@@ -73,10 +73,10 @@ func (b *Broker) admitConnection(s *Session) error {
 		return errorf(NotAllowed, "connection refused: node connection limit (%d) is reached", limit)
 	}
 	if limit, full := limitReached(s.vhost.limits, maxConnectionsLimit, u.vhostConnections[s.vhost]); full {
-		return errorf(NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", name, s.user, limit)
+		return errorf(NotAllowed, "access to vhost '%s' refused for user '%s': connection limit (%d) is reached", name, s.User(), limit)
 	}
-	if limit, full := limitReached(b.users[s.user].Limits, maxConnectionsLimit, u.userConnections[s.user]); full {
-		return errorf(NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", s.user, limit)
+	if limit, full := limitReached(s.principal.Limits(), maxConnectionsLimit, u.userConnections[s.User()]); full {
+		return errorf(NotAllowed, "connection refused for user '%s': user connection limit (%d) is reached", s.User(), limit)
 	}
 	u.addConnection(s, 1)
 	return nil
@@ -87,8 +87,8 @@ func (b *Broker) admitChannel(s *Session) error {
 	if limit := b.config.Limits.MaxChannels; limit > 0 && u.channels >= limit {
 		return errorf(NotAllowed, "number of channels opened on this node has reached the maximum allowed limit of (%d)", limit)
 	}
-	if limit, full := limitReached(b.users[s.user].Limits, maxChannelsLimit, u.userChannels[s.user]); full {
-		return errorf(NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.user, limit)
+	if limit, full := limitReached(s.principal.Limits(), maxChannelsLimit, u.userChannels[s.User()]); full {
+		return errorf(NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.User(), limit)
 	}
 	u.addChannel(s, 1)
 	return nil

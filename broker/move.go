@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -41,7 +42,7 @@ func (m *move) prepare() (err error) {
 	case r.Limit < 0 || r.Rate < 0:
 		return errorf(Invalid, "the limit and the rate cannot be negative")
 	}
-	m.source, err = s.queueFor(read, r.Queue)
+	m.source, err = s.queueFor(access.Read, r.Queue)
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func (m *move) prepare() (err error) {
 	}
 	held := m.source.Status()
 	m.status = MoveStatus{
-		MoveRequest: *r, ID: RandomName("move-"), VHost: s.vhostName, User: s.user, State: MoveRunning, Started: time.Now(), Total: held.Ready + held.Unacked,
+		MoveRequest: *r, ID: RandomName("move-"), VHost: s.vhostName, User: s.User(), State: MoveRunning, Started: time.Now(), Total: held.Ready + held.Unacked,
 	}
 	return err
 }
@@ -58,9 +59,9 @@ func (m *move) prepare() (err error) {
 // permit asks for the rights of a client that consumes, and publishes by the queue's name.
 func (m *move) permit() error {
 	s := m.session
-	err := s.may(read, m.source.resource())
+	err := s.may(access.Read, m.source.resource())
 	if err == nil && m.request.Action != MoveDiscard {
-		err = s.may(write, exchangeIn(s.vhostName, ""))
+		err = s.may(access.Write, exchangeIn(s.vhostName, ""))
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -143,7 +144,7 @@ func (s *Session) CancelMove(id string) (found bool, err error) {
 	}
 	m := ms.all[at]
 	ms.mu.Unlock()
-	if err = s.may(read, queueIn(s.vhostName, m.request.Queue)); err == nil {
+	if err = s.may(access.Read, queueIn(s.vhostName, m.request.Queue)); err == nil {
 		m.cancel()
 	}
 	return true, err

@@ -55,12 +55,15 @@ func (u *update) note(change meta.Change) {
 	case meta.Binding:
 		u.noteBinding(change)
 	case meta.User:
-		u.noteUser(o, deleted)
+		u.underLock(u.users.Prepare(change))
+		if deleted {
+			u.noteDeletedUser(o.Name)
+		}
 	case meta.Permission:
-		u.underLock(u.draftOf(o.VHost).vhost.preparePermission(o, deleted))
-		u.repermitted[o.User] = true
+		u.underLock(u.users.Prepare(change))
+		u.changedPermissions[o.User] = true
 	case meta.TopicPermission:
-		u.underLock(u.draftOf(o.VHost).vhost.prepareTopicPermission(o, deleted))
+		u.underLock(u.users.Prepare(change))
 	case meta.Policy:
 		d := u.draftOf(o.VHost)
 		d.vhost.policies.Apply(o, deleted)
@@ -82,21 +85,18 @@ func (u *update) noteVHost(def meta.VHost, deleted bool) {
 		u.underLock(func() { v.def = def })
 	default:
 		u.newVHosts[def.Name] = &vhost{
-			def: def, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, access: map[string]*access{},
+			def:       def,
+			exchanges: map[string]*exchange{},
+			queues:    map[string]*Queue{},
 			handovers: map[string]*Handover{},
 		}
 	}
 }
 
-func (u *update) noteUser(def meta.User, deleted bool) {
-	if !deleted {
-		u.underLock(func() { u.users[def.Name] = def })
-		return
-	}
-	u.underLock(func() { delete(u.users, def.Name) })
+func (u *update) noteDeletedUser(name string) {
 	u.evictions = append(u.evictions, eviction{
-		reason:  fmt.Sprintf("user '%s' is deleted", def.Name),
-		affects: func(s *Session) bool { return s.user == def.Name },
+		reason:  fmt.Sprintf("user '%s' is deleted", name),
+		affects: func(s *Session) bool { return s.User() == name && s.principal.IsBuiltIn() },
 	})
 }
 

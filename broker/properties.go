@@ -38,8 +38,8 @@ func (p *Publisher) readProperties(channel *Channel, m *queue.Message) (copies [
 	if err != nil {
 		return nil, err
 	}
-	if s := p.session; props.Flags&wire.FlagUserID != 0 && string(props.UserID) != s.user && !s.mayImpersonate() {
-		return nil, errorf(Invalid, "user_id property set to '%s' but authenticated user was '%s'", props.UserID, s.user)
+	if s := p.session; props.Flags&wire.FlagUserID != 0 && string(props.UserID) != s.User() && !s.principal.MayImpersonate() {
+		return nil, errorf(Invalid, "user_id property set to '%s' but authenticated user was '%s'", props.UserID, s.User())
 	}
 
 	rewrite := false
@@ -85,11 +85,6 @@ func ttlOf(props *wire.Properties) (int64, error) {
 		return queue.Unlimited, errorf(Invalid, "invalid expiration '%s': not a whole number of milliseconds from 0 to %d", props.Expiration, policy.MaxTTL)
 	}
 	return ttl, nil
-}
-
-// mayImpersonate needs Broker.mu.
-func (s *Session) mayImpersonate() bool {
-	return s.trusted || slices.Contains(s.broker.users[s.user].Tags, "impersonator")
 }
 
 func appendFieldsExcept(dst, fields []byte, names ...string) []byte {

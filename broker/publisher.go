@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/route"
@@ -70,8 +71,10 @@ func (s *Session) NewTransaction(cancel <-chan struct{}, stalled func(bool)) *Pu
 // messages of a batch share.
 type lastRoute struct {
 	exchange *exchange
-	key      []byte
-	queues   []queue.Queue
+	// topicRule limits the keys on the exchange, unless it is nil.
+	topicRule *access.Rule
+	key       []byte
+	queues    []queue.Queue
 	// copyingQueues is how many of them keep a copy of their own.
 	copyingQueues int
 	reusable      bool
@@ -133,7 +136,7 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 			return err
 		}
 		last.count(s.broker)
-		*last = lastRoute{exchange: x}
+		*last = lastRoute{exchange: x, topicRule: s.topicRule(access.Write, x)}
 	}
 	m.Exchange = in.Exchange
 	m.RoutingKey = in.RoutingKey
@@ -147,10 +150,10 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 	if !last.reusable || !oneKey || !bytes.Equal(last.key, in.RoutingKey) {
 		r := &p.router
 		r.setKeys(in.RoutingKey, copies, m.HiddenKeys)
-		if s.topicRule(write, last.exchange) != nil {
+		if last.topicRule != nil {
 			for _, key := range r.keys {
-				if err := s.permitTopic(write, last.exchange, string(key)); err != nil {
-					return err
+				if !last.topicRule.Allows(string(key)) {
+					return s.topicRefusal(access.Write, last.exchange, string(key))
 				}
 			}
 		}
@@ -191,14 +194,14 @@ func (p *Publisher) exchange(name []byte) (*exchange, error) {
 	}
 	s := p.session
 	it := exchangeIn(s.vhostName, string(name))
-	if err := s.permit(write, it); err != nil {
+	if err := s.permit(access.Write, it); err != nil {
 		return nil, err
 	}
 	x := s.vhost.exchanges[it.name]
 	if x == nil {
 		return nil, it.missing()
 	}
-	if x.def.Internal && !s.trusted {
+	if x.def.Internal && !s.principal.IsTrusted() {
 		return nil, errorf(Refused, "cannot publish to internal %v", it)
 	}
 	if p.writable == nil {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -131,7 +132,7 @@ func (s *Session) vetQueue(def *meta.Queue, others int, reserved bool) (*Queue, 
 	if s.broker.vhosts[def.VHost] != v {
 		return nil, errorf(NotFound, "no vhost '%s'", def.VHost)
 	}
-	if err := s.permit(configure, it); err != nil {
+	if err := s.permit(access.Configure, it); err != nil {
 		return nil, err
 	}
 	def.Type = s.broker.typeOf(def, v.def.DefaultQueueType)
@@ -164,7 +165,7 @@ func lockedError(it resource) error {
 }
 
 func (s *Session) permitExclusive(q *Queue) error {
-	if q.def.Owner != 0 && q.def.Owner != s.id && !s.trusted {
+	if q.def.Owner != 0 && q.def.Owner != s.id && !s.principal.IsTrusted() {
 		return lockedError(q.resource())
 	}
 	return nil
@@ -180,10 +181,10 @@ func (s *Session) findQueue(name string) (*Queue, error) {
 }
 
 // queueFor returns a queue on which the user has a right.
-func (s *Session) queueFor(r right, name string) (*Queue, error) {
+func (s *Session) queueFor(right access.Right, name string) (*Queue, error) {
 	s.broker.mu.RLock()
 	defer s.broker.mu.RUnlock()
-	if err := s.permit(r, queueIn(s.vhostName, name)); err != nil {
+	if err := s.permit(right, queueIn(s.vhostName, name)); err != nil {
 		return nil, err
 	}
 	return s.findQueue(name)
@@ -194,12 +195,12 @@ func (s *Session) queueFor(r right, name string) (*Queue, error) {
 // of a queue that was deleted long ago.
 func (s *Session) queueToConsume(name string) (*Queue, error) {
 	leased := s.broker.holdsLease()
-	q, err := s.queueFor(read, name)
+	q, err := s.queueFor(access.Read, name)
 	if !leased && (err != nil || q.Remote() != nil) {
 		if s.broker.awaitLease(nil) != nil {
 			return nil, cmp.Or(err, errorf(NotFound, "%v is unavailable: %v", queueIn(s.vhostName, name), errNoLease))
 		}
-		q, err = s.queueFor(read, name)
+		q, err = s.queueFor(access.Read, name)
 	}
 	if err == nil {
 		err = q.refuseIfHolder()
@@ -209,7 +210,7 @@ func (s *Session) queueToConsume(name string) (*Queue, error) {
 
 // PurgeQueue discards a queue's ready messages and returns their number.
 func (s *Session) PurgeQueue(name string) (int64, error) {
-	q, err := s.queueFor(read, name)
+	q, err := s.queueFor(access.Read, name)
 	if err != nil {
 		return 0, err
 	}
@@ -223,7 +224,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error
 	if err := s.broker.awaitLease(nil); err != nil {
 		return 0, err
 	}
-	q, err := s.queueFor(configure, name)
+	q, err := s.queueFor(access.Configure, name)
 	if KindOf(err) == NotFound {
 		return 0, nil
 	} else if err != nil {

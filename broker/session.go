@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/access"
 )
 
 // Client is a front end's side of a Session.
@@ -35,17 +36,17 @@ type ClientInfo struct {
 	ReceivedBytes, SentBytes int64
 }
 
-// Session is one user's use of one vhost. Its methods check that user's
+// Session is one principal's use of one vhost. Its methods check that principal's
 // permissions as they stand at each call, and are safe for concurrent use.
 type Session struct {
 	broker    *Broker
 	id        uint64
-	user      string
+	principal access.Principal
 	vhost     *vhost
 	vhostName string
 	client    Client
-	// trusted sessions are the node's own, and need no permission.
-	trusted bool
+	// expiry evicts the client when its principal expires. Broker.sessionsMu guards it.
+	expiry *time.Timer
 
 	mu        sync.Mutex
 	exclusive map[*Queue]struct{}
@@ -58,30 +59,38 @@ var lastSessionID atomic.Uint64
 
 func init() { lastSessionID.Store(rand.Uint64() >> 1) }
 
-// Connect opens a session for a user whom Login or Identify accepted. With a
-// nil client it serves one request: it is not listed, and counts towards no limit.
+// Connect opens a session for a built-in user whom Login or Identify accepted. With
+// a nil client it serves one request: it is not listed, and counts towards no limit.
 func (b *Broker) Connect(user, vhost string, client Client) (*Session, error) {
-	return b.connect(&Session{user: user, vhostName: vhost, client: client})
+	return b.ConnectAs(b.users.Principal(user), vhost, client)
 }
 
 // ConnectTrusted opens a session of the node's own, which may do anything.
 func (b *Broker) ConnectTrusted(vhost string, client Client) (*Session, error) {
-	return b.connect(&Session{vhostName: vhost, client: client, trusted: true})
+	return b.ConnectAs(access.Trusted(), vhost, client)
 }
 
-func (b *Broker) connect(s *Session) (*Session, error) {
+// ConnectAs is Connect for what Authenticate returned. The client is evicted
+// when the principal expires. It is no part of the stable API.
+func (b *Broker) ConnectAs(p access.Principal, vhost string, client Client) (*Session, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	s.broker = b
-	s.id = lastSessionID.Add(1)
-	s.vhost = b.vhosts[s.vhostName]
-	if s.vhost == nil {
-		return nil, errorf(NotAllowed, "vhost %s not found", s.vhostName)
+	s := &Session{
+		broker:    b,
+		id:        lastSessionID.Add(1),
+		principal: p,
+		vhost:     b.vhosts[vhost],
+		vhostName: vhost,
+		client:    client,
 	}
-	if a := s.vhost.access[s.user]; !s.trusted && (a == nil || !a.granted) {
-		return nil, errorf(NotAllowed, "access to vhost '%s' refused for user '%s'", s.vhostName, s.user)
-	}
-	if s.client == nil {
+	switch {
+	case s.vhost == nil:
+		return nil, errorf(NotAllowed, "vhost %s not found", vhost)
+	case !p.MayEnter(vhost):
+		return nil, errorf(NotAllowed, "access to vhost '%s' refused for user '%s'", vhost, p.Name)
+	case p.HasExpired(time.Now()):
+		return nil, withKind(NotAllowed, access.ExpiredError(p.Name))
+	case client == nil:
 		return s, nil
 	}
 	b.sessionsMu.Lock()
@@ -90,6 +99,9 @@ func (b *Broker) connect(s *Session) (*Session, error) {
 		return nil, err
 	}
 	b.sessions[s] = struct{}{}
+	if !p.Expires.IsZero() {
+		s.expiry = b.later(time.Until(p.Expires), func() { client.Evict(access.ExpiredError(p.Name).Error()) })
+	}
 	return s, nil
 }
 
@@ -104,6 +116,9 @@ func (s *Session) Close() {
 	}
 	b.sessionsMu.Lock()
 	defer b.sessionsMu.Unlock()
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
 	if _, listed := b.sessions[s]; listed {
 		delete(b.sessions, s)
 		b.usage.addConnection(s, -1)
@@ -114,7 +129,7 @@ func (s *Session) Close() {
 func (s *Session) ID() uint64 { return s.id }
 
 // User returns the user's name.
-func (s *Session) User() string { return s.user }
+func (s *Session) User() string { return s.principal.Name }
 
 // VHost returns the vhost's name.
 func (s *Session) VHost() string { return s.vhostName }

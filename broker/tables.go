@@ -17,7 +17,6 @@ type vhost struct {
 	def       meta.VHost
 	exchanges map[string]*exchange
 	queues    map[string]*Queue
-	access    map[string]*access // by user
 	policies  policy.Set
 	limits    vhostLimits
 	handovers map[string]*Handover // by exchange

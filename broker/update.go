@@ -50,8 +50,8 @@ type update struct {
 	edits    []edit
 
 	evictions []eviction
-	// repermitted holds the users whose permissions changed.
-	repermitted map[string]bool
+	// changedPermissions holds the users whose permissions changed.
+	changedPermissions map[string]bool
 	// resharded holds the sharded queues whose bindings or handover changed.
 	resharded map[*exchange]bool
 }
@@ -71,7 +71,7 @@ func (b *Broker) apply(changes []meta.Change) {
 	}
 	u := &update{
 		Broker: b, newVHosts: map[string]*vhost{}, drafts: map[*vhost]*draft{}, installed: make(chan struct{}),
-		created: map[*exchange]bool{}, removed: map[*exchange]bool{}, repermitted: map[string]bool{}, resharded: map[*exchange]bool{},
+		created: map[*exchange]bool{}, removed: map[*exchange]bool{}, changedPermissions: map[string]bool{}, resharded: map[*exchange]bool{},
 	}
 	for _, change := range changes {
 		u.note(change)
@@ -104,7 +104,7 @@ func (b *Broker) apply(changes []meta.Change) {
 	for _, e := range u.evictions {
 		b.evict(e)
 	}
-	b.reviewConsumers(u.repermitted)
+	b.reviewConsumers(u.changedPermissions)
 	for _, changed := range observers {
 		changed(changes)
 	}
@@ -238,8 +238,8 @@ func (u *update) check() {
 		return
 	}
 	u.View(func(s *meta.State) {
-		if len(u.vhosts) != s.Total(meta.KindVHost) || len(u.users) != s.Total(meta.KindUser) {
-			invariant.Failf("the tables have %d vhosts and %d users, unlike the definitions", len(u.vhosts), len(u.users))
+		if len(u.vhosts) != s.Total(meta.KindVHost) || u.users.Count() != s.Total(meta.KindUser) {
+			invariant.Failf("the tables have %d vhosts and %d users, unlike the definitions", len(u.vhosts), u.users.Count())
 		}
 		for v := range u.drafts {
 			name := v.def.Name

@@ -5,28 +5,41 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // role is the tag that a route needs.
-type role string
+type role = access.Role
 
 const (
 	anyone        role = ""
-	management    role = "management"
-	policymaker   role = "policymaker"
-	monitoring    role = "monitoring"
-	administrator role = "administrator"
+	management         = access.Management
+	policymaker        = access.Policymaker
+	monitoring         = access.Monitoring
+	administrator      = access.Administrator
 )
 
-// is reports whether the caller has a role. Administrators have all, and each
-// of the others includes management.
-func (c *call) is(r role) bool {
-	return c.trusted || slices.ContainsFunc(c.user.Tags, func(tag string) bool {
-		t := role(tag)
-		return t == r || t == administrator || r == management && (t == policymaker || t == monitoring)
-	})
+// caller returns whom the call is served for. It may do nothing before a login.
+func (c *call) caller() *access.Principal {
+	switch {
+	case c.trusted:
+		return new(access.Trusted())
+	case c.principal.Name != c.user.Name:
+		// Another node has checked the login, and has passed on only the name.
+		p, _ := c.server.broker.Authenticate(access.Credentials{Name: c.user.Name, Verified: true, Loopback: true})
+		return &p
+	}
+	return &c.principal
 }
+
+func (c *call) setCaller(p access.Principal) {
+	c.principal = p
+	c.user = meta.User{Name: p.Name}
+}
+
+// is reports whether the caller has a role.
+func (c *call) is(r role) bool { return c.caller().Is(r) }
 
 func (c *call) fromLoopback() bool {
 	host, _, _ := net.SplitHostPort(c.RemoteAddr)
@@ -34,13 +47,12 @@ func (c *call) fromLoopback() bool {
 	return err == nil && ip.IsLoopback()
 }
 
-func (c *call) authorize(needs role) (err error) {
+func (c *call) authorize(needs role) error {
 	if needs == anyone {
 		return nil
 	}
 	if !c.trusted {
-		c.user, err = c.authenticate()
-		if err != nil {
+		if err := c.authenticate(); err != nil {
 			return err
 		}
 	}
@@ -51,7 +63,7 @@ func (c *call) authorize(needs role) (err error) {
 	if !named {
 		return nil
 	}
-	if needs != monitoring && !view(c, func(s *meta.State) bool { return c.sees(s, vhost) }) {
+	if needs != monitoring && !c.sees(vhost) {
 		return unauthorized("User not authorised to access virtual host")
 	}
 	if _, exists := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(vhost) }); !exists {
@@ -60,29 +72,28 @@ func (c *call) authorize(needs role) (err error) {
 	return nil
 }
 
-func (c *call) authenticate() (meta.User, error) {
+// authenticate sets the caller by the request's password, or else by its cookie.
+func (c *call) authenticate() error {
 	if name, password, given := c.BasicAuth(); given {
 		return c.login(name, password)
 	}
 	return c.resumeLogin()
 }
 
-func (c *call) login(name, password string) (meta.User, error) {
-	user, err := c.server.broker.Login(name, password, c.fromLoopback())
+func (c *call) login(name, password string) error {
+	p, err := c.server.broker.Authenticate(access.Credentials{Name: name, Secret: password, Loopback: c.fromLoopback()})
 	if err != nil {
 		c.server.log.Warn("HTTP login refused", "client", c.RemoteAddr, "reason", err.Error())
-		return user, errLogin
+		return errLogin
 	}
-	return user, nil
+	c.setCaller(p)
+	return nil
 }
 
 var errLogin = unauthorized("Login failed")
 
 // sees reports whether the caller may look at what a vhost holds.
-func (c *call) sees(s *meta.State, vhost string) bool {
-	_, permitted := s.Permission(c.user.Name, vhost)
-	return permitted || c.is(administrator)
-}
+func (c *call) sees(vhost string) bool { return c.caller().MayEnter(vhost) || c.is(administrator) }
 
 // vhosts returns the path's vhost or, if it names none, all that the caller sees.
 func (c *call) vhosts() []string { return c.vhostsOr(false) }
@@ -94,13 +105,18 @@ func (c *call) vhostsOr(all bool) []string {
 	if vhost, named := c.names["vhost"]; named {
 		return []string{vhost}
 	}
-	return view(c, func(s *meta.State) (names []string) {
+	names := view(c, func(s *meta.State) (names []string) {
 		for v := range s.VHosts() {
-			if all || c.sees(s, v.Name) {
-				names = append(names, v.Name)
-			}
+			names = append(names, v.Name)
 		}
-		slices.Sort(names)
 		return names
 	})
+	var seen []string
+	for _, name := range names {
+		if all || c.sees(name) {
+			seen = append(seen, name)
+		}
+	}
+	slices.Sort(seen)
+	return seen
 }

@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -25,6 +26,8 @@ type call struct {
 	names   map[string]string
 	trusted bool
 	user    meta.User
+	// principal is read through caller.
+	principal access.Principal
 	// release gives back the memory that the request was charged, if any.
 	release func()
 }
@@ -142,13 +145,7 @@ func (c *call) flag(name string) bool { return c.URL.Query().Get(name) == "true"
 // inSession gives a handler the caller's session in the path's vhost.
 func inSession(handle func(*call, *broker.Session) (any, error)) handler {
 	return func(c *call) (any, error) {
-		var session *broker.Session
-		var err error
-		if b := c.server.broker; c.trusted {
-			session, err = b.ConnectTrusted(c.names["vhost"], nil)
-		} else {
-			session, err = b.Connect(c.user.Name, c.names["vhost"], nil)
-		}
+		session, err := c.server.broker.ConnectAs(*c.caller(), c.names["vhost"], nil)
 		if err != nil {
 			return nil, err
 		}

@@ -1,14 +1,13 @@
 package mgmt
 
 import (
-	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"net/http"
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/access"
 )
 
 const (
@@ -25,34 +24,36 @@ type logins struct {
 }
 
 type browserLogin struct {
-	user string
-	// passwordHash ends the login when the password changes.
-	passwordHash []byte
-	expires      time.Time
+	principal access.Principal
+	// expires is the end of the cookie. The principal may end sooner.
+	expires time.Time
 }
 
-func (l *logins) add(user meta.User) (token string) {
+func (l *logins) add(p access.Principal) (token string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.byToken == nil {
 		l.byToken = map[[sha256.Size]byte]browserLogin{}
 	}
 	if len(l.byToken) >= maxLogins {
-		var oldest [sha256.Size]byte
-		for key, login := range l.byToken {
-			if first, ok := l.byToken[oldest]; !ok || login.expires.Before(first.expires) {
-				oldest = key
-			}
-		}
-		delete(l.byToken, oldest)
+		l.dropOldest()
 	}
 	token = rand.Text()
-	l.byToken[sha256.Sum256([]byte(token))] = browserLogin{
-		user:         user.Name,
-		passwordHash: user.PasswordHash,
-		expires:      time.Now().Add(loginLifetime),
-	}
+	l.byToken[sha256.Sum256([]byte(token))] = browserLogin{principal: p, expires: time.Now().Add(loginLifetime)}
 	return token
+}
+
+// dropOldest needs l.mu.
+func (l *logins) dropOldest() {
+	var oldest [sha256.Size]byte
+	var earliest time.Time
+	for key, login := range l.byToken {
+		if earliest.IsZero() || login.expires.Before(earliest) {
+			oldest = key
+			earliest = login.expires
+		}
+	}
+	delete(l.byToken, oldest)
 }
 
 func (c *call) loginKey() (key [sha256.Size]byte) {
@@ -62,19 +63,19 @@ func (c *call) loginKey() (key [sha256.Size]byte) {
 	return key
 }
 
-func (c *call) resumeLogin() (meta.User, error) {
+func (c *call) resumeLogin() error {
 	l := &c.server.logins
 	l.mu.Lock()
 	login, found := l.byToken[c.loginKey()]
 	l.mu.Unlock()
 	if !found || time.Now().After(login.expires) {
-		return meta.User{}, errLogin
+		return errLogin
 	}
-	user, err := c.server.broker.Identify(login.user, c.fromLoopback())
-	if err != nil || !bytes.Equal(user.PasswordHash, login.passwordHash) {
-		return meta.User{}, errLogin
+	if c.server.broker.Reauthenticate(login.principal, c.fromLoopback()) != nil {
+		return errLogin
 	}
-	return user, nil
+	c.setCaller(login.principal)
+	return nil
 }
 
 func (c *call) setLoginCookie(token string, maxAge time.Duration) {
@@ -86,19 +87,18 @@ func (c *call) setLoginCookie(token string, maxAge time.Duration) {
 
 func (s *Server) loginRoutes() []route {
 	return []route{
-		on("POST /api/login", anyone, func(c *call) (_ any, err error) {
+		on("POST /api/login", anyone, func(c *call) (any, error) {
 			var body struct{ Username, Password string }
 			if err := c.decodeUpTo(4<<10, flatWeight, &body); err != nil {
 				return nil, err
 			}
-			c.user, err = c.login(body.Username, body.Password)
-			if err != nil {
+			if err := c.login(body.Username, body.Password); err != nil {
 				return nil, err
 			}
 			if !c.is(management) {
 				return nil, unauthorized("Not management user")
 			}
-			c.setLoginCookie(s.logins.add(c.user), loginLifetime)
+			c.setLoginCookie(s.logins.add(c.principal), loginLifetime)
 			return whoami(c)
 		}),
 		on("DELETE /api/login", anyone, func(c *call) (any, error) {
@@ -113,5 +113,6 @@ func (s *Server) loginRoutes() []route {
 }
 
 func whoami(c *call) (any, error) {
-	return object{"name": c.user.Name, "tags": tags(c.user.Tags), "is_internal_user": true}, nil
+	p := c.caller()
+	return object{"name": p.Name, "tags": tags(p.Tags()), "is_internal_user": p.IsBuiltIn() || p.IsTrusted()}, nil
 }
