@@ -12,6 +12,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/move"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -93,7 +94,7 @@ type Broker struct {
 	watcher atomic.Pointer[Changed]
 
 	alarms alarms
-	moves  moves
+	moves  *move.Registry
 	chores chores
 
 	// timers is read-locked by running timers, so that Close can wait for them.
@@ -122,6 +123,7 @@ func New(config Config) (*Broker, error) {
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)
 	}
+	b.moves = move.NewRegistry(b.log)
 	if config.Drops == nil {
 		b.config.Drops = drops.NewRecorder(b.log)
 		b.ownsDrops = true
@@ -140,7 +142,7 @@ func New(config Config) (*Broker, error) {
 
 // Close stops the core's moves and timers. The front ends have closed their sessions before.
 func (b *Broker) Close() {
-	b.moves.close()
+	b.moves.Close()
 	b.timers.Lock()
 	defer b.timers.Unlock()
 	b.closed = true

@@ -1,19 +1,12 @@
 package broker
 
 import (
-	"context"
-	"slices"
-	"sync"
+	"errors"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/move"
 	"github.com/siltmq/siltmq/internal/core/queue"
-)
-
-const (
-	// maxRunningMoves bounds a node's moves, and maxEndedMoves those that it remembers.
-	maxRunningMoves = 16
-	maxEndedMoves   = 100
 )
 
 // MoveAction says what becomes of the messages that a move selects.
@@ -22,11 +15,11 @@ type MoveAction string
 // The actions.
 const (
 	// MoveToQueue sends them to the Destination.
-	MoveToQueue MoveAction = "move"
+	MoveToQueue = MoveAction(move.ToQueue)
 	// MoveReplay sends each dead letter back to the queue that it last died in.
-	MoveReplay MoveAction = "replay"
+	MoveReplay = MoveAction(move.Replay)
 	// MoveDiscard deletes them.
-	MoveDiscard MoveAction = "delete"
+	MoveDiscard = MoveAction(move.Discard)
 )
 
 // MoveRequest selects among the messages that are ready in a queue when the move starts.
@@ -46,10 +39,10 @@ type MoveState string
 
 // The states.
 const (
-	MoveRunning   MoveState = "running"
-	MoveDone      MoveState = "done"
-	MoveFailed    MoveState = "failed"
-	MoveCancelled MoveState = "cancelled"
+	MoveRunning   = MoveState(move.Running)
+	MoveDone      = MoveState(move.Done)
+	MoveFailed    = MoveState(move.Failed)
+	MoveCancelled = MoveState(move.Cancelled)
 )
 
 // MoveStatus is a move at one moment.
@@ -68,66 +61,58 @@ type MoveStatus struct {
 	Damaged int64
 }
 
-// moves holds a node's moves, oldest first. Each that runs has a goroutine, which close ends.
-type moves struct {
-	mu      sync.Mutex
-	all     []*move
-	closed  bool
-	running sync.WaitGroup
-}
-
 // StartMove starts a move in the background, with the user's permissions. It
 // ends with this node, and whatever it had not moved stays where it is.
 func (s *Session) StartMove(request MoveRequest) (MoveStatus, error) {
-	m := &move{session: s, request: request}
-	if err := m.prepare(); err != nil {
+	host, err := s.newMoveHost(request.internal())
+	if err != nil {
 		return MoveStatus{}, err
 	}
-	ms := &s.broker.moves
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	ended := slices.DeleteFunc(slices.Clone(ms.all), func(m *move) bool { return m.status.State == MoveRunning })
-	if ms.closed {
-		return MoveStatus{}, errorf(NotAllowed, "the node is stopping")
-	} else if len(ms.all)-len(ended) >= maxRunningMoves {
-		return MoveStatus{}, errorf(Invalid, "%d moves are running on this node, which is the limit", maxRunningMoves)
-	} else if len(ended) >= maxEndedMoves {
-		ms.all = slices.DeleteFunc(ms.all, func(m *move) bool { return m == ended[0] })
-	}
-	var life context.Context
-	life, m.cancel = context.WithCancel(context.Background())
-	ms.all = append(ms.all, m)
-	ms.running.Go(func() {
-		defer m.cancel()
-		err := m.run(life)
-		ms.update(m, func(status *MoveStatus) {
-			status.State = MoveDone
-			status.Ended = time.Now()
-			if err != nil && life.Err() != nil {
-				status.State = MoveCancelled
-			} else if err != nil {
-				status.State = MoveFailed
-				status.Error = err.Error()
-			}
-			s.broker.log.Info("a move has ended", "vhost", status.VHost, "queue", request.Queue, "action", request.Action, "dry_run", request.DryRun,
-				"user", status.User, "state", status.State, "moved", status.Moved, "error", err)
-		})
+	config := &s.broker.config
+	status, err := s.broker.moves.Start(move.Config{
+		Request:        host.request,
+		ID:             RandomName("move-"),
+		VHost:          s.vhostName,
+		User:           s.User(),
+		Source:         host,
+		Host:           host,
+		Memory:         config.Memory.Transfers,
+		MaxMessageSize: config.Limits.MaxMessageSize,
 	})
-	return m.status, nil
+	switch {
+	case errors.Is(err, move.ErrClosed):
+		return MoveStatus{}, withKind(NotAllowed, err)
+	case err != nil:
+		return MoveStatus{}, withKind(Invalid, err)
+	}
+	return publicMoveStatus(status), nil
 }
 
-func (ms *moves) update(m *move, change func(*MoveStatus)) {
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	change(&m.status)
+// newMoveHost checks the request, the user's rights and the two queues.
+func (s *Session) newMoveHost(request move.Request) (*moveHost, error) {
+	if err := request.Check(); err != nil {
+		return nil, withKind(Invalid, err)
+	}
+	source, err := s.queueFor(access.Read, request.Queue)
+	if err != nil {
+		return nil, err
+	}
+	host := &moveHost{session: s, request: request, source: source}
+	if err := host.Permit(); err != nil {
+		return nil, err
+	}
+	if request.Action == move.ToQueue {
+		if _, err := host.destination(request.Destination); err != nil {
+			return nil, err
+		}
+	}
+	return host, nil
 }
 
 // Moves lists this node's running and recent moves, oldest first. It checks no permission.
 func (b *Broker) Moves() (all []MoveStatus) {
-	b.moves.mu.Lock()
-	defer b.moves.mu.Unlock()
-	for _, m := range b.moves.all {
-		all = append(all, m.status)
+	for _, status := range b.moves.Statuses() {
+		all = append(all, publicMoveStatus(status))
 	}
 	return all
 }
@@ -135,27 +120,53 @@ func (b *Broker) Moves() (all []MoveStatus) {
 // CancelMove asks one of this node's moves to stop, if the user may read its
 // queue, and reports whether the vhost has it.
 func (s *Session) CancelMove(id string) (found bool, err error) {
-	ms := &s.broker.moves
-	ms.mu.Lock()
-	at := slices.IndexFunc(ms.all, func(m *move) bool { return m.status.ID == id && m.status.VHost == s.vhostName })
-	if at < 0 {
-		ms.mu.Unlock()
+	m := s.broker.moves.Find(s.vhostName, id)
+	if m == nil {
 		return false, nil
 	}
-	m := ms.all[at]
-	ms.mu.Unlock()
-	if err = s.may(access.Read, queueIn(s.vhostName, m.request.Queue)); err == nil {
-		m.cancel()
+	if err := s.may(access.Read, queueIn(s.vhostName, m.Status().Request.Queue)); err != nil {
+		return true, err
 	}
-	return true, err
+	m.Cancel()
+	return true, nil
 }
 
-func (ms *moves) close() {
-	ms.mu.Lock()
-	ms.closed = true
-	for _, m := range ms.all {
-		m.cancel()
+// The types above are part of the stable API, and so are converted field by field.
+
+func (r *MoveRequest) internal() move.Request {
+	return move.Request{
+		Queue:       r.Queue,
+		Action:      move.Action(r.Action),
+		Destination: r.Destination,
+		Filter:      r.Filter,
+		Limit:       r.Limit,
+		Rate:        r.Rate,
+		DryRun:      r.DryRun,
 	}
-	ms.mu.Unlock()
-	ms.running.Wait()
+}
+
+func publicMoveStatus(s move.Status) MoveStatus {
+	return MoveStatus{
+		MoveRequest: MoveRequest{
+			Queue:       s.Request.Queue,
+			Action:      MoveAction(s.Request.Action),
+			Destination: s.Request.Destination,
+			Filter:      s.Request.Filter,
+			Limit:       s.Request.Limit,
+			Rate:        s.Request.Rate,
+			DryRun:      s.Request.DryRun,
+		},
+		ID:      s.ID,
+		VHost:   s.VHost,
+		User:    s.User,
+		State:   MoveState(s.State),
+		Error:   s.Error,
+		Started: s.Started,
+		Ended:   s.Ended,
+		Total:   s.Total,
+		Scanned: s.Scanned,
+		Moved:   s.Moved,
+		Skipped: s.Skipped,
+		Damaged: s.Damaged,
+	}
 }
