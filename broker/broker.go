@@ -97,9 +97,9 @@ type Broker struct {
 	moves  *move.Registry
 	chores chores
 
-	// timers is read-locked by running timers, so that Close can wait for them.
-	timers sync.RWMutex
-	closed bool
+	// running is read-locked by work in the background, so that Close can wait for it.
+	running sync.RWMutex
+	closed  chan struct{}
 }
 
 // New loads the definitions and opens their queues.
@@ -118,6 +118,7 @@ func New(config Config) (*Broker, error) {
 		replies:    map[string]*replyConsumer{},
 		sessions:   map[*Session]struct{}{},
 		usage:      newUsage(),
+		closed:     make(chan struct{}),
 	}
 	b.logins = access.Authenticator{Users: &b.users, Sources: config.Sources, LoopbackUsers: config.LoopbackUsers}
 	if b.log == nil {
@@ -143,9 +144,11 @@ func New(config Config) (*Broker, error) {
 // Close stops the core's moves and timers. The front ends have closed their sessions before.
 func (b *Broker) Close() {
 	b.moves.Close()
-	b.timers.Lock()
-	defer b.timers.Unlock()
-	b.closed = true
+	b.running.Lock()
+	defer b.running.Unlock()
+	if !b.isClosed() {
+		close(b.closed)
+	}
 	if b.ownsDrops {
 		b.config.Drops.Close()
 	}
@@ -153,13 +156,25 @@ func (b *Broker) Close() {
 
 // later runs work after a pause, unless the Broker has closed by then.
 func (b *Broker) later(pause time.Duration, work func()) *time.Timer {
-	return time.AfterFunc(pause, func() {
-		b.timers.RLock()
-		defer b.timers.RUnlock()
-		if !b.closed {
-			work()
-		}
-	})
+	return time.AfterFunc(pause, func() { b.unlessClosed(work) })
+}
+
+// unlessClosed runs work that Close must wait for, or prevent.
+func (b *Broker) unlessClosed(work func()) {
+	b.running.RLock()
+	defer b.running.RUnlock()
+	if !b.isClosed() {
+		work()
+	}
+}
+
+func (b *Broker) isClosed() bool {
+	select {
+	case <-b.closed:
+		return true
+	default:
+		return false
+	}
 }
 
 // Limits returns the limits in force.

@@ -32,8 +32,6 @@ const (
 	outOfTouch = "out of touch with a majority of its cluster"
 	// leaseTimeout is how long a request waits for a lease.
 	leaseTimeout = 10 * time.Second
-	// decisionPoll is how often the fate of an undecided change is looked up.
-	decisionPoll = 100 * time.Millisecond
 )
 
 var errNoLease = errors.New("this node is " + outOfTouch)
@@ -59,15 +57,25 @@ func (b *Broker) awaitSpread() error {
 	return b.replicated.AwaitSpread()
 }
 
-// whenDecided runs then once the change that ended with err can have no further effect.
+// whenDecided runs then once the change that ended with err can have no further
+// effect. If that takes a wait, it runs in the background, unless the Broker has closed.
 func (b *Broker) whenDecided(err error, then func()) {
-	if change, ok := errors.AsType[undecided](err); ok {
+	change, isUndecided := errors.AsType[undecided](err)
+	if !isUndecided {
+		then()
+		return
+	}
+	select {
+	case <-change.Decided():
+		then()
+		return
+	default:
+	}
+	go func() {
 		select {
 		case <-change.Decided():
-		default:
-			b.later(decisionPoll, func() { b.whenDecided(err, then) })
-			return
+			b.unlessClosed(then)
+		case <-b.closed:
 		}
-	}
-	then()
+	}()
 }

@@ -21,13 +21,16 @@ import (
 //
 // Any node removes a mark that has stood for too long. That opens the queue
 // again, and in the same step voids a deletion that is still on its way.
+//
+// For example, node 1 marks an empty queue at second 0 and finds it still empty,
+// but is cut off while it proposes the deletion. At second 10 node 2 removes the
+// mark, and at second 11 the queue confirms a message. When node 1's proposal
+// arrives at second 30 its mark is gone, so it is refused and the message stays.
 
 const (
 	// markComponent holds the marks, each under a random name. It is internal.
 	markComponent = "internal-deletion"
 	markLifetime  = 10 * time.Second
-	// markPoll is how often a declaration looks whether a marked queue is still there.
-	markPoll = 10 * time.Millisecond
 )
 
 var errNoMarks = errorf(Invalid, "a queue cannot be deleted on the condition that it is empty until every member of the cluster is upgraded from release 0.1")
@@ -64,7 +67,8 @@ func (b *Broker) changeUnderMarks(queues []*Queue, c condition, change func(guar
 		unseal()
 	}
 	// Without a majority this would only wait again, and the marks' timers see to it.
-	if _, isUndecided := errors.AsType[undecided](err); err != nil && !isUndecided && b.holdsLease() {
+	_, isUndecided := errors.AsType[undecided](err)
+	if err != nil && !isUndecided && b.holdsLease() {
 		_, _ = b.config.Definitions.Submit(removals...)
 	}
 	return err
@@ -93,13 +97,18 @@ func (q *Queue) applyMark(name string, m mark, deleted bool) {
 		delete(q.marks, name)
 	}
 	q.configure(q.settings.Load())
+	if !q.isMarked() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.wakeMarkWaiters()
+	}
 }
 
 // removeMark tries until the mark is gone.
 func (b *Broker) removeMark(p meta.Parameter) {
-	standing := false
-	b.View(func(s *meta.State) { _, standing = s.Parameter(p.VHost, p.Component, p.Name) })
-	if !standing {
+	exists := false
+	b.View(func(s *meta.State) { _, exists = s.Parameter(p.VHost, p.Component, p.Name) })
+	if !exists {
 		return
 	}
 	if b.holdsLease() {
@@ -147,13 +156,51 @@ func (q *Queue) redeclared() (Declared, error) {
 	if !q.isMarked() && !q.hasEnded() {
 		return declared, err
 	}
-	for deadline := time.Now().Add(markLifetime + leaseTimeout); q.isMarked() && !q.hasEnded(); time.Sleep(markPoll) {
-		if err := q.broker.awaitLease(nil); err != nil {
-			return Declared{}, err
-		}
-		if time.Now().After(deadline) {
-			return Declared{}, q.explain(queue.ErrUnavailable)
-		}
+	if err := q.awaitMarks(); err != nil {
+		return Declared{}, err
 	}
 	return Declared{}, errWasMarked
+}
+
+// awaitMarks waits until the queue is unmarked or deleted, and the tables are current.
+func (q *Queue) awaitMarks() error {
+	decided := q.whenUnmarked()
+	if decided == nil {
+		return nil
+	}
+	timeout := time.After(markLifetime + leaseTimeout)
+	if err := q.broker.awaitLease(nil); err != nil {
+		return err
+	}
+	select {
+	case <-decided:
+		return q.broker.awaitLease(nil)
+	case <-timeout:
+	}
+	if !q.broker.holdsLease() {
+		return errNoLease
+	}
+	return q.explain(queue.ErrUnavailable)
+}
+
+// whenUnmarked returns a channel that is closed once the queue has no mark or
+// has ended, or nil if that is so already.
+func (q *Queue) whenUnmarked() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.ended || !q.isMarked() {
+		return nil
+	}
+	if q.unmarked == nil {
+		q.unmarked = make(chan struct{})
+	}
+	return q.unmarked
+}
+
+// wakeMarkWaiters needs Queue.mu.
+func (q *Queue) wakeMarkWaiters() {
+	if q.unmarked != nil {
+		close(q.unmarked)
+		q.unmarked = nil
+	}
 }

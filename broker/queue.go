@@ -35,6 +35,8 @@ type Queue struct {
 	expiry    *time.Timer
 	ended     bool
 	changed   watch.Flag // which needs no lock
+	// unmarked is nil unless a declaration waits for the marks to go.
+	unmarked chan struct{}
 	// owed holds the deletions that failed, and that a timer will try again.
 	owed      map[deletionKind]condition
 	lastCount int64 // of ready messages, when it ended
@@ -149,6 +151,7 @@ func (q *Queue) end() {
 	defer q.mu.Unlock()
 	q.ended = true
 	q.lastCount = count
+	q.wakeMarkWaiters()
 	q.noteChange()
 	q.broker.config.Drops.Forget(q.def.ID)
 	if q.expiry != nil {
