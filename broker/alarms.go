@@ -38,7 +38,8 @@ func (a *Alarm) Reason() string {
 			names = append(names, string(r))
 		}
 	}
-	switch shortage := "low on " + strings.Join(names, " & "); {
+	shortage := "low on " + strings.Join(names, " & ")
+	switch {
 	case len(names) == len(a.Resources):
 		return shortage
 	case len(names) > 0:

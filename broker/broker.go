@@ -93,9 +93,9 @@ type Broker struct {
 	// watcher is the one Changed that queues and exchanges tell, since each has one flag.
 	watcher atomic.Pointer[Changed]
 
-	alarms alarms
-	moves  *move.Registry
-	chores chores
+	alarms     alarms
+	moves      *move.Registry
+	background backgroundChanges
 
 	// running is read-locked by work in the background, so that Close can wait for it.
 	running sync.RWMutex
@@ -130,8 +130,8 @@ func New(config Config) (*Broker, error) {
 		b.ownsDrops = true
 	}
 	b.replicated, _ = config.Definitions.(replicatedLog)
-	err := config.Definitions.Start(b.apply)
-	if err = cmp.Or(err, b.openError); err != nil {
+	startError := config.Definitions.Start(b.apply)
+	if err := cmp.Or(startError, b.openError); err != nil {
 		b.Close()
 		return nil, err
 	}

@@ -55,12 +55,16 @@ func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, e
 	case request.Offset < 0:
 		return page, errorf(Invalid, "the offset %d is negative", request.Offset)
 	case request.Cursor != "":
-		search.From = new(uint64)
-		if _, err := fmt.Sscanf(request.Cursor, cursorFormat, search.From, &page.Position); err != nil || request.Cursor != fmt.Sprintf(cursorFormat, *search.From, page.Position) {
-			return page, errorf(Invalid, "the cursor is not one that an earlier page gave")
+		place, position, err := parseCursor(request.Cursor)
+		if err != nil {
+			return page, err
 		}
+		search.From = &place
+		page.Position = position
 	}
-	for size, deadline := 0, time.Now().Add(browseTime); ; {
+	size := 0
+	deadline := time.Now().Add(browseTime)
+	for {
 		search.Limit = request.Limit - len(page.Messages)
 		part, err := q.queue.Search(search)
 		if err != nil {
@@ -69,7 +73,7 @@ func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, e
 		for _, m := range part.Messages {
 			m.Position += page.Position
 			page.Messages = append(page.Messages, m)
-			size = size + len(m.Properties) + len(m.Body)
+			size += len(m.Properties) + len(m.Body)
 		}
 		page.Position += part.Passed
 		search.From = part.Next
@@ -77,9 +81,21 @@ func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, e
 		if part.Next == nil {
 			return page, nil
 		}
-		if len(page.Messages) == request.Limit || size >= maxBrowseBytes || search.Skip == 0 && time.Now().After(deadline) {
+		full := len(page.Messages) == request.Limit || size >= maxBrowseBytes
+		// A cursor cannot say how much of the offset is left, so that is passed over first.
+		overdue := search.Skip == 0 && time.Now().After(deadline)
+		if full || overdue {
 			page.Next = fmt.Sprintf(cursorFormat, *part.Next, page.Position)
 			return page, nil
 		}
 	}
+}
+
+func parseCursor(cursor string) (place uint64, position int64, err error) {
+	_, err = fmt.Sscanf(cursor, cursorFormat, &place, &position)
+	// Sscanf ignores what follows the last number.
+	if err != nil || cursor != fmt.Sprintf(cursorFormat, place, position) {
+		return 0, 0, errorf(Invalid, "the cursor is not one that an earlier page gave")
+	}
+	return place, position, nil
 }

@@ -23,10 +23,15 @@ func (s *Session) Change(commands ...meta.Command) error {
 		}
 	}
 	results, err := s.broker.config.Definitions.Submit(commands...)
-	for i := 0; err == nil && i < len(results); i++ {
-		err = refusal(results[i].Err)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, result := range results {
+		if result.Err != nil {
+			return refusal(result.Err)
+		}
+	}
+	return nil
 }
 
 // vetChange counts in added the queues that would be new.

@@ -17,7 +17,8 @@ type Channel struct {
 	reply   *replyConsumer
 	// consumers changes under Session.mu.
 	consumers []*Consumer
-	turn      int
+	// resumes rotates the consumer that is offered shared credit first.
+	resumes int
 
 	// Activity is kept up by the front end, for those who watch.
 	Activity Activity
@@ -100,8 +101,8 @@ func (c *Channel) Settled() {
 }
 
 func (c *Channel) resumeAll() {
-	c.turn++
+	c.resumes++
 	for i := range c.consumers {
-		c.consumers[(c.turn+i)%len(c.consumers)].consumer.Resume()
+		c.consumers[(c.resumes+i)%len(c.consumers)].consumer.Resume()
 	}
 }

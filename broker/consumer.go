@@ -132,7 +132,12 @@ func (c *Consumer) attach(sink queue.Sink) error {
 	c.queue = q
 	c.timeout = policy.Milliseconds(timeout)
 	c.consumer, err = q.queue.Consume(queue.ConsumerOptions{
-		Sink: sink, NoAck: sub.NoAck, Exclusive: sub.Exclusive, Priority: priority, Prefetch: credit(sub.Prefetch), Window: &c.channel.window,
+		Sink:      sink,
+		NoAck:     sub.NoAck,
+		Exclusive: sub.Exclusive,
+		Priority:  priority,
+		Prefetch:  credit(sub.Prefetch),
+		Window:    &c.channel.window,
 	})
 	if err == nil {
 		q.use(1)
@@ -172,8 +177,12 @@ func (c *Consumer) Cancel() {
 	channel.session.mu.Lock()
 	channel.consumers = slices.DeleteFunc(channel.consumers, func(other *Consumer) bool { return other == c })
 	channel.session.mu.Unlock()
-	if q := c.queue; q != nil && q.use(-1) == 0 && q.def.AutoDelete {
-		q.deleteAfterLastConsumer()
+	if c.queue == nil { // it took direct replies
+		return
+	}
+	remaining := c.queue.use(-1)
+	if remaining == 0 && c.queue.def.AutoDelete {
+		c.queue.deleteAfterLastConsumer()
 	}
 }
 

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -13,7 +15,7 @@ import (
 func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 	refusals = make([]error, len(objects))
 	var commands, holders []meta.Command
-	var places []int
+	var places []int // of each command's object in objects
 	exchangeTypes := map[resource]string{}
 	defaultTypes := map[string]string{}
 	b.View(func(s *meta.State) {
@@ -22,22 +24,25 @@ func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 		}
 	})
 	for i, o := range objects {
-		if v, isVHost := o.(meta.VHost); isVHost {
-			defaultTypes[v.Name] = v.DefaultQueueType
-		} else if def, isQueue := o.(meta.Queue); isQueue && def.Type == "" {
-			def.Type = b.typeOf(&def, defaultTypes[def.VHost])
+		switch def := o.(type) {
+		case meta.VHost:
+			defaultTypes[def.Name] = def.DefaultQueueType
+		case meta.Queue:
+			def.Type = cmp.Or(def.Type, b.typeOf(&def, defaultTypes[def.VHost]))
 			o = def
 		}
 		refusals[i] = b.checkObject(o, exchangeTypes)
-		if refusals[i] == nil {
-			if def, isQueue := o.(meta.Queue); isQueue {
-				o = b.place(def)
-			} else if def, isExchange := o.(meta.Exchange); isExchange {
-				holders = append(holders, b.holderOf(def)...)
-			}
-			commands = append(commands, meta.Put(o))
-			places = append(places, i)
+		if refusals[i] != nil {
+			continue
 		}
+		switch def := o.(type) {
+		case meta.Queue:
+			o = b.place(def)
+		case meta.Exchange:
+			holders = append(holders, b.holderOf(def)...)
+		}
+		commands = append(commands, meta.Put(o))
+		places = append(places, i)
 	}
 	results, err := b.config.Definitions.Submit(append(commands, holders...)...)
 	if err != nil {
@@ -45,11 +50,11 @@ func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 	}
 	for i, result := range results[:len(commands)] {
 		at := places[i]
-		switch standing := result.Object.(type) {
+		switch existing := result.Object.(type) {
 		case meta.Queue:
-			refusals[at] = b.equivalentQueue(standing, commands[i].Object.(meta.Queue))
+			refusals[at] = b.equivalentQueue(existing, commands[i].Object.(meta.Queue))
 		case meta.Exchange:
-			refusals[at] = equivalentExchange(standing, objects[at].(meta.Exchange))
+			refusals[at] = equivalentExchange(existing, objects[at].(meta.Exchange))
 		default:
 			refusals[at] = refusal(result.Err)
 		}
@@ -69,11 +74,13 @@ func (b *Broker) Put(o meta.Object) error {
 // Remove deletes what o identifies, with all that depends on it, and reports
 // whether it existed.
 func (b *Broker) Remove(o meta.Object) (existed bool, err error) {
-	if p, ok := o.(meta.Parameter); ok && p.Component == "" && p.Name == MembersParameter {
-		return false, errMembersParameter
-	}
-	if p, ok := o.(meta.Parameter); ok && (p.Component == HandoverComponent || p.Component == markComponent) {
-		return false, errorf(Invalid, "component %s is the broker's own", p.Component)
+	if p, isParameter := o.(meta.Parameter); isParameter {
+		switch {
+		case p.Component == "" && p.Name == MembersParameter:
+			return false, errMembersParameter
+		case p.Component == HandoverComponent || p.Component == markComponent:
+			return false, errorf(Invalid, "component %s is the broker's own", p.Component)
+		}
 	}
 	result, err := b.submit(meta.Delete(o))
 	return result.Changed, err

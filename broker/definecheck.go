@@ -24,7 +24,8 @@ func (b *Broker) checkObject(o meta.Object, exchangeTypes map[resource]string) (
 		}
 		return cmp.Or(b.checkQueue(&o), b.checkKeepsShards(o))
 	case meta.Exchange:
-		if err = checkExchange(o); err == nil {
+		err = checkExchange(o)
+		if err == nil {
 			exchangeTypes[exchangeIn(o.VHost, o.Name)] = route.MatchingKind(o.Type, o.Arguments)
 		}
 	case meta.Binding:

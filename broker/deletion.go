@@ -23,6 +23,8 @@ type condition struct {
 	due func() bool
 }
 
+func (c condition) isDue() bool { return c.due == nil || c.due() }
+
 // seal checks the condition, and keeps it true until unseal for as long as the
 // queue stays where it is and this node stays in touch with it.
 func (q *Queue) seal(c condition) (unseal func(), err error) {
@@ -30,7 +32,7 @@ func (q *Queue) seal(c condition) (unseal func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.due != nil && !c.due() {
+	if !c.isDue() {
 		err = queue.ErrInUse
 	} else if c.drained {
 		err = q.checkDrained()
@@ -81,7 +83,8 @@ func (b *Broker) changeIf(queues []*Queue, c condition, change func(guards []met
 	if err != nil {
 		return err
 	}
-	if (c.Unused || c.Empty) && slices.ContainsFunc(queues, (*Queue).needsMark) {
+	conditional := c.Unused || c.Empty
+	if conditional && slices.ContainsFunc(queues, (*Queue).needsMark) {
 		if b.replicated.Conditional() {
 			defer unseal()
 			return b.changeUnderMarks(queues, c, change)
@@ -136,15 +139,15 @@ func (q *Queue) deleteAfterLastConsumer() {
 	}
 }
 
-// deleteInTurn is deleteOnItsOwn in the background.
-func (q *Queue) deleteInTurn(c condition) {
-	q.broker.inTurn(func() { q.deleteOnItsOwn(c) })
+// deleteInBackground is deleteOnItsOwn for a caller that must not wait.
+func (q *Queue) deleteInBackground(c condition) {
+	q.broker.inBackground(func() { q.deleteOnItsOwn(c) })
 }
 
 // deleteOnItsOwn deletes a queue whose time is up. No client is there to try
 // again after a failure, so it does that itself, until the queue is gone or in use.
 func (q *Queue) deleteOnItsOwn(c condition) {
-	if q.hasEnded() || c.due != nil && !c.due() {
+	if q.hasEnded() || !c.isDue() {
 		return
 	}
 	err := errNoLease
@@ -156,14 +159,14 @@ func (q *Queue) deleteOnItsOwn(c condition) {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.owed) == 0 {
+	if len(q.failedDeletions) == 0 {
 		q.broker.later(deletionRetry, q.retryDeletions)
 	}
-	if q.owed == nil {
-		q.owed = map[deletionKind]condition{}
+	if q.failedDeletions == nil {
+		q.failedDeletions = map[deletionKind]condition{}
 		q.broker.log.Warn("could not delete a queue yet", "vhost", q.def.VHost, "queue", q.def.Name, "error", err)
 	}
-	q.owed[deletionKind{unused: c.Unused, timed: c.due != nil}] = c
+	q.failedDeletions[deletionKind{unused: c.Unused, timed: c.due != nil}] = c
 }
 
 // deletionKind tells apart the reasons for which a queue goes by itself.
@@ -171,11 +174,11 @@ type deletionKind struct{ unused, timed bool }
 
 func (q *Queue) retryDeletions() {
 	q.mu.Lock()
-	owed := slices.Collect(maps.Values(q.owed))
-	clear(q.owed)
+	failed := slices.Collect(maps.Values(q.failedDeletions))
+	clear(q.failedDeletions)
 	q.mu.Unlock()
-	for _, c := range owed {
-		q.deleteInTurn(c)
+	for _, c := range failed {
+		q.deleteInBackground(c)
 	}
 }
 

@@ -3,8 +3,14 @@
 //
 // Definitions change only through the metadata log: a method submits a
 // command, and the tables that publishers read follow what comes back. Queue
-// types are plugged in through package queue. The core knows no frame,
+// types are plugged in through package queue, and are told apart only by their
+// queue.Traits; queuetype_test.go is the recipe for one. The core knows no frame,
 // delivery tag or reply code, and returns an *Error with a Kind instead.
+//
+// This package has the tables, the router and the sessions. What needs none of
+// those is below it, in internal/core: policy resolves arguments and policies,
+// access has principals and their rights, move runs moves, and route matches
+// one exchange's bindings.
 //
 // # A message's way
 //
@@ -19,7 +25,7 @@
 //   - A dead letter is routed again when its queue hands it to the core (forward.go).
 //   - A delayed message waits in a queue of its exchange's own, and is routed
 //     like a dead letter when it expires there.
-//   - A move ([Session.StartMove]) takes messages out of turn, and commits them
+//   - A move ([Session.StartMove]) takes messages out of a queue, and commits them
 //     elsewhere like a client's transaction.
 //   - A sharded queue is a hash exchange in front of quorum queues. The router
 //     stamps what passes with the ring's generation, so that each key keeps its
@@ -39,14 +45,15 @@
 //
 // # Goroutines
 //
-// One for each move of messages, and a timer for each queue with x-expires, each
-// mark, and each deletion that is owed or undecided. Up to maxChores delete queues.
-// Close waits for them.
+// One for each move of messages and each change whose fate is unknown. A timer
+// for each queue with x-expires, each mark, each deletion that must be tried
+// again, and each session whose principal expires. Up to maxBackgroundChanges
+// delete queues. Close waits for any that are at work, and the others do nothing more.
 //
 // # Lock order
 //
 // vhost.declaring, the log's apply, Broker.mu, then a queue type's locks or
 // Queue.mu. After any of those, Broker.sessionsMu and then Session.mu. Only
-// vhost.declaring is held across meta.Log.Submit. alarms.mu, moves.mu,
-// chores.mu and generation.mu are leaves.
+// vhost.declaring is held across meta.Log.Submit. alarms.mu,
+// backgroundChanges.mu and generation.mu are leaves.
 package broker

@@ -80,12 +80,13 @@ func (s *Session) vetExchange(def meta.Exchange) (existing *exchange, err error)
 
 func checkExchange(def meta.Exchange) error {
 	it := exchangeIn(def.VHost, def.Name)
-	if _, err := route.New[destination](def.Type, def.Arguments); errors.Is(err, route.ErrUnknownKind) {
+	_, err := route.New[destination](def.Type, def.Arguments)
+	switch {
+	case errors.Is(err, route.ErrUnknownKind):
 		return errorf(Invalid, "unknown exchange type '%s'", def.Type)
-	} else if err != nil {
+	case err != nil:
 		return errorf(Invalid, "invalid arguments for %v: %v", it, err)
-	}
-	if def.Name == "" {
+	case def.Name == "":
 		return errDefaultExchange
 	}
 	if value, set := def.Arguments[policy.AlternateExchange]; set {

@@ -68,7 +68,7 @@ func (l *load) checkOneWrite() error {
 }
 
 // Footprint returns the memory that what was added takes beside the messages
-// themselves: held until it is sent, and more while it is being written.
+// themselves: what it holds until it is sent, and what more it needs while it is being written.
 func (p *Publisher) Footprint() (held, writing int64) {
 	return int64(len(p.out.targets))*targetMemory + int64(cap(p.rewritten)), p.load.memory()
 }

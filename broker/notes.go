@@ -10,7 +10,7 @@ import (
 
 // The methods here are the first step of an update. They change nothing that a publisher reads.
 
-// draft is what an update has in store for one vhost.
+// draft is the changes that an update has prepared for one vhost.
 type draft struct {
 	vhost *vhost
 	// These hold what the names that change will mean. A deleted one has nil.
@@ -74,7 +74,8 @@ func (u *update) note(change meta.Change) {
 }
 
 func (u *update) noteVHost(def meta.VHost, deleted bool) {
-	switch v := latest(u.vhosts, u.newVHosts, def.Name); {
+	v := latest(u.vhosts, u.newVHosts, def.Name)
+	switch {
 	case deleted:
 		u.newVHosts[def.Name] = nil
 		u.evictions = append(u.evictions, eviction{

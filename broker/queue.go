@@ -37,9 +37,9 @@ type Queue struct {
 	changed   watch.Flag // which needs no lock
 	// unmarked is nil unless a declaration waits for the marks to go.
 	unmarked chan struct{}
-	// owed holds the deletions that failed, and that a timer will try again.
-	owed      map[deletionKind]condition
-	lastCount int64 // of ready messages, when it ended
+	// failedDeletions are those that a timer will try again.
+	failedDeletions map[deletionKind]condition
+	lastCount       int64 // of ready messages, when it ended
 }
 
 // queueSettings is a queue's arguments and policies, resolved. Queues may share one, so it is never modified.
@@ -110,12 +110,13 @@ func (q *Queue) use(consumers int) int {
 	defer q.mu.Unlock()
 	q.consumers += consumers
 	q.lastUsed = time.Since(q.broker.started)
-	if expires := q.settings.Load().Expires; expires > 0 && q.consumers == 0 && !q.ended {
-		if q.expiry == nil {
-			q.expiry = q.broker.later(expires, func() { q.deleteInTurn(condition{Unused: true, due: q.expired}) })
-		} else {
-			q.expiry.Reset(expires)
-		}
+	expires := q.settings.Load().Expires
+	switch {
+	case expires <= 0 || q.consumers != 0 || q.ended:
+	case q.expiry == nil:
+		q.expiry = q.broker.later(expires, func() { q.deleteInBackground(condition{Unused: true, due: q.expired}) })
+	default:
+		q.expiry.Reset(expires)
 	}
 	return q.consumers
 }
@@ -169,7 +170,9 @@ type host Queue
 
 // Use implements queue.Host.
 func (h *host) Use(consumers int) {
-	if q := (*Queue)(h); q.use(consumers) == 0 && consumers < 0 && q.def.AutoDelete {
-		q.deleteInTurn(condition{Unused: true}) // the caller must not wait for the metadata log
+	q := (*Queue)(h)
+	remaining := q.use(consumers)
+	if lastHasLeft := consumers < 0 && remaining == 0; lastHasLeft && q.def.AutoDelete {
+		q.deleteInBackground(condition{Unused: true}) // the caller must not wait for the metadata log
 	}
 }

@@ -93,7 +93,7 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 		}
 		result, err := s.broker.submit(meta.Put(s.broker.place(def)))
 		if err != nil {
-			if exclusive { // its owner will be gone before it comes to be
+			if exclusive { // the queue may still be made, after its owner has gone
 				s.broker.whenDecided(err, func() { s.deleteIfOwned(def.Name) })
 			}
 			return Declared{}, err
@@ -227,9 +227,11 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error
 	q, err := s.queueFor(access.Configure, name)
 	if KindOf(err) == NotFound {
 		return 0, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, err
-	} else if err := q.refuseIfHolder(); err != nil {
+	}
+	if err := q.refuseIfHolder(); err != nil {
 		return 0, err
 	}
 	count, err := q.delete(condition{Unused: ifUnused, Empty: ifEmpty})

@@ -43,10 +43,11 @@ func (c *Channel) consumeReplies(sub Subscription, sink queue.Sink) (queue.Consu
 		return nil, errorf(Invalid, "reply consumer already set")
 	}
 	b := c.session.broker
-	c.reply = &replyConsumer{channel: c, vhost: c.session.vhost, address: []byte(RandomName(fmt.Sprintf("%s.%d.", replyQueue, b.self()))), sink: sink}
+	address := RandomName(fmt.Sprintf("%s.%d.", replyQueue, b.self()))
+	c.reply = &replyConsumer{channel: c, vhost: c.session.vhost, address: []byte(address), sink: sink}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.replies[string(c.reply.address)] = c.reply
+	b.replies[address] = c.reply
 	return c.reply, nil
 }
 
@@ -65,23 +66,26 @@ func (b *Broker) replyTarget(v *vhost, address string) replyTarget {
 	if c := b.replies[address]; c != nil && c.vhost == v {
 		return c
 	}
+	if b.config.Cluster == nil || v == nil {
+		return nil
+	}
 	number, _, _ := strings.Cut(strings.TrimPrefix(address, replyQueue+"."), ".")
-	if node, err := strconv.ParseUint(number, 10, 64); err == nil && node != b.self() && b.config.Cluster != nil && v != nil {
-		return distantRequester{broker: b, node: node, vhost: v.def.Name, address: address}
+	if node, err := strconv.ParseUint(number, 10, 64); err == nil && node != b.self() {
+		return remoteRequester{broker: b, node: node, vhost: v.def.Name, address: address}
 	}
 	return nil
 }
 
 type replyTarget interface{ deliver(*queue.Content) }
 
-// distantRequester is a reply address on another node.
-type distantRequester struct {
+// remoteRequester is a reply address on another node.
+type remoteRequester struct {
 	broker         *Broker
 	node           uint64
 	vhost, address string
 }
 
-func (d distantRequester) deliver(m *queue.Content) {
+func (d remoteRequester) deliver(m *queue.Content) {
 	reply := *m
 	reply.RoutingKey = []byte(d.address)
 	d.broker.config.Cluster.ForwardReply(d.node, d.vhost, &reply)
@@ -122,14 +126,18 @@ func (r *replyConsumer) deliver(m *queue.Content) {
 	if r.cancelled {
 		return
 	}
-	if !r.hasRoom(replySize(m)) {
+	size := replySize(m)
+	if !r.hasRoom(size) {
 		r.channel.session.broker.dropReply(r.channel.session.vhostName)
 		return
 	}
-	r.size += replySize(m)
-	r.answers().Charge(int64(replySize(m)))
+	r.size += size
+	r.answers().Charge(int64(size))
 	r.waiting = append(r.waiting, queue.Delivery{Content: queue.Content{
-		Exchange: bytes.Clone(m.Exchange), RoutingKey: r.address, Properties: bytes.Clone(m.Properties), Body: bytes.Clone(m.Body),
+		Exchange:   bytes.Clone(m.Exchange),
+		RoutingKey: r.address,
+		Properties: bytes.Clone(m.Properties),
+		Body:       bytes.Clone(m.Body),
 	}})
 	r.sink.Wake()
 }
@@ -147,7 +155,7 @@ func (r *replyConsumer) Read(_ int, visit func(*queue.Delivery)) (bool, error) {
 	return false, nil
 }
 
-// Replies need no credit, and have no rival.
+// Replies need no credit, and have only one consumer.
 func (r *replyConsumer) SetPrefetch(int) {}
 func (r *replyConsumer) Resume()         {}
 func (r *replyConsumer) Active() bool    { return true }

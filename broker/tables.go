@@ -22,7 +22,7 @@ type vhost struct {
 	handovers map[string]*Handover // by exchange
 	// pastTraffic is that of closed channels. Broker.sessionsMu guards it.
 	pastTraffic Traffic
-	// declaring makes declarations take turns while the queues have a limit.
+	// declaring lets one declaration run at a time while the queues have a limit.
 	declaring sync.Mutex
 }
 

@@ -11,15 +11,25 @@ type Traffic struct {
 // Traffic returns the channel's counts.
 func (a *Activity) Traffic() Traffic {
 	return Traffic{
-		Published: a.Published.Load(), Confirmed: a.Confirmed.Load(), Returned: a.Returned.Load(), Dropped: a.Dropped.Load(),
-		Delivered: a.Delivered.Load(), Redelivered: a.Redelivered.Load(), Acked: a.Acked.Load(),
+		Published:   a.Published.Load(),
+		Confirmed:   a.Confirmed.Load(),
+		Returned:    a.Returned.Load(),
+		Dropped:     a.Dropped.Load(),
+		Delivered:   a.Delivered.Load(),
+		Redelivered: a.Redelivered.Load(),
+		Acked:       a.Acked.Load(),
 	}
 }
 
 func (t Traffic) plus(u Traffic) Traffic {
 	return Traffic{
-		Published: t.Published + u.Published, Confirmed: t.Confirmed + u.Confirmed, Returned: t.Returned + u.Returned, Dropped: t.Dropped + u.Dropped,
-		Delivered: t.Delivered + u.Delivered, Redelivered: t.Redelivered + u.Redelivered, Acked: t.Acked + u.Acked,
+		Published:   t.Published + u.Published,
+		Confirmed:   t.Confirmed + u.Confirmed,
+		Returned:    t.Returned + u.Returned,
+		Dropped:     t.Dropped + u.Dropped,
+		Delivered:   t.Delivered + u.Delivered,
+		Redelivered: t.Redelivered + u.Redelivered,
+		Acked:       t.Acked + u.Acked,
 	}
 }
 

@@ -23,6 +23,10 @@ import (
 //     publishers in after every editsPerHold. A short list is done in the same hold.
 //  4. Without the lock it reconfigures the queues whose policy has changed, and
 //     ends the deleted ones.
+//
+// For example, an import brings 50,000 queues, each bound to amq.topic. They are
+// opened with no lock, and named in one hold. The 50,000 bindings are edits of an
+// exchange that was there before, and take 49 holds of about a millisecond each.
 
 const (
 	// editsPerHold take about a millisecond.
@@ -70,8 +74,14 @@ func (b *Broker) apply(changes []meta.Change) {
 		defer b.applying.Store(false)
 	}
 	u := &update{
-		Broker: b, newVHosts: map[string]*vhost{}, drafts: map[*vhost]*draft{}, installed: make(chan struct{}),
-		created: map[*exchange]bool{}, removed: map[*exchange]bool{}, changedPermissions: map[string]bool{}, resharded: map[*exchange]bool{},
+		Broker:             b,
+		newVHosts:          map[string]*vhost{},
+		drafts:             map[*vhost]*draft{},
+		installed:          make(chan struct{}),
+		created:            map[*exchange]bool{},
+		removed:            map[*exchange]bool{},
+		changedPermissions: map[string]bool{},
+		resharded:          map[*exchange]bool{},
 	}
 	for _, change := range changes {
 		u.note(change)
@@ -132,7 +142,8 @@ func (b *Broker) failOpen(what resource, err error) {
 func (u *update) prepareBindings() {
 	for i := range u.bindings {
 		c := &u.bindings[i]
-		switch x := c.source; {
+		x := c.source
+		switch {
 		case u.removed[x]: // its bindings go with its matcher
 		case c.to.queue != nil && c.to.queue.queue == nil: // it could not be opened
 		case u.created[x]:
@@ -169,7 +180,7 @@ func (u *update) prepareExchanges() {
 	}
 }
 
-// install returns the confirms whose wait it has ended, and who is to hear of the changes.
+// install is steps 2 and 3. It returns the confirms that need wait no longer, and the observers to tell.
 func (u *update) install() (confirms []func(), observers []func([]meta.Change)) {
 	defer close(u.installed)
 	u.mu.Lock()
@@ -243,7 +254,8 @@ func (u *update) check() {
 		}
 		for v := range u.drafts {
 			name := v.def.Name
-			if u.vhosts[name] == v && (len(v.queues) != s.Count(meta.KindQueue, name) || len(v.exchanges) != s.Count(meta.KindExchange, name)) {
+			mirrored := len(v.queues) == s.Count(meta.KindQueue, name) && len(v.exchanges) == s.Count(meta.KindExchange, name)
+			if u.vhosts[name] == v && !mirrored {
 				invariant.Failf("vhost %q has %d queues and %d exchanges, unlike its definitions", name, len(v.queues), len(v.exchanges))
 			}
 		}

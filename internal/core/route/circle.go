@@ -16,6 +16,7 @@ type point struct{ high, low, owner uint32 }
 func pointAt(at uint64, owner uint32) point {
 	return point{high: uint32(at >> 32), low: uint32(at), owner: owner}
 }
+
 func (p point) at() uint64 { return uint64(p.high)<<32 | uint64(p.low) }
 
 // circle is a sorted bag of evenly spread points. They are kept in buckets by
@@ -27,6 +28,7 @@ type circle struct {
 
 // seek returns the bucket of a position, and how many of its points lie before that.
 func (c *circle) seek(at uint64) (bucket, i int) {
+	// The points are evenly spread, so the position itself is a good guess at both.
 	top, rest := bits.Mul64(at, uint64(len(c.buckets)))
 	points := c.buckets[top]
 	guess, _ := bits.Mul64(rest, uint64(len(points)))

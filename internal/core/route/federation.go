@@ -30,15 +30,21 @@ func parseDownstream(arguments wire.Table) (d Downstream, err error) {
 	if d.MaxHops < 1 {
 		return d, fmt.Errorf("an exchange of type %s needs x-max-hops, an integer above 0", FederationKind)
 	}
-	for name, into := range map[string]*string{"x-downstream-name": &d.Name, "x-downstream-vhost": &d.VHost} {
-		value, given := arguments[name]
-		text, isText := value.(string)
-		*into = text
-		if given && !isText {
-			return d, fmt.Errorf("%s is a %s, not a string", name, wire.TypeName(value))
-		}
+	d.Name, err = optionalText(arguments, "x-downstream-name")
+	if err != nil {
+		return d, err
 	}
-	return d, nil
+	d.VHost, err = optionalText(arguments, "x-downstream-vhost")
+	return d, err
+}
+
+func optionalText(arguments wire.Table, name string) (string, error) {
+	value, given := arguments[name]
+	text, isText := value.(string)
+	if given && !isText {
+		return "", fmt.Errorf("%s is a %s, not a string", name, wire.TypeName(value))
+	}
+	return text, nil
 }
 
 // Wants reports whether a message with these headers has a hop left, and has

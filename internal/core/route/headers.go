@@ -74,7 +74,8 @@ func (x *headers[D]) Bind(key string, arguments wire.Table, to D) {
 	m, _ := parseMode(arguments) // CheckBinding has seen it
 	b := &headersBinding[D]{any: m.any, to: to, arguments: arguments}
 	for _, name := range slices.Sorted(maps.Keys(arguments)) {
-		if name != modeArgument && (m.withX || !strings.HasPrefix(name, "x-")) {
+		isCondition := name != modeArgument && (m.withX || !strings.HasPrefix(name, "x-"))
+		if isCondition {
 			b.conditions = append(b.conditions, condition{name: name, value: untyped(arguments[name])})
 		}
 	}
@@ -103,8 +104,12 @@ func (*headers[D]) KeyOnly() bool { return false }
 func (b *headersBinding[D]) matches(fields []byte) bool {
 	for _, c := range b.conditions {
 		f, present := wire.FindField(fields, c.name)
-		if met := present && (c.value == nil || equalHeader(f, c.value)); met == b.any {
-			return met
+		met := present && (c.value == nil || equalHeader(f, c.value))
+		if met && b.any {
+			return true
+		}
+		if !met && !b.any {
+			return false
 		}
 	}
 	return !b.any

@@ -6,9 +6,14 @@ import (
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
-// A headers binding cannot match unless the message meets certain of its
-// conditions: any one that is picked if it needs all, and otherwise one of all.
-// It is filed under those, and Match tries only what the message's headers lead to.
+// Headers bindings are indexed by their conditions, so that Match tries only
+// those that the message's headers lead to. A binding that needs all of its
+// conditions is filed under one of them, the rarest when it is bound. A binding
+// that needs any is filed under each.
+//
+// For example, 1,000 bindings ask for all of kind=order and a customer from 1 to
+// 1,000. Nearly all are filed under their customer, so a message with kind=order
+// and customer=7 is tried against one or two of them.
 
 // headerIndex holds the bindings that are filed under one header's name.
 type headerIndex[D comparable] struct {
@@ -50,8 +55,8 @@ func setOrDelete[K comparable, V any](m *map[K]*V, key K, value *V) {
 	}
 }
 
-// rivals counts the bindings that are filed under a condition.
-func (x *headers[D]) rivals(c condition) int {
+// countFiled counts the bindings that are filed under a condition.
+func (x *headers[D]) countFiled(c condition) int {
 	if h := x.byName[c.name]; h != nil {
 		if filed := h.filed(c.value); filed != nil {
 			return len(filed.list)
@@ -68,7 +73,7 @@ func (x *headers[D]) file(b *headersBinding[D]) {
 	if !b.any {
 		// The condition that the fewest share comes first, and is the one that is picked.
 		for i := range b.conditions {
-			if x.rivals(b.conditions[i]) < x.rivals(b.conditions[0]) {
+			if x.countFiled(b.conditions[i]) < x.countFiled(b.conditions[0]) {
 				b.conditions[0], b.conditions[i] = b.conditions[i], b.conditions[0]
 			}
 		}

@@ -79,7 +79,8 @@ func CheckRoom[D comparable](m Matcher[D], key string, to D) error {
 	if member := r.members[to]; member != nil {
 		added -= member.weight
 	}
-	if total := r.points.count/pointsPerWeight + added; added > 0 && total > maxRingWeight {
+	total := r.points.count/pointsPerWeight + added
+	if added > 0 && total > maxRingWeight {
 		return fmt.Errorf("the weights of the exchange's bindings would add up to %d, and the limit is %d", total, maxRingWeight)
 	}
 	return nil
@@ -131,13 +132,13 @@ func (r *ring[D]) reweigh(m *ringMember[D], weight int) {
 	m.weight = weight
 	label := slices.Grow([]byte(m.name+":"), 20)
 	nth := func(i int) point { return pointAt(xxhash.Sum64(strconv.AppendInt(label, int64(i), 10)), m.owner) }
-	for ; have > want; have-- {
-		r.points.remove(nth(have - 1))
+	for i := want; i < have; i++ {
+		r.points.remove(nth(i))
 	}
-	r.points.fit(r.points.count + want - have)
+	r.points.fit(r.points.count + max(want-have, 0))
 	precedes := func(owner uint32) bool { return r.owners[owner].name < m.name }
-	for ; have < want; have++ {
-		r.points.add(nth(have), precedes)
+	for i := have; i < want; i++ {
+		r.points.add(nth(i), precedes)
 	}
 }
 
@@ -147,7 +148,8 @@ func (r *ring[D]) KeyOnly() bool { return r.header == "" && r.property == "" }
 func (r *ring[D]) hash(m *Message) uint64 {
 	var digits [20]byte
 	var value []byte
-	switch p := m.Properties; {
+	p := m.Properties
+	switch {
 	case r.KeyOnly():
 		value = m.Key
 	case p == nil:

@@ -78,7 +78,7 @@ func MatchingKind(kind string, arguments wire.Table) string {
 }
 
 // PicksOne reports whether exchanges of a type send a message to one
-// destination, and so heed no key of it but the first.
+// destination, and so ignore all of its keys but the first.
 func PicksOne(kind string) bool {
 	return kind == RingKind || kind == localRandomKind || kind == modulusKind || kind == randomKind
 }

@@ -21,15 +21,15 @@ type topic[D comparable] struct {
 type topicNode[D comparable] struct {
 	id    uint64
 	words map[string]*topicNode[D]
-	// outlines has a bit for the outline of each word that words has held since
-	// it was last empty. Most words that are absent are told by that alone.
-	outlines   uint64
+	// filter is a Bloom filter of the words that words has held since it was last
+	// empty. It rules out most absent words without a look in the map.
+	filter     uint64
 	star, hash *topicNode[D]
 	ends       destinations[D] // of the patterns that end here
 }
 
-// outline picks one bit by a word's length and first byte.
-func outline[W string | []byte](word W) uint64 {
+// filterBit picks one bit by a word's length and first byte.
+func filterBit[W string | []byte](word W) uint64 {
 	if len(word) == 0 {
 		return 1
 	}
@@ -64,14 +64,14 @@ func (n *topicNode[D]) setChild(word string, child *topicNode[D]) {
 		delete(n.words, word)
 		if len(n.words) == 0 {
 			n.words = nil
-			n.outlines = 0
+			n.filter = 0
 		}
 	case n.words == nil:
 		n.words = map[string]*topicNode[D]{word: child}
-		n.outlines = outline(word)
+		n.filter = filterBit(word)
 	default:
 		n.words[word] = child
-		n.outlines = n.outlines | outline(word)
+		n.filter |= filterBit(word)
 	}
 }
 
@@ -113,7 +113,7 @@ func (x *topic[D]) Match(m *Message, into []D) []D {
 		clear(m.entered)
 	}
 	at := 0
-	if len(m.Key) == 0 {
+	if len(m.Key) == 0 { // it has no word, so start past its end
 		at = 1
 	}
 	return x.walk(m, &x.root, at, false, into)
@@ -142,7 +142,7 @@ func (x *topic[D]) walk(m *Message, n *topicNode[D], at int, underHash bool, int
 			into = x.walk(m, n.star, end+1, underHash, into)
 		}
 		word := m.Key[at:end]
-		if n.outlines&outline(word) == 0 {
+		if n.filter&filterBit(word) == 0 {
 			break
 		}
 		n = n.words[string(word)]
