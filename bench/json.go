@@ -16,7 +16,6 @@ func ReadResults(path string) (r Results, err error) {
 	if err != nil {
 		return r, err
 	}
-	text = strings.TrimPrefix(text, "\ufeff")
 	err = json.Unmarshal([]byte(text), &r)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return r, fmt.Errorf("%s:%d: not JSON: %w", path, 1+strings.Count(text[:syntax.Offset], "\n"), err)

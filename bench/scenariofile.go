@@ -11,7 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/siltmq/siltmq/internal/base/textfile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxScenarioFile = 1 << 20
@@ -20,10 +21,11 @@ var (
 	sectionLine = regexp.MustCompile(`^\[\s*(.*?)\s*\]\s*(?:[#;].*)?$`)
 	// A value is quoted, or runs to a comment that follows a space.
 	settingLine = regexp.MustCompile(`^([\pL\d_-]+)\s*=(?:\s*(?:"(.*?)"|'(.*?)'|“(.*?)”|‘(.*?)’|(.*?)))??(?:\s+[#;].*)?$`)
-	plainText   = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "", "\u00a0", " ", "\u200b", "")
+	plainText   = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\u200b", "")
 )
 
-// readText reads a file as editors and shells save it: UTF-8 or UTF-16, with any line ends.
+// readText reads a file as editors and shells save it: in UTF-8, or in
+// UTF-16 with a byte order mark. Invalid UTF-8 passes unchanged.
 func readText(path string, limit int64) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -36,7 +38,8 @@ func readText(path string, limit int64) (string, error) {
 	} else if int64(len(data)) > limit {
 		return "", fmt.Errorf("%s is larger than %d MiB", path, limit>>20)
 	}
-	return string(textfile.Decode(data)), nil
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return string(text), err
 }
 
 // scenarioParser reads "[name]" sections of "key = value" lines. Settings ahead

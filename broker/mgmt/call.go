@@ -9,6 +9,9 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -119,12 +122,13 @@ func (c *call) decodeUpTo(limit, weight int64, v any) error {
 	if err != nil || len(bytes.TrimSpace(body)) == 0 {
 		return err
 	}
-	// The decoder would replace such a byte in a payload or a password, and keep
+	body, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), body) // it cannot fail
+	// The decoder would replace an invalid byte in a payload or a password, and keep
 	// it in a policy, whose export could then not be imported.
 	if !utf8.Valid(body) {
 		return badRequest("the body is not UTF-8")
 	}
-	err = json.Unmarshal(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")), v)
+	err = json.Unmarshal(body, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		return badRequest("'%s' cannot be a JSON %s", fieldName(wrong), wrong.Value)
 	} else if ok {

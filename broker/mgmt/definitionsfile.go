@@ -8,7 +8,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/siltmq/siltmq/internal/base/textfile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // document is JSON text, or a part of some that can say where it lies.
@@ -28,7 +29,7 @@ func (d document) faultAt(offset int, format string, args ...any) error {
 
 // parseDocument checks that content is one JSON object.
 func parseDocument(content []byte) (document, error) {
-	content = textfile.Decode(content)
+	content, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), content) // it cannot fail
 	d := document{whole: content, end: len(content)}
 	// The decoder would replace such a byte, and so change a name.
 	for at := 0; at < len(content); {

@@ -6,6 +6,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -30,6 +34,18 @@ func readBounded(path string, limit Size) ([]byte, error) {
 	}
 	return data, err
 }
+
+// toUTF8 drops a byte order mark, and decodes the UTF-16 that one may announce.
+// Invalid UTF-8 passes unchanged, so that its reader can refuse it.
+func toUTF8(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // it cannot fail
+	return string(text)
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// decode returns a configuration file's text, with LF line ends.
+func decode(data []byte) string { return lineEnds.Replace(toUTF8(data)) }
 
 func (c *Config) readFile(path string, lookupEnv func(string) (string, bool)) error {
 	data, err := readBounded(path, maxFileSize)

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/siltmq/siltmq/internal/base/textfile"
 )
 
 const (
@@ -21,11 +19,6 @@ type entry struct {
 	line       int
 	// cut says that a # right after the value was taken for a comment.
 	cut bool
-}
-
-// decode returns a file's text as UTF-8 with LF line ends and no byte order mark.
-func decode(data []byte) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(textfile.Decode(data)))
 }
 
 // parse splits a file into entries. Its errors quote no value, which could be a password.

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"unicode/utf8"
-
-	"github.com/siltmq/siltmq/internal/base/textfile"
 )
 
 // Placeholders can refer to each other, so a small file could otherwise ask for
@@ -98,7 +96,7 @@ func (x *expander) readValue(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	content := strings.TrimSuffix(string(textfile.Decode(data)), "\n")
+	content := strings.TrimSuffix(toUTF8(data), "\n")
 	return strings.TrimSuffix(content, "\r"), nil
 }
 
