@@ -12,6 +12,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -36,47 +37,15 @@ func (s *Server) bindingRoutes() []route {
 				if len(items) == 0 {
 					return nil, errNotFound
 				}
-				return noContent, session.Unbind(items[0].define())
+				return noContent, session.Unbind(items[0].Object())
 			})),
 		)
 	}
 	return routes
 }
 
-// bindingDefinition is a binding as requests and definitions files have it.
-type bindingDefinition struct {
-	Source          string `json:"source"`
-	VHost           string `json:"vhost,omitempty"`
-	Destination     string `json:"destination"`
-	DestinationType string `json:"destination_type"`
-	RoutingKey      string `json:"routing_key"`
-	Arguments       table  `json:"arguments"`
-}
-
-func showBindingDefinition(b meta.Binding) bindingDefinition {
-	kind := meta.KindQueue
-	if b.ToExchange {
-		kind = meta.KindExchange
-	}
-	return bindingDefinition{
-		Source:          b.Source,
-		VHost:           b.VHost,
-		Destination:     b.Destination,
-		DestinationType: string(kind),
-		RoutingKey:      b.Key,
-		Arguments:       table(b.Arguments),
-	}
-}
-
-func (b *bindingDefinition) define() meta.Binding {
-	return meta.Binding{
-		VHost: b.VHost, Source: b.Source, Destination: b.Destination, ToExchange: b.DestinationType == string(meta.KindExchange),
-		Key: b.RoutingKey, Arguments: wire.Table(b.Arguments),
-	}
-}
-
 type bindingJSON struct {
-	bindingDefinition
+	definitions.Binding
 	// PropertiesKey tells apart the bindings between the same two ends.
 	PropertiesKey string `json:"properties_key"`
 }
@@ -87,7 +56,7 @@ func showBinding(b meta.Binding) bindingJSON {
 		sum := sha256.Sum256(wire.AppendTable(nil, b.Arguments))
 		key += "~" + base64.RawURLEncoding.EncodeToString(sum[:9])
 	}
-	return bindingJSON{bindingDefinition: showBindingDefinition(b), PropertiesKey: cmp.Or(key, "~")}
+	return bindingJSON{Binding: definitions.BindingOf(b), PropertiesKey: cmp.Or(key, "~")}
 }
 
 // impliedBinding is the default exchange's to a queue.
@@ -154,12 +123,12 @@ func listBindings(c *call) (any, error) {
 }
 
 func postBinding(c *call, session *broker.Session) (any, error) {
-	var body bindingDefinition
+	var body definitions.Binding
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
 	queue, toQueue := c.names["queue"]
-	binding := body.define()
+	binding := body.Object()
 	binding.Source, binding.Destination, binding.ToExchange = c.exchange("source"), cmp.Or(queue, c.exchange("destination")), !toQueue
 	if err := session.Bind(binding); err != nil {
 		return nil, err

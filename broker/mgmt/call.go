@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -130,18 +130,13 @@ func (c *call) decodeUpTo(limit, weight int64, v any) error {
 	}
 	err = json.Unmarshal(body, v)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return badRequest("'%s' cannot be a JSON %s", fieldName(wrong), wrong.Value)
+		return badRequest("'%s' cannot be a JSON %s", definitions.FieldName(wrong), wrong.Value)
 	} else if ok {
 		return badRequest("the body cannot be a JSON %s", wrong.Value)
 	} else if err != nil {
 		return badRequest("the body is not valid: %v", err)
 	}
 	return nil
-}
-
-// fieldName leaves out the path, which also names the Go types that are embedded.
-func fieldName(wrong *json.UnmarshalTypeError) string {
-	return wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:]
 }
 
 func (c *call) flag(name string) bool { return c.URL.Query().Get(name) == "true" }

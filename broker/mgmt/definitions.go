@@ -2,17 +2,15 @@ package mgmt
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"mime"
 	"mime/multipart"
-	"regexp"
-	"slices"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -35,13 +33,13 @@ type DefinitionsFile struct {
 // Import applies files as one, so they may refer to each other. If any is
 // malformed, nothing changes. What cannot be applied is logged and skipped.
 func Import(b *broker.Broker, log *slog.Logger, files ...DefinitionsFile) error {
-	in := importer{broker: b}
+	in := newImport(b)
 	for _, file := range files {
-		if err := in.read(file.Content); err != nil {
+		if err := in.Read(file.Content); err != nil {
 			return fmt.Errorf("%s: %w", file.Name, err)
 		}
 	}
-	_, err := in.apply(log)
+	_, err := applyImport(in, b, log)
 	return err
 }
 
@@ -51,15 +49,18 @@ func (s *Server) postDefinitions(c *call) (any, error) {
 		return nil, err
 	}
 	if kind, params, _ := mime.ParseMediaType(c.Header.Get("Content-Type")); kind == "multipart/form-data" {
-		if body, err = uploadedFile(multipart.NewReader(bytes.NewReader(body), params["boundary"])); err != nil {
+		body, err = uploadedFile(multipart.NewReader(bytes.NewReader(body), params["boundary"]))
+		if err != nil {
 			return nil, badRequest("cannot read the upload: %v", err)
 		}
 	}
-	in := importer{broker: s.broker, into: c.names["vhost"], author: c.user.Name}
-	if err := in.read(body); err != nil {
+	in := newImport(s.broker)
+	in.VHost = c.names["vhost"]
+	in.Author = c.user.Name
+	if err := in.Read(body); err != nil {
 		return nil, badRequest("%v", err)
 	}
-	return in.apply(s.log)
+	return applyImport(in, s.broker, s.log)
 }
 
 func uploadedFile(form *multipart.Reader) ([]byte, error) {
@@ -76,83 +77,41 @@ func uploadedFile(form *multipart.Reader) ([]byte, error) {
 	}
 }
 
-// importer gathers the items of definitions files, and then applies them.
-type importer struct {
-	broker *broker.Broker
-	// into, unless empty, is the vhost that takes every item.
-	into string
-	// author is the user whose permissions imported links run with.
-	author string
-	// header is that of the file being read.
-	header fileHeader
-	items  []importItem
-}
-
-type importItem struct {
-	Kind  string `json:"kind"`
-	VHost string `json:"vhost"`
-	Name  string `json:"name"`
-	// Reason says why it is skipped.
-	Reason string `json:"reason"`
-
-	object meta.Object
-	// rank puts it after what it refers to.
-	rank int
-}
-
-type importReport struct {
-	Imported int          `json:"imported"`
-	Skipped  []importItem `json:"skipped"`
-}
-
-var uriCredentials = regexp.MustCompile(`(://)\S*@|(password=)[^&\s]*`)
-
-// define is one write, or two where the author's permissions must stand before
-// the parameters that are checked against them.
-func (in *importer) define(objects []meta.Object) ([]error, error) {
-	at := slices.IndexFunc(objects, func(o meta.Object) bool {
-		p, ok := o.(meta.Parameter)
-		return ok && p.Author != ""
-	})
-	if at <= 0 {
-		return in.broker.Define(objects...)
+// newImport returns an import that builds on what b has.
+func newImport(b *broker.Broker) *definitions.Import {
+	return &definitions.Import{
+		ClusterName: b.ClusterName(),
+		User: func(name string) (user meta.User) {
+			b.View(func(s *meta.State) { user, _ = s.User(name) })
+			return user
+		},
 	}
-	first, err := in.broker.Define(objects[:at]...)
-	if err != nil {
-		return nil, err
-	}
-	rest, err := in.broker.Define(objects[at:]...)
-	return append(first, rest...), err
 }
 
-func (in *importer) apply(log *slog.Logger) (importReport, error) {
-	slices.SortStableFunc(in.items, func(a, b importItem) int { return cmp.Compare(a.rank, b.rank) })
-	var objects []meta.Object
-	for _, item := range in.items {
-		if item.Reason == "" {
-			objects = append(objects, item.object)
-		}
-	}
-	report := importReport{Skipped: []importItem{}}
-	refusals, err := in.define(objects)
+func applyImport(in *definitions.Import, b *broker.Broker, log *slog.Logger) (definitions.Report, error) {
+	report, err := in.Apply(b.Define)
 	if err != nil {
 		return report, err
 	}
-	for _, item := range in.items {
-		if item.Reason == "" {
-			refusal := refusals[0]
-			refusals = refusals[1:]
-			if refusal == nil {
-				report.Imported++
-				continue
-			}
-			item.Reason = refusal.Error()
-		}
-		item.Name = uriCredentials.ReplaceAllString(item.Name, "$1$2")
-		item.Reason = uriCredentials.ReplaceAllString(item.Reason, "$1$2")
+	for _, item := range report.Skipped {
 		log.Warn("skipped a definition", "kind", item.Kind, "vhost", item.VHost, "name", item.Name, "reason", item.Reason)
-		report.Skipped = append(report.Skipped, item)
 	}
 	log.Info("imported definitions", "imported", report.Imported, "skipped", len(report.Skipped))
 	return report, nil
+}
+
+func (s *Server) exportDefinitions(c *call) (any, error) {
+	if err := c.chargeUpTo(view(c, definitions.ExportMemory)); err != nil {
+		return nil, err
+	}
+	snapshot := view(c, func(state *meta.State) definitions.Snapshot {
+		if vhost, named := c.names["vhost"]; named {
+			return definitions.ExportVHost(state, s.config.Version, vhost)
+		}
+		return definitions.Export(state, s.config.Version)
+	})
+	if name := c.URL.Query().Get("download"); name != "" {
+		c.response.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
+	}
+	return snapshot.File(), nil
 }

@@ -13,6 +13,7 @@ import (
 	"unicode/utf16"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -34,7 +35,7 @@ func TestImportAppliesWhatItCanAndNamesTheRest(t *testing.T) {
 	var log bytes.Buffer
 	r.log = slog.New(slog.NewTextHandler(&log, nil))
 	answer := r.load(r.fixture("ctl-4.json"))
-	var report importReport
+	var report definitions.Report
 	r.ok(json.Unmarshal([]byte(answer), &report))
 	var skipped []string
 	for _, item := range report.Skipped {
@@ -136,5 +137,13 @@ func TestMalformedDefinitionsChangeNothing(t *testing.T) {
 		if got := r.want(400, "POST /api/definitions", content); !strings.Contains(got, want) || r.export() != before {
 			t.Errorf("%q: got %s, want %q and no change", content, got, want)
 		}
+	}
+}
+
+func TestFilesAndTheCoreAgreeOnTheNamesOfParameters(t *testing.T) {
+	inFiles := []string{definitions.ClusterNameParameter, definitions.VHostLimitsComponent}
+	inCore := []string{broker.ClusterNameParameter, broker.VHostLimitsComponent}
+	if !slices.Equal(inFiles, inCore) {
+		t.Errorf("files have %q, and the core %q", inFiles, inCore)
 	}
 }

@@ -5,8 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	matchers "github.com/siltmq/siltmq/internal/core/route"
 )
 
@@ -38,45 +37,15 @@ func (c *call) exchange(segment string) string {
 	return ""
 }
 
-// exchangeDefinition is an exchange as requests and definitions files have it.
-type exchangeDefinition struct {
-	Name       string  `json:"name"`
-	VHost      string  `json:"vhost,omitempty"`
-	Type       string  `json:"type"`
-	Durable    boolean `json:"durable"`
-	AutoDelete boolean `json:"auto_delete"`
-	Internal   boolean `json:"internal"`
-	Arguments  table   `json:"arguments"`
-}
-
-func showExchangeDefinition(x meta.Exchange) exchangeDefinition {
-	return exchangeDefinition{
-		Name:       x.Name,
-		VHost:      x.VHost,
-		Type:       x.Type,
-		Durable:    boolean(x.Durable),
-		AutoDelete: boolean(x.AutoDelete),
-		Internal:   boolean(x.Internal),
-		Arguments:  table(x.Arguments),
-	}
-}
-
-func (x *exchangeDefinition) define() meta.Exchange {
-	return meta.Exchange{
-		VHost: x.VHost, Name: x.Name, Type: x.Type,
-		Durable: bool(x.Durable), AutoDelete: bool(x.AutoDelete), Internal: bool(x.Internal), Arguments: wire.Table(x.Arguments),
-	}
-}
-
 type exchangeJSON struct {
-	exchangeDefinition
+	definitions.Exchange
 	Policy       string        `json:"policy,omitempty"`
 	MessageStats exchangeStats `json:"message_stats"`
 	Delayed      *int64        `json:"messages_delayed,omitempty"`
 }
 
 func showExchange(x *broker.ExchangeInfo, traffic map[exchangeKey]exchangeStats) exchangeJSON {
-	shown := exchangeJSON{exchangeDefinition: showExchangeDefinition(x.Exchange), Policy: x.Policy.Policy, MessageStats: traffic[exchangeKey{
+	shown := exchangeJSON{Exchange: definitions.ExchangeOf(x.Exchange), Policy: x.Policy.Policy, MessageStats: traffic[exchangeKey{
 		vhost: x.VHost,
 		name:  x.Name,
 	}]}
@@ -100,11 +69,11 @@ func (s *Server) listExchanges(c *call) (any, error) {
 }
 
 func putExchange(c *call, session *broker.Session) (any, error) {
-	body := exchangeDefinition{Type: "direct", Durable: true}
+	body := definitions.Exchange{Type: "direct", Durable: true}
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
 	body.Name = c.exchange("exchange")
-	created, err := session.DeclareExchange(body.define())
+	created, err := session.DeclareExchange(body.Object())
 	return createdIf(created), err
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/backup"
 )
@@ -56,7 +57,7 @@ func FuzzRequests(f *testing.F) {
 		var names []string
 		for _, segment := range to.segments {
 			if strings.HasPrefix(segment, "{") {
-				names = append(names, cmp.Or(seedNames[segment], vhostLimitsName))
+				names = append(names, cmp.Or(seedNames[segment], definitions.VHostLimitsName))
 			}
 		}
 		f.Add(uint8(i), strings.Join(names, " "), cmp.Or(requestSeeds[to.segments[len(to.segments)-1]], "{}"))

@@ -24,7 +24,7 @@ func FuzzDefinitions(f *testing.F) {
 	before := shared.want(http.StatusOK, "GET /api/definitions", "")
 	f.Fuzz(func(t *testing.T, content string) {
 		file := DefinitionsFile{"file", []byte(content)}
-		if (&importer{broker: shared.broker}).read(file.Content) != nil {
+		if newImport(shared.broker).Read(file.Content) != nil {
 			r := &rig{t, shared.Server}
 			err := Import(r.broker, r.log, file)
 			if after := r.want(http.StatusOK, "GET /api/definitions", ""); err == nil || after != before {
@@ -41,5 +41,5 @@ func FuzzDefinitions(f *testing.F) {
 func (r *rig) wantImportableExport() {
 	r.Helper()
 	r.define(user("admin", "administrator")) // it may have been replaced
-	r.ok((&importer{broker: r.broker}).read([]byte(r.want(http.StatusOK, "GET /api/definitions", ""))))
+	r.ok(newImport(r.broker).Read([]byte(r.want(http.StatusOK, "GET /api/definitions", ""))))
 }

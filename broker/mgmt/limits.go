@@ -6,11 +6,9 @@ import (
 	"net/http"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
-
-// vhostLimitsName is the name of the parameter that holds a vhost's limits.
-const vhostLimitsName = "limits"
 
 func (s *Server) limitRoutes() []route {
 	return []route{
@@ -64,7 +62,7 @@ func listVHostLimits(c *call) (any, error) {
 }
 
 func changeVHostLimit(c *call, change limitChange) (any, error) {
-	p := meta.Parameter{VHost: c.names["vhost"], Component: broker.VHostLimitsComponent, Name: vhostLimitsName}
+	p := meta.Parameter{VHost: c.names["vhost"], Component: broker.VHostLimitsComponent, Name: definitions.VHostLimitsName}
 	var limits map[string]int
 	if old, found := lookup(c, func(s *meta.State) (meta.Parameter, bool) { return s.Parameter(p.VHost, p.Component, p.Name) }); found {
 		_ = json.Unmarshal(old.Value, &limits) // it was checked when it was set

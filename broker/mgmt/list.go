@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -213,7 +214,7 @@ func pick(item reflect.Value, columns []string) object {
 			}
 			into = into[name].(picked)
 		}
-		into[path[len(path)-1]] = toJSON(value.Interface()) // it may be from inside a field table
+		into[path[len(path)-1]] = definitions.JSONValue(value.Interface()) // it may be from inside a field table
 	}
 	return row
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -144,7 +145,7 @@ func (c collector) identity(out series) {
 		"rabbitmq_node": label(s.config.NodeName), "rabbitmq_cluster": s.broker.ClusterName(), "rabbitmq_cluster_permanent_id": id, "rabbitmq_endpoint": endpoint,
 	})
 	out.add(prometheus.GaugeValue, "rabbitmq_build_info", "The product, and the RabbitMQ release whose API it follows", 1, prometheus.Labels{
-		"product_name": "SiltMQ", "product_version": s.config.Version, "rabbitmq_version": rabbitVersion,
+		"product_name": definitions.ProductName, "product_version": s.config.Version, "rabbitmq_version": definitions.RabbitVersion,
 	})
 }
 

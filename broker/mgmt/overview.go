@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	matchers "github.com/siltmq/siltmq/internal/core/route"
 )
@@ -66,7 +67,7 @@ func (s *Server) overview(c *call) (any, error) {
 		}
 	})
 	return object{
-		"product_name": "SiltMQ", "product_version": s.config.Version, "management_version": s.config.Version, "rabbitmq_version": rabbitVersion,
+		"product_name": definitions.ProductName, "product_version": s.config.Version, "management_version": s.config.Version, "rabbitmq_version": definitions.RabbitVersion,
 		"cluster_name": s.broker.ClusterName(), "node": s.config.NodeName, "rates_mode": "basic",
 		"exchange_types": exchangeTypes(), "cluster_features": s.clusterFeatures(), "listeners": active.Listeners,
 		"message_stats": active.Traffic, "queue_totals": total,

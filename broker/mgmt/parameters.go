@@ -1,33 +1,20 @@
 package mgmt
 
 import (
-	"encoding/json"
-	"strings"
-
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 // ClusterIDParameter is the global parameter that marks a data directory as
 // set up. The API does not change it.
-const ClusterIDParameter = "internal_cluster_id"
-
-type parameterJSON struct {
-	VHost     string          `json:"vhost,omitempty"`
-	Component string          `json:"component,omitempty"`
-	Name      string          `json:"name"`
-	Value     json.RawMessage `json:"value"`
-}
-
-func showParameter(p meta.Parameter) parameterJSON {
-	return parameterJSON{VHost: p.VHost, Component: p.Component, Name: p.Name, Value: p.Value}
-}
+const ClusterIDParameter = definitions.ClusterIDParameter
 
 func (s *Server) parameterRoutes() []route {
 	list := func(c *call) (any, error) {
 		component, one := c.names["component"]
-		return listedIn(c, (*meta.State).Parameters, showParameter, func(p meta.Parameter) bool {
-			return !isInternal(p) && (!one || p.Component == component)
+		return listedIn(c, (*meta.State).Parameters, definitions.ParameterOf, func(p meta.Parameter) bool {
+			return !definitions.IsInternal(p) && (!one || p.Component == component)
 		})
 	}
 	routes := []route{
@@ -35,14 +22,14 @@ func (s *Server) parameterRoutes() []route {
 		on("GET /api/parameters/{component}", policymaker, list),
 		on("GET /api/parameters/{component}/{vhost}", policymaker, list),
 		on("GET /api/global-parameters", policymaker, func(c *call) (any, error) {
-			return listedByName(c, view(c, func(s *meta.State) []parameterJSON {
-				return appendShown(nil, s.Parameters(""), showParameter, func(p meta.Parameter) bool { return !isInternal(p) })
+			return listedByName(c, view(c, func(s *meta.State) []definitions.Parameter {
+				return appendShown(nil, s.Parameters(""), definitions.ParameterOf, func(p meta.Parameter) bool { return !definitions.IsInternal(p) })
 			}))
 		}),
 	}
 	for path, needs := range map[string]role{"/api/parameters/{component}/{vhost}/{name}": policymaker, "/api/global-parameters/{name}": administrator} {
 		routes = append(routes,
-			on("GET "+path, policymaker, func(c *call) (any, error) { return shown(c, c.namedParameter, showParameter) }),
+			on("GET "+path, policymaker, func(c *call) (any, error) { return shown(c, c.namedParameter, definitions.ParameterOf) }),
 			on("PUT "+path, needs, changingParameter(putParameter)),
 			on("DELETE "+path, needs, changingParameter((*call).removeParameter)),
 		)
@@ -52,12 +39,7 @@ func (s *Server) parameterRoutes() []route {
 
 func (c *call) namedParameter(s *meta.State) (meta.Parameter, bool) {
 	p, found := s.Parameter(c.names["vhost"], c.names["component"], c.names["name"])
-	return p, found && !isInternal(p)
-}
-
-// isInternal tells the cluster's list of members and the state of handovers and deletions, which the API never shows.
-func isInternal(p meta.Parameter) bool {
-	return strings.HasPrefix(p.Component, "internal-") || p.Component == "" && p.Name == broker.MembersParameter
+	return p, found && !definitions.IsInternal(p)
 }
 
 func changingParameter(change func(*call, meta.Parameter) (any, error)) handler {
@@ -78,7 +60,7 @@ func changingParameter(change func(*call, meta.Parameter) (any, error)) handler 
 func (c *call) removeParameter(p meta.Parameter) (any, error) { return c.remove(p) }
 
 func putParameter(c *call, p meta.Parameter) (any, error) {
-	var body parameterJSON
+	var body definitions.Parameter
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}

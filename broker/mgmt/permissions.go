@@ -3,39 +3,22 @@ package mgmt
 import (
 	"iter"
 
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
-type permissionJSON struct {
-	User      string `json:"user"`
-	VHost     string `json:"vhost"`
-	Configure string `json:"configure"`
-	Write     string `json:"write"`
-	Read      string `json:"read"`
-}
-
-type topicPermissionJSON struct {
-	User     string `json:"user"`
-	VHost    string `json:"vhost"`
-	Exchange string `json:"exchange"`
-	Write    string `json:"write"`
-	Read     string `json:"read"`
-}
-
-func showPermission(p meta.Permission) permissionJSON { return permissionJSON(p) }
-
-func showTopicPermission(p meta.TopicPermission) topicPermissionJSON { return topicPermissionJSON(p) }
-
 func (s *Server) permissionRoutes() []route {
-	permissions := func(c *call) (any, error) { return listedIn(c, (*meta.State).Permissions, showPermission, nil) }
+	permissions := func(c *call) (any, error) {
+		return listedIn(c, (*meta.State).Permissions, definitions.PermissionOf, nil)
+	}
 	topics := func(c *call) (any, error) {
-		return listedIn(c, (*meta.State).TopicPermissions, showTopicPermission, nil)
+		return listedIn(c, (*meta.State).TopicPermissions, definitions.TopicPermissionOf, nil)
 	}
 	return []route{
 		on("GET /api/permissions", administrator, permissions),
 		on("GET /api/vhosts/{vhost}/permissions", administrator, permissions),
-		on("GET /api/users/{user}/permissions", administrator, listedOfUser((*meta.State).PermissionsOf, showPermission)),
-		on("GET /api/permissions/{vhost}/{user}", administrator, func(c *call) (any, error) { return shown(c, c.namedPermission, showPermission) }),
+		on("GET /api/users/{user}/permissions", administrator, listedOfUser((*meta.State).PermissionsOf, definitions.PermissionOf)),
+		on("GET /api/permissions/{vhost}/{user}", administrator, func(c *call) (any, error) { return shown(c, c.namedPermission, definitions.PermissionOf) }),
 		on("PUT /api/permissions/{vhost}/{user}", administrator, putPermission),
 		on("DELETE /api/permissions/{vhost}/{user}", administrator, func(c *call) (any, error) {
 			return c.remove(meta.Permission{User: c.names["user"], VHost: c.names["vhost"]})
@@ -43,7 +26,7 @@ func (s *Server) permissionRoutes() []route {
 
 		on("GET /api/topic-permissions", administrator, topics),
 		on("GET /api/vhosts/{vhost}/topic-permissions", administrator, topics),
-		on("GET /api/users/{user}/topic-permissions", administrator, listedOfUser((*meta.State).TopicPermissionsOf, showTopicPermission)),
+		on("GET /api/users/{user}/topic-permissions", administrator, listedOfUser((*meta.State).TopicPermissionsOf, definitions.TopicPermissionOf)),
 		on("GET /api/topic-permissions/{vhost}/{user}", administrator, func(c *call) (any, error) {
 			if items := namedTopicPermissions(c); items != nil {
 				return items, nil
@@ -81,10 +64,10 @@ func putPermission(c *call) (any, error) {
 	return c.put(meta.Permission{User: c.names["user"], VHost: c.names["vhost"], Configure: *body.Configure, Write: *body.Write, Read: *body.Read}, existed)
 }
 
-func namedTopicPermissions(c *call) []topicPermissionJSON {
+func namedTopicPermissions(c *call) []definitions.TopicPermission {
 	exchange, one := c.names["exchange"]
-	return view(c, func(s *meta.State) []topicPermissionJSON {
-		return appendShown(nil, s.TopicPermissionsOf(c.names["user"]), showTopicPermission, func(p meta.TopicPermission) bool {
+	return view(c, func(s *meta.State) []definitions.TopicPermission {
+		return appendShown(nil, s.TopicPermissionsOf(c.names["user"]), definitions.TopicPermissionOf, func(p meta.TopicPermission) bool {
 			return p.VHost == c.names["vhost"] && (!one || p.Exchange == exchange)
 		})
 	})

@@ -5,8 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -37,31 +36,8 @@ func (s *Server) queueRoutes() []route {
 	}
 }
 
-// queueDefinition is a queue as requests and definitions files have it.
-type queueDefinition struct {
-	Name       string  `json:"name"`
-	VHost      string  `json:"vhost,omitempty"`
-	Durable    boolean `json:"durable"`
-	AutoDelete boolean `json:"auto_delete"`
-	Arguments  table   `json:"arguments"`
-}
-
-func showQueueDefinition(q *meta.Queue) queueDefinition {
-	return queueDefinition{
-		Name:       q.Name,
-		VHost:      q.VHost,
-		Durable:    boolean(q.Durable),
-		AutoDelete: boolean(q.AutoDelete),
-		Arguments:  table(q.Arguments),
-	}
-}
-
-func (q *queueDefinition) define() meta.Queue {
-	return meta.Queue{VHost: q.VHost, Name: q.Name, Durable: bool(q.Durable), AutoDelete: bool(q.AutoDelete), Arguments: wire.Table(q.Arguments)}
-}
-
 type queueJSON struct {
-	queueDefinition
+	definitions.Queue
 	Type             string `json:"type"`
 	Exclusive        bool   `json:"exclusive"`
 	Policy           string `json:"policy,omitempty"`
@@ -94,7 +70,7 @@ func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, len
 	status := q.Status()
 	policy := q.Policy()
 	item := queueJSON{
-		queueDefinition: showQueueDefinition(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
+		Queue: definitions.QueueOf(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
 		depth: depthIn(&status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
 		MessageStats: w.flow(queueCounters(&status), w.ofQueue(q)),
@@ -140,7 +116,7 @@ func (s *Server) getQueue(c *call) (any, error) {
 }
 
 func putQueue(c *call, session *broker.Session) (any, error) {
-	body := queueDefinition{Durable: true}
+	body := definitions.Queue{Durable: true}
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
@@ -148,6 +124,6 @@ func putQueue(c *call, session *broker.Session) (any, error) {
 	if body.Name == "" {
 		return nil, badRequest("a queue needs a name")
 	}
-	declared, err := session.DeclareQueue(body.define(), false)
+	declared, err := session.DeclareQueue(body.Object(), false)
 	return createdIf(declared.Created), err
 }

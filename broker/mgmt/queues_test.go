@@ -132,7 +132,7 @@ func BenchmarkListQueues(b *testing.B) {
 	var queues []meta.Object
 	for i := range 10_000 {
 		q := durableQueue("/", fmt.Sprint("queue.", i))
-		q.Arguments = wire.Table{queueTypeArgument: broker.ClassicType}
+		q.Arguments = wire.Table{"x-queue-type": broker.ClassicType}
 		queues = append(queues, q)
 	}
 	r.define(queues...)

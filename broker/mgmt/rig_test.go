@@ -109,9 +109,19 @@ func (r *rig) want(status int, line, body string) string {
 
 func (r *rig) wantJSON(line, body, want string) {
 	r.Helper()
-	if got := r.want(http.StatusOK, line, body); !json.Valid([]byte(got)) || string(canonical([]byte(got))) != string(canonical([]byte(want))) {
+	if got := r.want(http.StatusOK, line, body); !json.Valid([]byte(got)) || canonical(got) != canonical(want) {
 		r.Errorf("%s:\n got %s\nwant %s", line, got, want)
 	}
+}
+
+// canonical writes JSON with sorted keys and no spaces.
+func canonical(text string) string {
+	var value any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	_ = decoder.Decode(&value)
+	sorted, _ := json.Marshal(value)
+	return string(sorted)
 }
 
 func (r *rig) get(path string, into any) {

@@ -36,10 +36,6 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/backup"
 )
 
-// rabbitVersion is the RabbitMQ release whose API and definitions are followed.
-// Tools read it to decide which routes to use.
-const rabbitVersion = "4.2.5"
-
 // Config connects a Server with the node around it.
 type Config struct {
 	Version, NodeName string

@@ -1,9 +1,7 @@
 package mgmt
 
 import (
-	"cmp"
-
-	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -16,33 +14,12 @@ func (s *Server) vhostRoutes() []route {
 	}
 }
 
-type vhostMetadata struct {
-	Description      string `json:"description"`
-	Tags             tags   `json:"tags"`
-	DefaultQueueType string `json:"default_queue_type"`
-}
-
-func metadataOf(v meta.VHost) vhostMetadata {
-	return vhostMetadata{
-		Description:      v.Description,
-		Tags:             v.Tags,
-		DefaultQueueType: cmp.Or(v.DefaultQueueType, broker.ClassicType),
-	}
-}
-
-func (m vhostMetadata) define(name string) meta.VHost {
-	if m.DefaultQueueType == "undefined" { // how RabbitMQ 3 wrote its absence
-		m.DefaultQueueType = ""
-	}
-	return meta.VHost{Name: name, Description: m.Description, Tags: m.Tags, DefaultQueueType: m.DefaultQueueType}
-}
-
 type vhostJSON struct {
 	Name string `json:"name"`
-	vhostMetadata
-	Metadata     vhostMetadata     `json:"metadata"`
-	Tracing      bool              `json:"tracing"`
-	ClusterState map[string]string `json:"cluster_state"`
+	definitions.VHostMetadata
+	Metadata     definitions.VHostMetadata `json:"metadata"`
+	Tracing      bool                      `json:"tracing"`
+	ClusterState map[string]string         `json:"cluster_state"`
 	depth
 	MessageStats trafficStats `json:"message_stats"`
 }
@@ -60,7 +37,7 @@ func (s *Server) vhosts(c *call) (items []vhostJSON) {
 		if v, found := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(name) }); found {
 			total, _, _ := s.depthOf(name)
 			items = append(items, vhostJSON{
-				Name: name, vhostMetadata: metadataOf(v), Metadata: metadataOf(v), ClusterState: states,
+				Name: name, VHostMetadata: definitions.MetadataOf(v), Metadata: definitions.MetadataOf(v), ClusterState: states,
 				depth: total, MessageStats: traffic[name],
 			})
 		}
@@ -72,9 +49,9 @@ func putVHost(c *call) (any, error) {
 	name := c.names["name"]
 	old, existed := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(name) })
 	body := struct {
-		vhostMetadata
+		definitions.VHostMetadata
 		Tracing boolean `json:"tracing"`
-	}{vhostMetadata: vhostMetadata{
+	}{VHostMetadata: definitions.VHostMetadata{
 		Description:      old.Description,
 		Tags:             old.Tags,
 		DefaultQueueType: old.DefaultQueueType,
@@ -85,7 +62,7 @@ func putVHost(c *call) (any, error) {
 	if body.Tracing {
 		return nil, badRequest("message tracing is not supported")
 	}
-	answer, err := c.put(body.define(name), existed)
+	answer, err := c.put(body.Object(name), existed)
 	if err != nil || existed || c.trusted {
 		return answer, err
 	}

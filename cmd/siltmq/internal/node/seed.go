@@ -2,15 +2,14 @@ package node
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/broker/mgmt"
 	"github.com/siltmq/siltmq/internal/base/password"
 	"github.com/siltmq/siltmq/internal/core/claims"
+	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -25,12 +24,11 @@ func (n *node) seed(isNew bool) error {
 	var commands []meta.Command
 	if isNew {
 		host, _ := os.Hostname()
-		id := broker.RandomName("")
-		// Federation tells brokers apart by name, even two on one host. An export
-		// knows a generated name by these two forms, and leaves it out.
+		// Federation tells brokers apart by name, even two on one host.
+		name, id := definitions.GenerateIdentity(broker.RandomName(""), host)
 		commands = append(commands,
-			textParameter(broker.ClusterNameParameter, fmt.Sprintf("siltmq-%s@%s", id[:6], host)),
-			textParameter(mgmt.ClusterIDParameter, "siltmq-cluster-id-"+id))
+			textParameter(broker.ClusterNameParameter, name),
+			textParameter(definitions.ClusterIDParameter, id))
 	}
 	if name := n.config.ClusterName; name != "" {
 		commands = append(commands, textParameter(broker.ClusterNameParameter, name))
