@@ -62,6 +62,7 @@ func TestScenarioFileErrorsNameLineAndCause(t *testing.T) {
 		"[a]\namqp://u:secret=x@host":   "s.conf:2: expected",
 		"[a]\nurl = amqp://u:secret@h/": `s.conf:2: unknown key "url"`,
 		"[caf\xe9]":                     "s.conf:1: the file is not UTF-8",
+		"\ufeff[caf\xe9]":               "s.conf:1: the file is not UTF-8",
 		"size = 16":                     "has no scenario",
 	} {
 		if _, err := Scenarios(fileWith(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {

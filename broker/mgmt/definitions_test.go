@@ -126,6 +126,7 @@ func TestMalformedDefinitionsChangeNothing(t *testing.T) {
 		good + `"users": [],}`:               "line 2, column 13: not valid JSON",
 		good + `"users": [`:                  "line 2, column 10: not valid JSON",
 		good + "\"é\xe9\": 1}":               "line 2, column 3: this is not UTF-8",
+		"\ufeff" + good + "\"é\xe9\": 1}":    "line 2, column 3: this is not UTF-8",
 		good + `"users": {}}`:                "line 2, column 10: 'users' must be an array",
 		good + `"users": [{"name":"a"}, 7]}`: "line 2, column 25: users[1]: it must be a JSON object",
 		good + `"users": [null]}`:            "users[0]: 'name' is missing",

@@ -138,6 +138,7 @@ func TestRefusals(t *testing.T) {
 		"ssl_options.fail_if_no_peer_cert = true" + secure: "only with verify_peer",
 		"\nshovels.a = [\n{x, \"]\"}":                      "test.conf:2: the [ that opens this value is never closed",
 		"shovels.a = [\n]\nnonsense":                       `test.conf:3: expected "key = value"`,
+		"\ufeffcluster_name = caf\xe9":                     "not UTF-8",
 		"cluster_name = caf\xe9":                           "not UTF-8",
 	} {
 		if _, err := load(t, file); err == nil || !strings.Contains(err.Error(), want) {
