@@ -51,7 +51,7 @@ type channelJSON struct {
 }
 
 func (s *Server) channels(c *call) (items []channelJSON) {
-	w := s.rates.window()
+	w := s.sampler.Window()
 	want, one := c.names["channel"]
 	for _, session := range c.sessions() {
 		peer := peerOf(session)
@@ -64,7 +64,7 @@ func (s *Server) channels(c *call) (items []channelJSON) {
 				Name: peer.channelName(ch), Number: ch.Number(), Node: s.config.NodeName, VHost: session.VHost(), User: session.User(),
 				State: "running", Connection: peer, Confirm: a.Confirming.Load(), Transactional: a.Transactional.Load(),
 				ConsumerCount: len(ch.Consumers()), PrefetchCount: a.Prefetch.Load(), GlobalPrefetchCount: ch.SharedPrefetch(),
-				Unacked: a.Unacked.Load(), Unconfirmed: a.Unconfirmed.Load(), MessageStats: w.traffic(trafficCounters(a.Traffic()), w.since[ch]),
+				Unacked: a.Unacked.Load(), Unconfirmed: a.Unconfirmed.Load(), MessageStats: showTraffic(w.Channel(ch)),
 			}
 			if one {
 				item.Consumers = s.appendConsumers([]consumerJSON{}, session, ch, nil)

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 )
 
 func (s *Server) connectionRoutes() []route {
@@ -128,17 +129,16 @@ func hostAndPort(address net.Addr) (string, int) {
 }
 
 func (s *Server) connections(c *call) (items []connectionJSON) {
-	w := s.rates.window()
+	w := s.sampler.Window()
 	for _, session := range c.sessions() {
 		info := session.Client().Info()
-		now := connectionCounters(&info)
-		before := w.since[session]
+		traffic := w.Connection(session, &info)
 		item := connectionJSON{
 			Name: connectionName(&info), Node: s.config.NodeName, VHost: session.VHost(), User: session.User(), State: "running", Type: "network",
 			Protocol: info.Protocol, AuthMechanism: info.Mechanism, Channels: len(session.Channels()), ChannelMax: info.ChannelMax,
 			FrameMax: info.FrameMax, Timeout: int(info.Heartbeat.Seconds()), ConnectedAt: info.ConnectedAt.UnixMilli(),
 			ClientProperties: table(info.Properties), RecvOct: info.ReceivedBytes, SendOct: info.SentBytes,
-			RecvOctDetails: w.rate(&now, &before, inward), SendOctDetails: w.rate(&now, &before, outward),
+			RecvOctDetails: rateOf(traffic, metrics.In), SendOctDetails: rateOf(traffic, metrics.Out),
 		}
 		item.UserProvidedName, _ = info.Properties["connection_name"].(string)
 		item.Host, item.Port = hostAndPort(info.Local)

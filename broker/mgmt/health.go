@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 )
 
 func (s *Server) healthRoutes() []route {
@@ -120,7 +121,7 @@ func (s *Server) checkProtocol(c *call) (string, object, error) {
 }
 
 func (s *Server) checkReady(c *call) (string, object, error) {
-	if s.alarmed(broker.Lease) {
+	if metrics.Alarmed(s.broker, broker.Lease) {
 		return "The node is " + (&broker.Alarm{Resources: []broker.Resource{broker.Lease}}).Reason(), nil, nil
 	}
 	return s.checkConnectionLimit(c)
@@ -149,7 +150,7 @@ func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
 	critical := 0
 	shown := []object{}
 	visible := c.watchedVHosts()
-	for _, vhost := range allVHosts(s.broker) {
+	for _, vhost := range metrics.VHosts(s.broker) {
 		for _, q := range s.broker.Queues(vhost) {
 			if p := s.placementOf(q, members); slices.Contains(p.electors, s.config.NodeName) && len(p.electors) == p.majority {
 				critical++

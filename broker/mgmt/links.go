@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -65,19 +66,6 @@ func restartLink(kind string) handler {
 	}
 }
 
-// linkStatuses returns all links of a kind, by vhost and name.
-func (s *Server) linkStatuses(kind string) []broker.LinkStatus {
-	links := s.broker.Links(kind)
-	if links == nil {
-		return nil
-	}
-	statuses := links.Statuses()
-	slices.SortFunc(statuses, func(a, b broker.LinkStatus) int {
-		return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name))
-	})
-	return statuses
-}
-
 // links returns those of the path's vhost, or all if it names none.
 func (c *call) links(kind string) []object {
 	c.names[linkKind] = kind
@@ -99,7 +87,7 @@ func (c *call) ownLinks() (shown []object) {
 	if _, named := c.names["vhost"]; !named {
 		vhosts = append(vhosts, "") // static shovels
 	}
-	for _, l := range c.server.linkStatuses(kind) {
+	for _, l := range metrics.LinkStatuses(c.server.broker, kind) {
 		if slices.Contains(vhosts, l.VHost) {
 			shown = append(shown, c.server.showLink(kind, l))
 		}

@@ -6,10 +6,10 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 )
 
 func (s *Server) nodeRoutes() []route {
@@ -78,7 +78,8 @@ type activity struct {
 func (c *call) activity() activity {
 	s := c.server
 	sessions := c.sessions()
-	a := activity{Connections: len(sessions), Traffic: s.rates.window().trafficOf(s.broker.Traffic(), c.watchedVHosts()...)}
+	traffic := s.sampler.Window().VHosts(s.broker.Traffic(), c.watchedVHosts()...)
+	a := activity{Connections: len(sessions), Traffic: showTraffic(traffic)}
 	for _, session := range sessions {
 		a.Channels += len(session.Channels())
 	}
@@ -104,35 +105,22 @@ func (c *call) clusterActivity() activity {
 	return total
 }
 
-func (s *Server) alarmed(resource broker.Resource) bool {
-	alarm := s.broker.Alarm()
-	return alarm != nil && slices.Contains(alarm.Resources, resource)
-}
-
 func (s *Server) node() object {
 	status := s.config.Node()
 	node := object{
 		"name": s.config.NodeName, "type": "disc", "running": true, "product_version": s.config.Version, "partitions": []string{},
 		"os_pid": fmt.Sprint(os.Getpid()), "uptime": time.Since(s.started).Milliseconds(), "processors": runtime.NumCPU(),
-		"mem_used": status.MemoryUsed, "mem_limit": status.MemoryLimit, "mem_alarm": s.alarmed(broker.Memory),
-		"disk_free": status.DiskFree, "disk_free_limit": status.DiskFreeLimit, "disk_free_alarm": s.alarmed(broker.Disk),
+		"mem_used": status.MemoryUsed, "mem_limit": status.MemoryLimit, "mem_alarm": metrics.Alarmed(s.broker, broker.Memory),
+		"disk_free": status.DiskFree, "disk_free_limit": status.DiskFreeLimit, "disk_free_alarm": metrics.Alarmed(s.broker, broker.Disk),
 		"db_dir": status.DataDir, "rates_mode": "basic", "exchange_types": exchangeTypes(), "goroutines": runtime.NumGoroutine(),
 	}
-	if open, limit, known := fileDescriptors(); known {
+	if open, limit, known := metrics.FileDescriptors(); known {
 		node["fd_used"] = open
 		node["fd_total"] = limit
 	}
 	if s.config.Descriptors != nil {
-		node["sockets_used"], node["sockets_total"] = socketsUsed(s.config.Descriptors), s.config.Descriptors.Limit()
+		node["sockets_used"] = metrics.SocketsUsed(s.config.Descriptors)
+		node["sockets_total"] = s.config.Descriptors.Limit()
 	}
 	return node
-}
-
-func fileDescriptors() (open, limit int64, known bool) {
-	var rlimit syscall.Rlimit
-	entries, err := os.ReadDir("/dev/fd")
-	if err != nil || syscall.Getrlimit(syscall.RLIMIT_NOFILE, &rlimit) != nil {
-		return 0, 0, false
-	}
-	return int64(len(entries)), int64(rlimit.Cur), true
 }

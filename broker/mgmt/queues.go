@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -65,7 +66,7 @@ func depthIn(s *queue.Status) depth {
 	}
 }
 
-func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, lengths []sample) queueJSON {
+func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w metrics.Window, timeline *metrics.Timeline) queueJSON {
 	def := q.Definition()
 	status := q.Status()
 	policy := q.Policy()
@@ -73,9 +74,9 @@ func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, len
 		Queue: definitions.QueueOf(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
 		depth: depthIn(&status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
-		MessageStats: w.flow(queueCounters(&status), w.ofQueue(q)),
+		MessageStats: showFlow(w.Queue(def.ID, &status)),
 	}
-	item.lengthHistory = historyOf(def.ID, item.depth, lengths)
+	item.lengthHistory = showLengthHistory(timeline, def.ID, item.depth)
 	if item.PolicyDefinition == nil {
 		item.PolicyDefinition = noDefinition
 	}
@@ -83,19 +84,19 @@ func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w window, len
 }
 
 func (s *Server) listQueues(c *call) (any, error) {
-	lengths, err := c.lengthSamples()
+	timeline, err := c.timeline()
 	if err != nil {
 		return nil, err
 	}
 	var items []queueJSON
-	w := s.rates.window()
+	w := s.sampler.Window()
 	members := s.members()
 	for _, vhost := range c.vhosts() {
 		queues := s.broker.Queues(vhost)
 		slices.SortFunc(queues, func(a, b *broker.Queue) int { return cmp.Compare(a.Definition().Name, b.Definition().Name) })
 		items = slices.Grow(items, len(queues))
 		for _, q := range queues {
-			items = append(items, s.showQueue(q, members, w, lengths))
+			items = append(items, s.showQueue(q, members, w, timeline))
 		}
 	}
 	return listed(c, items)
@@ -106,11 +107,11 @@ func (s *Server) getQueue(c *call) (any, error) {
 	if q == nil {
 		return nil, errNotFound
 	}
-	lengths, err := c.lengthSamples()
+	timeline, err := c.timeline()
 	if err != nil {
 		return nil, err
 	}
-	item := s.showQueue(q, s.members(), s.rates.window(), lengths)
+	item := s.showQueue(q, s.members(), s.sampler.Window(), timeline)
 	item.ConsumerDetails = c.consumers()
 	return item, nil
 }

@@ -1,5 +1,6 @@
 // Package mgmt is the HTTP front end: RabbitMQ's management API, the web UI
-// and metrics.
+// and the routes of the metrics. Measuring is the job of broker/internal/metrics,
+// and the format of definitions that of internal/core/definitions.
 //
 // # Invariants
 //
@@ -9,17 +10,16 @@
 //  2. Counts are read when asked for. Only rates and histories use earlier samples,
 //     and the counts of a queue on another node are its last report.
 //  3. Other nodes are asked in the caller's name, all at once and for a bounded time.
-//  4. A request pays for a large body or answer before it holds that (memory.go).
+//  4. A request pays for a large body or answer before it holds that (budget.go).
 //
 // # Goroutines
 //
-// One samples counters for the rates. Close stops it. A request that asks other
+// The metrics.Sampler has one, which Close stops. A request that asks other
 // nodes has one for each, and waits for them.
 //
 // # Lock order
 //
-// The lock of the logins is a leaf; Server.editing and that of the metrics come
-// before the core's.
+// The lock of the logins is a leaf; Server.editing comes before the core's.
 package mgmt
 
 import (
@@ -32,6 +32,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/storage/backup"
 )
@@ -80,7 +81,7 @@ type Server struct {
 	started time.Time
 	routes  []route
 	logins  logins
-	rates   *sampler
+	sampler *metrics.Sampler
 	origins *http.CrossOriginProtection
 	// editing is held from reading a user or a vhost's limits to writing them back.
 	editing sync.Mutex
@@ -91,8 +92,12 @@ type Server struct {
 // NewServer returns a Server in front of b.
 func NewServer(b *broker.Broker, config Config) *Server {
 	s := &Server{
-		broker: b, config: config, log: config.Logger, started: time.Now(),
-		rates: startSampler(b), origins: http.NewCrossOriginProtection(),
+		broker:  b,
+		config:  config,
+		log:     config.Logger,
+		started: time.Now(),
+		sampler: metrics.StartSampler(b),
+		origins: http.NewCrossOriginProtection(),
 	}
 	s.routes = slices.Concat(
 		s.loginRoutes(),
@@ -128,7 +133,7 @@ func NewServer(b *broker.Broker, config Config) *Server {
 }
 
 // Close stops the sampler, after the listeners have been shut down.
-func (s *Server) Close() { s.rates.close() }
+func (s *Server) Close() { s.sampler.Close() }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.serve(w, r, s.routes, false) }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -18,7 +19,7 @@ func (s *Server) shardRoutes() []route {
 			if err != nil {
 				return nil, err
 			}
-			return s.showShardedQueue(&sharded, s.members(), s.rates.window()), nil
+			return s.showShardedQueue(&sharded, s.members(), s.sampler.Window()), nil
 		}),
 		on("PUT "+one, management, inSession(s.putShardedQueue)),
 		on("POST "+one+"/resize", management, inSession(s.resizeShardedQueue)),
@@ -70,23 +71,20 @@ type shardLoad struct {
 	Held         int64     `json:"messages_held"`
 	Consumers    int       `json:"consumers"`
 	MessageStats flowStats `json:"message_stats,omitzero"`
-	now, since   counters
+	traffic      metrics.Reading
 }
 
-func (l *shardLoad) add(status *queue.Status, since counters, w window) {
+func (l *shardLoad) add(status *queue.Status, traffic metrics.Reading) {
 	l.Ready += status.Ready
 	l.Unacked += status.Unacked
 	l.Messages = l.Ready + l.Unacked
 	l.Held += status.Held
 	l.Consumers += status.Consumers
-	for i, n := range queueCounters(status) {
-		l.now[i] += n
-		l.since[i] += min(since[i], n) // a new leader counts from zero
-	}
-	l.MessageStats = w.flow(l.now, l.since)
+	l.traffic.Add(traffic)
+	l.MessageStats = showFlow(l.traffic)
 }
 
-func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker.Node, w window) shardedQueueJSON {
+func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker.Node, w metrics.Window) shardedQueueJSON {
 	item := shardedQueueJSON{
 		Name: sharded.Name, VHost: sharded.VHost, Replicas: sharded.Replicas, State: "running", Shards: []shardJSON{},
 		HashHeader: optional(sharded.HashHeader), HashProperty: optional(sharded.HashProperty),
@@ -104,8 +102,9 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 			row.Leader = optional(p.Leader)
 			row.Members = p.Members
 			row.Online = p.Online
-			row.add(&status, w.ofQueue(q), w)
-			item.add(&status, w.ofQueue(q), w)
+			traffic := w.Queue(q.Definition().ID, &status)
+			row.add(&status, traffic)
+			item.add(&status, traffic)
 			if p.State != "running" {
 				item.State = "degraded"
 			}
@@ -120,7 +119,7 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 
 func (s *Server) listShardedQueues(c *call) (any, error) {
 	var items []shardedQueueJSON
-	w := s.rates.window()
+	w := s.sampler.Window()
 	members := s.members()
 	for _, vhost := range c.vhosts() {
 		for _, name := range s.broker.Shards().Names(vhost) {

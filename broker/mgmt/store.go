@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -112,9 +113,6 @@ func (s *Server) holders(c *call, oldestSegment func(uint64) uint64) []holderJSO
 	return holders
 }
 
-// syncBucketMicroseconds is the upper bound of a bucket of msgstore.Stats.SyncLatency.
-func syncBucketMicroseconds(i int) int { return 64 << i }
-
 func (s *Server) store(c *call) (any, error) {
 	status := s.config.Store()
 	if status.ListSegments != nil {
@@ -129,7 +127,7 @@ func (s *Server) store(c *call) (any, error) {
 	}
 	var latency []object
 	for i, count := range stats.SyncLatency {
-		bucket := object{"count": count, "under_us": syncBucketMicroseconds(i)}
+		bucket := object{"count": count, "under_us": metrics.SyncBucketMicroseconds(i)}
 		if i == len(stats.SyncLatency)-1 {
 			bucket["under_us"] = nil
 		}

@@ -1,30 +1,17 @@
 package mgmt
 
-import "math"
+import (
+	"github.com/siltmq/siltmq/broker/internal/metrics"
+)
 
 // Each node counts what its own clients send and get, and the API adds it up.
 
-// addCount adds another node's count and rate.
-func addCount(count *int64, r *rate, more int64, faster rate) {
-	*count, r.Rate = *count+more, math.Round(10*(r.Rate+faster.Rate))/10
-}
-
-func (t *trafficStats) add(o *trafficStats) {
-	addCount(&t.Publish, &t.PublishDetails, o.Publish, o.PublishDetails)
-	addCount(&t.DeliverGet, &t.DeliverGetDetails, o.DeliverGet, o.DeliverGetDetails)
-	addCount(&t.Redeliver, &t.RedeliverDetails, o.Redeliver, o.RedeliverDetails)
-	addCount(&t.Ack, &t.AckDetails, o.Ack, o.AckDetails)
-	addCount(&t.Confirm, &t.ConfirmDetails, o.Confirm, o.ConfirmDetails)
-	addCount(&t.ReturnUnroutable, &t.ReturnUnroutableDetails, o.ReturnUnroutable, o.ReturnUnroutableDetails)
-	addCount(&t.DropUnroutable, &t.DropUnroutableDetails, o.DropUnroutable, o.DropUnroutableDetails)
-}
-
 func (c *call) ownVHostTraffic() map[string]trafficStats {
-	w := c.server.rates.window()
+	w := c.server.sampler.Window()
 	traffic := c.server.broker.Traffic()
 	stats := map[string]trafficStats{}
 	for _, vhost := range c.watchedVHosts() {
-		stats[vhost] = w.trafficOf(traffic, vhost)
+		stats[vhost] = showTraffic(w.VHosts(traffic, vhost))
 	}
 	return stats
 }
@@ -42,14 +29,9 @@ func (c *call) vhostTraffic() map[string]trafficStats {
 	return totals
 }
 
-// exchangeStats are the message_stats of an exchange.
-type exchangeStats struct {
-	In         int64 `json:"publish_in"`
-	InDetails  rate  `json:"publish_in_details"`
-	Out        int64 `json:"publish_out"`
-	OutDetails rate  `json:"publish_out_details"`
-}
+type exchangeKey struct{ vhost, name string }
 
+// exchangeShare is one node's part of an exchange's traffic.
 type exchangeShare struct {
 	VHost, Name string
 	Stats       exchangeStats
@@ -57,20 +39,15 @@ type exchangeShare struct {
 
 // ownExchangeTraffic leaves out the exchanges that have had none.
 func (c *call) ownExchangeTraffic() (shares []exchangeShare) {
-	w := c.server.rates.window()
+	w := c.server.sampler.Window()
 	_, one := c.names["exchange"]
 	for _, vhost := range c.vhosts() {
 		for _, x := range c.server.broker.Exchanges(vhost) {
-			now := exchangeCounters(&x)
-			before := w.exchanges.get(exchangeKey{vhost: vhost, name: x.Name})
-			if now != (counters{}) && (!one || x.Name == c.exchange("exchange")) {
-				stats := exchangeStats{
-					In:         now[inward],
-					InDetails:  w.rate(&now, &before, inward),
-					Out:        now[outward],
-					OutDetails: w.rate(&now, &before, outward),
-				}
-				shares = append(shares, exchangeShare{VHost: vhost, Name: x.Name, Stats: stats})
+			if one && x.Name != c.exchange("exchange") {
+				continue
+			}
+			if r := w.Exchange(vhost, &x); r.Now != (metrics.Counters{}) {
+				shares = append(shares, exchangeShare{VHost: vhost, Name: x.Name, Stats: showExchangeTraffic(r)})
 			}
 		}
 	}

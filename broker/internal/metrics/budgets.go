@@ -1,4 +1,4 @@
-package mgmt
+package metrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
@@ -6,19 +6,19 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 )
 
-func (s *Server) collectBudgets(out series) {
-	if s.config.Memory != (budget.Memory{}) {
-		for _, u := range s.config.Memory.Usage() {
+func (c *Collector) collectBudgets(out series) {
+	if c.config.Memory != (budget.Memory{}) {
+		for _, u := range c.config.Memory.Usage() {
 			use := prometheus.Labels{"use": u.Name}
 			out.add(prometheus.GaugeValue, "siltmq_memory_budget_used_bytes", "Memory that one kind of work is charged", u.Used, use)
 			out.add(prometheus.GaugeValue, "siltmq_memory_budget_limit_bytes", "Memory that is set aside for one kind of work", u.Limit, use)
 		}
 	}
-	if s.config.Spill != nil {
-		out.gauge("siltmq_spill_bytes", "Half-sent messages and open transactions that wait on disk", s.config.Spill.Bytes())
+	if c.config.Spill != nil {
+		out.gauge("siltmq_spill_bytes", "Half-sent messages and open transactions that wait on disk", c.config.Spill.Bytes())
 	}
-	if d := s.config.Descriptors; d != nil {
-		out.gauge("rabbitmq_process_open_tcp_sockets", "Sockets and spill files in use", socketsUsed(d))
+	if d := c.config.Descriptors; d != nil {
+		out.gauge("rabbitmq_process_open_tcp_sockets", "Sockets and spill files in use", SocketsUsed(d))
 		out.gauge("rabbitmq_process_max_tcp_sockets", "Limit of sockets and spill files", d.Limit())
 		for _, u := range d.Usage() {
 			use := prometheus.Labels{"use": u.Name}
@@ -28,7 +28,8 @@ func (s *Server) collectBudgets(out series) {
 	}
 }
 
-func socketsUsed(d *budget.Descriptors) (used int64) {
+// SocketsUsed returns the descriptors that all uses in d hold.
+func SocketsUsed(d *budget.Descriptors) (used int64) {
 	for _, u := range d.Usage() {
 		used += u.Used
 	}

@@ -1,6 +1,9 @@
-package mgmt
+package metrics
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/siltmq/siltmq/broker"
@@ -8,14 +11,11 @@ import (
 
 // collectLinks labels each link even in the aggregated scrape: they are few,
 // and a sum would hide the one that is stuck.
-func (s *Server) collectLinks(out series) {
+func (c *Collector) collectLinks(out series) {
 	for _, kind := range []string{broker.Shovels, broker.FederationLinks} {
-		for _, l := range s.linkStatuses(kind) {
+		for _, l := range LinkStatuses(c.broker, kind) {
 			labels := prometheus.Labels{"kind": kind, "vhost": label(l.VHost), "link": label(l.Name)}
-			var running int64
-			if l.State == broker.LinkRunning {
-				running = 1
-			}
+			running := oneIf(l.State == broker.LinkRunning)
 			out.add(prometheus.GaugeValue, "siltmq_link_running", "1 while the link is connected and not blocked", running, labels)
 			out.add(prometheus.CounterValue, "siltmq_link_forwarded_total", "Messages that crossed the link", l.Forwarded, labels)
 			out.add(prometheus.CounterValue, "siltmq_link_refused_total", "Times that the destination refused a message", l.Refused, labels)
@@ -23,4 +23,17 @@ func (s *Server) collectLinks(out series) {
 			out.add(prometheus.GaugeValue, "siltmq_link_backlog", "Messages waiting at the source", l.Backlog, labels)
 		}
 	}
+}
+
+// LinkStatuses returns all links of a kind, by vhost and name.
+func LinkStatuses(b *broker.Broker, kind string) []broker.LinkStatus {
+	links := b.Links(kind)
+	if links == nil {
+		return nil
+	}
+	statuses := links.Statuses()
+	slices.SortFunc(statuses, func(x, y broker.LinkStatus) int {
+		return cmp.Or(cmp.Compare(x.VHost, y.VHost), cmp.Compare(x.Name, y.Name))
+	})
+	return statuses
 }

@@ -1,10 +1,27 @@
-package mgmt
+package metrics
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"github.com/prometheus/client_golang/prometheus"
 
-func collectStore(out series, status StoreStatus) {
+	"github.com/siltmq/siltmq/msgstore"
+)
+
+// Store is the message store at one moment.
+type Store struct {
+	Stats msgstore.Stats
+	Usage msgstore.Usage
+	Space msgstore.Space
+	// LostMessages and RebuiltIndexes count the damage met since start-up.
+	LostMessages, RebuiltIndexes int64
+}
+
+// SyncBucketMicroseconds is the upper bound of a bucket of msgstore.Stats.SyncLatency.
+func SyncBucketMicroseconds(i int) int { return 64 << i }
+
+func (c *Collector) collectStore(out series) {
+	status := c.config.Store()
 	stats := &status.Stats
-	total := status.usage()
+	total := &status.Usage
 	out.gauge("siltmq_store_files", "Files in the message log", total.Files)
 	out.gauge("siltmq_store_file_bytes", "Size of the log's files", total.FileBytes)
 	out.gauge("siltmq_store_live_bytes", "Bytes of records that a queue still holds, estimated where they are shared", total.LiveBytes)
@@ -24,12 +41,16 @@ func collectStore(out series, status StoreStatus) {
 	out.counter("siltmq_store_rebuilt_indexes_total", "Damaged queue indexes that were rebuilt", status.RebuiltIndexes)
 	out.counter("siltmq_store_mended_bytes_total", "Damaged bytes that cost no message", stats.Mended)
 	out.counter("siltmq_store_set_aside_files_total", "Damaged files that were moved to messages/damaged instead of deleted", stats.SetAside)
+	collectSyncLatency(out, stats)
+}
 
+func collectSyncLatency(out series, stats *msgstore.Stats) {
+	// Prometheus wants cumulative buckets, and derives the unbounded last one from the count.
 	buckets := map[float64]uint64{}
-	sum := uint64(0)
+	var sum uint64
 	for i, count := range stats.SyncLatency[:len(stats.SyncLatency)-1] {
 		sum += uint64(count)
-		buckets[float64(syncBucketMicroseconds(i))/1e6] = sum
+		buckets[float64(SyncBucketMicroseconds(i))/1e6] = sum
 	}
 	out <- prometheus.MustNewConstHistogram(prometheus.NewDesc("siltmq_store_sync_duration_seconds", "Time that each sync of the log took", nil, nil),
 		uint64(stats.Syncs), stats.SyncTime.Seconds(), buckets)

@@ -1,4 +1,4 @@
-package mgmt
+package metrics
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
@@ -7,9 +7,9 @@ import (
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
-// drops gives every reason, so that a rate over the first drop is not empty.
-func (c collector) drops(out series) {
-	for reason, count := range c.server.broker.Drops() {
+// collectDrops gives every reason, so that a rate over the first drop is not empty.
+func (c scrape) collectDrops(out series) {
+	for reason, count := range c.broker.Drops() {
 		out.add(prometheus.CounterValue, "siltmq_messages_dropped_total", "Copies of messages that reached neither a consumer nor another queue",
 			count, prometheus.Labels{"reason": drops.Reason(reason).String()})
 	}

@@ -1,0 +1,136 @@
+package metrics
+
+import (
+	"math"
+	"time"
+
+	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/queue"
+)
+
+// Counters are the numbers of one object that have rates.
+type Counters [7]int64
+
+// The indexes of Counters, for messages.
+const (
+	Published = iota
+	Delivered
+	Redelivered
+	Acked
+	Confirmed
+	Returned
+	Dropped
+)
+
+// The indexes of Counters, for the messages of an exchange and the bytes of a connection.
+const (
+	In = iota
+	Out
+)
+
+// QueueCounters returns those of a queue.
+func QueueCounters(s *queue.Status) Counters {
+	return Counters{Published: s.Published, Delivered: s.Delivered, Redelivered: s.Redelivered, Acked: s.Acked}
+}
+
+// TrafficCounters returns those of a channel or a vhost.
+func TrafficCounters(t broker.Traffic) Counters {
+	return Counters{
+		Published: t.Published, Delivered: t.Delivered, Redelivered: t.Redelivered, Acked: t.Acked,
+		Confirmed: t.Confirmed, Returned: t.Returned, Dropped: t.Dropped,
+	}
+}
+
+// ExchangeCounters returns those of an exchange.
+func ExchangeCounters(x *broker.ExchangeInfo) Counters {
+	return Counters{In: x.PublishedIn, Out: x.PublishedOut}
+}
+
+// ConnectionCounters returns those of a connection.
+func ConnectionCounters(info *broker.ClientInfo) Counters {
+	return Counters{In: info.ReceivedBytes, Out: info.SentBytes}
+}
+
+// Window is the time from a recent sample until now. Its methods compare an
+// object's present counters with those of that sample.
+type Window struct {
+	start   counts
+	seconds float64
+}
+
+// minWindow is the shortest time over which a rate means much.
+const minWindow = time.Second
+
+// Window starts at the newest sample, or at the one before if that is too recent.
+func (s *Sampler) Window() Window {
+	samples := *s.samples.Load()
+	start := samples[len(samples)-1]
+	if time.Since(start.at) < minWindow {
+		start = samples[len(samples)-2]
+	}
+	return Window{start: start.counts, seconds: max(time.Since(start.at), minWindow).Seconds()}
+}
+
+// Reading is the counters of an object at both ends of a Window.
+type Reading struct {
+	Now     Counters
+	before  Counters
+	seconds float64
+}
+
+func (w Window) reading(now, before Counters) Reading {
+	return Reading{Now: now, before: before, seconds: w.seconds}
+}
+
+// Queue returns the reading of the queue with an id.
+func (w Window) Queue(id uint64, status *queue.Status) Reading {
+	return w.reading(QueueCounters(status), w.start.queues.get(id))
+}
+
+// Exchange returns the reading of an exchange.
+func (w Window) Exchange(vhost string, x *broker.ExchangeInfo) Reading {
+	return w.reading(ExchangeCounters(x), w.start.exchanges.get(exchangeKey{vhost: vhost, name: x.Name}))
+}
+
+// Connection returns the reading of a session's connection.
+func (w Window) Connection(session *broker.Session, info *broker.ClientInfo) Reading {
+	return w.reading(ConnectionCounters(info), w.start.connections[session])
+}
+
+// Channel returns the reading of a channel.
+func (w Window) Channel(ch *broker.Channel) Reading {
+	return w.reading(TrafficCounters(ch.Activity.Traffic()), w.start.channels[ch])
+}
+
+// VHosts returns the sum of some vhosts, out of the traffic of all.
+func (w Window) VHosts(traffic map[string]broker.Traffic, vhosts ...string) Reading {
+	var now, before Counters
+	for _, vhost := range vhosts {
+		current := TrafficCounters(traffic[vhost])
+		earlier := w.start.vhosts[vhost]
+		for i := range now {
+			now[i] += current[i]
+			before[i] += earlier[i]
+		}
+	}
+	return w.reading(now, before)
+}
+
+// Add adds another reading of the same Window. A counter that has started again
+// from zero, as under a new leader, takes nothing from the rate of the others.
+func (r *Reading) Add(other Reading) {
+	r.seconds = other.seconds
+	for i, n := range other.Now {
+		r.Now[i] += n
+		r.before[i] += min(other.before[i], n)
+	}
+}
+
+// Rate returns the growth a second of the counter at an index, to one decimal.
+func (r *Reading) Rate(index int) float64 {
+	growth := max(r.Now[index]-r.before[index], 0)
+	return math.Round(10*float64(growth)/r.seconds) / 10
+}
+
+// AddRates returns the sum of two nodes' rates, to one decimal.
+func AddRates(a, b float64) float64 { return math.Round(10*(a+b)) / 10 }

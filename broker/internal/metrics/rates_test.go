@@ -1,0 +1,82 @@
+package metrics
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/siltmq/siltmq/broker"
+)
+
+func TestRateIsGrowthASecondAndNeverNegative(t *testing.T) {
+	for _, test := range []struct {
+		before, now   int64
+		seconds, want float64
+	}{
+		{before: 0, now: 0, seconds: 5, want: 0},
+		{before: 10, now: 60, seconds: 5, want: 10},
+		{before: 0, now: 2, seconds: 3, want: 0.7},
+		{before: 60, now: 10, seconds: 5, want: 0},
+	} {
+		r := Window{seconds: test.seconds}.reading(Counters{Acked: test.now}, Counters{Acked: test.before})
+		if got := r.Rate(Acked); got != test.want {
+			t.Errorf("%+v: got %v", test, got)
+		}
+	}
+}
+
+func TestCounterThatStartsAgainDoesNotLowerASum(t *testing.T) {
+	w := Window{seconds: 2}
+	var sum Reading
+	sum.Add(w.reading(Counters{Published: 30}, Counters{Published: 10}))
+	sum.Add(w.reading(Counters{Published: 4}, Counters{Published: 1000}))
+	if sum.Now[Published] != 34 || sum.Rate(Published) != 10 {
+		t.Errorf("got %d at %v a second", sum.Now[Published], sum.Rate(Published))
+	}
+}
+
+func TestSumOfRatesHasOneDecimal(t *testing.T) {
+	if got := AddRates(0.1, 0.2); got != 0.3 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestWindowIsAtLeastASecondLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		taken := func(age time.Duration, published int64) sample {
+			return sample{at: time.Now().Add(-age), counts: counts{vhosts: map[string]Counters{"a": {Published: published}}}}
+		}
+		traffic := map[string]broker.Traffic{"a": {Published: 100}, "new": {Published: 10}, "unasked": {Published: 999}}
+		for name, test := range map[string]struct {
+			samples []sample
+			want    float64
+		}{
+			"from the newest sample": {samples: []sample{taken(7*time.Second, 0), taken(2*time.Second, 90)}, want: 10},
+			"from the one before":    {samples: []sample{taken(5500*time.Millisecond, 0), taken(500*time.Millisecond, 90)}, want: 20},
+			"just after the start":   {samples: []sample{taken(0, 0), taken(0, 0)}, want: 110},
+		} {
+			var s Sampler
+			s.samples.Store(&test.samples)
+			r := s.Window().VHosts(traffic, "a", "new")
+			if got := r.Rate(Published); got != test.want {
+				t.Errorf("%s: got %v, want %v", name, got, test.want)
+			}
+		}
+	})
+}
+
+func TestTotalTrafficOutlivesAVHost(t *testing.T) {
+	var total trafficTotal
+	for i, step := range []struct {
+		traffic map[string]broker.Traffic
+		want    int64
+	}{
+		{traffic: map[string]broker.Traffic{"a": {Published: 5}, "b": {Published: 7}}, want: 12},
+		{traffic: map[string]broker.Traffic{"a": {Published: 6}}, want: 13},
+		{traffic: map[string]broker.Traffic{"a": {Published: 6}, "b": {Published: 2}}, want: 15},
+	} {
+		if got := total.update(step.traffic)[Published]; got != step.want {
+			t.Errorf("step %d: got %d, want %d", i, got, step.want)
+		}
+	}
+}
