@@ -10,15 +10,6 @@ import (
 	"github.com/siltmq/siltmq/internal/base/printable"
 )
 
-// inertCell marks text that a spreadsheet would run as a formula.
-func inertCell(text string) string {
-	text = printable.Text(text)
-	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
-		return "'" + text
-	}
-	return text
-}
-
 // writeResultsCSV writes a row for each measurement, and leaves empty what was not measured.
 func writeResultsCSV(w io.Writer, r Results) error {
 	rows := [][]string{strings.Fields(`scenario broker product driver durability workload error runs rate_median rate_min rate_max
@@ -27,7 +18,7 @@ func writeResultsCSV(w io.Writer, r Results) error {
 	for _, m := range r.Measurements {
 		var row []string
 		for _, text := range []string{m.Scenario, m.Broker, m.Product, m.Driver, m.Durability, m.Workload, m.Error} {
-			row = append(row, inertCell(text))
+			row = append(row, printable.Cell(text))
 		}
 		add := func(known bool, decimals int, values ...float64) {
 			for _, v := range values {
@@ -78,7 +69,7 @@ func (r Results) addStorageColumns(rows [][]string) {
 	whole := func(n int64) string { return known(float64(n), 0) }
 	for i, m := range r.Measurements {
 		s := cmp.Or(m.Storage, new(Storage))
-		rows[i+1] = append(rows[i+1], whole(s.SegmentSize), inertCell(s.Sync), inertCell(s.Compression), known(s.GCThreshold, -1), inertCell(s.Body),
+		rows[i+1] = append(rows[i+1], whole(s.SegmentSize), printable.Cell(s.Sync), printable.Cell(s.Compression), known(s.GCThreshold, -1), printable.Cell(s.Body),
 			whole(s.PayloadBytes), whole(s.WrittenBytes), known(s.WriteAmplification, 3),
 			whole(s.LiveBytes), whole(s.HeldBytes), known(s.SpaceAmplification, 3), strconv.FormatBool(s.Unsettled))
 	}

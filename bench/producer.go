@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -43,11 +44,8 @@ type producer struct {
 
 func newProducer(r *run, index int) *producer {
 	p := &producer{run: r, id: (r.firstID + uint32(index)) & mask24, quota: math.MaxUint64, room: make(chan struct{}, 1)}
-	size := 1
-	for size < r.cfg.ConfirmWindow {
-		size *= 2
-	}
-	p.sent = make([]int64, size)
+	// The ring's size is the next power of two, so that slot needs no division.
+	p.sent = make([]int64, 1<<bits.Len(uint(max(r.cfg.ConfirmWindow-1, 0))))
 	producers := int64(r.cfg.Producers)
 	if r.cfg.Messages > 0 {
 		p.quota = uint64((r.cfg.Messages + producers - 1 - int64(index)) / producers)

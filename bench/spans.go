@@ -1,8 +1,8 @@
 package bench
 
 import (
+	"cmp"
 	"slices"
-	"sort"
 )
 
 // span is the positions from first up to but not including end.
@@ -16,7 +16,7 @@ type spanSet []span
 func (l *spanSet) add(s span) (repeated uint64) {
 	spans := *l
 	merged := s
-	from := sort.Search(len(spans), func(i int) bool { return spans[i].end >= s.first })
+	from, _ := slices.BinarySearchFunc(spans, s.first, func(old span, first uint64) int { return cmp.Compare(old.end, first) })
 	to := from
 	for ; to < len(spans) && spans[to].first <= s.end; to++ {
 		old := spans[to]

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
@@ -109,7 +110,7 @@ func (r Results) String() string {
 func writeMarkdown(w io.Writer, r Results) error {
 	h := r.Hardware
 	text := markdownText(fmt.Sprintf("Measured on %s: %s, %d cores, %s, %s, %s. Figures are medians over the runs.",
-		r.Started.Format("2006-01-02"), cmp.Or(h.CPU, "unknown CPU"), h.Cores, humanize.IBytes(uint64(h.MemoryBytes)), h.OS, h.Go)) + "\n"
+		r.Started.Format(time.DateOnly), cmp.Or(h.CPU, "unknown CPU"), h.Cores, humanize.IBytes(uint64(h.MemoryBytes)), h.OS, h.Go)) + "\n"
 	workloads := grid{{"Scenario", "Workload"}}
 	products := grid{{"Broker", "Product"}}
 	failures := grid{{"Scenario", "Broker", "Error"}}

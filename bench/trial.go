@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // phases are the suffixes of the names of a scenario's measurements.
@@ -67,23 +69,22 @@ func withStragglers(ctx context.Context, flow *run, beforeDrain func() error) (R
 	cfg.Consumers = 0
 	cfg.Queues = 1
 	cfg.Fanout = false
-	cfg.Rate = cfg.Rate / stragglerShare
+	cfg.Rate /= stragglerShare
 	cfg.Messages = (cfg.Messages + stragglerShare - 1) / stragglerShare
 	trickle := newRun(cfg, io.Discard)
 	trickling, stop := context.WithCancel(ctx)
 	defer stop()
 	var left Result
-	done := make(chan error)
-	go func() {
-		var err error
+	var background errgroup.Group
+	background.Go(func() (err error) {
 		left, err = trickle.execute(trickling)
-		done <- err
-	}()
+		return err
+	})
 	result, err := flow.execute(ctx)
 	if err != nil {
 		stop()
 	}
-	trickleErr := <-done
+	trickleErr := background.Wait()
 	if err == nil && trickleErr == nil {
 		err = beforeDrain()
 	}

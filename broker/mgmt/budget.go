@@ -40,11 +40,7 @@ func (c *call) charge(n int64) error {
 	requests := c.server.config.Memory.Requests
 	release, err := requests.Admit(ctx, n)
 	if _, tooLarge := errors.AsType[*budget.TooLargeError](err); tooLarge {
-		return &failure{
-			status: http.StatusRequestEntityTooLarge,
-			Code:   "payload_too_large",
-			Reason: "The request is too large for this node: " + err.Error(),
-		}
+		return payloadTooLarge("The request is too large for this node: " + err.Error())
 	} else if err != nil {
 		return &failure{status: http.StatusServiceUnavailable, Code: "busy",
 			Reason: fmt.Sprintf("Other requests hold the %d bytes of memory that are set aside for them; try again", requests.Limit())}
@@ -108,9 +104,9 @@ func unreadable(err error) error {
 }
 
 func bodyTooLarge(limit int64) error {
-	return &failure{
-		status: http.StatusRequestEntityTooLarge,
-		Code:   "payload_too_large",
-		Reason: fmt.Sprintf("The request's body is larger than %d bytes", limit),
-	}
+	return payloadTooLarge(fmt.Sprintf("The request's body is larger than %d bytes", limit))
+}
+
+func payloadTooLarge(reason string) error {
+	return &failure{status: http.StatusRequestEntityTooLarge, Code: "payload_too_large", Reason: reason}
 }

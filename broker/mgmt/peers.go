@@ -127,13 +127,14 @@ func gatherAll[T any](c *call, t topic[[]T]) []T {
 	return append([]T{}, slices.Concat(shares...)...)
 }
 
+// serviceUnavailable is the error of a request that may succeed once more nodes answer.
+func serviceUnavailable(reason string) error {
+	return &failure{status: http.StatusServiceUnavailable, Code: "unavailable", Reason: reason}
+}
+
 // unanswered is the error of an action that some nodes may not have carried out.
 func unanswered(silent []string) error {
-	return &failure{
-		status: http.StatusServiceUnavailable,
-		Code:   "unavailable",
-		Reason: "No answer from node " + strings.Join(silent, ", "),
-	}
+	return serviceUnavailable("No answer from node " + strings.Join(silent, ", "))
 }
 
 func (c *call) ask(node, topic string, into any) error {

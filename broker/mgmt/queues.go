@@ -59,11 +59,7 @@ type queueJSON struct {
 var noDefinition = object{}
 
 func depthIn(s *queue.Status) depth {
-	return depth{
-		Messages: s.Ready + s.Unacked,
-		Ready:    s.Ready,
-		Unacked:  s.Unacked,
-	}
+	return depth{Messages: s.Ready + s.Unacked, Ready: s.Ready, Unacked: s.Unacked}
 }
 
 func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w metrics.Window, timeline *metrics.Timeline) queueJSON {

@@ -2,7 +2,6 @@ package mgmt
 
 import (
 	"context"
-	"net/http"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/loss"
@@ -22,7 +21,7 @@ var (
 // unavailableUnlessRefused takes an error of no kind for the lack of a majority, or of a node's answer.
 func unavailableUnlessRefused(err error) error {
 	if err != nil && broker.KindOf(err) == 0 {
-		return &failure{status: http.StatusServiceUnavailable, Code: "unavailable", Reason: err.Error()}
+		return serviceUnavailable(err.Error())
 	}
 	return err
 }

@@ -2,7 +2,6 @@ package mgmt
 
 import (
 	"cmp"
-	"net/http"
 	"regexp"
 	"slices"
 
@@ -229,11 +228,7 @@ func (s *Server) rebalance(c *call) (any, error) {
 			continue
 		}
 		if failed := queues[i].Remote().Rearrange(queue.Rearrangement{Lead: leader}); failed != nil && err == nil {
-			err = &failure{
-				status: http.StatusServiceUnavailable,
-				Code:   "unavailable",
-				Reason: "cannot move queue '" + queues[i].Definition().Name + "': " + failed.Error(),
-			}
+			err = serviceUnavailable("cannot move queue '" + queues[i].Definition().Name + "': " + failed.Error())
 		}
 	}
 	return noContent, err

@@ -35,14 +35,18 @@ func erlangTerm(v any) string {
 	return jsonText(v)
 }
 
-// csvCell quotes a value, and marks text that a spreadsheet would run as a formula.
+// csvCell quotes every value, as rabbitmqctl does and encoding/csv cannot.
 func csvCell(v any) string {
-	text := cellText(v)
-	if table, ok := v.(object); ok && len(table) == 0 {
-		text = ""
-	}
-	if _, isText := v.(string); isText && strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
-		text = "'" + text
+	var text string
+	switch v := v.(type) {
+	case string:
+		text = printable.Cell(v)
+	case object:
+		if len(v) > 0 {
+			text = cellText(v)
+		}
+	default:
+		text = cellText(v)
 	}
 	return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
 }

@@ -31,6 +31,16 @@ func Text(text string) string {
 // Unambiguous is Text with backslashes doubled, so that no two texts look alike.
 func Unambiguous(text string) string { return Text(strings.ReplaceAll(text, `\`, `\\`)) }
 
+// Cell is Text for a CSV file. It puts an apostrophe before text that a
+// spreadsheet would run as a formula.
+func Cell(text string) string {
+	text = Text(text)
+	if strings.IndexAny(strings.TrimSpace(text), "=+-@") == 0 {
+		return "'" + text
+	}
+	return text
+}
+
 // JSON escapes the invisible characters that JSON allows in its strings, such as
 // U+009B. The result decodes to the same value.
 func JSON(encoded string) string {

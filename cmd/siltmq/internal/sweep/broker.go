@@ -12,10 +12,11 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/procfs"
 )
 
@@ -145,17 +146,14 @@ func (b *broker) metric(ctx context.Context, name string) (int64, error) {
 		return 0, err
 	}
 	defer response.Body.Close()
-	total := 0.0
-	found := false
-	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
-		if line := lines.Text(); strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
-			value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
-			total += value
-			found = err == nil
-		}
-	}
-	if !found {
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(response.Body)
+	if err != nil || families[name] == nil {
 		return 0, fmt.Errorf("the broker's metrics (%s) lack %s", response.Status, name)
+	}
+	var total float64
+	for _, series := range families[name].GetMetric() {
+		total += series.GetCounter().GetValue() + series.GetGauge().GetValue() // it is one or the other
 	}
 	return int64(total), nil
 }
