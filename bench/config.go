@@ -19,8 +19,11 @@ const (
 	maxRate         = 1_000_000_000
 	maxNameLength   = 240 // leaves room for a queue's number
 
-	randomBody, jsonBody      = "random", "json"
-	classicQueue, quorumQueue = "classic", "quorum"
+	randomBody = "random"
+	jsonBody   = "json"
+
+	classicQueue = "classic"
+	quorumQueue  = "quorum"
 )
 
 // Config describes a run. Start from Defaults.
@@ -80,14 +83,14 @@ func (c Config) validateEach() error {
 		name             string
 		value, low, high int
 	}{
-		{"producers", c.Producers, 0, maxConnections},
-		{"consumers", c.Consumers, 0, maxConnections},
-		{"queues", c.Queues, 1, maxQueues},
-		{"size", c.Size, stampSize, maxSize},
-		{"confirm-window", c.ConfirmWindow, 0, maxWindow},
-		{"prefetch", c.Prefetch, 0, math.MaxUint16},
-		{"rate", c.Rate, 0, maxRate},
-		{"burst", c.Burst, 0, maxWindow},
+		{name: "producers", value: c.Producers, low: 0, high: maxConnections},
+		{name: "consumers", value: c.Consumers, low: 0, high: maxConnections},
+		{name: "queues", value: c.Queues, low: 1, high: maxQueues},
+		{name: "size", value: c.Size, low: stampSize, high: maxSize},
+		{name: "confirm-window", value: c.ConfirmWindow, low: 0, high: maxWindow},
+		{name: "prefetch", value: c.Prefetch, low: 0, high: math.MaxUint16},
+		{name: "rate", value: c.Rate, low: 0, high: maxRate},
+		{name: "burst", value: c.Burst, low: 0, high: maxWindow},
 	} {
 		if n.value < n.low || n.value > n.high {
 			return fmt.Errorf("--%s must be from %d to %d, not %d", n.name, n.low, n.high, n.value)

@@ -82,8 +82,11 @@ func (c *consumer) subscribe() error {
 }
 
 func (c *consumer) deliver(d *client.Delivery) {
+	if c.failed {
+		return
+	}
 	// What a drain gets beyond its target goes back to the queue unacknowledged.
-	if c.failed || c.cfg.Producers == 0 && c.taken.Add(1) > c.target {
+	if c.cfg.Producers == 0 && c.taken.Add(1) > c.target {
 		return
 	}
 	if c.recent == nil || !bytes.Equal(d.ConsumerTag, c.recentTag) {

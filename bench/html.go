@@ -81,7 +81,9 @@ func (s *pageSection) layOut() {
 	share := func(rate float64) float64 { return math.Round(max(rate, 0)/top*995) / 10 }
 	for i := range s.Rows {
 		r := &s.Rows[i]
-		r.Bar, r.Low, r.High = share(r.Rate.Median), share(r.Rate.Min), share(r.Rate.Max)
+		r.Bar = share(r.Rate.Median)
+		r.Low = share(r.Rate.Min)
+		r.High = share(r.Rate.Max)
 	}
 	for rows := range slices.Chunk(s.Rows, seriesPerChart) {
 		charts := []lineChart{

@@ -88,8 +88,9 @@ func latencyAxis(low, high float64) chartAxis {
 	a := chartAxis{share: func(v float64) float64 { return (math.Log10(max(v, 1)) - first) / (last - first) }}
 	for decade := int(first); decade <= int(last); decade++ {
 		unit := min(decade/3, 2)
+		hasMinorTicks := last-first <= 2 && decade < int(last)
 		for _, factor := range []float64{1, 2, 5} {
-			if factor == 1 || last-first <= 2 && decade < int(last) {
+			if factor == 1 || hasMinorTicks {
 				label := shortNumber(factor*math.Pow10(decade-3*unit)) + []string{" µs", " ms", " s"}[unit]
 				a.ticks = append(a.ticks, chartTick{At: factor * math.Pow10(decade), Label: label})
 			}
@@ -101,7 +102,15 @@ func latencyAxis(low, high float64) chartAxis {
 func percentileAxis(_, _ float64) chartAxis {
 	return chartAxis{
 		share: func(nines float64) float64 { return nines / maxNines },
-		ticks: []chartTick{{0, "min"}, {math.Log10(2), "50"}, {1, "90"}, {2, "99"}, {3, "99.9"}, {4, "99.99"}, {maxNines, "max"}},
+		ticks: []chartTick{
+			{At: 0, Label: "min"},
+			{At: math.Log10(2), Label: "50"},
+			{At: 1, Label: "90"},
+			{At: 2, Label: "99"},
+			{At: 3, Label: "99.9"},
+			{At: 4, Label: "99.99"},
+			{At: maxNines, Label: "max"},
+		},
 	}
 }
 
@@ -117,15 +126,17 @@ func shortNumber(v float64) string {
 
 func plot(title string, traces []trace, makeX, makeY axisMaker) lineChart {
 	bounded := func(v float64) float64 { return min(max(v, 0), maxPlotted) }
-	right := 0.0
+	var right, high float64
 	low := maxPlotted
-	high := 0.0
 	for _, t := range traces {
 		for _, p := range t.points {
-			right, low, high = max(right, bounded(p.x)), min(low, bounded(p.y)), max(high, bounded(p.y))
+			right = max(right, bounded(p.x))
+			low = min(low, bounded(p.y))
+			high = max(high, bounded(p.y))
 		}
 	}
-	xAxis, yAxis := makeX(0, right), makeY(min(low, high), high)
+	xAxis := makeX(0, right)
+	yAxis := makeY(min(low, high), high)
 	place := func(a chartAxis, v, from, to float64) float64 {
 		return math.Round((from+a.share(bounded(v))*(to-from))*10) / 10
 	}

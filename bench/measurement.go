@@ -44,7 +44,8 @@ func (m *Measurement) spread(figure func(Repeat) float64) Spread {
 func (m *Measurement) summarised() Measurement {
 	m.Rate = m.spread(func(r Repeat) float64 { return r.Rate })
 	m.ConfirmP99 = m.spread(func(r Repeat) float64 { return float64(r.ConfirmP99) })
-	m.Confirm, m.Delivery = latencyCurve(m.latencies[0]), latencyCurve(m.latencies[1])
+	m.Confirm = latencyCurve(m.latencies[0])
+	m.Delivery = latencyCurve(m.latencies[1])
 	return *m
 }
 
@@ -52,7 +53,7 @@ func latencyCurve(h *hdr.Histogram) (points []Percentile) {
 	if h.TotalCount() == 0 {
 		return nil
 	}
-	points = []Percentile{{0, h.Min()}}
+	points = []Percentile{{Percent: 0, Micros: h.Min()}}
 	for _, p := range []float64{10, 25, 50, 75, 90, 95, 97.5, 99, 99.5, 99.75, 99.9, 99.95, 99.99, 99.999, 100} {
 		points = append(points, Percentile{Percent: p, Micros: h.ValueAtPercentile(p)})
 	}

@@ -184,7 +184,8 @@ func (b *mockBroker) frame(c *mockConn, f wire.Frame) {
 		}
 		c.body = make([]byte, 0, size)
 	case wire.FrameBody:
-		if c.body = append(c.body, f.Payload...); len(c.body) == cap(c.body) {
+		c.body = append(c.body, f.Payload...)
+		if len(c.body) == cap(c.body) {
 			b.route(c, f.Channel)
 		}
 	}

@@ -24,7 +24,12 @@ type outputFile struct {
 }
 
 func (o Outputs) files() (files []outputFile) {
-	for _, f := range []outputFile{{o.JSON, writeResultsJSON}, {o.CSV, writeResultsCSV}, {o.Markdown, writeMarkdown}, {o.HTML, WriteHTML}} {
+	for _, f := range []outputFile{
+		{path: o.JSON, write: writeResultsJSON},
+		{path: o.CSV, write: writeResultsCSV},
+		{path: o.Markdown, write: writeMarkdown},
+		{path: o.HTML, write: WriteHTML},
+	} {
 		if f.path != "" {
 			files = append(files, f)
 		}
@@ -40,12 +45,12 @@ func (o Outputs) Check() error {
 			return fmt.Errorf("%q is named for two kinds of output", f.path)
 		}
 		seen[filepath.Clean(f.path)] = true
-		_, absent := os.Lstat(f.path)
+		_, statErr := os.Lstat(f.path)
 		file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_CREATE, 0o666)
 		if err == nil {
 			err = file.Close()
 		}
-		if err == nil && errors.Is(absent, fs.ErrNotExist) {
+		if err == nil && errors.Is(statErr, fs.ErrNotExist) {
 			err = os.Remove(f.path)
 		}
 		if err != nil {

@@ -85,11 +85,11 @@ func (p *producer) due() uint64 {
 // publish sends batches until the quota or the time is used up. At a fixed rate
 // it goes into overtime for what was due, or a stall at the end would not show.
 func (p *producer) publish() error {
-	alarm, err := newAlarm()
+	timer, err := newPreciseTimer()
 	if err != nil {
 		return fmt.Errorf("creating a timer: %w", err)
 	}
-	defer alarm.Close()
+	defer timer.Close()
 	body := make([]byte, p.cfg.Size)
 	perBatch := uint64(max(batchBytes/(len(body)+framing), 1))
 	window := uint64(p.cfg.ConfirmWindow)
@@ -111,13 +111,16 @@ func (p *producer) publish() error {
 		end := min(next+perBatch, p.quota)
 		if p.gap > 0 {
 			if early := p.scheduled(next) - now; early > 0 {
-				// Naps are short so that the end of the run is noticed.
-				if err := alarm.sleep(min(early, 50*time.Millisecond)); err != nil {
+				// Each sleep is short, so that the end of the run is noticed.
+				if err := timer.sleep(min(early, 50*time.Millisecond)); err != nil {
 					return fmt.Errorf("waiting on a timer: %w", err)
 				}
 				continue
 			}
-			end = min(end, next-next%p.burst+p.burst*(1+uint64(float64(now-p.scheduled(next))/p.gap)/p.burst))
+			// The batch ends with the last burst that is due.
+			burstStart := next - next%p.burst
+			overdue := uint64(float64(now-p.scheduled(next)) / p.gap)
+			end = min(end, burstStart+p.burst*(1+overdue/p.burst))
 		}
 		if window > 0 {
 			end = min(end, p.floor.Load()+window)
@@ -141,19 +144,19 @@ func (p *producer) publish() error {
 // stamped with the time it was due, so that a stall counts against all it delays.
 func (p *producer) send(first, end uint64, now time.Duration, body []byte) error {
 	s := stamp{producer: p.id, sent: now.Microseconds()}
-	turn := int(first % uint64(len(p.keys)))
+	key := int(first % uint64(len(p.keys)))
 	for s.sequence = first; s.sequence < end; s.sequence++ {
 		if p.gap > 0 {
 			s.sent = p.scheduled(s.sequence).Microseconds()
 		}
 		*p.slot(s.sequence) = s.sent
 		s.fill(body, p.noise)
-		if err := p.batch.Publish(p.exchange, p.keys[turn], false, p.properties, body); err != nil {
+		if err := p.batch.Publish(p.exchange, p.keys[key], false, p.properties, body); err != nil {
 			return err
 		}
-		turn++
-		if turn == len(p.keys) {
-			turn = 0
+		key++
+		if key == len(p.keys) {
+			key = 0
 		}
 	}
 	p.tally.publish(int64(end - first))

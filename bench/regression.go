@@ -23,9 +23,7 @@ func Compare(before, after Results, threshold float64, out io.Writer) error {
 		return slices.IndexFunc(r.Measurements, func(o Measurement) bool { return o.Scenario == m.Scenario && (anyBroker || o.Broker == m.Broker) })
 	}
 	g := grid{{"Scenario", "Broker", "Driver and durability", "Before", "After", "Change", "Verdict"}}
-	compared := 0
-	bad := 0
-	missing := 0
+	var compared, bad, missing int
 	for _, m := range after.Measurements {
 		var old Measurement
 		was := "-"

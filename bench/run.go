@@ -35,8 +35,8 @@ type run struct {
 
 	// These are fixed before the first message moves.
 	topology
-	epoch           time.Time
-	began, deadline time.Duration // since epoch
+	origin          time.Time
+	began, deadline time.Duration // since origin
 	firstID         uint32        // producer ids are random, to tell runs apart
 	stride          uint64
 	target          int64 // the deliveries that end a drain
@@ -67,8 +67,8 @@ func (r *run) execute(ctx context.Context) (Result, error) {
 		return r.result(), errInterrupted
 	}
 	// Only the load stops at an interrupt: closing must still happen.
-	calm := context.WithoutCancel(ctx)
-	r.ctx, r.fail = context.WithCancelCause(calm)
+	uninterrupted := context.WithoutCancel(ctx)
+	r.ctx, r.fail = context.WithCancelCause(uninterrupted)
 	defer context.AfterFunc(ctx, func() { r.fail(errInterrupted) })()
 
 	err := r.start()
@@ -78,7 +78,7 @@ func (r *run) execute(ctx context.Context) (Result, error) {
 	}
 	_, blocked := r.blocked()
 	ended := r.now() - r.began
-	err = r.stop(calm, err)
+	err = r.stop(uninterrupted, err)
 	if c := r.tally.snapshot(); started && (err != nil || c != r.series.previous) {
 		if err == nil {
 			ended = c.last - r.began
@@ -105,14 +105,14 @@ func newRun(cfg Config, out io.Writer) *run {
 		ring = jsonNoise
 	}
 	return &run{
-		cfg: cfg, report: printer{out: out}, epoch: time.Now(), firstID: rand.Uint32(), stride: cfg.stride(),
+		cfg: cfg, report: printer{out: out}, origin: time.Now(), firstID: rand.Uint32(), stride: cfg.stride(),
 		series: series{spare: [2]*hdr.Histogram{newHistogram(), newHistogram()}},
 		noise:  ring(), properties: properties.Append(nil),
 		tally: tally{confirm: newLatency(), delivery: newLatency(), seen: map[stream]*spanSet{}},
 	}
 }
 
-func (r *run) now() time.Duration { return time.Since(r.epoch) }
+func (r *run) now() time.Duration { return time.Since(r.origin) }
 
 // start declares, connects and sets the load going.
 func (r *run) start() error {
@@ -184,13 +184,13 @@ func (r *run) stop(ctx context.Context, err error) error {
 	return err
 }
 
-// patience bounds one exchange with the broker.
-func (r *run) patience(ctx context.Context) (context.Context, context.CancelFunc) {
+// withTimeout bounds one exchange with the broker.
+func (r *run) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeoutCause(ctx, r.cfg.Timeout, fmt.Errorf("timed out after %v", r.cfg.Timeout))
 }
 
 func (r *run) dial(ctx context.Context, name string, h client.Handler) (*client.Conn, *client.Channel, error) {
-	ctx, cancel := r.patience(ctx)
+	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
 	conn, err := client.Dial(ctx, r.cfg.URL, client.Config{Name: "siltmq bench " + name})
 	if err != nil {
@@ -207,7 +207,7 @@ func (r *run) dial(ctx context.Context, name string, h client.Handler) (*client.
 // open dials a connection that lasts until stop, and whose failure fails the run.
 func (r *run) open(name string, h client.Handler) (s session, err error) {
 	if r.cfg.Driver == libraryDriver {
-		ctx, cancel := r.patience(r.ctx)
+		ctx, cancel := r.withTimeout(r.ctx)
 		defer cancel()
 		s, err = dialLibrary(ctx, r.cfg, "siltmq bench "+name, h)
 	} else {
@@ -228,7 +228,7 @@ func (r *run) open(name string, h client.Handler) (s session, err error) {
 }
 
 func (r *run) request(s session, m wire.Method) error {
-	ctx, cancel := r.patience(r.ctx)
+	ctx, cancel := r.withTimeout(r.ctx)
 	defer cancel()
 	if err := s.request(ctx, m); err != nil {
 		return fmt.Errorf("%v: %w", m.ID(), err)
@@ -237,7 +237,7 @@ func (r *run) request(s session, m wire.Method) error {
 }
 
 func (r *run) call(ctx context.Context, ch *client.Channel, request wire.Method) (wire.Method, error) {
-	ctx, cancel := r.patience(ctx)
+	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
 	answer, err := ch.Call(ctx, request)
 	if err != nil {
@@ -247,7 +247,7 @@ func (r *run) call(ctx context.Context, ch *client.Channel, request wire.Method)
 }
 
 func (r *run) hangUp(ctx context.Context, conn interface{ Close(context.Context) error }) error {
-	ctx, cancel := r.patience(ctx)
+	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
 	return conn.Close(ctx)
 }

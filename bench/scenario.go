@@ -119,10 +119,10 @@ func (s *Scenario) Set(key, value string) (err error) {
 		want = "a time such as 10s or 1m30s"
 		*field, err = time.ParseDuration(strings.ReplaceAll(strings.ToLower(value), " ", ""))
 	case *bool:
-		word := slices.Index([]string{"false", "true", "no", "yes", "off", "on"}, strings.ToLower(value))
 		want = "true or false"
-		*field = word%2 == 1
-		if word < 0 {
+		word := strings.ToLower(value)
+		*field = slices.Contains([]string{"true", "yes", "on"}, word)
+		if !*field && !slices.Contains([]string{"false", "no", "off"}, word) {
 			err = strconv.ErrSyntax
 		}
 	default:

@@ -39,11 +39,12 @@ func (r *run) cut(elapsed time.Duration, blocked bool) Second {
 	t := &r.tally
 	t.mu.Lock()
 	c := t.counts
-	s.spare[0], t.confirm.recent = t.confirm.recent, s.spare[0]
-	s.spare[1], t.delivery.recent = t.delivery.recent, s.spare[1]
+	confirm := t.confirm.recent
+	delivery := t.delivery.recent
+	t.confirm.recent = s.spare[0]
+	t.delivery.recent = s.spare[1]
 	t.mu.Unlock()
-	confirm := s.spare[0]
-	delivery := s.spare[1]
+	s.spare = [2]*hdr.Histogram{confirm, delivery} // they are reset below
 	length := elapsed - s.cutAt
 	now := s.probe.read()
 	second := Second{
@@ -59,7 +60,7 @@ func (r *run) cut(elapsed time.Duration, blocked bool) Second {
 		if encoded, err := h.Encode(hdr.V2CompressedEncodingCookieBase); err == nil { // it writes to memory
 			s.intervals = append(s.intervals, interval{
 				tag:     latencyTags[i],
-				start:   r.epoch.Add(r.began + s.cutAt),
+				start:   r.origin.Add(r.began + s.cutAt),
 				length:  length,
 				max:     h.Max(),
 				encoded: encoded,

@@ -29,7 +29,7 @@ func (b Broker) api() (*managementAPI, error) {
 		return nil, errors.New("a shovel needs --http-url, the address of the management API")
 	}
 	web, err := url.Parse(b.HTTPURL)
-	if err != nil || web.Scheme != "http" && web.Scheme != "https" || web.Host == "" || strings.Contains(web.Path+web.RawQuery+web.Fragment, "@") {
+	if err != nil || !isWebURL(web) {
 		return nil, errors.New("--http-url is not of the form http://host:port, with special characters in a login percent-encoded")
 	}
 	amqpURL, _ := url.Parse(b.URL) // checked already
@@ -47,10 +47,16 @@ func (b Broker) api() (*managementAPI, error) {
 	}, nil
 }
 
+// isWebURL refuses an @ past the host, which ends a password whose start was read as a port.
+func isWebURL(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Host != "" && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
+}
+
 var errRefused = errors.New("the management API refused")
 
 func (r *run) shovelRequest(ctx context.Context, method string, body []byte) error {
-	ctx, cancel := r.patience(ctx)
+	ctx, cancel := r.withTimeout(ctx)
 	defer cancel()
 	target := r.api.base + "/api/parameters/shovel/" + url.PathEscape(r.api.vhost) + "/" + r.name
 	request, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
@@ -65,7 +71,8 @@ func (r *run) shovelRequest(ctx context.Context, method string, body []byte) err
 		return fmt.Errorf("cannot reach the management API: %w", err)
 	}
 	defer response.Body.Close()
-	if response.StatusCode/100 == 2 || method == http.MethodDelete && response.StatusCode == http.StatusNotFound {
+	alreadyGone := method == http.MethodDelete && response.StatusCode == http.StatusNotFound
+	if response.StatusCode/100 == 2 || alreadyGone {
 		return nil
 	}
 	var refusal struct{ Reason string }

@@ -25,27 +25,27 @@ func Measure(ctx context.Context, scenarios []Scenario, brokers []Broker, out io
 	}
 	alone := len(scenarios) == 1 && len(brokers) == 1
 	var failures []error
-	var pause rest
+	var pause cooldown
 	for _, s := range scenarios {
 		if ctx.Err() != nil {
 			failures = append(failures, errInterrupted)
 			break
 		}
-		entrants := make([]*entrant, len(brokers))
+		perBroker := make([]*brokerRuns, len(brokers))
 		for i, b := range brokers {
-			entrants[i] = newEntrant(s, b, out, alone)
+			perBroker[i] = newBrokerRuns(s, b, out, alone)
 		}
-		s.contest(ctx, entrants, &pause)
+		s.runRounds(ctx, perBroker, &pause)
 		for phase := range s.phases() {
-			for _, e := range entrants {
-				results.Measurements = append(results.Measurements, e.phases[phase].summarised())
+			for _, runs := range perBroker {
+				results.Measurements = append(results.Measurements, runs.phases[phase].summarised())
 			}
 		}
-		for _, e := range entrants {
-			if e.err != nil && alone {
-				return results, e.err
-			} else if e.err != nil {
-				failures = append(failures, fmt.Errorf("%q on %q: %w", s.Name, e.broker.Name, e.err))
+		for _, runs := range perBroker {
+			if runs.err != nil && alone {
+				return results, runs.err
+			} else if runs.err != nil {
+				failures = append(failures, fmt.Errorf("%q on %q: %w", s.Name, runs.broker.Name, runs.err))
 			}
 		}
 	}
@@ -83,23 +83,23 @@ func prepare(ctx context.Context, scenarios []Scenario, brokers []Broker) error 
 	return nil
 }
 
-// rest is the pause that the next run owes the last, whose writeback would
-// otherwise land in it.
-type rest time.Duration
+// cooldown is the pause between two runs. Without it, the disk's writeback from
+// one would be measured in the next.
+type cooldown time.Duration
 
-func (r *rest) before(ctx context.Context, run func()) {
+func (c *cooldown) before(ctx context.Context, run func()) {
 	select {
-	case <-time.After(time.Duration(*r)):
+	case <-time.After(time.Duration(*c)):
 	case <-ctx.Done():
 	}
 	began := time.Now()
 	run()
-	*r = rest(min(time.Since(began)/5, time.Second))
+	*c = cooldown(min(time.Since(began)/5, time.Second))
 }
 
-// contest runs the warm-up as round 0, and then the repeats, each of which
+// runRounds runs the warm-up as round 0, and then the repeats, each of which
 // starts with the next broker.
-func (s Scenario) contest(ctx context.Context, entrants []*entrant, pause *rest) {
+func (s Scenario) runRounds(ctx context.Context, perBroker []*brokerRuns, pause *cooldown) {
 	repeats := max(s.Repeats, 1)
 	for round := range repeats + 1 {
 		trial := s
@@ -112,16 +112,17 @@ func (s Scenario) contest(ctx context.Context, entrants []*entrant, pause *rest)
 			trial.Config.Duration = s.Warmup
 			label = "warm-up"
 		}
-		for i := range entrants {
-			if e := entrants[(i+max(round-1, 0))%len(entrants)]; e.err == nil {
-				pause.before(ctx, func() { e.run(ctx, trial, label, round > 0) })
+		for i := range perBroker {
+			runs := perBroker[(i+max(round-1, 0))%len(perBroker)]
+			if runs.err == nil {
+				pause.before(ctx, func() { runs.run(ctx, trial, label, round > 0) })
 			}
 		}
 	}
 }
 
-// entrant is one broker's part in a scenario.
-type entrant struct {
+// brokerRuns is one broker's part in a scenario.
+type brokerRuns struct {
 	broker  Broker
 	out     printer
 	verbose bool // print each second of a run, and not one line for it
@@ -129,28 +130,28 @@ type entrant struct {
 	err     error
 }
 
-func newEntrant(s Scenario, b Broker, out io.Writer, verbose bool) *entrant {
-	e := &entrant{broker: b, out: printer{out: out}, verbose: verbose}
+func newBrokerRuns(s Scenario, b Broker, out io.Writer, verbose bool) *brokerRuns {
+	runs := &brokerRuns{broker: b, out: printer{out: out}, verbose: verbose}
 	metric := rateMetric
 	if s.Config.Rate > 0 && s.Config.Producers > 0 && s.Config.ConfirmWindow > 0 && s.Kind != backlogKind {
 		metric = latencyMetric
 	}
 	for _, suffix := range s.phases() {
-		e.phases = append(e.phases, &Measurement{
+		runs.phases = append(runs.phases, &Measurement{
 			Scenario: s.Name + suffix, Workload: s.String(), Broker: b.Name, Metric: metric,
 			Driver: cmp.Or(s.Config.Driver, codecDriver), Durability: unknownDurability,
 			Repeats: []Repeat{}, latencies: [2]*hdr.Histogram{newHistogram(), newHistogram()},
 		})
 	}
-	return e
+	return runs
 }
 
-func (e *entrant) run(ctx context.Context, s Scenario, label string, measured bool) {
+func (runs *brokerRuns) run(ctx context.Context, s Scenario, label string, measured bool) {
 	detail := io.Discard
-	if e.verbose && measured {
-		detail = e.out.out
+	if runs.verbose && measured {
+		detail = runs.out.out
 	}
-	b := e.broker
+	b := runs.broker
 	if !measured || b.BeforeDrain == nil {
 		b.BeforeDrain = func() error { return nil }
 	}
@@ -158,8 +159,8 @@ func (e *entrant) run(ctx context.Context, s Scenario, label string, measured bo
 	if !measured && errors.Is(err, errRateNotKept) {
 		err = nil // a cold broker may be slow
 	}
-	e.err = err
-	for i, m := range e.phases {
+	runs.err = err
+	for i, m := range runs.phases {
 		// The error belongs to the last phase that ran, and to those that could not.
 		if err != nil && i >= len(results)-1 {
 			m.Error = err.Error()
@@ -175,16 +176,16 @@ func (e *entrant) run(ctx context.Context, s Scenario, label string, measured bo
 		if r.durability != "" && (measured || m.Error != "") {
 			m.add(r)
 		}
-		if e.verbose && s.Repeats <= 1 && measured {
+		if runs.verbose && s.Repeats <= 1 && measured {
 			continue
 		}
 		outcome := fmt.Sprintf("%.0f messages/s, confirm p99 %s", r.Rate, percentile(r.ConfirmLatency, 99))
 		if m.Error != "" {
 			outcome = "failed: " + m.Error
 		}
-		e.out.printf("%s\n", printable.Text(fmt.Sprintf("%s on %s (%s, %s), %s: %s", m.Scenario, m.Broker, m.Driver, m.Durability, label, outcome)))
+		runs.out.printf("%s\n", printable.Text(fmt.Sprintf("%s on %s (%s, %s), %s: %s", m.Scenario, m.Broker, m.Driver, m.Durability, label, outcome)))
 	}
-	if err != nil && len(e.phases[0].Repeats) < max(s.Repeats, 1) {
-		e.phases[0].Error = err.Error()
+	if err != nil && len(runs.phases[0].Repeats) < max(s.Repeats, 1) {
+		runs.phases[0].Error = err.Error()
 	}
 }

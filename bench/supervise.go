@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// pollInterval is how soon the end of a run is noticed. Results do not depend
-// on it: they are timed by the last batch.
+// pollInterval is how often the tally is sampled for stalls and for the end of
+// the run. A notification would cost the load a wake-up for each batch. Results
+// do not depend on it: they are timed by the last batch.
 const pollInterval = 20 * time.Millisecond
 
 // progress notices a count that stands still while more is owed.
@@ -31,7 +32,8 @@ func (r *run) supervise() error {
 	defer ticker.Stop()
 	settling := progress{since: r.now()}
 	delivering := progress{since: r.now()}
-	for nextLine := time.Second; ; {
+	nextLine := time.Second
+	for {
 		select {
 		case <-ticker.C:
 		case <-r.ctx.Done():
@@ -88,7 +90,7 @@ func (r *run) shortfall() error {
 	return nil
 }
 
-// stalled blames a block, if there is one, and otherwise the symptom.
+// stalled names the broker's block on publishers as the cause, if there is one, and otherwise the symptom.
 func (r *run) stalled(symptom error) error {
 	if reason, blocked := r.blocked(); blocked {
 		return fmt.Errorf("the broker has blocked publishing (%q) and made no progress for %v", reason, r.cfg.Timeout)

@@ -46,7 +46,8 @@ func (r Results) figureGrid() grid {
 		}
 		row := []string{m.Scenario, m.Broker, m.conditions(), runs, "-", "-", millisText(m.ConfirmP99.Median), "-", "-", "-"}
 		if len(m.Repeats) > 0 {
-			row[4], row[5] = threeDigits(m.Rate.Median), threeDigits(m.Rate.Min)+"–"+threeDigits(m.Rate.Max)
+			row[4] = threeDigits(m.Rate.Median)
+			row[5] = threeDigits(m.Rate.Min) + "–" + threeDigits(m.Rate.Max)
 		}
 		if u := m.medianUsage(); u != nil {
 			row[7] = fmt.Sprintf("%.2f", u.Cores)

@@ -104,7 +104,9 @@ func (r *run) identify(server wire.Table) {
 func (r *run) ensureQueue(conn *client.Conn, ch *client.Channel, name string) error {
 	if r.cfg.Queue != "" {
 		err := r.findQueue(conn, name)
-		if refusal, ok := errors.AsType[*client.CloseError](err); !ok || refusal.Code != wire.NotFound || r.cfg.Producers == 0 {
+		refusal, refused := errors.AsType[*client.CloseError](err)
+		missing := refused && refusal.Code == wire.NotFound
+		if !missing || r.cfg.Producers == 0 {
 			return err
 		}
 	}
@@ -118,7 +120,7 @@ func (r *run) ensureQueue(conn *client.Conn, ch *client.Channel, name string) er
 
 // findQueue asks on a channel of its own, because a missing queue closes it.
 func (r *run) findQueue(conn *client.Conn, name string) error {
-	ctx, cancel := r.patience(r.ctx)
+	ctx, cancel := r.withTimeout(r.ctx)
 	defer cancel()
 	ch, err := conn.Channel(ctx, client.Handler{})
 	if err != nil {

@@ -37,7 +37,8 @@ func roundTrip(c *call, session *broker.Session) error {
 		return err
 	}
 	intact := false
-	if _, err = session.Get(q.Name, true, func(d *queue.Delivery, _ *broker.Source, _ int64) { intact = bytes.Equal(d.Body, name) }); err == nil && !intact {
+	_, err = session.Get(q.Name, true, func(d *queue.Delivery, _ *broker.Source, _ int64) { intact = bytes.Equal(d.Body, name) })
+	if err == nil && !intact {
 		err = errors.New("the test message did not come back")
 	}
 	return err

@@ -20,13 +20,13 @@ func (s *Server) backupRoutes() []route {
 	return []route{on("POST /api/backup", administrator, s.backup)}
 }
 
-// patientWriter replaces the server's limit on a whole answer with one on each write.
-type patientWriter struct {
+// deadlineWriter replaces the server's limit on a whole answer with one on each write.
+type deadlineWriter struct {
 	to    http.ResponseWriter
 	stall time.Duration
 }
 
-func (w patientWriter) Write(p []byte) (int, error) {
+func (w deadlineWriter) Write(p []byte) (int, error) {
 	control := http.NewResponseController(w.to)
 	if err := control.SetWriteDeadline(time.Now().Add(w.stall)); err != nil && !errors.Is(err, http.ErrNotSupported) {
 		return 0, err
@@ -44,12 +44,13 @@ func (s *Server) backup(c *call) (any, error) {
 		return nil, err
 	}
 	c.refund() // a backup may take hours, and only one runs at a time
-	sender, err := backup.NewSender(patientWriter{to: c.response, stall: backupStall}, request)
+	sender, err := backup.NewSender(deadlineWriter{to: c.response, stall: backupStall}, request)
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
 	c.response.Header().Set("Content-Type", "application/octet-stream")
-	switch err = s.config.Backup(sender); {
+	err = s.config.Backup(sender)
+	switch {
 	case errors.Is(err, msgstore.ErrBackupRunning):
 		return nil, &failure{
 			status: http.StatusServiceUnavailable,
@@ -59,10 +60,12 @@ func (s *Server) backup(c *call) (any, error) {
 	case err != nil && !sender.Begun():
 		return nil, err
 	}
-	if err = errors.Join(err, sender.End(err)); err != nil {
+	err = errors.Join(err, sender.End(err))
+	if err != nil {
 		s.log.Warn("a backup was not completed", "user", c.user.Name, "error", err)
 	} else {
 		s.log.Info("sent a backup", "user", c.user.Name)
 	}
+	// The answer is written already.
 	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), nil
 }

@@ -16,9 +16,9 @@ import (
 func TestABackupOutlivesTheWriteTimeoutButNotAStalledClient(t *testing.T) {
 	ended := make(chan error, 1)
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		_, err := patientWriter{w, time.Minute}.Write([]byte("begun"))
+		_, err := deadlineWriter{w, time.Minute}.Write([]byte("begun"))
 		for chunk := make([]byte, 1<<20); err == nil; {
-			_, err = patientWriter{w, 50 * time.Millisecond}.Write(chunk)
+			_, err = deadlineWriter{w, 50 * time.Millisecond}.Write(chunk)
 		}
 		ended <- err
 	}))

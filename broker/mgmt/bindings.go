@@ -59,7 +59,7 @@ func showBinding(b meta.Binding) bindingJSON {
 	return bindingJSON{Binding: definitions.BindingOf(b), PropertiesKey: cmp.Or(key, "~")}
 }
 
-// impliedBinding is the default exchange's to a queue.
+// impliedBinding is the binding that every queue has to the default exchange.
 func impliedBinding(q meta.Queue) bindingJSON {
 	return showBinding(meta.Binding{VHost: q.VHost, Destination: q.Name, Key: q.Name})
 }
@@ -74,7 +74,9 @@ func listAllBindings(c *call) (any, error) {
 			bindings = slices.AppendSeq(bindings, s.Bindings(vhost))
 		}
 	})
-	return listed(c, appendShown(appendShown(nil, slices.Values(queues), impliedBinding, nil), slices.Values(bindings), showBinding, nil))
+	items := appendShown(nil, slices.Values(queues), impliedBinding, nil)
+	items = appendShown(items, slices.Values(bindings), showBinding, nil)
+	return listed(c, items)
 }
 
 // namedBindings returns the bindings with the ends that the path names, and
@@ -110,7 +112,9 @@ func namedBindings(c *call) (items []bindingJSON, exist bool) {
 	})
 	key, one := c.names["properties"]
 	return slices.DeleteFunc(items, func(b bindingJSON) bool {
-		return fromExchange && b.Source != source || one && b.PropertiesKey != key
+		otherSource := fromExchange && b.Source != source
+		otherKey := one && b.PropertiesKey != key
+		return otherSource || otherKey
 	}), exist
 }
 
@@ -129,7 +133,9 @@ func postBinding(c *call, session *broker.Session) (any, error) {
 	}
 	queue, toQueue := c.names["queue"]
 	binding := body.Object()
-	binding.Source, binding.Destination, binding.ToExchange = c.exchange("source"), cmp.Or(queue, c.exchange("destination")), !toQueue
+	binding.Source = c.exchange("source")
+	binding.Destination = cmp.Or(queue, c.exchange("destination"))
+	binding.ToExchange = !toQueue
 	if err := session.Bind(binding); err != nil {
 		return nil, err
 	}

@@ -12,12 +12,16 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 )
 
+// A request pays for a large body or answer before it holds that, out of a budget
+// that all requests share. For example, a definitions file of 10 MiB is charged
+// 80 MiB before its first byte is read, and is refunded once it is answered.
+
 const (
 	// freeMemory is what a request may take without being charged, so that logins
 	// and everyday commands never wait behind a large one.
 	freeMemory = 256 << 10
-	// memoryPatience is how long a request waits for its turn.
-	memoryPatience = 10 * time.Second
+	// memoryTimeout is how long a request waits for memory that others hold.
+	memoryTimeout = 10 * time.Second
 )
 
 // How many bytes of memory a byte of a request's body takes while it is worked on.
@@ -35,15 +39,18 @@ func (c *call) charge(n int64) error {
 	if n <= freeMemory {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(c.Context(), memoryPatience)
+	ctx, cancel := context.WithTimeout(c.Context(), memoryTimeout)
 	defer cancel()
 	requests := c.server.config.Memory.Requests
 	release, err := requests.Admit(ctx, n)
 	if _, tooLarge := errors.AsType[*budget.TooLargeError](err); tooLarge {
 		return payloadTooLarge("The request is too large for this node: " + err.Error())
 	} else if err != nil {
-		return &failure{status: http.StatusServiceUnavailable, Code: "busy",
-			Reason: fmt.Sprintf("Other requests hold the %d bytes of memory that are set aside for them; try again", requests.Limit())}
+		return &failure{
+			status: http.StatusServiceUnavailable,
+			Code:   "busy",
+			Reason: fmt.Sprintf("Other requests hold the %d bytes of memory that are set aside for them; try again", requests.Limit()),
+		}
 	}
 	c.release = release
 	return nil

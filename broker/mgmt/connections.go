@@ -49,7 +49,8 @@ func (c *call) sessions() []*broker.Session {
 	}
 	all := c.is(monitoring)
 	sessions := slices.DeleteFunc(c.server.broker.Sessions(), func(s *broker.Session) bool {
-		if !all && s.User() != c.user.Name || differs("vhost", s.VHost()) || differs("user", s.User()) {
+		hidden := !all && s.User() != c.user.Name
+		if hidden || differs("vhost", s.VHost()) || differs("user", s.User()) {
 			return true
 		}
 		if want, named := c.names["connection"]; named {
@@ -62,27 +63,28 @@ func (c *call) sessions() []*broker.Session {
 	return sessions
 }
 
-// closure is what one node did about a request to close connections.
-type closure struct{ Found, Refused bool }
+// closeResult is what one node did about a request to close connections.
+type closeResult struct{ Found, Refused bool }
 
-func (c *call) closeOwnConnections() closure {
+func (c *call) closeOwnConnections() closeResult {
 	sessions := c.sessions()
 	if slices.ContainsFunc(sessions, func(s *broker.Session) bool { return s.User() != c.user.Name && !c.is(administrator) }) {
-		return closure{Found: true, Refused: true}
+		return closeResult{Found: true, Refused: true}
 	}
 	for _, s := range sessions {
 		s.Client().Evict(cmp.Or(c.Header.Get("X-Reason"), "Closed via management plugin"))
 	}
-	return closure{Found: len(sessions) > 0}
+	return closeResult{Found: len(sessions) > 0}
 }
 
 func closeConnections(c *call) (any, error) {
-	closures, silent := gather(c, closeTopic)
+	results, silent := gather(c, closeTopic)
 	_, one := c.names["connection"]
 	switch {
-	case slices.Contains(closures, closure{Found: true, Refused: true}):
+	case slices.Contains(results, closeResult{Found: true, Refused: true}):
 		return nil, unauthorized("Not administrator user")
-	case one && slices.Contains(closures, closure{Found: true}):
+	case one && slices.Contains(results, closeResult{Found: true}):
+		// A connection is on one node, so the silence of others does not matter.
 	case silent != nil:
 		return nil, unanswered(silent)
 	case one:

@@ -42,18 +42,22 @@ func (s *Server) appendConsumers(items []consumerJSON, session *broker.Session, 
 		if !item.Active {
 			item.ActivityStatus = "waiting"
 		}
-		item.Queue.Name, item.Queue.VHost = sub.Queue, session.VHost()
+		item.Queue.Name = sub.Queue
+		item.Queue.VHost = session.VHost()
 		peer := peerOf(session)
 		details := &item.Channel
 		details.peerJSON = peer
 		details.ConnectionName = peer.Name
-		details.Name, details.Number, details.Node, details.User = peer.channelName(ch), ch.Number(), s.config.NodeName, session.User()
+		details.Name = peer.channelName(ch)
+		details.Number = ch.Number()
+		details.Node = s.config.NodeName
+		details.User = session.User()
 		items = append(items, item)
 	}
 	return items
 }
 
-// ownConsumers returns this node's, of the path's queue if it names one.
+// ownConsumers returns this node's consumers: those of the path's queue, if it names one.
 func (c *call) ownConsumers() (items []consumerJSON) {
 	s := c.server
 	vhosts := c.vhosts()

@@ -39,7 +39,8 @@ func TestImportAppliesWhatItCanAndNamesTheRest(t *testing.T) {
 	r.ok(json.Unmarshal([]byte(answer), &report))
 	var skipped []string
 	for _, item := range report.Skipped {
-		if skipped = append(skipped, item.Kind+" "+item.Name); item.VHost != "shop" || item.Reason == "" || !strings.Contains(log.String(), item.Name) {
+		skipped = append(skipped, item.Kind+" "+item.Name)
+		if item.VHost != "shop" || item.Reason == "" || !strings.Contains(log.String(), item.Name) {
 			t.Errorf("%+v, and the log:\n%s", item, &log)
 		}
 	}
@@ -106,7 +107,8 @@ func TestImportTakesFilesAsEditorsSaveThem(t *testing.T) {
 		"spacing": "\n\t" + strings.ReplaceAll(file, `": `, "\" \t:\n "), "upload": upload.String(),
 	} {
 		r, req := newRig(t), request("admin", "POST /api/all-configuration", content)
-		if r.define(admin); name == "upload" {
+		r.define(admin)
+		if name == "upload" {
 			req.Header.Set("Content-Type", form.FormDataContentType())
 		}
 		if w := r.send(req); w.Code != 200 || r.export() != plain.export() {

@@ -24,7 +24,8 @@ func (s *Server) dispatch(c *call, routes []route) (any, error) {
 		if c.names == nil {
 			continue
 		}
-		if r.method != c.Method && (r.method != http.MethodGet || c.Method != http.MethodHead) {
+		headOfGet := r.method == http.MethodGet && c.Method == http.MethodHead
+		if r.method != c.Method && !headOfGet {
 			allowed = append(allowed, r.method)
 			continue
 		}

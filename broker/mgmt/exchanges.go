@@ -45,10 +45,11 @@ type exchangeJSON struct {
 }
 
 func showExchange(x *broker.ExchangeInfo, traffic map[exchangeKey]exchangeStats) exchangeJSON {
-	shown := exchangeJSON{Exchange: definitions.ExchangeOf(x.Exchange), Policy: x.Policy.Policy, MessageStats: traffic[exchangeKey{
-		vhost: x.VHost,
-		name:  x.Name,
-	}]}
+	shown := exchangeJSON{
+		Exchange:     definitions.ExchangeOf(x.Exchange),
+		Policy:       x.Policy.Policy,
+		MessageStats: traffic[exchangeKey{vhost: x.VHost, name: x.Name}],
+	}
 	if x.Type == matchers.DelayedKind {
 		shown.Delayed = &x.Delayed
 	}

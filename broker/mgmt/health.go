@@ -48,13 +48,13 @@ func (s *Server) healthRoutes() []route {
 
 func (s *Server) checkAlarms(onlyLocal bool) func(*call) (string, object, error) {
 	return func(*call) (string, object, error) {
-		var short broker.Alarm
+		var raised broker.Alarm
 		var alarms []object
 		if alarm := s.broker.Alarm(); alarm != nil {
 			for _, resource := range alarm.Resources {
-				// Another node's is named like "disk on n2".
+				// Another node's resource is named like "disk on n2".
 				if name, node, elsewhere := strings.Cut(string(resource), " on "); !elsewhere || !onlyLocal {
-					short.Resources = append(short.Resources, resource)
+					raised.Resources = append(raised.Resources, resource)
 					alarms = append(alarms, object{"node": cmp.Or(node, s.config.NodeName), "resource": name})
 				}
 			}
@@ -62,7 +62,7 @@ func (s *Server) checkAlarms(onlyLocal bool) func(*call) (string, object, error)
 		if alarms == nil {
 			return "", nil, nil
 		}
-		return "The node is " + short.Reason(), object{"alarms": alarms}, nil
+		return "The node is " + raised.Reason(), object{"alarms": alarms}, nil
 	}
 }
 
@@ -138,10 +138,10 @@ func (s *Server) checkConnectionLimit(*call) (string, object, error) {
 // that the definitions or a quorum queue have now.
 func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
 	members := s.members()
-	running := 0
 	if len(members) == 1 {
 		return "", object{"reason": "single node cluster"}, nil
 	}
+	running := 0
 	for _, m := range members {
 		if m.Running {
 			running++
@@ -152,7 +152,9 @@ func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
 	visible := c.watchedVHosts()
 	for _, vhost := range metrics.VHosts(s.broker) {
 		for _, q := range s.broker.Queues(vhost) {
-			if p := s.placementOf(q, members); slices.Contains(p.electors, s.config.NodeName) && len(p.electors) == p.majority {
+			p := s.placementOf(q, members)
+			needsThisNode := slices.Contains(p.onlineVoters, s.config.NodeName) && len(p.onlineVoters) == p.majority
+			if needsThisNode {
 				critical++
 				if slices.Contains(visible, vhost) {
 					shown = append(shown, object{"name": q.Definition().Name, "virtual_host": vhost, "type": broker.QuorumType})
@@ -160,7 +162,8 @@ func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
 			}
 		}
 	}
-	switch details := (object{"queues": shown}); {
+	details := object{"queues": shown}
+	switch {
 	case critical > 0:
 		return fmt.Sprintf("Stopping this node would leave %d of the quorum queues without a majority", critical), details, nil
 	case running == len(members)/2+1:

@@ -42,15 +42,22 @@ func getShovel(c *call) (any, error) {
 	return nil, errNotFound
 }
 
-// linkKind is where among a call's names the other nodes find the kind of link.
+// linkKind is the key in call.names that carries the kind of link to the other nodes.
 const linkKind = "kind"
 
 func (c *call) restartOwnLink() bool {
 	kind := c.names[linkKind]
 	name := c.names["name"]
 	links := c.server.broker.Links(kind)
-	// A static shovel is in no vhost, so any will do.
-	return links != nil && (links.Restart(c.names["vhost"], name) || kind == broker.Shovels && c.is(administrator) && links.Restart("", name))
+	if links == nil {
+		return false
+	}
+	if links.Restart(c.names["vhost"], name) {
+		return true
+	}
+	// A static shovel is in no vhost, so the path may name any.
+	mayBeStatic := kind == broker.Shovels && c.is(administrator)
+	return mayBeStatic && links.Restart("", name)
 }
 
 func restartLink(kind string) handler {

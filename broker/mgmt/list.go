@@ -198,6 +198,7 @@ func compareFields(a, b reflect.Value) int {
 	return 0
 }
 
+// pick returns the named columns of an item, nested as their paths are.
 func pick(item reflect.Value, columns []string) object {
 	row := make(object, len(columns))
 	for _, column := range columns {
@@ -219,4 +220,5 @@ func pick(item reflect.Value, columns []string) object {
 	return row
 }
 
+// picked is a nested object that pick has made.
 type picked object

@@ -52,7 +52,8 @@ func (s *Server) showMove(m *broker.MoveStatus) moveJSON {
 	}
 }
 
-// parseMove ignores nothing, since a lost filter, limit or dry_run would cost messages.
+// parseMove refuses whatever it does not understand,
+// since a lost filter, limit or dry_run would cost messages.
 func parseMove(c *call) (request broker.MoveRequest, err error) {
 	if c.URL.RawQuery != "" {
 		return request, badRequest("a move takes its settings from the body, not from the query")

@@ -60,7 +60,7 @@ func (c *call) nodes() (nodes []object) {
 		if m.Address != "" {
 			node["cluster_address"] = m.Address
 		}
-		if _, told := node["product_version"]; !told && m.Release != "" {
+		if _, reported := node["product_version"]; !reported && m.Release != "" {
 			node["product_version"] = m.Release
 		}
 		nodes = append(nodes, node)

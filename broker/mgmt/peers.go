@@ -63,7 +63,7 @@ var (
 		share: func(c *call) []channelJSON { return c.server.channels(c) },
 	}
 	consumersTopic  = topic[[]consumerJSON]{name: "consumers", share: (*call).ownConsumers}
-	closeTopic      = topic[closure]{name: "close", share: (*call).closeOwnConnections}
+	closeTopic      = topic[closeResult]{name: "close", share: (*call).closeOwnConnections}
 	linksTopic      = topic[[]object]{name: "links", share: (*call).ownLinks}
 	restartTopic    = topic[bool]{name: "restart", share: (*call).restartOwnLink}
 	movesTopic      = topic[[]moveJSON]{name: "moves", share: (*call).ownMoves}
@@ -94,7 +94,10 @@ func gather[T any](c *call, t topic[T]) (shares []T, silent []string) {
 	members := c.server.members()
 	answers := make([]*T, len(members))
 	only, named := c.names["node"]
-	members = slices.DeleteFunc(members, func(m broker.Node) bool { return !m.Running || named && m.Name != only })
+	members = slices.DeleteFunc(members, func(m broker.Node) bool {
+		unwanted := named && m.Name != only
+		return unwanted || !m.Running
+	})
 	var asking sync.WaitGroup
 	for i, m := range members {
 		if m.Name == c.server.config.NodeName {
@@ -146,13 +149,8 @@ func (c *call) ask(node, topic string, into any) error {
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if err := json.NewEncoder(conn).Encode(question{
-		Topic:   topic,
-		User:    c.user.Name,
-		Trusted: c.trusted,
-		Names:   c.names,
-		Reason:  c.Header.Get("X-Reason"),
-	}); err != nil {
+	q := question{Topic: topic, User: c.user.Name, Trusted: c.trusted, Names: c.names, Reason: c.Header.Get("X-Reason")}
+	if err := json.NewEncoder(conn).Encode(q); err != nil {
 		return err
 	}
 	decoder := json.NewDecoder(io.LimitReader(conn, maxPeerReply))
@@ -163,7 +161,10 @@ func (c *call) ask(node, topic string, into any) error {
 // answerPeer hangs up on what it cannot answer.
 func (s *Server) answerPeer(conn net.Conn) {
 	var q question
-	if conn.SetDeadline(time.Now().Add(peerTimeout)) != nil || json.NewDecoder(io.LimitReader(conn, maxBody)).Decode(&q) != nil {
+	if conn.SetDeadline(time.Now().Add(peerTimeout)) != nil {
+		return
+	}
+	if json.NewDecoder(io.LimitReader(conn, maxBody)).Decode(&q) != nil {
 		return
 	}
 	c := &call{Request: &http.Request{Header: http.Header{"X-Reason": {q.Reason}}}, server: s, names: q.Names, trusted: q.Trusted}
@@ -179,7 +180,8 @@ func (s *Server) answerPeer(conn net.Conn) {
 	}
 }
 
-// withWholeNumbers makes another node's numbers sort like this one's.
+// withWholeNumbers gives numbers one Go type, whether they were decoded from
+// another node's answer or made here, so that they sort together.
 func withWholeNumbers(objects []object) []object {
 	for _, o := range objects {
 		for name, value := range o {

@@ -91,7 +91,8 @@ func putTopicPermission(c *call) (any, error) {
 func deleteTopicPermissions(c *call) (answer any, err error) {
 	err = errNotFound
 	for _, p := range namedTopicPermissions(c) {
-		if answer, err = c.remove(meta.TopicPermission(p)); err != nil {
+		answer, err = c.remove(meta.TopicPermission(p))
+		if err != nil {
 			break
 		}
 	}

@@ -21,6 +21,7 @@ type propertiesJSON struct {
 	ClusterID       *string  `json:"cluster_id,omitempty"`
 }
 
+// textProperty pairs the two forms of a property that is a short string.
 type textProperty struct {
 	flag uint16
 	json **string
@@ -29,22 +30,31 @@ type textProperty struct {
 
 func (j *propertiesJSON) texts(p *wire.Properties) []textProperty {
 	return []textProperty{
-		{wire.FlagContentType, &j.ContentType, &p.ContentType}, {wire.FlagContentEncoding, &j.ContentEncoding, &p.ContentEncoding},
-		{wire.FlagCorrelationID, &j.CorrelationID, &p.CorrelationID}, {wire.FlagReplyTo, &j.ReplyTo, &p.ReplyTo},
-		{wire.FlagExpiration, &j.Expiration, &p.Expiration}, {wire.FlagMessageID, &j.MessageID, &p.MessageID},
-		{wire.FlagType, &j.Type, &p.Type}, {wire.FlagUserID, &j.UserID, &p.UserID},
-		{wire.FlagAppID, &j.AppID, &p.AppID}, {wire.FlagClusterID, &j.ClusterID, &p.ClusterID},
+		{flag: wire.FlagContentType, json: &j.ContentType, wire: &p.ContentType},
+		{flag: wire.FlagContentEncoding, json: &j.ContentEncoding, wire: &p.ContentEncoding},
+		{flag: wire.FlagCorrelationID, json: &j.CorrelationID, wire: &p.CorrelationID},
+		{flag: wire.FlagReplyTo, json: &j.ReplyTo, wire: &p.ReplyTo},
+		{flag: wire.FlagExpiration, json: &j.Expiration, wire: &p.Expiration},
+		{flag: wire.FlagMessageID, json: &j.MessageID, wire: &p.MessageID},
+		{flag: wire.FlagType, json: &j.Type, wire: &p.Type},
+		{flag: wire.FlagUserID, json: &j.UserID, wire: &p.UserID},
+		{flag: wire.FlagAppID, json: &j.AppID, wire: &p.AppID},
+		{flag: wire.FlagClusterID, json: &j.ClusterID, wire: &p.ClusterID},
 	}
 }
 
 func (j *propertiesJSON) encode() ([]byte, error) {
 	var p wire.Properties
 	for _, text := range j.texts(&p) {
-		if value := *text.json; value != nil && len(*value) > wire.MaxShortString {
-			return nil, badRequest("a property is longer than %d bytes", wire.MaxShortString)
-		} else if value != nil {
-			p.Flags, *text.wire = p.Flags|text.flag, []byte(*value)
+		value := *text.json
+		if value == nil {
+			continue
 		}
+		if len(*value) > wire.MaxShortString {
+			return nil, badRequest("a property is longer than %d bytes", wire.MaxShortString)
+		}
+		p.Flags |= text.flag
+		*text.wire = []byte(*value)
 	}
 	number := func(flag uint16, value *integer) integer {
 		if value == nil {
@@ -53,13 +63,17 @@ func (j *propertiesJSON) encode() ([]byte, error) {
 		p.Flags |= flag
 		return *value
 	}
-	mode, priority := number(wire.FlagDeliveryMode, j.DeliveryMode), number(wire.FlagPriority, j.Priority)
-	if uint64(mode|priority) > 255 {
+	mode := number(wire.FlagDeliveryMode, j.DeliveryMode)
+	priority := number(wire.FlagPriority, j.Priority)
+	if min(mode, priority) < 0 || max(mode, priority) > 255 {
 		return nil, badRequest("delivery_mode and priority must be from 0 to 255")
 	}
-	p.DeliveryMode, p.Priority, p.Timestamp = uint8(mode), uint8(priority), uint64(number(wire.FlagTimestamp, j.Timestamp))
+	p.DeliveryMode = uint8(mode)
+	p.Priority = uint8(priority)
+	p.Timestamp = uint64(number(wire.FlagTimestamp, j.Timestamp))
 	if j.Headers != nil {
-		p.Flags, p.Headers = p.Flags|wire.FlagHeaders, wire.AppendTable(nil, wire.Table(*j.Headers))[4:]
+		p.Flags |= wire.FlagHeaders
+		p.Headers = wire.AppendTable(nil, wire.Table(*j.Headers))[4:] // without its length
 	}
 	encoded := p.Append(nil)
 	if len(encoded) > 128<<10-wire.ContentHeaderOverhead {
@@ -84,7 +98,8 @@ func showProperties(raw []byte) (j propertiesJSON) {
 		}
 		return &value
 	}
-	j.DeliveryMode, j.Priority = number(wire.FlagDeliveryMode, integer(p.DeliveryMode)), number(wire.FlagPriority, integer(p.Priority))
+	j.DeliveryMode = number(wire.FlagDeliveryMode, integer(p.DeliveryMode))
+	j.Priority = number(wire.FlagPriority, integer(p.Priority))
 	j.Timestamp = number(wire.FlagTimestamp, integer(p.Timestamp))
 	if headers, err := wire.DecodeTable(p.Headers); err == nil && p.Flags&wire.FlagHeaders != 0 {
 		j.Headers = new(table(headers))

@@ -18,7 +18,8 @@ var (
 	errCannotForce = badRequest("this cluster cannot be changed by force")
 )
 
-// unavailableUnlessRefused takes an error of no kind for the lack of a majority, or of a node's answer.
+// unavailableUnlessRefused turns an error that has no kind into a 503. Such an
+// error means that a majority is lacking, or that a node did not answer.
 func unavailableUnlessRefused(err error) error {
 	if err != nil && broker.KindOf(err) == 0 {
 		return serviceUnavailable(err.Error())
@@ -40,7 +41,8 @@ func forgetNode(c *call) (any, error) {
 		return noContent, unavailableUnlessRefused(cluster.Forget(name))
 	}
 	report, err := r.ForgetNode(c.Context(), name, force)
-	if err != nil || !force && !c.flag("report") {
+	wantsReport := force || c.flag("report")
+	if err != nil || !wantsReport {
 		return noContent, unavailableUnlessRefused(err)
 	}
 	return report, nil

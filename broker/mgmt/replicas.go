@@ -28,8 +28,9 @@ type placement struct {
 	Leader  string   `json:"leader,omitempty"`
 	Members []string `json:"members,omitzero"`
 	Online  []string `json:"online,omitzero"`
-	// electors are the online members that vote, of which it takes majority to serve.
-	electors []string
+	// onlineVoters are the online members that vote.
+	onlineVoters []string
+	// majority is how many voters it takes to serve the queue.
 	majority int
 }
 
@@ -43,9 +44,9 @@ func (s *Server) placementOf(q *broker.Queue, members []broker.Node) placement {
 	if remote == nil {
 		return placement{Node: s.config.NodeName, State: "running"}
 	}
-	told := remote.Placement()
-	p := placement{Node: cmp.Or(told.Leader, def.Home), State: "down"}
-	served := isRunning(members, told.Leader)
+	reported := remote.Placement()
+	p := placement{Node: cmp.Or(reported.Leader, def.Home), State: "down"}
+	served := isRunning(members, reported.Leader)
 	if served {
 		p.State = "running"
 	}
@@ -55,10 +56,10 @@ func (s *Server) placementOf(q *broker.Queue, members []broker.Node) placement {
 	p.Members = []string{}
 	p.Online = []string{}
 	if served {
-		p.Leader = told.Leader
+		p.Leader = reported.Leader
 	}
 	voters := 0
-	for _, r := range told.Replicas {
+	for _, r := range reported.Replicas {
 		p.Members = append(p.Members, r.Node)
 		if r.Voter {
 			voters++
@@ -67,14 +68,14 @@ func (s *Server) placementOf(q *broker.Queue, members []broker.Node) placement {
 		if isRunning(members, r.Node) {
 			p.Online = append(p.Online, r.Node)
 			if r.Voter {
-				p.electors = append(p.electors, r.Node)
+				p.onlineVoters = append(p.onlineVoters, r.Node)
 			}
 		}
 	}
 	slices.Sort(p.Members)
 	slices.Sort(p.Online)
 	p.majority = voters/2 + 1
-	if len(p.Online) > 0 && len(p.electors) < p.majority {
+	if len(p.Online) > 0 && len(p.onlineVoters) < p.majority {
 		p.State = "minority"
 	}
 	return p
@@ -96,17 +97,17 @@ func (s *Server) quorumStatus(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	told := q.Remote().Placement()
+	reported := q.Remote().Placement()
 	members := s.members()
 	rows := []object{}
-	for _, r := range told.Replicas {
+	for _, r := range reported.Replicas {
 		row := object{
 			"Node Name": r.Node, "Raft State": "follower", "Membership": "voter",
-			"Last Log Index": r.Stored, "Commit Index": told.Commit, "Term": told.Term,
+			"Last Log Index": r.Stored, "Commit Index": reported.Commit, "Term": reported.Term,
 		}
 		if !isRunning(members, r.Node) {
 			row["Raft State"] = "noproc"
-		} else if r.Node == told.Leader {
+		} else if r.Node == reported.Leader {
 			row["Raft State"] = "leader"
 		}
 		if !r.Voter {
@@ -131,7 +132,13 @@ func changingReplica(change func(node string) queue.Rearrangement) handler {
 	return func(c *call) (any, error) {
 		var body struct{ Node string }
 		q, err := c.quorumQueue()
-		if err = cmp.Or(err, c.decode(&body), c.server.checkMember(body.Node)); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		if err := c.decode(&body); err != nil {
+			return nil, err
+		}
+		if err := c.server.checkMember(body.Node); err != nil {
 			return nil, err
 		}
 		if err := q.Remote().Rearrange(change(body.Node)); err != nil {
@@ -250,8 +257,11 @@ func evenLeaders(places []placement, members []broker.Node) []string {
 	for moved := true; moved; {
 		moved = false
 		for i, p := range places {
-			for _, to := range p.electors {
-				if from := leaders[i]; p.State == "running" && !drained[to] && (drained[from] || load[from] > load[to]+1) {
+			for _, to := range p.onlineVoters {
+				from := leaders[i]
+				possible := p.State == "running" && !drained[to]
+				better := drained[from] || load[from] > load[to]+1
+				if possible && better {
 					load[from]--
 					load[to]++
 					leaders[i] = to

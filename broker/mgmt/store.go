@@ -98,7 +98,9 @@ func (s *Server) holders(c *call, oldestSegment func(uint64) uint64) []holderJSO
 	holders := []holderJSON{}
 	for _, vhost := range c.vhosts() {
 		for _, q := range s.broker.Queues(vhost) {
-			if def, status := q.Definition(), q.Status(); status.Ready+status.Unacked > 0 {
+			def := q.Definition()
+			status := q.Status()
+			if status.Ready+status.Unacked > 0 {
 				holders = append(holders, holderJSON{VHost: vhost, Name: def.Name, Messages: status.Ready + status.Unacked, ReadyBytes: status.ReadyBytes, id: def.ID})
 			}
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -61,8 +62,11 @@ func (c *scenarioChoice) choose(names []string) ([]bench.Scenario, error) {
 		chosen = known
 	}
 	c.overrides.VisitAll(func(flag *pflag.Flag) {
-		for i := 0; flag.Changed && err == nil && i < len(chosen); i++ {
-			err = chosen[i].Set(flag.Name, flag.Value.String())
+		if !flag.Changed {
+			return
+		}
+		for i := range chosen {
+			err = cmp.Or(err, chosen[i].Set(flag.Name, flag.Value.String()))
 		}
 	})
 	return chosen, err

@@ -22,19 +22,19 @@ const (
 
 // commonOptions are taken by every command.
 var commonOptions = []struct{ short, long, about string }{
-	{"", "--url=URL", "the HTTP API, as http[s]://USER:PASSWORD@HOST:PORT (or SILTMQ_URL)"},
-	{"", "--data-dir=DIR", "use the owner's socket in DIR, with no login (or SILTMQ_DATA_DIR)"},
-	{"", "--cacert=FILE", "the authorities to trust for HTTPS, in PEM"},
-	{"-p", "--vhost=NAME", "the virtual host (default /)"},
-	{"-q", "--quiet", "leave out informational messages"},
-	{"-s", "--silent", "leave out informational messages and table headers"},
-	{"", "--no-table-headers", "leave out table headers"},
-	{"", "--formatter=NAME", "table, pretty_table, json or csv"},
-	{"-t", "--timeout=SECONDS", "how long to wait for an answer (default 60), or infinity"},
-	{"-n", "--node=NAME", "only for drain and revive: --url or --data-dir selects who answers"},
-	{"-l", "--longnames", "ignored"},
-	{"", "--version", "print the version"},
-	{"-h", "--help", "describe the commands, or one"},
+	{long: "--url=URL", about: "the HTTP API, as http[s]://USER:PASSWORD@HOST:PORT (or SILTMQ_URL)"},
+	{long: "--data-dir=DIR", about: "use the owner's socket in DIR, with no login (or SILTMQ_DATA_DIR)"},
+	{long: "--cacert=FILE", about: "the authorities to trust for HTTPS, in PEM"},
+	{short: "-p", long: "--vhost=NAME", about: "the virtual host (default /)"},
+	{short: "-q", long: "--quiet", about: "leave out informational messages"},
+	{short: "-s", long: "--silent", about: "leave out informational messages and table headers"},
+	{long: "--no-table-headers", about: "leave out table headers"},
+	{long: "--formatter=NAME", about: "table, pretty_table, json or csv"},
+	{short: "-t", long: "--timeout=SECONDS", about: "how long to wait for an answer (default 60), or infinity"},
+	{short: "-n", long: "--node=NAME", about: "only for drain and revive: --url or --data-dir selects who answers"},
+	{short: "-l", long: "--longnames", about: "ignored"},
+	{long: "--version", about: "print the version"},
+	{short: "-h", long: "--help", about: "describe the commands, or one"},
 }
 
 // options maps each spelling of an option to its long form, such as "--vhost=NAME".
@@ -69,16 +69,15 @@ func (c *call) takeOptions(args []string, commands []command) (words []string, e
 		if word == "--" {
 			return append(words, args[1:]...), nil
 		}
-		if _, err := strconv.ParseFloat(word, 64); err == nil || word == "-" || !strings.HasPrefix(word, "-") {
+		if !isOption(word) {
 			words = append(words, word)
 			continue
 		}
 		spelling, value, attached := strings.Cut(word, "=")
 		name, _, takesValue := strings.Cut(strings.TrimPrefix(known[spelling], "--"), "=")
 		switch {
-		case name == "" && slices.ContainsFunc(commands, func(m command) bool {
-			return len(words) > 0 && m.name() == words[0] && strings.Contains(m.usage, "<password>")
-		}):
+		case name == "" && takesPassword(commands, words):
+			// The word may be the password, so the error must not repeat it.
 			return nil, fail(exitUsage, "unknown option; put -- before a password that starts with a dash")
 		case name == "":
 			return nil, fail(exitUsage, "unknown option %s; put -- before an argument that starts with a dash", spelling)
@@ -97,6 +96,20 @@ func (c *call) takeOptions(args []string, commands []command) (words []string, e
 	return words, nil
 }
 
+// isOption is false for a negative number, and for the - that means standard input or output.
+func isOption(word string) bool {
+	_, err := strconv.ParseFloat(word, 64)
+	isNumber := err == nil
+	return strings.HasPrefix(word, "-") && word != "-" && !isNumber
+}
+
+// takesPassword reports whether words start with a command that has a password among its arguments.
+func takesPassword(commands []command, words []string) bool {
+	return len(words) > 0 && slices.ContainsFunc(commands, func(m command) bool {
+		return m.name() == words[0] && strings.Contains(m.usage, "<password>")
+	})
+}
+
 // bind checks the line against the command's usage, and names its arguments.
 func (c *call) bind(m *command, words []string) error {
 	misuse := func(what string) error { return fail(exitUsage, "%s; usage: %s %s", what, c.Name, m.usage) }
@@ -112,6 +125,7 @@ func (c *call) bind(m *command, words []string) error {
 		case word[0] == '-' && !c.has(option[2:]):
 			return misuse(option + " is missing")
 		case !strings.Contains(word, "<"):
+			// The word is part of the name, or an option.
 		case len(words) == 0 && word[0] == '<':
 			return misuse("<" + name + "> is missing")
 		case strings.Contains(word, "..."):

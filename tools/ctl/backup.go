@@ -58,7 +58,7 @@ func (c *call) showBackup(summary backup.Summary) {
 		c.line(jsonText(struct {
 			Result string `json:"result"`
 			backup.Summary
-		}{result, summary}))
+		}{Result: result, Summary: summary}))
 		return
 	}
 	if summary.Member {
@@ -134,9 +134,9 @@ type meter struct {
 
 func (c *call) newMeter() *meter {
 	m := &meter{to: c.Err, shown: time.Now()}
-	if f, ok := c.Err.(*os.File); c.has("quiet") || c.has("silent") {
+	if c.has("quiet") || c.has("silent") {
 		m.to = io.Discard
-	} else if ok {
+	} else if f, ok := c.Err.(*os.File); ok {
 		m.inPlace = term.IsTerminal(int(f.Fd()))
 	}
 	return m

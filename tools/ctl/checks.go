@@ -39,16 +39,19 @@ func checking(check, passed string) action {
 }
 
 func checkCertificates(c *call) error {
-	c.values["within"], c.values["unit"] = cmp.Or(c.values["within"], "4"), cmp.Or(c.values["unit"], "weeks")
+	c.values["within"] = cmp.Or(c.values["within"], "4")
+	c.values["unit"] = cmp.Or(c.values["unit"], "weeks")
 	return checking("certificate-expiration/{within}/{unit}", "No certificates are expiring within {within} {unit}")(c)
 }
 
-func checkConnectivity(c *call, s *survey) error {
+func checkConnectivity(c *call, s *clusterView) error {
 	var ports []int
 	for _, l := range s.ownListeners() {
 		host := l.Address
 		// A wildcard or loopback address means the machine that the URL names.
-		if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() || ip.IsLoopback() && c.api.host != "" {
+		ip, _ := netip.ParseAddr(host)
+		loopbackOfURL := ip.IsLoopback() && c.api.host != ""
+		if ip.IsUnspecified() || loopbackOfURL {
 			host = cmp.Or(c.api.host, "localhost")
 		}
 		conn, err := net.DialTimeout("tcp", net.JoinHostPort(cmp.Or(c.values["address"], host), strconv.Itoa(l.Port)), c.timeout)

@@ -14,6 +14,7 @@ package ctl
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -88,25 +89,25 @@ type section struct {
 
 func (p *Program) sections() []section {
 	if p.Name == pluginsName {
-		return []section{{"Plugins", pluginCommands}}
+		return []section{{title: "Plugins", commands: pluginCommands}}
 	}
 	return []section{
-		{"Node", nodeCommands},
-		{"Cluster and quorum queues", clusterCommands},
-		{"Health checks", checkCommands},
-		{"Queues, exchanges and bindings", queueCommands},
-		{"Messages", messageCommands},
-		{"Sharded queues", shardCommands},
-		{"Connections", connectionCommands},
-		{"Users", userCommands},
-		{"Permissions", permissionCommands},
-		{"Virtual hosts", vhostCommands},
-		{"Policies and parameters", policyCommands},
-		{"Shovels", shovelCommands},
-		{"Federation", federationCommands},
-		{"Limits", limitCommands},
-		{"Definitions", definitionCommands},
-		{"Backup", backupCommands},
+		{title: "Node", commands: nodeCommands},
+		{title: "Cluster and quorum queues", commands: clusterCommands},
+		{title: "Health checks", commands: checkCommands},
+		{title: "Queues, exchanges and bindings", commands: queueCommands},
+		{title: "Messages", commands: messageCommands},
+		{title: "Sharded queues", commands: shardCommands},
+		{title: "Connections", commands: connectionCommands},
+		{title: "Users", commands: userCommands},
+		{title: "Permissions", commands: permissionCommands},
+		{title: "Virtual hosts", commands: vhostCommands},
+		{title: "Policies and parameters", commands: policyCommands},
+		{title: "Shovels", commands: shovelCommands},
+		{title: "Federation", commands: federationCommands},
+		{title: "Limits", commands: limitCommands},
+		{title: "Definitions", commands: definitionCommands},
+		{title: "Backup", commands: backupCommands},
 	}
 }
 
@@ -133,9 +134,8 @@ type call struct {
 func (p *Program) Run(args []string) int {
 	c := &call{Program: p, values: map[string]string{"vhost": "/"}, out: bufio.NewWriter(p.Out)}
 	err := c.execute(args)
-	if flushed := c.out.Flush(); err == nil {
-		err = flushed
-	}
+	flushErr := c.out.Flush()
+	err = cmp.Or(err, flushErr)
 	if err == nil {
 		return 0
 	}

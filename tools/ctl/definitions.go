@@ -106,7 +106,10 @@ func writePrivately(name, text string) error {
 		return err
 	}
 	_, err = file.WriteString(text)
-	if err = cmp.Or(err, file.Sync(), file.Close()); err == nil {
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	err = cmp.Or(err, syncErr, closeErr)
+	if err == nil {
 		err = os.Rename(file.Name(), name)
 	}
 	if err != nil {

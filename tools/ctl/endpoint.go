@@ -35,7 +35,11 @@ func (c *call) locate() (*endpoint, error) {
 			return nil, fail(exitUsage, "--%s is empty", name)
 		}
 	}
-	if address := cmp.Or(c.values["url"], os.Getenv("SILTMQ_URL")); c.has("url") || address != "" && !c.has("data-dir") {
+	// Options beat variables, and a URL beats a directory.
+	if c.has("url") {
+		return atURL(c.values["url"], c.values["cacert"])
+	}
+	if address := os.Getenv("SILTMQ_URL"); address != "" && !c.has("data-dir") {
 		return atURL(address, c.values["cacert"])
 	}
 	if dir := cmp.Or(c.values["data-dir"], os.Getenv("SILTMQ_DATA_DIR")); dir != "" {
@@ -59,8 +63,7 @@ func inDirectory(dir string) *endpoint {
 
 func atURL(address, authorities string) (*endpoint, error) {
 	u, err := url.Parse(address) // its error would quote the password
-	// An @ past the host is the end of a password whose start was read as a port.
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+	if err != nil || !isWebURL(u) {
 		return nil, fail(exitUsage, "the URL must be like http[s]://USER:PASSWORD@HOST:PORT, with special characters percent-encoded")
 	}
 	trust := &tls.Config{}
@@ -79,6 +82,12 @@ func atURL(address, authorities string) (*endpoint, error) {
 		client: newClient(&http.Transport{TLSClientConfig: trust}), base: root + "/api",
 		login: cmp.Or(u.User, url.UserPassword("guest", "guest")), host: u.Hostname(), place: "at " + root,
 	}, nil
+}
+
+// isWebURL refuses an @ past the host, which ends a password whose start was read as a port.
+func isWebURL(u *url.URL) bool {
+	isHTTP := u.Scheme == "http" || u.Scheme == "https"
+	return isHTTP && u.Host != "" && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
 }
 
 // newClient follows no redirect, which would turn a change into a GET that succeeds.

@@ -28,7 +28,7 @@ func listingLimits(owner string) action {
 		whose := "all " + owner + "s"
 		one := c.has(owner) && !c.has("global")
 		if one {
-			path = path + "/{" + owner + "}"
+			path += "/{" + owner + "}"
 			whose = owner + ` "` + c.values[owner] + `"`
 		}
 		c.inform("Listing limits for " + whose + " ...")

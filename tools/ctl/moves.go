@@ -62,7 +62,8 @@ func moving(action string) action {
 		c.values["id"] = fmt.Sprint(move["id"])
 		if !c.has("no-wait") {
 			c.inform(c.expand("Started move {id}; Ctrl-C cancels it"))
-			if move, err = c.follow(move, interrupts); err != nil {
+			move, err = c.follow(move, interrupts)
+			if err != nil {
 				return c.ifMissing(err, exitData, noSuchMove)
 			}
 		}

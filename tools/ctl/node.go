@@ -65,16 +65,16 @@ type node struct {
 	FileLimit     uint64 `json:"fd_total"`
 }
 
-// A survey is the cluster as the node that answers sees it.
-type survey struct {
+// A clusterView is the cluster as the node that answers sees it.
+type clusterView struct {
 	overview
 	self  node
 	nodes []node
 }
 
-func withNode(run func(*call, *survey) error) action {
+func withNode(run func(*call, *clusterView) error) action {
 	return func(c *call) error {
-		var s survey
+		var s clusterView
 		if err := c.get("overview", &s.overview); err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func withNode(run func(*call, *survey) error) action {
 	}
 }
 
-func (s *survey) ownListeners() []listener {
+func (s *clusterView) ownListeners() []listener {
 	return slices.DeleteFunc(slices.Clone(s.Listeners), func(l listener) bool { return l.Node != s.Node })
 }
 
@@ -128,7 +128,7 @@ func bytesText(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }
 
 func secondsText(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', 1, 64) }
 
-func printStatus(c *call, s *survey) error {
+func printStatus(c *call, s *clusterView) error {
 	n := &s.self
 	if c.wantsJSON() {
 		c.line(jsonText(object{
@@ -155,7 +155,7 @@ func printStatus(c *call, s *survey) error {
 	return nil
 }
 
-func printClusterStatus(c *call, s *survey) error {
+func printClusterStatus(c *call, s *clusterView) error {
 	var all, running, maintenance, releases []string
 	statuses := map[string]string{}
 	versions := map[string]object{}
@@ -202,7 +202,7 @@ func printClusterStatus(c *call, s *survey) error {
 	return nil
 }
 
-func printListeners(c *call, s *survey) error {
+func printListeners(c *call, s *clusterView) error {
 	if c.wantsJSON() {
 		c.line(jsonText(object{"result": "ok", "node": s.Node, "listeners": s.ownListeners()}))
 		return nil
@@ -214,7 +214,7 @@ func printListeners(c *call, s *survey) error {
 	return nil
 }
 
-func printAlarms(c *call, s *survey) error {
+func printAlarms(c *call, s *clusterView) error {
 	alarms := alarmsOf(s.nodes...)
 	if c.wantsJSON() {
 		c.line(jsonText(object{"result": "ok", "node": s.Node, "alarms": alarms}))
@@ -231,17 +231,19 @@ func printAlarms(c *call, s *survey) error {
 
 func awaitStartup(c *call) error {
 	const pause = 100 * time.Millisecond
-	patience := c.timeout
-	for deadline := time.Now().Add(patience); ; time.Sleep(pause) {
-		c.api = nil
-		c.timeout = max(time.Until(deadline), pause) // the socket may have appeared
+	limit := c.timeout
+	deadline := time.Now().Add(limit)
+	for {
+		c.api = nil // the socket may have appeared
+		c.timeout = max(time.Until(deadline), pause)
 		err := c.get("health/checks/is-in-service", nil)
 		if err == nil || exitCode(err) != exitUnavailable {
 			return err
 		}
 		if time.Now().After(deadline) {
-			return fail(exitTimeout, "gave up after %s seconds: %v", secondsText(patience), err)
+			return fail(exitTimeout, "gave up after %s seconds: %v", secondsText(limit), err)
 		}
+		time.Sleep(pause)
 	}
 }
 

@@ -22,7 +22,9 @@ func (c *call) warn(format string, args ...any) {
 
 // inform prints a line meant only for people.
 func (c *call) inform(text string) {
-	if text != "" && !c.has("quiet") && !c.has("silent") && !c.wantsJSON() && c.values["formatter"] != "csv" {
+	muted := c.has("quiet") || c.has("silent")
+	forPrograms := c.wantsJSON() || c.values["formatter"] == "csv"
+	if text != "" && !muted && !forPrograms {
 		c.say("%s", text)
 	}
 }

@@ -74,7 +74,10 @@ func settingPolicy(path, applyTo string) action {
 	return func(c *call) error {
 		var definition json.RawMessage
 		priority, err := c.integer("priority")
-		if err = cmp.Or(err, c.decode("definition", &definition)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := c.decode("definition", &definition); err != nil {
 			return err
 		}
 		return c.put(path, object{

@@ -39,12 +39,15 @@ var queueCommands = []command{
 
 func loadQueues(c *call) (queues []object, err error) {
 	var o overview
-	if err = c.get("queues/{vhost}", &queues); err == nil && c.has("local") {
+	err = c.get("queues/{vhost}", &queues)
+	if err == nil && c.has("local") {
 		err = c.get("overview", &o)
 	}
 	return slices.DeleteFunc(queues, func(q object) bool {
 		online := q["state"] == "running"
-		return c.has("online") && !online || c.has("offline") && online || c.has("local") && q["node"] != o.Node
+		wrongState := c.has("online") && !online || c.has("offline") && online
+		wrongNode := c.has("local") && q["node"] != o.Node
+		return wrongState || wrongNode
 	}), err
 }
 

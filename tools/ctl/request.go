@@ -23,13 +23,14 @@ type object = map[string]any
 
 // path expands a template such as "queues/{vhost}/{queue}?if-empty=true".
 func (c *call) path(template string) (path string, err error) {
-	return placeholder.ReplaceAllStringFunc(template, func(name string) string {
+	path = placeholder.ReplaceAllStringFunc(template, func(name string) string {
 		name = strings.Trim(name, "{}")
 		if c.values[name] == "" { // it would name another route
 			err = fail(exitUsage, "<%s> is empty", name)
 		}
 		return url.PathEscape(c.values[name])
-	}), err
+	})
+	return path, err
 }
 
 // request sends body, if any, and decodes the answer into into, if any. A body
@@ -43,7 +44,7 @@ func (c *call) request(method, template string, body, into any) error {
 	if body != nil && !encoded {
 		payload = []byte(jsonText(body))
 	}
-	status, answer, err := c.exchange(method, path, payload)
+	status, answer, err := c.roundTrip(method, path, payload)
 	if err != nil {
 		return err
 	}
@@ -64,7 +65,7 @@ func (c *call) request(method, template string, body, into any) error {
 	return nil
 }
 
-func (c *call) exchange(method, path string, payload []byte) (status int, answer []byte, err error) {
+func (c *call) roundTrip(method, path string, payload []byte) (status int, answer []byte, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), c.timeout)
 	defer cancel()
 	response, err := c.send(ctx, method, path, payload)
@@ -72,7 +73,8 @@ func (c *call) exchange(method, path string, payload []byte) (status int, answer
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	if answer, err = readDocument(response.Body); err != nil {
+	answer, err = readDocument(response.Body)
+	if err != nil {
 		return 0, nil, c.api.unreachable(err)
 	}
 	return response.StatusCode, answer, nil

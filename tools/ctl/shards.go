@@ -106,7 +106,8 @@ func shardsText(count any) string {
 // awaitHandover has no limit but --timeout, since a backlog may take hours to drain.
 func (c *call) awaitHandover() error {
 	started := time.Now()
-	for report := started.Add(time.Second); ; time.Sleep(handoverPoll) {
+	report := started.Add(time.Second)
+	for {
 		var sharded struct {
 			Resize *struct {
 				WaitsFor []string `json:"waits_for"`
@@ -123,6 +124,7 @@ func (c *call) awaitHandover() error {
 			c.inform("Waiting for: " + waits)
 			report = time.Now().Add(handoverReport)
 		}
+		time.Sleep(handoverPoll)
 	}
 }
 

@@ -207,7 +207,8 @@ func TestRefusalClosesOnlyTheChannel(t *testing.T) {
 	stale := ch.NewBatch()
 	stale.Ack(1, false)
 	wantError(t, stale.Flush(), "404")
-	if ch, err = conn.Channel(t.Context(), Handler{}); err != nil {
+	ch, err = conn.Channel(t.Context(), Handler{})
+	if err != nil {
 		t.Fatal(err)
 	}
 	_, err = ch.Call(t.Context(), &wire.ExchangeUnbind{})
@@ -323,7 +324,8 @@ func TestMessagesCostNoAllocation(t *testing.T) {
 			}
 		},
 		EndOfRead: func() {
-			if flushed += b.Size(); b.Flush() != nil {
+			flushed += b.Size()
+			if b.Flush() != nil {
 				t.Error("flush failed")
 			}
 		},

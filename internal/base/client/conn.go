@@ -38,7 +38,7 @@ type Conn struct {
 	in      frameReader // the reader's own
 	blocked atomic.Pointer[string]
 
-	heard       atomic.Bool // bytes came since the watch last looked
+	received    atomic.Bool // bytes came since watchHeartbeats last looked
 	dispatching atomic.Bool // the reader is busy with frames, not listening
 	writing     atomic.Bool
 
@@ -161,19 +161,24 @@ func (c *Conn) control(m wire.Method) error {
 	return nil
 }
 
-func (c *Conn) beat(interval time.Duration) {
+func (c *Conn) sendHeartbeats(interval time.Duration) {
 	frame := wire.AppendHeartbeat(nil)
 	c.every(interval/2, func() { _ = c.write(frame) }) // a failure becomes Err
 }
 
-// watch gives up on a silent broker. Time spent in a Handler is not held
+// watchHeartbeats gives up on a silent broker. Time spent in a Handler is not held
 // against the broker, unless a write to it is stalled as well.
-func (c *Conn) watch(interval time.Duration) {
+func (c *Conn) watchHeartbeats(interval time.Duration) {
 	silent := 0
 	c.every(interval/2, func() {
-		if c.heard.Swap(false) || c.dispatching.Load() && !c.writing.Load() {
+		received := c.received.Swap(false)
+		inHandler := c.dispatching.Load() && !c.writing.Load()
+		if received || inHandler {
 			silent = 0
-		} else if silent++; silent == 4 {
+			return
+		}
+		silent++
+		if silent == 4 { // half intervals
 			c.fail(fmt.Errorf("connection lost: no heartbeat from the broker for %v", 2*interval))
 		}
 	})

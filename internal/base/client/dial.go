@@ -91,8 +91,8 @@ func Dial(ctx context.Context, url string, cfg Config) (*Conn, error) {
 		return nil, fmt.Errorf("connecting to %s: %w", e.address(), err)
 	}
 	c.running.Go(func() { c.fail(c.read()) })
-	c.running.Go(func() { c.beat(heartbeat) })
-	c.running.Go(func() { c.watch(heartbeat) })
+	c.running.Go(func() { c.sendHeartbeats(heartbeat) })
+	c.running.Go(func() { c.watchHeartbeats(heartbeat) })
 	return c, nil
 }
 

@@ -72,7 +72,7 @@ func (c *Conn) read() error {
 		if err := c.in.fill(c.stream); err != nil {
 			return err
 		}
-		c.heard.Store(true)
+		c.received.Store(true)
 	}
 }
 

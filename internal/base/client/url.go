@@ -51,8 +51,9 @@ func parseURL(raw string) (endpoint, error) {
 	// An @ past the authority means that a bare / ? or # cut the password short,
 	// and its first part would pass for a port.
 	end := strings.IndexAny(rest, "/?#")
+	strayAt := end >= 0 && strings.Contains(rest[end:], "@")
 	u, err := url.Parse(raw)
-	if err != nil || end >= 0 && strings.Contains(rest[end:], "@") {
+	if err != nil || strayAt {
 		return e, errors.New("the URL is not of the form amqp://user:password@host:port/vhost, with special characters percent-encoded")
 	}
 	e.host = cmp.Or(u.Hostname(), "localhost")

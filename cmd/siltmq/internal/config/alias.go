@@ -38,6 +38,7 @@ func matchKey(pattern, key string) (name string, ok bool) {
 	return strings.ReplaceAll(name, `\.`, "."), ok && name != ""
 }
 
+// same sets the setting to the key's value.
 func same(key string) alias {
 	return alias{pattern: key, edit: func(e edit) (string, error) { return e.value, nil }}
 }
@@ -47,6 +48,7 @@ func weak(a alias) alias {
 	return a
 }
 
+// renaming is same, but translates one of RabbitMQ's words.
 func renaming(key, theirs, ours string) alias {
 	return alias{pattern: key, edit: func(e edit) (string, error) {
 		if strings.EqualFold(e.value, theirs) {
@@ -81,6 +83,7 @@ func member(pattern string, keepDefault bool) alias {
 	}}
 }
 
+// host sets the host of an address, and keeps the port that an earlier key gave.
 func host(key, defaultPort string) alias {
 	return alias{pattern: key, edit: func(e edit) (string, error) {
 		_, port, err := net.SplitHostPort(e.current)
@@ -91,7 +94,7 @@ func host(key, defaultPort string) alias {
 	}}
 }
 
-// port without a host means all interfaces, as in RabbitMQ.
+// port sets the port of an address. With no host it means all interfaces, as in RabbitMQ.
 func port(key string) alias {
 	return alias{pattern: key, edit: func(e edit) (string, error) {
 		if _, err := strconv.ParseUint(e.value, 10, 16); err != nil {
@@ -104,12 +107,14 @@ func port(key string) alias {
 	}}
 }
 
+// absolute sets an Amount that must be a size.
 func absolute(key string) alias {
 	return alias{pattern: key, edit: func(e edit) (string, error) {
 		return e.value, new(Size).UnmarshalText([]byte(e.value))
 	}}
 }
 
+// relative sets an Amount that must be a share. A bare 2 means twice the memory, and not two bytes.
 func relative(key string) alias {
 	return alias{pattern: key, edit: func(e edit) (string, error) {
 		if _, err := strconv.ParseUint(e.value, 10, 64); err == nil {

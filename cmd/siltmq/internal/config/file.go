@@ -101,11 +101,12 @@ func (c *Config) applyEntry(settings []setting, x *expander, file string, e entr
 			name, ok := matchKey(a.pattern, e.key)
 			if !ok {
 				ours = append(ours, a.pattern)
-			} else if err := c.applyAlias(s, a, x, name, file, e); err != nil {
-				return fmt.Errorf("%s: %w", e.key, err)
-			} else {
-				return nil
+				continue
 			}
+			if err := c.applyAlias(s, a, x, name, file, e); err != nil {
+				return fmt.Errorf("%s: %w", e.key, err)
+			}
+			return nil
 		}
 	}
 	return c.applyForeign(ours, x, e)

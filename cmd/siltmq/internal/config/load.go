@@ -30,7 +30,8 @@ func AddFlags(flags *pflag.FlagSet) {
 	flags.Var(&flagText{kind: "file"}, fileFlag, "settings in the form of rabbitmq.conf; SILTMQ_* variables and flags beat it")
 	defaults := Defaults()
 	for _, s := range defaults.settings() {
-		if flag := flags.VarPF(&flagText{kind: s.kind, text: s.get()}, s.flag, "", s.help); s.kind == boolKind {
+		flag := flags.VarPF(&flagText{kind: s.kind, text: s.get()}, s.flag, "", s.help)
+		if s.kind == boolKind {
 			flag.NoOptDefVal = "true"
 		}
 	}

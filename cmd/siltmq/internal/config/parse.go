@@ -103,7 +103,8 @@ func cutTerm(s string) (term, rest string, err error) {
 	}
 	var out strings.Builder
 	var quote byte
-	for i, depth := 0, 0; i < len(s); i++ {
+	depth := 0
+	for i := 0; i < len(s); i++ {
 		c := s[i]
 		switch {
 		case quote != 0 && c == '\\' && i+1 < len(s):

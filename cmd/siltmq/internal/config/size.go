@@ -38,7 +38,8 @@ func (a *Amount) UnmarshalText(text []byte) error {
 	if !isPercent {
 		share *= 100
 	}
-	if err == nil && (isPercent || strings.Contains(number, ".")) && share >= 0 && share <= most {
+	looksLikeShare := isPercent || strings.Contains(number, ".")
+	if err == nil && looksLikeShare && share >= 0 && share <= most {
 		a.Percent = share
 	} else if a.Bytes.UnmarshalText(text) != nil {
 		return fmt.Errorf("%q is not a size such as 2GiB, or a share of memory such as 60%% or 0.6", text)

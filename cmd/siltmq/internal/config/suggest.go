@@ -21,7 +21,8 @@ func nearest(patterns []string, key string) (best string, edits int) {
 	return best, edits
 }
 
-// distance is Levenshtein's.
+// distance is Levenshtein's: the fewest insertions, deletions and replacements
+// that turn a into b. row[j] is the distance from the part of a seen so far to b[:j].
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
@@ -31,10 +32,12 @@ func distance(a, b string) int {
 		diagonal := row[0]
 		row[0]++
 		for j := range len(b) {
+			replaced := diagonal
 			if a[i] != b[j] {
-				diagonal++
+				replaced++
 			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+			diagonal = row[j+1]
+			row[j+1] = min(replaced, row[j]+1, row[j+1]+1)
 		}
 	}
 	return row[len(b)]

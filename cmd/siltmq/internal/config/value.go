@@ -141,10 +141,12 @@ func choices(p *[]string, words ...string) value {
 			items = []string{s}
 		}
 		for _, item := range items {
-			if item, err = oneOf(words...)(item); err != nil {
+			word, err := oneOf(words...)(item)
+			if err != nil {
 				return nil, err
-			} else if !slices.Contains(chosen, item) {
-				chosen = append(chosen, item)
+			}
+			if !slices.Contains(chosen, word) {
+				chosen = append(chosen, word)
 			}
 		}
 		return chosen, nil
@@ -169,7 +171,9 @@ func parseAddress(s string) (string, error) {
 	port := s[colon+1:]
 	_, err := strconv.ParseUint(port, 10, 16)
 	plainName := !strings.ContainsAny(host, ":,/ \t")
-	if ip, _, _ := strings.Cut(host, "%"); err != nil || !plainName && net.ParseIP(ip) == nil {
+	ip, _, _ := strings.Cut(host, "%") // without its zone
+	validHost := plainName || net.ParseIP(ip) != nil
+	if err != nil || !validHost {
 		return "", fmt.Errorf("%q is not host:port, a port up to 65535, or off", s)
 	}
 	return net.JoinHostPort(host, port), nil
@@ -240,9 +244,12 @@ func duration(p *time.Duration, unit string, least, most time.Duration, orOff bo
 			written += unit
 		}
 		d, err := time.ParseDuration(written)
-		if orOff && (err == nil && d == 0 || strings.EqualFold(s, off) || strings.EqualFold(s, unlimited)) {
+		isZero := err == nil && d == 0
+		isOff := isZero || strings.EqualFold(s, off) || strings.EqualFold(s, unlimited)
+		if orOff && isOff {
 			return 0, nil
-		} else if err != nil || d < least || d > most {
+		}
+		if err != nil || d < least || d > most {
 			return 0, fmt.Errorf("%q is not a duration from %s to %s (a bare number counts %s)", s, formatDuration(least), formatDuration(most), unit)
 		}
 		return d, nil
@@ -266,7 +273,8 @@ func textual[T encoding.TextMarshaler, P interface {
 
 func size(p *Size, least, most Size) value {
 	return field("size", p, marshal, func(s string) (v Size, err error) {
-		if err = v.UnmarshalText([]byte(s)); err == nil && (v < least || v > most) {
+		err = v.UnmarshalText([]byte(s))
+		if err == nil && (v < least || v > most) {
 			err = fmt.Errorf("%q is not from %s to %s", s, marshal(least), marshal(most))
 		}
 		return v, err
@@ -275,7 +283,9 @@ func size(p *Size, least, most Size) value {
 
 func watermark(p *Amount) value {
 	return field("amount", p, marshal, func(s string) (v Amount, err error) {
-		if err = v.UnmarshalText([]byte(s)); err == nil && (v.Percent > 100 || v.Bytes > 0 && v.Bytes < 1<<20) {
+		err = v.UnmarshalText([]byte(s))
+		tooSmall := v.Bytes > 0 && v.Bytes < 1<<20
+		if err == nil && (v.Percent > 100 || tooSmall) {
 			err = fmt.Errorf("%q is not a share of memory up to 100%% or a size from 1MiB", s)
 		}
 		return v, err

@@ -46,7 +46,8 @@ func (n *node) watch(g gauge) { n.repeat(func() time.Duration { return n.readGau
 
 // repeat runs step now, and again after each pause that it asks for, until the node closes.
 func (n *node) repeat(step func() (pause time.Duration)) {
-	stop, timer := make(chan struct{}), time.NewTimer(step())
+	stop := make(chan struct{})
+	timer := time.NewTimer(step())
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		defer timer.Stop()
@@ -72,7 +73,8 @@ func (n *node) readGauge(g gauge) (next time.Duration) {
 		return time.Minute
 	}
 	short := headroom < 0
-	switch changed := n.broker.SetAlarm(g.resource, short); {
+	changed := n.broker.SetAlarm(g.resource, short)
+	switch {
 	case changed && short:
 		n.log.Warn("publishers are blocked", "low_on", g.resource, "limit", g.limit, "short_by", -headroom)
 	case changed:

@@ -31,8 +31,11 @@ func (n *node) sendBackup(to *backup.Sender) error {
 		if err != nil {
 			return err
 		}
-		// Definitions that are ahead of the shards would never have them release their keys.
-		if now := n.resizes(); slices.ContainsFunc(resizes, func(resize string) bool { return !slices.Contains(now, resize) }) {
+		// If the copied definitions were further into a resize than the copied messages,
+		// the restored shards would wait for a handover that nobody carries on.
+		now := n.resizes()
+		advanced := slices.ContainsFunc(resizes, func(resize string) bool { return !slices.Contains(now, resize) })
+		if advanced {
 			return errors.New("a sharded queue's resize moved on just as the backup began; try again")
 		}
 		format, err := disk.ReadFile(disk.OS, n.dir.Path("FORMAT"))
@@ -91,15 +94,15 @@ func (n *node) restoreBackup() error {
 		return err
 	}
 	if label.Member {
-		if err := n.shedReplicas(); err != nil {
+		if err := n.dropRaftState(); err != nil {
 			return fmt.Errorf("cannot make a cluster member's backup stand alone: %w", err)
 		}
 	}
 	return n.dir.EndBackup(disk.OS)
 }
 
-// shedReplicas rewrites the ledger with its messages and no Raft state. It may be repeated.
-func (n *node) shedReplicas() error {
+// dropRaftState rewrites the ledger with its messages and no Raft state. It may be repeated.
+func (n *node) dropRaftState() error {
 	dir := n.dir.Messages()
 	if repair.Interrupted(dir, disk.OS) {
 		kept, err := repair.Finish(dir, disk.OS, time.Now())

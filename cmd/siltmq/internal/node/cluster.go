@@ -58,9 +58,9 @@ func (n *node) requestJoin(ctx context.Context, seed string) error {
 	}
 }
 
-// startOver empties the data directory of a closed node that is to join
+// wipeForJoin empties the data directory of a closed node that is to join
 // another cluster. After each step it would still start as its own.
-func (n *node) startOver() error {
+func (n *node) wipeForJoin() error {
 	lock, err := n.dir.Lock(disk.OS)
 	if err != nil {
 		return err

@@ -43,7 +43,9 @@ func definitionsPaths(path string) (paths []string, err error) {
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
 		// Editors and mounted volumes keep files of their own under hidden names.
-		if name := entry.Name(); strings.EqualFold(filepath.Ext(name), ".json") && !strings.HasPrefix(name, ".") && !entry.IsDir() {
+		name := entry.Name()
+		hidden := strings.HasPrefix(name, ".")
+		if strings.EqualFold(filepath.Ext(name), ".json") && !hidden && !entry.IsDir() {
 			paths = append(paths, filepath.Join(path, name))
 		}
 	}

@@ -26,15 +26,16 @@ type httpListener struct {
 func (n *node) listenHTTP() error {
 	cfg := &n.config
 	defaults := config.Defaults()
-	for _, want := range [][2]string{{"http", cfg.HTTPListen}, {"https", cfg.HTTPSListen}, {"metrics", cfg.MetricsListen}} {
-		protocol := want[0]
-		address := want[1]
+	addresses := map[string]string{"http": cfg.HTTPListen, "https": cfg.HTTPSListen, "metrics": cfg.MetricsListen}
+	for _, protocol := range []string{"http", "https", "metrics"} {
+		address := addresses[protocol]
 		if address == "" {
 			continue
 		}
 		l, err := net.Listen("tcp", address)
 		// A second node on one machine needs only an AMQP address of its own.
-		if errors.Is(err, syscall.EADDRINUSE) && protocol == "http" && address == defaults.HTTPListen && cfg.AMQPListen != defaults.AMQPListen {
+		optional := protocol == "http" && address == defaults.HTTPListen && cfg.AMQPListen != defaults.AMQPListen
+		if optional && errors.Is(err, syscall.EADDRINUSE) {
 			n.httpPortTaken = true
 			continue
 		} else if err != nil {
@@ -86,9 +87,9 @@ func (n *node) serveManagement() {
 
 func (n *node) serveHTTP(l net.Listener, handler http.Handler) {
 	ctx, cancel := context.WithCancel(context.Background())
-	admitted := &gate{handler: handler, open: ctx}
+	draining := &drainingHandler{handler: handler, open: ctx}
 	server := &http.Server{
-		Handler:           admitted,
+		Handler:           draining,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
@@ -99,31 +100,32 @@ func (n *node) serveHTTP(l net.Listener, handler http.Handler) {
 		cancel()
 		_ = server.Close()
 		serving.Wait()
-		admitted.wait()
+		draining.drain()
 	})
 }
 
-// gate keeps requests from outliving the store.
-type gate struct {
+// drainingHandler refuses requests once shutdown has begun, and can wait for
+// those in flight, so that none outlives the store.
+type drainingHandler struct {
 	handler http.Handler
 	// open ends when the node begins to stop.
 	open    context.Context
 	running sync.RWMutex
 }
 
-func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	g.running.RLock()
-	defer g.running.RUnlock()
-	if g.open.Err() != nil {
+func (h *drainingHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.running.RLock()
+	defer h.running.RUnlock()
+	if h.open.Err() != nil {
 		http.Error(w, "The node is stopping", http.StatusServiceUnavailable)
 		return
 	}
-	g.handler.ServeHTTP(w, r)
+	h.handler.ServeHTTP(w, r)
 }
 
-func (g *gate) wait() {
-	g.running.Lock()
-	defer g.running.Unlock()
+func (h *drainingHandler) drain() {
+	h.running.Lock()
+	defer h.running.Unlock()
 }
 
 func (n *node) status() mgmt.NodeStatus {

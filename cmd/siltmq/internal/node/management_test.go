@@ -10,7 +10,7 @@ import (
 func TestARequestDuringAStopDoesNotPassForDone(t *testing.T) {
 	open, stop := context.WithCancel(t.Context())
 	stop()
-	g := &gate{open: open, handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was carried out") })}
+	g := &drainingHandler{open: open, handler: http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("it was carried out") })}
 	w := httptest.NewRecorder()
 	if g.ServeHTTP(w, httptest.NewRequest(http.MethodPut, "/api/queues/%2F/q", nil)); w.Code != http.StatusServiceUnavailable {
 		t.Errorf("got %d", w.Code)

@@ -76,7 +76,7 @@ func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan
 	} else if err != nil {
 		return err
 	}
-	seed, dismissal := n.awaitEnd(ctx, reload)
+	seed, dismissal := n.awaitShutdown(ctx, reload)
 	if err := errors.Join(dismissal, n.close()); err != nil {
 		return n.withAdvice(err)
 	}
@@ -84,7 +84,7 @@ func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan
 		log.Info("stopped")
 		return nil
 	}
-	if err := n.startOver(); err != nil {
+	if err := n.wipeForJoin(); err != nil {
 		log.Error("not joining the other cluster", "error", err)
 	} else {
 		maps.Copy(seed, cfg.ClusterPeers)
@@ -93,9 +93,9 @@ func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan
 	return Run(ctx, cfg, log, reload)
 }
 
-// awaitEnd returns the member whose cluster is to be joined, or how the node
+// awaitShutdown returns the member whose cluster is to be joined, or how the node
 // was dropped from its own, if that is why it stops.
-func (n *node) awaitEnd(ctx context.Context, reload <-chan os.Signal) (seed config.Peers, dismissal error) {
+func (n *node) awaitShutdown(ctx context.Context, reload <-chan os.Signal) (seed config.Peers, dismissal error) {
 	for {
 		select {
 		case seed = <-n.joins:

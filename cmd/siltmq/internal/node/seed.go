@@ -72,7 +72,8 @@ func (n *node) isBlank() bool {
 		users = s.Total(meta.KindUser)
 		vhosts = s.Total(meta.KindVHost)
 	})
-	return users == 0 && (vhosts == 0 || vhosts == 1 && n.hasAdopted())
+	onlyFromRepair := vhosts == 1 && n.hasAdopted()
+	return users == 0 && (vhosts == 0 || onlyFromRepair)
 }
 
 // hasAdopted reports whether the vhost of the queues that a repair adopts exists.

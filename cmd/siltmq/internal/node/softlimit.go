@@ -68,7 +68,8 @@ func (s *softLimit) follow() {
 		s.set(want)
 	}
 	live := max(samples[0].Value.Uint64(), 1)
-	s.setPercent(int(min(max(10*garbageAllowance/live*10, leastPercent), defaultPercent)))
+	allowedPercent := 10 * garbageAllowance / live * 10 // in steps of ten, so that it seldom changes
+	s.setPercent(int(min(max(allowedPercent, leastPercent), defaultPercent)))
 }
 
 func (s *softLimit) setPercent(percent int) {

@@ -20,8 +20,8 @@ import (
 	"github.com/prometheus/procfs"
 )
 
-// patience bounds a broker's start, and each question put to it.
-const patience = 30 * time.Second
+// brokerTimeout bounds a broker's start, and each question put to it.
+const brokerTimeout = 30 * time.Second
 
 // broker is a throwaway "siltmq serve".
 type broker struct {
@@ -52,7 +52,7 @@ func startBroker(ctx context.Context, binary, dir string, flags []string) (*brok
 		defer runtime.UnlockOSThread()
 		b.exit = b.run(cmd, listening)
 	}()
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("the broker did not listen within %v", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, brokerTimeout, fmt.Errorf("the broker did not listen within %v", brokerTimeout))
 	defer cancel()
 	select {
 	case <-listening:
@@ -76,11 +76,11 @@ func (b *broker) run(cmd *exec.Cmd, listening chan<- struct{}) error {
 		return fmt.Errorf("starting the broker: %w", err)
 	}
 	b.pid = cmd.Process.Pid
-	complaint := ""
+	fatal := ""
 	for lines := bufio.NewScanner(log); lines.Scan(); {
 		var entry struct{ Msg, Protocol, Address string }
-		if json.Unmarshal(lines.Bytes(), &entry) != nil && complaint == "" {
-			complaint = ": " + lines.Text() // a fatal error, or the first line of a panic
+		if json.Unmarshal(lines.Bytes(), &entry) != nil && fatal == "" {
+			fatal = ": " + lines.Text() // a fatal error, or the first line of a panic
 		}
 		if entry.Msg != "listening" || listening == nil {
 			continue
@@ -97,7 +97,7 @@ func (b *broker) run(cmd *exec.Cmd, listening chan<- struct{}) error {
 	}
 	_, _ = io.Copy(io.Discard, log) // after an overlong line, so that the broker never waits for us
 	_ = cmd.Wait()                  // its state says the same
-	return fmt.Errorf("the broker ended (%v)%s", cmd.ProcessState, complaint)
+	return fmt.Errorf("the broker ended (%v)%s", cmd.ProcessState, fatal)
 }
 
 // stop need not be gentle, since the data is thrown away.
@@ -134,7 +134,7 @@ func (b *broker) httpURL() string { return "http://guest:guest@" + b.http }
 
 // metric returns the sum of the series of that name.
 func (b *broker) metric(ctx context.Context, name string) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, b.httpURL()+"/metrics", nil)
 	if err != nil {

@@ -40,8 +40,11 @@ func (c Config) cells() ([]cell, error) {
 		flag   string
 		values []string
 	}{
-		{"segment-size", c.SegmentSizes}, {"sync", c.Syncs}, {"compression", c.Compressions},
-		{"gc-threshold", c.GCThresholds}, {"cold-after", []string{c.ColdAfter.String()}},
+		{flag: "segment-size", values: c.SegmentSizes},
+		{flag: "sync", values: c.Syncs},
+		{flag: "compression", values: c.Compressions},
+		{flag: "gc-threshold", values: c.GCThresholds},
+		{flag: "cold-after", values: []string{c.ColdAfter.String()}},
 	}
 	count := float64(len(c.Scenarios)) // which cannot overflow
 	for _, axis := range axes {

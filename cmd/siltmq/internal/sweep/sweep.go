@@ -22,10 +22,10 @@ import (
 )
 
 const (
-	// restTime outlasts a checkpoint, the wait before a sparse segment is
+	// quietTime outlasts a checkpoint, the wait before a sparse segment is
 	// compacted, and the next round of GC.
-	restTime = 4 * time.Second
-	// coldMargin is from a segment's turning cold to GC's noticing.
+	quietTime = 4 * time.Second
+	// coldMargin is how long GC may take to notice that a segment has turned cold.
 	coldMargin = 2 * time.Second
 )
 
@@ -56,7 +56,8 @@ func Run(ctx context.Context, cfg Config, out io.Writer) (results bench.Results,
 		return results, errors.New("--settle must not be negative")
 	}
 	// With nothing to run, Measure only checks the scenarios and describes the machine.
-	if results, err = bench.Measure(ctx, cfg.Scenarios, nil, io.Discard); err != nil {
+	results, err = bench.Measure(ctx, cfg.Scenarios, nil, io.Discard)
+	if err != nil {
 		return bench.Results{}, err
 	}
 	root, err := os.MkdirTemp(cfg.Dir, "siltmq-sweep-")
@@ -70,7 +71,8 @@ func Run(ctx context.Context, cfg Config, out io.Writer) (results bench.Results,
 		dir := filepath.Join(root, fmt.Sprint(i+1))
 		phases, err := cfg.measure(ctx, c, dir)
 		outcome := fmt.Sprintf("%.0f messages/s", phases[0].Rate.Median)
-		if err = errors.Join(err, os.RemoveAll(dir)); err != nil {
+		err = errors.Join(err, os.RemoveAll(dir))
+		if err != nil {
 			failed++
 			outcome = fmt.Sprintf("failed: %q", err)
 			// The error belongs to the last phase, and to any other that it cut short.
@@ -109,7 +111,7 @@ func (cfg Config) measure(ctx context.Context, c cell, dir string) ([]bench.Meas
 
 	results, err := bench.Measure(ctx, []bench.Scenario{c.scenario}, []bench.Broker{{
 		Name: c.name(), URL: "amqp://" + b.amqp + "/", HTTPURL: b.httpURL(), PID: b.pid, DataDir: dir,
-		BeforeDrain: func() error { return cfg.weigh(ctx, b, c, storage) },
+		BeforeDrain: func() error { return cfg.measureSpace(ctx, b, c, storage) },
 	}}, io.Discard)
 	if len(results.Measurements) > 0 {
 		phases = results.Measurements
@@ -128,47 +130,50 @@ func (cfg Config) measure(ctx context.Context, c cell, dir string) ([]bench.Meas
 	} else if err != nil {
 		return phases, b.explain(err)
 	}
-	storage.PayloadBytes, storage.WrittenBytes = received*int64(c.scenario.Config.Size), max(b.writtenBytes()-before, 0)
+	storage.PayloadBytes = received * int64(c.scenario.Config.Size)
+	storage.WrittenBytes = max(b.writtenBytes()-before, 0)
 	if storage.PayloadBytes > 0 {
 		storage.WriteAmplification = float64(storage.WrittenBytes) / float64(storage.PayloadBytes)
 	}
 	return phases, nil
 }
 
-// weigh notes what the queued messages take on disk once GC has had its turn.
-func (cfg Config) weigh(ctx context.Context, b *broker, c cell, s *bench.Storage) error {
+// measureSpace notes what the queued messages take on disk once GC has finished.
+func (cfg Config) measureSpace(ctx context.Context, b *broker, c cell, s *bench.Storage) error {
 	queued, err := b.metric(ctx, "rabbitmq_queue_messages")
 	if err != nil || queued == 0 {
 		return err
 	}
-	rest := restTime
+	quiet := quietTime
 	if c.settings.Compression != msgstore.NoCompression {
-		rest = max(rest, cfg.ColdAfter+coldMargin)
+		quiet = max(quiet, cfg.ColdAfter+coldMargin)
 	}
-	held, unsettled, err := b.settle(ctx, rest, cfg.Settle)
+	onDisk, unsettled, err := b.settle(ctx, quiet, cfg.Settle)
 	if err == nil {
 		s.LiveBytes = queued * int64(c.scenario.Config.Size)
-		s.HeldBytes = held
+		s.HeldBytes = onDisk
 		s.Unsettled = unsettled
-		s.SpaceAmplification = float64(held) / float64(s.LiveBytes)
+		s.SpaceAmplification = float64(onDisk) / float64(s.LiveBytes)
 	}
 	return err
 }
 
-// settle returns the data directory's size once it has been the same for rest, or after limit.
-func (b *broker) settle(ctx context.Context, rest, limit time.Duration) (held int64, unsettled bool, err error) {
+// settle returns the data directory's size once it has not changed for the
+// duration quiet, or else after limit.
+func (b *broker) settle(ctx context.Context, quiet, limit time.Duration) (onDisk int64, unsettled bool, err error) {
 	began := time.Now()
-	for changed := began; ; {
-		size, err := heldBytes(b.dir)
+	changed := began
+	for {
+		size, err := allocatedBytes(b.dir)
 		if err != nil {
 			return 0, false, err
 		}
-		if size != held {
-			held = size
+		if size != onDisk {
+			onDisk = size
 			changed = time.Now()
 		}
-		if rested := time.Since(changed) >= rest; rested || time.Since(began) >= limit {
-			return held, !rested, nil
+		if stable := time.Since(changed) >= quiet; stable || time.Since(began) >= limit {
+			return onDisk, !stable, nil
 		}
 		select {
 		case <-time.After(100 * time.Millisecond):
@@ -180,8 +185,8 @@ func (b *broker) settle(ctx context.Context, rest, limit time.Duration) (held in
 	}
 }
 
-// heldBytes counts the blocks of the files under dir, preallocated ones too.
-func heldBytes(dir string) (total int64, err error) {
+// allocatedBytes counts the blocks of the files under dir, preallocated ones too.
+func allocatedBytes(dir string) (total int64, err error) {
 	err = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
