@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"context"
 	"math"
 	"sync/atomic"
 )
@@ -11,6 +12,8 @@ import (
 type Allowance struct {
 	limit int64
 	used  atomic.Int64
+	// released is closed by the next Release. It is nil while nobody is in AwaitRoom.
+	released atomic.Pointer[chan struct{}]
 }
 
 // NewAllowance returns an Allowance.
@@ -38,7 +41,37 @@ func (a *Allowance) Charge(n int64) {
 }
 
 // Release gives a charge back.
-func (a *Allowance) Release(n int64) { a.Charge(-n) }
+func (a *Allowance) Release(n int64) {
+	if a == nil {
+		return
+	}
+	a.used.Add(-n)
+	if released := a.released.Load(); released != nil && a.released.CompareAndSwap(released, nil) {
+		close(*released)
+	}
+}
+
+// AwaitRoom waits until the Allowance is not spent, or until ctx ends. It
+// reserves nothing. Clients may never release what they hold, so ctx needs a deadline.
+func (a *Allowance) AwaitRoom(ctx context.Context) error {
+	for a.Spent() {
+		released := a.released.Load()
+		if released == nil {
+			signal := make(chan struct{})
+			a.released.CompareAndSwap(nil, &signal)
+			continue
+		}
+		if !a.Spent() { // A Release came before the signal was in place.
+			break
+		}
+		select {
+		case <-*released:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
 
 // Limit returns how much should be charged at most.
 func (a *Allowance) Limit() int64 {

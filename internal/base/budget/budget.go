@@ -9,8 +9,8 @@
 //  2. Those who wait are served in order, so a large charge is not starved.
 //  3. Nobody waits for a Pool while holding a charge on it, or two could wait
 //     for each other.
-//  4. An Allowance makes nobody wait, and is passed only by a bounded amount
-//     for each connection.
+//  4. An Allowance makes nobody wait without a deadline, and is passed only by a
+//     bounded amount for each connection.
 //  5. Each Share can always have its own descriptors, whatever the others hold.
 //
 // The package has no goroutines, and its locks are leaves, except that Spill.mu
