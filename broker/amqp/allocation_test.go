@@ -20,7 +20,8 @@ func TestAllocationsArePerBatch(t *testing.T) {
 	r.declare("q", nil)
 	p := r.dial()
 	call[*wire.ConfirmSelectOk](p, 1, &wire.ConfirmSelect{})
-	messages, acks := publishes(1, "", "q", strings.Repeat("sixteen-byte-msg ", batch)), []byte(nil)
+	messages := publishes(1, "", "q", strings.Repeat("sixteen-byte-msg ", batch))
+	var acks []byte
 	var published, acked uint64
 	stages := []struct {
 		name string
@@ -54,7 +55,8 @@ func TestAllocationsArePerBatch(t *testing.T) {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			stage.run()
-			if runtime.ReadMemStats(&after); round > 0 { // the first grows the buffers
+			runtime.ReadMemStats(&after)
+			if round > 0 { // the first grows the buffers
 				allocations[stage.name] += after.Mallocs - before.Mallocs
 			}
 		}
@@ -67,6 +69,8 @@ func TestAllocationsArePerBatch(t *testing.T) {
 		}
 	}
 }
+
+func ignoreOutcome([]int, error) {}
 
 type idleSink struct{}
 
@@ -87,11 +91,13 @@ func TestNoAllocationIsPerMessage(t *testing.T) {
 		consumers = append(consumers, c)
 	}
 	properties := (&wire.Properties{Flags: wire.FlagDeliveryMode | wire.FlagHeaders, DeliveryMode: wire.Persistent, Headers: wire.AppendField(nil, "h", "v")}).Append(nil)
-	messages, ids := make([]broker.Publishing, 1000), make([]uint64, 0, 1000)
+	messages := make([]broker.Publishing, 1000)
+	ids := make([]uint64, 0, 1000)
 	for i := range messages {
 		messages[i] = broker.Publishing{Exchange: []byte("amq.topic"), RoutingKey: fmt.Append(nil, "order.", i), Properties: properties, Body: []byte("body")}
 	}
-	publisher, collect := r.admin.NewPublisher(nil, nil), func(d *queue.Delivery) { ids = append(ids, d.ID) }
+	publisher := r.admin.NewPublisher(nil, nil)
+	collect := func(d *queue.Delivery) { ids = append(ids, d.ID) }
 	cycle := func(n int) func() {
 		return func() {
 			_, err := publisher.Add(messages[:n])

@@ -12,13 +12,15 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 func TestMessagesPassIntactWithNoMemoryForBuffers(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
-	r.server.memory.ReadBuffers, r.server.memory.WriteBuffers = budget.NewAllowance(0), budget.NewAllowance(0)
-	r.server.memory.Frames = budget.NewPool("frames", DefaultFrameMax)
+	r.server.front.Memory.ReadBuffers = budget.NewAllowance(0)
+	r.server.front.Memory.WriteBuffers = budget.NewAllowance(0)
+	r.server.front.Memory.Frames = budget.NewPool("frames", DefaultFrameMax)
 	p := r.dial()
 	var want []string
 	for size := 1; size < 1<<20; size += size/2 + 1 {
@@ -45,15 +47,16 @@ func (r *rig) withoutRoom() (room *atomic.Bool) {
 	clients := budget.NewAllowance(1 << 20)
 	clients.Charge(clients.Limit() - 4<<10)
 	r.Cleanup(func() { clients.Release(clients.Limit() - 4<<10) })
-	r.server.memory.Clients = clients
-	r.server.spill.TakeRoom = func(int64) (func(), bool) { return func() {}, room.Load() }
+	r.server.front.Memory.Clients = clients
+	r.server.front.Spill.TakeRoom = func(int64) (func(), bool) { return func() {}, room.Load() }
 	return room
 }
 
 func TestAPublisherWithoutRoomWaitsAfterItsAcknowledgementsCount(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
-	room, p := r.withoutRoom(), r.dial()
+	room := r.withoutRoom()
+	p := r.dial()
 	p.send(publishes(1, "", "q", "first"), method(1, &wire.BasicGet{Queue: "q"}))
 	r.holds("q", 0, 1)
 	frames := pieces(1, "q", strings.Repeat("x", 200_000), 50_000)
@@ -90,7 +93,7 @@ func TestWhatABlockedPublisherHoldsIsKnownToTheAlarm(t *testing.T) {
 	p.barrier()
 	r.broker.SetAlarm(broker.Memory, true)
 	p.send(publishes(1, "", "q", "more"), method(1, &wire.TxCommit{}))
-	r.await("the transaction to count as blocked", func() bool { return r.server.memory.Blocked.Used() > 100_000 })
+	r.await("the transaction to count as blocked", func() bool { return r.server.front.Memory.Blocked.Used() > 100_000 })
 	r.broker.SetAlarm(broker.Memory, false)
 	r.holds("q", 2, 0)
 }
@@ -98,16 +101,16 @@ func TestWhatABlockedPublisherHoldsIsKnownToTheAlarm(t *testing.T) {
 func TestAMessageThatCannotBeReturnedIsNotConfirmed(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.server.memory.Answers = budget.NewAllowance(0)
+	r.server.front.Memory.Answers = budget.NewAllowance(0)
 	p := r.dial()
 	call[*wire.ConfirmSelectOk](p, 1, &wire.ConfirmSelect{})
-	p.send(pieces(1, "nowhere", strings.Repeat("x", 2*smallWrite), 100_000)...)
+	p.send(pieces(1, "nowhere", strings.Repeat("x", 2*front.SmallWrite), 100_000)...)
 	r.is(receive[*wire.ConnectionClose](p).ReplyCode, wire.ResourceError)
 }
 
 func TestChannelsAreBoundedByMemory(t *testing.T) {
 	r := newRig(t)
-	r.server.memory.Channels = budget.NewAllowance(2 * channelMemory)
+	r.server.front.Memory.Channels = budget.NewAllowance(2 * channelMemory)
 	p := r.dial()
 	call[*wire.ChannelCloseOk](p, 2, &wire.ChannelClose{})
 	call[*wire.ChannelOpenOk](p, 3, &wire.ChannelOpen{})
@@ -166,14 +169,15 @@ func TestMessagesThatRouteAlikeShareTheirTargets(t *testing.T) {
 	r.holds("49", 100, 0)
 }
 
-func TestASpilledMessageWaitsOutAnAlarmWithoutItsTurn(t *testing.T) {
+func TestASpilledMessageWaitsOutAnAlarmWithoutAChargeForWriting(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
-	r.server.maxHeld = 0
-	writes, p := r.server.memory.Writes, r.pipe(0)
+	r.server.front.SpillAbove = 0
+	writes := r.server.front.Memory.Writes
+	p := r.pipe(0)
 	r.ok(writes.Acquire(t.Context(), writes.Limit()-1))
-	p.send(pieces(1, "q", strings.Repeat("x", 2*smallWrite), 100_000)...)
-	r.await("the message to queue for its turn", func() bool {
+	p.send(pieces(1, "q", strings.Repeat("x", 2*front.SmallWrite), 100_000)...)
+	r.await("the message to wait in line", func() bool {
 		free := writes.TryAcquire(1) // fails once somebody waits
 		if free {
 			writes.Release(1)
@@ -194,7 +198,7 @@ func TestAMoveTakesNoMessageUntilItHasPaid(t *testing.T) {
 	r.declare("to", nil)
 	r.dial().send(publishes(1, "", "q", "a"), publishes(1, "", "q", "b"))
 	r.holds("q", 2, 0)
-	transfers := r.server.memory.Transfers
+	transfers := r.server.front.Memory.Transfers
 	held := transfers.Limit() - 1<<20
 	r.is(transfers.TryAcquire(held), true)
 	_, err := r.admin.StartMove(broker.MoveRequest{Queue: "q", Action: broker.MoveToQueue, Destination: "to"})

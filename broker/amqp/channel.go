@@ -2,18 +2,17 @@ package amqp
 
 import (
 	"math"
-	"sync/atomic"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // channelMemory is about what an idle channel takes.
 const channelMemory = 640
 
-// channel belongs to its connection's reader, but for the fields that say otherwise.
+// channel belongs to its connection's reader, except for the fields that say otherwise.
 type channel struct {
 	conn   *conn
 	number uint16
@@ -21,27 +20,21 @@ type channel struct {
 	// closing channels wait for channel.close-ok, and ignore all else.
 	closing bool
 
-	incoming   *incoming
-	confirming bool
-	published  uint64
-	tx         *transaction
+	incoming *incoming
+	confirms front.Sequence
+	tx       *transaction
 
 	consumers map[string]*consumer
 	prefetch  int
 	lastQueue string
 
-	lastTag  uint64 // guarded by the writer
-	silenced bool   // guarded by the outbox: no confirm may follow the close
-	unacked  unacked
-
-	// unsettled counts the deliveries in unacked, and those that an open transaction has taken from it.
-	unsettled atomic.Int64
-	// throttled says that a consumer was passed over for lack of memory, and retrying that a timer will wake it.
-	throttled, retrying atomic.Bool
+	// lastTag is guarded by the writer's lock, and unacked by its own.
+	lastTag uint64
+	unacked front.Unacked[*broker.Source]
 }
 
 func (c *conn) openChannel(number uint16) error {
-	channels := c.server.memory.Channels
+	channels := c.server.front.Memory.Channels
 	if !channels.TryCharge(channelMemory, channels.Limit()) {
 		return exceptionf(wire.NotAllowed, wire.IDChannelOpen, "the node's channels have reached the limit of %d, which takes half of the memory watermark",
 			channels.Limit()/channelMemory)
@@ -51,9 +44,11 @@ func (c *conn) openChannel(number uint16) error {
 		channels.Release(channelMemory)
 		return exceptionFor(err, wire.IDChannelOpen)
 	}
-	c.channels[number] = &channel{conn: c, number: number, core: core}
-	c.out.send(number, &wire.ChannelOpenOk{})
-	return c.out.awaitRoom(c.stopped)
+	ch := &channel{conn: c, number: number, core: core}
+	ch.unacked.Init(c.Conn, front.UnackedHooks{Length: &core.Activity.Unacked, TimedOut: ch.ackTimedOut, Resume: ch.wakeConsumers})
+	c.channels[number] = ch
+	c.send(number, &wire.ChannelOpenOk{})
+	return c.Out.AwaitRoom()
 }
 
 func (c *conn) forget(ch *channel) {
@@ -67,16 +62,9 @@ func (ch *channel) fail(e *exception) {
 		return
 	}
 	ch.conn.log.Warn("closing channel", "channel", ch.number, "reason", e.Error())
-	ch.conn.awaitConfirms()
+	ch.conn.AwaitConfirms()
 	ch.end()
-	ch.conn.out.send(ch.number, &wire.ChannelClose{ReplyCode: e.code, ReplyText: e.Error(), ClassID: e.method.Class(), MethodID: e.method.Method()})
-}
-
-// silence keeps all further confirms from the client.
-func (ch *channel) silence() {
-	ch.conn.out.mu.Lock()
-	defer ch.conn.out.mu.Unlock()
-	ch.silenced = true
+	ch.conn.send(ch.number, &wire.ChannelClose{ReplyCode: e.code, ReplyText: e.Error(), ClassID: e.method.Class(), MethodID: e.method.Method()})
 }
 
 // end gives up all that the channel holds in the broker.
@@ -86,7 +74,7 @@ func (ch *channel) end() {
 	}
 	c := ch.conn
 	ch.closing = true
-	ch.silence()
+	c.Silence(&ch.confirms) // No confirm may follow the close.
 	ch.dropIncoming()
 	if ch.tx != nil {
 		ch.tx.rollback()
@@ -99,17 +87,12 @@ func (ch *channel) end() {
 			consumer.cancel()
 		}
 	}
-	left := ch.unacked.end()
-	ch.chargeDeliveries(-len(left))
-	if invariant.Enabled && ch.unsettled.Load() != 0 {
-		invariant.Failf("an ended channel is charged for %d deliveries", ch.unsettled.Load())
-	}
-	c.requeue(left)
+	c.requeue(ch.unacked.End())
 	for _, consumer := range ch.consumers {
 		consumer.cancel()
 	}
 	ch.core.Close()
-	c.server.memory.Channels.Release(channelMemory)
+	c.server.front.Memory.Channels.Release(channelMemory)
 }
 
 func (ch *channel) handleMethod(id wire.MethodID, payload []byte) error {
@@ -121,7 +104,7 @@ func (ch *channel) handleMethod(id wire.MethodID, payload []byte) error {
 	if err := c.flush(); err != nil {
 		return err
 	}
-	if ch.closing { // by something in the batch
+	if ch.closing { // Something in the batch has closed it.
 		return c.handleWithoutChannel(ch, wire.Frame{Type: wire.FrameMethod, Channel: ch.number, Payload: payload})
 	}
 	reply, err := ch.call(m)
@@ -129,9 +112,9 @@ func (ch *channel) handleMethod(id wire.MethodID, payload []byte) error {
 		return exceptionFor(err, id)
 	}
 	if reply != nil {
-		c.out.send(ch.number, reply)
+		c.send(ch.number, reply)
 	}
-	return c.out.awaitRoom(c.stopped)
+	return c.Out.AwaitRoom()
 }
 
 // call returns the reply to m, or nil if it has none or has been answered.
@@ -140,8 +123,8 @@ func (ch *channel) call(m wire.Method) (wire.Method, error) {
 	case *wire.ChannelOpen:
 		return nil, exceptionf(wire.ChannelError, m.ID(), "second 'channel.open' seen")
 	case *wire.ChannelClose:
-		ch.conn.awaitConfirms()
-		ch.conn.writer.between(ch.end)
+		ch.conn.AwaitConfirms()
+		ch.conn.Writer.Quiesce(ch.end)
 		ch.conn.forget(ch)
 		return &wire.ChannelCloseOk{}, nil
 	case *wire.ChannelFlow:
@@ -150,12 +133,7 @@ func (ch *channel) call(m wire.Method) (wire.Method, error) {
 		}
 		return &wire.ChannelFlowOk{Active: true}, nil
 	case *wire.ConfirmSelect:
-		if ch.tx != nil {
-			return nil, exceptionf(wire.PreconditionFailed, m.ID(), "cannot switch from tx to confirm mode")
-		}
-		ch.confirming = true
-		ch.core.Activity.Confirming.Store(true)
-		return unlessNoWait(m.NoWait, &wire.ConfirmSelectOk{}, nil)
+		return unlessNoWait(m.NoWait, &wire.ConfirmSelectOk{}, ch.selectConfirms())
 	case *wire.TxSelect, *wire.TxCommit, *wire.TxRollback:
 		return ch.callTx(m.ID())
 	case *wire.BasicQos:
@@ -167,14 +145,15 @@ func (ch *channel) call(m wire.Method) (wire.Method, error) {
 			consumer.cancel()
 		}
 		return unlessNoWait(m.NoWait, &wire.BasicCancelOk{ConsumerTag: m.ConsumerTag}, nil)
-	case *wire.BasicCancelOk: // some clients answer the broker's own cancel
-		return nil, nil
 	case *wire.BasicGet:
 		return nil, ch.get(m)
 	case *wire.BasicRecover:
 		return &wire.BasicRecoverOk{}, ch.recover(m.ID(), m.Requeue)
 	case *wire.BasicRecoverAsync:
 		return nil, ch.recover(m.ID(), m.Requeue)
+	}
+	if isStrayAnswer(m) {
+		return nil, nil
 	}
 	return ch.callTopology(m)
 }
@@ -186,4 +165,5 @@ func unlessNoWait(noWait bool, reply wire.Method, err error) (wire.Method, error
 	return reply, err
 }
 
+// count32 fits a count into a method's field.
 func count32(n int64) uint32 { return uint32(min(n, math.MaxUint32)) }

@@ -43,9 +43,9 @@ func (v *visitor) request(m wire.Method) wire.Method {
 	for {
 		switch answer := receive[wire.Method](v.peer).(type) {
 		case *wire.BasicDeliver:
-			v.held = append(v.held, heldMessage{answer.DeliveryTag, v.body()})
+			v.held = append(v.held, heldMessage{tag: answer.DeliveryTag, body: v.body()})
 		case *wire.BasicGetOk:
-			v.held = append(v.held, heldMessage{answer.DeliveryTag, v.body()})
+			v.held = append(v.held, heldMessage{tag: answer.DeliveryTag, body: v.body()})
 			return answer
 		case *wire.ChannelClose, *wire.ConnectionClose:
 			v.Fatalf("%v was answered with %+v", m.ID(), answer)
@@ -62,7 +62,8 @@ func (v *visitor) settleSome() (acked []string) {
 	n := v.random.IntN(min(len(v.held), 12) + 1)
 	for _, m := range v.held[:n] {
 		if outcome := v.random.IntN(3); outcome == 0 {
-			frames, acked = append(frames, ackOf(1, m.tag)...), append(acked, m.body)
+			frames = append(frames, ackOf(1, m.tag)...)
+			acked = append(acked, m.body)
 		} else {
 			frames = wire.AppendNack(frames, 1, m.tag, false, outcome == 1)
 		}
@@ -88,7 +89,8 @@ func (v *visitor) visit(publish func() []byte) (purged int) {
 			v.request(&wire.BasicGet{Queue: "q"})
 		case 5:
 			v.request(&wire.ChannelClose{})
-			v.held, transactional = nil, false
+			v.held = nil
+			transactional = false
 			call[*wire.ChannelOpenOk](v.peer, 1, &wire.ChannelOpen{})
 		case 6:
 			if v.random.IntN(8) == 0 {
@@ -122,7 +124,8 @@ func TestChurnAccountsForEveryMessage(t *testing.T) {
 	for worker := range published {
 		workers.Go(func() {
 			t.Run(fmt.Sprint("worker ", worker), func(t *testing.T) {
-				own, random := *r, rand.New(rand.NewPCG(7, uint64(worker)))
+				own := *r
+				random := rand.New(rand.NewPCG(7, uint64(worker)))
 				own.TB = t
 				for range 25 {
 					v := visitor{peer: own.dial(), random: random, census: all}
@@ -139,7 +142,8 @@ func TestChurnAccountsForEveryMessage(t *testing.T) {
 	}
 	workers.Wait()
 	r.awaitNoClients()
-	acked, missing := len(all.left), 0
+	acked := len(all.left)
+	missing := 0
 	r.await("every message to come to rest", func() bool {
 		all.record(r.drain("q")...)
 		all.record(r.drain("letters")...)

@@ -12,15 +12,19 @@ import (
 
 // holdSyncs stalls every sync until release, and signals when one has begun.
 func (r *rig) holdSyncs() (begun chan struct{}, release func()) {
-	begun, gate := make(chan struct{}, 1), make(chan struct{})
+	begun = make(chan struct{}, 1)
+	released := make(chan struct{})
 	r.disk.SetHook(func(op fakedisk.Op) error {
 		if op.Kind == fakedisk.Sync {
-			signal(begun)
-			<-gate
+			select {
+			case begun <- struct{}{}:
+			default:
+			}
+			<-released
 		}
 		return nil
 	})
-	release = sync.OnceFunc(func() { close(gate) })
+	release = sync.OnceFunc(func() { close(released) })
 	r.Cleanup(release)
 	return begun, release
 }

@@ -1,187 +1,69 @@
 package amqp
 
 import (
-	"context"
-	"errors"
-	"io"
 	"log/slog"
-	"net"
-	"os"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
+var heartbeatFrame = wire.AppendHeartbeat(nil)
+
+// conn is one client's connection: a front.Protocol, and a broker.Client.
 type conn struct {
+	*front.Conn
 	server *Server
-	socket net.Conn
 	log    *slog.Logger
-	in     input
-	out    outbox
-	writer writer
 
 	// vouchedUser replaces the login of an in-process client.
 	vouchedUser *string
 
-	// Set by the handshake.
+	// These are set by the handshake.
 	info     broker.ClientInfo
 	frameMax int
 	session  *broker.Session
 	features clientFeatures
 
-	// The reader's own.
+	// These are the reader's own.
 	channels    map[uint16]*channel
 	lastChannel *channel
 	publishes   publishBatch
 	settlements settleBatch
-	// shrinking says that a timer will take the large read buffer back.
-	shrinking bool
-
-	// held is charged to the allowance for clients, and writing is what a large write takes just now.
-	held, writing int64
-	// admitted says that a held message has passed the alarms, and is being written.
-	admitted bool
-	// halves counts the half-received messages, and transactions those that hold a message.
-	halves, transactions int
-	// noRoomSince is when the search for room for a half-received message began to fail.
-	noRoomSince time.Time
 	// returnFailed says that the connection was stopped because a message could not be returned.
 	returnFailed bool
 
-	// life ends, with a cause, to end the reader from outside. stopped is its channel.
-	life     context.Context
-	endLife  func()
-	stopped  <-chan struct{}
-	stopOnce sync.Once
-	cause    error
-
-	tasksMu sync.Mutex
-	tasks   []func() error
-
-	heartbeat heartbeat
-	blocked   atomic.Bool
+	// encoder is guarded by the writer's lock.
+	encoder encoder
 }
 
-func newConn(s *Server, socket net.Conn) *conn {
+func newConn(s *Server, shared *front.Conn) *conn {
 	c := &conn{
-		server: s, socket: socket, log: s.log.With("client", socket.RemoteAddr().String()),
-		frameMax: s.config.FrameMax, channels: map[uint16]*channel{},
+		Conn:     shared,
+		server:   s,
+		log:      s.front.Log.With("client", shared.Socket().RemoteAddr().String()),
+		frameMax: s.config.FrameMax,
+		channels: map[uint16]*channel{},
 	}
-	c.life, c.endLife = context.WithCancel(context.Background())
-	c.stopped = c.life.Done()
-	c.in.buffers = s.memory.ReadBuffers
-	c.in.frames = s.memory.Frames
-	c.in.life = c.life
-	c.out.answers = s.memory.Answers
-	c.in.socket = socket
-	c.writer.conn = c
-	c.writer.done = make(chan struct{})
-	c.out.init()
+	c.encoder.init(c)
 	return c
 }
 
-// stop ends the connection from any goroutine. An *exception is told to the client.
-func (c *conn) stop(cause error) {
-	c.stopOnce.Do(func() {
-		c.cause = cause
-		c.endLife()
-		_ = c.socket.SetReadDeadline(time.Unix(1, 0))
-		_ = c.socket.SetWriteDeadline(time.Now().Add(closeTimeout))
-	})
-}
-
-// Evict implements broker.Client.
-func (c *conn) Evict(reason string) {
-	c.stop(exceptionf(wire.ConnectionForced, 0, "%s", reason))
-	// The reader may be stuck on the disk, and the client must not wait for that.
-	time.AfterFunc(3*closeTimeout, func() { _ = c.socket.Close() })
-}
-
-// Info implements broker.Client.
-func (c *conn) Info() broker.ClientInfo {
-	info := c.info
-	info.Blocked = c.blocked.Load()
-	info.ReceivedBytes = c.in.received.Load()
-	info.SentBytes = c.writer.sent.Load()
-	return info
-}
-
-// interrupt has the reader run task, from any goroutine.
-func (c *conn) interrupt(task func() error) {
-	c.tasksMu.Lock()
-	c.tasks = append(c.tasks, task)
-	c.tasksMu.Unlock()
-	_ = c.socket.SetReadDeadline(time.Unix(1, 0))
-}
-
-// fill reads more input, and attends to whatever interrupts that.
-func (c *conn) fill(need int) error {
-	err := c.in.fill(need)
-	if len(c.in.buffer) > smallBuffer && !c.shrinking {
-		// A read that is interrupted starts again with the small buffer.
-		c.shrinking = true
-		time.AfterFunc(time.Second, func() {
-			c.interrupt(func() error {
-				c.shrinking = false
-				return nil
-			})
-		})
-	}
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
+// Serve implements front.Protocol.
+func (c *conn) Serve() error {
+	if err := c.handshake(); err != nil {
 		return err
 	}
-	_ = c.socket.SetReadDeadline(time.Time{}) // first, so that a later interruption is not missed
-	select {
-	case <-c.stopped:
-		return c.cause
-	default:
-	}
-	c.tasksMu.Lock()
-	tasks := c.tasks
-	c.tasks = nil
-	c.tasksMu.Unlock()
-	for _, task := range tasks {
-		if err := task(); err != nil {
-			return err
-		}
-	}
-	return nil
+	c.StartHeartbeat(c.info.Heartbeat, heartbeatFrame)
+	return c.readFrames()
 }
 
-func (c *conn) serve() {
-	go c.writer.run()
-	err := c.handshake()
-	if err == nil {
-		c.startHeartbeat()
-		err = c.readFrames()
-	}
-	c.stop(err)
-	if errors.Is(err, errStopped) || errors.Is(err, queue.ErrCancelled) {
-		err = c.cause
-	}
-	c.heartbeat.stop()
-	c.leave()
-	c.logEnd(err)
-	c.sayFarewell(err)
-	_ = c.socket.Close()
-	c.in.release()
-	if invariant.Enabled && (c.held != 0 || c.halves != 0 || c.transactions != 0) {
-		invariant.Failf("an ended connection holds %d bytes, %d half-received messages and %d transactions", c.held, c.halves, c.transactions)
-	}
-}
-
-// leave gives up all that the connection holds in the broker.
-func (c *conn) leave() {
+// Leave implements front.Protocol.
+func (c *conn) Leave() {
 	if c.session == nil {
 		return
 	}
-	c.awaitConfirms()
-	c.writer.between(func() {
+	c.Writer.Quiesce(func() {
 		for _, ch := range c.channels {
 			ch.end()
 		}
@@ -189,14 +71,28 @@ func (c *conn) leave() {
 	c.session.Close()
 }
 
-func (c *conn) logEnd(err error) {
-	switch {
-	case errors.Is(err, errClosedByClient):
-		c.log.Debug("connection closed")
-	case c.in.received.Load() == 0: // a health check
-	case errors.Is(err, io.EOF):
-		c.log.Info("client hung up without closing its connection")
-	default:
-		c.log.Warn("closing connection", "reason", err.Error())
+// SendBlocked implements front.Protocol.
+func (c *conn) SendBlocked(reason string) {
+	if !c.features.blocked {
+		return
 	}
+	if reason == "" {
+		c.send(0, &wire.ConnectionUnblocked{})
+	} else {
+		c.send(0, &wire.ConnectionBlocked{Reason: reason})
+	}
+}
+
+// Info implements broker.Client.
+func (c *conn) Info() broker.ClientInfo {
+	info := c.info
+	info.Blocked = c.IsBlocked()
+	info.ReceivedBytes = c.In.Received()
+	info.SentBytes = c.Writer.Sent()
+	return info
+}
+
+// send puts a method in the outbox, from any goroutine.
+func (c *conn) send(channel uint16, m wire.Method) {
+	c.Out.Write(func(frames []byte) []byte { return wire.AppendMethod(frames, channel, m) })
 }

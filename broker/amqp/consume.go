@@ -1,50 +1,36 @@
 package amqp
 
 import (
-	"time"
-
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
-// consumer is a queue.Sink that wakes the connection's writer.
+// consumer is one basic.consume in force.
 type consumer struct {
 	channel *channel
 	tag     string
 	noAck   bool
 	core    *broker.Consumer
-
-	// Guarded by the outbox. Nothing is read until consume-ok is on its way.
-	started, ready bool
+	sink    *front.Sink
 }
 
-func (c *consumer) Wake() {
-	o := &c.channel.conn.out
-	o.mu.Lock()
-	o.markReady(c)
-	o.mu.Unlock()
-	signal(o.wake)
-}
-
-func (c *consumer) Cancelled() {
+// cancelledByBroker runs on the reader, some time after the core has ended the consumer.
+func (c *consumer) cancelledByBroker() {
 	ch := c.channel
-	ch.conn.interrupt(func() error {
-		if ch.consumers[c.tag] != c {
-			return nil
-		}
-		c.cancel()
-		if ch.conn.features.cancelNotify {
-			ch.conn.out.send(ch.number, &wire.BasicCancel{ConsumerTag: c.tag, NoWait: true})
-		}
-		return nil
-	})
+	if ch.consumers[c.tag] != c { // The client was first.
+		return
+	}
+	c.cancel()
+	if ch.conn.features.cancelNotify {
+		ch.conn.send(ch.number, &wire.BasicCancel{ConsumerTag: c.tag, NoWait: true})
+	}
 }
 
 func (c *consumer) cancel() {
 	delete(c.channel.consumers, c.tag)
 	c.core.Cancel()
-	c.channel.core.Settled() // its unread messages held shared credit
+	c.channel.core.Settled() // Its unread messages held shared credit.
 }
 
 func (ch *channel) consume(m *wire.BasicConsume) (err error) {
@@ -59,7 +45,8 @@ func (ch *channel) consume(m *wire.BasicConsume) (err error) {
 	if err != nil {
 		return err
 	}
-	c.core, err = ch.core.Consume(sub, c)
+	c.sink = ch.conn.NewSink(c.pull, c.cancelledByBroker)
+	c.core, err = ch.core.Consume(sub, c.sink)
 	if err != nil {
 		return err
 	}
@@ -67,16 +54,18 @@ func (ch *channel) consume(m *wire.BasicConsume) (err error) {
 		ch.consumers = map[string]*consumer{}
 	}
 	ch.consumers[c.tag] = c
-	o := &ch.conn.out
-	o.write(func(frames []byte) []byte {
-		c.started = true
-		o.markReady(c)
-		if m.NoWait {
-			return frames
-		}
-		return wire.AppendMethod(frames, ch.number, &wire.BasicConsumeOk{ConsumerTag: c.tag})
-	})
+	var answer []byte
+	if !m.NoWait {
+		answer = wire.AppendMethod(nil, ch.number, &wire.BasicConsumeOk{ConsumerTag: c.tag})
+	}
+	c.sink.Start(answer)
 	return nil
+}
+
+func (ch *channel) wakeConsumers() {
+	for _, c := range ch.consumers {
+		c.sink.Wake()
+	}
 }
 
 func (ch *channel) get(m *wire.BasicGet) error {
@@ -84,15 +73,17 @@ func (ch *channel) get(m *wire.BasicGet) error {
 	if err != nil {
 		return err
 	}
-	held := ch.unsettled.Load()
-	if !m.NoAck && held >= broker.MaxPrefetch {
+	unsettled := ch.unacked.Unsettled()
+	if !m.NoAck && unsettled >= broker.MaxPrefetch {
 		return exceptionf(wire.PreconditionFailed, m.ID(), "the channel has %d unacknowledged deliveries, which is the limit", broker.MaxPrefetch)
 	}
-	if may, _ := ch.mayDeliver(); !m.NoAck && !may {
+	if !m.NoAck && !ch.unacked.HasRoom() {
+		limit := ch.conn.server.front.Memory.Deliveries.Limit() / front.DeliveryMemory
 		return exceptionf(wire.PreconditionFailed, m.ID(), "the channel has %d unacknowledged deliveries, and those of all channels are near the limit of %d, "+
-			"which takes a quarter of the memory watermark", held, ch.conn.server.memory.Deliveries.Limit()/deliveryMemory)
+			"which takes a quarter of the memory watermark", unsettled, limit)
 	}
-	return ch.conn.writer.get(ch, name, m.NoAck)
+	ch.conn.Writer.WriteNow(func() { err = ch.conn.encoder.get(ch, name, m.NoAck) })
+	return err
 }
 
 func (ch *channel) setPrefetch(m *wire.BasicQos) error {
@@ -100,30 +91,14 @@ func (ch *channel) setPrefetch(m *wire.BasicQos) error {
 	if m.PrefetchSize != 0 {
 		return exceptionf(wire.NotImplemented, m.ID(), "prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
-	// The answer goes before the deliveries that the new credit allows. Celery
-	// sleeps for a second after each one that overtakes it.
-	ch.conn.out.send(ch.number, &wire.BasicQosOk{})
+	ch.answerQosEarly()
 	if m.Global {
 		ch.core.SetSharedPrefetch(count)
 		return nil
 	}
 	ch.prefetch = count
 	ch.core.Activity.Prefetch.Store(int64(count))
-	if ch.conn.features.livePrefetch {
-		time.AfterFunc(livePrefetchDelay, func() { ch.conn.interrupt(ch.applyPrefetch) })
-	}
-	return nil
-}
-
-// livePrefetchDelay keeps new deliveries apart from qos-ok. Celery reads one
-// that is already there just before it sleeps for a second, and so would take a
-// second for each waiting ETA task.
-const livePrefetchDelay = 2 * time.Millisecond
-
-func (ch *channel) applyPrefetch() error {
-	for _, c := range ch.consumers {
-		c.core.SetPrefetch(ch.prefetch)
-	}
+	ch.applyLivePrefetch()
 	return nil
 }
 
@@ -131,11 +106,7 @@ func (ch *channel) recover(method wire.MethodID, requeue bool) error {
 	if !requeue {
 		return exceptionf(wire.NotImplemented, method, "requeue=false")
 	}
-	var all []delivery
-	ch.unacked.resolve([]ack{{multiple: true}}, func(d *delivery, _ queue.Outcome) { all = append(all, *d) })
-	ch.core.Activity.Unacked.Store(0)
-	ch.chargeDeliveries(-len(all))
-	ch.conn.requeue(all)
+	ch.conn.requeue(ch.unacked.TakeAll())
 	ch.core.Settled()
 	return nil
 }

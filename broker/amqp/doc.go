@@ -1,21 +1,14 @@
 // Package amqp serves AMQP 0-9-1 on top of the broker's core. Frames, delivery
-// tags and reply codes end here.
+// tags and reply codes end here. What all protocols share, from socket buffers and
+// memory budgets to the order of confirms, is in package internal/front.
 //
 // Each read from a socket is one batch: its publishes go to the store in one
 // write, straight from the read buffer, and its acknowledgements in another. A
 // batch that reaches very many queues goes in parts. Links on this node connect
 // through a pipe ([Server.Connect]), and are served like any client.
 //
-// # Memory
-//
-// Whatever a client can make grow is charged to the node's budget first. When
-// its part is used up, a connection does without, and does not wait for others:
-//
-//   - Socket buffers get small (input.go, writer.go).
-//   - Half-received messages and the bodies of open transactions go to files
-//     (holding.go, tx.go), and are read back in turn to be written.
-//   - Channels with many unacknowledged deliveries get no more (throttle.go).
-//   - A client that does not read its answers is not read from (outbox.go).
+// To follow a message, start in frames.go, and go on to publish.go, deliver.go and
+// settle.go. What is done for the sake of particular clients is in quirks.go.
 //
 // # Invariants
 //
@@ -32,11 +25,10 @@
 //
 // # Goroutines
 //
-// A connection has a reader, which owns its protocol state, and a writer, which
-// pulls deliveries from the queues. Other goroutines reach the reader through
-// interrupt and the writer through the outbox. Server.Close waits for all.
+// They are those of package front. A connection's reader owns its protocol state,
+// and its writer runs deliver.go. Server.Close waits for all.
 //
 // # Lock order
 //
-// writer.mu, the core's and the queues' locks, then outbox.mu or unacked.mu.
+// The package has no lock of its own.
 package amqp

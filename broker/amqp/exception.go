@@ -6,6 +6,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // exception closes a channel or, if its code is a hard one, the connection.
@@ -13,7 +14,7 @@ type exception struct {
 	code   uint16
 	text   string
 	method wire.MethodID
-	// cause, if any, tells a method that failed because its connection was stopped.
+	// cause, if set, lets front see that the method failed because its connection was stopped.
 	cause error
 }
 
@@ -38,9 +39,32 @@ var codeOfKind = map[broker.Kind]uint16{
 	broker.Unsupported: wire.NotImplemented,
 }
 
+// asException returns the exception that err is, or that an error of package front stands for.
+func asException(err error) (*exception, bool) {
+	if e, ok := errors.AsType[*exception](err); ok {
+		return e, true
+	}
+	switch {
+	case isType[*front.EvictedError](err):
+		return exceptionf(wire.ConnectionForced, 0, "%v", err), true
+	case isType[*front.StoreError](err):
+		return exceptionf(wire.InternalError, wire.IDBasicPublish, "%v", err), true
+	case isType[*front.SpillError](err):
+		return exceptionf(wire.ResourceError, wire.IDBasicPublish, "%v", err), true
+	case isType[*front.NoRoomError](err):
+		return exceptionf(wire.PreconditionFailed, wire.IDBasicPublish, "%v", err), true
+	}
+	return nil, false
+}
+
+func isType[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
 // exceptionFor returns the answer to a method that failed with err.
 func exceptionFor(err error, method wire.MethodID) *exception {
-	if e, ok := errors.AsType[*exception](err); ok {
+	if e, ok := asException(err); ok {
 		return e
 	}
 	code, known := codeOfKind[broker.KindOf(err)]
@@ -62,6 +86,8 @@ func malformed(method wire.MethodID) *exception {
 	return exceptionf(wire.FrameError, method, "cannot decode %v", method)
 }
 
-func unknownTag(a *ack) *exception {
-	return exceptionf(wire.PreconditionFailed, a.method, "unknown delivery tag %d", a.tag)
+// failure is a channel that is to be closed once its batch has been handed on.
+type failure struct {
+	channel   *channel
+	exception *exception
 }

@@ -6,16 +6,17 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 func TestAClientThatWaitsToPublishIsToldWhyItIsClosed(t *testing.T) {
 	r := newRig(t)
-	r.server.maxHeld = 0
-	release, err := r.server.memory.Writes.Admit(t.Context(), r.server.memory.Writes.Limit())
+	r.server.front.SpillAbove = 0
+	release, err := r.server.front.Memory.Writes.Admit(t.Context(), r.server.front.Memory.Writes.Limit())
 	r.ok(err)
 	defer release()
 	p := r.pipe(0)
-	p.send(slices.Concat(pieces(1, "q", strings.Repeat("x", 2*smallWrite), 100_000)...))
+	p.send(slices.Concat(pieces(1, "q", strings.Repeat("x", 2*front.SmallWrite), 100_000)...))
 	r.broker.Sessions()[0].Client().Evict("go away")
 	r.is(receive[*wire.ConnectionClose](p).ReplyText, "CONNECTION_FORCED - go away")
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // readFrames runs the open connection until it returns why that ended.
@@ -16,10 +15,10 @@ func (c *conn) readFrames() error {
 			return flushErr
 		}
 		if err == nil {
-			err = c.out.awaitRoom(c.stopped)
+			err = c.Out.AwaitRoom()
 		}
 		if err == nil {
-			err = c.fill(need)
+			err = c.Fill(need)
 		}
 		if err != nil {
 			return err
@@ -32,7 +31,8 @@ func (c *conn) readFrames() error {
 // acknowledges it never loses it to a crash.
 func (c *conn) flush() error {
 	refused, err := c.flushPublishes()
-	for _, f := range append(c.flushSettlements(), refused...) {
+	unknownTags := c.flushSettlements()
+	for _, f := range append(unknownTags, refused...) {
 		f.channel.fail(f.exception)
 	}
 	return err
@@ -41,7 +41,7 @@ func (c *conn) flush() error {
 // handleBuffered handles all whole frames, and returns how much the next needs.
 func (c *conn) handleBuffered() (need int, err error) {
 	for {
-		unread := c.in.unread()
+		unread := c.In.Unread()
 		f, size, err := wire.ParseFrame(unread, c.frameMax)
 		if err != nil {
 			if errors.Is(err, wire.ErrShort) {
@@ -54,22 +54,25 @@ func (c *conn) handleBuffered() (need int, err error) {
 			ch = c.channels[f.Channel]
 			c.lastChannel = ch
 		}
-		if ch == nil || ch.closing {
+		switch {
+		case ch == nil || ch.closing:
 			err = c.handleWithoutChannel(ch, f)
-		} else if f.Type == wire.FrameMethod && ch.incoming == nil && wire.PeekMethod(f.Payload) == wire.IDBasicPublish {
+		case f.Type == wire.FrameMethod && ch.incoming == nil && wire.PeekMethod(f.Payload) == wire.IDBasicPublish:
 			var content int
-			if content, need, err = ch.publish(f.Payload, unread[size:]); need > 0 {
+			content, need, err = ch.publish(f.Payload, unread[size:])
+			if need > 0 { // The method is read again, once its content has come.
 				return size + need, nil
 			}
 			size += content
-		} else {
+		default:
 			err = ch.handle(f)
 		}
-		c.in.from += size
-		if err != nil {
-			if err = c.answerFailure(ch, err); err != nil {
-				return 0, err
-			}
+		c.In.Skip(size)
+		if err == nil {
+			continue
+		}
+		if fatal := c.answerFailure(ch, err); fatal != nil {
+			return 0, fatal
 		}
 	}
 }
@@ -87,7 +90,7 @@ func notAMethod(f wire.Frame) *exception {
 
 // answerFailure closes ch if that is enough, and otherwise returns err.
 func (c *conn) answerFailure(ch *channel, err error) error {
-	e, ok := errors.AsType[*exception](err)
+	e, ok := asException(err)
 	if !ok || ch == nil || e.closesConnection() {
 		return err
 	}
@@ -107,7 +110,7 @@ func (c *conn) handleWithoutChannel(ch *channel, f wire.Frame) error {
 		return nil
 	case ch != nil:
 		if f.Type == wire.FrameMethod && id == wire.IDChannelClose {
-			c.out.send(ch.number, &wire.ChannelCloseOk{})
+			c.send(ch.number, &wire.ChannelCloseOk{})
 		} else if f.Type == wire.FrameMethod && id == wire.IDChannelCloseOk {
 			c.forget(ch)
 		}
@@ -127,7 +130,7 @@ func (c *conn) handleWithoutChannel(ch *channel, f wire.Frame) error {
 	if f.Channel == 0 {
 		return c.handleConnectionMethod(m)
 	}
-	if id == wire.IDChannelCloseOk { // both sides closed at once
+	if id == wire.IDChannelCloseOk { // Both sides closed at once.
 		return nil
 	}
 	if id != wire.IDChannelOpen {
@@ -141,12 +144,13 @@ func (c *conn) handleConnectionMethod(m wire.Method) error {
 	case wire.IDConnectionClose:
 		return errClosedByClient
 	case wire.IDConnectionUpdateSecret:
-		c.out.send(0, &wire.ConnectionUpdateSecretOk{}) // passwords do not expire, so there is nothing to renew
+		c.send(0, &wire.ConnectionUpdateSecretOk{}) // Passwords do not expire, so there is nothing to renew.
 	case wire.IDConnectionBlocked, wire.IDConnectionUnblocked:
+		// A client that is itself a broker may send these. Its socket holds the writer back.
 	default:
 		return exceptionf(wire.ChannelError, id, "unexpected method %v on channel 0", id)
 	}
-	return c.out.awaitRoom(c.stopped)
+	return c.Out.AwaitRoom()
 }
 
 // handle takes any frame but a basic.publish that starts a message.
@@ -158,27 +162,9 @@ func (ch *channel) handle(f wire.Frame) error {
 		return notAMethod(f)
 	}
 	id := wire.PeekMethod(f.Payload)
-	var tag uint64
-	var multiple, requeue, ok bool
-	outcome := queue.Reject
 	switch id {
-	case wire.IDBasicAck:
-		tag, multiple, ok = wire.ParseAck(f.Payload)
-		outcome = queue.Ack
-	case wire.IDBasicNack:
-		tag, multiple, requeue, ok = wire.ParseNack(f.Payload)
-	case wire.IDBasicReject:
-		tag, requeue, ok = wire.ParseReject(f.Payload)
-	default:
-		return ch.handleMethod(id, f.Payload)
+	case wire.IDBasicAck, wire.IDBasicNack, wire.IDBasicReject:
+		return ch.gatherAck(id, f.Payload)
 	}
-	if !ok {
-		return malformed(id)
-	}
-	if requeue {
-		outcome = queue.Requeue
-	}
-	b := &ch.conn.settlements
-	b.acks = append(b.acks, ack{channel: ch, tag: tag, method: id, multiple: multiple, outcome: outcome})
-	return nil
+	return ch.handleMethod(id, f.Payload)
 }

@@ -11,33 +11,39 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // handshakeFrameMax bounds what a client that has not logged in can make us hold.
-const handshakeFrameMax = 16 << 10
+const handshakeFrameMax = front.MaxHandshakeFrame
 
 var capabilities = wire.Table{
-	"publisher_confirms": true, "exchange_exchange_bindings": true, "basic.nack": true,
-	"consumer_cancel_notify": true, "connection.blocked": true, "consumer_priorities": true,
-	"authentication_failure_close": true, "per_consumer_qos": true, "direct_reply_to": true,
-	wire.UncountedRequeue: true,
+	"authentication_failure_close": true,
+	"basic.nack":                   true,
+	"connection.blocked":           true,
+	"consumer_cancel_notify":       true,
+	"consumer_priorities":          true,
+	"direct_reply_to":              true,
+	"exchange_exchange_bindings":   true,
+	"per_consumer_qos":             true,
+	"publisher_confirms":           true,
+	wire.UncountedRequeue:          true,
 }
 
 // clientFeatures is what a client's properties say that it understands.
 type clientFeatures struct {
 	cancelNotify, blocked, uncountedRequeue bool
-	// livePrefetch clients expect basic.qos to reach their running consumers,
-	// as the specification has it, from any broker that is not called RabbitMQ.
+	// livePrefetch is explained at wantsLivePrefetch.
 	livePrefetch bool
 }
 
 func (c *conn) handshake() error {
 	timeout := c.server.config.HandshakeTimeout
-	deadline := time.AfterFunc(timeout, func() { c.stop(fmt.Errorf("no handshake within %v", timeout)) })
+	deadline := time.AfterFunc(timeout, func() { c.Stop(fmt.Errorf("no handshake within %v", timeout)) })
 	defer deadline.Stop()
 	c.info.Protocol = "AMQP 0-9-1"
-	c.info.Local = c.socket.LocalAddr()
-	c.info.Peer = c.socket.RemoteAddr()
+	c.info.Local = c.Socket().LocalAddr()
+	c.info.Peer = c.Socket().RemoteAddr()
 	c.info.ConnectedAt = time.Now()
 	if err := c.readProtocolHeader(); err != nil {
 		return err
@@ -61,57 +67,47 @@ func (c *conn) handshake() error {
 	if err != nil {
 		return exceptionFor(err, open.ID())
 	}
-	c.publishes.publisher = c.session.NewPublisher(c.stopped, c.stalled)
-	c.settlements.publisher = c.session.NewPublisher(c.stopped, nil)
+	c.publishes.publisher = c.session.NewPublisher(c.Stopped(), c.Stalled)
+	c.settlements.publisher = c.session.NewPublisher(c.Stopped(), nil)
 	c.log = c.log.With("user", user.Name, "vhost", open.VirtualHost)
 	c.log.Debug("connection opened")
-	c.out.send(0, &wire.ConnectionOpenOk{})
+	c.send(0, &wire.ConnectionOpenOk{})
 	return nil
 }
 
 func (c *conn) readProtocolHeader() error {
-	for len(c.in.unread()) < len(wire.ProtocolHeader) {
-		if err := c.fill(len(wire.ProtocolHeader)); err != nil {
+	for len(c.In.Unread()) < len(wire.ProtocolHeader) {
+		if err := c.Fill(len(wire.ProtocolHeader)); err != nil {
 			return err
 		}
 	}
-	header := string(c.in.unread()[:len(wire.ProtocolHeader)])
-	c.in.from += len(header)
-	if header != wire.ProtocolHeader && header != "AMQP\x01\x01\x00\x09" { // how some clients spell 0-9
-		c.out.write(func(b []byte) []byte { return append(b, wire.ProtocolHeader...) })
+	header := string(c.In.Unread()[:len(wire.ProtocolHeader)])
+	c.In.Skip(len(header))
+	if header != wire.ProtocolHeader && header != oldProtocolHeader {
+		c.Out.Write(func(b []byte) []byte { return append(b, wire.ProtocolHeader...) })
 		return fmt.Errorf("%w: it began with %q", errWrongProtocol, header)
 	}
-	if secure, ok := c.socket.(*tls.Conn); ok {
+	if secure, ok := c.Socket().(*tls.Conn); ok {
 		state := secure.ConnectionState()
 		c.info.TLS = &state
 	}
 	return nil
 }
 
-// expectOrHangUp is expect for the steps up to tune-ok, in which RabbitMQ answers
-// a stray frame by dropping the socket. Clients take a connection.close there for
-// a refused login, and stop reconnecting.
-func expectOrHangUp[M wire.Method](c *conn) (M, error) {
-	next, err := expect[M](c)
-	if e, ok := errors.AsType[*exception](err); ok && e.code != wire.ConnectionForced {
-		err = fmt.Errorf("bad handshake: %s", e.text)
-	}
-	return next, err
-}
-
 // expect reads the next step of the handshake.
 func expect[M wire.Method](c *conn) (next M, err error) {
 	for {
-		f, size, err := wire.ParseFrame(c.in.unread(), min(c.frameMax, handshakeFrameMax))
+		f, size, err := wire.ParseFrame(c.In.Unread(), min(c.frameMax, handshakeFrameMax))
 		if errors.Is(err, wire.ErrShort) {
-			if err := c.fill(size); err != nil {
+			if err := c.Fill(size); err != nil {
 				return next, err
 			}
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return next, exceptionf(wire.FrameError, 0, "type %d frame during the handshake: %v", f.Type, err)
 		}
-		c.in.from += size
+		c.In.Skip(size)
 		if f.Type == wire.FrameHeartbeat {
 			continue
 		}
@@ -139,23 +135,27 @@ func (c *conn) authenticate() (meta.User, error) {
 	if c.certifiedName() != "" {
 		mechanisms += " EXTERNAL"
 	}
-	c.out.send(0, &wire.ConnectionStart{VersionMinor: 9, Mechanisms: mechanisms, Locales: "en_US", ServerProperties: wire.Table{
-		"product": "SiltMQ", "version": config.Version, "platform": runtime.Version(),
-		"cluster_name": c.server.broker.ClusterName(), "sync": config.Sync, "capabilities": capabilities,
-	}})
-	start, err := expectOrHangUp[*wire.ConnectionStartOk](c)
+	properties := wire.Table{
+		"capabilities": capabilities,
+		"cluster_name": c.server.broker.ClusterName(),
+		"platform":     runtime.Version(),
+		"product":      "SiltMQ",
+		"sync":         config.Sync,
+		"version":      config.Version,
+	}
+	c.send(0, &wire.ConnectionStart{VersionMinor: 9, Mechanisms: mechanisms, Locales: "en_US", ServerProperties: properties})
+	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {
-		return meta.User{}, err
+		return meta.User{}, withoutCloseFrame(err)
 	}
 	c.info.Mechanism = start.Mechanism
 	c.info.Properties = start.ClientProperties
 	has, _ := start.ClientProperties["capabilities"].(wire.Table)
 	c.features = clientFeatures{
-		cancelNotify: wire.Equal(has["consumer_cancel_notify"], true),
-		blocked:      wire.Equal(has["connection.blocked"], true),
-		livePrefetch: wire.Equal(start.ClientProperties["product"], "py-amqp"),
-
+		cancelNotify:     wire.Equal(has["consumer_cancel_notify"], true),
+		blocked:          wire.Equal(has["connection.blocked"], true),
 		uncountedRequeue: wire.Equal(has[wire.UncountedRequeue], true),
+		livePrefetch:     wantsLivePrefetch(start.ClientProperties),
 	}
 
 	user, err := c.login(start.Mechanism, start.Response)
@@ -194,7 +194,8 @@ func (c *conn) login(mechanism, response string) (meta.User, error) {
 	case "AMQPLAIN":
 		fields, _ := wire.DecodeTable([]byte(response))
 		name, hasName := fields["LOGIN"].(string)
-		if password, ok := fields["PASSWORD"].(string); ok && hasName {
+		password, hasPassword := fields["PASSWORD"].(string)
+		if hasName && hasPassword {
 			return b.Login(name, password, loopback)
 		}
 	case "EXTERNAL":
@@ -210,12 +211,14 @@ func (c *conn) login(mechanism, response string) (meta.User, error) {
 
 func (c *conn) tune() error {
 	config := &c.server.config
-	c.out.send(0, &wire.ConnectionTune{
-		ChannelMax: uint16(config.ChannelMax), FrameMax: uint32(c.frameMax), Heartbeat: uint16(config.Heartbeat / time.Second),
+	c.send(0, &wire.ConnectionTune{
+		ChannelMax: uint16(config.ChannelMax),
+		FrameMax:   uint32(c.frameMax),
+		Heartbeat:  uint16(config.Heartbeat / time.Second),
 	})
-	tuned, err := expectOrHangUp[*wire.ConnectionTuneOk](c)
+	tuned, err := expect[*wire.ConnectionTuneOk](c)
 	if err != nil {
-		return err
+		return withoutCloseFrame(err)
 	}
 	channels := int(tuned.ChannelMax)
 	frame := int(tuned.FrameMax)

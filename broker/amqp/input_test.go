@@ -14,6 +14,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // pieces returns the frames of one message whose body frames carry step bytes.
@@ -29,7 +30,8 @@ func TestMessagesSplitAtEveryByte(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
 	p := r.pipe(0)
-	one, two := pieces(1, "q", "left-hand", 4), pieces(2, "q", "right", 5)
+	one := pieces(1, "q", "left-hand", 4)
+	two := pieces(2, "q", "right", 5)
 	stream := slices.Concat(
 		publishes(1, "", "q", "whole"), slices.Concat(pieces(1, "q", "", 1)...),
 		one[0], two[0], one[1], two[1], one[2], wire.AppendHeartbeat(nil), two[2], one[3], one[4], publishes(2, "", "q", "last"),
@@ -50,10 +52,11 @@ func TestMessagesSplitAtEveryByte(t *testing.T) {
 }
 
 func TestInterleavedMessagesOfAllSizesArriveIntact(t *testing.T) {
-	for name, memory := range map[string]int64{"in memory": maxHeldBytes, "partly spilled": 100 << 10, "spilled": 0} {
+	for name, memory := range map[string]int64{"in memory": front.DefaultSpillAbove, "partly spilled": 100 << 10, "spilled": 0} {
 		t.Run(name, func(t *testing.T) {
-			r, random := newRig(t), rand.New(rand.NewPCG(1, 2))
-			r.server.maxHeld = memory
+			r := newRig(t)
+			random := rand.New(rand.NewPCG(1, 2))
+			r.server.front.SpillAbove = memory
 			queues := [2]string{"one", "two"}
 			var frames [2][][]byte
 			var want [2][]string
@@ -70,7 +73,8 @@ func TestInterleavedMessagesOfAllSizesArriveIntact(t *testing.T) {
 			for len(frames[0])+len(frames[1]) > 0 {
 				i := random.IntN(2)
 				n := min(len(frames[i]), 1+random.IntN(6))
-				stream, frames[i] = append(stream, slices.Concat(frames[i][:n]...)...), frames[i][n:]
+				stream = append(stream, slices.Concat(frames[i][:n]...)...)
+				frames[i] = frames[i][n:]
 			}
 			p := r.dial()
 			p.send(stream)
@@ -85,25 +89,27 @@ func TestInterleavedMessagesOfAllSizesArriveIntact(t *testing.T) {
 func TestAbandonedHalvesAreFreed(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
-	s, size := r.server, int64(10+len(persistent))
-	s.maxHeld = 15
+	s := r.server.front
+	size := int64(10+len(persistent))
+	s.SpillAbove = 15
 	p := r.dial()
 	p.send(slices.Concat(pieces(1, "q", "0123456789", 5)[:3]...), slices.Concat(pieces(2, "q", "0123456789", 5)[:3]...))
-	r.await("one half in memory and one in a file", func() bool { return s.halfReceived.Load() == size && s.spill.Bytes() == size })
+	r.await("one half in memory and one in a file", func() bool { return s.PartialBytes() == size && s.Spill.Bytes() == size })
 	p.hangUp()
 	r.awaitNoClients()
-	r.is([]int64{s.halfReceived.Load(), s.spill.Bytes(), r.status("q").Ready}, []int{0, 0, 0})
+	r.is([]int64{s.PartialBytes(), s.Spill.Bytes(), r.status("q").Ready}, []int{0, 0, 0})
 }
 
 func TestClientsThatIgnoreTheirReturnsHoldUpNoSpilledMessage(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
 	const deafClients = 2
-	r.server.maxHeld, r.server.memory.Writes = 0, budget.NewPool("writes", maxOutbox+smallWrite)
+	r.server.front.SpillAbove = 0
+	r.server.front.Memory.Writes = budget.NewPool("writes", front.MaxOutbox+front.SmallWrite)
 	for range deafClients {
 		deaf := r.pipe(0)
 		deaf.stallWriter()
-		deaf.send(slices.Concat(pieces(1, "nowhere", strings.Repeat("x", maxOutbox), 100_000)...))
+		deaf.send(slices.Concat(pieces(1, "nowhere", strings.Repeat("x", front.MaxOutbox), 100_000)...))
 	}
 	r.await("the returns", func() bool {
 		var returned int64
@@ -114,7 +120,7 @@ func TestClientsThatIgnoreTheirReturnsHoldUpNoSpilledMessage(t *testing.T) {
 		}
 		return returned == deafClients
 	})
-	r.dial().send(slices.Concat(pieces(1, "q", strings.Repeat("x", 2*smallWrite), 100_000)...))
+	r.dial().send(slices.Concat(pieces(1, "q", strings.Repeat("x", 2*front.SmallWrite), 100_000)...))
 	r.holds("q", 1, 0)
 }
 
@@ -124,7 +130,7 @@ func TestAnswersToAClosingChannelAreBounded(t *testing.T) {
 	p.stallWriter()
 	closes := bytes.Repeat(method(1, &wire.ChannelClose{}), 10_000)
 	answers := 10_000 * len(method(1, &wire.ChannelCloseOk{}))
-	for owed := 0; owed < 2*maxOutbox; owed += answers {
+	for owed := 0; owed < 2*front.MaxOutbox; owed += answers {
 		p.ok(p.socket.SetWriteDeadline(time.Now().Add(300 * time.Millisecond)))
 		if _, err := p.socket.Write(closes); errors.Is(err, os.ErrDeadlineExceeded) {
 			return
@@ -155,7 +161,7 @@ func FuzzConnection(f *testing.F) {
 		p.hangUp()
 		reading.Wait()
 		ended := make(chan struct{})
-		go func() { r.server.running.Wait(); close(ended) }() // polling would take longer than all the rest
+		go func() { r.server.front.Wait(); close(ended) }() // polling would take longer than all the rest
 		select {
 		case <-ended:
 		case <-time.After(patience):

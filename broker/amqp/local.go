@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net"
 	"sync/atomic"
+
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // Connect returns the client's end of an in-process connection.
@@ -21,10 +23,13 @@ var lastLocalPort atomic.Uint64
 
 func (s *Server) connectLocal(user *string) net.Conn {
 	client, server := net.Pipe()
-	c := newConn(s, localSocket{Conn: server, peer: localAddress(fmt.Sprint("local:", lastLocalPort.Add(1)))})
-	c.vouchedUser = user
-	c.frameMax += headerAllowance
-	s.start(c)
+	peer := localAddress(fmt.Sprint("local:", lastLocalPort.Add(1)))
+	s.front.Start(localSocket{Conn: server, peer: peer}, func(shared *front.Conn) front.Protocol {
+		c := newConn(s, shared)
+		c.vouchedUser = user
+		c.frameMax += headerAllowance
+		return c
+	})
 	return client
 }
 

@@ -17,7 +17,8 @@ var persistent = (&wire.Properties{Flags: wire.FlagDeliveryMode, DeliveryMode: w
 type peer struct {
 	*rig
 	socket net.Conn
-	in     input
+	// unread has what was read from the socket into buffer, and is not parsed yet.
+	buffer, unread []byte
 }
 
 func (r *rig) dial() *peer {
@@ -30,12 +31,12 @@ func (r *rig) dial() *peer {
 // and the broker's writes stall as soon as the peer stops reading.
 func (r *rig) pipe(heartbeat uint16) *peer {
 	near, far := net.Pipe()
-	r.server.start(newConn(r.server, far))
+	r.server.front.Start(far, r.server.open)
 	return r.greet(near, heartbeat)
 }
 
 func (r *rig) greet(socket net.Conn, heartbeat uint16) *peer {
-	p := &peer{rig: r, socket: socket, in: input{socket: socket}}
+	p := &peer{rig: r, socket: socket, buffer: make([]byte, 2*DefaultFrameMax)}
 	r.Cleanup(p.hangUp)
 	r.ok(socket.SetDeadline(time.Now().Add(patience)))
 	p.send([]byte(wire.ProtocolHeader))
@@ -74,16 +75,27 @@ func publishes(channel uint16, exchange, key, bodies string) (frames []byte) {
 // frame returns the next that is no heartbeat, valid until the next call.
 func (p *peer) frame() wire.Frame {
 	for {
-		f, size, err := wire.ParseFrame(p.in.unread(), DefaultFrameMax)
+		f, size, err := wire.ParseFrame(p.unread, DefaultFrameMax)
 		if errors.Is(err, wire.ErrShort) {
-			err = p.in.fill(size)
-		} else if p.in.from += size; err == nil && f.Type != wire.FrameHeartbeat {
-			return f
+			p.read(len(p.buffer) - len(p.unread))
+			continue
 		}
 		if err != nil {
 			p.Fatal(err)
 		}
+		p.unread = p.unread[size:]
+		if f.Type != wire.FrameHeartbeat {
+			return f
+		}
 	}
+}
+
+// read adds at most limit bytes to unread.
+func (p *peer) read(limit int) {
+	kept := copy(p.buffer, p.unread)
+	n, err := p.socket.Read(p.buffer[kept : kept+limit])
+	p.ok(err)
+	p.unread = p.buffer[:kept+n]
 }
 
 func receive[M wire.Method](p *peer) M {

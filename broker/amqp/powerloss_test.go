@@ -102,18 +102,23 @@ func losePower(t *testing.T, seed uint64) {
 	}
 	var plain, pairs, forwarded atomic.Int64
 	var mu sync.Mutex
-	outages, operations := map[int]outage{}, 0
+	outages := map[int]outage{}
+	operations := 0
 	r.disk.SetHook(func(fakedisk.Op) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if operations++; operations%13 == 0 && len(outages) < 30 {
+		operations++
+		if operations%13 == 0 && len(outages) < 30 {
 			o := outage{plain: plain.Load(), pairs: pairs.Load(), forwarded: forwarded.Load()}
 			o.image = r.disk.PowerLoss()
 			outages[operations] = o
 		}
 		return nil
 	})
-	one, two, three, rejecter := r.stockChannel(), r.stockChannel(), r.stockChannel(), r.stockChannel()
+	one := r.stockChannel()
+	two := r.stockChannel()
+	three := r.stockChannel()
+	rejecter := r.stockChannel()
 	r.ok(rejecter.Qos(2, 0, false))
 	deliveries, err := rejecter.Consume("source", "", false, false, false, false, nil)
 	r.ok(err)
@@ -136,7 +141,7 @@ func losePower(t *testing.T, seed uint64) {
 
 	mu.Lock()
 	defer mu.Unlock()
-	outages[operations+1] = outage{r.disk.PowerLoss(), plain.Load(), pairs.Load(), forwarded.Load()}
+	outages[operations+1] = outage{image: r.disk.PowerLoss(), plain: plain.Load(), pairs: pairs.Load(), forwarded: forwarded.Load()}
 	if len(outages) < 10 {
 		t.Fatalf("only %d outages", len(outages))
 	}

@@ -6,11 +6,12 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // A batch is sent in parts whose writes take about so much memory: 32,768
 // references, or an eighth of that for a connection that has paid for no large
-// buffer. Between parts, others have their turn at the tables and the log.
+// buffer. Between parts, others can get at the tables and the log.
 const (
 	largePart = 9 << 20
 	smallPart = largePart / 8
@@ -55,7 +56,7 @@ func (ch *channel) publish(method, rest []byte) (taken, need int, err error) {
 	switch {
 	case taken > 0:
 		return taken, 0, ch.gather(&m, mandatory)
-	case need > 0 && len(method)+wire.FrameOverhead+need <= largeBuffer:
+	case need > 0 && len(method)+wire.FrameOverhead+need <= front.LargeBuffer:
 		return 0, need, nil
 	}
 	ch.incoming = newIncoming(exchange, key, mandatory)
@@ -71,7 +72,9 @@ func (ch *channel) parseContent(m *broker.Publishing, rest []byte) (taken, need 
 		return 0, neededAfter(0, taken, err)
 	}
 	size, properties, ok := wire.ParseContentHeader(header.Payload)
-	if !ok || header.Type != wire.FrameHeader || header.Channel != ch.number || size > uint64(frameMax-wire.FrameOverhead) {
+	isHeader := ok && header.Type == wire.FrameHeader && header.Channel == ch.number
+	fitsOneFrame := size <= uint64(frameMax-wire.FrameOverhead)
+	if !isHeader || !fitsOneFrame {
 		return 0, 0
 	}
 	m.Properties = properties
@@ -82,13 +85,16 @@ func (ch *channel) parseContent(m *broker.Publishing, rest []byte) (taken, need 
 	if err != nil {
 		return 0, neededAfter(taken, n, err)
 	}
-	if body.Type != wire.FrameBody || body.Channel != ch.number || uint64(len(body.Payload)) != size {
+	isWholeBody := body.Type == wire.FrameBody && body.Channel == ch.number && uint64(len(body.Payload)) == size
+	if !isWholeBody {
 		return 0, 0
 	}
 	m.Body = body.Payload
 	return taken + n, 0
 }
 
+// neededAfter returns how much input a frame needs that starts after have bytes
+// and could not be parsed, or zero if more input would not help.
 func neededAfter(have, size int, err error) int {
 	if errors.Is(err, wire.ErrShort) {
 		return have + size
@@ -116,11 +122,6 @@ func (ch *channel) gather(m *broker.Publishing, mandatory bool) error {
 	return nil
 }
 
-type failure struct {
-	channel   *channel
-	exception *exception
-}
-
 // flushPublishes stores the gathered messages, and returns the channels to
 // close for theirs. An acknowledgement that follows a message that was not
 // stored is dropped, since it may be of the original of that message.
@@ -130,7 +131,8 @@ func (c *conn) flushPublishes() (failures []failure, fatal error) {
 		return nil, nil
 	}
 	defer b.reset()
-	for rest := (unsent{messages: b.messages, origins: b.origins}); len(rest.messages) > 0 && fatal == nil; {
+	rest := unsent{messages: b.messages, origins: b.origins}
+	for len(rest.messages) > 0 && fatal == nil {
 		failures, fatal = c.sendPart(&rest, failures)
 	}
 	return failures, fatal
@@ -146,18 +148,18 @@ type unsent struct {
 func (c *conn) sendPart(rest *unsent, failures []failure) (_ []failure, fatal error) {
 	publisher := c.publishes.publisher
 	earlierAcks := int(rest.origins[0].acks)
-	if err := c.awaitNoAlarm(); err != nil {
+	if err := c.AwaitNoAlarm(); err != nil {
 		c.settlements.truncate(earlierAcks)
 		return failures, err
 	}
 	part := int64(smallPart)
-	if c.in.borrowed {
+	if c.In.IsLarge() {
 		part = largePart
 	}
-	confirm := &confirmation{conn: c}
+	confirms := c.NewBatch()
 	for len(rest.messages) > 0 {
 		n, err := publisher.AddPart(rest.messages, part)
-		c.accepted(rest.messages[:n], rest.origins[:n], confirm)
+		c.accepted(rest.messages[:n], rest.origins[:n], confirms)
 		rest.messages = rest.messages[n:]
 		rest.origins = rest.origins[n:]
 		if err == nil {
@@ -170,29 +172,30 @@ func (c *conn) sendPart(rest *unsent, failures []failure) (_ []failure, fatal er
 			fatal = failed.exception
 			break
 		}
-		c.settlements.void(failed.channel, int(refused.acks))
+		c.settlements.dropChannel(failed.channel, int(refused.acks))
 		failures = append(failures, failed)
-		rest.messages, rest.origins = withoutChannel(rest.messages, rest.origins, failed.channel)
+		rest.dropChannel(failed.channel)
 	}
-	confirm.enqueue()
-	publisher.Send(confirm.complete)
-	if confirm.hasFailed() || c.returnFailed { // which only happens to a stopped connection
+	err := confirms.Send(publisher)
+	if err != nil || c.returnFailed { // Either way the connection has been stopped.
 		c.settlements.truncate(earlierAcks)
-		return failures, errStopped
+		return failures, front.ErrStopped
 	}
 	return failures, fatal
 }
 
-func withoutChannel(messages []broker.Publishing, origins []origin, ch *channel) ([]broker.Publishing, []origin) {
+// dropChannel drops the messages of ch, and keeps the others in order.
+func (u *unsent) dropChannel(ch *channel) {
 	kept := 0
-	for i := range messages {
-		if origins[i].channel != ch {
-			messages[kept] = messages[i]
-			origins[kept] = origins[i]
+	for i := range u.messages {
+		if u.origins[i].channel != ch {
+			u.messages[kept] = u.messages[i]
+			u.origins[kept] = u.origins[i]
 			kept++
 		}
 	}
-	return messages[:kept], origins[:kept]
+	u.messages = u.messages[:kept]
+	u.origins = u.origins[:kept]
 }
 
 func (b *publishBatch) reset() {
@@ -209,7 +212,7 @@ func (b *publishBatch) reset() {
 
 // accepted numbers routed messages for their confirms, and returns the
 // mandatory ones that reached no queue.
-func (c *conn) accepted(messages []broker.Publishing, origins []origin, confirm *confirmation) {
+func (c *conn) accepted(messages []broker.Publishing, origins []origin, confirms *front.Batch) {
 	for from := 0; from < len(messages); {
 		ch := origins[from].channel
 		to := from
@@ -218,8 +221,12 @@ func (c *conn) accepted(messages []broker.Publishing, origins []origin, confirm 
 				ch.returnOrStop(&messages[to], origins[to].mandatory)
 			}
 		}
-		ch.core.Activity.Published.Add(int64(to - from))
-		confirm.add(ch, to-from)
+		count := to - from
+		ch.core.Activity.Published.Add(int64(count))
+		if ch.isConfirming() {
+			ch.core.Activity.Unconfirmed.Add(int64(count))
+		}
+		confirms.Add(&ch.confirms, count)
 		from = to
 	}
 }

@@ -2,7 +2,6 @@ package amqp
 
 import (
 	"slices"
-	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
@@ -16,9 +15,12 @@ func (ch *channel) unroutable(m *broker.Publishing, mandatory bool) {
 	}
 	ch.core.Activity.Returned.Add(1)
 	frameMax := ch.conn.frameMax
-	ch.conn.out.write(func(b []byte) []byte {
+	ch.conn.Out.Write(func(b []byte) []byte {
 		b = wire.AppendMethod(b, ch.number, &wire.BasicReturn{
-			ReplyCode: wire.NoRoute, ReplyText: wire.ReplyName(wire.NoRoute), Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
+			ReplyCode:  wire.NoRoute,
+			ReplyText:  wire.ReplyName(wire.NoRoute),
+			Exchange:   string(m.Exchange),
+			RoutingKey: string(m.RoutingKey),
 		})
 		b = wire.AppendContentHeader(b, ch.number, len(m.Body), m.Properties)
 		bodyFrames := len(m.Body)/(frameMax-wire.FrameOverhead) + 1
@@ -32,27 +34,12 @@ func (ch *channel) unroutable(m *broker.Publishing, mandatory bool) {
 func (ch *channel) returnOrStop(m *broker.Publishing, mandatory bool) {
 	c := ch.conn
 	if mandatory {
-		if err := c.awaitReturnRoom(len(m.Body), wire.ResourceError, wire.IDBasicPublish); err != nil {
-			ch.silence()
+		if err := c.Out.AwaitReturnRoom(len(m.Body)); err != nil {
+			c.Silence(&ch.confirms)
 			c.returnFailed = true
-			c.stop(err)
+			c.Stop(exceptionf(wire.ResourceError, wire.IDBasicPublish, "%v", err))
 			return
 		}
 	}
 	ch.unroutable(m, mandatory)
-}
-
-// awaitReturnRoom comes before size bytes of returns are copied to the outbox.
-// It waits only briefly, since the publisher may hold a turn that others need,
-// and then fails with an exception of that code.
-func (c *conn) awaitReturnRoom(size int, code uint16, method wire.MethodID) error {
-	answers := c.server.memory.Answers
-	for waited := time.Duration(0); size > smallWrite && answers.Spent(); waited += roomRetry {
-		if waited >= closeTimeout {
-			return exceptionf(code, method, "cannot return %d bytes: what clients have not read has reached the limit of %d bytes, an eighth of the memory watermark",
-				size, answers.Limit())
-		}
-		time.Sleep(roomRetry)
-	}
-	return nil
 }

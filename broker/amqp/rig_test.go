@@ -86,9 +86,9 @@ func start(t testing.TB, dir string, options msgstore.Options, definitions *meta
 		if err := r.ledger.Close(); err != nil && !failed {
 			t.Error(err)
 		}
-		s := r.server
-		r.is([]int64{s.halfReceived.Load(), s.spill.Bytes(), s.memory.Blocked.Used()}, []int{0, 0, 0})
-		for _, part := range s.memory.Usage() {
+		s := r.server.front
+		r.is([]int64{s.PartialBytes(), s.Spill.Bytes(), s.Memory.Blocked.Used()}, []int{0, 0, 0})
+		for _, part := range s.Memory.Usage() {
 			if part.Used != 0 {
 				t.Errorf("%d bytes are still charged for %s", part.Used, part.Name)
 			}

@@ -2,16 +2,14 @@ package amqp
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"net"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // Defaults of Config.
@@ -46,20 +44,7 @@ type Config struct {
 type Server struct {
 	broker *broker.Broker
 	config Config
-	log    *slog.Logger
-	memory budget.Memory
-	spill  *budget.Spill
-	// halfReceived is the memory that such messages take. Past maxHeld, they prefer files.
-	halfReceived atomic.Int64
-	maxHeld      int64
-	// noRoomLogged is when a wait for room was last logged, in Unix nanoseconds.
-	noRoomLogged atomic.Int64
-
-	mu        sync.Mutex
-	listeners []net.Listener
-	conns     map[*conn]struct{}
-	closed    bool
-	running   sync.WaitGroup
+	front  *front.Server
 }
 
 // NewServer returns a Server in front of b.
@@ -68,67 +53,29 @@ func NewServer(b *broker.Broker, config Config) *Server {
 	config.FrameMax = cmp.Or(config.FrameMax, DefaultFrameMax)
 	config.Heartbeat = max(cmp.Or(config.Heartbeat, DefaultHeartbeat), 0)
 	config.HandshakeTimeout = cmp.Or(config.HandshakeTimeout, DefaultHandshakeTimeout)
-	return &Server{
-		broker: b, config: config, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
-		memory: config.Memory, spill: cmp.Or(config.Spill, &budget.Spill{FS: disk.OS, Dir: config.SpillDir}), maxHeld: maxHeldBytes,
-		conns: map[*conn]struct{}{},
+	s := &Server{broker: b, config: config}
+	s.front = front.NewServer(front.Config{
+		Memory: config.Memory,
+		Spill:  cmp.Or(config.Spill, &budget.Spill{FS: disk.OS, Dir: config.SpillDir}),
+		Alarm:  s.alarm,
+		Log:    cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+	})
+	return s
+}
+
+func (s *Server) alarm() (reason string, changed <-chan struct{}) {
+	alarm := s.broker.Alarm()
+	if alarm == nil {
+		return "", nil
 	}
+	return alarm.Reason(), alarm.Changed
 }
 
 // Serve accepts connections from l, which may be a TLS listener, in the
 // background. Close closes l.
-func (s *Server) Serve(l net.Listener) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.listeners = append(s.listeners, l)
-	s.running.Go(func() { s.accept(l) })
-}
+func (s *Server) Serve(l net.Listener) { s.front.Serve(l, s.open) }
 
-func (s *Server) accept(l net.Listener) {
-	for failing := false; ; {
-		socket, err := l.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil { // most likely out of descriptors, which passes
-			if !failing {
-				s.log.Error("cannot accept connections; retrying", "error", err)
-			}
-			failing = true
-			time.Sleep(50 * time.Millisecond)
-			continue
-		}
-		failing = false
-		s.start(newConn(s, socket))
-	}
-}
-
-func (s *Server) start(c *conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		_ = c.socket.Close()
-		return
-	}
-	s.conns[c] = struct{}{}
-	s.running.Go(func() {
-		c.serve()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.conns, c)
-	})
-}
+func (s *Server) open(shared *front.Conn) front.Protocol { return newConn(s, shared) }
 
 // Close stops accepting, closes every connection with 320, and waits for them.
-func (s *Server) Close() {
-	s.mu.Lock()
-	s.closed = true
-	for _, l := range s.listeners {
-		_ = l.Close()
-	}
-	for c := range s.conns {
-		c.Evict("broker forced connection closure with reason 'shutdown'")
-	}
-	s.mu.Unlock()
-	s.running.Wait()
-}
+func (s *Server) Close() { s.front.Close("broker forced connection closure with reason 'shutdown'") }

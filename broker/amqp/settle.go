@@ -1,157 +1,147 @@
 package amqp
 
 import (
+	"time"
+
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
-// settleBatch gathers the acknowledgements of one read.
+// settleBatch gathers the acknowledgements of one read: each basic.ack,
+// basic.nack and basic.reject.
 type settleBatch struct {
 	publisher *broker.Publisher
-	acks      []ack
-	groups    settleGroups
-	touched   []*channel
+	acks      []front.Ack
+	origins   []ackOrigin // of each ack
+	settled   front.Settlements[*broker.Source]
+	// touched has the channels whose acks are in settled.
+	touched []*channel
 }
 
-// settleGroups sorts settled deliveries by source and outcome.
-type settleGroups struct {
-	groups []settleGroup
-	last   *settleGroup
-	byKey  map[settleKey]int
+type ackOrigin struct {
+	channel *channel // nil once the ack is dropped
+	method  wire.MethodID
 }
 
-type settleKey struct {
-	source  *broker.Source
-	outcome queue.Outcome
-}
-
-type settleGroup struct {
-	settleKey
-	ids []uint64
-}
-
-func (g *settleGroups) add(d *delivery, outcome queue.Outcome) {
-	if key := (settleKey{source: d.source, outcome: outcome}); g.last == nil || g.last.settleKey != key {
-		g.last = g.find(key)
+// gatherAck adds one of the three methods to the batch.
+func (ch *channel) gatherAck(id wire.MethodID, payload []byte) error {
+	var tag uint64
+	var multiple, requeue, ok bool
+	outcome := queue.Reject
+	switch id {
+	case wire.IDBasicAck:
+		tag, multiple, ok = wire.ParseAck(payload)
+		outcome = queue.Ack
+	case wire.IDBasicNack:
+		tag, multiple, requeue, ok = wire.ParseNack(payload)
+	case wire.IDBasicReject:
+		tag, requeue, ok = wire.ParseReject(payload)
 	}
-	g.last.ids = append(g.last.ids, d.id)
-}
-
-func (g *settleGroups) find(key settleKey) *settleGroup {
-	i, found := g.byKey[key]
-	if !found {
-		i = len(g.groups)
-		if i < cap(g.groups) {
-			g.groups = g.groups[:i+1] // with the ids' space from an earlier batch
-		} else {
-			g.groups = append(g.groups, settleGroup{})
-		}
-		if g.byKey == nil {
-			g.byKey = map[settleKey]int{}
-		}
-		g.groups[i].settleKey, g.groups[i].ids, g.byKey[key] = key, g.groups[i].ids[:0], i
+	if !ok {
+		return malformed(id)
 	}
-	return &g.groups[i]
-}
-
-// moveTo gives p the groups, whose ids stay valid until the next add.
-func (g *settleGroups) moveTo(p *broker.Publisher) {
-	for i := range g.groups {
-		group := &g.groups[i]
-		p.Settle(group.source, group.outcome, group.ids)
-		group.source = nil
+	if requeue {
+		outcome = queue.Requeue
 	}
-	g.groups = g.groups[:0]
-	g.last = nil
-	clear(g.byKey)
+	b := &ch.conn.settlements
+	b.acks = append(b.acks, front.Ack{Tag: tag, Multiple: multiple, Outcome: outcome})
+	b.origins = append(b.origins, ackOrigin{channel: ch, method: id})
+	return nil
 }
 
-// void drops the acks that ch sent, from an index on.
-func (b *settleBatch) void(ch *channel, from int) {
-	for i := from; i < len(b.acks); i++ {
-		if b.acks[i].channel == ch {
-			b.acks[i].channel = nil
+// dropChannel drops the acks that ch sent, from an index on.
+func (b *settleBatch) dropChannel(ch *channel, from int) {
+	for i := from; i < len(b.origins); i++ {
+		if b.origins[i].channel == ch {
+			b.origins[i].channel = nil
 		}
 	}
 }
 
 // truncate drops all acks from an index on.
 func (b *settleBatch) truncate(from int) {
-	clear(b.acks[from:])
+	clear(b.origins[from:])
+	b.origins = b.origins[:from]
 	b.acks = b.acks[:from]
+}
+
+// endOfRun returns the index after the consecutive acks of one channel that start at from.
+func (b *settleBatch) endOfRun(from int) int {
+	ch := b.origins[from].channel
+	to := from + 1
+	for to < len(b.origins) && b.origins[to].channel == ch {
+		to++
+	}
+	return to
 }
 
 // flushSettlements settles the gathered tags, and returns the channels that
 // named an unknown one.
 func (c *conn) flushSettlements() (failures []failure) {
 	b := &c.settlements
-	for from, to := 0, 0; from < len(b.acks); from = to {
-		ch := b.acks[from].channel
-		for to < len(b.acks) && b.acks[to].channel == ch {
-			to++
-		}
+	to := 0
+	for from := 0; from < len(b.acks); from = to {
+		to = b.endOfRun(from)
+		ch := b.origins[from].channel
 		if ch == nil {
 			continue
 		}
 		b.touched = append(b.touched, ch)
-		if unknown := ch.resolve(b.acks[from:to], &b.groups); unknown != nil {
-			failures = append(failures, failure{channel: ch, exception: unknownTag(unknown)})
-			b.void(ch, to)
+		unknown := from + ch.settle(b.acks[from:to], &b.settled)
+		if unknown < to {
+			e := exceptionf(wire.PreconditionFailed, b.origins[unknown].method, "unknown delivery tag %d", b.acks[unknown].Tag)
+			failures = append(failures, failure{channel: ch, exception: e})
+			b.dropChannel(ch, to)
 		}
 	}
 	b.truncate(0)
-	if len(b.groups.groups) > 0 {
-		b.groups.moveTo(b.publisher)
-		b.publisher.Send(ignoreOutcome)
-	}
+	b.settled.Send(b.publisher)
 	for _, ch := range b.touched {
-		ch.core.Settled()
-		ch.unthrottle()
+		ch.offerCredit()
 	}
 	clear(b.touched)
 	b.touched = b.touched[:0]
 	return failures
 }
 
-// resolve moves the deliveries that acks name to groups, or to the transaction.
-func (ch *channel) resolve(acks []ack, groups *settleGroups) (unknown *ack) {
-	acked := int64(0)
-	settled := 0
-	unknown, live := ch.unacked.resolve(acks, func(d *delivery, outcome queue.Outcome) {
-		if outcome == queue.Ack {
-			acked++
-		}
-		if ch.tx != nil {
-			ch.tx.settle(d, outcome)
-		} else {
-			groups.add(d, outcome)
-			settled++
-		}
-	})
-	ch.chargeDeliveries(-settled)
-	ch.core.Activity.Unacked.Store(int64(live))
-	ch.core.Activity.Acked.Add(acked)
-	return unknown
+// settle moves the deliveries that acks name to into, or to the transaction. It
+// returns how many acks came before the first with an unknown tag.
+func (ch *channel) settle(acks []front.Ack, into *front.Settlements[*broker.Source]) (known int) {
+	var acked int
+	if ch.tx != nil {
+		known, acked = ch.unacked.SettleTentatively(acks, &ch.tx.settled)
+	} else {
+		known, acked = ch.unacked.Settle(acks, into)
+	}
+	ch.core.Activity.Acked.Add(int64(acked))
+	return known
 }
 
-// ignoreOutcome is for settlements: one that is lost only causes a redelivery.
-func ignoreOutcome([]int, error) {}
+// offerCredit lets the consumers use the shared credit and the memory that settling has freed.
+func (ch *channel) offerCredit() {
+	ch.core.Settled()
+	ch.unacked.Unthrottle()
+}
+
+func (ch *channel) ackTimedOut(timeout time.Duration) {
+	ch.fail(exceptionf(wire.PreconditionFailed, 0, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
+		"This timeout value can be configured, see consumers doc guide to learn more", ch.number, timeout.Milliseconds()))
+}
 
 // requeue returns deliveries to their queues, from any goroutine.
 func (c *conn) requeue(deliveries []delivery) {
 	if len(deliveries) == 0 {
 		return
 	}
-	var groups settleGroups
-	for i := range deliveries {
-		d := &deliveries[i]
+	var settled front.Settlements[*broker.Source]
+	for _, d := range deliveries {
 		outcome := queue.Requeue
-		if c.features.uncountedRequeue && d.source.CountsReturns() {
+		if c.features.uncountedRequeue && d.Source.CountsReturns() {
 			outcome = queue.Unseen
 		}
-		groups.add(d, outcome)
+		settled.Add(d.Source, d.ID, outcome)
 	}
-	p := c.session.NewPublisher(nil, nil)
-	groups.moveTo(p)
-	p.Send(ignoreOutcome)
+	settled.Send(c.session.NewPublisher(nil, nil))
 }

@@ -68,7 +68,8 @@ func TestSuccessorOfTheActiveConsumerStartsWithWhatThatHeld(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.fill("q", wire.Table{"x-single-active-consumer": true}, "a b c d")
-			first, second := r.dial(), r.dial()
+			first := r.dial()
+			second := r.dial()
 			call[*wire.BasicQosOk](first, 1, &wire.BasicQos{PrefetchCount: 2})
 			call[*wire.BasicConsumeOk](first, 1, &wire.BasicConsume{Queue: "q"})
 			first.gets("a b")
@@ -93,9 +94,7 @@ func consumeOf(queue string) []byte {
 // stallWriter leaves the broker's writer in a write until the peer receives a ChannelFlowOk.
 func (p *peer) stallWriter() {
 	p.send(method(2, &wire.ChannelFlow{Active: true}))
-	p.in.from, p.in.to = 0, 1
-	_, err := p.socket.Read(p.in.buffer[:1])
-	p.ok(err)
+	p.read(1)
 }
 
 func TestBacklogDoesNotStarveAnotherQueueOfSharedCredit(t *testing.T) {
@@ -105,7 +104,8 @@ func TestBacklogDoesNotStarveAnotherQueueOfSharedCredit(t *testing.T) {
 	p := sharing(r)
 	p.send(consumeOf("x"), consumeOf("y"))
 	for tag := uint64(1); receive[*wire.BasicDeliver](p).ConsumerTag != "y"; tag++ {
-		if p.body(); tag == 8 {
+		p.body()
+		if tag == 8 {
 			t.Fatal("the second queue never had a turn")
 		}
 		p.send(ackOf(1, tag))

@@ -60,7 +60,11 @@ func (ch *channel) queueName(name string) (string, error) {
 
 func binding(source, destination string, toExchange bool, key string, arguments wire.Table) meta.Binding {
 	return meta.Binding{
-		Source: withoutLineBreaks(source), Destination: withoutLineBreaks(destination), ToExchange: toExchange, Key: key, Arguments: arguments,
+		Source:      withoutLineBreaks(source),
+		Destination: withoutLineBreaks(destination),
+		ToExchange:  toExchange,
+		Key:         key,
+		Arguments:   arguments,
 	}
 }
 
@@ -69,33 +73,48 @@ func (ch *channel) changeBinding(change func(meta.Binding) error, exchange, queu
 	if err != nil {
 		return err
 	}
-	if queue == "" && key == "" {
+	if queue == "" && key == "" { // The specification then takes the last queue for both.
 		key = name
 	}
 	return change(binding(exchange, name, false, key, arguments))
 }
 
 func (ch *channel) declareExchange(m *wire.ExchangeDeclare) error {
-	s, name := ch.conn.session, withoutLineBreaks(m.Exchange)
+	s := ch.conn.session
+	name := withoutLineBreaks(m.Exchange)
 	if m.Passive {
 		return s.CheckExchange(name)
 	}
 	_, err := s.DeclareExchange(meta.Exchange{
-		Name: name, Type: m.Type, Durable: m.Durable, AutoDelete: m.AutoDelete, Internal: m.Internal, Arguments: m.Arguments,
+		Name:       name,
+		Type:       m.Type,
+		Durable:    m.Durable,
+		AutoDelete: m.AutoDelete,
+		Internal:   m.Internal,
+		Arguments:  m.Arguments,
 	})
 	return err
 }
 
-func (ch *channel) declareQueue(m *wire.QueueDeclare) (reply wire.Method, err error) {
-	s, name := ch.conn.session, withoutLineBreaks(m.Queue)
-	var q broker.Declared
+func (ch *channel) declareQueue(m *wire.QueueDeclare) (wire.Method, error) {
+	q, err := ch.declareOrCheckQueue(m)
+	if err != nil {
+		return nil, err
+	}
+	ch.lastQueue = q.Name
+	reply := &wire.QueueDeclareOk{Queue: q.Name, MessageCount: count32(q.Ready), ConsumerCount: uint32(q.Consumers)}
+	return unlessNoWait(m.NoWait, reply, nil)
+}
+
+func (ch *channel) declareOrCheckQueue(m *wire.QueueDeclare) (broker.Declared, error) {
+	s := ch.conn.session
+	name := withoutLineBreaks(m.Queue)
 	if !m.Passive {
-		q, err = s.DeclareQueue(meta.Queue{Name: name, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: m.Arguments}, m.Exclusive)
-	} else if name, err = ch.queueName(name); err == nil {
-		q, err = s.CheckQueue(name)
+		return s.DeclareQueue(meta.Queue{Name: name, Durable: m.Durable, AutoDelete: m.AutoDelete, Arguments: m.Arguments}, m.Exclusive)
 	}
-	if err == nil {
-		ch.lastQueue = q.Name
+	name, err := ch.queueName(name)
+	if err != nil {
+		return broker.Declared{}, err
 	}
-	return unlessNoWait(m.NoWait, &wire.QueueDeclareOk{Queue: q.Name, MessageCount: count32(q.Ready), ConsumerCount: uint32(q.Consumers)}, err)
+	return s.CheckQueue(name)
 }

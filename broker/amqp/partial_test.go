@@ -9,11 +9,13 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/front"
 )
 
 // withHeadroom gives the disk that much room above its limit, less what spill files take.
 func (r *rig) withHeadroom(size int64) (headroom *atomic.Int64) {
-	headroom, spill := new(atomic.Int64), r.server.spill
+	headroom = new(atomic.Int64)
+	spill := r.server.front.Spill
 	headroom.Store(size)
 	spill.TakeRoom = func(n int64) (func(), bool) { return func() {}, n <= headroom.Load()-spill.Bytes() }
 	return headroom
@@ -24,11 +26,12 @@ func TestALargeMessageDoesNotWaitForeverForItsOwnConnectionsFile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.declare("q", nil)
-		r.withHeadroom(5 * largeMessage)
-		r.server.maxHeld = 5 * largeMessage
+		r.withHeadroom(5 * front.LargeMessage)
+		r.server.front.SpillAbove = 5 * front.LargeMessage
 		p := r.pipe(0)
-		r.ok(p.socket.SetDeadline(time.Now().Add(2 * interleavedPatience)))
-		held, spilled := pieces(1, "q", strings.Repeat("x", 4*largeMessage), 100_000), pieces(2, "q", strings.Repeat("y", 2*largeMessage), 100_000)
+		r.ok(p.socket.SetDeadline(time.Now().Add(2 * front.InterleavedTimeout)))
+		held := pieces(1, "q", strings.Repeat("x", 4*front.LargeMessage), 100_000)
+		spilled := pieces(2, "q", strings.Repeat("y", 2*front.LargeMessage), 100_000)
 		p.send(held[0], held[1], spilled[0], spilled[1])
 		p.send(held[2:]...)
 		r.is(receive[*wire.ChannelClose](p).ReplyCode, wire.PreconditionFailed)
@@ -41,12 +44,13 @@ func TestALargeMessageOutwaitsAFullDiskThatNoFileFills(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.declare("q", nil)
-		headroom, p := r.withHeadroom(0), r.pipe(0)
+		headroom := r.withHeadroom(0)
+		p := r.pipe(0)
 		p.send(pieces(2, "q", "unfinished", 1)[:3]...)
-		p.send(pieces(1, "q", strings.Repeat("x", largeMessage), 100_000)...)
-		time.Sleep(2 * interleavedPatience)
+		p.send(pieces(1, "q", strings.Repeat("x", front.LargeMessage), 100_000)...)
+		time.Sleep(2 * front.InterleavedTimeout)
 		r.holds("q", 0, 0)
-		headroom.Store(2 * largeMessage)
+		headroom.Store(2 * front.LargeMessage)
 		r.holds("q", 1, 0)
 	})
 }
@@ -56,11 +60,11 @@ func TestAnAdmittedMessageDoesNotWaitOutALaterAlarm(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
 		r.declare("q", nil)
-		r.server.spill.TakeRoom = func(int64) (func(), bool) {
+		r.server.front.Spill.TakeRoom = func(int64) (func(), bool) {
 			r.server.broker.SetAlarm(broker.Disk, true)
 			return func() {}, true
 		}
-		r.pipe(0).send(pieces(1, "q", strings.Repeat("x", largeMessage), 100_000)...)
+		r.pipe(0).send(pieces(1, "q", strings.Repeat("x", front.LargeMessage), 100_000)...)
 		r.holds("q", 1, 0)
 	})
 }
