@@ -90,7 +90,7 @@ func TestAbandonedHalvesAreFreed(t *testing.T) {
 	r := newRig(t)
 	r.declare("q", nil)
 	s := r.server.front
-	size := int64(10+len(persistent))
+	size := int64(10 + len(persistent))
 	s.SpillAbove = 15
 	p := r.dial()
 	p.send(slices.Concat(pieces(1, "q", "0123456789", 5)[:3]...), slices.Concat(pieces(2, "q", "0123456789", 5)[:3]...))

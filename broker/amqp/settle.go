@@ -81,7 +81,7 @@ func (b *settleBatch) endOfRun(from int) int {
 // named an unknown one.
 func (c *conn) flushSettlements() (failures []failure) {
 	b := &c.settlements
-	to := 0
+	var to int
 	for from := 0; from < len(b.acks); from = to {
 		to = b.endOfRun(from)
 		ch := b.origins[from].channel
