@@ -58,8 +58,8 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 	if err := s.permitTopic(access.Read, source, def.Key); err != nil {
 		return err
 	}
-	if source.sharding != nil && changes {
-		return errorf(Invalid, "%v belongs to a sharded queue, whose bindings change only by a resize", exchangeIn(def.VHost, def.Source))
+	if err := source.checkBindingsMayChange(); err != nil && changes {
+		return err
 	}
 	err := route.CheckBinding(source.kind, def.Key, def.Arguments)
 	if err == nil {

@@ -39,11 +39,13 @@ type Config struct {
 	// Cluster is nil on a node that runs alone.
 	Cluster Cluster
 	Logger  *slog.Logger
-	// Memory, Drops and Sources must be left zero outside this module. They are no part of the stable API.
+	// The rest must be left zero outside this module. They are no part of the stable API.
 	Memory budget.Memory
 	Drops  *drops.Recorder
 	// Sources are asked in order about a login that the built-in users refuse.
 	Sources []access.Source
+	// AllowsOrigins, if set, is asked for each batch whether its messages may record their origin.
+	AllowsOrigins func() bool
 }
 
 // Limits bound what clients may use of a node.

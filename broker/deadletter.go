@@ -5,8 +5,8 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/drops"
-	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -27,29 +27,19 @@ func (f *forwarding) routeLetter(letter *queue.Letter, fate *fate) queue.Message
 	q := f.source
 	r := &f.router
 	props := &f.properties
-	m := queue.Message{Content: letter.Content, TTL: queue.Unlimited}
 	x := q.vhost.exchanges[f.settings.DeadLetterExchange]
 	if x == nil || !f.settings.DeadLetters {
 		r.queues = r.queues[:0]
 		fate.drop(drops.DeadLetterUnroutable, 1)
-		return m
+		return queue.Message{}
 	}
-	deaths := recordDeath(props, letter, q.def.Name, f.now)
-	if key := f.settings.DeadLetterKey; key != nil {
-		m.RoutingKey = key
-		m.HiddenKeys = markRekeyed
-	} else if !hasDied(&m.Content) {
-		m.HiddenKeys = slices.Concat(markDied, m.HiddenKeys)
-	}
-	m.Exchange, m.Properties = []byte(x.def.Name), props.Append(nil)
-	m.Persistent = props.DeliveryMode == wire.Persistent
-	m.Priority = props.Priority
-
-	r.setKeys(m.RoutingKey, copiesOf(&m.Content, props), m.HiddenKeys)
+	departure := message.Departure{Queue: q.def.Name, Exchange: x.def.Name, Key: f.settings.DeadLetterKey, Time: f.now}
+	m, history := message.DeadLetter(letter, props, &departure)
+	r.setKeys(m.RoutingKey, message.Copies(&m.Content, props), m.HiddenKeys)
 	r.route(q.broker, q.vhost, x, props)
 	r.applyDelay(&m)
 	routed := len(r.queues)
-	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return closesCycle(deaths, to.def.Name) })
+	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return history.ClosesCycle(to.def.Name) })
 	if routed == 0 {
 		fate.drop(drops.DeadLetterUnroutable, 1)
 	} else {

@@ -3,12 +3,12 @@ package broker
 import (
 	"crypto/sha256"
 	"fmt"
-	"math"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/route"
@@ -17,7 +17,23 @@ import (
 // A delayed message waits in a queue of its exchange's own, the holder. It
 // expires there when it is due, and is then routed in the way of a dead letter.
 
-const delayHeader = "x-delay"
+// delayStage is that of a delayed exchange. Its holders are the exchange's owned
+// queues, of which the last takes the new messages.
+type delayStage struct{}
+
+func (delayStage) divert(r *router, x *exchange) bool {
+	r.keyOnly = false
+	delay := message.Delay(r.message.Properties)
+	if delay > 0 && len(x.owned) > 0 {
+		r.delay = delay
+		r.queues = append(r.queues, target{Queue: x.owned[len(x.owned)-1]})
+	}
+	return delay > 0
+}
+
+func (delayStage) entrance(*router, *Queue) *entrance { return nil }
+func (delayStage) fixedBindings(*exchange) error      { return nil }
+func (delayStage) follow(*Broker, *exchange) []func() { return nil }
 
 // holderSettings are out of the policies' reach.
 var holderSettings = queueSettings{Settings: queue.Settings{
@@ -26,7 +42,7 @@ var holderSettings = queueSettings{Settings: queue.Settings{
 
 // holderOf returns the command that makes an exchange's holder, if it needs one.
 func (b *Broker) holderOf(x meta.Exchange) []meta.Command {
-	if x.Type != route.DelayedKind {
+	if !route.OwnsQueue(x.Type) {
 		return nil
 	}
 	return []meta.Command{b.newHolder(x, meta.DelayPrefix+".")}
@@ -51,7 +67,7 @@ func (b *Broker) ReplicateDelays() (err error) {
 	b.mu.RLock()
 	for _, v := range b.vhosts {
 		for _, x := range v.exchanges {
-			if x.delays && (len(x.holders) == 0 || !x.holders[len(x.holders)-1].traits.Replicated) {
+			if route.OwnsQueue(x.def.Type) && (len(x.owned) == 0 || !x.owned[len(x.owned)-1].traits.Replicated) {
 				lacking = append(lacking, x.def)
 			}
 		}
@@ -64,41 +80,10 @@ func (b *Broker) ReplicateDelays() (err error) {
 }
 
 func (q *Queue) refuseIfHolder() error {
-	if q.delaying == nil {
+	if q.heldFor == nil {
 		return nil
 	}
-	return errorf(Refused, "%v holds the delayed messages of exchange '%s', and can only be browsed, purged and moved from", q.resource(), q.delaying.def.Name)
-}
-
-// delayOf takes any number or numeric string, and returns zero for anything else.
-// One that is out of range gives more than policy.MaxTTL.
-func delayOf(props *wire.Properties) int64 {
-	f, found := wire.FindField(props.Headers, delayHeader)
-	n, isInteger := f.Int()
-	delay := float64(n)
-	switch {
-	case !found || isInteger:
-	case f.Type == 'S' || f.Type == 'x':
-		delay, _ = strconv.ParseFloat(string(f.Value), 64)
-	default:
-		value, _ := f.Decode()
-		delay, _ = strconv.ParseFloat(fmt.Sprint(value), 64)
-	}
-	if !(delay > 0) {
-		return 0
-	}
-	return int64(min(math.Ceil(delay), 1<<50))
-}
-
-// holdBack reports whether the message waits in a delayed exchange.
-func (r *router) holdBack(x *exchange) bool {
-	r.keyOnly = false
-	delay := delayOf(r.message.Properties)
-	if delay > 0 && len(x.holders) > 0 {
-		r.delay = delay
-		r.queues = append(r.queues, target{Queue: x.holders[len(x.holders)-1]})
-	}
-	return delay > 0
+	return errorf(Refused, "%v holds the delayed messages of exchange '%s', and can only be browsed, purged and moved from", q.resource(), q.heldFor.def.Name)
 }
 
 // applyDelay follows route. A delayed message waits on disk, whatever its delivery mode.
@@ -109,20 +94,15 @@ func (r *router) applyDelay(m *queue.Message) {
 	}
 }
 
-// routeDue is routeLetter for a holder's message. Its delay is negated, which
-// tells consumers what it was and keeps it from waiting again.
+// routeDue is routeLetter for a holder's message.
 func (f *forwarding) routeDue(letter *queue.Letter, fate *fate) queue.Message {
 	q := f.source
 	r := &f.router
-	props := &f.properties
-	m := resend(letter.Content)
-	var takers []byte
-	m.HiddenKeys, takers = splitRemainder(m.HiddenKeys)
-	props.Headers = wire.AppendField(appendFieldsExcept(nil, props.Headers, delayHeader), delayHeader, -delayOf(props))
-	m.Properties = props.Append(nil)
-	r.setKeys(m.RoutingKey, copiesOf(&m.Content, props), m.HiddenKeys)
-	r.route(q.broker, q.vhost, q.delaying, props)
-	r.queues = withoutTakers(r.queues, takers)
+	m := message.Due(letter.Content, &f.properties)
+	r.setKeys(m.RoutingKey, message.Copies(&m.Content, &f.properties), m.HiddenKeys)
+	r.route(q.broker, q.vhost, q.heldFor, &f.properties)
+	takers := message.Takers(&letter.Content)
+	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return takers[to.def.ID] })
 	if len(r.queues) == 0 {
 		fate.drop(drops.DelayedUnroutable, 1)
 	}

@@ -69,7 +69,7 @@ func (s *Session) vetExchange(def meta.Exchange) (existing *exchange, err error)
 	if strings.HasPrefix(def.Name, reservedPrefix) {
 		return nil, errorf(Refused, "exchange name '%s' contains reserved prefix 'amq.*'", def.Name)
 	}
-	if limit, full := limitReached(s.vhost.limits, maxQueuesLimit, len(s.vhost.queues)); full && def.Type == route.DelayedKind {
+	if limit, full := limitReached(s.vhost.limits, maxQueuesLimit, len(s.vhost.queues)); full && route.OwnsQueue(def.Type) {
 		return nil, errorf(Invalid, "cannot declare %v: its delayed messages need a queue, and the queue limit (%d) is reached", it, limit)
 	}
 	if alternate, set := def.Arguments[policy.AlternateExchange].(string); set {

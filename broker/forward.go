@@ -9,18 +9,40 @@ import (
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // Forwarding takes dead letters and due messages from their queue to the next.
+//
+// Their publisher was told long ago that they are safe, and nobody will send them
+// again. So the goal is that a crash at any moment leaves each one in its old queue,
+// in its new ones, or at worst in both. The invariant is that a letter is removed from
+// its queue only in the write that republishes it, or after that write is safe.
+//
+//  1. The queue takes a letter out of the ready ones, and keeps it stored. It
+//     hands copies of some to the core, as a round.
+//  2. The core rewrites and routes each, as for a publisher (route).
+//  3. If all targets are of the source's type, and that type is local, one batch
+//     has the new messages and the acknowledgement of the old (sendAtomically). It
+//     is one flush, so it needs no sync: a crash undoes both halves.
+//  4. Otherwise the targets get their batch first. Only when they have confirmed
+//     it is the letter removed (depart). A crash in between repeats it.
+//
+// For example, message 7 of the classic queue "work" expires, and its dead-letter
+// exchange leads to "failed":
+//
+//	"failed" is classic    | 7 with x-death, for failed | settle work 7 | mark |
+//	"failed" is quorum     propose 7 to failed, await a majority, | settle work 7 | mark |
+//
 // Each letter of a round ends in one of three ways:
 //
-//   - It goes, and its queue lets go of it: in the same write if all its targets
-//     are of its queue's type, and otherwise once they have confirmed it.
+//   - It goes, as above.
 //   - It is dropped and counted, if it has nowhere to go.
-//   - It stays, behind an obstacle (obstacle.go). Any letter waits for a target that
-//     is down or sealed. Due messages and at-least-once letters wait for a full one
-//     too, as does any letter for one that would pass it on from memory.
+//   - It stays, behind an obstacle (obstacle.go), and holds up no letter for another
+//     target. Any letter waits for a target that is down or sealed. Due messages and
+//     at-least-once letters wait for a full one too, as does any letter for a full
+//     one that would dead-letter it only after it has answered.
 //
 // A due message may be refused by some targets and taken by others. It then goes
 // back into its own queue as a remainder, which names those that have it already.
@@ -112,6 +134,7 @@ func (q *Queue) forward(round *forward.Round, whole *queue.Settlement) error {
 	for { // each try that is refused adds to full, or lowers it
 		round.Cost = cost
 		f := &forwarding{source: q, round: round, whole: whole, full: full, now: time.Now()}
+		f.out.broker = q.broker
 		err := f.route()
 		if err == nil {
 			err = f.send()
@@ -157,12 +180,9 @@ func (f *forwarding) route() error {
 
 // routeOne leaves in the router where a letter goes. It needs Broker.mu.
 func (f *forwarding) routeOne(letter *queue.Letter, fate *fate) queue.Message {
-	switch {
-	case f.properties.Parse(letter.Properties) != nil: // they were checked when the message was published
-		f.router.queues = f.router.queues[:0]
-		fate.drop(drops.Damaged, 1)
-		return queue.Message{}
-	case f.source.delaying != nil:
+	queue.Envelope(&letter.Content).UnmarkKeys() // see outgoing.annotate
+	message.Read(&letter.Content, &f.properties)
+	if f.source.heldFor != nil {
 		return f.routeDue(letter, fate)
 	}
 	return f.routeLetter(letter, fate)
@@ -186,7 +206,7 @@ func (f *forwarding) passable(letter int, fate *fate, queues []target) []target 
 		}
 		return obstacle != 0
 	})
-	if fate.isBlocked() && f.source.delaying == nil { // or each try would give the other queues another copy
+	if fate.isBlocked() && f.source.heldFor == nil { // or each try would give the other queues another copy
 		return nil
 	}
 	return queues
@@ -215,7 +235,7 @@ func (f *forwarding) add(m queue.Message, queues []target, earlier []*Queue, fat
 
 // hasRemainder reports whether a due message goes to some of its targets and not to all.
 func (f *forwarding) hasRemainder(fate *fate) bool {
-	return f.source.delaying != nil && fate.isBlocked() && len(fate.takers) > 0
+	return f.source.heldFor != nil && fate.isBlocked() && len(fate.takers) > 0
 }
 
 func (f *forwarding) stays(fate *fate) bool { return fate.isBlocked() && !f.hasRemainder(fate) }

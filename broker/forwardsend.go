@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -116,7 +117,11 @@ func (f *forwarding) addDeparture() {
 	for i := range f.fates {
 		fate := &f.fates[i]
 		if f.hasRemainder(fate) {
-			m := remainderOf(round.Letters[i].Content, fate.takers)
+			takers := make([]uint64, len(fate.takers))
+			for n, q := range fate.takers {
+				takers[n] = q.def.ID
+			}
+			m := message.Remainder(round.Letters[i].Content, takers)
 			m.Queues = f.out.addTargets([]target{{Queue: f.source}})
 			f.out.Messages = append(f.out.Messages, m)
 		}
@@ -163,8 +168,8 @@ func (f *forwarding) noteRefusals(refusals []queueRefusal) {
 			if !by[to] && !by[nil] {
 				return false
 			}
-			// A seal is the only other reason for a refusal.
-			if f.waitsWhenFull(to) || !to.settings.Load().refusesWhenFull() {
+			// A seal is the only other reason for a refusal, and a sealed queue passes nothing on.
+			if f.waitsWhenFull(to) || !to.settings.Load().refusesWhenFull() || to.isShut() {
 				fate.blockBy(f.awaitQueue(to, letter))
 				return true
 			}
@@ -199,7 +204,7 @@ func (o *outgoing) sendAndWait(awaited map[queue.Queue]*Queue) ([]queueRefusal, 
 		named[message] = true
 	}
 	for i := range o.passages {
-		o.passages[i].moved = false // waiting for the switch could time out, and store them twice
+		o.passages[i].holdsConfirm = false // that wait could time out, and store them twice
 	}
 	stored := make(chan error, 1)
 	o.send(func(refused []int, err error) {

@@ -74,7 +74,7 @@ type exchangeView struct {
 }
 
 func (x *exchange) view() exchangeView {
-	return exchangeView{exchange: x, policy: AppliedPolicy(x.applied), holders: slices.Clone(x.holders)}
+	return exchangeView{exchange: x, policy: AppliedPolicy(x.applied), holders: slices.Clone(x.owned)}
 }
 
 // info takes the holders' locks, and so must not have Broker.mu.

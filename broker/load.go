@@ -30,7 +30,7 @@ type load struct {
 }
 
 func (l *load) add(m *queue.Message, copyingQueues int) {
-	size := int64(len(m.Exchange) + len(m.RoutingKey) + len(m.HiddenKeys) + len(m.Properties) + len(m.Body))
+	size := int64(queue.Envelope(&m.Content).Size())
 	l.messages++
 	l.references += int64(len(m.Queues))
 	l.content += size

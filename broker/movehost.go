@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/move"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -23,6 +25,9 @@ func (h *moveHost) Status() queue.Status { return h.source.Status() }
 
 func (h *moveHost) Search(search queue.Search) (queue.Page, error) {
 	page, err := h.source.queue.Search(search)
+	for i := range page.Messages {
+		queue.Envelope(&page.Messages[i].Content).UnmarkKeys() // see outgoing.annotate
+	}
 	return page, h.source.explain(err)
 }
 
@@ -68,7 +73,7 @@ func (h *moveHost) Cost(count, size int) int64 {
 	return int64(copies*size + count*(2*messageCost+referenceCost))
 }
 
-func (h *moveHost) RestoreOrigin(m *queue.Content) string { return restoreOrigin(m) }
+func (h *moveHost) RestoreAddress(m *queue.Content) string { return message.RestoreAddress(m) }
 
 func (h *moveHost) destination(name string) (*Queue, error) {
 	h.session.broker.mu.RLock()
@@ -102,8 +107,9 @@ func (t *moveTransaction) commitTo(to *Queue, messages []*queue.Found) error {
 	out := &t.publisher.out
 	targets := out.addTargets([]target{{Queue: to}})
 	for _, found := range messages {
-		m := resend(found.Content)
-		m.HiddenKeys, _ = splitRemainder(m.HiddenKeys)
+		var properties wire.Properties
+		message.Read(&found.Content, &properties)
+		m := message.Resend(found.Content, &properties)
 		m.Queues = targets
 		m.Persistent = m.Persistent || t.host.source.traits.AlwaysPersistent
 		out.Messages = append(out.Messages, m)

@@ -107,7 +107,7 @@ func (u *update) noteExchange(def meta.Exchange, deleted bool) {
 		if x := d.exchange(def.Name); x != nil {
 			d.exchanges[def.Name] = nil
 			u.removed[x] = true
-			u.noteSharded(x)
+			u.noteStaged(x)
 		}
 		return
 	}
@@ -117,18 +117,15 @@ func (u *update) noteExchange(def meta.Exchange, deleted bool) {
 		return
 	}
 	kind := route.MatchingKind(def.Type, def.Arguments)
-	x := &exchange{def: def, matcher: matcher, kind: kind, picksOne: route.PicksOne(kind), delays: def.Type == route.DelayedKind}
-	if IsSharded(def) {
-		x.sharding = new(sharding)
-	}
+	x := &exchange{def: def, matcher: matcher, kind: kind, picksOne: route.PicksOne(kind), stage: stageFor(def)}
 	d.exchanges[def.Name] = x
 	u.created[x] = true
-	u.noteSharded(x)
+	u.noteStaged(x)
 }
 
-func (u *update) noteSharded(x *exchange) {
-	if x != nil && x.sharding != nil {
-		u.resharded[x] = true
+func (u *update) noteStaged(x *exchange) {
+	if x != nil && x.stage != nil {
+		u.staged[x] = true
 	}
 }
 
@@ -142,12 +139,12 @@ func (u *update) noteQueue(def meta.Queue, deleted bool) {
 	d.queues[def.Name] = q
 	u.opened = append(u.opened, q)
 	if name, delays := def.Delays(); delays {
-		q.delaying = d.exchange(name)
+		q.heldFor = d.exchange(name)
 	}
-	if x := q.delaying; x != nil {
+	if x := q.heldFor; x != nil {
 		u.underLock(func() {
 			if q.queue != nil {
-				x.holders = append(x.holders, q)
+				x.owned = append(x.owned, q)
 			}
 		})
 	}
@@ -159,8 +156,8 @@ func (u *update) noteDeletedQueue(d *draft, q *Queue) {
 	}
 	d.queues[q.def.Name] = nil
 	u.deleted = append(u.deleted, q)
-	if x := q.delaying; x != nil {
-		u.underLock(func() { x.holders = slices.DeleteFunc(x.holders, func(holder *Queue) bool { return holder == q }) })
+	if x := q.heldFor; x != nil {
+		u.underLock(func() { x.owned = slices.DeleteFunc(x.owned, func(other *Queue) bool { return other == q }) })
 	}
 }
 
@@ -182,7 +179,7 @@ func (u *update) noteBinding(change meta.Change) {
 	}
 	if c.source != nil && c.to != (destination{}) {
 		u.bindings = append(u.bindings, c)
-		u.noteSharded(c.source)
+		u.noteStaged(c.source)
 	}
 }
 
@@ -207,7 +204,7 @@ func (u *update) noteParameter(p meta.Parameter, deleted bool) {
 	case HandoverComponent:
 		d := u.draftOf(p.VHost)
 		handover := ParseHandover(p)
-		u.noteSharded(d.exchange(p.Name))
+		u.noteStaged(d.exchange(p.Name))
 		if deleted {
 			u.underLock(func() { delete(d.vhost.handovers, p.Name) })
 		} else {

@@ -89,7 +89,7 @@ func (f *forwarding) waitsWhenFull(to *Queue) bool {
 	if f.spreadsRefused && to.settings.Load().passesRefusedOn() {
 		return true
 	}
-	return f.settings.AtLeastOnce || f.source.delaying != nil || to.passesRefusedOnFromMemory()
+	return f.settings.AtLeastOnce || f.source.heldFor != nil || to.passesRefusedOnFromMemory()
 }
 
 // passesRefusedOnFromMemory reports whether the queue dead-letters what it refuses

@@ -1,21 +1,27 @@
 package broker
 
 import (
-	"cmp"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // outgoing is a batch under construction, and the queue types that it concerns.
 type outgoing struct {
 	queue.Batch
+	broker *Broker
+	// publisher is the encoded origin of a client's messages. It is nil if they were stored before, and have their own.
+	publisher []byte
+	arrivals  message.Arrivals
+
 	targets []queue.Queue // backs the messages' Queues
 	types   []queue.Type
-	// passages are through the generations of the sharded queues that the batch enters.
+	// passages are through the epochs of the entrances that the batch takes.
 	passages []passage
-	// tentative is set in an open transaction, which no generation waits for.
+	// tentative is set in an open transaction, which no epoch waits for.
 	tentative bool
 	// storedByType, if set, is told of each of several types that ends without an error.
 	storedByType func(queue.Type)
@@ -61,9 +67,9 @@ func (o *outgoing) addTargets(queues []target) []queue.Queue {
 	from := len(o.targets)
 	for _, q := range queues {
 		to := q.queue
-		if q.gate != nil {
-			to = q.gate.entrance
-			o.pass(q.gate)
+		if q.via != nil {
+			to = q.via.queue
+			o.pass(q.via)
 		}
 		o.targets = append(o.targets, to)
 		o.involve(q.queue.Type())
@@ -105,6 +111,7 @@ func (o *outgoing) reachesRemote() bool {
 
 // send hands the batch to each type, calls done once all are through, and empties it.
 func (o *outgoing) send(done func(refused []int, err error)) {
+	o.annotate()
 	if len(o.passages) > 0 {
 		done = afterPassages(o.passages, done)
 		o.passages = nil
@@ -115,12 +122,37 @@ func (o *outgoing) send(done func(refused []int, err error)) {
 	case 1:
 		o.types[0].Apply(&o.Batch, done)
 	default:
-		all := &jointOutcome{waiting: len(o.types), done: done}
+		all := queue.NewJoin(len(o.types), done)
 		for _, t := range o.types {
-			t.Apply(&o.Batch, o.reporting(t, all.finish))
+			t.Apply(&o.Batch, o.reporting(t, all.Finish))
 		}
 	}
 	o.reset()
+}
+
+// annotate gives the messages their origins, with one look at the clock.
+func (o *outgoing) annotate() {
+	if len(o.Messages) == 0 {
+		return
+	}
+	switch allowed := o.broker.config.AllowsOrigins; {
+	case allowed != nil && !allowed():
+		message.MakePlain(o.Messages)
+	case o.publisher != nil:
+		o.arrivals.Publish(o.Messages, o.publisher, time.Now())
+	default:
+		o.arrivals.Republish(o.Messages, time.Now())
+	}
+	// A type that was written for release 0.1 may keep only the fields that it knows.
+	isUndescribed := func(t queue.Type) bool {
+		_, described := t.(queue.Describer)
+		return !described
+	}
+	if o.publisher == nil && slices.ContainsFunc(o.types, isUndescribed) {
+		for i := range o.Messages {
+			queue.Envelope(&o.Messages[i].Content).MarkKeys()
+		}
+	}
 }
 
 func (o *outgoing) reporting(t queue.Type, done func([]int, error)) func([]int, error) {
@@ -155,26 +187,4 @@ func (o *outgoing) reset() {
 	o.targets = nil
 	o.types = o.types[:0]
 	o.borrowed = nil
-}
-
-// jointOutcome merges the outcomes of several queue types.
-type jointOutcome struct {
-	mu      sync.Mutex
-	waiting int
-	refused []int
-	err     error
-	done    func(refused []int, err error)
-}
-
-func (j *jointOutcome) finish(refused []int, err error) {
-	j.mu.Lock()
-	j.waiting--
-	j.refused = append(j.refused, refused...)
-	j.err = cmp.Or(j.err, err)
-	last := j.waiting == 0
-	j.mu.Unlock()
-	if last {
-		slices.Sort(j.refused)
-		j.done(slices.Compact(j.refused), j.err)
-	}
 }

@@ -8,15 +8,19 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/policy"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/route"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
 
 // Publishing is a message as a client sends it.
 type Publishing struct {
 	Channel                                *Channel
 	Exchange, RoutingKey, Properties, Body []byte
+	// Format is that of Properties. It is no part of the stable API, and zero for AMQP 0-9-1.
+	Format envelope.Format
 	// Unroutable is set by Publisher.Add.
 	Unroutable bool
 }
@@ -54,6 +58,7 @@ type pendingReply struct {
 // store, and stalled, if set, is told when one for disk space begins and ends.
 func (s *Session) NewPublisher(cancel <-chan struct{}, stalled func(bool)) *Publisher {
 	p := &Publisher{session: s}
+	p.out.broker = s.broker
 	p.out.Cancel = cancel
 	p.out.Stalled = stalled
 	return p
@@ -103,6 +108,9 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 	if err := b.awaitLease(p.out.Cancel); err != nil {
 		return 0, err
 	}
+	if p.out.publisher == nil {
+		p.out.publisher = p.session.origin()
+	}
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if p.version != b.version {
@@ -142,6 +150,7 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 	m.RoutingKey = in.RoutingKey
 	m.Properties = in.Properties
 	m.Body = in.Body
+	m.Format = in.Format
 	copies, err := p.readProperties(in.Channel, m)
 	if err != nil {
 		return err
@@ -159,10 +168,12 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		}
 		r.route(s.broker, s.vhost, last.exchange, &p.properties)
 		if r.delay > policy.MaxTTL {
-			return errorf(Invalid, "invalid %s: it is longer than the limit of %d milliseconds, ten years", delayHeader, policy.MaxTTL)
+			return errorf(Invalid, "invalid %s: it is longer than the limit of %d milliseconds, ten years", message.DelayHeader, policy.MaxTTL)
 		}
 		r.applyDelay(m)
-		last.key, last.queues, last.reusable = in.RoutingKey, p.out.addTargets(r.queues), oneKey && r.keyOnly && len(r.replies) == 0
+		last.key = in.RoutingKey
+		last.queues = p.out.addTargets(r.queues)
+		last.reusable = oneKey && r.keyOnly && len(r.replies) == 0
 		last.copyingQueues = countCopyingQueues(r.queues)
 		for _, to := range r.replies {
 			p.replies = append(p.replies, pendingReply{to: to, message: len(p.out.Messages) - 1, content: m.Content})
@@ -251,7 +262,7 @@ func (p *Publisher) Commit() error {
 		}
 	}
 	if p.out.tentative {
-		p.enterShards()
+		p.enterEpochs()
 		defer func() { p.out.tentative = true }()
 	}
 	var later []queue.Settlement
@@ -281,7 +292,7 @@ func (p *Publisher) commit(refusal string) error {
 		if err == nil && len(refused) > 0 {
 			err = errorf(Invalid, "%s", refusal)
 		}
-		if errors.Is(err, queue.ErrResharded) {
+		if errors.Is(err, queue.ErrStaleEpoch) {
 			err = errorf(Invalid, "transaction failed: %v; other queues may have taken their messages", err)
 		}
 		outcome <- err

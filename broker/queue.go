@@ -21,8 +21,8 @@ type Queue struct {
 	queue    queue.Queue
 	traits   *queue.Traits
 	settings atomic.Pointer[queueSettings]
-	// delaying is the exchange whose delayed messages it holds, or nil.
-	delaying *exchange
+	// heldFor is the exchange whose stage it belongs to, or nil. Such a queue holds delayed messages.
+	heldFor *exchange
 	// marks are those of the conditional deletions under way, by name. Only updates use them.
 	marks map[string]mark
 	// installed is closed once the tables have the queue, and all that came with it.

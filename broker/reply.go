@@ -138,6 +138,7 @@ func (r *replyConsumer) deliver(m *queue.Content) {
 		RoutingKey: r.address,
 		Properties: bytes.Clone(m.Properties),
 		Body:       bytes.Clone(m.Body),
+		Format:     m.Format,
 	}})
 	r.sink.Wake()
 }

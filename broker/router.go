@@ -7,6 +7,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
 
@@ -16,7 +17,7 @@ type router struct {
 	keys      [][]byte
 	message   route.Message
 	found     []destination
-	before    [1]destination
+	scratch   [1]destination // for a stage that matches too
 	exchanges []*exchange
 	visited   map[*exchange]struct{}
 	// places is a hash table, by queue id, of positions in queues that count from 1.
@@ -26,27 +27,15 @@ type router struct {
 	replies []replyTarget
 	// keyOnly says that any message with the same keys would go the same way.
 	keyOnly bool
-	// delay is how long the message waits in a delayed exchange, or zero if it reaches none.
+	// delay is how long the message is to wait where a stage has diverted it, or zero.
 	delay int64
-}
-
-// target is a queue that a message reaches, and the way in that it takes.
-type target struct {
-	*Queue
-	// gate is nil unless the way led through a sharded queue's exchange.
-	gate *gate
 }
 
 // setKeys takes a routing key and the arrays of the CC and BCC headers.
 func (r *router) setKeys(key, copies, hidden []byte) {
 	r.keys = append(r.keys[:0], key)
-	for _, array := range [...][]byte{copies, hidden} {
-		for f, rest, ok := wire.NextElement(array); ok; f, rest, ok = wire.NextElement(rest) {
-			if f.Type == 'S' {
-				r.keys = append(r.keys, f.Value)
-			}
-		}
-	}
+	r.keys = message.AppendKeys(r.keys, copies)
+	r.keys = message.AppendKeys(r.keys, hidden)
 }
 
 // route leaves in queues and replies where a message with the set keys goes.
@@ -66,10 +55,11 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 			r.routeByName(b, v)
 			continue
 		}
-		if x.delays && r.holdBack(x) {
+		if x.stage != nil && x.stage.divert(r, x) {
 			continue
 		}
-		r.found, r.keyOnly = r.found[:0], r.keyOnly && x.matcher.KeyOnly()
+		r.found = r.found[:0]
+		r.keyOnly = r.keyOnly && x.matcher.KeyOnly()
 		for _, r.message.Key = range r.keys {
 			r.found = x.matcher.Match(&r.message, r.found)
 			if x.picksOne {
@@ -83,10 +73,10 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 			switch {
 			case to.queue == nil:
 				r.visit(to.exchange)
-			case x.sharding == nil:
+			case x.stage == nil:
 				r.queues = append(r.queues, target{Queue: to.queue})
 			default:
-				r.enterShard(x.sharding, to)
+				r.queues = append(r.queues, target{Queue: to.queue, via: x.stage.entrance(r, to.queue)})
 			}
 		}
 	}
@@ -98,7 +88,7 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 	}
 }
 
-// dropRepeats leaves each queue in queues once, with the strictest of its gates.
+// dropRepeats leaves each queue in queues once, with the strictest of its entrances.
 // A map would take several times as long, and clearing it as long as its largest use.
 func (r *router) dropRepeats() {
 	width := bits.Len(uint(len(r.queues))) + 1 // so the table is under half full
@@ -114,16 +104,11 @@ func (r *router) dropRepeats() {
 		if place := r.places[slot]; place == 0 {
 			kept = append(kept, to)
 			r.places[slot] = int32(len(kept))
-		} else if first := &kept[place-1]; to.gate.strictness() > first.gate.strictness() {
-			first.gate = to.gate
+		} else if first := &kept[place-1]; to.via.strictness() > first.via.strictness() {
+			first.via = to.via
 		}
 	}
 	r.queues = kept
-}
-
-func (r *router) enterShard(s *sharding, to destination) {
-	moved := s.previous != nil && !slices.Contains(s.previous.Match(&r.message, r.before[:0]), to)
-	r.queues = append(r.queues, target{Queue: to.queue, gate: s.gates[gateKey{queue: to.queue, moved: moved}]})
 }
 
 func (r *router) visit(x *exchange) {
@@ -139,7 +124,7 @@ func (r *router) visit(x *exchange) {
 
 func (r *router) routeByName(b *Broker, v *vhost) {
 	for _, key := range r.keys {
-		if q := v.queues[string(key)]; q != nil && q.delaying == nil {
+		if q := v.queues[string(key)]; q != nil && q.heldFor == nil {
 			r.queues = append(r.queues, target{Queue: q})
 		} else if bytes.HasPrefix(key, []byte(replyQueue)) {
 			if c := b.replyTarget(v, string(key)); c != nil && !slices.Contains(r.replies, c) {

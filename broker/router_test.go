@@ -9,8 +9,8 @@ import (
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
-func TestAQueueIsReachedOnceByItsStrictestGate(t *testing.T) {
-	gates := []*gate{nil, {}, {moved: true}}
+func TestAQueueIsReachedOnceByItsStrictestEntrance(t *testing.T) {
+	entrances := []*entrance{nil, {}, {holdsConfirm: true}}
 	var r router
 	rapid.Check(t, func(t *rapid.T) {
 		queues := map[uint64]*Queue{}
@@ -21,11 +21,11 @@ func TestAQueueIsReachedOnceByItsStrictestGate(t *testing.T) {
 				queues[id] = &Queue{def: meta.Queue{ID: id}}
 				want = append(want, target{Queue: queues[id]})
 			}
-			to := target{queues[id], rapid.SampledFrom(gates).Draw(t, "gate")}
+			to := target{queues[id], rapid.SampledFrom(entrances).Draw(t, "entrance")}
 			r.queues = append(r.queues, to)
 			first := &want[slices.IndexFunc(want, func(w target) bool { return w.Queue == to.Queue })]
-			if slices.Index(gates, to.gate) > slices.Index(gates, first.gate) {
-				first.gate = to.gate
+			if slices.Index(entrances, to.via) > slices.Index(entrances, first.via) {
+				first.via = to.via
 			}
 		}
 		r.dropRepeats()

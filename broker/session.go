@@ -2,6 +2,7 @@ package broker
 
 import (
 	"crypto/tls"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
 
 // Client is a front end's side of a Session.
@@ -35,6 +37,9 @@ type ClientInfo struct {
 	Blocked                  bool
 	ReceivedBytes, SentBytes int64
 }
+
+// Name returns what the management API calls the connection.
+func (i *ClientInfo) Name() string { return fmt.Sprintf("%v -> %v", i.Peer, i.Local) }
 
 // Session is one principal's use of one vhost. Its methods check that principal's
 // permissions as they stand at each call, and are safe for concurrent use.
@@ -130,6 +135,16 @@ func (s *Session) ID() uint64 { return s.id }
 
 // User returns the user's name.
 func (s *Session) User() string { return s.principal.Name }
+
+// origin returns the encoded origin of the session's messages, without their arrival.
+func (s *Session) origin() []byte {
+	origin := envelope.Origin{User: s.User()}
+	if s.client != nil {
+		info := s.client.Info()
+		origin.Connection = info.Name()
+	}
+	return origin.Append(nil)
+}
 
 // VHost returns the vhost's name.
 func (s *Session) VHost() string { return s.vhostName }

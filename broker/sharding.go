@@ -4,93 +4,40 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/core/route"
 )
 
-// sharding is how a sharded queue's exchange stamps what it routes, so that the
-// shards can keep each key's order through a Handover. Broker.mu guards it.
-type sharding struct {
-	current *generation
-	// earlier generations may still have batches on their way.
-	earlier []*generation
+// shardStage is that of a sharded queue's exchange. It stamps what it routes with
+// the ring's epoch, so that the shards can keep each key's order through a Handover.
+type shardStage struct {
+	current *epoch
+	// earlier epochs may still have batches on their way.
+	earlier []*epoch
 	// previous is the ring before, while a handover is under way.
-	previous route.Matcher[destination]
-	gates    map[gateKey]*gate
+	previous  route.Matcher[destination]
+	entrances map[entranceKey]*entrance
 }
 
-type gateKey struct {
+type entranceKey struct {
 	queue *Queue
 	moved bool
 }
 
-// gate is a way into a shard. It never changes.
-type gate struct {
-	entrance   queue.Queue
-	generation *generation
-	moved      bool
+func (*shardStage) divert(*router, *exchange) bool { return false }
+
+func (s *shardStage) entrance(r *router, to *Queue) *entrance {
+	moved := s.previous != nil && !slices.Contains(s.previous.Match(&r.message, r.scratch[:0]), destination{queue: to})
+	return s.entrances[entranceKey{queue: to, moved: moved}]
 }
 
-// strictness ranks the ways by which one message reaches one queue.
-func (g *gate) strictness() int {
-	switch {
-	case g == nil:
-		return 0
-	case g.moved:
-		return 2
-	}
-	return 1
+func (*shardStage) fixedBindings(x *exchange) error {
+	return errorf(Invalid, "%v belongs to a sharded queue, whose bindings change only by a resize", exchangeIn(x.def.VHost, x.def.Name))
 }
 
-// generation is one ring's time on this node.
-type generation struct {
-	number   uint32
-	exchange *exchange
-	// entrances are all that it has had. Broker.mu guards them.
-	entrances map[queue.Queue]bool
-	// inFlight counts the batches that it routed and that are not stored yet.
-	inFlight atomic.Int64
-
-	mu sync.Mutex
-	// While other nodes may be switching, moved keys' confirms wait here, one
-	// for each batch. Otherwise a message that is sent through such a node after
-	// the confirm could take the previous ring, and overtake.
-	switching bool
-	confirms  []func()
-}
-
-// setSwitching returns the confirms that may go now.
-func (g *generation) setSwitching(switching bool) (confirms []func()) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.switching = switching
-	if !switching {
-		confirms = g.confirms
-		g.confirms = nil
-	}
-	return confirms
-}
-
-func (g *generation) afterSwitch(confirm func()) {
-	g.mu.Lock()
-	wait := g.switching
-	if wait {
-		g.confirms = append(g.confirms, confirm)
-	}
-	g.mu.Unlock()
-	if !wait {
-		confirm()
-	}
-}
-
-// reshard follows a change to a sharded queue, and returns the confirms that
-// it ends the wait of. It needs Broker.mu.
-func (b *Broker) reshard(x *exchange) (confirms []func()) {
-	s := x.sharding
+func (s *shardStage) follow(b *Broker, x *exchange) (confirms []func()) {
 	v := b.vhosts[x.def.VHost]
 	h := &Handover{Generation: 1}
 	deleted := v == nil || v.exchanges[x.def.Name] != x
@@ -99,43 +46,52 @@ func (b *Broker) reshard(x *exchange) (confirms []func()) {
 	}
 	if s.current == nil || s.current.number != h.Generation {
 		if s.current != nil {
-			confirms = s.current.setSwitching(false)
+			confirms = s.current.setHolding(false)
 			s.earlier = append(s.earlier, s.current)
 		}
-		s.current = &generation{number: h.Generation, exchange: x, entrances: map[queue.Queue]bool{}}
+		s.current = &epoch{number: h.Generation, exchange: x, entrances: map[queue.Queue]bool{}}
 	}
-	s.earlier = slices.DeleteFunc(s.earlier, (*generation).isIdle)
-	confirms = append(confirms, s.current.setSwitching(h.Stage == Switching)...)
+	s.earlier = slices.DeleteFunc(s.earlier, (*epoch).isIdle)
+	confirms = append(confirms, s.current.setHolding(h.Stage == Switching)...)
 	s.previous = nil
-	s.gates = map[gateKey]*gate{}
+	s.entrances = map[entranceKey]*entrance{}
 	if deleted {
 		return confirms
 	}
 	if h.Stage != Steady {
-		s.previous, _ = route.New[destination](x.def.Type, x.def.Arguments) // it was made from the same before
-		for name, weight := range h.Previous {
-			if q := v.queues[name]; q != nil {
-				s.previous.Bind(strconv.Itoa(weight), nil, destination{queue: q})
-			}
+		s.previous = ringOf(x, v, h.Previous)
+	}
+	s.openEntrances(x, h)
+	return confirms
+}
+
+// ringOf returns a matcher like x's, for shards of some weights.
+func ringOf(x *exchange, v *vhost, weights map[string]int) route.Matcher[destination] {
+	ring, _ := route.New[destination](x.def.Type, x.def.Arguments) // it was made from the same before
+	for name, weight := range weights {
+		if q := v.queues[name]; q != nil {
+			ring.Bind(strconv.Itoa(weight), nil, destination{queue: q})
 		}
 	}
+	return ring
+}
+
+// openEntrances gives each shard two: for the keys that it had before, and for those that have moved to it.
+func (s *shardStage) openEntrances(x *exchange, h *Handover) {
 	takers := h.Takers()
 	for to := range route.Shares(x.matcher) {
 		if to.queue == nil || to.queue.Shard() == nil {
 			continue
 		}
 		for _, moved := range [...]bool{false, true} {
-			// Only shards that take keys are turned at the end, so no other may hold any back.
+			// Only the barriers of shards that take keys are opened at the end, so no other may hold any back.
 			stamp := queue.Stamp{Generation: h.Generation, Moved: moved && slices.Contains(takers, to.queue.def.Name)}
-			entrance := to.queue.Shard().Entrance(stamp)
-			s.gates[gateKey{queue: to.queue, moved: moved}] = &gate{entrance: entrance, generation: s.current, moved: stamp.Moved}
-			s.current.entrances[entrance] = true
+			way := &entrance{queue: to.queue.Shard().Entrance(stamp), epoch: s.current, holdsConfirm: stamp.Moved}
+			s.entrances[entranceKey{queue: to.queue, moved: moved}] = way
+			s.current.entrances[way.queue] = true
 		}
 	}
-	return confirms
 }
-
-func (g *generation) isIdle() bool { return g.inFlight.Load() == 0 }
 
 // changesBindings reports whether adding or removing a binding would have any effect.
 func (b *Broker) changesBindings(def meta.Binding, adding bool) (changes bool) {
@@ -182,7 +138,11 @@ func (b *Broker) HasSwitched(vhost, name string, number uint32) bool {
 		return false
 	}
 	x := v.exchanges[name]
-	return x == nil || x.sharding == nil || !slices.ContainsFunc(x.sharding.earlier, func(g *generation) bool { return !g.isIdle() })
+	if x == nil {
+		return true
+	}
+	s, sharded := x.stage.(*shardStage)
+	return !sharded || !slices.ContainsFunc(s.earlier, func(e *epoch) bool { return !e.isIdle() })
 }
 
 // ShardShares returns each queue's part of a hash exchange's ring.

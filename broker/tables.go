@@ -30,17 +30,17 @@ type exchange struct {
 	def     meta.Exchange
 	matcher route.Matcher[destination]
 	// kind is the type that it matches by, and picksOne is route.PicksOne of that.
-	kind             string
-	picksOne, delays bool
+	kind     string
+	picksOne bool
 	// alternate takes what no binding matches, if hasAlternate.
 	alternate    string
 	hasAlternate bool
 	matched      policy.Matched
 	applied      policy.Applied
-	// sharding is nil unless it is the exchange of a sharded queue.
-	sharding *sharding
-	// holders keep its delayed messages, and the last takes the new ones.
-	holders []*Queue
+	// stage is nil if it only matches.
+	stage stage
+	// owned are the queues that it keeps for its stage, oldest first.
+	owned []*Queue
 
 	publishedIn, publishedOut atomic.Int64
 	changed                   watch.Flag

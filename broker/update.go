@@ -18,7 +18,7 @@ import (
 //     queues and exchanges against the policies, opens the queues, and gives the
 //     new exchanges their bindings. No publisher can reach any of these yet.
 //  2. In one hold of the lock it installs the names, and all else that must change
-//     as one: users, permissions, marks, and the rings of sharded queues.
+//     as one: users, permissions, marks, and the bindings that a stage has fixed.
 //  3. It edits the exchanges that were there before, in order, and lets waiting
 //     publishers in after every editsPerHold. A short list is done in the same hold.
 //  4. Without the lock it reconfigures the queues whose policy has changed, and
@@ -56,8 +56,8 @@ type update struct {
 	evictions []eviction
 	// changedPermissions holds the users whose permissions changed.
 	changedPermissions map[string]bool
-	// resharded holds the sharded queues whose bindings or handover changed.
-	resharded map[*exchange]bool
+	// staged holds the exchanges whose stages must follow.
+	staged map[*exchange]bool
 }
 
 type edit struct {
@@ -81,7 +81,7 @@ func (b *Broker) apply(changes []meta.Change) {
 		created:            map[*exchange]bool{},
 		removed:            map[*exchange]bool{},
 		changedPermissions: map[string]bool{},
-		resharded:          map[*exchange]bool{},
+		staged:             map[*exchange]bool{},
 	}
 	for _, change := range changes {
 		u.note(change)
@@ -148,7 +148,7 @@ func (u *update) prepareBindings() {
 		case c.to.queue != nil && c.to.queue.queue == nil: // it could not be opened
 		case u.created[x]:
 			c.apply()
-		case x.sharding != nil:
+		case x.checkBindingsMayChange() != nil:
 			u.together = append(u.together, c.apply)
 		case x.picksOne:
 			u.edits = append(u.edits, edit{cost: pickingEditCost, do: c.apply})
@@ -194,8 +194,8 @@ func (u *update) install() (confirms []func(), observers []func([]meta.Change)) 
 	for _, do := range u.together {
 		do()
 	}
-	for x := range u.resharded {
-		confirms = append(confirms, u.reshard(x)...)
+	for x := range u.staged {
+		confirms = append(confirms, x.stage.follow(u.Broker, x)...)
 	}
 
 	spent := 0
@@ -227,7 +227,7 @@ func rename[T any](table, changes map[string]*T) {
 // reconfigureQueues follows a change of v's policies.
 func (u *update) reconfigureQueues(v *vhost) {
 	for _, q := range v.queues {
-		if q.installed == u.installed || q.delaying != nil { // it is new, or out of the policies' reach
+		if q.installed == u.installed || q.heldFor != nil { // it is new, or out of the policies' reach
 			continue
 		}
 		was := q.settings.Load().Matched

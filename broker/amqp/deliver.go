@@ -5,6 +5,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/front"
 )
@@ -129,7 +130,7 @@ func (e *encoder) content(d *queue.Delivery, from *broker.Source) {
 	if d.Redelivered {
 		e.redelivered++
 	}
-	w.Frames = wire.AppendContentHeader(w.Frames, ch.number, len(d.Body), d.Properties)
+	w.Frames = wire.AppendContentHeader(w.Frames, ch.number, len(d.Body), message.AMQP091(&d.Content))
 	body := d.Body
 	for len(body) > 0 {
 		payload := body[:min(len(body), e.conn.frameMax-wire.FrameOverhead)]

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
-	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/front"
 )
 
@@ -59,10 +59,13 @@ func (c *conn) handshake() error {
 	if err != nil {
 		return err
 	}
-	if c.vouchedUser != nil && *c.vouchedUser == "" {
-		c.session, err = c.server.broker.ConnectTrusted(open.VirtualHost, c)
-	} else {
-		c.session, err = c.server.broker.Connect(user.Name, open.VirtualHost, c)
+	switch b := c.server.broker; {
+	case c.vouchedUser == nil:
+		c.session, err = b.ConnectAs(user, open.VirtualHost, c)
+	case *c.vouchedUser == "":
+		c.session, err = b.ConnectTrusted(open.VirtualHost, c)
+	default:
+		c.session, err = b.Connect(user.Name, open.VirtualHost, c)
 	}
 	if err != nil {
 		return exceptionFor(err, open.ID())
@@ -129,7 +132,7 @@ func expect[M wire.Method](c *conn) (next M, err error) {
 	}
 }
 
-func (c *conn) authenticate() (meta.User, error) {
+func (c *conn) authenticate() (access.Principal, error) {
 	config := &c.server.config
 	mechanisms := "PLAIN AMQPLAIN"
 	if c.certifiedName() != "" {
@@ -146,7 +149,7 @@ func (c *conn) authenticate() (meta.User, error) {
 	c.send(0, &wire.ConnectionStart{VersionMinor: 9, Mechanisms: mechanisms, Locales: "en_US", ServerProperties: properties})
 	start, err := expect[*wire.ConnectionStartOk](c)
 	if err != nil {
-		return meta.User{}, withoutCloseFrame(err)
+		return access.Principal{}, withoutCloseFrame(err)
 	}
 	c.info.Mechanism = start.Mechanism
 	c.info.Properties = start.ClientProperties
@@ -178,10 +181,10 @@ func (c *conn) certifiedName() string {
 	return c.info.TLS.VerifiedChains[0][0].Subject.CommonName
 }
 
-func (c *conn) login(mechanism, response string) (meta.User, error) {
+func (c *conn) login(mechanism, response string) (access.Principal, error) {
 	b := c.server.broker
 	if c.vouchedUser != nil {
-		return meta.User{Name: *c.vouchedUser}, nil
+		return access.Principal{Name: *c.vouchedUser}, nil
 	}
 	peer, isTCP := c.info.Peer.(*net.TCPAddr)
 	_, inProcess := c.info.Peer.(localAddress)
@@ -189,24 +192,24 @@ func (c *conn) login(mechanism, response string) (meta.User, error) {
 	switch mechanism {
 	case "PLAIN":
 		if parts := strings.SplitN(response, "\x00", 3); len(parts) == 3 {
-			return b.Login(parts[1], parts[2], loopback)
+			return b.Authenticate(access.Credentials{Name: parts[1], Secret: parts[2], Loopback: loopback})
 		}
 	case "AMQPLAIN":
 		fields, _ := wire.DecodeTable([]byte(response))
 		name, hasName := fields["LOGIN"].(string)
 		password, hasPassword := fields["PASSWORD"].(string)
 		if hasName && hasPassword {
-			return b.Login(name, password, loopback)
+			return b.Authenticate(access.Credentials{Name: name, Secret: password, Loopback: loopback})
 		}
 	case "EXTERNAL":
 		if name := c.certifiedName(); name != "" {
-			return b.Identify(name, loopback)
+			return b.Authenticate(access.Credentials{Name: name, Verified: true, Loopback: loopback})
 		}
-		return meta.User{}, errors.New("EXTERNAL needs a verified client certificate with a common name")
+		return access.Principal{}, errors.New("EXTERNAL needs a verified client certificate with a common name")
 	default:
-		return meta.User{}, fmt.Errorf("unknown mechanism %q", mechanism)
+		return access.Principal{}, fmt.Errorf("unknown mechanism %q", mechanism)
 	}
-	return meta.User{}, fmt.Errorf("malformed %s response", mechanism)
+	return access.Principal{}, fmt.Errorf("malformed %s response", mechanism)
 }
 
 func (c *conn) tune() error {

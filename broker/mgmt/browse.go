@@ -15,6 +15,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
 
 const defaultBrowseLimit = 20
@@ -107,6 +108,9 @@ type foundJSON struct {
 	DeliveryCount uint32    `json:"delivery_count,omitzero"`
 	Expires       time.Time `json:"expires_at,omitzero"`
 	Due           time.Time `json:"due_at,omitzero"`
+	Arrived       time.Time `json:"arrived_at,omitzero"`
+	User          string    `json:"user,omitempty"`
+	Connection    string    `json:"connection,omitempty"`
 }
 
 // pageMemory is about the most that a page takes. The core ends one after the
@@ -151,6 +155,10 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 		} else if m.Expires != 0 {
 			shown.Expires = at
 		}
+		origin := envelope.DecodeOrigin(m.Origin)
+		shown.Arrived = origin.Arrived
+		shown.User = origin.User
+		shown.Connection = origin.Connection
 		messages[i] = &shown
 		size += shownMemory(&m.Delivery, m.Body)
 	}

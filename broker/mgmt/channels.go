@@ -16,7 +16,7 @@ type peerJSON struct {
 
 func peerOf(s *broker.Session) peerJSON {
 	info := s.Client().Info()
-	peer := peerJSON{Name: connectionName(&info)}
+	peer := peerJSON{Name: info.Name()}
 	peer.PeerHost, peer.PeerPort = hostAndPort(info.Peer)
 	return peer
 }

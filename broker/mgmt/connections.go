@@ -3,7 +3,6 @@ package mgmt
 import (
 	"cmp"
 	"crypto/tls"
-	"fmt"
 	"net"
 	"slices"
 	"strconv"
@@ -36,10 +35,6 @@ func only[T any](items []T) (any, error) {
 	return items[0], nil
 }
 
-func connectionName(info *broker.ClientInfo) string {
-	return fmt.Sprintf("%v -> %v", info.Peer, info.Local)
-}
-
 // sessions returns the connections that the path names and the caller may see:
 // their own, unless they are monitoring.
 func (c *call) sessions() []*broker.Session {
@@ -55,7 +50,7 @@ func (c *call) sessions() []*broker.Session {
 		}
 		if want, named := c.names["connection"]; named {
 			info := s.Client().Info()
-			return connectionName(&info) != want
+			return info.Name() != want
 		}
 		return false
 	})
@@ -136,7 +131,7 @@ func (s *Server) connections(c *call) (items []connectionJSON) {
 		info := session.Client().Info()
 		traffic := w.Connection(session, &info)
 		item := connectionJSON{
-			Name: connectionName(&info), Node: s.config.NodeName, VHost: session.VHost(), User: session.User(), State: "running", Type: "network",
+			Name: info.Name(), Node: s.config.NodeName, VHost: session.VHost(), User: session.User(), State: "running", Type: "network",
 			Protocol: info.Protocol, AuthMechanism: info.Mechanism, Channels: len(session.Channels()), ChannelMax: info.ChannelMax,
 			FrameMax: info.FrameMax, Timeout: int(info.Heartbeat.Seconds()), ConnectedAt: info.ConnectedAt.UnixMilli(),
 			ClientProperties: table(info.Properties), RecvOct: info.ReceivedBytes, SendOct: info.SentBytes,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -115,7 +116,7 @@ var errEncoding = badRequest("encoding must be auto or base64")
 func showMessage(d *queue.Delivery, payload []byte, size int, alwaysBase64 bool) messageJSON {
 	m := messageJSON{
 		Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), Redelivered: d.Redelivered,
-		Properties: showProperties(d.Properties), Encoding: "string", PayloadBytes: size, payload: payload,
+		Properties: showProperties(message.AMQP091(&d.Content)), Encoding: "string", PayloadBytes: size, payload: payload,
 	}
 	if alwaysBase64 || !utf8.Valid(payload) {
 		m.Encoding = "base64"

@@ -197,7 +197,9 @@ func (c *Cluster) startServices() {
 // Plug fills in the parts of the core's configuration that the cluster provides.
 func (c *Cluster) Plug(config *broker.Config) {
 	c.gateway.LimitTransit(config.Memory.Transit)
-	config.Definitions, config.Drops = c.config.Definitions, c.config.Ledger.Drops()
+	config.Definitions = c.config.Definitions
+	config.Drops = c.config.Ledger.Drops()
+	config.AllowsOrigins = c.allowsOrigins
 	config.Types = map[string]queue.Type{broker.ClassicType: c.config.Classic, broker.QuorumType: c.quorum}
 	if c.node != nil {
 		config.Definitions = c.definitions

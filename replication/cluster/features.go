@@ -78,3 +78,11 @@ func (c *Cluster) raiseFormat() error {
 	}
 	return c.config.Ledger.UseNewFormat()
 }
+
+// allowsOrigins reports whether every member, and this node's directory, can store a message's origin.
+func (c *Cluster) allowsOrigins() bool {
+	if c.node != nil && !c.roster.Load().Features.Has(feature.Envelopes) {
+		return false
+	}
+	return c.config.Ledger.AllowsNewFormat()
+}

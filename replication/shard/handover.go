@@ -10,6 +10,42 @@ import (
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
+// Handover
+//
+// A resize moves some keys to other shards. The goal is that each key's messages
+// are still consumed in the order of their confirms, with no pause for publishers,
+// no message copied, and no wait for keys that do not move. So a moved key's new
+// messages go straight to their new shard, and wait there behind a barrier
+// (queue.Barrier) until the old shard has nothing earlier left.
+//
+// Each ring is an epoch. A broker.Handover in the definitions names the stage:
+//
+//  1. Switching. One change of definitions puts the new ring in place. Each node
+//     stamps what it routes with the epoch, and as moved if the old ring would have
+//     sent it elsewhere. Nodes learn of the ring at different times, so the confirms
+//     of moved messages are held. Otherwise a publisher could go on through a slower
+//     node, by the old ring, and overtake its own message.
+//  2. Once every reachable node has switched and stored all that it routed before,
+//     the shards that give keys up begin the epoch. They refuse the old ring's
+//     messages from then on, which deals with a node that was out of touch.
+//  3. Draining. The held confirms go out. The givers' consumers work off the
+//     messages from before the epoch.
+//  4. Once none is left, the shards that take keys begin the epoch, which opens
+//     their barriers. Shards that were removed are deleted, if they are empty.
+//
+// For example, "orders" grows from one shard to two, and key b moves. A bar
+// stands where a shard has begun the epoch:
+//
+//	                        orders.0        orders.1
+//	before                  a1 b1
+//	Switching               a1 b1 a2        b2 (held back, confirm held)
+//	Draining                a1 b1 a2 |      b2 (held back, confirmed)
+//	a3 is published         a1 b1 a2 | a3   b2
+//	a1, b1, a2 are settled           | a3   b2 |  and b2 is delivered
+//
+// An epoch begins by an entry in the shard's own Raft log, so it survives a change
+// of leader, and each step may be repeated by any node.
+
 // A step that must wait is tried again soon at first, since confirms wait for the switch.
 const (
 	firstRetry = 2 * time.Millisecond

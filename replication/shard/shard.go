@@ -1,15 +1,7 @@
 // Package shard manages sharded queues: a hash exchange in front of quorum
 // queues, and the handover that keeps each key's order when their number changes.
 //
-// The exchange and its bindings are the whole definition. A handover adds a
-// broker.Handover to them, and goes through these steps:
-//
-//  1. One change of definitions switches the ring. The core stamps what it
-//     routes, and a shard holds back the keys that moved to it.
-//  2. Once all reachable nodes have switched, the shards that give up keys are
-//     turned: they refuse the previous ring's messages from then on.
-//  3. Once those have settled all from before their turn, the shards that take
-//     keys are turned, which releases them, and removed shards are deleted.
+// The exchange and its bindings are the whole definition. handover.go explains a resize.
 //
 // # Invariants
 //

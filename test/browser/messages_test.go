@@ -37,6 +37,7 @@ func TestToolUIBrowseAndMove(t *testing.T) {
 	p.set(".browse", "filter_header", "fifth=0")
 	p.press("Browse")
 	shows("0 5 10 15 20 25 30 35 40 45")
+	p.until(`/Arrived.*Published by\s*guest.*Connection\s*127\.0\.0\.1:/s.test($('.browse article').textContent)`)
 	p.press("Next")
 	shows("50 55 60")
 	p.until(`$('.browse .pager button:last-child').ariaDisabled === 'true'`)

@@ -74,6 +74,8 @@ type browsed struct {
 	DeliveryCount                   int       `json:"delivery_count"`
 	Expires                         time.Time `json:"expires_at"`
 	Due                             time.Time `json:"due_at"`
+	Arrived                         time.Time `json:"arrived_at"`
+	User, Connection                string
 	Unacked, Redelivered, Truncated bool
 }
 
@@ -217,8 +219,9 @@ func TestBrowseShowsAnyBodySafely(t *testing.T) {
 			t.Errorf("the second is %+v", m[1])
 		}
 		d.shows("q", "truncate=1&encoding=base64", "YQ==", "/w==", "Gw==")
-		d.prints("browse q --offset 1", "position\texchange\trouting_key\tsize\tflags\tleaves_at\tproperties\tpayload",
-			"1\t\tq\t2\tbase64\t\t{}\t/wA=", "2\t\tq\t5\t\t\t"+`{"headers":{"\u001b":"\u009b"}}`+"\t"+`\x1b[2J\n`)
+		origin := func(m browsed) string { return "\t" + m.Arrived.Format(time.RFC3339Nano) + "\tguest\t" + m.Connection }
+		d.prints("browse q --offset 1", "position\texchange\trouting_key\tsize\tflags\tleaves_at\tproperties\tpayload\tarrived_at\tuser\tconnection",
+			"1\t\tq\t2\tbase64\t\t{}\t/wA="+origin(m[1]), "2\t\tq\t5\t\t\t"+`{"headers":{"\u001b":"\u009b"}}`+"\t"+`\x1b[2J\n`+origin(m[2]))
 	})
 }
 

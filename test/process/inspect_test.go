@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"unicode"
@@ -107,7 +108,9 @@ func TestInspectShowsAKilledStoreAndChangesNoByte(t *testing.T) {
 	if want := "one 1 <nil>|two 2 <nil>|three" + hostile + " 2 " + hostile; strings.Join(got, "|") != want {
 		t.Errorf("dumped %q", got)
 	}
-	if lines := inspectJSON[dumpLine](t, 0, "dump", dir, "--limit", "1", "--body-bytes", "2"); len(lines) != 1 || lines[0].Body != "on" {
+	// A batch's origin may come before the first message.
+	lines := inspectJSON[dumpLine](t, 0, "dump", dir, "--limit", "2", "--body-bytes", "2")
+	if first := slices.IndexFunc(lines, func(l dumpLine) bool { return l.Kind != "origin" }); len(lines) != 2 || first < 0 || lines[first].Body != "on" {
 		t.Errorf("dumped %+v", lines)
 	}
 	inspect(t, 1, []string{"dump", dir, "--queue", "nowhere"}, `no durable queue "nowhere"`)

@@ -101,7 +101,8 @@ func buildVictim(t *testing.T, compression string) (dir string) {
 type damageCase struct {
 	name   string
 	damage func(victim)
-	says   string
+	// says may have a %d, for the offset of the first record that is lost.
+	says string
 	// stops means that the broker does not start, and names repair.
 	stops bool
 	// loses reports whether the damage hits a record.
@@ -118,7 +119,7 @@ var logDamage = []damageCase{
 	{name: "index block", damage: func(v victim) { v.flip(v.first("index/512-*"), 5000) }, says: "512-0.idx, queue b"},
 	{name: "segment header", damage: func(v victim) { v.flip(v.segment(2), 20) }, says: "segment 2, offset 0"},
 	{name: "record header", damage: func(v victim) { v.flip(v.segment(2), 45) }, says: "segment 2, offset 40"},
-	{name: "body", damage: func(v victim) { v.flip(v.segment(2), 300) }, says: "offset 64, queue a, queue b", loses: overlaps(2, 300, 301)},
+	{name: "body", damage: func(v victim) { v.flip(v.segment(2), 300) }, says: "offset %d, queue a, queue b", loses: overlaps(2, 300, 301)},
 	{
 		name: "missing segment", damage: func(v victim) { check(v.T, os.Remove(v.segment(2))) },
 		says: "02.seg", stops: true, loses: overlaps(2, 0, 1<<20),
@@ -177,7 +178,11 @@ func (c damageCase) run(t *testing.T, original string, records []dumpLine) {
 			t.Errorf("the broker exited with %d:\n%s", code, output)
 		}
 	}
-	inspect(t, 1, []string{"verify", dir}, c.says)
+	says := c.says
+	if strings.Contains(says, "%d") {
+		says = fmt.Sprintf(says, records[slices.IndexFunc(records, c.loses)].Offset)
+	}
+	inspect(t, 1, []string{"verify", dir}, says)
 	inspect(t, 1, []string{"repair", dir}, "nothing was changed")
 
 	want := map[string][]string{}

@@ -68,7 +68,7 @@ func TestNewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 			t.Fatalf("FORMAT holds %q (%v), want %q", got, err, want)
 		}
 	}
-	const current, newer = "siltmq data format 1\n", "siltmq data format 3\n"
+	const current, newer = "siltmq data format 2\n", "siltmq data format 3\n"
 	wantFormat(current)
 	check(t, os.WriteFile(path, []byte(newer), 0o600))
 	wantRefusal(t, []string{"--data-dir", b.DataDir}, b.DataDir, "format 3", "newer")

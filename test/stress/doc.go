@@ -1,6 +1,6 @@
 // Package stress runs the real binary under caps on memory, disk and descriptors,
 // with a workload that a seed draws. It needs Linux and root, and one of the build
-// tags "tools" and "soak". docs/simulation.md says what is checked.
+// tags "tools" and "soak". docs/internals/testing.md says what is checked.
 //
 // A seed draws a shape: a few flows, and events such as a kill. A flow is a set of
 // publishers and up to three stages of queues, each of which dead-letters to every

@@ -34,7 +34,7 @@ func TestUpgradeNodeByNode(t *testing.T) {
 	t.Run("killed", func(t *testing.T) { upgrade(t, (*harness.Broker).Kill) })
 }
 
-// upgrade follows the steps of docs/operation.md, and ends each old node with end.
+// upgrade follows the steps of docs/guide/runbook.md, and ends each old node with end.
 func upgrade(t *testing.T, end func(*harness.Broker)) {
 	c := startRelease(t)
 	l := newLoad(t)

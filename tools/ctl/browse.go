@@ -88,7 +88,7 @@ func browse(c *call) error {
 	if c.wantsJSON() {
 		return browseJSON(c)
 	}
-	names := strings.Fields("position exchange routing_key size flags leaves_at properties payload")
+	names := strings.Fields("position exchange routing_key size flags leaves_at properties payload arrived_at user connection")
 	return c.eachPage(func(messages []object) {
 		rows := make([][]any, len(messages))
 		for i, m := range messages {
@@ -131,5 +131,8 @@ func messageRow(m object) []any {
 	if leaves == nil {
 		leaves = m["due_at"]
 	}
-	return []any{m["position"], m["exchange"], m["routing_key"], m["payload_bytes"], strings.Join(flags, ","), leaves, jsonText(m["properties"]), m["payload"]}
+	return []any{
+		m["position"], m["exchange"], m["routing_key"], m["payload_bytes"], strings.Join(flags, ","), leaves, jsonText(m["properties"]), m["payload"],
+		m["arrived_at"], m["user"], m["connection"],
+	}
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/printable"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
+	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
@@ -121,7 +123,7 @@ func describeOrigin(encoded []byte) dumpedOrigin { return dumpedOrigin(envelope.
 func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dumpedMessage {
 	dumped := &dumpedMessage{
 		Queues: []target{}, Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
-		Properties: describeProperties(m.Properties), BodySize: len(m.Body), body: m.Body,
+		Properties: describeProperties((*queue.Content)(m)), BodySize: len(m.Body), body: m.Body,
 	}
 	for _, ref := range refs {
 		owner := records.Owner(ref.Owner)
@@ -150,10 +152,10 @@ func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dum
 	return dumped
 }
 
-func describeProperties(raw []byte) map[string]any {
+func describeProperties(m *queue.Content) map[string]any {
 	var p wire.Properties
-	if err := p.Parse(raw); err != nil {
-		return map[string]any{"undecodable_base64": raw}
+	if err := message.Parse(m, &p); err != nil {
+		return map[string]any{"undecodable_base64": m.Properties}
 	}
 	headers, _ := wire.DecodeTable(p.Headers) // Parse has checked them
 	set := map[string]any{}

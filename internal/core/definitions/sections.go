@@ -197,12 +197,8 @@ func (in *Import) readExchange(text []byte) error {
 	return err
 }
 
-// queueModules are the names that rabbitmqctl may give the queue types.
-var queueModules = map[string]string{
-	"rabbit_classic_queue": "classic",
-	"rabbit_quorum_queue":  "quorum",
-	"rabbit_stream_queue":  "stream",
-}
+// queueModule matches the name that rabbitmqctl may give a queue type, which is that of its Erlang module.
+var queueModule = regexp.MustCompile(`^rabbit_(.+)_queue$`)
 
 func (in *Import) readQueue(text []byte) error {
 	q := struct {
@@ -216,7 +212,7 @@ func (in *Import) readQueue(text []byte) error {
 		named = ""
 		delete(def.Arguments, queueTypeArgument)
 	}
-	def.Type = cmp.Or(named, queueModules[q.Type], q.Type)
+	def.Type = cmp.Or(named, queueModule.ReplaceAllString(q.Type, "$1"))
 	in.add(meta.KindQueue, q.VHost, q.Name, def, checkNotReserved(q.Name))
 	return err
 }

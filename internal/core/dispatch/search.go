@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/forward"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -51,7 +52,7 @@ func (q *Dispatcher) Search(s queue.Search) (queue.Page, error) {
 			if !found && q.stillHas(c.Key()) {
 				page.Damaged++
 			}
-			if found && s.Filter.Matches(&m) {
+			if found && message.Matches(&s.Filter, m) {
 				page.Messages = append(page.Messages, c.copyOf(m, page.Passed-1, s.BodyLimit))
 				size += len(m.Properties) + len(page.Messages[len(page.Messages)-1].Body)
 			}

@@ -80,7 +80,11 @@ const (
 )
 
 // Delays returns the exchange whose delayed messages q holds, if it does.
-func (q Queue) Delays() (exchange string, ok bool) {
+func (q Queue) Delays() (exchange string, ok bool) { return q.owningExchange() }
+
+// owningExchange returns the exchange that keeps q for its own use, if one does. Such
+// a queue takes no binding, and is deleted with its exchange. What it is for does not matter here.
+func (q Queue) owningExchange() (exchange string, ok bool) {
 	if !strings.HasPrefix(q.Name, DelayPrefix) {
 		return "", false
 	}
@@ -182,7 +186,7 @@ func references(o Object) []key {
 	case VHost, User:
 		return nil
 	case Queue:
-		if exchange, delays := o.Delays(); delays {
+		if exchange, owned := o.owningExchange(); owned {
 			return []key{vhost, Exchange{VHost: o.VHost, Name: exchange}.key()}
 		}
 	case Binding:

@@ -67,7 +67,7 @@ func groupsOf(o Object) []group {
 	home := kindIn(k.kind, k.vhost)
 	switch o := o.(type) {
 	case Queue:
-		if exchange, delays := o.Delays(); delays {
+		if exchange, owned := o.owningExchange(); owned {
 			return []group{home, needing.of(Exchange{VHost: o.VHost, Name: exchange}.key())}
 		}
 	case Binding:

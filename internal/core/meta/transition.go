@@ -131,12 +131,12 @@ func (s *State) admit(o Object) (durable bool, err error) {
 		}
 		switch needed := e.object.(type) {
 		case Exchange:
-			if o.key().kind == KindQueue && needed.Type != route.DelayedKind {
-				return false, fmt.Errorf("%w: exchange %q delays no messages", ErrInvalid, needed.Name)
+			if o.key().kind == KindQueue && !route.OwnsQueue(needed.Type) {
+				return false, fmt.Errorf("%w: exchange %q is of a type that has no queue of its own", ErrInvalid, needed.Name)
 			}
 		case Queue:
-			if _, delays := needed.Delays(); delays { // remove would leave the binding behind
-				return false, fmt.Errorf("%w: queue %q holds delayed messages, and takes no binding", ErrInvalid, needed.Name)
+			if _, owned := needed.owningExchange(); owned { // remove would leave the binding behind
+				return false, fmt.Errorf("%w: queue %q belongs to an exchange, and takes no binding", ErrInvalid, needed.Name)
 			}
 		}
 		durable = durable && e.durable

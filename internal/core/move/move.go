@@ -60,9 +60,9 @@ type Host interface {
 	AwaitNoAlarm(ctx context.Context)
 	// Cost returns the memory for moving count messages of size bytes in all.
 	Cost(count, size int) int64
-	// RestoreOrigin gives a dead letter back its exchange and key, and returns the
+	// RestoreAddress gives a dead letter back its exchange and key, and returns the
 	// name of the queue that it last died in, if any.
-	RestoreOrigin(*queue.Content) string
+	RestoreAddress(*queue.Content) string
 	// Begin returns the Transaction for all steps. Closing cancel ends its waits.
 	Begin(cancel <-chan struct{}) Transaction
 }
@@ -207,7 +207,7 @@ func (m *Move) groupsOf(messages []queue.Found) (groups []*group) {
 	for i := range messages {
 		name := m.config.Request.Destination
 		if m.config.Request.Action == Replay {
-			name = m.config.Host.RestoreOrigin(&messages[i].Content)
+			name = m.config.Host.RestoreAddress(&messages[i].Content)
 		}
 		g := byName[name]
 		if g == nil {

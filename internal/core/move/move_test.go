@@ -46,7 +46,7 @@ func (f *fake) left() string                          { return strings.ReplaceAl
 func (f *fake) String() string                        { return "the source" }
 func (f *fake) Status() queue.Status                  { return queue.Status{Ready: int64(len(f.left()))} }
 func (f *fake) Cost(_, size int) int64                { return int64(size) }
-func (f *fake) RestoreOrigin(m *queue.Content) string { return string(m.Body) }
+func (f *fake) RestoreAddress(m *queue.Content) string { return string(m.Body) }
 func (f *fake) Begin(<-chan struct{}) Transaction     { return f }
 
 func (f *fake) Search(s queue.Search) (page queue.Page, err error) {

@@ -17,7 +17,7 @@ type Filter struct {
 	Body []byte
 }
 
-// Matches reports whether the filter selects c.
+// Matches reports whether the filter selects c, whose properties are AMQP 0-9-1's.
 func (f *Filter) Matches(c *Content) bool {
 	if f.RoutingKey != nil && *f.RoutingKey != string(c.RoutingKey) || !bytes.Contains(c.Body, f.Body) {
 		return false

@@ -69,6 +69,9 @@ func Kinds() []string {
 // DelayedKind is the type of exchange whose messages may wait before they are matched.
 const DelayedKind = "x-delayed-message"
 
+// OwnsQueue reports whether each exchange of a type keeps a queue for its own use.
+func OwnsQueue(kind string) bool { return kind == DelayedKind }
+
 // MatchingKind returns the type by which an exchange matches.
 func MatchingKind(kind string, arguments wire.Table) string {
 	if kind == DelayedKind {

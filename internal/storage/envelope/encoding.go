@@ -8,13 +8,13 @@ import (
 )
 
 // An encoded message is a head, and then the body. The head comes in two forms,
-// which its first varint tells apart. docs/format/records.md has the bytes.
+// which its first varint tells apart. docs/format/segment.md has the bytes.
 //
 // The plain form is release 0.1's. It starts with the length of the exchange's
 // name, which is at most 255, and has room for no origin and no format.
 //
 // The annotated form starts with a greater number, the lead, that holds the
-// format, the death, and where the origin is:
+// format, the death, whether there are takers, and where the origin is:
 //
 //   - inline, in a message that stands alone;
 //   - linked, in a record of its own earlier in the same segment of the log;
@@ -28,7 +28,8 @@ const (
 	placeMask   = 0b11
 	deathShift  = 2
 	deathMask   = 0b11
-	formatShift = 4
+	hasTakers   = 1 << 4
+	formatShift = 5
 	lastLead    = firstLead + 1<<(formatShift+8) - 1
 )
 
@@ -52,8 +53,11 @@ const (
 	linkOffsetBits = 28 // as many as the largest segment needs
 )
 
-// MaxOverhead bounds what a head adds to a message's Size, apart from an inline origin's bytes.
-const MaxOverhead = 4*binary.MaxVarintLen32 + 2 + linkSize
+// maxOverhead bounds what a head adds to a message's PlainSize, apart from an inline origin's bytes.
+const maxOverhead = 4*binary.MaxVarintLen32 + 2 + linkSize
+
+// MaxPayload bounds the length of e when it is encoded, apart from the same.
+func (e *Envelope) MaxPayload() int { return e.PlainSize() + maxOverhead }
 
 // IsPlain reports whether the plain form can hold e.
 func (e *Envelope) IsPlain() bool { return e.Origin == nil && e.Format == AMQP091 }
@@ -77,6 +81,9 @@ func (e *Envelope) AppendLinkedHead(dst []byte, to Link) []byte {
 
 func (e *Envelope) appendLead(dst []byte, origin place) []byte {
 	lead := firstLead + (uint(e.Format)<<formatShift | uint(e.Death)<<deathShift | uint(origin))
+	if len(e.Takers) > 0 {
+		lead += hasTakers
+	}
 	return append(dst, byte(lead)|0x80, byte(lead>>7)) // every lead is a varint of two bytes
 }
 
@@ -84,6 +91,9 @@ func (e *Envelope) appendParts(dst []byte) []byte {
 	dst = varint.AppendBytes(dst, e.Exchange)
 	dst = varint.AppendBytes(dst, e.RoutingKey)
 	dst = varint.AppendBytes(dst, e.HiddenKeys)
+	if len(e.Takers) > 0 {
+		dst = varint.AppendBytes(dst, e.Takers)
+	}
 	return varint.AppendBytes(dst, e.Properties)
 }
 
@@ -122,6 +132,7 @@ func HasInlineOrigin(payload []byte) bool {
 // readHead fills in all of e but its body. Bad input makes in fail.
 func (e *Envelope) readHead(in *varint.Reader) place {
 	e.Origin = nil
+	e.Takers = nil
 	lead := in.Uint()
 	if lead < firstLead {
 		e.readPlainHead(in, int(lead))
@@ -143,6 +154,9 @@ func (e *Envelope) readHead(in *varint.Reader) place {
 	e.Exchange = in.Bytes()
 	e.RoutingKey = in.Bytes()
 	e.HiddenKeys = in.Bytes()
+	if bits&hasTakers != 0 {
+		e.Takers = in.Bytes()
+	}
 	e.Properties = in.Bytes()
 	return origin
 }

@@ -24,6 +24,8 @@ type Envelope struct {
 	// Origin is an encoded [Origin], which the messages of a batch share. It is
 	// nil if none was recorded, and in a delivery, which has no use for it.
 	Origin []byte `json:",omitempty"`
+	// Takers is set in a delayed message that some of its queues have already. It has their ids, as varints.
+	Takers []byte `json:",omitempty"`
 	Format Format `json:",omitempty"`
 	Death  Death  `json:",omitempty"`
 }
@@ -49,11 +51,11 @@ const (
 
 // Size is the number of bytes in e, apart from its shared Origin.
 func (e *Envelope) Size() int {
-	return len(e.Exchange) + len(e.RoutingKey) + len(e.HiddenKeys) + len(e.Properties) + len(e.Body)
+	return len(e.Exchange) + len(e.RoutingKey) + len(e.HiddenKeys) + len(e.Takers) + len(e.Properties) + len(e.Body)
 }
 
-func (e *Envelope) ownParts() [5]*[]byte {
-	return [...]*[]byte{&e.Exchange, &e.RoutingKey, &e.HiddenKeys, &e.Properties, &e.Body}
+func (e *Envelope) ownParts() [6]*[]byte {
+	return [...]*[]byte{&e.Exchange, &e.RoutingKey, &e.HiddenKeys, &e.Takers, &e.Properties, &e.Body}
 }
 
 // Detach gives e copies of its bytes, so that it outlives what it pointed into.

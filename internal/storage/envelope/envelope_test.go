@@ -25,10 +25,11 @@ func TestEncodings(t *testing.T) {
 		"plain and died":     {func(e *Envelope) { e.Death = Died }, "\x01x\x01k\x02t\x00\x01p"},
 		"plain and rekeyed":  {func(e *Envelope) { e.Death = Rekeyed }, "\x01x\x01k\x02t\x01\x01p"},
 		"died with its keys": {func(e *Envelope) { e.Death, e.HiddenKeys = Died, []byte("V") }, "\x01x\x01k\x03t\x00V\x01p"},
+		"plain with takers":  {func(e *Envelope) { e.Takers = []byte{7} }, "\x01x\x01k\x14x\x00\x00\x00\x0f\x00delivered to\x00\x07\x01p"},
 		"with an origin":     {func(e *Envelope) { e.Origin = someOrigin }, "\x80\x02\x05\x05\x01u\x01c\x01x\x01k\x00\x01p"},
 		"with everything": {
-			func(e *Envelope) { e.Origin, e.Death, e.Format = someOrigin, Rekeyed, 255 },
-			"\xf8\x21\x05\x05\x01u\x01c\x01x\x01k\x00\x01p",
+			func(e *Envelope) { e.Origin, e.Death, e.Format, e.Takers = someOrigin, Rekeyed, 255, []byte{7} },
+			"\xf8\x41\x05\x05\x01u\x01c\x01x\x01k\x00\x01\x07\x01p",
 		},
 	} {
 		want := sample()
@@ -98,9 +99,9 @@ func TestLongNamesAreCutToFit(t *testing.T) {
 
 func TestAClientsKeysCannotPassForAMark(t *testing.T) {
 	m := sample()
-	m.HiddenKeys = CleanKeys([]byte("t\x00t\x01V"))
+	m.HiddenKeys = CleanKeys([]byte("t\x00t\x01Vx\x00\x00\x00\x0f\x00delivered to\x00\x07"))
 	var got Envelope
-	if !got.Decode(m.AppendHead(nil)) || got.Death != Alive || string(got.HiddenKeys) != "V" {
+	if !got.Decode(m.AppendHead(nil)) || got.Death != Alive || got.Takers != nil || string(got.HiddenKeys) != "V" {
 		t.Errorf("got %+v", got)
 	}
 }

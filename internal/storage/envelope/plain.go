@@ -2,64 +2,106 @@ package envelope
 
 import (
 	"bytes"
-	"slices"
+	"encoding/binary"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
-// Release 0.1 has no field for a death. It marks one with a boolean at the start
-// of the hidden keys, which routing skips. Only this file knows that.
-var (
-	markDied    = []byte{'t', 0}
-	markRekeyed = []byte{'t', 1}
+// Release 0.1 has no field for a death or for takers. In the plain form both are
+// marks among the hidden keys, of types that routing skips: a death is a boolean
+// at the start, and the takers are a byte array at the end. Only this file knows that.
+const (
+	markDied    = "t\x00"
+	markRekeyed = "t\x01"
+	markTakers  = "\x00delivered to\x00"
+	// arrayHeadSize is that of a byte array's type and length.
+	arrayHeadSize = 5
 )
 
-// MarkKeys moves e's Death into its HiddenKeys, for a reader that knows only release 0.1's fields.
+// MarkKeys moves e's Death and Takers into its HiddenKeys, for a reader that knows only release 0.1's fields.
 func (e *Envelope) MarkKeys() {
 	e.HiddenKeys = e.markedKeys()
 	e.Death = Alive
+	e.Takers = nil
 }
 
-// UnmarkKeys reverses MarkKeys.
-func (e *Envelope) UnmarkKeys() {
-	if !isMarked(e.HiddenKeys) {
-		return
+func (e *Envelope) markedKeys() []byte {
+	if e.Death == Alive && len(e.Takers) == 0 {
+		return e.HiddenKeys
 	}
-	e.Death = Died
-	if bytes.Equal(e.HiddenKeys, markRekeyed) {
-		e.Death = Rekeyed
+	keys := make([]byte, 0, len(e.HiddenKeys)+len(e.Takers)+e.marksSize())
+	switch e.Death {
+	case Died:
+		keys = append(keys, markDied...)
+	case Rekeyed:
+		keys = append(keys, markRekeyed...)
 	}
-	e.HiddenKeys = e.HiddenKeys[len(markDied):]
-}
-
-// PlainSize is the Size that e has after MarkKeys.
-func (e *Envelope) PlainSize() int {
-	if e.Death == Alive {
-		return e.Size()
-	}
-	return e.Size() + len(markDied)
-}
-
-// CleanKeys returns a client's hidden keys without what would pass for a mark.
-func CleanKeys(keys []byte) []byte {
-	for isMarked(keys) {
-		keys = keys[len(markDied):]
+	keys = append(keys, e.HiddenKeys...)
+	if len(e.Takers) > 0 {
+		keys = binary.BigEndian.AppendUint32(append(keys, 'x'), uint32(len(markTakers)+len(e.Takers)))
+		keys = append(keys, markTakers...)
+		keys = append(keys, e.Takers...)
 	}
 	return keys
 }
 
-func isMarked(keys []byte) bool { return len(keys) >= len(markDied) && keys[0] == markDied[0] }
-
-func (e *Envelope) markedKeys() []byte {
-	switch {
-	case e.Death == Alive:
-		return e.HiddenKeys
-	case e.Death == Rekeyed:
-		return markRekeyed
-	case len(e.HiddenKeys) == 0:
-		return markDied
+func (e *Envelope) marksSize() (size int) {
+	if e.Death != Alive {
+		size += len(markDied)
 	}
-	return slices.Concat(markDied, e.HiddenKeys)
+	if len(e.Takers) > 0 {
+		size += arrayHeadSize + len(markTakers)
+	}
+	return size
+}
+
+// PlainSize is the Size that e has after MarkKeys.
+func (e *Envelope) PlainSize() int { return e.Size() + e.marksSize() }
+
+// UnmarkKeys reverses MarkKeys.
+func (e *Envelope) UnmarkKeys() {
+	if len(e.HiddenKeys) == 0 {
+		return
+	}
+	if startsWithBoolean(e.HiddenKeys) {
+		e.Death = Died
+		if string(e.HiddenKeys[:len(markRekeyed)]) == markRekeyed {
+			e.Death = Rekeyed
+		}
+		e.HiddenKeys = e.HiddenKeys[len(markDied):]
+	}
+	if keys, takers, found := cutTakers(e.HiddenKeys); found {
+		e.HiddenKeys = keys
+		e.Takers = takers
+	}
+}
+
+// CleanKeys returns a client's hidden keys without what would pass for a mark.
+func CleanKeys(keys []byte) []byte {
+	for startsWithBoolean(keys) {
+		keys = keys[len(markDied):]
+	}
+	for found := true; found; {
+		keys, _, found = cutTakers(keys)
+	}
+	return keys
+}
+
+func startsWithBoolean(keys []byte) bool { return len(keys) >= len(markDied) && keys[0] == markDied[0] }
+
+// cutTakers returns keys whole unless their last element is the takers'.
+func cutTakers(keys []byte) (before, takers []byte, found bool) {
+	for rest := keys; ; {
+		element, next, ok := wire.NextElement(rest)
+		if !ok {
+			return keys, nil, false
+		}
+		if len(next) == 0 && element.Type == 'x' && bytes.HasPrefix(element.Value, []byte(markTakers)) {
+			return keys[:len(keys)-len(rest)], element.Value[len(markTakers):], true
+		}
+		rest = next
+	}
 }
 
 func (e *Envelope) appendPlainHead(dst []byte) []byte {

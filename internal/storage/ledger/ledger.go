@@ -64,7 +64,7 @@ type Ledger struct {
 	backups, resets atomic.Int64
 
 	upgrading sync.Mutex
-	upgraded  bool
+	upgraded  atomic.Bool
 
 	sweepWanted chan struct{}
 	sweeper     sync.WaitGroup
@@ -144,21 +144,23 @@ func (l *Ledger) isClosing() bool {
 
 // UseNewFormat must succeed before the node stores anything that release 0.1 cannot read.
 func (l *Ledger) UseNewFormat() error {
-	l.upgrading.Lock()
-	defer l.upgrading.Unlock()
-	if l.upgraded || l.options.BeforeNewFormat == nil {
+	if l.upgraded.Load() {
 		return nil
 	}
-	err := l.options.BeforeNewFormat()
-	l.upgraded = err == nil
-	return err
+	l.upgrading.Lock()
+	defer l.upgrading.Unlock()
+	if raise := l.options.BeforeNewFormat; raise != nil && !l.upgraded.Load() {
+		if err := raise(); err != nil {
+			return err
+		}
+	}
+	l.upgraded.Store(true)
+	return nil
 }
 
 // AllowsNewFormat implements msgstore.FormatGate.
 func (l *Ledger) AllowsNewFormat() bool {
-	l.upgrading.Lock()
-	barred := l.options.KeepFormat && !l.upgraded
-	l.upgrading.Unlock()
+	barred := l.options.KeepFormat && !l.upgraded.Load()
 	return !barred && l.UseNewFormat() == nil
 }
 

@@ -26,7 +26,7 @@ type Sizer struct {
 // Add counts a message that goes to so many queues.
 func (s *Sizer) Add(m *envelope.Envelope, targets int) {
 	s.Messages++
-	s.Bytes += msgstore.RecordSize(m.Size()+envelope.MaxOverhead, targets)
+	s.Bytes += msgstore.RecordSize(m.MaxPayload(), targets)
 	if m.Origin != nil && !s.sequence.Repeats(m) {
 		s.Bytes += msgstore.RecordSize(len(m.Origin), 0)
 	}

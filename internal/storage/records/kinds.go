@@ -1,6 +1,6 @@
 // Package records says what the bytes in the message log mean: the kinds of
 // record (kinds.go), their payloads (payloads.go) and the state in a checkpoint
-// (checkpoint.go). docs/format/records.md has the layouts.
+// (checkpoint.go). docs/format/segment.md has the layouts.
 //
 // One table decodes for everyone. Replay, repair and the inspector each
 // implement [Handler], so a new kind is a constant, a row of the table and a

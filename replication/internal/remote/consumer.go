@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
-	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -124,20 +124,9 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 
 // addDeliveryCount tells a consumer of a replicated queue how often a message came back.
 func (q *Queue) addDeliveryCount(d *queue.Delivery) {
-	const name = "x-delivery-count"
-	var props wire.Properties
-	if d.Returns == 0 || !q.spec.Replicated || props.Parse(d.Properties) != nil {
-		return
+	if q.spec.Replicated {
+		message.SetDeliveryCount(d)
 	}
-	headers := wire.AppendField(nil, name, int64(d.Returns))
-	for f, rest, ok := wire.NextField(props.Headers); ok; f, rest, ok = wire.NextField(rest) {
-		if string(f.Name) != name {
-			headers = append(headers, f.Raw...)
-		}
-	}
-	props.Headers = headers
-	props.Flags = props.Flags | wire.FlagHeaders
-	d.Properties = props.Append(nil)
 }
 
 func (c *consumer) SetPrefetch(prefetch int) {

@@ -47,7 +47,7 @@ var removedFixes = []removedFix{
 	}},
 	{"a standby does not start beside the single active consumer", regexp.MustCompile(`broke its key's order`), []edit{
 		{"replication/internal/remote/server.go", "succession: newSuccession(backend), ", ""},
-		{"broker/classic/leader.go", "if rival && q.active.unsettled > 0 && (c != nil || !q.paused) {", "rival = rival && q.paused\nif false {"},
+		{"internal/core/dispatch/leader.go", "if hasRival && l.active.credit.Unsettled() > 0 && (c != nil || l.state == running) {", "hasRival = hasRival && l.state != running\nif false {"},
 	}},
 	{"a leader with a hung disk is replaced", regexp.MustCompile(`^service: no `), []edit{
 		{"replication/cluster/progress.go", "stuck := loopStuck || syncStuck", "stuck := false"},

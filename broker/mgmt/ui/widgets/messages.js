@@ -47,6 +47,7 @@ export function message(vhost, m) {
     facts({
       Position: 'position' in m && count(m.position), Exchange: exchangeLink(vhost, m.exchange), 'Routing key': m.routing_key,
       'Behind it': 'message_count' in m && count(m.message_count), 'Delivery count': m.delivery_count,
+      Arrived: m.arrived_at && moment(m.arrived_at), 'Published by': m.user, Connection: m.connection,
       Expires: m.expires_at && moment(m.expires_at), Due: m.due_at && moment(m.due_at),
       Size: [bytes(m.payload_bytes), ' ', badges({ unacked: m.unacked, redelivered: m.redelivered, base64: m.payload_encoding === 'base64', truncated: m.truncated })],
     }),

@@ -2,7 +2,7 @@
 
 // Package world simulates a whole cluster with its clients, on fake disks, a
 // fake network and the clock of a testing/synctest bubble. It runs only as the
-// tests of the folder above build it. See docs/simulation.md.
+// tests of the folder above build it. See docs/internals/testing.md.
 //
 // A seed draws a mix of workloads (work_*.go) and faults (fault_*.go). Clients
 // write what they see into a history for each queue. One goroutine inflicts

@@ -3,11 +3,11 @@
 package world
 
 import (
-	"hash/crc32"
 	"slices"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -30,12 +30,12 @@ func (n *node) intactCopies(id uint64) (copies []storedCopy, err error) {
 			paths[segment.First] = messagesDir + "/segments/" + segment.FileName()
 		}
 	}
-	err = n.eachStored(n.stored(id), func(item *ledger.Item, body []byte) {
+	err = n.eachStored(n.stored(id), func(item *ledger.Item, m *envelope.Envelope) {
 		address := msgstore.Address(item.Addr)
-		c := storedCopy{id: copyID{queue: id, seq: item.Seq}, sum: crc32.ChecksumIEEE(body), path: paths[address.Segment()], offset: address.Offset() + int64(item.Size) - 5}
+		c := storedCopy{id: copyID{queue: id, seq: item.Seq}, sum: checksumOf(m), path: paths[address.Segment()], offset: address.Offset() + int64(item.Size) - 5}
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		c.m = n.messageOf(body)
+		c.m = n.messageOf(m.Body)
 		if _, rotten := n.harm.rotten[c.id]; !rotten && c.m != nil && c.path != "" {
 			copies = append(copies, c)
 		}

@@ -101,7 +101,7 @@ func (n *node) progress(q *ledger.Queue) raftlog.Progress {
 type copyID struct{ queue, seq uint64 }
 
 // eachStored visits a queue's messages, with no body for one that has rotted here: reading it would have it mended.
-func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, body []byte)) error {
+func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, m *envelope.Envelope)) error {
 	if q == nil {
 		return nil
 	}
@@ -113,19 +113,25 @@ func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, body []
 	})
 	q.Unlock()
 	return errors.Join(err, n.ledger.Store().View(func(reader *msgstore.Reader) error {
+		var origins ledger.Origins
 		for i := range items {
 			var m envelope.Envelope
 			var rot rot
 			n.locked(func() { rot = n.harm.rotten[copyID{queue: q.ID(), seq: items[i].Seq}] })
 			if rot.node != n.name {
-				if _, err := q.Look(reader, &items[i], &m, nil); err != nil {
+				if _, err := q.Look(reader, &items[i], &m, &origins); err != nil {
 					return err
 				}
 			}
-			visit(&items[i], m.Body)
+			visit(&items[i], &m)
 		}
 		return nil
 	}))
+}
+
+// checksumOf covers what every replica must have alike of a message.
+func checksumOf(m *envelope.Envelope) uint32 {
+	return crc32.ChecksumIEEE(append(m.AppendHead(nil), m.Body...))
 }
 
 // replicaState is what all replicas of a group must agree on.
@@ -140,9 +146,9 @@ func (n *node) replicaState(id uint64) (replicaState, error) {
 		q := n.stored(id)
 		progress := n.progress(q)
 		var messages []byte
-		err := n.eachStored(q, func(item *ledger.Item, body []byte) {
-			sum := crc32.ChecksumIEEE(body)
-			if body == nil {
+		err := n.eachStored(q, func(item *ledger.Item, m *envelope.Envelope) {
+			sum := checksumOf(m)
+			if m.Body == nil {
 				n.locked(func() { sum = n.harm.rotten[copyID{queue: id, seq: item.Seq}].sum })
 			}
 			messages = fmt.Appendf(messages, " %d:%08x", item.Seq, sum)
