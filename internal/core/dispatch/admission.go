@@ -12,8 +12,8 @@ type Admission struct {
 	Settings *queue.Settings
 	// sealed queues are about to be deleted for being empty.
 	sealed bool
-	// limited says that the queue refuses messages when it is full. The rest matters only then.
-	limited bool
+	// takesAll is set unless the queue is sealed, or refuses messages when it is full.
+	takesAll bool
 	ready   qindex.Tally
 	// credit is how many messages would go straight to consumers, and so take no room.
 	credit int64
@@ -26,8 +26,9 @@ func (q *Dispatcher) Admission(unpumped func() qindex.Tally) Admission {
 	settings := q.settings.Load()
 	a := Admission{Settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
 	hasLimit := settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
-	a.limited = hasLimit && settings.Overflow != queue.DropHead
-	if !a.limited {
+	limited := hasLimit && settings.Overflow != queue.DropHead
+	a.takesAll = !limited && !a.sealed
+	if !limited {
 		return a
 	}
 	q.store.Lock()
@@ -68,7 +69,7 @@ func (q *Dispatcher) sureCredit() (credit int64) {
 
 // Admit reports whether the queue takes the next message, and counts it if so.
 func (a *Admission) Admit(m *queue.Message) bool {
-	return !a.sealed && (!a.limited || a.fit(int64(len(m.Body))))
+	return a.takesAll || a.fit(m)
 }
 
 // AdmitAll is Admit for each message in turn, and returns the places of the refused.
@@ -81,10 +82,10 @@ func (a *Admission) AdmitAll(messages []queue.Message) (refused []int) {
 	return refused
 }
 
-func (a *Admission) fit(body int64) bool {
-	grown := qindex.Tally{Count: a.ready.Count + 1, Bytes: a.ready.Bytes + body}
+func (a *Admission) fit(m *queue.Message) bool {
+	grown := qindex.Tally{Count: a.ready.Count + 1, Bytes: a.ready.Bytes + int64(len(m.Body))}
 	switch {
-	case isOverLimit(a.Settings, grown):
+	case a.sealed || isOverLimit(a.Settings, grown):
 		return false
 	case a.credit > 0:
 		a.credit--

@@ -24,7 +24,7 @@ func TestAdmissionCountsOnlyWhatWouldWait(t *testing.T) {
 		"with their share of the bytes": {length: unlimited, bytes: 10, ready: qindex.Tally{Count: 2, Bytes: 10}, credit: 1, bodies: []int{5, 1}, refused: []int{1}},
 		"a limit of zero takes nothing": {length: 0, bytes: unlimited, credit: 5, bodies: []int{1}, refused: []int{0}},
 	} {
-		a := Admission{Settings: &queue.Settings{MaxLength: c.length, MaxBytes: c.bytes}, limited: true, ready: c.ready}
+		a := Admission{Settings: &queue.Settings{MaxLength: c.length, MaxBytes: c.bytes}, ready: c.ready}
 		a.grant(c.credit)
 		messages := make([]queue.Message, len(c.bodies))
 		for i, size := range c.bodies {

@@ -88,22 +88,64 @@ func (e *Envelope) appendLead(dst []byte, origin place) []byte {
 }
 
 func (e *Envelope) appendParts(dst []byte) []byte {
-	dst = varint.AppendBytes(dst, e.Exchange)
-	dst = varint.AppendBytes(dst, e.RoutingKey)
-	dst = varint.AppendBytes(dst, e.HiddenKeys)
+	dst = appendPart(dst, e.Exchange)
+	dst = appendPart(dst, e.RoutingKey)
+	dst = appendPart(dst, e.HiddenKeys)
 	if len(e.Takers) > 0 {
-		dst = varint.AppendBytes(dst, e.Takers)
+		dst = appendPart(dst, e.Takers)
 	}
-	return varint.AppendBytes(dst, e.Properties)
+	return appendPart(dst, e.Properties)
+}
+
+// appendPart is varint.AppendBytes. It spares the empty parts, of which most messages have two, a call to copy them.
+func appendPart(dst, part []byte) []byte {
+	if len(part) == 0 {
+		return append(dst, 0)
+	}
+	return varint.AppendBytes(dst, part)
 }
 
 // Decode points e into the payload of a stored message, and reports whether it
 // is one. A linked origin is left nil: see LinkOf.
 func (e *Envelope) Decode(payload []byte) bool {
+	if e.decodeUsual(payload) {
+		return true
+	}
 	in := varint.NewReader(payload)
 	origin := e.readHead(&in)
 	e.Body = in.Rest()
 	return origin != repeated && !in.Failed()
+}
+
+// usualLead is that of a published message of AMQP 0-9-1 that came in a batch.
+const usualLead = firstLead + uint(linked)
+
+// decodeUsual is a short cut for such a message, if each length takes one byte. Every delivery comes here.
+func (e *Envelope) decodeUsual(payload []byte) bool {
+	const partsAt = 2 + linkSize
+	if len(payload) < partsAt || payload[0] != byte(usualLead&0x7f|0x80) || payload[1] != byte(usualLead>>7) {
+		return false
+	}
+	rest := payload[partsAt:]
+	e.Exchange, rest = cutShort(rest)
+	e.RoutingKey, rest = cutShort(rest)
+	e.HiddenKeys, rest = cutShort(rest)
+	e.Properties, rest = cutShort(rest)
+	e.Body = rest
+	e.Origin = nil
+	e.Takers = nil
+	e.Format = AMQP091
+	e.Death = Alive
+	return rest != nil
+}
+
+// cutShort returns nil for rest unless b starts with a whole part of under 128 bytes.
+func cutShort(b []byte) (part, rest []byte) {
+	if len(b) == 0 || b[0] >= 0x80 || int(b[0]) >= len(b) {
+		return nil, nil
+	}
+	end := 1 + int(b[0])
+	return b[1:end:end], b[end:]
 }
 
 // LinkOf returns where the origin of a stored message is, if it is linked.

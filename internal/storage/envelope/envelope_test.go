@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
 var someOrigin = (&Origin{Arrived: time.UnixMilli(5), User: "u", Connection: "c"}).Append(nil)
@@ -103,5 +105,22 @@ func TestAClientsKeysCannotPassForAMark(t *testing.T) {
 	var got Envelope
 	if !got.Decode(m.AppendHead(nil)) || got.Death != Alive || got.Takers != nil || string(got.HiddenKeys) != "V" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestTheShortCutDecodesAsTheLongWayDoes(t *testing.T) {
+	for _, length := range []int{0, 1, 127, 128, 300} {
+		m := sample()
+		m.Properties = make([]byte, length)
+		whole := append(m.AppendLinkedHead(nil, Link{}), m.Body...)
+		for end := range len(whole) + 1 {
+			var quick, slow Envelope
+			in := varint.NewReader(whole[:end])
+			slow.readHead(&in)
+			slow.Body = in.Rest()
+			if ok := quick.Decode(whole[:end]); ok == in.Failed() || ok && !reflect.DeepEqual(quick, slow) {
+				t.Fatalf("%d of %d bytes read as %+v and as %+v", end, len(whole), quick, slow)
+			}
+		}
 	}
 }

@@ -50,7 +50,7 @@ func payloadOverhead(payload []byte) int {
 
 // sharedOrigin is the latest origin record of a flush.
 type sharedOrigin struct {
-	// encoded is a copy, and empty if there is none.
+	// encoded is the message's own slice, so that comparing the next with it is quick. It is nil if there is none.
 	encoded []byte
 	link    envelope.Link
 	// inline says that the flush has a single message, which takes less room with its origin inside it.
@@ -69,7 +69,7 @@ func (t *Tx) appendMessage(kind uint8, m *envelope.Envelope) msgstore.Location {
 		if !bytes.Equal(m.Origin, o.encoded) {
 			t.ledger.noteAnnotated()
 			at := t.writer.Append(records.KindOrigin, nil, m.Origin)
-			o.encoded = append(o.encoded[:0], m.Origin...)
+			o.encoded = m.Origin
 			o.link = envelope.Link{Offset: uint32(at.Addr.Offset()), Size: at.Size}
 		}
 		t.head = m.AppendLinkedHead(t.head[:0], o.link)

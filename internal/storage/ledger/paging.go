@@ -16,17 +16,30 @@ import (
 // deferred runs an operation of a lane that must not read. If it would have to,
 // deferred reports false and the queue WantsPage.
 func (q *Queue) deferred(l *lane, operation func() error) (done bool, err error) {
-	l.DeferReads(!q.ledger.options.Store.ReadOnly)
+	l.DeferReads(q.defersReads())
 	err = operation()
 	l.DeferReads(false)
 	if err == nil {
 		return true, nil
 	}
+	return false, q.noteWanted(err)
+}
+
+func (q *Queue) defersReads() bool { return !q.ledger.options.Store.ReadOnly }
+
+// noteWanted returns err, unless that only asks for a page.
+func (q *Queue) noteWanted(err error) error {
 	if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
 		q.wanted = read
-		err = nil
+		return nil
 	}
-	return false, err
+	return err
+}
+
+func (q *Queue) failUnlessDeferred(err error) {
+	if err := q.noteWanted(err); err != nil {
+		q.ledger.fail(err)
+	}
 }
 
 // try is deferred for an operation whose only other failure is the store's.

@@ -117,12 +117,12 @@ func (q *Queue) Head() (priority uint8, expires int64, ok bool) {
 			continue
 		}
 		q.touch(l)
-		var e *qindex.Entry
-		peeked := q.try(l, func() (err error) {
-			e, err = l.Peek()
-			return err
-		})
-		if !peeked {
+		// This is try without its closure, since every delivery comes here.
+		l.DeferReads(q.defersReads())
+		e, err := l.Peek()
+		l.DeferReads(false)
+		if err != nil {
+			q.failUnlessDeferred(err)
 			break
 		}
 		if e != nil {

@@ -129,12 +129,12 @@ func (t *Tx) ReserveVital(size int) error {
 func (t *Tx) reserve(in func(int) error, size int) error {
 	err := in(size + len(t.encoded) + len(t.settlements)*msgstore.RecordSize(0, 0))
 	t.reserved = err == nil
-	t.origin = sharedOrigin{encoded: t.origin.encoded[:0]} // this may be another segment
+	t.origin = sharedOrigin{} // this may be another segment
 	return err
 }
 
 // Publish stores m once and queues it at each target. Unless it is persistent
-// and the queue durable, it does not survive a restart there.
+// and the queue durable, it does not survive a restart there. m's Origin must not change until Commit.
 func (t *Tx) Publish(m *envelope.Envelope, persistent bool, targets []Target) {
 	first := len(t.staged)
 	t.refs = t.refs[:0]
@@ -280,6 +280,7 @@ func (t *Tx) end() {
 		t.settlements = nil
 		t.encoded = nil
 	}
+	t.origin = sharedOrigin{}
 	t.reserved = false
 	t.refused = nil
 	t.durable = false
