@@ -73,10 +73,23 @@ func (e *Envelope) AppendHead(dst []byte) []byte {
 
 // AppendLinkedHead is AppendHead for a message whose origin has a record of its own.
 func (e *Envelope) AppendLinkedHead(dst []byte, to Link) []byte {
+	return e.appendParts(e.appendLink(dst, to))
+}
+
+// Relink is AppendLinkedHead for e as it was decoded from a payload of a Sequence.
+// The rest of that payload follows the head as it is, which saves encoding it again.
+func (e *Envelope) Relink(dst, payload []byte, to Link) (head, rest []byte) {
+	in := varint.NewReader(payload)
+	if place(in.Uint()&placeMask) == inline {
+		in.Bytes()
+	}
+	return e.appendLink(dst, to), in.Rest()
+}
+
+func (e *Envelope) appendLink(dst []byte, to Link) []byte {
 	packed := uint64(to.Size)<<linkOffsetBits | uint64(to.Offset)
 	dst = binary.LittleEndian.AppendUint32(e.appendLead(dst, linked), uint32(packed))
-	dst = append(dst, byte(packed>>32))
-	return e.appendParts(dst)
+	return append(dst, byte(packed>>32))
 }
 
 func (e *Envelope) appendLead(dst []byte, origin place) []byte {
@@ -108,7 +121,8 @@ func appendPart(dst, part []byte) []byte {
 // Decode points e into the payload of a stored message, and reports whether it
 // is one. A linked origin is left nil: see LinkOf.
 func (e *Envelope) Decode(payload []byte) bool {
-	if e.decodeUsual(payload) {
+	if body := e.readUsual(payload, linked, linkSize); body != nil {
+		e.Body = body
 		return true
 	}
 	in := varint.NewReader(payload)
@@ -117,26 +131,28 @@ func (e *Envelope) Decode(payload []byte) bool {
 	return origin != repeated && !in.Failed()
 }
 
-// usualLead is that of a published message of AMQP 0-9-1 that came in a batch.
-const usualLead = firstLead + uint(linked)
-
-// decodeUsual is a short cut for such a message, if each length takes one byte. Every delivery comes here.
-func (e *Envelope) decodeUsual(payload []byte) bool {
-	const partsAt = 2 + linkSize
-	if len(payload) < partsAt || payload[0] != byte(usualLead&0x7f|0x80) || payload[1] != byte(usualLead>>7) {
-		return false
+// readUsual is a short cut through the head of a published message of AMQP 0-9-1
+// that came in a batch, since every delivery reads one. The origin must be at a
+// place that takes so many bytes. It returns what follows the head, or nil if that is of any other kind.
+func (e *Envelope) readUsual(b []byte, origin place, originSize int) (rest []byte) {
+	const leadSize = 2
+	if len(b) < leadSize+originSize || b[0] != 0x80|byte(origin) || b[1] != firstLead>>7 {
+		return nil
 	}
-	rest := payload[partsAt:]
-	e.Exchange, rest = cutShort(rest)
+	return e.readShortParts(b[leadSize+originSize:])
+}
+
+// readShortParts is for a head with no annotations left to read. It returns nil unless each length takes one byte.
+func (e *Envelope) readShortParts(b []byte) (rest []byte) {
+	e.Exchange, rest = cutShort(b)
 	e.RoutingKey, rest = cutShort(rest)
 	e.HiddenKeys, rest = cutShort(rest)
 	e.Properties, rest = cutShort(rest)
-	e.Body = rest
 	e.Origin = nil
 	e.Takers = nil
 	e.Format = AMQP091
 	e.Death = Alive
-	return rest != nil
+	return rest
 }
 
 // cutShort returns nil for rest unless b starts with a whole part of under 128 bytes.
@@ -173,6 +189,11 @@ func HasInlineOrigin(payload []byte) bool {
 
 // readHead fills in all of e but its body. Bad input makes in fail.
 func (e *Envelope) readHead(in *varint.Reader) place {
+	if rest := e.readShortParts(in.Rest()); rest != nil { // no lead is as short as a byte
+		e.UnmarkKeys()
+		*in = varint.NewReader(rest)
+		return nowhere
+	}
 	e.Origin = nil
 	e.Takers = nil
 	lead := in.Uint()
@@ -240,6 +261,11 @@ func (s *Sequence) AppendPayload(dst []byte, e *Envelope) []byte {
 
 // ReadHead reverses AppendHead. Bad input makes in fail.
 func (s *Sequence) ReadHead(in *varint.Reader, e *Envelope) {
+	if rest := e.readUsual(in.Rest(), repeated, 0); rest != nil && s.origin != nil {
+		e.Origin = s.origin
+		*in = varint.NewReader(rest)
+		return
+	}
 	switch origin := e.readHead(in); {
 	case origin == inline && len(e.Origin) > 0:
 		s.origin = e.Origin

@@ -61,9 +61,12 @@ func (e *Envelope) PlainSize() int { return e.Size() + e.marksSize() }
 
 // UnmarkKeys reverses MarkKeys.
 func (e *Envelope) UnmarkKeys() {
-	if len(e.HiddenKeys) == 0 {
-		return
+	if len(e.HiddenKeys) > 0 {
+		e.readMarks()
 	}
+}
+
+func (e *Envelope) readMarks() {
 	if startsWithBoolean(e.HiddenKeys) {
 		e.Death = Died
 		if string(e.HiddenKeys[:len(markRekeyed)]) == markRekeyed {
@@ -105,10 +108,14 @@ func cutTakers(keys []byte) (before, takers []byte, found bool) {
 }
 
 func (e *Envelope) appendPlainHead(dst []byte) []byte {
-	dst = varint.AppendBytes(dst, e.Exchange)
-	dst = varint.AppendBytes(dst, e.RoutingKey)
-	dst = varint.AppendBytes(dst, e.markedKeys())
-	return varint.AppendBytes(dst, e.Properties)
+	keys := e.HiddenKeys
+	if e.marksSize() > 0 {
+		keys = e.markedKeys()
+	}
+	dst = appendPart(dst, e.Exchange)
+	dst = appendPart(dst, e.RoutingKey)
+	dst = appendPart(dst, keys)
+	return appendPart(dst, e.Properties)
 }
 
 // readPlainHead goes on after the length of the exchange's name.

@@ -57,24 +57,30 @@ type sharedOrigin struct {
 	inline bool
 }
 
-// appendMessage writes m with the references in t.refs, and first its origin if that is a new one.
-func (t *Tx) appendMessage(kind uint8, m *envelope.Envelope) msgstore.Location {
-	switch o := &t.origin; {
+// appendMessage writes m with the references in t.refs.
+func (t *Tx) appendMessage(m *envelope.Envelope) msgstore.Location {
+	switch {
 	case m.IsPlain():
 		t.head = m.AppendHead(t.head[:0])
-	case o.inline || len(m.Origin) == 0:
+	case t.origin.inline || len(m.Origin) == 0:
 		t.ledger.noteAnnotated()
 		t.head = m.AppendHead(t.head[:0])
 	default:
-		if !bytes.Equal(m.Origin, o.encoded) {
-			t.ledger.noteAnnotated()
-			at := t.writer.Append(records.KindOrigin, nil, m.Origin)
-			o.encoded = m.Origin
-			o.link = envelope.Link{Offset: uint32(at.Addr.Offset()), Size: at.Size}
-		}
-		t.head = m.AppendLinkedHead(t.head[:0], o.link)
+		t.head = m.AppendLinkedHead(t.head[:0], t.linkTo(m.Origin))
 	}
-	return t.writer.Append(kind, t.refs, t.head, m.Body)
+	return t.writer.Append(records.KindMessage, t.refs, t.head, m.Body)
+}
+
+// linkTo writes an origin, unless that was the last to be written.
+func (t *Tx) linkTo(origin []byte) envelope.Link {
+	o := &t.origin
+	if !bytes.Equal(origin, o.encoded) {
+		t.ledger.noteAnnotated()
+		at := t.writer.Append(records.KindOrigin, nil, origin)
+		o.encoded = origin
+		o.link = envelope.Link{Offset: uint32(at.Addr.Offset()), Size: at.Size}
+	}
+	return o.link
 }
 
 // noteAnnotated raises the data format for a message from another node. That

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/storage/envelope"
@@ -143,27 +144,29 @@ func (t *Tx) Append(r *Replica, entries []raftlog.Entry) {
 	}
 }
 
-func (t *Tx) appendBodies(r *Replica, encoded []byte) (bodies []qindex.Entry) {
+func (t *Tx) appendBodies(r *Replica, encoded []byte) []qindex.Entry {
 	var sequence envelope.Sequence
-	seq := r.log.TailSeq()
+	ref := msgstore.Ref{Owner: uint64(r.lane.owner), Seq: r.log.TailSeq()}
+	bodies := t.bodies[:0]
 	for tag, payload := range raftlog.Payloads(encoded) {
-		ref := msgstore.Ref{Owner: uint64(r.lane.owner), Seq: seq, Tag: tag}
+		ref.Tag = tag
 		bodies = append(bodies, t.appendBody(records.KindReplicated, ref, &sequence, payload))
-		seq++
+		ref.Seq++
 	}
-	return bodies
+	t.bodies = bodies
+	return slices.Clone(bodies) // one allocation of the right size
 }
 
-// appendBody writes the next payload of a sequence as a replica's message.
+// appendBody writes the next payload of a sequence as a replica's message. Its origin
+// is linked even if it is alone, so that its record is as long on every replica.
 func (t *Tx) appendBody(kind uint8, ref msgstore.Ref, sequence *envelope.Sequence, payload []byte) qindex.Entry {
 	t.refs = append(t.refs[:0], ref)
 	var m envelope.Envelope
-	var at msgstore.Location
-	if sequence.Decode(payload, &m) && !m.IsPlain() {
-		at = t.appendMessage(kind, &m)
-	} else {
-		at = t.writer.Append(kind, t.refs, payload)
+	t.head = t.head[:0]
+	if sequence.Decode(payload, &m) && len(m.Origin) > 0 {
+		t.head, payload = m.Relink(t.head, payload, t.linkTo(m.Origin))
 	}
+	at := t.writer.Append(kind, t.refs, t.head, payload)
 	return qindex.Entry{Addr: uint64(at.Addr), Size: at.Size, BodySize: uint32(len(m.Body))}.WithTag(ref.Tag)
 }
 

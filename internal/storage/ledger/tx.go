@@ -68,6 +68,7 @@ type Tx struct {
 	origin  sharedOrigin
 	head    []byte
 	refs    []msgstore.Ref
+	bodies  []qindex.Entry
 }
 
 type settlement struct {
@@ -174,7 +175,7 @@ func (t *Tx) Publish(m *envelope.Envelope, persistent bool, targets []Target) {
 	if len(t.refs) == 0 {
 		return
 	}
-	loc := t.appendMessage(records.KindMessage, m)
+	loc := t.appendMessage(m)
 	for i := first; i < len(t.staged); i++ {
 		t.staged[i].Addr = uint64(loc.Addr)
 		t.staged[i].Size = loc.Size
@@ -271,6 +272,9 @@ func (t *Tx) end() {
 	t.encoded = t.encoded[:0]
 	if cap(t.staged) > keep {
 		t.staged = nil
+	}
+	if cap(t.bodies) > keep {
+		t.bodies = nil
 	}
 	if cap(t.touched) > keep {
 		t.touched = nil

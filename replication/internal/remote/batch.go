@@ -123,7 +123,9 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 		p.size = 0
 		p.outcome = unawaited()
 	}
-	p.messages = make([]byte, 0, p.size)
+	if len(p.places) > 0 {
+		p.messages = make([]byte, 0, p.size+len(batch.Messages[p.places[0]].Origin))
+	}
 	var sequence envelope.Sequence
 	for n, i := range p.places {
 		var stamp queue.Stamp

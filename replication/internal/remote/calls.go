@@ -187,7 +187,8 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 		}
 		_, err = a.backend.Get(false, func(d *queue.Delivery, remaining int64) {
 			r := varint.NewReader(appendDelivery(nil, d))
-			result.Delivery = new(readDelivery(&r))
+			result.Delivery = new(queue.Delivery)
+			readDelivery(&r, result.Delivery)
 			result.Count = remaining
 			a.owners[d.ID] = nil
 		})

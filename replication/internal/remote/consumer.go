@@ -2,6 +2,7 @@ package remote
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -71,16 +72,29 @@ func (q *Queue) delivered(from route, r *varint.Reader) {
 	defer q.mu.Unlock()
 	// Whoever cancels or leaves a route has the Server take back what was on its way.
 	if c := q.consumers[r.Uint()]; c != nil && q.route.link == from.link && q.route.epoch == from.epoch {
-		for len(r.Rest()) > 0 {
-			if d := readDelivery(r); !r.Failed() {
-				c.mailbox = append(c.mailbox, d)
-			}
-		}
+		c.receive(r)
 		q.lastServed = c.id
 		if q.tenure.Term < q.route.term { // a leader of release 0.1 names no tenure
 			q.tenure = Tenure{Term: q.route.term}
 		}
 		c.sink.Wake()
+	}
+}
+
+// receive puts the deliveries of one frame in the mailbox.
+func (c *consumer) receive(r *varint.Reader) {
+	const mostGuessed = 4096
+	for len(r.Rest()) > 0 {
+		before := len(r.Rest())
+		var d queue.Delivery
+		readDelivery(r, &d)
+		if r.Failed() {
+			return
+		}
+		if len(c.mailbox) == cap(c.mailbox) { // the rest are likely to be of the same size
+			c.mailbox = slices.Grow(c.mailbox, min(before/(before-len(r.Rest())), mostGuessed))
+		}
+		c.mailbox = append(c.mailbox, d)
 	}
 }
 

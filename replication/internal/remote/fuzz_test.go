@@ -24,7 +24,7 @@ func wholeMessages(m []byte) (n int64) {
 	}
 	var sequence envelope.Sequence
 	for _, _ = r.Bytes(), r.Bytes(); len(r.Rest()) > 0; n++ {
-		readMessage(&r, &sequence)
+		readMessage(&r, &sequence, new(queue.Message))
 	}
 	if r.Failed() {
 		return 0

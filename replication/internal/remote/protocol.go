@@ -131,16 +131,19 @@ func AppendContent(dst []byte, c *queue.Content) []byte {
 }
 
 // ReadContent returns views of what AppendContent encoded.
-func ReadContent(r *varint.Reader) queue.Content { return readContent(r, new(envelope.Sequence)) }
+func ReadContent(r *varint.Reader) (c queue.Content) {
+	readContent(r, new(envelope.Sequence), &c)
+	return c
+}
 
 func appendContent(dst []byte, sequence *envelope.Sequence, c *queue.Content) []byte {
 	return varint.AppendBytes(sequence.AppendHead(dst, queue.Envelope(c)), c.Body)
 }
 
-func readContent(r *varint.Reader, sequence *envelope.Sequence) (c queue.Content) {
-	sequence.ReadHead(r, queue.Envelope(&c))
+// readContent fills c in place, as do its callers, since a message is large enough for a copy to show.
+func readContent(r *varint.Reader, sequence *envelope.Sequence, c *queue.Content) {
+	sequence.ReadHead(r, queue.Envelope(c))
 	c.Body = r.Bytes()
-	return c
 }
 
 func appendMessage(dst []byte, sequence *envelope.Sequence, m *queue.Message, stamp queue.Stamp) []byte {
@@ -149,23 +152,24 @@ func appendMessage(dst []byte, sequence *envelope.Sequence, m *queue.Message, st
 	return appendContent(dst, sequence, &m.Content)
 }
 
-func readMessage(r *varint.Reader, sequence *envelope.Sequence) queue.Message {
-	return queue.Message{
-		Persistent: r.Bool(),
-		Priority:   uint8(r.Uint()),
-		TTL:        r.Int() - 1,
-		Delay:      r.Int(),
-		Stamp:      queue.Stamp{Generation: uint32(r.Uint()), Moved: r.Bool()},
-		Content:    readContent(r, sequence),
-	}
+func readMessage(r *varint.Reader, sequence *envelope.Sequence, m *queue.Message) {
+	m.Persistent = r.Bool()
+	m.Priority = uint8(r.Uint())
+	m.TTL = r.Int() - 1
+	m.Delay = r.Int()
+	m.Stamp = queue.Stamp{Generation: uint32(r.Uint()), Moved: r.Bool()}
+	readContent(r, sequence, &m.Content)
 }
 
 func appendDelivery(dst []byte, d *queue.Delivery) []byte {
 	return AppendContent(varint.Append(dst, d.ID, varint.Bool(d.Redelivered), uint64(d.Returns)), &d.Content)
 }
 
-func readDelivery(r *varint.Reader) queue.Delivery {
-	return queue.Delivery{ID: r.Uint(), Redelivered: r.Bool(), Returns: uint32(r.Uint()), Content: ReadContent(r)}
+func readDelivery(r *varint.Reader, d *queue.Delivery) {
+	d.ID = r.Uint()
+	d.Redelivered = r.Bool()
+	d.Returns = uint32(r.Uint())
+	readContent(r, new(envelope.Sequence), &d.Content)
 }
 
 func appendSettlement(dst []byte, outcome queue.Outcome, ids []uint64) []byte {

@@ -187,7 +187,8 @@ func (s *session) apply(r *varint.Reader) {
 	settlements := [...][]byte{r.Bytes(), r.Bytes()} // what ends messages, and what returns them
 	var sequence envelope.Sequence
 	for len(r.Rest()) > 0 {
-		batch.Messages = append(batch.Messages, readMessage(r, &sequence))
+		batch.Messages = append(batch.Messages, queue.Message{})
+		readMessage(r, &sequence, &batch.Messages[len(batch.Messages)-1])
 	}
 	defer clear(batch.Messages)
 	if r.Failed() {
