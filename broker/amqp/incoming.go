@@ -60,13 +60,7 @@ func (ch *channel) receiveHeader(payload []byte) error {
 		return exceptionFor(err, wire.IDBasicPublish)
 	}
 	inTransaction := ch.tx != nil && ch.tx.size > 0
-	content, err := c.NewPartial(len(properties)+int(bodySize), inTransaction, func() error {
-		err := c.flush()
-		if err == nil && ch.closing {
-			return errChannelClosed
-		}
-		return err
-	})
+	content, err := c.NewPartial(len(properties)+int(bodySize), inTransaction, ch.flushWhileOpen)
 	if errors.Is(err, errChannelClosed) {
 		return nil
 	}
@@ -76,6 +70,15 @@ func (ch *channel) receiveHeader(payload []byte) error {
 	ch.incoming.content = content
 	ch.incoming.propertiesSize = len(properties)
 	return ch.receivePiece(properties)
+}
+
+// flushWhileOpen comes before each wait of an incoming message.
+func (ch *channel) flushWhileOpen() error {
+	err := ch.conn.flush()
+	if err == nil && ch.closing {
+		return errChannelClosed
+	}
+	return err
 }
 
 func (ch *channel) receivePiece(piece []byte) error {
@@ -100,7 +103,7 @@ func (ch *channel) finishIncoming() error {
 	ch.incoming = nil
 	defer in.content.Release()
 	toLog := ch.tx == nil
-	return in.content.Use(toLog, c.flush, func(content []byte) error {
+	err := in.content.Use(toLog, ch.flushWhileOpen, func(content []byte) error {
 		m := broker.Publishing{
 			Channel:    ch.core,
 			Exchange:   in.exchange,
@@ -113,4 +116,8 @@ func (ch *channel) finishIncoming() error {
 		}
 		return c.flush()
 	})
+	if errors.Is(err, errChannelClosed) {
+		return nil
+	}
+	return err
 }
