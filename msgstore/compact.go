@@ -19,6 +19,7 @@ const (
 type measurement struct {
 	// live is what the records would take in a new pack, and weight is as in a summary.
 	live, weight int64
+	prefixes     int64 // the part of live that they take
 	end          int64 // of the last live record, in a segment
 }
 
@@ -40,13 +41,12 @@ func (e *unreadableError) Unwrap() error { return e.err }
 func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(record *Record, keep []byte) error) (found measurement, err error) {
 	var refs []Ref
 	var encoded []byte
-	prefixer, _ := snapshot.(Prefixer)
 	var prefix Record // the last, until it is visited
 	visitIfLive := func(record *Record) error {
 		if err := pace.spend(int64(len(record.raw)) / 4); err != nil { // reading is cheap
 			return err
 		}
-		if prefixer != nil && !record.Damaged && len(record.refs) == 0 && prefixer.IsPrefix(record.Kind) {
+		if !record.Damaged && len(record.refs) == 0 && s.isPrefix(record.Kind) {
 			prefix.copyFrom(record)
 			return nil
 		}
@@ -63,6 +63,7 @@ func (s *Store) walkLive(g *segment, snapshot Snapshot, pace *pacer, visit func(
 			return nil
 		}
 		if len(prefix.raw) > 0 {
+			found.prefixes += int64(len(prefix.raw))
 			err := visit(&prefix, nil)
 			prefix.raw = prefix.raw[:0]
 			if err != nil {
@@ -147,8 +148,7 @@ func (s *Store) compact(run []*segment, snapshot Snapshot, pace *pacer) error {
 		pack.checkpointed.weight += g.checkpointed.weight
 		freed += g.size.Load()
 	}
-	pack.measuredLive = found.live
-	pack.measuredWeight = found.weight
+	pack.setMeasured(found)
 	pack.changedAt = time.Now()
 	s.checkPack(pack, run)
 	unused := s.files.replace(run, pack)
@@ -179,6 +179,7 @@ func (s *Store) writePack(path string, pack *segment, run []*segment, snapshot S
 			return total, err
 		}
 		total.weight += found.weight
+		total.prefixes += found.prefixes
 	}
 	total.live = w.table.used
 	w.endBlock()

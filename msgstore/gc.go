@@ -35,13 +35,14 @@ func (s *Store) Collect() error {
 			return err
 		}
 		s.refillReserve()
-		run, snapshot := s.plan(tried, s.roomForPacks(most))
+		room := s.roomForPacks(most)
+		run, snapshot := s.plan(tried, room)
 		if run == nil {
 			err := s.trimUnused()
 			s.refillReserve()
 			return errors.Join(full, firstUnreadable, err, s.retireActive())
 		}
-		err := s.reclaim(run, snapshot, pace)
+		err := s.reclaim(run, min(room.borrowed, s.options.SegmentSize), snapshot, pace)
 		// The neighbours of a file that cannot be read are planned again without it.
 		unreadable, _ := errors.AsType[*unreadableError](err)
 		s.mu.Lock()
@@ -144,10 +145,12 @@ func (s *Store) truncate(g *segment, oldSize int64) error {
 }
 
 // reclaim measures the files of a planned run, and does what then seems best.
-func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
+// The plan may have left prefixes out, so the run ends where they take it past limit.
+func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pacer) error {
+	var live int64
 	for i, g := range run {
 		s.mu.Lock()
-		exact := g.fanout <= 1 // unshared records weigh what they take
+		exact := g.fanout <= 1 && g.measuredPrefixes == 0 // unshared records weigh what they take
 		s.mu.Unlock()
 		if exact && (len(run) > 1 || g.packed) {
 			continue
@@ -157,15 +160,16 @@ func (s *Store) reclaim(run []*segment, snapshot Snapshot, pace *pacer) error {
 			return err
 		}
 		s.mu.Lock()
-		g.measuredLive = found.live
-		g.measuredWeight = found.weight
+		g.setMeasured(found)
 		s.reconsider(g)
 		worthwhile := s.sparse(g, found.live) || s.wantsCompression(g) || s.small(g)
 		if !worthwhile {
 			g.sparseSince = time.Time{}
 		}
 		s.mu.Unlock()
-		if !worthwhile {
+		live += found.live
+		overflows := i > 0 && found.prefixes > 0 && live > limit
+		if !worthwhile || overflows {
 			return s.compactIfUseful(run[:i], snapshot, pace)
 		}
 		if len(run) == 1 && s.hasDeadTail(g, found) {

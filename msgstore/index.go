@@ -46,10 +46,16 @@ type Snapshot interface {
 	Holds(Ref) bool
 }
 
-// Prefixer is a Snapshot whose records may share a prefix: a record with no
+// Prefixer is an Index whose records may share a prefix: a record with no
 // references that holds what those after it have in common, up to the next
 // prefix. GC keeps it for as long as it keeps any of those in the same file.
+// It must be at most 32 times as long as each of them.
 type Prefixer interface {
-	// IsPrefix reports whether records of a kind are prefixes.
+	// IsPrefix reports whether records of a kind are prefixes. It is called from any goroutine.
 	IsPrefix(kind uint8) bool
 }
+
+// maxPrefixRatio is that bound.
+const maxPrefixRatio = 32
+
+func (s *Store) isPrefix(kind uint8) bool { return s.prefixer != nil && s.prefixer.IsPrefix(kind) }

@@ -250,6 +250,9 @@ func (p *replay) applyFlush(r *Reader, offset, end int64) error {
 		if !record.Damaged {
 			p.refs = record.AppendRefs(p.refs[:0])
 			g.countRefs(record.Size, p.refs)
+			if len(p.refs) == 0 && s.isPrefix(record.Kind) {
+				g.countPrefix(record.Size)
+			}
 		}
 		if err := s.index.Replay(&s.writer, record); err != nil {
 			return fmt.Errorf("replaying the record at %v: %w", record.Addr, err)

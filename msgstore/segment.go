@@ -51,6 +51,9 @@ type summary struct {
 	// measuredLive and measuredWeight are the live bytes and the weight at one
 	// moment: as the records were written, or when GC last walked them.
 	measuredLive, measuredWeight int64
+	// measuredPrefixes is the part of measuredLive that is prefixes, which weigh nothing.
+	// A checkpoint does not hold it, so after a restart it is the most that it can be.
+	measuredPrefixes int64
 	// fanout is the most references on one record.
 	fanout int64
 }
@@ -74,6 +77,22 @@ func (s *summary) countRefs(size uint32, refs []Ref) {
 	}
 }
 
+func (s *summary) countPrefix(size uint32) {
+	s.measuredLive += int64(size)
+	s.measuredPrefixes += int64(size)
+}
+
+// assumePrefixes takes for prefixes all live bytes that the weight does not vouch for.
+func (s *summary) assumePrefixes() {
+	s.measuredPrefixes = max(s.measuredLive-s.measuredWeight/max(s.fanout, 1), 0)
+}
+
+func (s *summary) setMeasured(found measurement) {
+	s.measuredLive = found.live
+	s.measuredWeight = found.weight
+	s.measuredPrefixes = found.prefixes
+}
+
 func (s *summary) add(other *summary) {
 	s.refs += other.refs
 	s.weight += other.weight
@@ -81,25 +100,23 @@ func (s *summary) add(other *summary) {
 	s.volatileWeight += other.volatileWeight
 	s.measuredLive += other.measuredLive
 	s.measuredWeight += other.measuredWeight
+	s.measuredPrefixes += other.measuredPrefixes
 	s.fanout = max(s.fanout, other.fanout)
 }
 
 // leastLive returns the fewest live bytes that go with the given weight.
 func (s *summary) leastLive(weight int64) int64 {
-	if s.measuredLive > s.measuredWeight { // prefixes weigh nothing, and go with their records
-		return s.scaledLive(weight)
-	}
-	return max(s.measuredLive-(s.measuredWeight-weight), weight/max(s.fanout, 1))
+	released := s.measuredWeight - weight
+	deadPrefixes := min(s.measuredPrefixes, maxPrefixRatio*max(released, 0))
+	return max(s.measuredLive-released-deadPrefixes, weight/max(s.fanout, 1))
 }
 
 // likelyLive assumes that records are shared as they were when last measured.
-func (s *summary) likelyLive() int64 { return s.scaledLive(s.weight) }
-
-func (s *summary) scaledLive(weight int64) int64 {
+func (s *summary) likelyLive() int64 {
 	if s.measuredWeight == 0 {
 		return 0
 	}
-	return int64(float64(weight) * float64(s.measuredLive) / float64(s.measuredWeight))
+	return int64(float64(s.weight) * float64(s.measuredLive) / float64(s.measuredWeight))
 }
 
 func (g *segment) covers(id uint64) bool { return g.first <= id && id <= g.last }

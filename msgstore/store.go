@@ -13,12 +13,13 @@ import (
 
 // Store is a log in a directory. Its methods are safe for concurrent use.
 type Store struct {
-	options Options
-	fs      disk.FS
-	dir     string
-	lock    io.Closer // of dir, or nil
-	salt    salt
-	index   Index
+	options  Options
+	fs       disk.FS
+	dir      string
+	lock     io.Closer // of dir, or nil
+	salt     salt
+	index    Index
+	prefixer Prefixer // the index, if it is one
 	// firstOfRun is the first segment written since opening.
 	firstOfRun uint64
 	// newest is the last segment that was started.
@@ -104,6 +105,7 @@ func Open(dir string, options Options) (*Store, error) {
 // and starts the background work. The store must be closed even if it fails.
 func (s *Store) Recover(index Index) error {
 	s.index = index
+	s.prefixer, _ = index.(Prefixer)
 	if err := s.recover(); err != nil {
 		return s.fail(err)
 	}

@@ -172,6 +172,9 @@ func (w *Writer) append(kind uint8, refs []Ref, parts ...[]byte) Location {
 		w.appendLarge(at, loc.Addr, kind, payload, parts)
 	}
 	w.active.countRefs(loc.Size, refs)
+	if len(refs) == 0 && w.store.isPrefix(kind) {
+		w.active.countPrefix(loc.Size)
+	}
 	w.appended = true
 	return loc
 }

@@ -78,7 +78,7 @@ func sumSegments(segments []msgstore.SegmentInfo) (t storeTotals) {
 		t.Active = t.Active || g.Active
 		t.Locked = t.Locked || g.Locked
 		t.Compression = max(t.Compression, g.Compression)
-		t.savedBySharing += g.ReferencedBytes - g.LiveBytes
+		t.savedBySharing += max(g.ReferencedBytes-g.LiveBytes, 0) // origins are live, and no queue's
 		t.savedByCompression += max(g.UsedBytes-g.FileBytes, 0)
 	}
 	return t

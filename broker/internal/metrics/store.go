@@ -26,7 +26,7 @@ func (c *Collector) collectStore(out series) {
 	out.gauge("siltmq_store_file_bytes", "Size of the log's files", total.FileBytes)
 	out.gauge("siltmq_store_live_bytes", "Bytes of records that a queue still holds, estimated where they are shared", total.LiveBytes)
 	out.gauge("siltmq_store_references", "References from queues to records", total.Refs)
-	out.gauge("siltmq_store_saved_by_sharing_bytes", "What a copy for each queue would add", total.ReferencedBytes-total.LiveBytes)
+	out.gauge("siltmq_store_saved_by_sharing_bytes", "What a copy for each queue would add", max(total.ReferencedBytes-total.LiveBytes, 0))
 	out.gauge("siltmq_store_saved_by_compression_bytes", "What compressed files save", total.SavedByCompression)
 	out.gauge("siltmq_store_reserve_bytes", "Disk space that is allocated for checkpoints and GC", status.Space.Reserve)
 	out.gauge("siltmq_store_reserve_target_bytes", "Size of the reserve when it is whole", status.Space.ReserveTarget)

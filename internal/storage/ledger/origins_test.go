@@ -98,14 +98,17 @@ func (n *node) settleAllBut(keep func(place int) bool) {
 	var keys []Key
 	place := 0
 	q.Lock()
-	q.TakeWhere(new(Scan), func(item *Item) Choice {
+	choose := func(item *Item) Choice {
 		place++
 		if keep(place - 1) {
 			return Pass
 		}
 		keys = append(keys, item.Key())
 		return Take
-	})
+	}
+	for scan := new(Scan); q.TakeWhere(scan, choose); {
+		q.PageIn(true)
+	}
 	q.Unlock()
 	tx := n.Begin()
 	tx.Settle(q, keys)
@@ -134,9 +137,13 @@ func TestAPackThatIsMostlyOriginsIsCompactedAgainWhenItsMessagesGo(t *testing.T)
 	n := startNode(t, fakedisk.New(1))
 	for range batches {
 		n.publishBatch(strings.Repeat("u", 255), 2)
+		ok(t, n.publish(2, 0, 500))
 	}
+	n.Drop(n.Queue(2, true))
 	n.settleAllBut(func(place int) bool { return place%2 == 0 })
-	n.reclaim()
+	for range 3 {
+		n.reclaim()
+	}
 	compacted := n.store.Stats().Compacted
 	n.reclaim()
 	if again := n.store.Stats().Compacted; compacted == 0 || again != compacted {

@@ -1,0 +1,56 @@
+package ledger
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+)
+
+func (n *node) largestPack() (most int64) {
+	for _, file := range n.store.Segments() {
+		if file.Packed {
+			most = max(most, file.UsedBytes)
+		}
+	}
+	return most
+}
+
+// A shared record weighs more than it takes, which must not hide that origins weigh less.
+func TestOriginsBesideAFanoutAreFreedWithTheirMessages(t *testing.T) {
+	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
+		const batches = 90
+		n := startNode(t, fakedisk.New(1))
+		var wide []Target
+		for id := range uint64(20) {
+			wide = append(wide, Target{Queue: n.Queue(10+id, true)})
+		}
+		for i := range batches {
+			n.publishBatch(strings.Repeat("u", 255), 2)
+			ok(t, n.publish(2, 0, 800))
+			if i%5 == 0 {
+				m, tx := messageOf(0, 8), n.Begin()
+				ok(t, tx.Reserve(MessageSize(m, len(wide))))
+				tx.Publish(m, true, wide)
+				_, err := tx.Commit()
+				ok(t, err)
+			}
+		}
+		n.Drop(n.Queue(2, true))
+		for range 3 {
+			n.reclaim()
+		}
+		if most := n.largestPack(); most == 0 || most > 2*n.store.SegmentSize() {
+			t.Errorf("the largest pack has %d bytes", most)
+		}
+
+		n = startNode(t, stop(n))
+		n.settleAllBut(func(int) bool { return false })
+		for range 3 {
+			n.reclaim()
+		}
+		if left := len(n.originRecords()); left > batches/4 || len(n.users()) > 0 {
+			t.Errorf("%d origins are left for no message", left)
+		}
+	})
+}
