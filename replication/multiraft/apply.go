@@ -34,7 +34,7 @@ func (g *Group) applyBacklog() {
 	}
 	var entries []raftlog.Entry
 	for _, m := range g.backlog {
-		entries = append(entries, toLedger(m.Entries)...)
+		entries = append(entries, toLogEntries(m.Entries)...)
 	}
 	g.engine.running.Go(func() {
 		switch err := g.prepareOnceThereIsRoom(entries); {
@@ -67,21 +67,23 @@ func (g *Group) prepareOnceThereIsRoom(entries []raftlog.Entry) error {
 // finishApply reports false if it has stopped short for the state machine to be prepared, and is to be called again.
 func (g *Group) finishApply(m *pb.Message) bool {
 	entries := m.Entries
-	for len(entries) > 0 && entries[0].GetIndex() <= max(g.applied, g.restored) { // or a snapshot has overtaken it
+	// Skip what an earlier call has applied, and what a snapshot has overtaken.
+	for len(entries) > 0 && entries[0].GetIndex() <= max(g.applied, g.restored) {
 		entries = entries[1:]
 	}
 	if len(entries) > 0 && !g.state.ready(entries[len(entries)-1].GetIndex()) {
 		return false
 	}
 	for len(entries) > 0 {
-		// A change of members starts a run, so that they hold wherever it stops.
+		// A change of members is always the first entry of a run. So the members that
+		// are stored with the run are right even if applying stops in the middle of it.
 		n := 1
 		for n < len(entries) && entries[n].GetType() != pb.EntryConfChange {
 			n++
 		}
 		whole, err := g.applyRun(entries[:n])
 		if err != nil {
-			return true
+			return true // the store has failed, and the node is stopping
 		}
 		if !whole {
 			return false
@@ -92,6 +94,8 @@ func (g *Group) finishApply(m *pb.Message) bool {
 	return true
 }
 
+// applyRun applies entries of which only the first may change the members, and
+// reports whether it got through all of them.
 func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
 	e := g.engine
 	first := entries[0].GetIndex()
@@ -111,7 +115,7 @@ func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
 	g.applied = reached
 	g.appliedTerm = entries[reached-first].GetTerm()
 	g.spec.Machine.Applied(e.receipts)
-	g.stir()
+	g.wake()
 	g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
 	return reached == last, nil
 }

@@ -2,13 +2,25 @@
 // the node's one log: the entries of all groups in a round share one write and
 // one sync.
 //
-// A group ticks only while it has something to do. Whether a node is alive is
-// known from its control lane, so an idle group sends and writes nothing, and
-// a leader's death is acted on as soon as that connection closes.
+// A group ticks only while it is awake, and quiesces when it has nothing to do.
+// Whether a node is alive is known from its control connection, so a quiesced group
+// sends and writes nothing, and a leader's death is acted on as soon as that
+// connection closes.
 //
 // The engine knows no state machine. A group's is behind one interface (state.go),
 // and its Spec says how the group behaves. Group zero is the control group, whose
 // entries never wait behind those of the ordinary groups.
+//
+// # Terms
+//
+//   - A body is a payload that an entry carries, and that the ledger keeps until a
+//     later entry removes it. Here a message is what one Raft sends to another.
+//   - A peer is reached by a data connection, for the ordinary groups' entries, and
+//     a control connection for all else (outbox.go).
+//   - A replica is evicted when it learns that it is no member (evict.go).
+//   - A damaged body is mended with a peer's copy (mend.go). A replica that has lost
+//     Raft state is rebuilt (rebuild.go). A group that has lost its majority is
+//     reseated on one survivor, and the seam is where its new history starts (reseat.go).
 //
 // # Invariants
 //
@@ -21,16 +33,16 @@
 //     older ones gets a snapshot, on a connection of its own.
 //  5. One budget bounds what waits for a peer, and one what waits for the disk,
 //     whatever the number of groups. The appends of the control group wait for neither.
-//  6. A damaged message is fetched from a peer. No entry or snapshot leaves
+//  6. A damaged body is fetched from a peer. No entry or snapshot leaves
 //     without it, and it is removed only once no voter has it intact.
 //
 // # Goroutines
 //
-// One watches the disk's free space. One loop owns every RawNode and calls the Machines; others post work to it.
-// Each peer has four readers, each snapshot a sender, and each group one while its
-// state machine is prepared or its log is emptied. Close waits
-// for all but the readers that the transport owns. A group also has a mender
-// while any of its messages is damaged.
+// One loop owns every RawNode and calls the Machines, and all others post work to
+// it. One goroutine watches the disk's free space. Each peer has four readers, and
+// each snapshot a sender. A group has one while its state machine is prepared or
+// its log is emptied, and one while any of its bodies is damaged. Close waits for
+// all but the readers that the transport owns.
 //
 // # Lock order
 //

@@ -8,14 +8,14 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-// staggerTicks parts the campaigns of a group's voters, so that votes do not split.
+// staggerTicks spaces the campaigns of a group's voters, so that votes do not split.
 const staggerTicks = 3
 
 // seekLeader has a group without a leader campaign well before Raft would:
 // at once if this is its first live voter, and a little later for each next.
 func (g *Group) seekLeader() {
 	e := g.engine
-	g.stir()
+	g.wake()
 	rank := slices.Index(g.campaignOrder(), e.id)
 	stagger := staggerTicks
 	if g.term <= 1 { // a new group waits for the founder that was chosen to lead
@@ -24,7 +24,7 @@ func (g *Group) seekLeader() {
 	g.campaignIn = 1 + rank*stagger
 	if rank < 0 || g.abstaining {
 		g.campaignIn = 0
-		g.doubt()
+		g.checkMembership()
 	} else if len(g.members.voters) == 1 {
 		g.campaign()
 	}
@@ -40,16 +40,18 @@ func (g *Group) campaignOrder() (order []uint64) {
 	return order
 }
 
-// outbid brings this replica's campaign forward if a voter before it has
+// campaignSooner brings this replica's campaign forward if a voter before it has
 // begun one with a shorter log, for which it cannot vote.
-func (g *Group) outbid(request *pb.Message) {
+func (g *Group) campaignSooner(request *pb.Message) {
 	last := g.tail.last()
 	term, _ := g.tail.Term(last) // the last entry's is always known
-	if cmp.Or(cmp.Compare(request.GetLogTerm(), term), cmp.Compare(request.GetIndex(), last)) >= 0 || g.campaignIn <= 0 {
+	shorter := cmp.Or(cmp.Compare(request.GetLogTerm(), term), cmp.Compare(request.GetIndex(), last)) < 0
+	if !shorter || g.campaignIn <= 0 {
 		return
 	}
 	order := g.campaignOrder()
-	switch between := slices.Index(order, g.engine.id) - slices.Index(order, request.GetFrom()) - 1; {
+	between := slices.Index(order, g.engine.id) - slices.Index(order, request.GetFrom()) - 1
+	switch {
 	case between == 0:
 		g.campaign()
 	case between > 0:
@@ -57,9 +59,9 @@ func (g *Group) outbid(request *pb.Message) {
 	}
 }
 
-// noteRival has two candidates of one term try again in turn. Each has its own
-// vote, and Raft would let them wait for seconds.
-func (g *Group) noteRival(request *pb.Message) {
+// noteSplitVote has two candidates of one term try again, one after the other. Each
+// has voted for itself, and Raft would let them wait for seconds.
+func (g *Group) noteSplitVote(request *pb.Message) {
 	status := g.node.BasicStatus()
 	if status.RaftState == raft.StateCandidate && status.GetTerm() == request.GetTerm() {
 		g.splitTerm = status.GetTerm()
@@ -77,29 +79,30 @@ func (g *Group) campaign() {
 	}
 }
 
-// loseLeader follows the news that a node does not lead, or is gone.
+// loseLeader forgets the leader and seeks another, if that is the given node,
+// which is gone or has shown that it does not lead.
 func (g *Group) loseLeader(id uint64) {
 	if g.node.BasicStatus().Lead != id {
 		return
 	}
 	_ = g.node.ForgetLeader() // it only declines
 	g.seekLeader()
-	// Another voter may have had the news first, and would not ask again for a while.
-	if bid := g.earlyBid; bid != nil && g.ticks-g.earlyBidTick <= staggerTicks {
-		g.earlyBid = nil
-		g.engine.step(g.id, bid)
+	// Another voter may have noticed first, and would not ask again for a while.
+	if request := g.ignoredPreVote; request != nil && g.ticks-g.ignoredPreVoteTick <= staggerTicks {
+		g.ignoredPreVote = nil
+		g.engine.step(g.id, request)
 	}
 }
 
-// noteBid takes a pre-vote before Raft does.
-func (g *Group) noteBid(request *pb.Message) {
-	// A follower that sleeps has no other way to learn that its leader has
-	// stepped down, and a leader that sleeps must show that it has not.
+// notePreVote looks at a pre-vote before Raft does.
+func (g *Group) notePreVote(request *pb.Message) {
+	// A quiesced follower has no other way to learn that its leader has
+	// stepped down, and a quiesced leader must show that it has not.
 	g.loseLeader(request.GetFrom())
-	g.stir()
-	g.outbid(request)
+	g.wake()
+	g.campaignSooner(request)
 	if g.node.BasicStatus().Lead != 0 {
-		g.earlyBid = request
-		g.earlyBidTick = g.ticks
+		g.ignoredPreVote = request
+		g.ignoredPreVoteTick = g.ticks
 	}
 }

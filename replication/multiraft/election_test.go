@@ -17,21 +17,21 @@ import (
 func TestLastEntriesOfADeadLeaderDoNotReinstateIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, replica := follower(t)
-		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(queueGroup, publishing()))
+		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(ordinaryGroup, publishing()))
 		synctest.Wait()
 		if _, messages := stateOf(e.ledger, replica); messages != 1 {
 			t.Errorf("%d messages arrived, want 1", messages)
 		}
 		e.await(func() {
-			if leader := e.groups[queueGroup].leader; leader != 0 {
+			if leader := e.groups[ordinaryGroup].leader; leader != 0 {
 				t.Errorf("it still follows node %d", leader)
 			}
 		})
 	})
 }
 
-// controlLane connects the engine to a node, and returns that node's end.
-func controlLane(t *testing.T, e *Engine, id uint64) *transport.Pipe {
+// connectPeer connects the engine to a node, and returns that node's end.
+func connectPeer(t *testing.T, e *Engine, id uint64) *transport.Pipe {
 	near, far := net.Pipe()
 	ours, theirs := transport.NewPipe(near), transport.NewPipe(far)
 	t.Cleanup(ours.Close)
@@ -44,12 +44,12 @@ func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
 	const candidate = 3
 	synctest.Test(t, func(t *testing.T) {
 		e, _ := follower(t)
-		controlLane(t, e, peer.ID)
-		toCandidate := controlLane(t, e, candidate)
-		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(queueGroup, publishing()))
+		connectPeer(t, e, peer.ID)
+		toCandidate := connectPeer(t, e, candidate)
+		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(ordinaryGroup, publishing()))
 		synctest.Wait()
 		e.await(func() {
-			e.step(queueGroup, &pb.Message{
+			e.step(ordinaryGroup, &pb.Message{
 				Type: pb.MsgPreVote.Enum(), From: new(uint64(candidate)), To: new(e.id),
 				Term: new(uint64(3)), Index: new(uint64(2)), LogTerm: new(uint64(2)),
 			})
@@ -62,7 +62,7 @@ func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
 				t.Fatal(err)
 			}
 			r, m := varint.NewReader(payload), new(pb.Message)
-			if kind != kindRaft || r.Uint() != queueGroup {
+			if kind != kindRaft || r.Uint() != ordinaryGroup {
 				continue
 			}
 			if err := proto.Unmarshal(r.Rest(), m); err != nil || m.GetType() != pb.MsgPreVoteResp || m.GetReject() {
@@ -76,7 +76,7 @@ func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
 // leadWithLearner returns a group that the engine leads, with the peer as its learner.
 func leadWithLearner(t *testing.T) (*Engine, *Group) {
 	e, _ := follower(t)
-	g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(queueGroup+1, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
+	g := e.Open(Spec{Replica: e.ledger.Replica(e.ledger.Queue(ordinaryGroup+1, true)), Machine: idle{}, Founders: []uint64{e.id}, FirstIndex: 1, Size: 1})
 	time.Sleep(time.Second)
 	g.Add(peer.ID)
 	time.Sleep(time.Second)
@@ -84,16 +84,16 @@ func leadWithLearner(t *testing.T) (*Engine, *Group) {
 }
 
 // A learner does not campaign, so it has no other way to hear that its promotion is committed.
-func TestSleepingLeaderAnswersAMemberInDoubt(t *testing.T) {
+func TestQuiescedLeaderAnswersAMembershipCheck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, g := leadWithLearner(t)
 		e.await(func() {
 			if _, awake := e.awake[g]; awake || !g.members.has(peer.ID) {
 				t.Errorf("awake before the question: %t, with the members %v", awake, g.members)
 			}
-			e.heed(g.id, kindDoubt, peer.ID, 1)
+			e.handleNotice(g.id, kindMembershipCheck, peer.ID, 1)
 			if _, awake := e.awake[g]; !awake {
-				t.Error("the leader sleeps on, and sends no heartbeat")
+				t.Error("the leader stays quiesced, and sends no heartbeat")
 			}
 		})
 	})

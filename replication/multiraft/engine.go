@@ -31,35 +31,37 @@ type Config struct {
 
 // Engine runs groups. Its methods are safe for concurrent use.
 type Engine struct {
-	id         uint64
-	boot       uint64 // tells this run's proposals from an earlier one's
-	ledger     *ledger.Ledger
-	node       *transport.Node
-	log        *slog.Logger
-	dialer     transport.Dialer // of the control lanes
-	laneDialer transport.Dialer // of the data lanes
-	room       room
-	intake     intake
-	life       context.Context
-	end        context.CancelFunc
-	running    sync.WaitGroup
-	synced     atomic.Uint64 // the last write that is on disk
+	id            uint64
+	boot          uint64 // tells this run's proposals from an earlier one's
+	ledger        *ledger.Ledger
+	node          *transport.Node
+	log           *slog.Logger
+	controlDialer transport.Dialer // of the control connections
+	dataDialer    transport.Dialer // of the data connections
+	room          room
+	intake        intake
+	life          context.Context
+	end           context.CancelFunc
+	running       sync.WaitGroup
+	synced        atomic.Uint64 // the last write that is on disk
 
 	mu        sync.Mutex
 	tasks     []func()
-	wake      chan struct{}
+	wakeup    chan struct{}
 	addresses map[uint64]string
-	snapshots map[snapshotLane]chan struct{} // a token for each that is being sent
-	pipes     map[uint64]*transport.Pipe     // to the peers that are alive
+	snapshots map[snapshotClass]chan struct{} // a token for each that is being sent
+	pipes     map[uint64]*transport.Pipe      // the control connections, to the peers that are alive
 	watchers  []func()
 
 	// The loop's own.
-	groups       map[uint64]*Group
+	groups map[uint64]*Group
+	// dirty holds the groups for which Raft may have work in this round, and
+	// awake those that tick.
 	dirty, awake map[*Group]struct{}
-	lanes        map[uint64]*lane
-	writes       []write  // not yet in the log
-	unsynced     []answer // in order
-	stuck        bool     // the writes wait for disk space
+	dataConns    map[uint64]*dataConn
+	writes       []write         // not yet in the log
+	unsynced     []unsyncedWrite // in order
+	stuck        bool            // the writes wait for disk space
 	lastWrite    uint64
 	lastPosition msgstore.Address
 	adopt        func(group uint64)
@@ -77,16 +79,24 @@ func New(config Config) *Engine {
 
 func newEngine(config Config) *Engine {
 	e := &Engine{
-		id: config.ID, boot: rand.Uint64(), ledger: config.Ledger, node: config.Node, log: config.Logger,
-		snapshots: map[snapshotLane]chan struct{}{}, wake: make(chan struct{}, 1), pipes: map[uint64]*transport.Pipe{},
-		lanes:  map[uint64]*lane{},
-		groups: map[uint64]*Group{}, dirty: map[*Group]struct{}{}, awake: map[*Group]struct{}{},
+		id:        config.ID,
+		boot:      rand.Uint64(),
+		ledger:    config.Ledger,
+		node:      config.Node,
+		log:       config.Logger,
+		wakeup:    make(chan struct{}, 1),
+		snapshots: map[snapshotClass]chan struct{}{},
+		pipes:     map[uint64]*transport.Pipe{},
+		groups:    map[uint64]*Group{},
+		dirty:     map[*Group]struct{}{},
+		awake:     map[*Group]struct{}{},
+		dataConns: map[uint64]*dataConn{},
 	}
 	e.room.short = map[uint64]time.Time{}
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.node != nil {
-		e.dialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runPeer}
-		e.laneDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runLane}
+		e.controlDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runControl}
+		e.dataDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runData}
 		e.node.Handle(raftService, e.servePeer)
 		e.node.Handle(snapshotService, e.receiveSnapshot)
 		e.node.Handle(fetchService, e.serveFetch)
@@ -97,8 +107,8 @@ func newEngine(config Config) *Engine {
 // Close stops the groups where they are. It calls no Machine.
 func (e *Engine) Close() {
 	e.end()
-	e.dialer.Close()
-	e.laneDialer.Close()
+	e.controlDialer.Close()
+	e.dataDialer.Close()
 	e.running.Wait()
 }
 
@@ -106,16 +116,17 @@ func (e *Engine) Close() {
 // that is not open here: this node is to become one of its replicas.
 func (e *Engine) OnStranger(adopt func(group uint64)) { e.post(func() { e.adopt = adopt }) }
 
+// post has the loop run task in its next round.
 func (e *Engine) post(task func()) {
 	e.mu.Lock()
 	e.tasks = append(e.tasks, task)
 	e.mu.Unlock()
-	e.poke()
+	e.wakeLoop()
 }
 
-func (e *Engine) poke() {
+func (e *Engine) wakeLoop() {
 	select {
-	case e.wake <- struct{}{}:
+	case e.wakeup <- struct{}{}:
 	default:
 	}
 }
@@ -135,6 +146,8 @@ func (e *Engine) await(task func()) bool {
 	}
 }
 
+// run is the loop. Each round runs the posted tasks, ticks the groups that are
+// awake if that is due, does what Raft then asks for, and ends in one flush.
 func (e *Engine) run() {
 	var tick <-chan time.Time
 	var tasks []func()
@@ -144,7 +157,7 @@ func (e *Engine) run() {
 		}
 		ticked := false
 		select {
-		case <-e.wake:
+		case <-e.wakeup:
 		case <-tick:
 			tick = nil
 			ticked = true
@@ -152,23 +165,32 @@ func (e *Engine) run() {
 			return
 		}
 		e.mu.Lock()
-		tasks, e.tasks = e.tasks, tasks[:0]
+		tasks, e.tasks = e.tasks, tasks // a swap, so that both arrays are used again
 		e.mu.Unlock()
 		for _, task := range tasks {
 			task()
 		}
 		clear(tasks)
+		tasks = tasks[:0]
 		if ticked {
 			for g := range e.awake {
 				g.tick()
 			}
 		}
 		e.answerSynced()
-		e.drainLanes()
+		e.drainOutboxes()
 		for len(e.dirty) > 0 {
 			e.handleReady()
 		}
 		e.store()
 		e.releaseIntake()
+	}
+}
+
+// Probe returns once the loop has come round and the log could be written to,
+// or the Engine is closed. It does not return while either is stuck.
+func (e *Engine) Probe() {
+	if e.await(func() {}) {
+		_, _ = e.ledger.Begin().Commit() // it wrote nothing
 	}
 }

@@ -14,16 +14,16 @@ import (
 
 const (
 	fetchService = "fetch"
-	// maxFetch is how many messages one request may name.
+	// maxFetch is how many bodies one request may name.
 	maxFetch = 1024
-	// fetchPatience bounds the wait for each answer, since keep-alives go on
+	// fetchTimeout bounds the wait for each answer, since keep-alives go on
 	// while a peer's disk hangs.
-	fetchPatience = 10 * time.Second
+	fetchTimeout = 10 * time.Second
 )
 
 // The frames of a fetch.
 const (
-	// kindWants holds the group's id and the messages that the sender cannot read.
+	// kindWants holds the group's id and the bodies that the sender cannot read.
 	kindWants = iota + 1
 	// kindAnswer is sent for each of them, in order.
 	kindAnswer
@@ -40,12 +40,18 @@ func appendWants(dst []byte, wants []ledger.Want) []byte {
 
 func readWants(in *varint.Reader) (wants []ledger.Want, ok bool) {
 	for len(in.Rest()) > 0 && len(wants) < maxFetch {
-		wants = append(wants, ledger.Want{Seq: in.Uint(), Applied: in.Bool(), Index: in.Uint(), Term: in.Uint(), Size: uint32(in.Uint())})
+		var w ledger.Want
+		w.Seq = in.Uint()
+		w.Applied = in.Bool()
+		w.Index = in.Uint()
+		w.Term = in.Uint()
+		w.Size = uint32(in.Uint())
+		wants = append(wants, w)
 	}
 	return wants, !in.Failed() && len(in.Rest()) == 0
 }
 
-// fetch asks one peer for messages, and gives each answer to take with the place of its want.
+// fetch asks one peer for bodies, and gives each answer to take with the place of its want.
 func (e *Engine) fetch(peer, group uint64, wants []ledger.Want, take func(int, ledger.Answer) error) error {
 	e.mu.Lock()
 	address := e.addresses[peer]
@@ -57,7 +63,7 @@ func (e *Engine) fetch(peer, group uint64, wants []ledger.Want, take func(int, l
 	pipe := transport.NewPipe(conn)
 	defer pipe.Close()
 	defer context.AfterFunc(e.life, pipe.Close)()
-	timeout := time.AfterFunc(fetchPatience, pipe.Close)
+	timeout := time.AfterFunc(fetchTimeout, pipe.Close)
 	defer timeout.Stop()
 
 	pipe.Send(kindWants, appendWants(varint.Append(nil, group), wants))
@@ -75,7 +81,7 @@ func (e *Engine) fetch(peer, group uint64, wants []ledger.Want, take func(int, l
 		if err := take(i, ledger.Answer{Holding: ledger.Holding(holding), Tag: tag, Payload: in.Rest()}); err != nil {
 			return err
 		}
-		timeout.Reset(fetchPatience)
+		timeout.Reset(fetchTimeout)
 	}
 	return nil
 }

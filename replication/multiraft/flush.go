@@ -25,7 +25,7 @@ func (e *Engine) store() {
 	if !stored {
 		e.storeWhatFits()
 	} else if len(e.writes) > 0 {
-		e.poke()
+		e.wakeLoop()
 	}
 	e.stuck = !stored && len(e.writes) > 0
 	if len(e.writes) == 0 {
@@ -52,7 +52,7 @@ func (e *Engine) storeWhatFits() {
 }
 
 // flush stores the first of writes, up to limit bytes or one entry, and returns
-// those that remain. It reports false if the disk had no room. Messages were
+// those that remain. It reports false if the disk had no room. Bodies were
 // admitted before Raft had them, so they too may use what the log keeps back.
 func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
 	portions, remainder, size := planFlush(writes, limit)
@@ -72,7 +72,7 @@ func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
 	for _, p := range portions {
 		if g := p.group; g.node != nil {
 			g.store(tx, p.write, p.entries, size > 0)
-			e.unsynced = append(e.unsynced, answer{group: g, write: e.lastWrite, responses: p.Responses, intake: p.intake})
+			e.unsynced = append(e.unsynced, unsyncedWrite{group: g, flush: e.lastWrite, responses: p.Responses, intake: p.intake})
 		}
 	}
 	finished := len(portions)
@@ -97,9 +97,10 @@ func planFlush(writes []write, limit int) (portions []portion, remainder *pb.Mes
 			portions = append(portions, portion{write: w})
 			continue
 		}
-		entries := toLedger(w.Entries)
+		entries := toLogEntries(w.Entries)
 		whole := w.size(entries)
-		if size+whole <= limit || size == 0 && len(entries) <= 1 {
+		firstAndIndivisible := size == 0 && len(entries) <= 1
+		if size+whole <= limit || firstAndIndivisible {
 			portions = append(portions, portion{write: w, entries: entries})
 			size += whole
 			continue
@@ -143,6 +144,6 @@ func (e *Engine) awaitSync(number uint64) {
 		for old := e.synced.Load(); err == nil && old < number; old = e.synced.Load() {
 			e.synced.CompareAndSwap(old, number)
 		}
-		e.poke()
+		e.wakeLoop()
 	})
 }

@@ -25,7 +25,7 @@ func TestALongAppendIsStoredInFlushesThatFitASegment(t *testing.T) {
 		for i := range uint64(count) {
 			m.Entries = append(m.Entries, entryOf(2+i, 1000+300*int(i)))
 		}
-		send(e.servePeer, frame(kindRaft, queueGroup, pb.MsgApp, m))
+		send(e.servePeer, frame(kindRaft, ordinaryGroup, pb.MsgApp, m))
 		if applied, messages := stateOf(e.ledger, replica); applied != 1+count || messages != count {
 			t.Errorf("applied up to %d, with %d messages", applied, messages)
 		}

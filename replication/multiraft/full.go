@@ -11,32 +11,37 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
-// Giving disk space back takes Raft entries, and those come in order: one with
-// messages that a majority cannot store would hold up every settlement after it.
-// So messages are stopped before Raft has them, and all that Raft does have may
-// draw on the room that the log keeps back.
+// Full disks
 //
-//  1. A leader admits messages only if it and a majority have room.
+// Giving disk space back takes Raft entries, and those are applied in order. An
+// entry with bodies that a majority cannot store would hold up the later ones that
+// remove bodies. So bodies are stopped before Raft has them, and all that Raft
+// does have may draw on the room that the log keeps back.
+//
+//  1. A leader admits bodies only if it and a majority have room.
 //  2. A leader without room hands over if a majority has some.
-//  3. A follower without room is sent no messages, and declines any that come,
+//  3. A follower without room is sent no bodies, and declines any that come,
 //     unless no majority could commit them without it.
-//  4. A follower that is behind for that reason is offered snapshots. Their first
-//     step removes what the leader no longer has, which needs no room.
+//  4. A follower that is behind for that reason is sent snapshots that Raft has
+//     not asked for. Their first step prunes what the leader no longer has, which
+//     needs no room.
 
 const (
-	// offerTicks is how often a follower without room is told what is gone, and
-	// offerAgainTicks how often if nothing has changed.
-	offerTicks      = 20
-	offerAgainTicks = 10 * offerTicks
+	// pruneTicks is how often a follower without room is told what is gone, and
+	// pruneAgainTicks how often if nothing has changed.
+	pruneTicks      = 20
+	pruneAgainTicks = 10 * pruneTicks
 )
 
 // pruning is what a leader remembers of a follower without room.
 type pruning struct {
-	match uint64 // at the last look
-	// offered is the index of the last offer, and offeredAt its tick.
-	offered   uint64
-	offeredAt int
-	offering  bool
+	// match is the last entry that the follower had at the previous look.
+	match uint64
+	// sentIndex is the index of the last snapshot that it was sent for pruning, and
+	// sentTick when. sending says that this one is still under way.
+	sentIndex uint64
+	sentTick  int
+	sending   bool
 }
 
 func isMajority(nodes []uint64, counts func(uint64) bool) bool {
@@ -51,8 +56,9 @@ func isMajority(nodes []uint64, counts func(uint64) bool) bool {
 
 func (e *Engine) hasRoom(node uint64) bool { return !e.room.isShort(node) && e.Live(node) }
 
-// Admit reports whether a leader may propose messages that take size bytes in
-// the log. If it would rather hand over, it says yes and drops the proposal.
+// Admit reports whether a leader may propose bodies that take size bytes in the
+// log. One that has no room and can hand over says yes, drops the proposal and
+// resigns, so that the sender repeats it to the next leader.
 // After a yes, Propose and then Proposed must follow.
 func (g *Group) Admit(size int) bool {
 	if !g.admit(size) {
@@ -76,7 +82,7 @@ func (g *Group) admit(size int) bool {
 	if e.room.anyShort.Load() && !isMajority(status.Voters, e.hasRoom) {
 		return false
 	}
-	if e.claim(int64(size), e.segments(2)) {
+	if e.reserve(int64(size), e.segments(2)) {
 		return true
 	}
 	successor := g.successors(status)
@@ -101,9 +107,9 @@ func (g *Group) successors(status *Status) func(uint64) bool {
 	return suitable
 }
 
-// messageBytes returns the size of those among entries that carry
-// messages, and how many entries come before the first of them.
-func messageBytes(entries []*pb.Entry) (size int64, before int) {
+// bodyBytes returns the size of those among entries that carry
+// bodies, and how many entries come before the first of them.
+func bodyBytes(entries []*pb.Entry) (size int64, before int) {
 	for _, entry := range entries {
 		if entry.GetType() == pb.EntryNormal && raftlog.HasBodies(entry.Data) {
 			size += int64(len(entry.Data))
@@ -114,21 +120,21 @@ func messageBytes(entries []*pb.Entry) (size int64, before int) {
 	return size, before
 }
 
-// withholds reports whether a leader's append has messages that its receiver
+// withholds reports whether a leader's append has bodies that its receiver
 // would decline. Raft takes it for lost, and tries again at each heartbeat.
 func (g *Group) withholds(m *pb.Message) bool {
 	e := g.engine
 	if !e.room.isShort(m.GetTo()) {
 		return false
 	}
-	size, _ := messageBytes(m.Entries)
+	size, _ := bodyBytes(m.Entries)
 	return size > 0 && isMajority(g.members.voters, e.hasRoom)
 }
 
 // stepEntries is step for an ordinary group's message with entries. It leaves out those
 // that there is no room for.
 func (e *Engine) stepEntries(id uint64, m *pb.Message) {
-	size, before := messageBytes(m.Entries)
+	size, before := bodyBytes(m.Entries)
 	if g := e.groups[id]; g != nil && size > 0 && !g.accepts(size) {
 		m.Entries = m.Entries[:before]
 	}
@@ -137,13 +143,18 @@ func (e *Engine) stepEntries(id uint64, m *pb.Message) {
 	}
 }
 
+// accepts reserves room on a follower for size bytes of bodies. It uses the last
+// of its room only for those that no majority could commit without it.
 func (g *Group) accepts(size int64) bool {
 	e := g.engine
-	return e.claim(size, e.segments(2)) || !isMajority(g.members.voters, e.hasRoom) && e.claim(size, size)
+	if e.reserve(size, e.segments(2)) {
+		return true
+	}
+	return !isMajority(g.members.voters, e.hasRoom) && e.reserve(size, size)
 }
 
-// tendRoom is the part of a leader's tick that deals with full disks.
-func (g *Group) tendRoom() {
+// handleFullDisks is the part of a leader's tick that deals with full disks.
+func (g *Group) handleFullDisks() {
 	e := g.engine
 	if isUrgent(g.id) || !e.room.anyShort.Load() {
 		return
@@ -153,37 +164,38 @@ func (g *Group) tendRoom() {
 			g.transfer(0, successor)
 		}
 	}
-	if g.ticks%offerTicks != 0 {
+	if g.ticks%pruneTicks != 0 {
 		return
 	}
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if id == e.id || !e.room.isShort(id) || !e.Live(id) || p.State == tracker.StateSnapshot {
 			return
 		}
-		state := &g.flow(id).pruning
+		state := &g.outbox(id).pruning
 		stuck := p.Match < g.applied && p.Match == state.match
-		due := g.applied > state.offered || g.ticks-state.offeredAt >= offerAgainTicks
+		due := g.applied > state.sentIndex || g.ticks-state.sentTick >= pruneAgainTicks
 		state.match = p.Match
-		if stuck && due && !state.offering {
-			g.offerSnapshot(id, state)
+		if stuck && due && !state.sending {
+			g.sendPruningSnapshot(id, state)
 		}
 	})
 }
 
-// offerSnapshot sends one that Raft has not asked for. A follower may take any at any time.
-func (g *Group) offerSnapshot(to uint64, state *pruning) {
+// sendPruningSnapshot sends one that Raft has not asked for. A follower may take any at any time.
+func (g *Group) sendPruningSnapshot(to uint64, state *pruning) {
 	e := g.engine
 	snapshot, err := g.tail.Snapshot()
 	if err != nil {
 		return
 	}
-	m := &pb.Message{Type: pb.MsgSnap.Enum(), From: new(e.id), To: new(to), Term: new(g.node.BasicStatus().GetTerm()), Snapshot: snapshot}
-	state.offered = g.applied
-	state.offeredAt = g.ticks
-	state.offering = true
+	term := g.node.BasicStatus().GetTerm()
+	m := &pb.Message{Type: pb.MsgSnap.Enum(), From: new(e.id), To: new(to), Term: new(term), Snapshot: snapshot}
+	state.sentIndex = g.applied
+	state.sentTick = g.ticks
+	state.sending = true
 	e.running.Go(func() {
 		e.sendSnapshot(g, m)
-		e.post(func() { state.offering = false })
+		e.post(func() { state.sending = false })
 	})
 }
 
@@ -193,7 +205,7 @@ func (e *Engine) pauseIfFull(to uint64) {
 		return
 	}
 	select {
-	case <-time.After(offerTicks * tickPeriod):
+	case <-time.After(pruneTicks * tickPeriod):
 	case <-e.life.Done():
 	}
 }

@@ -23,8 +23,8 @@ import (
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
-// The node under test has id 1, and a replica of group zero and of one queue.
-const queueGroup = 7
+// The node under test has id 1, and a replica of group zero and of one ordinary group.
+const ordinaryGroup = 7
 
 var peer = transport.Hello{Name: "n2", ID: 2}
 
@@ -65,7 +65,7 @@ func openLedger(t testing.TB) *ledger.Ledger {
 	return l
 }
 
-// follower starts a node that can reach nobody, and returns its replica of the queue.
+// follower starts a node that can reach nobody, and returns its replica of the ordinary group.
 func follower(t *testing.T) (*Engine, *ledger.Replica) {
 	l, log := openLedger(t), slog.New(slog.DiscardHandler)
 	e := newEngine(Config{ID: 1, Ledger: l, Node: transport.NewNode(peertest.Isolated(), log), Logger: log})
@@ -79,7 +79,7 @@ func follower(t *testing.T) (*Engine, *ledger.Replica) {
 		}()
 		e.run()
 	})
-	spec := Spec{Replica: l.Replica(l.Queue(queueGroup, true)), Machine: idle{}, Founders: []uint64{2, 1, 3}, FirstIndex: 1, Size: 3}
+	spec := Spec{Replica: l.Replica(l.Queue(ordinaryGroup, true)), Machine: idle{}, Founders: []uint64{2, 1, 3}, FirstIndex: 1, Size: 3}
 	e.Open(spec)
 	replica := spec.Replica
 	spec.Forwards, spec.Permanent = true, true
@@ -124,8 +124,8 @@ func appending(group byte, entry *pb.Entry) []byte {
 
 // snapshotAfterPublishing returns Raft's message and the one chunk.
 func snapshotAfterPublishing(t testing.TB) (*pb.Message, []byte) {
-	l, entries := openLedger(t), toLedger([]*pb.Entry{publishing()})
-	r, members := l.Replica(l.Queue(queueGroup, true)), membership{size: 3, voters: []uint64{1, 2, 3}}
+	l, entries := openLedger(t), toLogEntries([]*pb.Entry{publishing()})
+	r, members := l.Replica(l.Queue(ordinaryGroup, true)), membership{size: 3, voters: []uint64{1, 2, 3}}
 	tx := l.Begin()
 	if err := tx.Reserve(2 * ledger.LogSize(entries, nil)); err != nil {
 		t.Fatal(err)
@@ -151,9 +151,9 @@ func snapshotAfterPublishing(t testing.TB) (*pb.Message, []byte) {
 func TestAMessageArrivesByEntryOrSnapshot(t *testing.T) {
 	snapshot, chunk := snapshotAfterPublishing(t)
 	for name, deliver := range map[string]func(*Engine){
-		"entry": func(e *Engine) { send(e.servePeer, appending(queueGroup, publishing())) },
+		"entry": func(e *Engine) { send(e.servePeer, appending(ordinaryGroup, publishing())) },
 		"snapshot": func(e *Engine) {
-			send(e.receiveSnapshot, frame(kindOffer, queueGroup, pb.MsgSnap, snapshot), chunk, []byte{kindEnd})
+			send(e.receiveSnapshot, frame(kindOffer, ordinaryGroup, pb.MsgSnap, snapshot), chunk, []byte{kindEnd})
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -173,11 +173,11 @@ func FuzzPeerMessages(f *testing.F) {
 	snapshot, _ := snapshotAfterPublishing(f)
 	snapshot.Snapshot.Metadata.Index = new(uint64(99))
 	removal, _ := proto.Marshal(&pb.ConfChange{Type: pb.ConfChangeRemoveNode.Enum(), NodeId: new(uint64(1)), Context: []byte{2}})
-	for _, group := range []byte{0, queueGroup} {
+	for _, group := range []byte{0, ordinaryGroup} {
 		bare := func(step pb.MessageType) []byte { return frame(kindRaft, group, step, new(pb.Message)) }
 		change := &pb.Entry{Index: new(uint64(2)), Term: new(uint64(2)), Type: pb.EntryConfChange.Enum(), Data: removal}
 		f.Add(appending(group, publishing()), bare(pb.MsgHeartbeat), bare(pb.MsgTimeoutNow))
-		f.Add(appending(group, change), []byte{kindDoubt, group, 1}, []byte{kindEvicted, group, 2})
+		f.Add(appending(group, change), []byte{kindMembershipCheck, group, 1}, []byte{kindEvicted, group, 2})
 		f.Add(bare(pb.MsgPreVote), bare(pb.MsgVote), []byte{kindRebuild, group, 1})
 		f.Add(frame(kindRaft, group, pb.MsgHeartbeat, &pb.Message{Commit: new(uint64(9))}), []byte{kindEvicted, group, 9}, bare(pb.MsgHeartbeat))
 		f.Add(bare(pb.MsgPreVoteResp), bare(pb.MsgVoteResp), frame(kindRaft, group, pb.MsgAppResp, &pb.Message{Index: new(uint64(2))}))
@@ -205,7 +205,7 @@ func FuzzPeerMessages(f *testing.F) {
 func FuzzSnapshotStream(f *testing.F) {
 	peertest.SkipMinimizing(f)
 	snapshot, chunk := snapshotAfterPublishing(f)
-	for _, group := range []byte{0, queueGroup} {
+	for _, group := range []byte{0, ordinaryGroup} {
 		offer := frame(kindOffer, group, pb.MsgSnap, snapshot)
 		f.Add(offer, chunk, []byte{kindEnd})
 		f.Add(offer, chunk[:len(chunk)-1], []byte{kindEnd})

@@ -8,7 +8,6 @@ import (
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
-	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
@@ -16,11 +15,13 @@ import (
 
 // Machine is the user of a group. The loop calls it, so it must not block.
 type Machine interface {
-	// Lead says that this replica leads and is up to date. inherited is false
-	// if no other can have led. Resign ends that, and any proposal may be lost.
+	// Lead says that this replica leads, and has applied all entries of earlier
+	// terms. inherited is false if no other replica can have led.
 	Lead(term uint64, inherited bool)
+	// Resign ends what Lead began. Any proposal that is not applied yet may be
+	// lost. Lead may follow again, even in the same term.
 	Resign()
-	// Applied follows entries that the ledger has applied, or messages that it has mended.
+	// Applied follows entries that the ledger has applied, or damaged bodies that it has mended.
 	Applied([]ledger.Receipt)
 	// Place returns the nodes that should hold the group, given those that do
 	// and the number that is asked for.
@@ -29,9 +30,9 @@ type Machine interface {
 	Evicted()
 }
 
-// Opaque is a state machine whose state is kept outside the ledger. It
-// must skip those that it already has. An error stops the node, unless it is
-// that of a full disk: then nothing may have changed, and Apply is called again.
+// Opaque is a state machine whose state is kept outside the ledger. It must skip
+// the entries that it already has. An error stops the node, unless it is that of
+// a full disk: then nothing may have changed, and Apply is called again.
 type Opaque interface {
 	Apply([]ledger.Entry) error
 	Snapshot() []byte
@@ -51,20 +52,12 @@ type Spec struct {
 	// Permanent groups have a replica on every node for good. One that has lost data
 	// is emptied and starts again, where another group's would be evicted.
 	Permanent bool
-	// Founders are the first voters, the one to lead foremost. If the replica
+	// Founders are the first voters, of which the first is to lead. If the replica
 	// is unused and this node is among them, the group starts after FirstIndex,
 	// which is at least 1, and is to have Size replicas.
 	Founders   []uint64
 	FirstIndex uint64
 	Size       int
-}
-
-// Status is a group as one replica sees it.
-type Status struct {
-	Leader, Term, Applied uint64
-	Voters, Learners      []uint64
-	// Stored is, on the leader, the last entry that each replica is known to have.
-	Stored map[uint64]uint64
 }
 
 // Group is this node's replica of one group. Its methods do not wait.
@@ -85,7 +78,7 @@ type Group struct {
 	applied            uint64
 	appliedTerm        uint64
 	members            membership
-	flows              []*flow
+	outboxes           []*outbox
 	// backlog holds the committed entries that wait for the state machine to be prepared.
 	backlog []*pb.Message
 	// restored is the index of the last snapshot that Raft took, stored or not.
@@ -95,20 +88,24 @@ type Group struct {
 	leading uint64
 	// dropped says that a proposal was refused although this replica may still lead.
 	dropped bool
-	// restless counts the ticks for which the group stays awake in any case.
-	restless   int
-	campaignIn int // ticks, or zero
+	// ticks counts the group's ticks, and so stands still while it is quiesced.
+	ticks int
+	// awakeTicks counts the ticks for which the group stays awake in any case.
+	awakeTicks int
+	// campaignIn counts the ticks until this replica campaigns, if it is above zero.
+	campaignIn int
 	// splitTerm is the last term in which another candidate stood against this one.
 	splitTerm uint64
-	// earlyBid is the last pre-vote that Raft ignored, since this replica had a leader.
-	earlyBid     *pb.Message
-	earlyBidTick int
-	// doubts counts the times that it will yet ask whether it is still a member.
-	doubts     int
-	ticks      int
-	abstaining bool
-	yielding   bool // it has lost Raft state, and is one of two voters
-	receiving  bool // a snapshot
+	// ignoredPreVote is the last pre-vote that Raft ignored, since this replica had a leader.
+	ignoredPreVote     *pb.Message
+	ignoredPreVoteTick int
+	// membershipChecks counts the times that it will yet ask whether it is still a member.
+	membershipChecks int
+	// abstaining and yielding are the two ways in which a replica that has lost
+	// Raft state waits to be rebuilt: see rebuild.go.
+	abstaining, yielding bool
+	// receiving says that a snapshot is on its way in.
+	receiving bool
 	// reseated says that others have led, although this replica may be the only voter.
 	reseated bool
 
@@ -154,23 +151,34 @@ func (g *Group) open() (err error) {
 	g.members = decodeMembership(p.Membership)
 	g.tail.beforeIndex = p.Applied
 	g.tail.beforeTerm = p.AppliedTerm
-	g.tail.append(fromLedger(unapplied))
+	g.tail.append(fromLogEntries(unapplied))
 	g.commit = max(min(g.commit, g.tail.last()), g.members.leftAloneAt(e.id, unapplied))
 	g.node, err = raft.NewRawNode(&raft.Config{
-		ID: e.id, ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, Storage: &g.tail, Applied: p.Applied,
-		AsyncStorageWrites: true, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true, DisableProposalForwarding: !g.spec.Forwards,
-		MaxSizePerMsg: 1 << 20, MaxCommittedSizePerReady: 16 << 20, MaxInflightMsgs: 1024, MaxInflightBytes: 8 << 20,
-		Logger: raftLogger{g.log},
+		ID:                        e.id,
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             heartbeatTicks,
+		Storage:                   &g.tail,
+		Applied:                   p.Applied,
+		AsyncStorageWrites:        true,
+		CheckQuorum:               true,
+		PreVote:                   true,
+		StepDownOnRemoval:         true,
+		DisableProposalForwarding: !g.spec.Forwards,
+		MaxSizePerMsg:             1 << 20,
+		MaxCommittedSizePerReady:  16 << 20,
+		MaxInflightMsgs:           1024,
+		MaxInflightBytes:          8 << 20,
+		Logger:                    raftLogger{g.log},
 	})
 	if err != nil {
 		return err
 	}
 	g.closed.Store(false)
 	e.groups[g.id] = g
-	g.watchMessages()
+	g.watchBodies()
 	g.checkDamage()
 	g.seekLeader()
-	g.publish()
+	g.publishStatus()
 	return nil
 }
 
@@ -179,7 +187,7 @@ func (g *Group) Close() { g.do(g.close) }
 
 func (g *Group) close() {
 	g.resign()
-	g.closeFlows()
+	g.closeOutboxes()
 	g.node = nil
 	g.closed.Store(true)
 	if e := g.engine; e.groups[g.id] == g {
@@ -198,85 +206,14 @@ func (g *Group) do(task func()) {
 	})
 }
 
-// Propose appends data to the log if this replica still leads in the given
-// term. A group that Forwards takes term zero, and forwards to its leader.
-func (g *Group) Propose(term uint64, data []byte) {
-	g.do(func() {
-		g.checkDamage()
-		if term != 0 && (term != g.leading || g.dropped) || g.abstaining {
-			return
-		}
-		if g.node.Propose(data) != nil && term != 0 {
-			g.dropped = true
-		}
-		g.stir()
-	})
-}
-
-// Transfer hands the lead to a voter or, given zero, to the one furthest ahead
-// among those that suitable accepts.
-func (g *Group) Transfer(to uint64, suitable func(uint64) bool) {
-	g.do(func() { g.transfer(to, suitable) })
-}
-
-func (g *Group) transfer(to uint64, suitable func(uint64) bool) {
-	if g.leader != g.engine.id {
-		return
-	}
-	// Ties go a different way in each group, to spread the leaders.
-	var best []uint64
-	var furthest uint64
-	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
-		if id == g.engine.id || p.IsLearner || !g.engine.Live(id) || to != 0 && id != to || suitable != nil && !suitable(id) {
-			return
-		}
-		if stored := min(p.Match, g.applied); stored > furthest || best == nil {
-			best = []uint64{id}
-			furthest = stored
-		} else if stored == furthest {
-			best = append(best, id)
-		}
-	})
-	if best != nil {
-		g.node.TransferLeader(best[g.id%uint64(len(best))])
-		g.stir()
-	}
-}
-
-// Status returns what the replica last knew.
-func (g *Group) Status() Status { return *g.status.Load() }
-
-func (g *Group) publish() {
-	s := &Status{
-		Leader: g.leader, Term: g.term, Applied: g.applied,
-		Voters: g.members.voters, Learners: g.members.learners,
-	}
-	if g.leader == g.engine.id {
-		s.Stored = map[uint64]uint64{}
-		g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { s.Stored[id] = p.Match })
-	}
-	g.status.Store(s)
-}
-
-// review tells the Machine when it starts or stops leading.
-func (g *Group) review() {
-	status := g.node.BasicStatus()
-	leads := status.RaftState == raft.StateLeader && !g.abstaining && !g.yielding
-	if !leads || g.leading != status.GetTerm() || g.dropped && status.LeadTransferee == 0 {
-		g.resign()
-	}
-	if leads && g.leading == 0 && g.appliedTerm == status.GetTerm() {
-		g.leading = g.appliedTerm
-		g.publish()
-		g.spec.Machine.Lead(g.leading, g.reseated || len(g.members.voters) > 1 && g.applied > g.spec.FirstIndex+1)
-		g.stir()
-	}
-}
-
-func (g *Group) resign() {
-	g.dropped = false
-	if g.leading != 0 {
-		g.leading = 0
-		g.spec.Machine.Resign()
-	}
+// shutDown closes the group and forgets all that it had under way, so that it can start again.
+func (g *Group) shutDown() {
+	e := g.engine
+	g.close()
+	e.writes = slices.DeleteFunc(e.writes, func(w write) bool { return w.group == g })
+	e.unsynced = slices.DeleteFunc(e.unsynced, func(a unsyncedWrite) bool { return a.group == g })
+	g.tail = tail{group: g}
+	g.leader = 0
+	g.restored = 0
+	g.abstaining = false
 }

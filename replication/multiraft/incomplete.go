@@ -10,9 +10,9 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
-// An entry that is read back at start-up may have a damaged message. Raft can
+// An entry that is read back at start-up may have a damaged body. Raft can
 // still vote by such an entry, and commit it: it needs only the index and term,
-// and the ledger applies what it has stored. Only sending needs the messages, so
+// and the ledger applies what it has stored. Only sending needs the bodies, so
 // the entry is held back from the peers until it is mended.
 
 // incompleteData is the Data of such an entry in memory. No real entry with
@@ -37,7 +37,7 @@ func (g *Group) withholdIncomplete(m *pb.Message) (send bool) {
 	return at > 0
 }
 
-// completeEntries reads back the incomplete entries whose messages are mended.
+// completeEntries reads back the incomplete entries whose bodies are mended.
 func (g *Group) completeEntries() {
 	t := &g.tail
 	if !slices.ContainsFunc(t.entries, isIncomplete) {
@@ -50,7 +50,7 @@ func (g *Group) completeEntries() {
 		g.engine.ledger.Store().Fail(err)
 		return
 	}
-	for _, entry := range fromLedger(unapplied) {
+	for _, entry := range fromLogEntries(unapplied) {
 		index := entry.GetIndex()
 		if index <= t.beforeIndex || index > t.last() {
 			continue
@@ -78,7 +78,8 @@ func (g *Group) isOnlyHere(q inquiry) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(g.members.all(), func(id uint64) bool { return id != e.id && q.holdings[id] != ledger.Absent })
+	mayHaveIt := func(id uint64) bool { return id != e.id && q.holdings[id] != ledger.Absent }
+	return !slices.ContainsFunc(g.members.all(), mayHaveIt)
 }
 
 // discardFrom has a leader replace its entries from index on, which never left

@@ -30,11 +30,11 @@ func TestInheritGoesByTheEndOfTheLog(t *testing.T) {
 		"grown, shrunk":   {[]uint64{before}, []raftlog.Entry{learn2, promote2, remove2}, true},
 		"shrunk to two":   {[]uint64{before, 2, 3}, []raftlog.Entry{remove3}, false},
 		"grown to two":    {[]uint64{before}, []raftlog.Entry{learn2, promote2}, false},
-		"another's queue": {[]uint64{2}, nil, false},
+		"another's group": {[]uint64{2}, nil, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := openLedger(t)
-			r, entries := l.Replica(l.Queue(queueGroup, true)), append(toLedger([]*pb.Entry{publishing()}), c.steps...)
+			r, entries := l.Replica(l.Queue(ordinaryGroup, true)), append(toLogEntries([]*pb.Entry{publishing()}), c.steps...)
 			for i := range entries {
 				entries[i].Index, entries[i].Term = uint64(2+i), 2
 			}

@@ -11,13 +11,13 @@ const (
 	maxTasks = 1 << 17
 )
 
-// intake holds back the readers of data lanes while the log is behind them. It
-// counts from the start, so a write that is dropped needs no refund: all that was
-// received before the oldest unfinished write is done with.
+// intake holds back the readers of data connections while the log is behind them.
+// Its counts are watermarks, in bytes since the start: all that was received before
+// the oldest unfinished write is finished. So a write that is dropped needs no refund.
 type intake struct {
 	mu                 sync.Mutex
 	received, finished uint64
-	relief             chan struct{} // if anyone waits, closed when finished grows
+	progressed         chan struct{} // if anyone waits, closed when finished grows
 
 	// The loop's own. stepped is what Raft has been given, and earlier what it
 	// had been given before this round.
@@ -34,13 +34,13 @@ func (in *intake) admit(size int, closed, stopped <-chan struct{}) bool {
 			in.mu.Unlock()
 			return true
 		}
-		if in.relief == nil {
-			in.relief = make(chan struct{})
+		if in.progressed == nil {
+			in.progressed = make(chan struct{})
 		}
-		relief := in.relief
+		progressed := in.progressed
 		in.mu.Unlock()
 		select {
-		case <-relief:
+		case <-progressed:
 		case <-closed:
 			return false
 		case <-stopped:
@@ -49,12 +49,14 @@ func (in *intake) admit(size int, closed, stopped <-chan struct{}) bool {
 	}
 }
 
-// releaseIntake ends a round of the loop.
+// releaseIntake ends a round of the loop, by letting the readers go on as far as the log has come.
 func (e *Engine) releaseIntake() {
 	in := &e.intake
 	in.earlier = in.stepped
 	finished := in.stepped
-	if len(e.writes) > 0 && !e.stuck { // settlements must get past it, and messages are declined
+	// Writes that wait for disk space do not count. The entries that make room must
+	// get past them, and further bodies are declined anyway.
+	if len(e.writes) > 0 && !e.stuck {
 		finished = min(finished, e.writes[0].intake)
 	}
 	if len(e.unsynced) > 0 {
@@ -66,9 +68,9 @@ func (e *Engine) releaseIntake() {
 		return
 	}
 	in.finished = finished
-	if in.relief != nil {
-		close(in.relief)
-		in.relief = nil
+	if in.progressed != nil {
+		close(in.progressed)
+		in.progressed = nil
 	}
 }
 
@@ -80,5 +82,5 @@ func (e *Engine) postFor(group uint64, task func()) {
 		e.tasks = append(e.tasks, task)
 	}
 	e.mu.Unlock()
-	e.poke()
+	e.wakeLoop()
 }

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 )
 
-// raftLogger keeps etcd's running commentary at the debug level.
+// raftLogger logs etcd's information and warnings at the debug level, since they are routine.
 type raftLogger struct{ log *slog.Logger }
 
 func (l raftLogger) Debug(...any)                     {}

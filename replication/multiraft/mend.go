@@ -9,16 +9,18 @@ import (
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
-// A damaged message leaves a replica's Raft state whole, so the replica goes on
-// voting and leading while the message is fetched from a peer (Alagappan et al.,
+// To mend a damaged body is to replace it with another replica's intact copy.
+//
+// A damaged body leaves a replica's Raft state whole, so the replica goes on
+// voting and leading while the body is fetched from a peer (Alagappan et al.,
 // "Protocol-Aware Recovery for Consensus-Based Storage", FAST 2018).
 //
-// Whoever cannot read a message makes it one of the ledger's Wants. That starts
+// Whoever cannot read a body makes it one of the ledger's Wants. That starts
 // the group's mender, a goroutine that works in rounds until none is left:
 //
 //  1. It asks the other members in turn, and stores the first intact copy.
 //  2. On the loop, conclude looks at what the members said of the rest. Only a
-//     leader gives a message up, and only when all have said that they cannot
+//     leader gives a body up, and only when all have said that they cannot
 //     supply it. Silence is never taken for an answer.
 
 // A round that mends nothing is repeated soon at first, since a leader may be about to be elected.
@@ -36,7 +38,7 @@ type mender struct {
 	explained bool
 }
 
-// inquiry is a wanted message, and what the members that answered have of it.
+// inquiry is a wanted body, and what the members that answered have of it.
 type inquiry struct {
 	ledger.Want
 	holdings map[uint64]ledger.Holding
@@ -52,8 +54,8 @@ type round struct {
 	failure error
 }
 
-// watchMessages has damaged messages mended, from now on and those found so far.
-func (g *Group) watchMessages() {
+// watchBodies has damaged bodies mended, from now on and those found so far.
+func (g *Group) watchBodies() {
 	g.spec.Replica.OnWant(func() { g.do(g.startMender) })
 }
 
@@ -146,7 +148,7 @@ func (g *Group) askPeer(peer uint64, r *round) error {
 	return err
 }
 
-// conclude follows a round, on the loop.
+// conclude decides what becomes of the bodies that a round did not mend. It runs on the loop.
 func (g *Group) conclude(r *round) {
 	if g.node == nil || g.abstaining {
 		return
@@ -154,14 +156,15 @@ func (g *Group) conclude(r *round) {
 	if r.mended > 0 {
 		g.mender.explained = false
 		g.completeEntries()
-		g.spec.Machine.Applied(nil) // deliveries may go on
-		g.stir()
+		g.spec.Machine.Applied(nil) // whatever waited for those bodies may go on
+		g.wake()
 	}
 	var lost []ledger.Want
 	for _, q := range r.open {
 		awaited := g.awaited(q, r.outdated)
+		awaitsOutdated := slices.ContainsFunc(awaited, func(id uint64) bool { return slices.Contains(r.outdated, id) })
 		switch {
-		case slices.ContainsFunc(awaited, func(id uint64) bool { return slices.Contains(r.outdated, id) }):
+		case awaitsOutdated:
 			g.explainWait("they run an older release", awaited, r.failure)
 			g.mendByRebuild(q, r.outdated)
 		case len(awaited) > 0:
@@ -176,8 +179,8 @@ func (g *Group) conclude(r *round) {
 	g.giveUp(lost)
 }
 
-// awaited lists the members that may yet supply a message. A learner that cannot
-// be asked is not among them: the leader might need this very message to fill it.
+// awaited lists the members that may yet supply a body. A learner that cannot
+// be asked is not among them: the leader might need this very body to fill it.
 func (g *Group) awaited(q inquiry, outdated []uint64) (ids []uint64) {
 	e := g.engine
 	for _, id := range g.members.all() {
@@ -203,7 +206,7 @@ func (g *Group) explainWait(reason string, members []uint64, failure error) {
 	g.log.Warn("a damaged message waits for replicas that may have it intact", attributes...)
 }
 
-// giveUp has a leader remove messages that no replica can read. A follower
+// giveUp has a leader remove bodies that no replica can read. A follower
 // leaves that to its leader, which learnt of the damage by being asked.
 func (g *Group) giveUp(wants []ledger.Want) {
 	if g.leading == 0 || len(wants) == 0 {
@@ -212,14 +215,14 @@ func (g *Group) giveUp(wants []ledger.Want) {
 	g.Propose(g.leading, g.engine.ledger.GiveUp(wants...))
 }
 
-// mendByRebuild is for a message that only outdated voters may have. A leader
-// hands over to one of them, so that deliveries go on. The replica is then
+// mendByRebuild is for a body that only outdated voters may have. A leader
+// hands over to one of them, so that the group is served again. The replica is then
 // rebuilt, but only if the group can spare it.
 func (g *Group) mendByRebuild(q inquiry, outdated []uint64) {
 	e := g.engine
 	if g.leader == e.id && q.Applied {
 		stored := g.Status().Stored
-		// One that needs a snapshot would need the damaged message first.
+		// One that needs a snapshot would need the damaged body first.
 		g.transfer(0, func(id uint64) bool { return slices.Contains(outdated, id) && stored[id] >= g.tail.beforeIndex })
 		return
 	}

@@ -47,7 +47,7 @@ func (g *Group) Submit(data []byte, deadline time.Time) {
 		}
 		// This node leads, or its leader knows only Raft's way.
 		_ = g.node.Propose(data) // the submitter notices a loss
-		g.stir()
+		g.wake()
 	})
 }
 
@@ -75,5 +75,23 @@ func (e *Engine) takeProposal(id, from uint64, payload []byte) {
 	}
 	s.taken[who] = number
 	_ = g.node.Propose(r.Rest()) // the submitter notices a loss
-	g.stir()
+	g.wake()
+}
+
+// Propose appends data to the log if this replica still leads in the given
+// term. A group that Forwards takes term zero, and forwards to its leader.
+func (g *Group) Propose(term uint64, data []byte) {
+	g.do(func() {
+		g.checkDamage()
+		// Nothing may follow a dropped proposal, or the log would have them with a gap.
+		resigning := term != 0 && (term != g.leading || g.dropped)
+		if resigning || g.abstaining {
+			return
+		}
+		err := g.node.Propose(data)
+		if err != nil && term != 0 {
+			g.dropped = true
+		}
+		g.wake()
+	})
 }

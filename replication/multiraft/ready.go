@@ -10,7 +10,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
-// write is a MsgStorageAppend.
+// write is what Raft wants stored for one group: a MsgStorageAppend.
 type write struct {
 	group *Group
 	*pb.Message
@@ -18,14 +18,15 @@ type write struct {
 	intake uint64
 }
 
-// answer is what Raft wants sent once a write is on disk.
-type answer struct {
+// unsyncedWrite is a write that is in the log, with what Raft wants sent once it is on disk.
+type unsyncedWrite struct {
 	group     *Group
-	write     uint64
+	flush     uint64 // the number of its flush
 	responses []*pb.Message
 	intake    uint64 // as in the write
 }
 
+// handleReady does what Raft asks for in each dirty group.
 func (e *Engine) handleReady() {
 	for g := range e.dirty {
 		delete(e.dirty, g)
@@ -36,7 +37,7 @@ func (e *Engine) handleReady() {
 			g.handleReady()
 		}
 		if g.node != nil {
-			g.review()
+			g.updateLeadership()
 		}
 	}
 }
@@ -49,8 +50,8 @@ func (g *Group) handleReady() {
 		if g.leader == 0 && g.campaignIn <= 0 {
 			g.seekLeader()
 		}
-		g.stir()
-		g.publish()
+		g.wake()
+		g.publishStatus()
 	}
 	for _, m := range ready.Messages {
 		switch m.GetType() {
@@ -76,9 +77,14 @@ func (w write) size(entries []raftlog.Entry) int {
 
 // mustSync is false for a write of only the commit index, which can be learned again.
 func (w write) mustSync() bool {
-	return len(w.Entries) > 0 || w.Snapshot != nil || w.Term != nil && (w.GetTerm() != w.group.term || w.GetVote() != w.group.vote)
+	if len(w.Entries) > 0 || w.Snapshot != nil {
+		return true
+	}
+	return w.Term != nil && (w.GetTerm() != w.group.term || w.GetVote() != w.group.vote)
 }
 
+// store adds a write, with its converted entries, to a flush. reserved says that
+// the flush has log space.
 func (g *Group) store(tx *ledger.Tx, w write, entries []raftlog.Entry, reserved bool) {
 	must := reserved && w.mustSync()
 	if w.Term != nil {
@@ -112,10 +118,13 @@ func (g *Group) progress() raftlog.Progress {
 	}
 }
 
+// answerSynced sends the responses of the writes that have reached the disk.
 func (e *Engine) answerSynced() {
+	synced := e.synced.Load()
 	n := 0
-	for synced := e.synced.Load(); n < len(e.unsynced) && e.unsynced[n].write <= synced; n++ {
+	for n < len(e.unsynced) && e.unsynced[n].flush <= synced {
 		e.unsynced[n].group.respond(e.unsynced[n].responses)
+		n++
 	}
 	clear(e.unsynced[:n])
 	e.unsynced = e.unsynced[n:]

@@ -15,7 +15,8 @@ func (g *Group) checkDamage() {
 		return
 	}
 	voters := len(g.members.voters)
-	switch votes := slices.Contains(g.members.voters, g.engine.id); {
+	votes := slices.Contains(g.members.voters, g.engine.id)
+	switch {
 	case !votes || voters > 2:
 		g.abstain()
 	case voters == 2 && !g.spec.Permanent:
@@ -25,28 +26,28 @@ func (g *Group) checkDamage() {
 	}
 }
 
-// disowns reports whether a follower rejects an entry that it once had, as after
+// rejectsStoredEntry reports whether a follower rejects an entry that it once had, as after
 // a restore from an old copy. A heartbeat will tell it that it has lost data.
-func (g *Group) disowns(answer *pb.Message) (disowned bool) {
+func (g *Group) rejectsStoredEntry(answer *pb.Message) (rejects bool) {
 	if !answer.GetReject() || g.leader != g.engine.id || answer.GetTerm() != g.node.BasicStatus().GetTerm() {
 		return false
 	}
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if id == answer.GetFrom() {
-			disowned = p.Match > 0 && answer.GetIndex() <= p.Match
+			rejects = p.Match > 0 && answer.GetIndex() <= p.Match
 		}
 	})
-	return disowned
+	return rejects
 }
 
-// abstain takes the replica out of the group's affairs, which the others can run without it.
+// abstain has the replica neither vote, store nor lead. The others are a majority without it.
 func (g *Group) abstain() {
 	g.log.Warn("a replica has lost data, and waits to be rebuilt from the others")
 	g.abstaining = true
 	g.yielding = false
 	g.resign()
-	g.notifyMembers(kindRebuild)
-	g.stir()
+	g.notifyPeers(kindRebuild)
+	g.wake()
 }
 
 // yield is for one of two voters, whose removal cannot be committed without it.
@@ -59,24 +60,26 @@ func (g *Group) yield() {
 		g.yielding = true
 		g.resign()
 	}
-	g.stir() // so that each tick comes back here
+	g.wake() // so that each tick comes back here
 	switch {
 	case g.ticks%upkeepTicks != 0:
 	case g.leader == g.engine.id:
 		g.transfer(0, nil)
 	default:
-		g.notifyMembers(kindRebuild)
+		g.notifyPeers(kindRebuild)
 	}
 }
 
+// goOnDamaged serves what the replica still has, since nobody can give it more.
 func (g *Group) goOnDamaged() {
 	g.log.Error("a replica is damaged, and has too few peers to be rebuilt from")
 	g.spec.Replica.SetDamaged(false)
 	g.yielding = false
-	g.stir()
+	g.wake()
 }
 
-// rebuild answers a replica that has lost data. It comes back as any missing one does.
+// rebuild answers a replica that has lost data. The leader removes it, and then
+// adds it again as it would any replica that the group lacks.
 func (g *Group) rebuild(id uint64) {
 	g.loseLeader(id)
 	switch {
@@ -84,7 +87,7 @@ func (g *Group) rebuild(id uint64) {
 		g.goOnDamaged() // both voters have lost data, and one has to serve
 	case g.leading == 0:
 	case g.members.has(id):
-		g.change(pb.ConfChangeRemoveNode, id, g.members.size)
+		g.proposeChange(pb.ConfChangeRemoveNode, id, g.members.size)
 	default:
 		g.engine.notify(id, kindEvicted, g.id, g.applied)
 	}

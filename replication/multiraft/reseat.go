@@ -15,8 +15,9 @@ import (
 //
 //  1. The caller compares the Positions of all surviving replicas, and picks one.
 //  2. It has those Discarded that may hold something that contradicts the pick.
-//  3. The pick is Reseated. It applies all its entries and jumps over a seam, to
-//     an index and a term far above the old ones, as the only voter.
+//  3. The pick is Reseated. It applies all its entries, and then jumps to an index
+//     and a term far above the old ones, as the only voter. That place, where the
+//     new history is joined to the old, is the seam.
 //  4. No other replica has the seam in its log, so each needs a snapshot. That
 //     replaces its unapplied entries and its voters, and it is promoted as usual.
 //
@@ -48,13 +49,15 @@ type Position struct {
 	Votes bool
 	// Partial says that a snapshot was cut short here.
 	Partial bool
-	// Unapplied counts the messages in the entries after Applied.
+	// Unapplied counts the bodies in the entries after Applied.
 	Unapplied int64
 }
 
 // Precedes reports whether all that p has applied is certain to be in the log of other.
 func (p *Position) Precedes(other *Position) bool {
-	return !p.Partial && (p.Applied <= other.Commit || p.AppliedTerm == other.LastTerm && p.Applied <= other.Last)
+	committedThere := p.Applied <= other.Commit
+	fromTheSameLeader := p.AppliedTerm == other.LastTerm && p.Applied <= other.Last
+	return !p.Partial && (committedThere || fromTheSameLeader)
 }
 
 // Positions describes the open replicas by group. It waits for the loop.
@@ -73,8 +76,12 @@ func (e *Engine) Positions() (map[uint64]Position, error) {
 
 func (g *Group) position() Position {
 	p := Position{
-		Term: g.term, Commit: max(min(g.commit, g.tail.last()), g.applied), Applied: g.applied, AppliedTerm: g.appliedTerm,
-		Last: g.tail.last(), Votes: g.applied > 0 && !g.abstaining,
+		Term:        g.term,
+		Commit:      max(min(g.commit, g.tail.last()), g.applied),
+		Applied:     g.applied,
+		AppliedTerm: g.appliedTerm,
+		Last:        g.tail.last(),
+		Votes:       g.applied > 0 && !g.abstaining,
 	}
 	p.LastTerm, _ = g.tail.Term(p.Last) // the last is always known
 	members := g.members
@@ -95,7 +102,7 @@ func (g *Group) position() Position {
 }
 
 func (g *Group) unapplied() []raftlog.Entry {
-	return slices.DeleteFunc(toLedger(g.tail.entries), func(entry raftlog.Entry) bool { return entry.Index <= g.applied })
+	return slices.DeleteFunc(toLogEntries(g.tail.entries), func(entry raftlog.Entry) bool { return entry.Index <= g.applied })
 }
 
 // Seam says how a replica is to be reseated.
@@ -114,8 +121,8 @@ func (s *Seam) Index() uint64 { return s.HighestIndex + seamGap }
 // Reseat makes this replica the only voter of its group, and waits until that
 // is on disk. The group must be unable to commit anything, now and for good.
 //
-// amend is for an Opaque, and is otherwise nil. It is called after all entries
-// have been applied, and must bring the state to the seam's index.
+// amend is nil unless the state is kept outside the ledger. It is called after all
+// entries have been applied, and must bring the state to the seam's index.
 func (g *Group) Reseat(seam Seam, amend func() error) error {
 	var unapplied []raftlog.Entry
 	err := g.whenQuiet(seam.Last, seam.LastTerm, func() error {
@@ -124,7 +131,7 @@ func (g *Group) Reseat(seam Seam, amend func() error) error {
 		if amend != nil {
 			return nil
 		}
-		defer g.start() // in one task, so that a Close of the queue is not missed
+		defer g.start() // in one task, so that a Close of the group is not missed
 		return g.writeSeam(seam, unapplied)
 	})
 	if err == nil && amend != nil {
@@ -165,7 +172,13 @@ func (g *Group) writeSeam(seam Seam, unapplied []raftlog.Entry) error {
 	term := max(seam.HighestTerm, g.term) + seamGap
 	tx := e.ledger.Begin()
 	err := tx.Seam(g.spec.Replica, term/seamGap, raftlog.Progress{
-		Member: e.id, Term: term, Vote: e.id, Commit: seam.Index(), Applied: seam.Index(), AppliedTerm: term, Membership: members.encode(),
+		Member:      e.id,
+		Term:        term,
+		Vote:        e.id,
+		Commit:      seam.Index(),
+		Applied:     seam.Index(),
+		AppliedTerm: term,
+		Membership:  members.encode(),
 	})
 	_, failure := tx.Commit()
 	if err != nil || failure != nil {

@@ -14,15 +14,15 @@ func TestAReplicaReseatedAmidASnapshotStoresNewMessages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, replica := follower(t)
 		offer, chunk := snapshotAfterPublishing(t)
-		send(e.receiveSnapshot, frame(kindOffer, queueGroup, pb.MsgSnap, offer), chunk)
+		send(e.receiveSnapshot, frame(kindOffer, ordinaryGroup, pb.MsgSnap, offer), chunk)
 		positions, err := e.Positions()
-		p := positions[queueGroup]
+		p := positions[ordinaryGroup]
 		if err != nil || !p.Partial {
 			t.Fatalf("%+v, %v", p, err)
 		}
 
 		var g *Group
-		e.await(func() { g = e.groups[queueGroup] })
+		e.await(func() { g = e.groups[ordinaryGroup] })
 		if err := g.Reseat(Seam{Last: p.Last, LastTerm: p.LastTerm, HighestIndex: p.Last}, nil); err != nil {
 			t.Fatal(err)
 		}

@@ -27,9 +27,9 @@ type room struct {
 	mu sync.Mutex
 	// short holds the nodes that are short, this one included, and when that was last seen.
 	short map[uint64]time.Time
-	// promised was claimed and is not yet written, and credit may be claimed
+	// promised was reserved and is not yet written, and allowance may be reserved
 	// without another look at the disk.
-	promised, credit int64
+	promised, allowance int64
 	// proposing is the part of promised that leaders have yet to give to Raft.
 	proposing int64
 	// wanted is the size of something that did not fit, at wantedAt.
@@ -54,7 +54,7 @@ func (r *room) written(size int) {
 	r.promised = max(r.promised-int64(size), r.proposing)
 }
 
-// endPromises ends those that led to no write too, once nothing waits to be written.
+// endPromises also ends the promises that led to no write, once nothing waits to be written.
 func (r *room) endPromises() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -74,13 +74,13 @@ func (r *room) unpromised(free int64) int64 { return free - 2*r.promised }
 
 func (e *Engine) segments(n int64) int64 { return n * e.ledger.Store().SegmentSize() }
 
-// claim sets size bytes aside for messages, if that leaves keep bytes free.
-func (e *Engine) claim(size, keep int64) bool {
+// reserve sets size bytes aside for bodies, if that leaves keep bytes free.
+func (e *Engine) reserve(size, keep int64) bool {
 	r := &e.room
 	r.mu.Lock()
-	covered := size <= r.credit
+	covered := size <= r.allowance
 	if covered {
-		r.credit -= size
+		r.allowance -= size
 		r.promised += size
 	}
 	r.mu.Unlock()
@@ -112,13 +112,13 @@ func (e *Engine) assess(free int64) {
 		r.wanted = 0
 	}
 	spare := r.unpromised(free) - e.segments(2)
-	r.credit = min(max(spare/2, 0), e.segments(1))
+	r.allowance = min(max(spare/2, 0), e.segments(1))
 	short := spare < r.wanted
 	r.mu.Unlock()
 	if !e.setShort(e.id, short) {
 		return
 	}
-	e.announce(short)
+	e.announceRoom(short)
 	if !short {
 		e.log.Info("quorum queues have room for messages on this node again")
 	} else {
@@ -126,18 +126,18 @@ func (e *Engine) assess(free int64) {
 	}
 }
 
-func (e *Engine) announce(short bool) {
+func (e *Engine) announceRoom(short bool) {
 	for id := range e.peers() {
 		e.notify(id, kindRoom, 0, varint.Bool(short))
 	}
 }
 
-// setShort notes whether a node is short, and reports whether that is news.
+// setShort notes whether a node is short, and reports whether that has changed.
 func (e *Engine) setShort(node uint64, short bool) bool {
 	r := &e.room
 	r.mu.Lock()
 	_, was := r.short[node]
-	news := short != was
+	changed := short != was
 	if short {
 		r.short[node] = time.Now()
 	} else {
@@ -145,16 +145,16 @@ func (e *Engine) setShort(node uint64, short bool) bool {
 	}
 	r.anyShort.Store(len(r.short) > 0)
 	r.mu.Unlock()
-	if news {
+	if changed {
 		e.post(func() {
 			for _, g := range e.groups {
 				if g.leader == e.id {
-					g.stir()
+					g.wake()
 				}
 			}
 		})
 	}
-	return news
+	return changed
 }
 
 // watchRoom keeps the shortages current. A peer that stops repeating its shortage
@@ -167,8 +167,8 @@ func (e *Engine) watchRoom() {
 			e.assess(free)
 		}
 		if e.room.isShort(e.id) {
-			e.announce(true)
-			e.poke() // a round ends the promises that led to no write
+			e.announceRoom(true)
+			e.wakeLoop() // a round ends the promises that led to no write
 		}
 		e.room.mu.Lock()
 		short := maps.Clone(e.room.short)

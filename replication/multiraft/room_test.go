@@ -16,7 +16,7 @@ func TestNewConnectionEndsARememberedShortage(t *testing.T) {
 		ours, theirs := transport.NewPipe(near), transport.NewPipe(far)
 		defer ours.Close()
 		defer theirs.Close()
-		e.running.Go(func() { e.runPeer(peer.ID, ours) })
+		e.running.Go(func() { e.runControl(peer.ID, ours) })
 		if kind, payload, err := theirs.Receive(); kind != kindRoom || !bytes.Equal(payload, []byte{0, 0}) {
 			t.Errorf("the first message is of kind %d with %v (%v), want word that there is room", kind, payload, err)
 		}

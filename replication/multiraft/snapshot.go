@@ -18,18 +18,19 @@ import (
 
 const (
 	snapshotService = "snapshot"
-	// maxSnapshots is how many a node sends at a time in one snapshotLane.
+	// maxSnapshots is how many a node sends at a time in one snapshotClass.
 	maxSnapshots = 4
 	chunkSize    = 1 << 20
 )
 
 // The steps of a snapshot, in order.
 const (
-	// kindOffer holds the group's id and Raft's message, with the outline.
+	// kindOffer opens it, with the group's id and Raft's message. That has the
+	// ledger's outline, which describes the replica without its bodies.
 	kindOffer = iota + 1
 	// kindWant answers with the first sequence number that the follower lacks.
 	kindWant
-	// kindChunk holds messages, or whatever else the state machine sends.
+	// kindChunk holds bodies, or whatever else the state machine sends.
 	kindChunk
 	// kindEnd is answered in kind once Raft has the message.
 	kindEnd
@@ -46,31 +47,32 @@ func outlineOf(m *pb.Message) []byte {
 	return data.Rest()
 }
 
-// snapshotLane is the snapshots that wait for each other. A slow peer holds up
+// snapshotClass is the snapshots that wait for each other. A slow peer holds up
 // no other peer's, and other groups do not hold up the control group.
-type snapshotLane struct {
+type snapshotClass struct {
 	to     uint64
 	urgent bool
 }
 
-func (e *Engine) snapshotPlaces(g *Group, to uint64) chan struct{} {
-	lane := snapshotLane{to: to, urgent: isUrgent(g.id)}
+// snapshotSlots returns the semaphore that a group's snapshots to a peer wait for.
+func (e *Engine) snapshotSlots(g *Group, to uint64) chan struct{} {
+	class := snapshotClass{to: to, urgent: isUrgent(g.id)}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.snapshots[lane] == nil {
-		e.snapshots[lane] = make(chan struct{}, maxSnapshots)
+	if e.snapshots[class] == nil {
+		e.snapshots[class] = make(chan struct{}, maxSnapshots)
 	}
-	return e.snapshots[lane]
+	return e.snapshots[class]
 }
 
 func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
 	if !isUrgent(g.id) {
 		e.pauseIfFull(m.GetTo())
 	}
-	places := e.snapshotPlaces(g, m.GetTo())
+	slots := e.snapshotSlots(g, m.GetTo())
 	select {
-	case places <- struct{}{}:
-		defer func() { <-places }()
+	case slots <- struct{}{}:
+		defer func() { <-slots }()
 	case <-e.life.Done():
 		return
 	}
@@ -81,7 +83,7 @@ func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
 	}
 	g.do(func() {
 		g.node.ReportSnapshot(m.GetTo(), status)
-		g.stir()
+		g.wake()
 	})
 }
 
@@ -109,7 +111,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	if err != nil {
 		return err
 	}
-	at := snapshotPlace{next: want.Uint(), end: ledger.OutlineEnd(outlineOf(m))}
+	at := snapshotCursor{next: want.Uint(), end: ledger.OutlineEnd(outlineOf(m))}
 	at.plain = !feature.Set(peer.Features).Has(feature.Envelopes)
 	// Reading is what notices a follower that has gone silent.
 	ended := make(chan error, 1)
@@ -124,7 +126,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 		if err != nil && !damaged {
 			return err
 		}
-		// The follower would take what is missing here for settled.
+		// The follower would take what is missing here for removed.
 		if g.closed.Load() || g.spec.Replica.Damaged() {
 			return errUnfitToSend
 		}
@@ -143,12 +145,12 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	return <-ended
 }
 
-// pauseSnapshot waits for a damaged message. That may take long, so other groups
-// get its place among the snapshots meanwhile.
+// pauseSnapshot waits for a damaged body to be mended. That may take long, so
+// other groups get its slot meanwhile.
 func (e *Engine) pauseSnapshot(g *Group, to uint64, pipe *transport.Pipe, mended <-chan struct{}) error {
-	places := e.snapshotPlaces(g, to)
-	<-places
-	defer func() { places <- struct{}{} }() // every holder gives its place back, even at Close
+	slots := e.snapshotSlots(g, to)
+	<-slots
+	defer func() { slots <- struct{}{} }() // every holder gives its slot back, even at Close
 	// The follower takes one snapshot at a time, so a deposed leader must let go of it.
 	for !g.closed.Load() && g.Status().Leader == e.id {
 		select {
@@ -192,10 +194,8 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 	}
 	var g *Group
 	ran := e.await(func() {
-		g = e.groups[id]
-		if g != nil && (g.abstaining || g.receiving) {
-			g = nil
-		} else if g != nil {
+		if open := e.groups[id]; open != nil && !open.abstaining && !open.receiving {
+			g = open
 			g.receiving = true
 		}
 	})
@@ -209,7 +209,7 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 		return err
 	}
 	pipe.Send(kindWant, varint.Append(nil, next))
-	at := snapshotPlace{next: next}
+	at := snapshotCursor{next: next}
 	for {
 		kind, chunk, err := pipe.Receive()
 		switch {

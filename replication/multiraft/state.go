@@ -17,14 +17,14 @@ type stateMachine interface {
 	// applied. It runs off the loop. After an error it has changed nothing.
 	prepare(entries []raftlog.Entry) error
 	// send returns the next chunk of a snapshot. At a damaged record it returns a
-	// *ledger.MendingError, and the chunk and the place still hold.
-	send(dst []byte, at *snapshotPlace) ([]byte, error)
+	// *ledger.MendingError, and the chunk and the cursor are still valid.
+	send(dst []byte, at *snapshotCursor) ([]byte, error)
 	// receive takes a chunk from send.
-	receive(chunk []byte, at *snapshotPlace) error
+	receive(chunk []byte, at *snapshotCursor) error
 }
 
-// snapshotPlace is how far a snapshot has got.
-type snapshotPlace struct {
+// snapshotCursor is how far a snapshot has got.
+type snapshotCursor struct {
 	// next and end are sequence numbers of bodies.
 	next, end uint64
 	done      bool
@@ -58,7 +58,7 @@ func (s stateInLog) prepare([]raftlog.Entry) error {
 // errStopping says that the store has failed or is closed, which has been reported already.
 var errStopping = errors.New("the node is stopping")
 
-func (s stateInLog) send(dst []byte, at *snapshotPlace) (chunk []byte, err error) {
+func (s stateInLog) send(dst []byte, at *snapshotCursor) (chunk []byte, err error) {
 	if at.next < at.end {
 		dst, at.next, err = s.ledger.Send(s.replica, dst, at.next, at.end, chunkSize, at.plain)
 	}
@@ -66,7 +66,7 @@ func (s stateInLog) send(dst []byte, at *snapshotPlace) (chunk []byte, err error
 	return dst, err
 }
 
-func (s stateInLog) receive(chunk []byte, at *snapshotPlace) (err error) {
+func (s stateInLog) receive(chunk []byte, at *snapshotCursor) (err error) {
 	at.next, err = s.ledger.Receive(s.replica, at.next, chunk)
 	return err
 }
@@ -94,9 +94,9 @@ func (s *stateOutside) prepare(entries []raftlog.Entry) error {
 	return nil
 }
 
-func (s *stateOutside) send(_ []byte, at *snapshotPlace) ([]byte, error) {
+func (s *stateOutside) send(_ []byte, at *snapshotCursor) ([]byte, error) {
 	at.done = true
 	return s.state.Snapshot(), nil
 }
 
-func (s *stateOutside) receive(chunk []byte, _ *snapshotPlace) error { return s.state.Restore(chunk) }
+func (s *stateOutside) receive(chunk []byte, _ *snapshotCursor) error { return s.state.Restore(chunk) }

@@ -8,48 +8,50 @@ import (
 )
 
 const (
-	// restlessTicks lets heartbeats spread the commit index before a group sleeps.
-	restlessTicks = 2*heartbeatTicks + 1
+	// minAwakeTicks lets heartbeats spread the commit index before a group quiesces.
+	minAwakeTicks = 2*heartbeatTicks + 1
 	// upkeepTicks is how often a leader looks at its members, and a damaged replica asks for help.
 	upkeepTicks = 4
-	// maxDoubts lets a replica's questions outlast an election.
-	maxDoubts = 2 * electionTicks / upkeepTicks
+	// maxMembershipChecks lets a replica's questions outlast an election.
+	maxMembershipChecks = 2 * electionTicks / upkeepTicks
 
 	// tailBytes bounds the applied entries that all busy groups keep for
-	// followers that lag, and idleTailBytes those of a group that sleeps.
+	// followers that lag, and idleTailBytes those of a quiesced group.
 	tailBytes     = 16 << 20
 	idleTailBytes = 8 << 10
 )
 
-func (g *Group) stir() {
-	g.restless = restlessTicks
+// wake has the group looked at in this round, and tick for a while.
+func (g *Group) wake() {
+	g.awakeTicks = minAwakeTicks
 	g.engine.awake[g] = struct{}{}
 	g.engine.dirty[g] = struct{}{}
 }
 
+// tick advances the group's timers, and quiesces it if it has nothing left to do.
 func (g *Group) tick() {
 	e := g.engine
 	e.dirty[g] = struct{}{}
 	g.ticks++
-	g.restless--
-	if g.doubts > 0 && g.ticks%upkeepTicks == 0 {
-		g.doubts--
-		g.notifyMembers(kindDoubt)
+	g.awakeTicks--
+	if g.membershipChecks > 0 && g.ticks%upkeepTicks == 0 {
+		g.membershipChecks--
+		g.notifyPeers(kindMembershipCheck)
 	}
-	busy := g.restless > 0 || g.doubts > 0
+	busy := g.awakeTicks > 0 || g.membershipChecks > 0
 	g.checkDamage()
 	switch {
 	case g.abstaining:
 		busy = true
 		if g.ticks%upkeepTicks == 0 {
-			g.notifyMembers(kindRebuild)
+			g.notifyPeers(kindRebuild)
 		}
 	case g.leader == e.id:
 		g.node.Tick()
-		g.tendRoom()
+		g.handleFullDisks()
 		if g.hasWork() {
 			busy = true
-			g.restless = restlessTicks // a follower that catches up last needs heartbeats too
+			g.awakeTicks = minAwakeTicks // a follower that catches up last needs heartbeats too
 		}
 	case g.leader == 0 || !e.Live(g.leader):
 		g.node.Tick()
@@ -59,7 +61,7 @@ func (g *Group) tick() {
 		}
 		busy = busy || slices.Contains(g.members.voters, e.id)
 	}
-	g.publish()
+	g.publishStatus()
 	if !busy {
 		g.tail.trim(g.applied, idleTailBytes)
 		delete(e.awake, g)
@@ -75,7 +77,8 @@ func (g *Group) hasWork() bool {
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if e.Live(id) {
 			// A learner is promoted only once it has answered an append, even if it lacks nothing.
-			behind = behind || p.Match < last || p.IsLearner && p.State != tracker.StateReplicate
+			unheardLearner := p.IsLearner && p.State != tracker.StateReplicate
+			behind = behind || p.Match < last || unheardLearner
 			if !p.IsLearner {
 				liveVoters++
 			}
@@ -83,6 +86,12 @@ func (g *Group) hasWork() bool {
 	})
 	// Without a majority it ticks until it steps down.
 	stranded := liveVoters <= len(g.members.voters)/2
-	rearranging := g.leading != 0 && (g.ticks%upkeepTicks == 0 || g.restless <= 0) && g.rearrange()
-	return behind || stranded || rearranging || g.leading == 0 || g.dropped || g.node.BasicStatus().LeadTransferee != 0
+	// The members are looked at now and then, and once more before the group quiesces.
+	upkeepDue := g.ticks%upkeepTicks == 0 || g.awakeTicks <= 0
+	rearranging := false
+	if g.leading != 0 && upkeepDue {
+		rearranging = g.rearrange()
+	}
+	changingLeader := g.leading == 0 || g.dropped || g.node.BasicStatus().LeadTransferee != 0
+	return behind || stranded || rearranging || changingLeader
 }

@@ -12,7 +12,7 @@ import (
 // The ledger has the unapplied ones too.
 type tail struct {
 	group *Group
-	// before is the entry that entries follow.
+	// beforeIndex and beforeTerm name the entry that entries follow.
 	beforeIndex, beforeTerm uint64
 	entries                 []*pb.Entry
 	bytes                   int
@@ -64,7 +64,7 @@ func (t *tail) Term(index uint64) (uint64, error) {
 func (t *tail) LastIndex() (uint64, error)  { return t.last(), nil }
 func (t *tail) FirstIndex() (uint64, error) { return t.beforeIndex + 1, nil }
 
-// Snapshot holds only the outline. The messages follow when it is sent.
+// Snapshot holds only the outline. The bodies follow when it is sent.
 func (t *tail) Snapshot() (*pb.Snapshot, error) {
 	g := t.group
 	tx := g.engine.ledger.Begin()
@@ -79,13 +79,15 @@ func (t *tail) Snapshot() (*pb.Snapshot, error) {
 	}, nil
 }
 
+// append adds entries, in place of any that have their indexes or later ones.
 func (t *tail) append(entries []*pb.Entry) {
 	for _, e := range entries {
 		for t.last() >= e.GetIndex() && len(t.entries) > 0 {
 			t.bytes -= sizeOf(t.entries[len(t.entries)-1])
 			t.entries = t.entries[:len(t.entries)-1]
 		}
-		t.entries, t.bytes = append(t.entries, e), t.bytes+sizeOf(e)
+		t.entries = append(t.entries, e)
+		t.bytes += sizeOf(e)
 	}
 }
 
@@ -93,13 +95,17 @@ func (t *tail) append(entries []*pb.Entry) {
 func (t *tail) trim(index uint64, keep int) {
 	for len(t.entries) > 0 && t.beforeIndex < index && t.bytes > keep {
 		first := t.entries[0]
-		t.beforeIndex, t.beforeTerm, t.bytes = first.GetIndex(), first.GetTerm(), t.bytes-sizeOf(first)
-		t.entries[0], t.entries = nil, t.entries[1:]
+		t.beforeIndex = first.GetIndex()
+		t.beforeTerm = first.GetTerm()
+		t.bytes -= sizeOf(first)
+		t.entries[0] = nil
+		t.entries = t.entries[1:]
 	}
-	t.group.dropHeld(t.beforeIndex)
+	t.group.dropPending(t.beforeIndex)
 }
 
-func toLedger(entries []*pb.Entry) []raftlog.Entry {
+// toLogEntries converts Raft's entries to those of the log. They share their data.
+func toLogEntries(entries []*pb.Entry) []raftlog.Entry {
 	converted := make([]raftlog.Entry, len(entries))
 	for i, e := range entries {
 		converted[i] = raftlog.Entry{Index: e.GetIndex(), Term: e.GetTerm(), Type: uint8(e.GetType()), Data: e.Data}
@@ -107,7 +113,8 @@ func toLedger(entries []*pb.Entry) []raftlog.Entry {
 	return converted
 }
 
-func fromLedger(entries []raftlog.Entry) []*pb.Entry {
+// fromLogEntries converts the log's entries to Raft's, and marks those that are incomplete.
+func fromLogEntries(entries []raftlog.Entry) []*pb.Entry {
 	converted := make([]*pb.Entry, len(entries))
 	for i, e := range entries {
 		converted[i] = &pb.Entry{Index: new(e.Index), Term: new(e.Term), Type: pb.EntryType(e.Type).Enum(), Data: e.Data}

@@ -30,13 +30,13 @@ func TestFollowerReadsEntriesNoFasterThanItSyncs(t *testing.T) {
 		var sending sync.WaitGroup
 		defer sending.Wait()
 		defer e.Close()
-		replica := l.Replica(l.Queue(queueGroup, true))
+		replica := l.Replica(l.Queue(ordinaryGroup, true))
 		e.Open(Spec{Replica: replica, Machine: idle{}, Founders: []uint64{2, 1, 3}, FirstIndex: 1, Size: 3})
 
 		var appends [][]byte
 		for index := uint64(1); index <= count; index++ {
 			m := &pb.Message{Index: new(index), LogTerm: new(min(index, 2)), Commit: new(index + 1), Entries: []*pb.Entry{entryOf(index+1, size)}}
-			appends = append(appends, frame(kindRaft, queueGroup, pb.MsgApp, m))
+			appends = append(appends, frame(kindRaft, ordinaryGroup, pb.MsgApp, m))
 		}
 		sending.Go(func() { peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appends...) })
 		synctest.Wait()

@@ -1,0 +1,69 @@
+package multiraft
+
+import (
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// updateLeadership tells the Machine when it starts or stops leading.
+func (g *Group) updateLeadership() {
+	status := g.node.BasicStatus()
+	leads := status.RaftState == raft.StateLeader && !g.abstaining && !g.yielding
+	// Only a Resign tells the Machine that a proposal was dropped. That waits for
+	// the end of a transfer, during which Raft would drop the next ones too.
+	lostProposal := g.dropped && status.LeadTransferee == 0
+	if !leads || g.leading != status.GetTerm() || lostProposal {
+		g.resign()
+	}
+	if leads && g.leading == 0 && g.appliedTerm == status.GetTerm() {
+		g.leading = g.appliedTerm
+		g.publishStatus()
+		// The first leader of a new group has applied only its own empty entry.
+		othersMayHaveLed := len(g.members.voters) > 1 && g.applied > g.spec.FirstIndex+1
+		g.spec.Machine.Lead(g.leading, g.reseated || othersMayHaveLed)
+		g.wake()
+	}
+}
+
+func (g *Group) resign() {
+	g.dropped = false
+	if g.leading != 0 {
+		g.leading = 0
+		g.spec.Machine.Resign()
+	}
+}
+
+// Transfer hands the lead to a voter or, given zero, to the one furthest ahead
+// among those that suitable accepts.
+func (g *Group) Transfer(to uint64, suitable func(uint64) bool) {
+	g.do(func() { g.transfer(to, suitable) })
+}
+
+func (g *Group) transfer(to uint64, suitable func(uint64) bool) {
+	if g.leader != g.engine.id {
+		return
+	}
+	// Ties go a different way in each group, to spread the leaders.
+	var best []uint64
+	var furthest uint64
+	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
+		canLead := id != g.engine.id && !p.IsLearner && g.engine.Live(id)
+		named := to == 0 || id == to
+		if !canLead || !named {
+			return
+		}
+		if suitable != nil && !suitable(id) {
+			return
+		}
+		if stored := min(p.Match, g.applied); stored > furthest || best == nil {
+			best = []uint64{id}
+			furthest = stored
+		} else if stored == furthest {
+			best = append(best, id)
+		}
+	})
+	if best != nil {
+		g.node.TransferLeader(best[g.id%uint64(len(best))])
+		g.wake()
+	}
+}

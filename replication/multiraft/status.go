@@ -1,0 +1,30 @@
+package multiraft
+
+import (
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+)
+
+// Status is a group as one replica sees it.
+type Status struct {
+	Leader, Term, Applied uint64
+	Voters, Learners      []uint64
+	// Stored is, on the leader, the last entry that each replica is known to have.
+	Stored map[uint64]uint64
+}
+
+// Status returns what the replica last knew.
+func (g *Group) Status() Status { return *g.status.Load() }
+
+// publishStatus lets other goroutines see what the loop knows of the group.
+func (g *Group) publishStatus() {
+	s := &Status{
+		Leader: g.leader, Term: g.term, Applied: g.applied,
+		Voters: g.members.voters, Learners: g.members.learners,
+	}
+	if g.leader == g.engine.id {
+		s.Stored = map[uint64]uint64{}
+		g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { s.Stored[id] = p.Match })
+	}
+	g.status.Store(s)
+}
