@@ -15,99 +15,10 @@ import (
 // maxUnanswered is how much may be on its way to one queue before publishers wait.
 const maxUnanswered = 8 << 20
 
-// part is one queue's share of a batch.
-type part struct {
-	queue  *Queue
-	seq    uint64
-	mode   queue.Mode
-	strict bool
-	// awaited is what the batch's Awaits says of the queue.
-	awaited bool
-	// refusing and stored are the batch's Refusing and Stored.
-	stored   func(queue.Queue)
-	refusing func(int, queue.Queue)
-	// Requeueing is not sent again: a new leader has requeued whatever nobody claims.
-	ending, returning, messages []byte
-	places                      []int         // of the messages, in the batch
-	stamps                      []queue.Stamp // of the messages; nil if none came through an entrance
-	size                        int
-	settlements                 []*queue.Settlement
-	outcome                     *queue.Join
-}
-
-// unawaited is the outcome of a part that nobody waits for.
-func unawaited() *queue.Join { return queue.NewJoin(1, func([]int, error) {}) }
-
-func split(t queue.Type, batch *queue.Batch) (parts []*part) {
-	byQueue := map[*Queue]*part{}
-	var last *part
-	partFor := func(target queue.Queue) *part {
-		q, ok := target.(*Queue)
-		if e, isEntrance := target.(*entrance); isEntrance {
-			q = e.Queue
-			ok = true
-		}
-		if !ok || q.spec.Type != t {
-			return nil
-		}
-		if last == nil || last.queue != q {
-			last = byQueue[q]
-			if last == nil {
-				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing, stored: batch.Stored}
-				last.awaited = batch.Awaits != nil && batch.Awaits(q)
-				byQueue[q] = last
-				parts = append(parts, last)
-			}
-		}
-		return last
-	}
-	for i := range batch.Messages {
-		for _, target := range batch.Messages[i].Queues {
-			if p := partFor(target); p != nil {
-				p.add(i, &batch.Messages[i], target)
-			}
-		}
-	}
-	for i := range batch.Settlements {
-		if p := partFor(batch.Settlements[i].Queue); p != nil {
-			p.settlements = append(p.settlements, &batch.Settlements[i])
-		}
-	}
-	return parts
-}
-
-func (p *part) add(place int, m *queue.Message, target queue.Queue) {
-	if e, isEntrance := target.(*entrance); isEntrance {
-		p.stamps = append(append(p.stamps, make([]queue.Stamp, len(p.places)-len(p.stamps))...), e.stamp)
-	}
-	p.places = append(p.places, place)
-	p.size += contentSize(&m.Content)
-}
-
-// drop ends a part whose queue is deleted. What came through an entrance belongs
-// in another queue by now, so its publisher must not take it for stored.
-func (p *part) drop() {
-	if p.stamps != nil {
-		p.fail(queue.ErrStaleEpoch)
-	} else {
-		p.outcome.Finish(nil, nil)
-	}
-}
-
-// fail refuses the part's messages, unless the sender must know the difference.
-func (p *part) fail(err error) {
-	if p.strict {
-		p.outcome.Finish(nil, err)
-	} else {
-		p.outcome.Finish(p.places, nil)
-	}
-}
-
-func (p *part) failUnavailable() { p.fail(p.queue.unavailable()) }
-
 // unavailable names the queue, since a batch may have many.
 func (q *Queue) unavailable() error { return fmt.Errorf("%s %w", q.spec.Name, queue.ErrUnavailable) }
 
+// submit waits until the queue may be sent more, encodes a part, and sends it.
 func (q *Queue) submit(p *part, batch *queue.Batch) {
 	notice := stallNotice{tell: batch.Stalled}
 	defer notice.end()
@@ -136,7 +47,7 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 	}
 	for _, s := range p.settlements {
 		c, _ := s.Consumer.(*consumer)
-		p.settle(s.Outcome, q.stillHeld(c, s.IDs))
+		p.settle(s.Outcome, q.takeOutstanding(c, s.IDs))
 		if c != nil {
 			c.credit.Refund(len(s.IDs))
 			c.grant()
@@ -151,8 +62,10 @@ func (q *Queue) awaitRoom(cancel <-chan struct{}, notice *stallNotice) bool {
 	// A new queue's definition may get here before its announcement.
 	if q.route.link == nil && !q.spec.Replicated && time.Now().Before(q.announcedBy) {
 		timeout := time.After(time.Until(q.announcedBy))
-		for waiting := true; waiting && q.route.link == nil && !q.deleted; {
-			waiting = q.awaitChange(cancel, timeout)
+		for q.route.link == nil && !q.deleted {
+			if !q.awaitChange(cancel, timeout) {
+				break
+			}
 		}
 	}
 	for (q.unansweredBytes >= maxUnanswered || len(q.deferred.parts) > 0) && !q.deleted {
@@ -167,28 +80,19 @@ func (q *Queue) awaitRoom(cancel <-chan struct{}, notice *stallNotice) bool {
 	return true
 }
 
-// stillHeld takes a client's deliveries out of held, and returns the Server's
-// ids for them. It leaves out those that were lost with a connection, which may
-// be another client's by now. It needs the lock.
-func (q *Queue) stillHeld(c *consumer, ids []uint64) []uint64 {
+// takeOutstanding ends a client's hold on deliveries, and returns the Server's ids
+// for them. It leaves out those that were lost with a connection, which may be
+// another client's by now. It needs the lock.
+func (q *Queue) takeOutstanding(c *consumer, ids []uint64) []uint64 {
 	kept := make([]uint64, 0, len(ids))
 	for _, id := range ids {
-		id ^= q.salt
-		if holder, held := q.held[id]; held && holder == c {
-			delete(q.held, id)
+		id ^= q.idMask
+		if holder, found := q.outstanding[id]; found && holder == c {
+			delete(q.outstanding, id)
 			kept = append(kept, id)
 		}
 	}
 	return kept
-}
-
-// settle adds to a part.
-func (p *part) settle(outcome queue.Outcome, ids []uint64) {
-	if outcome == queue.Requeue || outcome == queue.Unseen {
-		p.returning = appendSettlement(p.returning, outcome, ids)
-	} else {
-		p.ending = appendSettlement(p.ending, outcome, ids)
-	}
 }
 
 // settleUnawaited ends deliveries that no client will, and needs the lock.
@@ -198,11 +102,13 @@ func (q *Queue) settleUnawaited(outcome queue.Outcome, ids []uint64) {
 	q.enqueue(p)
 }
 
+// enqueue numbers and sends a part, or ends it if it cannot wait for a route. It needs the lock.
 func (q *Queue) enqueue(p *part) {
+	unreachable := q.route.link == nil && (!q.spec.Replicated || q.gateway.closed())
 	switch {
 	case q.deleted:
 		p.drop()
-	case q.route.link == nil && (!q.spec.Replicated || q.gateway.closed()):
+	case unreachable:
 		p.failUnavailable()
 	case q.leaderlessTooLong() && len(q.unanswered) == 0: // any others are about to fail, and go first
 		q.failLeaderless(p)
@@ -222,20 +128,20 @@ func (q *Queue) number(p *part) {
 	q.unansweredBytes += p.size
 }
 
-func (p *part) wireMode() uint64 {
-	if p.awaited && p.mode == queue.Independent {
-		return modeAwaited
-	}
-	return uint64(p.mode)
-}
-
+// send transmits an unanswered part, if the queue has a route. It needs the lock.
 func (q *Queue) send(p *part) {
-	if r := q.route; r.link != nil {
-		head := varint.Append(nil, q.spec.ID, r.epoch, q.gateway.boot, p.seq, q.unanswered[0].seq, p.wireMode())
-		r.link.pipe.Send(kindBatch, varint.AppendBytes(varint.AppendBytes(head, p.ending), p.returning), p.messages)
+	r := q.route
+	if r.link == nil {
+		return
 	}
+	floor := q.unanswered[0].seq
+	head := varint.Append(nil, q.spec.ID, r.offerID, q.gateway.boot, p.seq, floor, p.wireMode())
+	head = varint.AppendBytes(head, p.ending)
+	head = varint.AppendBytes(head, p.returning)
+	r.link.pipe.Send(kindBatch, head, p.messages)
 }
 
+// stored takes the rest of a kindStored.
 func (q *Queue) stored(r *varint.Reader) {
 	seq := r.Uint()
 	err := failure{Text: string(r.Bytes())}.err()
@@ -259,7 +165,8 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 	p := q.unanswered[i]
 	q.unansweredBytes -= p.size
 	if i == 0 {
-		q.unanswered[0], q.unanswered = nil, q.unanswered[1:]
+		q.unanswered[0] = nil
+		q.unanswered = q.unanswered[1:]
 	} else {
 		q.unanswered = slices.Delete(q.unanswered, i, i+1)
 	}
@@ -273,7 +180,7 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		return
 	}
 	if len(p.places) > 0 && len(q.deferred.parts) == 0 {
-		q.deferred.pause = 0
+		q.deferred.backoff = 0
 	}
 	var refused []int
 	for _, i := range positions {
@@ -281,8 +188,10 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 			refused = append(refused, p.places[i])
 		}
 	}
-	for i := 0; i < len(refused) && p.refusing != nil; i++ {
-		p.refusing(refused[i], q)
+	if p.refusing != nil {
+		for _, place := range refused {
+			p.refusing(place, q)
+		}
 	}
 	if p.stored != nil {
 		p.stored(q)

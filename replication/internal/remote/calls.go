@@ -1,74 +1,30 @@
 package remote
 
 import (
-	"slices"
+	"errors"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
-// creditBytes is how much a Gateway may hold unread for one consumer.
-const creditBytes = 1 << 20
-
-// proxy stands for a consumer on another node. The session's lock guards it.
-type proxy struct {
-	queue.Consumer
-	attachment *attachment
-	id         uint64
-	unread     int
-	ended      bool
+// mayWait reports whether a call needs a goroutine of its own, and a queue that is open.
+func (op operation) mayWait() bool {
+	switch op {
+	case opGet, opSearch, opPurge, opSeal, opStatus, opRearrange, opTurn, opDiscarded:
+		return true
+	}
+	return false
 }
 
-func (p *proxy) Wake() { p.attachment.session.Load().post(p.forward) }
-
-func (p *proxy) Cancelled() { p.attachment.tellCancelled(p.id) }
-
-func (p *proxy) credit(read int) {
-	if p != nil {
-		p.unread -= read
-		p.Wake()
-	}
-}
-
-func (p *proxy) forward() {
-	a := p.attachment
-	s := p.attachment.session.Load()
-	if p.ended || p.unread >= creditBytes {
-		return
-	}
-	s.encoded = varint.Append(s.encoded[:0], a.id, a.epoch, p.id)
-	empty := len(s.encoded)
-	more, err := p.Read(creditBytes/4, func(d *queue.Delivery) {
-		s.encoded = appendDelivery(s.encoded, d)
-		a.owners[d.ID] = p
-		p.unread += contentSize(&d.Content)
-	})
-	if err != nil {
-		s.pipe.Close()
-	} else if len(s.encoded) > empty {
-		a.beforeDelivery()
-		s.pipe.Send(kindDeliveries, s.encoded)
-	}
-	if cap(s.encoded) > creditBytes {
-		s.encoded = nil
-	}
-	if more {
-		p.Wake()
-	}
-}
-
-func (p *proxy) end() {
-	p.ended = true
-	p.Cancel()
-	delete(p.attachment.consumers, p.id)
-	p.attachment.host.Use(-1)
-}
-
+// handle takes a call from the session's reader. One that may wait goes on in the background.
 func (s *session) handle(c *call) {
 	reply := func(a answer, err error) {
 		if c.ID != 0 {
-			a.ID, a.failure = c.ID, failureOf(err)
+			a.ID = c.ID
+			a.failure = failureOf(err)
 			sendJSON(s.pipe, kindAnswer, a)
 		}
 	}
@@ -78,11 +34,11 @@ func (s *session) handle(c *call) {
 		s.attach(c)
 		return
 	}
-	a := s.attachment(c.Queue, c.Epoch)
+	a := s.attachment(c.Queue, c.OfferID)
 	switch {
 	case a == nil:
 		reply(answer{}, errMoved)
-	case slices.Contains([]operation{opGet, opSearch, opPurge, opSeal, opStatus, opRearrange, opTurn, opDiscarded}, c.Op):
+	case c.Op.mayWait():
 		s.calls.Go(func() {
 			select {
 			case <-a.opened:
@@ -124,12 +80,12 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 			result.Count = 1
 		case c.Op == opCancel:
 			// What the client never saw goes back first, so that the next consumer gets it in order.
-			held := make(map[uint64]bool, len(sub.Held))
-			for _, id := range sub.Held {
-				held[id] = true
+			outstanding := make(map[uint64]bool, len(sub.Outstanding))
+			for _, id := range sub.Outstanding {
+				outstanding[id] = true
 			}
 			p.SetPrefetch(0)
-			a.requeue(a.settleAll(queue.Unseen, func(id uint64, owner *proxy) bool { return owner == p && !held[id] }))
+			a.requeue(a.settleAll(queue.Unseen, func(id uint64, owner *proxy) bool { return owner == p && !outstanding[id] }))
 			p.end()
 		}
 	}
@@ -186,6 +142,7 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 			return result, errMoved
 		}
 		_, err = a.backend.Get(false, func(d *queue.Delivery, remaining int64) {
+			// The delivery is valid only during this call, so it is copied, by way of its encoding.
 			r := varint.NewReader(appendDelivery(nil, d))
 			result.Delivery = new(queue.Delivery)
 			readDelivery(&r, result.Delivery)
@@ -208,7 +165,8 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 			return result, queue.ErrUnavailable
 		}
 		var unseal func()
-		if unseal, err = a.backend.Seal(c.IfUnused, c.IfEmpty); err == nil {
+		unseal, err = a.backend.Seal(c.IfUnused, c.IfEmpty)
+		if err == nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if s.ended {
@@ -224,4 +182,21 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 		a.noteChange()
 	}
 	return result, err
+}
+
+// serveMended is serveSlow, repeated if it meets a damaged message that is then
+// replaced with another replica's copy. The wait is here because the Backend's
+// Get runs under the session's lock.
+func (s *session) serveMended(a *attachment, c *call) (answer, error) {
+	deadline := time.Now().Add(ledger.MendPatience)
+	for {
+		result, err := s.serveSlow(a, c)
+		mending, damaged := errors.AsType[*ledger.MendingError](err)
+		if !damaged || c.Op != opGet {
+			return result, err
+		}
+		if !mending.Await(deadline) {
+			return answer{}, queue.ErrUnavailable
+		}
+	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
-// consumer is guarded by its queue's lock.
+// consumer is a client's consumer on a Gateway. Its queue's lock guards it.
 type consumer struct {
 	queue     *Queue
 	sink      queue.Sink
@@ -22,7 +22,8 @@ type consumer struct {
 	id        uint64
 	// confirmed says that a Server has accepted it, so it attaches to the next.
 	confirmed, cancelled bool
-	mailbox              []queue.Delivery
+	// mailbox holds the deliveries that have arrived and that the client has not read.
+	mailbox []queue.Delivery
 	// granted is the prefetch that the Server was last told.
 	granted int
 	// wasActive is the Server's last answer to Active, and needs no lock.
@@ -36,9 +37,9 @@ func (c *consumer) grant() {
 	}
 }
 
-func (c *consumer) subscription(held []uint64) subscription {
+func (c *consumer) subscription(outstanding []uint64) subscription {
 	c.granted = c.credit.Grant()
-	return subscription{ID: c.id, Exclusive: c.exclusive, Priority: c.priority, Prefetch: c.granted, Held: held}
+	return subscription{ID: c.id, Exclusive: c.exclusive, Priority: c.priority, Prefetch: c.granted, Outstanding: outstanding}
 }
 
 // Consume implements queue.Queue.
@@ -67,18 +68,21 @@ func (c *consumer) drop() {
 	c.sink.Cancelled()
 }
 
+// delivered takes the rest of a kindDeliveries.
 func (q *Queue) delivered(from route, r *varint.Reader) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	// Whoever cancels or leaves a route has the Server take back what was on its way.
-	if c := q.consumers[r.Uint()]; c != nil && q.route.link == from.link && q.route.epoch == from.epoch {
-		c.receive(r)
-		q.lastServed = c.id
-		if q.tenure.Term < q.route.term { // a leader of release 0.1 names no tenure
-			q.tenure = Tenure{Term: q.route.term}
-		}
-		c.sink.Wake()
+	c := q.consumers[r.Uint()]
+	current := q.route.link == from.link && q.route.offerID == from.offerID
+	if c == nil || !current {
+		return // whoever cancels or leaves a route has the Server take back what was on its way
 	}
+	c.receive(r)
+	q.lastServed = c.id
+	if q.tenure.Term < q.route.term { // a leader of release 0.1 names no tenure
+		q.tenure = Tenure{Term: q.route.term}
+	}
+	c.sink.Wake()
 }
 
 // receive puts the deliveries of one frame in the mailbox.
@@ -92,7 +96,8 @@ func (c *consumer) receive(r *varint.Reader) {
 			return
 		}
 		if len(c.mailbox) == cap(c.mailbox) { // the rest are likely to be of the same size
-			c.mailbox = slices.Grow(c.mailbox, min(before/(before-len(r.Rest())), mostGuessed))
+			size := before - len(r.Rest())
+			c.mailbox = slices.Grow(c.mailbox, min(before/size, mostGuessed))
 		}
 		c.mailbox = append(c.mailbox, d)
 	}
@@ -104,14 +109,18 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 	n := 0
 	size := 0
 	var ids []uint64
-	for ; n < len(c.mailbox) && size < budget && c.credit.Take(); n++ {
+	for n < len(c.mailbox) && size < budget {
+		if !c.credit.Take() {
+			break
+		}
 		d := &c.mailbox[n]
+		n++
 		size += contentSize(&d.Content)
 		if c.credit.NoAck {
 			ids = append(ids, d.ID)
 		} else {
-			q.held[d.ID] = c
-			d.ID ^= q.salt
+			q.outstanding[d.ID] = c
+			d.ID ^= q.idMask
 		}
 	}
 	deliveries := c.mailbox[:n:n]
@@ -125,7 +134,7 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 		c.credit.Refund(len(ids))
 	}
 	if r := q.route; n > 0 && r.link != nil {
-		r.link.pipe.Send(kindCredit, varint.Append(nil, q.spec.ID, r.epoch, c.id, uint64(size)))
+		r.link.pipe.Send(kindCredit, varint.Append(nil, q.spec.ID, r.offerID, c.id, uint64(size)))
 	}
 	q.mu.Unlock()
 	for i := range deliveries {
@@ -177,7 +186,7 @@ func (c *consumer) Active() bool {
 		return c.wasActive.Load()
 	}
 	id := q.gateway.lastID.Add(1)
-	reply := r.link.ask(call{ID: id, Queue: q.spec.ID, Epoch: r.epoch, Op: opActive, Consumers: []subscription{{ID: c.id}}})
+	reply := r.link.ask(call{ID: id, Queue: q.spec.ID, OfferID: r.offerID, Op: opActive, Consumers: []subscription{{ID: c.id}}})
 	a, err := r.link.await(id, reply, time.After(activeTimeout), nil)
 	if errors.Is(err, queue.ErrUnavailable) {
 		r.link.slowQuestion.Store(id)
@@ -194,11 +203,11 @@ func (c *consumer) Cancel() {
 	delete(q.consumers, c.id)
 	c.cancelled = true
 	c.mailbox = nil
-	var held []uint64
-	for id, holder := range q.held {
+	var outstanding []uint64
+	for id, holder := range q.outstanding {
 		if holder == c {
-			held = append(held, id)
+			outstanding = append(outstanding, id)
 		}
 	}
-	q.tell(call{Op: opCancel, Consumers: []subscription{c.subscription(held)}})
+	q.tell(call{Op: opCancel, Consumers: []subscription{c.subscription(outstanding)}})
 }

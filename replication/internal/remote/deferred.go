@@ -11,7 +11,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
-// A leader or a home without disk space cannot keep a batch waiting, since batches take
+// A serving node without disk space cannot keep a batch waiting, since batches take
 // effect in order and the later ones have the acknowledgements that make room.
 // So it applies the batch's settlements and declines its messages with
 // ErrNoRoom, and they wait here instead, to be sent again under new numbers.
@@ -51,37 +51,43 @@ func (d *Declined) Precedes(r raftlog.Request) bool {
 
 // The pause before declined messages are sent again doubles between these.
 const (
-	minDeferral = 100 * time.Millisecond
-	maxDeferral = 3 * time.Second
+	minBackoff = 100 * time.Millisecond
+	maxBackoff = 3 * time.Second
 )
 
 // deferred holds the parts that wait for disk space. The queue's lock guards it.
 type deferred struct {
-	parts []*part     // in the order that they were sent
-	timer *time.Timer // set while there are parts
-	pause time.Duration
+	parts   []*part     // in the order that they were sent
+	timer   *time.Timer // set while there are parts
+	backoff time.Duration
 }
 
 // canWait is false for a part whose sender tries again by itself, and for a
 // transaction whose acknowledgements were undone.
 func (p *part) canWait() bool {
-	return p.mode == queue.Independent && !p.strict || p.mode == queue.Transaction && len(p.ending) == 0
+	switch p.mode {
+	case queue.Independent:
+		return !p.strict
+	case queue.Transaction:
+		return len(p.ending) == 0
+	}
+	return false
 }
 
-// deferPart needs the lock, as do the methods below.
+// deferPart has a part's messages sent again after a backoff. It needs the lock, as do the methods below.
 func (q *Queue) deferPart(p *part) {
 	d := &q.deferred
 	p.ending = nil
 	at, _ := slices.BinarySearchFunc(d.parts, p, func(a, b *part) int { return cmp.Compare(a.seq, b.seq) })
 	d.parts = slices.Insert(d.parts, at, p)
 	if d.timer == nil {
-		d.pause = min(max(2*d.pause, minDeferral), maxDeferral)
+		d.backoff = min(max(2*d.backoff, minBackoff), maxBackoff)
 		q.scheduleDeferred()
 	}
 }
 
 // deferFollowing follows a change of leader. The last one took no message that
-// was sent after a deferred one, and the next must not take them out of turn. So
+// was sent after a deferred one, and the next must not take them out of order. So
 // they are deferred too, and only their numbers and settlements are sent again.
 func (q *Queue) deferFollowing() {
 	if len(q.deferred.parts) == 0 {
@@ -107,7 +113,7 @@ func (q *Queue) deferFollowing() {
 
 func (q *Queue) scheduleDeferred() {
 	var timer *time.Timer
-	timer = time.AfterFunc(q.deferred.pause, func() {
+	timer = time.AfterFunc(q.deferred.backoff, func() {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		switch {

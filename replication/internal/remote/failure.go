@@ -12,7 +12,7 @@ import (
 // outlast. The Gateway asks the next leader.
 var ErrResigned = errors.New("the leader changed")
 
-// errMoved means that the queue is no longer served under the call's epoch.
+// errMoved means that the queue is no longer served by the Offer that the call names.
 var errMoved = errors.New("the queue has moved")
 
 var errMalformed = errors.New("a malformed message")
@@ -81,12 +81,14 @@ func (f failure) err() error {
 		return nil
 	}
 	for _, known := range knownErrors {
-		matches := f.Code == known.code || f.Code == "" && f.Text == known.text
-		if matches && f.Detail != "" {
-			return &detailedError{text: f.Detail, known: known.err}
-		} else if matches {
-			return known.err
+		knownByText := f.Code == "" && f.Text == known.text
+		if f.Code != known.code && !knownByText {
+			continue
 		}
+		if f.Detail != "" {
+			return &detailedError{text: f.Detail, known: known.err}
+		}
+		return known.err
 	}
 	text := cmp.Or(f.Detail, f.Text, f.Code)
 	for kind, code := range kindCodes {

@@ -17,7 +17,7 @@ func TestErrorsCrossToAndFromTheFirstRelease(t *testing.T) {
 		"not empty":           queue.ErrNotEmpty,
 		"in exclusive use":    queue.ErrExclusive,
 		"is unavailable: its node is down, or too few of its replicas are up": queue.ErrUnavailable,
-		"a sharded queue was resized while this node was out of touch":        queue.ErrStaleEpoch,
+		queue.StaleEpochText: queue.ErrStaleEpoch,
 	} {
 		var theirs struct{ Failure string }
 		sent, _ := json.Marshal(answer{failure: failureOf(fmt.Errorf("wrapped: %w", known))})

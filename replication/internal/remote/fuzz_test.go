@@ -19,7 +19,7 @@ func wholeMessages(m []byte) (n int64) {
 		return 0
 	}
 	r := varint.NewReader(m[1:])
-	for range 6 { // the queue, the epoch, the origin and the mode
+	for range 6 { // the queue, the offer, the request's numbers and the mode
 		r.Uint()
 	}
 	var sequence envelope.Sequence
@@ -43,13 +43,13 @@ func FuzzQueueProtocol(f *testing.F) {
 	batch := varint.AppendBytes(varint.AppendBytes([]byte{kindBatch, 1, 1, 1, 1, 1, 0}, appendSettlement(nil, queue.Requeue, []uint64{0, 1})), nil)
 	batch = appendMessage(batch, new(envelope.Sequence), &queue.Message{Content: content, TTL: queue.Unlimited}, queue.Stamp{})
 	for _, op := range []operation{opAttach, opConsume, opCancel, opPrefetch, opActive, opEvicted, opStatus, opGet, opSearch, opPurge, opSeal, opUnseal, opRearrange, opTurn} {
-		c := call{ID: 1, Queue: 1, Epoch: 1, Op: op, Consumers: []subscription{{ID: 1, Prefetch: 5}}, Search: &queue.Search{}}
+		c := call{ID: 1, Queue: 1, OfferID: 1, Op: op, Consumers: []subscription{{ID: 1, Prefetch: 5}}, Search: &queue.Search{}}
 		f.Add(batch, asJSON(kindCall, c), []byte{kindCredit, 1, 1, 1, 9})
-		f.Add(batch[:len(batch)-1], asJSON(kindCall, call{ID: 1, Queue: 1, Epoch: 1, Op: op}), []byte{})
+		f.Add(batch[:len(batch)-1], asJSON(kindCall, call{ID: 1, Queue: 1, OfferID: 1, Op: op}), []byte{})
 	}
-	announce := asJSON(kindNews, []news{{Queue: 1, Epoch: 7, Term: 1, Announced: true, Report: &report{}}})
+	announce := asJSON(kindUpdates, []update{{Queue: 1, OfferID: 7, Term: 1, Announced: true, Report: &report{}}})
 	f.Add(announce, appendDelivery([]byte{kindDeliveries, 1, 7, 1}, &queue.Delivery{Content: content}), []byte{kindStored, 1, 7, 1, 0, 0})
-	f.Add(announce, asJSON(kindAnswer, answer{ID: 1, Report: &report{}}), asJSON(kindNews, []news{{Queue: 1, Epoch: 7, Cancelled: 1}}))
+	f.Add(announce, asJSON(kindAnswer, answer{ID: 1, Report: &report{}}), asJSON(kindUpdates, []update{{Queue: 1, OfferID: 7, Cancelled: 1}}))
 	f.Fuzz(func(t *testing.T, first, second, third []byte) {
 		d := start(t).(*distant)
 		d.Start()

@@ -21,7 +21,7 @@ type Gateway struct {
 	self    uint64
 	server  *Server
 	nameOf  func(node uint64) string
-	boot    uint64
+	boot    uint64 // tells this run's batches from an earlier one's
 	dialer  transport.Dialer
 	transit *budget.Pool
 	lastID  atomic.Uint64 // of calls, consumers and seals
@@ -40,16 +40,22 @@ type Gateway struct {
 
 // route is where a queue is served. Its link is nil if nowhere.
 type route struct {
-	link        *link
-	epoch, term uint64
+	link          *link
+	offerID, term uint64
 }
 
 // NewGateway returns the Gateway of the node whose id is self and whose Server
 // is server. node is nil if there are no others.
 func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(uint64) string) *Gateway {
 	g := &Gateway{
-		self: self, server: server, nameOf: nameOf, boot: rand.Uint64(),
-		queues: map[uint64]*Queue{}, routes: map[uint64]route{}, early: map[uint64]report{}, closing: make(chan struct{}),
+		self:    self,
+		server:  server,
+		nameOf:  nameOf,
+		boot:    rand.Uint64(),
+		queues:  map[uint64]*Queue{},
+		routes:  map[uint64]route{},
+		early:   map[uint64]report{},
+		closing: make(chan struct{}),
 	}
 	g.dialer = transport.Dialer{Node: node, Service: service, Run: g.run}
 	g.running.Go(g.runLocal)
@@ -122,11 +128,15 @@ func (g *Gateway) Terms() map[uint64]uint64 {
 	return terms
 }
 
+// run reads a connection to a Server until it ends, and then forgets the routes through it.
 func (g *Gateway) run(node uint64, pipe *transport.Pipe) {
 	l := newLink(node, pipe)
 	for {
 		kind, payload, err := pipe.Receive()
-		if err != nil || g.receive(l, kind, payload) != nil {
+		if err == nil {
+			err = g.receive(l, kind, payload)
+		}
+		if err != nil {
 			break
 		}
 	}
@@ -150,19 +160,20 @@ func (g *Gateway) receive(l *link, kind uint8, payload []byte) error {
 		l.answered(&a)
 	case kindFailed:
 		var f failedBatch
-		if json.Unmarshal(payload, &f) != nil || f.err() == nil {
+		err := json.Unmarshal(payload, &f)
+		if err != nil || f.err() == nil {
 			return errMalformed
 		}
 		if q := g.queue(f.Queue); q != nil {
 			q.answerBatch(f.Seq, nil, f.err())
 		}
-	case kindNews:
-		var items []news
+	case kindUpdates:
+		var items []update
 		if err := json.Unmarshal(payload, &items); err != nil {
 			return err
 		}
 		for i := range items {
-			g.heed(l, &items[i])
+			g.applyUpdate(l, &items[i])
 		}
 	case kindStored, kindDeliveries:
 		if kind == kindDeliveries {
@@ -170,11 +181,11 @@ func (g *Gateway) receive(l *link, kind uint8, payload []byte) error {
 		}
 		r := varint.NewReader(payload)
 		q := g.queue(r.Uint())
-		epoch := r.Uint()
+		offerID := r.Uint()
 		if q != nil && kind == kindStored {
 			q.stored(&r)
 		} else if q != nil {
-			q.delivered(route{link: l, epoch: epoch}, &r)
+			q.delivered(route{link: l, offerID: offerID}, &r)
 		}
 		if r.Failed() {
 			return errMalformed
@@ -183,27 +194,30 @@ func (g *Gateway) receive(l *link, kind uint8, payload []byte) error {
 	return nil
 }
 
-func (g *Gateway) heed(l *link, n *news) {
+// applyUpdate follows an announcement unless it is a deposed leader's. Any other
+// update counts only if it comes from the Offer that the Gateway follows.
+func (g *Gateway) applyUpdate(l *link, u *update) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	now := g.routes[n.Queue]
-	if n.Announced && n.Term >= now.term {
-		now = route{link: l, epoch: n.Epoch, term: n.Term}
-		g.setRoute(n.Queue, now)
+	current := g.routes[u.Queue]
+	if u.Announced && u.Term >= current.term {
+		current = route{link: l, offerID: u.OfferID, term: u.Term}
+		g.setRoute(u.Queue, current)
 	}
-	if now.link != l || now.epoch != n.Epoch {
+	if current.link != l || current.offerID != u.OfferID {
 		return
 	}
-	if n.Withdrawn {
-		g.setRoute(n.Queue, route{term: now.term})
-	} else if q := g.queues[n.Queue]; q != nil {
-		q.heed(n)
-	} else if n.Report != nil {
-		g.early[n.Queue] = *n.Report
+	if u.Withdrawn {
+		g.setRoute(u.Queue, route{term: current.term})
+	} else if q := g.queues[u.Queue]; q != nil {
+		q.applyUpdate(u)
+	} else if u.Report != nil {
+		g.early[u.Queue] = *u.Report
 	}
 }
 
-// setRoute needs mu.
+// setRoute needs mu. A replicated queue that is not open here yet attaches with
+// nothing, so that its leader does not wait for this node.
 func (g *Gateway) setRoute(id uint64, r route) {
 	q := g.queues[id]
 	g.routes[id] = r
@@ -214,7 +228,7 @@ func (g *Gateway) setRoute(id uint64, r route) {
 	if q != nil {
 		q.reroute(r)
 	} else if r.link != nil && r.term != 0 {
-		sendJSON(r.link.pipe, kindCall, call{Queue: id, Epoch: r.epoch, Op: opAttach})
+		sendJSON(r.link.pipe, kindCall, call{Queue: id, OfferID: r.offerID, Op: opAttach})
 	}
 }
 
@@ -235,7 +249,7 @@ type Spec struct {
 
 // Open returns the stand-in for a queue.
 func (g *Gateway) Open(spec Spec) *Queue {
-	q := &Queue{gateway: g, spec: spec, consumers: map[uint64]*consumer{}, held: map[uint64]*consumer{}, changed: make(chan struct{})}
+	q := &Queue{gateway: g, spec: spec, consumers: map[uint64]*consumer{}, outstanding: map[uint64]*consumer{}, changed: make(chan struct{})}
 	q.announcedBy = time.Now().Add(announceTimeout)
 	q.outage.since = time.Now()
 	g.mu.Lock()

@@ -27,7 +27,7 @@ type outage struct {
 	settlements []byte
 }
 
-// leaderlessTooLong needs the lock.
+// leaderlessTooLong reports whether batches are to wait no longer, and needs the lock.
 func (q *Queue) leaderlessTooLong() bool {
 	return q.spec.Replicated && q.route.link == nil && time.Since(q.outage.since) >= leaderlessLimit
 }
@@ -65,7 +65,7 @@ func (q *Queue) failLeaderless(parts ...*part) {
 		if !messageFailed {
 			q.outage.settlements = append(q.outage.settlements, p.ending...)
 		} else if len(p.ending) > 0 && q.spec.SingleActive {
-			q.forgetDeliveries() // or those would come again after the later ones that it holds
+			q.forgetDeliveries() // or the unsettled ones would come again behind later ones, out of order
 		}
 		p.outcome.Finish(nil, err)
 	}

@@ -55,13 +55,14 @@ func (p plain) Apply(request raftlog.Request, batch *queue.Batch, done func([]in
 	}
 	// The session has given up the deliveries, so their settlement must not fail with the messages.
 	settlements := queue.Batch{Settlements: batch.Settlements}
-	if len(batch.Messages) == 0 || len(batch.Settlements) == 0 {
+	switch {
+	case len(batch.Messages) == 0 || len(batch.Settlements) == 0:
 		p.store(request, batch, done)
-	} else if batch.Mode != queue.Transaction {
+	case batch.Mode != queue.Transaction:
 		batch.Settlements = nil
 		p.Type().Apply(&settlements, func([]int, error) {}) // it fails only with the store
 		p.store(request, batch, done)
-	} else {
+	default:
 		var aborted atomic.Bool
 		p.store(request, batch, func(refused []int, err error) {
 			// All three are known before store returns.

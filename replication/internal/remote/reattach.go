@@ -12,32 +12,33 @@ import (
 // attach answers the announcement of a replicated queue with all that this node
 // has of it, and needs the lock.
 func (q *Queue) attach() {
-	// Deliveries that were settled without an answer are claimed too, or
-	// another consumer could get them before the settlement is sent again.
-	orphans := subscription{}
+	// The deliveries of no consumer are claimed together. Those that were settled
+	// without an answer are among them, or another consumer could get them before
+	// the settlement is sent again.
+	unowned := subscription{}
 	for _, p := range q.unanswered {
-		readSettlements(p.ending, func(_ queue.Outcome, id uint64) { orphans.Held = append(orphans.Held, id) })
+		readSettlements(p.ending, func(_ queue.Outcome, id uint64) { unowned.Outstanding = append(unowned.Outstanding, id) })
 	}
-	held := map[*consumer][]uint64{}
-	for id, c := range q.held {
+	outstanding := map[*consumer][]uint64{}
+	for id, c := range q.outstanding {
 		if c == nil || c.cancelled {
-			orphans.Held = append(orphans.Held, id)
+			unowned.Outstanding = append(unowned.Outstanding, id)
 		} else {
-			held[c] = append(held[c], id)
+			outstanding[c] = append(outstanding[c], id)
 		}
 	}
 	attach := call{Op: opAttach}
 	if q.spec.SingleActive {
 		attach.Tenure = &q.tenure
 	}
-	if len(orphans.Held) > 0 {
-		attach.Consumers = append(attach.Consumers, orphans)
+	if len(unowned.Outstanding) > 0 {
+		attach.Consumers = append(attach.Consumers, unowned)
 	}
 	for _, id := range slices.Sorted(maps.Keys(q.consumers)) { // in order of arrival
 		c := q.consumers[id]
 		c.mailbox = nil // the new leader sends these again, in order
 		if c.confirmed {
-			sub := c.subscription(held[c])
+			sub := c.subscription(outstanding[c])
 			sub.Served = q.spec.SingleActive && id == q.lastServed
 			attach.Consumers = append(attach.Consumers, sub)
 		}
@@ -70,13 +71,13 @@ func (q *Queue) evicted() {
 
 // forgetDeliveries cancels the consumers that hold any, and needs the lock.
 func (q *Queue) forgetDeliveries() {
-	for _, c := range q.held {
+	for _, c := range q.outstanding {
 		if c != nil && !c.cancelled {
 			c.drop()
 		}
 	}
-	clear(q.held)
-	q.salt = rand.Uint64()
+	clear(q.outstanding)
+	q.idMask = rand.Uint64()
 	q.lastServed = 0
 }
 

@@ -38,6 +38,7 @@ type session struct {
 	saidGoodbye bool
 }
 
+// serve announces all queues to a node that has connected, and then serves it until the connection ends.
 func (s *Server) serve(conn net.Conn, node uint64) {
 	session := &session{
 		server: s, node: node, pipe: transport.NewPipe(conn), attachments: map[*Offer]*attachment{},
@@ -54,7 +55,7 @@ func (s *Server) serve(conn net.Conn, node uint64) {
 	earlier := s.latest[node]
 	s.latest[node] = session
 	s.sessions[session] = struct{}{}
-	var all []news
+	var all []update
 	for _, o := range s.offers {
 		all = append(all, o.announcement())
 		if _, awaited := o.awaited[earlier]; awaited {
@@ -102,9 +103,9 @@ func (s *session) end() {
 	}
 }
 
-func (s *session) tell(items ...news) {
+func (s *session) tell(items ...update) {
 	if len(items) > 0 {
-		sendJSON(s.pipe, kindNews, items)
+		sendJSON(s.pipe, kindUpdates, items)
 	}
 }
 
@@ -118,6 +119,7 @@ func (s *session) post(task func()) {
 	}
 }
 
+// pump runs the posted tasks, most of which forward a consumer's deliveries.
 func (s *session) pump() {
 	var tasks []func()
 	for {
@@ -130,7 +132,7 @@ func (s *session) pump() {
 			return
 		}
 		s.wakeMu.Lock()
-		tasks, s.tasks = s.tasks, tasks[:0]
+		tasks, s.tasks = s.tasks, tasks // a swap, so that both arrays are used again
 		s.wakeMu.Unlock()
 		for _, task := range tasks {
 			s.mu.Lock()
@@ -138,6 +140,7 @@ func (s *session) pump() {
 			s.mu.Unlock()
 		}
 		clear(tasks)
+		tasks = tasks[:0]
 	}
 }
 
@@ -151,7 +154,9 @@ func (s *session) read() {
 		switch kind {
 		case kindCall:
 			var c call
-			if json.Unmarshal(payload, &c) != nil || c.Op == opSearch && c.Search == nil {
+			err := json.Unmarshal(payload, &c)
+			incomplete := c.Op == opSearch && c.Search == nil
+			if err != nil || incomplete {
 				return
 			}
 			s.handle(&c)
@@ -164,18 +169,28 @@ func (s *session) read() {
 			s.saidGoodbye = true
 			return
 		case kindCredit:
-			s.mu.Lock()
-			if a := s.attachment(r.Uint(), r.Uint()); a != nil {
-				a.consumers[r.Uint()].credit(int(r.Int()))
-			}
-			s.mu.Unlock()
+			s.takeCredit(&r)
 		}
 	}
 }
 
+// takeCredit takes a kindCredit.
+func (s *session) takeCredit(r *varint.Reader) {
+	id := r.Uint()
+	offerID := r.Uint()
+	consumer := r.Uint()
+	read := int(r.Int())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a := s.attachment(id, offerID); a != nil {
+		a.consumers[consumer].credit(read)
+	}
+}
+
+// apply takes a kindBatch, and has the Backend answer it.
 func (s *session) apply(r *varint.Reader) {
 	id := r.Uint()
-	epoch := r.Uint()
+	offerID := r.Uint()
 	request := raftlog.Request{Node: s.node, Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
 	batch := &s.batch
 	*batch = queue.Batch{Messages: batch.Messages[:0], Cancel: s.pipe.Done()}
@@ -184,7 +199,8 @@ func (s *session) apply(r *varint.Reader) {
 	} else {
 		batch.Mode = queue.Mode(mode)
 	}
-	settlements := [...][]byte{r.Bytes(), r.Bytes()} // what ends messages, and what returns them
+	ending := r.Bytes()
+	returning := r.Bytes()
 	var sequence envelope.Sequence
 	for len(r.Rest()) > 0 {
 		batch.Messages = append(batch.Messages, queue.Message{})
@@ -199,9 +215,11 @@ func (s *session) apply(r *varint.Reader) {
 		return
 	}
 	s.mu.Lock()
-	a := s.attachment(id, epoch)
-	for i := 0; i < len(settlements) && a != nil && !a.evicting; i++ {
-		readSettlements(settlements[i], func(outcome queue.Outcome, id uint64) { a.settle(batch, outcome, id) })
+	a := s.attachment(id, offerID)
+	if a != nil && !a.evicting {
+		settle := func(outcome queue.Outcome, id uint64) { a.settle(batch, outcome, id) }
+		readSettlements(ending, settle)
+		readSettlements(returning, settle)
 	}
 	s.mu.Unlock()
 	if a == nil {
@@ -212,7 +230,7 @@ func (s *session) apply(r *varint.Reader) {
 		if failed.Code != "" {
 			sendJSON(s.pipe, kindFailed, failedBatch{Queue: id, Seq: request.Seq, failure: failed})
 		}
-		reply := varint.AppendBytes(varint.Append(nil, id, epoch, request.Seq), []byte(failed.Text))
+		reply := varint.AppendBytes(varint.Append(nil, id, offerID, request.Seq), []byte(failed.Text))
 		for _, i := range refused {
 			reply = varint.Append(reply, uint64(i))
 		}

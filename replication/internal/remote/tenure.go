@@ -10,18 +10,20 @@ import (
 // a message has got all the unsettled ones before it. This file keeps that
 // promise when connections between nodes end and leaders change.
 //
-// When a connection ends, the leader parks that node's attachment for the
-// grace: its consumers keep their places and their deliveries, and get no more.
+// When a connection ends, the leader parks that node's attachment for a grace
+// period: its consumers keep their places and their deliveries, and get no more.
 // The node's next connection takes the attachment over, so a reset changes
-// nothing. After the grace the deliveries go back to the queue, and a standby
+// nothing. After that period the deliveries go back to the queue, and a standby
 // starts from the first of them. A new leader has parked nothing, so it waits
 // only for the nodes that are connected to it.
 //
 // A node that returns later must not get its deliveries back if any consumer has
 // been served since. Nor may its acknowledgements count: if the standby has been
 // through messages 0 to 9 again, removing 10 to 99 would leave it with a gap.
-// Tenures tell which is the case. After a node has lost its deliveries or its turn,
-// the next delivery begins a new tenure. The leader tells the nodes that are
+//
+// Tenures tell which is the case. A tenure is a numbered run of deliveries in which
+// no node lost its deliveries or its active consumer. After such a loss the next
+// delivery begins a new one. The leader tells the nodes that are
 // attached, and logs it for later leaders. A node names the last tenure that it
 // was told when it attaches, and one that has missed a tenure is evicted: its
 // active consumer is cancelled, and its settlements are ignored until it says
@@ -31,8 +33,8 @@ import (
 // nodes may both pass for current. Then the Backend grants only the first claim,
 // and the other node is evicted.
 
-// grace is how long a single active consumer outlasts its node's connection.
-const grace = 3 * time.Second
+// gracePeriod is how long a single active consumer outlasts its node's connection.
+const gracePeriod = 3 * time.Second
 
 // Tenure names a run of deliveries from a queue with a single active consumer,
 // during which no node's deliveries were handed to another.
@@ -45,13 +47,14 @@ func (t Tenure) before(other Tenure) bool {
 	return cmp.Or(cmp.Compare(t.Term, other.Term), cmp.Compare(t.Number, other.Number)) < 0
 }
 
-// succession is what an Offer knows about who may go on as the active consumer.
-type succession struct {
+// tenureState is what an Offer knows about who may go on as the active consumer.
+type tenureState struct {
 	mu     sync.Mutex
 	tenure Tenure
 	begun  uint64 // tenures, by this leader
-	// lapsed says that an absent node may believe that it has the active consumer.
-	lapsed bool
+	// over says that the next delivery begins a tenure, since an absent node
+	// may believe that it has the active consumer.
+	over   bool
 	parked map[uint64]*parking // by node
 }
 
@@ -61,46 +64,46 @@ type parking struct {
 	resumed    chan struct{}
 }
 
-// newSuccession returns nil unless the queue is replicated and has a single active consumer.
-func newSuccession(backend Backend) *succession {
+// newTenureState returns nil unless the queue is replicated and has a single active consumer.
+func newTenureState(backend Backend) *tenureState {
 	tenure, singleActive := backend.Tenure()
 	if !singleActive {
 		return nil
 	}
-	return &succession{tenure: tenure, lapsed: true, parked: map[uint64]*parking{}}
+	return &tenureState{tenure: tenure, over: true, parked: map[uint64]*parking{}}
 }
 
 // isCurrent reports whether nobody has been served in the place of a node that
 // was last told this tenure. Release 0.1 names none, and is believed only until
 // this leader has delivered again.
-func (s *succession) isCurrent(told *Tenure) bool {
+func (s *tenureState) isCurrent(told *Tenure) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if told == nil {
-		return s.lapsed
+		return s.over
 	}
 	return !told.before(s.tenure)
 }
 
-// lapse comes before a node loses its deliveries or its turn.
-func (s *succession) lapse() {
+// endTenure comes before a node loses its deliveries or its active consumer.
+func (s *tenureState) endTenure() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lapsed = true
+	s.over = true
 }
 
 // beforeDelivery begins a tenure if one is due. It needs the session's lock.
 func (a *attachment) beforeDelivery() {
-	s := a.succession
+	s := a.tenures
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
-	begins := s.lapsed
+	begins := s.over
 	if begins {
 		s.begun++
 		s.tenure = Tenure{Term: a.term, Number: s.begun}
-		s.lapsed = false
+		s.over = false
 		a.backend.BeginTenure(s.tenure)
 	}
 	s.mu.Unlock()
@@ -112,7 +115,7 @@ func (a *attachment) beforeDelivery() {
 
 // tellTenure needs the session's lock.
 func (a *attachment) tellTenure() {
-	s := a.succession
+	s := a.tenures
 	if s == nil {
 		return
 	}
@@ -121,7 +124,7 @@ func (a *attachment) tellTenure() {
 	s.mu.Unlock()
 	if tenure != a.toldTenure {
 		a.toldTenure = tenure
-		a.session.Load().tell(news{Queue: a.id, Epoch: a.epoch, Tenure: &tenure})
+		a.session.Load().tell(update{Queue: a.queueID, OfferID: a.offerID, Tenure: &tenure})
 	}
 }
 
@@ -140,9 +143,9 @@ func (o *Offer) tellTenureToAll() {
 	}
 }
 
-// park keeps a suspended attachment for the grace, and then releases it.
+// park keeps a suspended attachment for the grace period, and then releases it.
 func (a *attachment) park(node uint64) {
-	s := a.succession
+	s := a.tenures
 	p := &parking{attachment: a, resumed: make(chan struct{})}
 	s.mu.Lock()
 	earlier := s.parked[node]
@@ -158,7 +161,7 @@ func (a *attachment) park(node uint64) {
 		select {
 		case <-p.resumed:
 			return
-		case <-time.After(grace):
+		case <-time.After(gracePeriod):
 		case <-a.server.closing:
 		}
 		// The lock is kept until the release is complete, so that a node that
@@ -167,14 +170,14 @@ func (a *attachment) park(node uint64) {
 		defer s.mu.Unlock()
 		if s.parked[node] == p {
 			delete(s.parked, node)
-			s.lapsed = s.lapsed || a.isInCharge()
-			a.dissolve()
+			s.over = s.over || a.isBeingServed()
+			a.endConsumers()
 		}
 	})
 }
 
 // unpark returns a node's parked attachment, or nil.
-func (s *succession) unpark(node uint64) *attachment {
+func (s *tenureState) unpark(node uint64) *attachment {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.parked[node]

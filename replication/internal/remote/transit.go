@@ -15,12 +15,12 @@ import (
 // group is charged to a pool that all queues share until it is answered.
 //
 // A queue without a leader or without disk space may not answer for long, and must
-// not hold up the others. So a charge also lapses after a while, and whatever
-// lingers beyond that is left to maxUnanswered and the memory alarm. Since a charge
-// ends without its sender, that may wait for the pool while it has one.
+// not hold up the others. So a charge also expires after a while, and whatever
+// lingers beyond that is left to maxUnanswered and the memory alarm. A sender may
+// wait for the pool while it has a charge, since that ends without its help.
 const (
 	transitGroupSize = 1 << 20
-	transitLapse     = time.Second
+	transitExpiry    = time.Second
 )
 
 // LimitTransit has pool pay for the messages that are on their way to their queues.
@@ -53,18 +53,25 @@ func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []in
 	all.Finish(nil, nil)
 }
 
-// chargeTransit waits for its turn. A batch that is cancelled meanwhile goes
+// chargeTransit waits until the pool has room. A batch that is cancelled meanwhile goes
 // unpaid, and its queues decide what becomes of it.
 func (g *Gateway) chargeTransit(size int64, cancel <-chan struct{}) (refund func()) {
 	pool := g.transit
 	size = min(size, pool.Limit())
-	if pool == nil || size == 0 || !pool.TryAcquire(size) && !g.awaitTransit(size, cancel) {
+	if pool == nil || size == 0 {
+		return func() {}
+	}
+	charged := pool.TryAcquire(size)
+	if !charged {
+		charged = g.awaitTransit(size, cancel)
+	}
+	if !charged {
 		return func() {}
 	}
 	release := sync.OnceFunc(func() { pool.Release(size) })
-	lapse := time.AfterFunc(transitLapse, release)
+	expiry := time.AfterFunc(transitExpiry, release)
 	return func() {
-		lapse.Stop()
+		expiry.Stop()
 		release()
 	}
 }

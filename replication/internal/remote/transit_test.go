@@ -32,7 +32,7 @@ func TestQueueThatDoesNotAnswerHoldsOthersUpOnlyBriefly(t *testing.T) {
 		began := time.Now()
 		n.publish(0, 10)
 		if waited := time.Since(began); waited < 500*time.Millisecond || waited > 1500*time.Millisecond {
-			t.Errorf("the batch took %v, and should have waited for the other's charge to lapse", waited)
+			t.Errorf("the batch took %v, and should have waited for the other's charge to expire", waited)
 		}
 		r.wantCounts(10, 0)
 	})
