@@ -28,11 +28,13 @@ func (l *leader) Apply(request raftlog.Request, batch *queue.Batch, done func([]
 		c.Refused, p.done = refuseAll(len(batch.Messages), done, err)
 	} else if size.Messages > 0 {
 		defer l.group.Proposed(size.Bytes)
-		c.Refused, p.done = l.refuseStale(batch.Messages, l.admit(batch), done)
+		refused := l.admit(batch)
+		c.Refused, p.done = l.refuseStale(batch.Messages, refused, done)
 	}
 	l.settle(batch, c.Refused, &c)
 
-	if isAborted(batch, c.Refused) || len(c.Refused) >= len(batch.Messages) {
+	storesNothing := isAborted(batch, c.Refused) || len(c.Refused) >= len(batch.Messages)
+	if storesNothing {
 		l.propose(request, p, c.Data())
 		return
 	}
@@ -65,6 +67,7 @@ func (l *leader) pending() (sum qindex.Tally) {
 	return sum
 }
 
+// isAborted reports whether a batch is a transaction that fails as a whole.
 func isAborted(batch *queue.Batch, refused []int) bool {
 	return batch.Mode == queue.Transaction && len(refused) > 0
 }
@@ -100,7 +103,7 @@ func (l *leader) propose(request raftlog.Request, p proposal, data []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if request.Seq != 0 {
-		request.Floor = 0
+		request.Floor = 0 // a repeat may have another, and must find the same key
 		l.waiting[request] = p
 	}
 	l.group.Propose(l.term, data)

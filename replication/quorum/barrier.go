@@ -5,11 +5,13 @@ import (
 
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
+	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 
 // A queue's epochs are in its own log, so that no leader depends on how recent
 // its node's definitions are.
 
+// Turn implements remote.Backend. It begins an epoch, unless the queue is there already.
 func (l *leader) Turn(epoch uint64, cancel <-chan struct{}) (queue.Turn, error) {
 	if turn, err := l.appliedEpoch(); err != nil || turn.Generation >= epoch {
 		return turn, err
@@ -26,13 +28,14 @@ func (l *leader) Turn(epoch uint64, cancel <-chan struct{}) (queue.Turn, error) 
 	return l.appliedEpoch()
 }
 
+// appliedEpoch returns how the barrier stands in the replica.
 func (l *leader) appliedEpoch() (turn queue.Turn, err error) {
 	l.store.Lock()
 	defer l.store.Unlock()
 	turn.Generation, turn.Earlier, err = l.store.Epoch()
 	select {
 	case <-l.resigned: // the replica may have been emptied since
-		return queue.Turn{}, errResigned
+		return queue.Turn{}, remote.ErrResigned
 	default:
 		return turn, err
 	}
@@ -50,7 +53,9 @@ func (l *leader) refuseStale(messages []queue.Message, refused []int, done func(
 	if stale == nil {
 		return refused, done
 	}
-	return slices.Compact(slices.Sorted(slices.Values(append(refused, stale...)))), func(refused []int, err error) {
+	refused = append(refused, stale...)
+	slices.Sort(refused)
+	return slices.Compact(refused), func(refused []int, err error) {
 		if slices.Contains(refused, stale[0]) { // unless it was stored when it was first sent
 			err = queue.ErrStaleEpoch
 		}

@@ -19,16 +19,15 @@ import (
 // rearrangeTimeout is how long a seal, or a change of replicas or leader, may take to be committed.
 const rearrangeTimeout = 5 * time.Second
 
-var errResigned = remote.ErrResigned
-
 // leader is the remote.Backend of a quorum queue for one term of office.
 type leader struct {
 	*dispatch.Leader
-	owner    *replicated
-	store    *ledger.Queue
-	group    *multiraft.Group
-	term     uint64
-	offer    *remote.Offer
+	owner *replicated
+	store *ledger.Queue
+	group *multiraft.Group
+	term  uint64
+	offer *remote.Offer
+	// resigned is closed when the term of office ends.
 	resigned chan struct{}
 
 	// admitting is held from a batch's admission until it is proposed, so that
@@ -38,37 +37,47 @@ type leader struct {
 	epoch    uint64
 	declined remote.Declined
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// waiting holds the requests that are proposed and not yet applied, without their Floor.
 	waiting map[raftlog.Request]proposal
 
+	// commanding is held while the leader proposes a command of its own.
 	commanding sync.Mutex
-	// own numbers the purges and epochs, as the requests of node zero.
+	// own numbers those purges, seals and epochs, as the requests of node zero.
 	own raftlog.Request
 }
 
+// proposal is a request on its way through the log.
 type proposal struct {
 	admitted qindex.Tally
 	at       int64 // Unix milliseconds
 	done     func([]int, error)
 }
 
-// lead needs r.mu.
+// lead starts a term of office, and announces it to all nodes. It needs r.mu.
 func lead(r *replicated, term uint64, inherited bool) *leader {
 	l := &leader{
-		owner: r, store: r.store, group: r.group, term: term, resigned: make(chan struct{}),
-		waiting: map[raftlog.Request]proposal{}, own: raftlog.Request{Boot: rand.Uint64(), Floor: 1},
+		owner:    r,
+		store:    r.store,
+		group:    r.group,
+		term:     term,
+		resigned: make(chan struct{}),
+		waiting:  map[raftlog.Request]proposal{},
+		own:      raftlog.Request{Boot: rand.Uint64(), Floor: 1},
 	}
 	l.Leader = r.typ.config.Classic.Pool().Lead(dispatch.Term{
 		Name: r.def.Name, Store: r.store, Host: r.host, Settings: r.settings, Inherited: inherited,
 		Propose: func(c *queuemachine.Command) { l.group.Propose(l.term, c.Data()) },
 	})
-	applied, _ := l.appliedEpoch() // the epoch itself needs no reading
+	applied, _ := l.appliedEpoch() // only the count of earlier messages can fail, and that is not needed
 	l.epoch = applied.Generation
 	l.offer = r.typ.config.Server.Offer(r.def.ID, term, l, r.host)
-	r.host.Use(0)
+	r.host.Use(0) // which puts off the queue's expiry, since its consumers have yet to attach
 	return l
 }
 
+// resign ends the term of office. The batches that wait get no answer, so their
+// gateways send them to the next leader.
 func (l *leader) resign() {
 	l.offer.Withdraw() // first, so that the calls that end now are sent to the next leader
 	close(l.resigned)
@@ -96,7 +105,7 @@ func (l *leader) Seal(ifUnused, ifEmpty bool) (func(), error) {
 	case <-applied:
 		return unseal, nil
 	case <-l.resigned:
-		err = errResigned
+		err = remote.ErrResigned
 	case <-time.After(rearrangeTimeout):
 		err = queue.ErrUnavailable
 	}
@@ -104,7 +113,8 @@ func (l *leader) Seal(ifUnused, ifEmpty bool) (func(), error) {
 	return nil, err
 }
 
-// seal counts messages that are on their way, which are about to be confirmed.
+// seal takes the queue for empty only if no messages are on their way through
+// the log either, since those are about to be confirmed.
 func (l *leader) seal(ifUnused, ifEmpty bool) (func(), error) {
 	l.admitting.Lock()
 	defer l.admitting.Unlock()
@@ -119,6 +129,7 @@ func (l *leader) seal(ifUnused, ifEmpty bool) (func(), error) {
 	return l.Leader.Seal(ifUnused, ifEmpty)
 }
 
+// Purge implements remote.Backend.
 func (l *leader) Purge(cancel <-chan struct{}) (int64, error) {
 	l.commanding.Lock()
 	defer l.commanding.Unlock()
@@ -142,7 +153,7 @@ func (l *leader) await(applied, cancel <-chan struct{}) error {
 	case <-applied:
 		return nil
 	case <-l.resigned:
-		return errResigned
+		return remote.ErrResigned
 	case <-cancel:
 		return queue.ErrUnavailable
 	}

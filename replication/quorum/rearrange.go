@@ -7,16 +7,21 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 
+// Placement implements remote.Backend.
 func (l *leader) Placement() queue.Placement {
 	t := l.owner.typ
 	status := l.group.Status()
 	placement := queue.Placement{Term: status.Term, Commit: status.Applied}
 	for _, n := range t.config.Nodes() {
-		if voter := slices.Contains(status.Voters, n.ID); voter || slices.Contains(status.Learners, n.ID) {
-			placement.Replicas = append(placement.Replicas, queue.Replica{Node: n.Name, Voter: voter, Online: t.config.Engine.Live(n.ID), Stored: status.Stored[n.ID]})
+		voter := slices.Contains(status.Voters, n.ID)
+		if !voter && !slices.Contains(status.Learners, n.ID) {
+			continue
 		}
+		replica := queue.Replica{Node: n.Name, Voter: voter, Online: t.config.Engine.Live(n.ID), Stored: status.Stored[n.ID]}
+		placement.Replicas = append(placement.Replicas, replica)
 	}
 	return placement
 }
@@ -54,11 +59,42 @@ func (l *leader) Rearrange(change queue.Rearrangement, cancel <-chan struct{}) e
 		select {
 		case <-time.After(20 * time.Millisecond):
 		case <-l.resigned:
-			return errResigned
+			return remote.ErrResigned
 		case <-cancel:
 			return queue.ErrUnavailable
 		case <-deadline:
 			return fmt.Errorf("the change was not committed within %v", rearrangeTimeout)
 		}
 	}
+}
+
+func (t *Type) node(matches func(Node) bool) (Node, bool) {
+	nodes := t.config.Nodes()
+	if i := slices.IndexFunc(nodes, matches); i >= 0 {
+		return nodes[i], true
+	}
+	return Node{}, false
+}
+
+// HandOver asks this node's leaders to pass the lead on, and returns how many
+// of them have a fit node to pass it to.
+func (t *Type) HandOver() (leading int) {
+	fit := map[uint64]bool{}
+	for _, n := range t.config.Nodes() {
+		fit[n.ID] = t.fit(n) && n.ID != t.config.Self
+	}
+	isFit := func(id uint64) bool { return fit[id] }
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range t.queues {
+		g := r.currentGroup()
+		if g == nil {
+			continue
+		}
+		if status := g.Status(); status.Leader == t.config.Self && slices.ContainsFunc(status.Voters, isFit) {
+			g.Transfer(0, isFit)
+			leading++
+		}
+	}
+	return leading
 }

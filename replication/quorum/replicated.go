@@ -25,6 +25,8 @@ type replicated struct {
 	deleted  bool
 }
 
+// start opens the replica, if this node has one or is among the queue's founders.
+// Data that is not this member's is dropped.
 func (r *replicated) start() {
 	self := r.typ.config.Self
 	l := r.typ.config.Ledger
@@ -36,11 +38,15 @@ func (r *replicated) start() {
 	messages := r.store.Ready().Count
 	r.store.Unlock()
 
-	if member != 0 && member != self && member != departed {
-		if inherited, err := r.typ.config.Engine.Inherit(replica); err != nil {
+	// A node that has joined anew has another id than the one that wrote its data.
+	foreign := member != 0 && member != self && member != departed
+	if foreign {
+		inherited, err := r.typ.config.Engine.Inherit(replica)
+		if err != nil {
 			r.typ.config.Logger.Error("could not take over a replica; it stays closed until the next start", "vhost", r.def.VHost, "queue", r.def.Name, "error", err)
 			return
-		} else if inherited {
+		}
+		if inherited {
 			member = self
 		}
 	}
@@ -52,7 +58,7 @@ func (r *replicated) start() {
 		r.open(r.def.Members)
 	case member == 0 && len(r.typ.config.Nodes()) == 1:
 		r.open([]uint64{self}) // a repair has kept the messages and not the log
-	case member != 0 && member != departed || messages > 0:
+	case foreign || messages > 0:
 		r.typ.config.Logger.Warn("dropping a replica that has no Raft state of this member; its queue depends on the other replicas",
 			"vhost", r.def.VHost, "queue", r.def.Name, "messages", messages)
 		r.drop()
@@ -63,11 +69,15 @@ func (r *replicated) start() {
 // from starting over as if the queue were new.
 const departed = 1 << 62
 
-// open needs mu.
+// open starts the replica's group, and needs mu.
 func (r *replicated) open(founders []uint64) {
 	r.group = r.typ.config.Engine.Open(multiraft.Spec{
-		Name: fmt.Sprintf("%s in vhost %s", r.def.Name, r.def.VHost), Replica: r.typ.config.Ledger.Replica(r.store), Machine: r,
-		Founders: founders, FirstIndex: 1, Size: sizeOf(&r.def),
+		Name:       fmt.Sprintf("%s in vhost %s", r.def.Name, r.def.VHost),
+		Replica:    r.typ.config.Ledger.Replica(r.store),
+		Machine:    r,
+		Founders:   founders,
+		FirstIndex: 1,
+		Size:       sizeOf(&r.def),
 	})
 }
 
@@ -139,6 +149,7 @@ func (r *replicated) delete() {
 	r.store = nil
 }
 
+// Lead implements multiraft.Machine.
 func (r *replicated) Lead(term uint64, inherited bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -147,6 +158,7 @@ func (r *replicated) Lead(term uint64, inherited bool) {
 	}
 }
 
+// Resign implements multiraft.Machine.
 func (r *replicated) Resign() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -161,6 +173,7 @@ func (r *replicated) resign() {
 	}
 }
 
+// Applied implements multiraft.Machine.
 func (r *replicated) Applied(receipts []ledger.Receipt) {
 	r.mu.Lock()
 	l := r.leader
@@ -170,6 +183,7 @@ func (r *replicated) Applied(receipts []ledger.Receipt) {
 	}
 }
 
+// Evicted implements multiraft.Machine.
 func (r *replicated) Evicted() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -177,23 +191,4 @@ func (r *replicated) Evicted() {
 		r.typ.config.Logger.Info("dropping a replica that its queue goes on without", "vhost", r.def.VHost, "queue", r.def.Name)
 		r.drop()
 	}
-}
-
-// Place drops the replicas of forgotten nodes, and makes up the number from
-// the nodes that are fit.
-func (r *replicated) Place(current []uint64, size int) []uint64 {
-	t := r.typ
-	lastID, nodes := t.config.LastNodeID(), t.config.Nodes()
-	// Ids rise, so a greater one is of a node that this one has yet to hear of.
-	kept := slices.DeleteFunc(slices.Clone(current), func(id uint64) bool {
-		return id <= lastID && !slices.ContainsFunc(nodes, func(n Node) bool { return n.ID == id })
-	})
-	if len(kept) >= size {
-		return kept
-	}
-	nodes = slices.DeleteFunc(nodes, func(n Node) bool { return !t.fit(n) })
-	turn := int(r.def.ID % uint64(max(len(nodes), 1)))
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.fill(kept, size, slices.Concat(nodes[turn:], nodes[:turn]))
 }

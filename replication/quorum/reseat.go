@@ -10,12 +10,6 @@ import (
 // dropWait is how long a replica may take to be emptied.
 const dropWait = 10 * time.Second
 
-func (t *Type) find(id uint64) *replicated {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.queues[id]
-}
-
 // Ready counts the messages that wait in this node's replica of a queue.
 func (t *Type) Ready(id uint64) int64 {
 	r := t.find(id)
@@ -32,7 +26,8 @@ func (t *Type) Ready(id uint64) int64 {
 	return r.store.Ready().Count
 }
 
-// Reseat is multiraft's for a queue. If this node has no replica, it starts an empty one.
+// Reseat makes this node the only voter of a queue that has lost its majority for good:
+// see [multiraft.Group.Reseat]. If this node has no replica, it starts an empty one.
 func (t *Type) Reseat(id uint64, seam multiraft.Seam) error {
 	r := t.find(id)
 	if r == nil {
@@ -49,7 +44,8 @@ func (t *Type) Reseat(id uint64, seam multiraft.Seam) error {
 	return g.Reseat(seam, nil)
 }
 
-// Discard is multiraft's for a queue, and waits until the replica is empty on disk.
+// Discard drops this node's replica of a queue, as [multiraft.Group.Discard] does,
+// and waits until it is empty on disk.
 func (t *Type) Discard(id, last, lastTerm uint64) error {
 	r := t.find(id)
 	if r == nil {
