@@ -30,6 +30,7 @@ func (g *Group) applyBacklog() {
 	}
 	g.backlog = slices.Delete(g.backlog, 0, done)
 	if len(g.backlog) == 0 {
+		g.quiet.notify()
 		return
 	}
 	var entries []raftlog.Entry

@@ -67,6 +67,8 @@ type Group struct {
 	id     uint64
 	log    *slog.Logger
 	status atomic.Pointer[Status]
+	// statusChange is notified after status or closed is set.
+	statusChange signal
 	// closed is set before the replica's data may be dropped.
 	closed atomic.Bool
 	state  stateMachine
@@ -106,6 +108,8 @@ type Group struct {
 	abstaining, yielding bool
 	// receiving says that a snapshot is on its way in.
 	receiving bool
+	// quiet is notified when the backlog is done, a snapshot has ended, or the group is closed.
+	quiet signal
 	// reseated says that others have led, although this replica may be the only voter.
 	reseated bool
 
@@ -194,6 +198,8 @@ func (g *Group) close() {
 		delete(e.groups, g.id)
 	}
 	delete(g.engine.awake, g)
+	g.statusChange.notify()
+	g.quiet.notify()
 }
 
 // do runs task on the loop, if the group is open then.

@@ -201,11 +201,13 @@ func (g *Group) Discard(last, lastTerm uint64) error {
 // whenQuiet runs task on the loop once nothing else works on the replica, if
 // its log then ends at last, or a little later, in lastTerm.
 func (g *Group) whenQuiet(last, lastTerm uint64, task func() error) error {
+	var quiet <-chan struct{}
 	attempt := func() error {
 		if g.node == nil {
 			return errLogMoved
 		}
 		if g.receiving || len(g.backlog) > 0 {
+			quiet = g.quiet.next()
 			return errGroupBusy
 		}
 		// A leader that has yet to notice its loss goes on appending, which only adds to what it keeps.
@@ -214,13 +216,21 @@ func (g *Group) whenQuiet(last, lastTerm uint64, task func() error) error {
 		}
 		return task()
 	}
-	for deadline := time.Now().Add(quietWait); ; time.Sleep(tickPeriod) {
+	timeout := time.After(quietWait)
+	for {
 		var err error
 		if !g.engine.await(func() { err = attempt() }) {
 			return g.engine.life.Err()
 		}
-		if !errors.Is(err, errGroupBusy) || time.Now().After(deadline) {
+		if !errors.Is(err, errGroupBusy) {
 			return err
+		}
+		select {
+		case <-quiet:
+		case <-timeout:
+			return errGroupBusy
+		case <-g.engine.life.Done():
+			return g.engine.life.Err()
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"time"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -151,17 +150,20 @@ func (e *Engine) pauseSnapshot(g *Group, to uint64, pipe *transport.Pipe, mended
 	slots := e.snapshotSlots(g, to)
 	<-slots
 	defer func() { slots <- struct{}{} }() // every holder gives its slot back, even at Close
-	// The follower takes one snapshot at a time, so a deposed leader must let go of it.
-	for !g.closed.Load() && g.Status().Leader == e.id {
+	for {
+		changed := g.Changed()
+		// The follower takes one snapshot at a time, so a deposed leader must let go of it.
+		if g.closed.Load() || g.Status().Leader != e.id {
+			return errUnfitToSend
+		}
 		select {
 		case <-mended:
 			return nil
 		case <-pipe.Done():
 			return net.ErrClosed
-		case <-time.After(tickPeriod):
+		case <-changed:
 		}
 	}
-	return errUnfitToSend
 }
 
 func expect(pipe *transport.Pipe, want uint8) (*varint.Reader, error) {
@@ -202,7 +204,10 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 	if !ran || g == nil {
 		return errors.New("the group is not ready for it")
 	}
-	defer g.do(func() { g.receiving = false })
+	defer g.do(func() {
+		g.receiving = false
+		g.quiet.notify()
+	})
 
 	next, err := e.ledger.Prune(g.spec.Replica, outlineOf(m))
 	if err != nil {

@@ -16,6 +16,14 @@ type Status struct {
 // Status returns what the replica last knew.
 func (g *Group) Status() Status { return *g.status.Load() }
 
+// Changed returns a channel that is closed when the Status is next renewed, or the
+// group is closed. A caller takes it before it reads the Status.
+//
+// The Status is renewed when the leader changes, and at each tick while the group
+// has work, even if it reads the same. So whoever asked for something that Raft
+// may have ignored is woken to ask again, and a quiesced group wakes nobody.
+func (g *Group) Changed() <-chan struct{} { return g.statusChange.next() }
+
 // publishStatus lets other goroutines see what the loop knows of the group.
 func (g *Group) publishStatus() {
 	s := &Status{
@@ -27,4 +35,5 @@ func (g *Group) publishStatus() {
 		g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { s.Stored[id] = p.Match })
 	}
 	g.status.Store(s)
+	g.statusChange.notify()
 }

@@ -26,46 +26,62 @@ func (l *leader) Placement() queue.Placement {
 	return placement
 }
 
+// Rearrange implements remote.Backend. Raft ignores a change while another is under
+// way, and gives up a transfer that takes too long. So this asks again whenever the
+// group's status is renewed, until that shows the change.
 func (l *leader) Rearrange(change queue.Rearrangement, cancel <-chan struct{}) error {
-	t := l.owner.typ
-	g := l.group
 	name := change.Add + change.Remove + change.Lead
-	n, found := t.node(func(n Node) bool { return n.Name == name })
+	n, found := l.owner.typ.node(func(n Node) bool { return n.Name == name })
 	if !found {
 		return fmt.Errorf("the cluster has no node '%s'", name)
 	}
-	for deadline := time.After(rearrangeTimeout); ; {
-		status := g.Status()
-		voter := slices.Contains(status.Voters, n.ID)
-		member := voter || slices.Contains(status.Learners, n.ID)
-		switch {
-		case change.Add != "" && member, change.Remove != "" && !member, change.Lead != "" && n.ID == t.config.Self:
-			return nil
-		case change.Remove == "" && !t.config.Engine.Live(n.ID):
-			return fmt.Errorf("node '%s' is down", name)
-		case change.Add != "":
-			g.Add(n.ID)
-		case change.Lead != "" && !voter:
-			return fmt.Errorf("node '%s' has no replica that votes", name)
-		case change.Lead != "":
-			g.Transfer(n.ID, nil)
-		case voter && len(status.Voters) == 1:
-			return errors.New("the last replica cannot be removed")
-		case n.ID == t.config.Self:
-			g.Transfer(0, nil) // the next leader is asked again
-		default:
-			g.Remove(n.ID)
+	timeout := time.After(rearrangeTimeout)
+	for {
+		changed := l.group.Changed()
+		done, err := l.askFor(change, n)
+		if done || err != nil {
+			return err
 		}
 		select {
-		case <-time.After(20 * time.Millisecond):
+		case <-changed:
 		case <-l.resigned:
 			return remote.ErrResigned
 		case <-cancel:
 			return queue.ErrUnavailable
-		case <-deadline:
+		case <-timeout:
 			return fmt.Errorf("the change was not committed within %v", rearrangeTimeout)
 		}
 	}
+}
+
+// askFor asks the group once for a change that concerns n, unless that is done.
+func (l *leader) askFor(change queue.Rearrangement, n Node) (done bool, err error) {
+	config := &l.owner.typ.config
+	status := l.group.Status()
+	voter := slices.Contains(status.Voters, n.ID)
+	member := voter || slices.Contains(status.Learners, n.ID)
+	added := change.Add != "" && member
+	removed := change.Remove != "" && !member
+	leads := change.Lead != "" && n.ID == config.Self
+	switch {
+	case added, removed, leads:
+		return true, nil
+	case change.Remove == "" && !config.Engine.Live(n.ID):
+		return false, fmt.Errorf("node '%s' is down", n.Name)
+	case change.Add != "":
+		l.group.Add(n.ID)
+	case change.Lead != "" && !voter:
+		return false, fmt.Errorf("node '%s' has no replica that votes", n.Name)
+	case change.Lead != "":
+		l.group.Transfer(n.ID, nil)
+	case voter && len(status.Voters) == 1:
+		return false, errors.New("the last replica cannot be removed")
+	case n.ID == config.Self:
+		l.group.Transfer(0, nil) // the next leader is asked again
+	default:
+		l.group.Remove(n.ID)
+	}
+	return false, nil
 }
 
 func (t *Type) node(matches func(Node) bool) (Node, bool) {

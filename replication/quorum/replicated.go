@@ -23,6 +23,9 @@ type replicated struct {
 	group    *multiraft.Group // nil unless there is a replica here
 	leader   *leader
 	deleted  bool
+	// dropping is set while the replica is being emptied, and is closed when that is
+	// done or the queue is deleted.
+	dropping chan struct{}
 }
 
 // start opens the replica, if this node has one or is among the queue's founders.
@@ -96,6 +99,7 @@ func (r *replicated) drop() {
 	l := r.typ.config.Ledger
 	r.store = nil
 	r.group = nil
+	r.dropping = make(chan struct{})
 	r.typ.running.Go(func() {
 		if err := l.Reset(old, departed); err != nil {
 			r.typ.config.Logger.Error("could not drop a replica", "queue", r.def.Name, "error", err)
@@ -108,7 +112,16 @@ func (r *replicated) drop() {
 		} else {
 			r.store = old
 		}
+		r.endDropping()
 	})
+}
+
+// endDropping wakes those in awaitDrop, and needs mu.
+func (r *replicated) endDropping() {
+	if r.dropping != nil {
+		close(r.dropping)
+		r.dropping = nil
+	}
 }
 
 func (r *replicated) currentGroup() *multiraft.Group {
@@ -147,6 +160,7 @@ func (r *replicated) delete() {
 	r.deleted = true
 	r.group = nil
 	r.store = nil
+	r.endDropping()
 }
 
 // Lead implements multiraft.Machine.

@@ -61,13 +61,18 @@ func (t *Type) Discard(id, last, lastTerm uint64) error {
 
 // awaitDrop waits until the replica is not being emptied.
 func (r *replicated) awaitDrop() error {
-	for deadline := time.Now().Add(dropWait); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	timeout := time.After(dropWait)
+	for {
 		r.mu.Lock()
-		dropping := r.store == nil && !r.deleted
+		dropping := r.dropping
 		r.mu.Unlock()
-		if !dropping {
+		if dropping == nil {
 			return nil
 		}
+		select {
+		case <-dropping:
+		case <-timeout:
+			return errors.New("the replica is still being emptied")
+		}
 	}
-	return errors.New("the replica is still being emptied")
 }
