@@ -36,6 +36,8 @@
 //  6. A damaged body is fetched from a peer. No entry or snapshot leaves
 //     without it, and it is removed only once no voter has it intact.
 //
+// Test builds check these: see invariants.go.
+//
 // # Goroutines
 //
 // One loop owns every RawNode and calls the Machines, and all others post work to

@@ -1,6 +1,10 @@
 package multiraft
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/siltmq/siltmq/internal/base/invariant"
+)
 
 const (
 	// intakeBudget bounds the bytes of ordinary groups' entries that were read from
@@ -68,6 +72,9 @@ func (e *Engine) releaseIntake() {
 		return
 	}
 	in.finished = finished
+	if invariant.Enabled {
+		in.checkWatermarks()
+	}
 	if in.progressed != nil {
 		close(in.progressed)
 		in.progressed = nil

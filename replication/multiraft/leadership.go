@@ -3,6 +3,8 @@ package multiraft
 import (
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/siltmq/siltmq/internal/base/invariant"
 )
 
 // updateLeadership tells the Machine when it starts or stops leading.
@@ -22,6 +24,9 @@ func (g *Group) updateLeadership() {
 		othersMayHaveLed := len(g.members.voters) > 1 && g.applied > g.spec.FirstIndex+1
 		g.spec.Machine.Lead(g.leading, g.reseated || othersMayHaveLed)
 		g.wake()
+	}
+	if invariant.Enabled {
+		g.checkLeadership()
 	}
 }
 

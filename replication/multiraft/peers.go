@@ -6,6 +6,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/replication/transport"
 )
@@ -100,7 +101,11 @@ func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 	}
 }
 
+// send passes one of Raft's messages to the connection that it belongs on.
 func (e *Engine) send(g *Group, m *pb.Message) {
+	if invariant.Enabled {
+		g.checkSpeaks(m)
+	}
 	if !isUrgent(g.id) && m.GetType() == pb.MsgApp {
 		if g.withholdIncomplete(m) {
 			e.sendAppend(g, m)
@@ -120,6 +125,9 @@ func (e *Engine) send(g *Group, m *pb.Message) {
 }
 
 func (e *Engine) transmit(pipe *transport.Pipe, g *Group, m *pb.Message) {
+	if invariant.Enabled {
+		g.checkComplete(m)
+	}
 	encoded, err := proto.MarshalOptions{}.MarshalAppend(varint.Append(e.encoded[:0], g.id), m)
 	if err == nil {
 		pipe.Send(kindRaft, encoded)

@@ -5,6 +5,7 @@ import (
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
@@ -63,6 +64,9 @@ func (g *Group) handleReady() {
 		case pb.MsgSnap:
 			e.running.Go(func() { e.sendSnapshot(g, m) })
 		default:
+			if invariant.Enabled {
+				g.checkNeedsNoSync(m)
+			}
 			e.send(g, m)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
@@ -102,6 +103,9 @@ func (t *tail) trim(index uint64, keep int) {
 		t.entries = t.entries[1:]
 	}
 	t.group.dropPending(t.beforeIndex)
+	if invariant.Enabled {
+		t.checkBytes()
+	}
 }
 
 // toLogEntries converts Raft's entries to those of the log. They share their data.

@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -40,6 +41,9 @@ func (l *leader) Apply(request raftlog.Request, batch *queue.Batch, done func([]
 	}
 	entry := c.Builder(size.Bytes)
 	p.admitted = l.addMessages(&entry, batch.Messages, c.Refused)
+	if invariant.Enabled && int(p.admitted.Count)+len(c.Refused) != len(batch.Messages) {
+		invariant.Failf("of %d messages, %d are in the entry and %d are refused", len(batch.Messages), p.admitted.Count, len(c.Refused))
+	}
 	l.propose(request, p, entry.Data())
 }
 

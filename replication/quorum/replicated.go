@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -95,6 +96,9 @@ func (r *replicated) adopt() {
 
 // drop empties the replica in the background, and needs mu.
 func (r *replicated) drop() {
+	if invariant.Enabled && (r.leader != nil || r.dropping != nil) {
+		invariant.Failf("queue %d drops a replica that leads or is being dropped", r.def.ID)
+	}
 	old := r.store
 	l := r.typ.config.Ledger
 	r.store = nil
@@ -167,6 +171,9 @@ func (r *replicated) delete() {
 func (r *replicated) Lead(term uint64, inherited bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if invariant.Enabled && r.leader != nil {
+		invariant.Failf("queue %d is to lead in term %d, and has not resigned from term %d", r.def.ID, term, r.leader.term)
+	}
 	if r.group != nil {
 		r.leader = lead(r, term, inherited)
 	}

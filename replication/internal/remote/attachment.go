@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -115,6 +116,16 @@ func (a *attachment) recall(which func(id uint64, owner *proxy) bool) {
 	if len(settlements) > 0 && !a.withdrawn.Load() {
 		a.backend.Recall(settlements)
 	}
+}
+
+// own notes that the node has a delivery, for a consumer or, given nil, for none.
+func (a *attachment) own(id uint64, owner *proxy) {
+	if invariant.Enabled {
+		if _, owned := a.owners[id]; owned {
+			invariant.Failf("delivery %d of queue %d was handed out twice", id, a.queueID)
+		}
+	}
+	a.owners[id] = owner
 }
 
 // settleAll gives up some of the node's deliveries, and returns their settlements.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
@@ -126,6 +127,24 @@ func (q *Queue) number(p *part) {
 	p.seq = q.lastSeq
 	q.unanswered = append(q.unanswered, p)
 	q.unansweredBytes += p.size
+	if invariant.Enabled {
+		q.checkUnanswered()
+	}
+}
+
+// checkUnanswered checks invariants 2 and 3 of the package's doc comment, and needs the lock.
+func (q *Queue) checkUnanswered() {
+	count := len(q.unanswered)
+	if count > 0 && q.route.link == nil && !q.spec.Replicated {
+		invariant.Failf("%s keeps %d batches beyond their connection", q.spec.Name, count)
+	}
+	if count > 1 && q.unanswered[count-2].seq >= q.unanswered[count-1].seq {
+		invariant.Failf("%s has its unanswered batches out of order", q.spec.Name)
+	}
+	leaked := count == 0 && q.unansweredBytes != 0
+	if leaked || q.unansweredBytes < 0 {
+		invariant.Failf("%s counts %d bytes for %d unanswered batches", q.spec.Name, q.unansweredBytes, count)
+	}
 }
 
 // send transmits an unanswered part, if the queue has a route. It needs the lock.
@@ -169,6 +188,9 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		q.unanswered = q.unanswered[1:]
 	} else {
 		q.unanswered = slices.Delete(q.unanswered, i, i+1)
+	}
+	if invariant.Enabled {
+		q.checkUnanswered()
 	}
 	q.signalChange()
 	if errors.Is(err, ErrNoRoom) && p.canWait() {

@@ -115,7 +115,7 @@ func (s *session) ownTaken(a *attachment, found []queue.Found) {
 		return
 	}
 	for _, id := range ids {
-		a.owners[id] = nil
+		a.own(id, nil)
 	}
 	a.tellTenure()
 }
@@ -147,7 +147,7 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 			result.Delivery = new(queue.Delivery)
 			readDelivery(&r, result.Delivery)
 			result.Count = remaining
-			a.owners[d.ID] = nil
+			a.own(d.ID, nil)
 		})
 	case opPurge:
 		result.Count, err = a.backend.Purge(s.pipe.Done())

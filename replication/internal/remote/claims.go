@@ -84,7 +84,7 @@ func (a *attachment) claim(c *call) {
 		}
 		claimed := a.backend.Claim(holder, sub.Outstanding)
 		for _, id := range claimed {
-			a.owners[id] = p
+			a.own(id, p)
 		}
 		// A single active consumer needs all its deliveries back. Those of no consumer
 		// may be gone for a harmless reason: their settlement has been applied.

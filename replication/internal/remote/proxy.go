@@ -41,7 +41,7 @@ func (p *proxy) forward() {
 	empty := len(s.encoded)
 	more, err := p.Read(creditBytes/4, func(d *queue.Delivery) {
 		s.encoded = appendDelivery(s.encoded, d)
-		a.owners[d.ID] = p
+		a.own(d.ID, p)
 		p.unread += contentSize(&d.Content)
 	})
 	if err != nil {

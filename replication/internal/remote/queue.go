@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -97,6 +98,9 @@ func (q *Queue) Here() bool { return q.here.Load() }
 func (q *Queue) reroute(r route) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if invariant.Enabled {
+		defer q.checkUnanswered()
+	}
 	lost := q.route.link != nil
 	q.setRoute(r)
 	q.signalChange()
