@@ -5,7 +5,8 @@
 // A group ticks only while it is awake, and quiesces when it has nothing to do.
 // Whether a node is alive is known from its control connection, so a quiesced group
 // sends and writes nothing, and a leader's death is acted on as soon as that
-// connection closes.
+// connection closes. The comment in replication/quorum/failover.go follows a change
+// of leader from there to the clients.
 //
 // The engine knows no state machine. A group's is behind one interface (state.go),
 // and its Spec says how the group behaves. Group zero is the control group, whose

@@ -4,6 +4,7 @@
 // Every node opens every quorum queue, as a stand-in from package remote. Those
 // that hold a replica also run its group (replicated.go). The replica that leads
 // has a leader (leader.go), which turns the batches of all nodes into entries (apply.go).
+// The comment in failover.go follows a change of leader from end to end.
 //
 // # Invariants
 //

@@ -1,7 +1,6 @@
 package quorum
 
 import (
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -52,36 +51,6 @@ type proposal struct {
 	admitted qindex.Tally
 	at       int64 // Unix milliseconds
 	done     func([]int, error)
-}
-
-// lead starts a term of office, and announces it to all nodes. It needs r.mu.
-func lead(r *replicated, term uint64, inherited bool) *leader {
-	l := &leader{
-		owner:    r,
-		store:    r.store,
-		group:    r.group,
-		term:     term,
-		resigned: make(chan struct{}),
-		waiting:  map[raftlog.Request]proposal{},
-		own:      raftlog.Request{Boot: rand.Uint64(), Floor: 1},
-	}
-	l.Leader = r.typ.config.Classic.Pool().Lead(dispatch.Term{
-		Name: r.def.Name, Store: r.store, Host: r.host, Settings: r.settings, Inherited: inherited,
-		Propose: func(c *queuemachine.Command) { l.group.Propose(l.term, c.Data()) },
-	})
-	applied, _ := l.appliedEpoch() // only the count of earlier messages can fail, and that is not needed
-	l.epoch = applied.Generation
-	l.offer = r.typ.config.Server.Offer(r.def.ID, term, l, r.host)
-	r.host.Use(0) // which puts off the queue's expiry, since its consumers have yet to attach
-	return l
-}
-
-// resign ends the term of office. The batches that wait get no answer, so their
-// gateways send them to the next leader.
-func (l *leader) resign() {
-	l.offer.Withdraw() // first, so that the calls that end now are sent to the next leader
-	close(l.resigned)
-	l.Resign()
 }
 
 // countDeleted accounts for the messages that go with the queue, as its followers do not.

@@ -167,33 +167,6 @@ func (r *replicated) delete() {
 	r.endDropping()
 }
 
-// Lead implements multiraft.Machine.
-func (r *replicated) Lead(term uint64, inherited bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if invariant.Enabled && r.leader != nil {
-		invariant.Failf("queue %d is to lead in term %d, and has not resigned from term %d", r.def.ID, term, r.leader.term)
-	}
-	if r.group != nil {
-		r.leader = lead(r, term, inherited)
-	}
-}
-
-// Resign implements multiraft.Machine.
-func (r *replicated) Resign() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.resign()
-}
-
-// resign needs mu.
-func (r *replicated) resign() {
-	if r.leader != nil {
-		r.leader.resign()
-		r.leader = nil
-	}
-}
-
 // Applied implements multiraft.Machine.
 func (r *replicated) Applied(receipts []ledger.Receipt) {
 	r.mu.Lock()

@@ -5,7 +5,8 @@
 // A Server announces each queue that it starts to serve. If the queue is
 // replicated, every Gateway answers by attaching its consumers with their
 // outstanding deliveries, and by sending its unanswered batches again. Deliveries
-// start once all have answered.
+// start once all have answered. The comment in replication/quorum/failover.go follows
+// a change of leader from end to end.
 //
 // # Terms
 //
