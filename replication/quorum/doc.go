@@ -13,7 +13,8 @@
 //     what expires, overflows or is acknowledged, and proposes the removal.
 //  3. Data that another member id wrote is dropped, and comes back by snapshot,
 //     unless that member was the only voter.
-//  4. Each message of a batch is either in its entry or is answered as refused.
+//  4. An entry has all of its batch's messages that were not refused, or none if
+//     a refusal has aborted a transaction.
 //  5. A replica has one leader at most, which resigns before the replica is dropped.
 //
 // # Goroutines
