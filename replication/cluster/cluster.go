@@ -179,7 +179,7 @@ func (c *Cluster) start(ctx context.Context) error {
 
 func (c *Cluster) startServices() {
 	id := c.Self()
-	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log})
+	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log, AllowsOrigins: c.allowsOrigins})
 	c.server = remote.NewServer(c.node)
 	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
 	c.quorum = quorum.New(quorum.Config{

@@ -145,7 +145,8 @@ func (g *Group) Reseat(seam Seam, amend func() error) error {
 
 // amendAndReseat goes on with a group that is shut. The state is changed off the loop, since that takes a sync.
 func (g *Group) amendAndReseat(seam Seam, unapplied []raftlog.Entry, amend func() error) error {
-	err := g.state.prepare(unapplied)
+	// g.state must not count these as prepared: if the seam fails, other entries may take their places.
+	err := newStateMachine(g.engine.ledger, &g.spec).prepare(unapplied)
 	if err == nil {
 		err = amend()
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
-	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -93,7 +92,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 	e.mu.Lock()
 	address := e.addresses[m.GetTo()]
 	e.mu.Unlock()
-	conn, peer, err := e.node.Dial(e.life, address, snapshotService, m.GetTo())
+	conn, _, err := e.node.Dial(e.life, address, snapshotService, m.GetTo())
 	if err != nil {
 		return err
 	}
@@ -111,7 +110,7 @@ func (e *Engine) streamSnapshot(g *Group, m *pb.Message) error {
 		return err
 	}
 	at := snapshotCursor{next: want.Uint(), end: ledger.OutlineEnd(outlineOf(m))}
-	at.plain = !feature.Set(peer.Features).Has(feature.Envelopes)
+	at.plain = e.allowsOrigins != nil && !e.allowsOrigins()
 	// Reading is what notices a follower that has gone silent.
 	ended := make(chan error, 1)
 	e.running.Go(func() {

@@ -28,7 +28,7 @@ type snapshotCursor struct {
 	// next and end are sequence numbers of bodies.
 	next, end uint64
 	done      bool
-	// plain says that the receiver reads only what release 0.1 writes.
+	// plain says that the receiver must get only what release 0.1 can read.
 	plain bool
 }
 
