@@ -72,11 +72,11 @@ func (t *Type) Close() { t.running.Wait() }
 // Open implements queue.Type.
 func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (queue.Queue, error) {
 	r := &replicated{typ: t, def: def, host: host, settings: settings, store: t.config.Ledger.Queue(def.ID, true)}
+	r.start() // first, or a leader's heartbeat could have a second group opened on the same replica
 	t.mu.Lock()
 	t.queues[def.ID] = r
 	t.count(def, 1)
 	t.mu.Unlock()
-	r.start()
 	return t.config.Gateway.Open(remote.Spec{
 		Name:         fmt.Sprintf("queue '%s' in vhost '%s'", def.Name, def.VHost),
 		ID:           def.ID,

@@ -43,6 +43,14 @@ type Tenure struct {
 	Term, Number uint64
 }
 
+// next goes on counting within a term, since a leader can resign and lead again in the same one.
+func (t Tenure) next(term uint64) Tenure {
+	if t.Term != term {
+		return Tenure{Term: term, Number: 1}
+	}
+	return Tenure{Term: term, Number: t.Number + 1}
+}
+
 func (t Tenure) before(other Tenure) bool {
 	return cmp.Or(cmp.Compare(t.Term, other.Term), cmp.Compare(t.Number, other.Number)) < 0
 }
@@ -51,7 +59,6 @@ func (t Tenure) before(other Tenure) bool {
 type tenureState struct {
 	mu     sync.Mutex
 	tenure Tenure
-	begun  uint64 // tenures, by this leader
 	// over says that the next delivery begins a tenure, since an absent node
 	// may believe that it has the active consumer.
 	over   bool
@@ -101,8 +108,7 @@ func (a *attachment) beforeDelivery() {
 	s.mu.Lock()
 	begins := s.over
 	if begins {
-		s.begun++
-		s.tenure = Tenure{Term: a.term, Number: s.begun}
+		s.tenure = s.tenure.next(a.term)
 		s.over = false
 		a.backend.BeginTenure(s.tenure)
 	}

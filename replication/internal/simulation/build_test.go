@@ -47,7 +47,7 @@ func raceEnabled() bool {
 func readSources(t *testing.T) map[string]string {
 	const format = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.ImportPath}} {{$.Dir}}/{{.}}{{"\n"}}{{end}}{{end}}`
 	sources := map[string]string{}
-	for line := range strings.Lines(goCommand(t, "list", "-deps", "-tags", "simulation", "-f", format, "./world")) {
+	for line := range strings.Lines(goCommand(t, "list", "-deps", "-tags", "simulation,invariants", "-f", format, "./world")) {
 		pkg, path, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if path == "" || slices.Contains(keepSync, pkg) {
 			continue
@@ -112,7 +112,7 @@ func build(t *testing.T, edits ...edit) string {
 		t.Fatal(err)
 	}
 	binary := filepath.Join(dir, "world.test")
-	goCommand(t, "test", "-c", "-vet=off", "-tags=simulation", fmt.Sprint("-race=", raceEnabled()),
+	goCommand(t, "test", "-c", "-vet=off", "-tags=simulation,invariants", fmt.Sprint("-race=", raceEnabled()),
 		"-overlay="+write("overlay.json", overlay), "-o="+binary, "./world")
 	return binary
 }

@@ -46,7 +46,7 @@ var removedFixes = []removedFix{
 		{"replication/internal/remote/calls.go", "&& !s.awaitLease() {", "&& false {"},
 	}},
 	{"a standby does not start beside the single active consumer", regexp.MustCompile(`broke its key's order`), []edit{
-		{"replication/internal/remote/server.go", "succession: newSuccession(backend), ", ""},
+		{"replication/internal/remote/offer.go", "o.tenures = newTenureState(backend)", ""},
 		{"internal/core/dispatch/leader.go", "if hasRival && l.active.credit.Unsettled() > 0 && (c != nil || l.state == running) {", "hasRival = hasRival && l.state != running\nif false {"},
 	}},
 	{"a leader with a hung disk is replaced", regexp.MustCompile(`^service: no `), []edit{
@@ -62,7 +62,7 @@ var removedFixes = []removedFix{
 		{"replication/link/settle.go", "p.hold(m)", "p.end(m.refusal.cause)\np.hold(m)"},
 	}},
 	{"one budget bounds what waits for a slow peer", regexp.MustCompile(`memory is not bounded`), []edit{
-		{"replication/multiraft/lane.go", "laneBudget = 32 << 20", "laneBudget = 1 << 30"},
+		{"replication/multiraft/outbox.go", "dataBudget = 32 << 20", "dataBudget = 1 << 30"},
 	}},
 }
 
