@@ -11,31 +11,29 @@ import (
 	"sync"
 	"time"
 
-	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/core/loss"
-	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 
-// census is what the members of a roster have said of their replicas.
+// A census asks every member of a roster for its inventory: which replicas it has,
+// and how far each has got. Forgetting a node and recovering a cluster go by it.
 type census struct {
 	roster *roster
 	// Each member is in answers or in silent.
 	answers map[uint64]*inventory
-	silent  map[uint64]silence
+	silent  map[uint64]noAnswer
 }
 
-// silence is why a member gave no inventory.
-type silence struct {
+// noAnswer is why a member gave no inventory.
+type noAnswer struct {
 	reason string
-	// running says that it is there, and could not answer. old says that its release is why.
+	// running says that the member is up, and could not answer. old says that its release is too old to.
 	running, old bool
 }
 
 // takeCensus asks all members of r at once. Each first applies the definitions up to an index, which may be zero.
 func (c *Cluster) takeCensus(ctx context.Context, r *roster, applied uint64) *census {
-	s := &census{roster: r, answers: map[uint64]*inventory{}, silent: map[uint64]silence{}}
+	s := &census{roster: r, answers: map[uint64]*inventory{}, silent: map[uint64]noAnswer{}}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
 	for _, m := range r.Members {
@@ -54,31 +52,31 @@ func (c *Cluster) takeCensus(ctx context.Context, r *roster, applied uint64) *ce
 	return s
 }
 
-func (c *Cluster) askInventory(ctx context.Context, m member, applied uint64) (*inventory, silence) {
+func (c *Cluster) askInventory(ctx context.Context, m member, applied uint64) (*inventory, noAnswer) {
 	if m.ID != c.Self() {
 		peer, err := c.greet(ctx, m)
 		switch {
 		case err != nil:
 			// One that has dropped this node is running, and no reason to drop it in turn.
-			return nil, silence{reason: err.Error(), running: strings.Contains(err.Error(), droppedPhrase)}
+			return nil, noAnswer{reason: err.Error(), running: strings.Contains(err.Error(), droppedPhrase)}
 		case peer.ID != m.ID || peer.Cluster != c.identity.Load().Cluster:
-			return nil, silence{reason: "another data directory answers at " + c.addressOf(m)}
+			return nil, noAnswer{reason: "another data directory answers at " + c.addressOf(m)}
 		case !feature.Set(peer.Features).Has(feature.Recovery):
-			return nil, silence{reason: "its release is too old for this, so upgrade it first", running: true, old: true}
+			return nil, noAnswer{reason: "its release is too old for this, so upgrade it first", running: true, old: true}
 		}
 	}
-	answer, err := c.instruct(ctx, m, recoveryRequest{Inventory: &applied})
+	answer, err := c.requestRecovery(ctx, m, recoveryRequest{Inventory: &applied})
 	if err == nil && answer.Inventory == nil {
 		err = errors.New("its answer is empty")
 	}
 	if err != nil {
-		return nil, silence{reason: err.Error(), running: true}
+		return nil, noAnswer{reason: err.Error(), running: true}
 	}
-	return answer.Inventory, silence{}
+	return answer.Inventory, noAnswer{}
 }
 
-// explain words the silences that match, and is empty if none does.
-func (s *census) explain(matches func(silence) bool) string {
+// explain says why the silent members that match gave no answer. It is empty if none matches.
+func (s *census) explain(matches func(noAnswer) bool) string {
 	var parts []string
 	for _, m := range s.roster.Members {
 		if why, silent := s.silent[m.ID]; silent && matches(why) {
@@ -93,10 +91,10 @@ func (s *census) incomplete() error {
 	if len(s.silent) == 0 {
 		return nil
 	}
-	return errors.New(s.explain(func(silence) bool { return true }))
+	return errors.New(s.explain(func(noAnswer) bool { return true }))
 }
 
-// answered returns the ids of the members that did, in order.
+// answered returns the ids of the members that answered, in order.
 func (s *census) answered() []uint64 { return slices.Sorted(maps.Keys(s.answers)) }
 
 func (s *census) names() (names []string) {
@@ -126,27 +124,28 @@ func (s *census) seesSilent() bool {
 	return false
 }
 
-// whileConnected repeats a census for as long as it reports a connection to a
-// node that seems gone, since one that has just gone silent keeps those for a while.
-func (c *Cluster) whileConnected(ctx context.Context, take func() (connected bool)) {
+// repeatWhileConnected repeats a census for as long as some member is still connected
+// to a node that seems gone. Other nodes take a few seconds to time such a connection
+// out, so this waits for them with a pause between tries.
+func (c *Cluster) repeatWhileConnected(ctx context.Context, take func() (connected bool)) {
 	const lingering = 5 * time.Second
 	deadline := time.Now().Add(lingering)
 	for take() && time.Now().Before(deadline) && ctx.Err() == nil {
-		if !c.pause(upkeepPeriod) {
+		if !c.pause(tickPeriod) {
 			return
 		}
 	}
 }
 
-// replica is one node's of one group.
+// replica is how far one node's replica of one Raft group has got.
 type replica struct {
 	node uint64
 	multiraft.Position
-	// reach is the last index that it has, in its log or in the state behind that.
+	// reach is the last index that it has, either in its log or already applied.
 	reach uint64
 }
 
-// replicas returns a group's, the most advanced first. That is the one that Raft
+// replicas returns those of a group, the most advanced first. That is the one that Raft
 // would elect, among those that have all that any knows to be committed.
 func (s *census) replicas(group uint64) (replicas []replica) {
 	var committed uint64
@@ -156,7 +155,7 @@ func (s *census) replicas(group uint64) (replicas []replica) {
 			continue
 		}
 		state := p.Commit
-		if group == 0 {
+		if group == definitionsGroup {
 			state = max(state, s.answers[id].Applied)
 		}
 		committed = max(committed, state)
@@ -195,7 +194,8 @@ func (s *census) hasMajority(group uint64) bool {
 		able := 0
 		for _, id := range voters {
 			_, silent := s.silent[id]
-			if silent || s.answers[id] != nil && s.answers[id].Replicas[group].Votes {
+			votes := s.answers[id] != nil && s.answers[id].Replicas[group].Votes
+			if silent || votes {
 				able++
 			}
 		}
@@ -204,75 +204,4 @@ func (s *census) hasMajority(group uint64) bool {
 		}
 	}
 	return true
-}
-
-// strandedQueue is a quorum queue without a majority.
-type strandedQueue struct {
-	loss.QuorumQueue
-	id uint64
-	// seat is the replica that it would go on from, which is empty if there is none.
-	seat replica
-}
-
-// stranded returns those of queues that have no majority, or of which no member that answered knows anything.
-func (s *census) stranded(queues []meta.Queue) (stranded []strandedQueue) {
-	nodes := s.answered()
-	for _, def := range queues {
-		if s.hasMajority(def.ID) {
-			continue
-		}
-		q := strandedQueue{id: def.ID}
-		q.Queue = loss.Queue{VHost: def.VHost, Name: def.Name}
-		if len(s.silent) > 0 {
-			q.Outcome = loss.Waits
-			stranded = append(stranded, q)
-			continue
-		}
-		// Whoever chooses must choose the same, so that two commands at once start one history.
-		q.seat = replica{node: nodes[def.ID%uint64(len(nodes))]}
-		if replicas := s.replicas(def.ID); len(replicas) > 0 {
-			q.seat = replicas[0]
-		}
-		q.Node = s.roster.byID(q.seat.node).Name
-		q.Messages = s.answers[q.seat.node].Ready[def.ID] + q.seat.Unapplied
-		q.Outcome = loss.Continues
-		if q.seat.Last == 0 && q.Messages == 0 {
-			q.Outcome = loss.Empty
-		}
-		stranded = append(stranded, q)
-	}
-	return stranded
-}
-
-// queuesOfType returns their definitions, by vhost and name.
-func (c *Cluster) queuesOfType(typ string) (queues []meta.Queue) {
-	c.config.Definitions.View(func(s *meta.State) {
-		for v := range s.VHosts() {
-			for def := range s.Queues(v.Name) {
-				if def.Type == typ {
-					queues = append(queues, def)
-				}
-			}
-		}
-	})
-	slices.SortFunc(queues, func(a, b meta.Queue) int { return cmp.Or(cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name)) })
-	return queues
-}
-
-// findStranded judges the quorum queues by a census of r. It needs the
-// definitions to have a majority, since every member must first know these queues.
-func (c *Cluster) findStranded(ctx context.Context, r *roster) (*census, []strandedQueue) {
-	queues := c.queuesOfType(broker.QuorumType)
-	s := c.takeCensus(ctx, r, c.config.Definitions.Applied())
-	// One that was deleted meanwhile has no replica, and has lost nothing.
-	var latest uint64
-	for _, answer := range s.answers {
-		latest = max(latest, answer.Applied)
-	}
-	_, _ = c.awaitApplied(ctx, latest) // at worst such a queue is named
-	remaining := map[uint64]bool{}
-	for _, def := range c.queuesOfType(broker.QuorumType) {
-		remaining[def.ID] = true
-	}
-	return s, s.stranded(slices.DeleteFunc(queues, func(def meta.Queue) bool { return !remaining[def.ID] }))
 }

@@ -10,7 +10,7 @@ const someQueue = 7
 
 // censusOf gives node 1 the first replica of someQueue, node 2 the second, and so on.
 func censusOf(positions ...multiraft.Position) *census {
-	s := &census{answers: map[uint64]*inventory{}, silent: map[uint64]silence{}}
+	s := &census{answers: map[uint64]*inventory{}, silent: map[uint64]noAnswer{}}
 	for i, p := range positions {
 		s.answers[uint64(i+1)] = &inventory{Replicas: map[uint64]multiraft.Position{someQueue: p}}
 	}
@@ -53,7 +53,7 @@ func TestAMajorityIsNeededAmongEverySetOfVoters(t *testing.T) {
 		"cannot commit the cure": {[][]uint64{{1, 4}, {1}}, true, false},
 	} {
 		s := censusOf(multiraft.Position{Last: 2, Voters: c.voters, Votes: true}, multiraft.Position{Last: 1, Votes: c.secondVotes})
-		s.silent[3] = silence{}
+		s.silent[3] = noAnswer{}
 		if got := s.hasMajority(someQueue); got != c.want {
 			t.Errorf("%s: got %t", name, got)
 		}

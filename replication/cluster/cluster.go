@@ -1,29 +1,3 @@
-// Package cluster makes nodes into one broker: it forms and keeps the
-// membership, replicates the definitions through Raft group zero, and plugs in
-// the queue types that reach across nodes. A node that runs alone uses it too,
-// with no network, for its quorum queues.
-//
-// # Invariants
-//
-//  1. A member id stands for one data directory's Raft state. A node that has
-//     lost that joins under a new id, so it never votes with a gap in its memory.
-//  2. The list of members is a definition like any other. A change to it counts
-//     only if it was made to the latest list, so no id is given out twice.
-//  3. A change of definitions takes effect once at most (proposals.go), and is
-//     answered once no node holds a lease without it (lease.go).
-//  4. A cluster is founded only when all configured peers say that there is none.
-//  5. A majority decides who is away (absence.go), and a job has one runner (jobs.go).
-//  6. The cluster uses only the features that all its members have (features.go).
-//
-// # Goroutines
-//
-// One for each kind of upkeep, and readers for each peer and relayed connection.
-// Close waits for them. Leave starts one that ends with Close.
-//
-// # Lock order
-//
-// Cluster.changing, definitions.applying, the core's locks, Cluster.telling, then
-// jobs.mu. Cluster.mu, leases.mu, proposals.mu and network.mu come last.
 package cluster
 
 import (
@@ -33,6 +7,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/classic"
@@ -73,7 +48,7 @@ type Config struct {
 	Dismissed func(error)
 	// Release is this node's version, for the other members to show.
 	Release string
-	// Withhold has the node advertise no feature, as release 0.1 does.
+	// Withhold has the node advertise no feature, as release 0.1 does. It is for tests of upgrades.
 	Withhold bool
 }
 
@@ -98,13 +73,18 @@ type Cluster struct {
 	replies     transport.Dialer
 	leases      *leases
 	jobs        jobs
-	// tidied says that the queues that ended with the last run or absence are gone. It is the upkeep's own.
-	tidied bool
+	// changes wakes those in await after a change to the leases, the definitions or the connections.
+	changes notifier
+	// transientsDeleted says that the queues that ended with the last run, or while
+	// the node was away, are gone. Only returnToService changes it.
+	transientsDeleted bool
 	// slow says that the disk or the Raft loop has lately stood still for a while.
 	slow atomic.Bool
 
-	telling  sync.Mutex
-	released bool // the lease, for good
+	// broadcasting keeps this node's states in order on their way to the peers. It
+	// guards released, which says that this run has given up its lease for good.
+	broadcasting sync.Mutex
+	released     bool
 
 	// dismissal is nil while the node is a member. amending is held across a change of the identity.
 	dismissal atomic.Pointer[dismissal]
@@ -128,8 +108,14 @@ type Cluster struct {
 
 // Start returns once the node is a member and has the cluster's definitions, or ctx ends.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
-	c := &Cluster{config: config, log: config.Logger, peers: map[uint64]*peer{}, alarmPipes: map[string]*transport.Pipe{}, offers: map[uint64]*remote.Offer{}}
-	c.changing = make(chan struct{}, 1)
+	c := &Cluster{
+		config:     config,
+		log:        config.Logger,
+		changing:   make(chan struct{}, 1),
+		peers:      map[uint64]*peer{},
+		alarmPipes: map[string]*transport.Pipe{},
+		offers:     map[uint64]*remote.Offer{},
+	}
 	c.life, c.end = context.WithCancel(context.Background())
 	c.identity.Store(&identity{Name: config.Name})
 	c.roster.Store(new(roster))
@@ -149,7 +135,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if c.config.Network == nil {
 		return c.startAlone()
 	}
-	log := c.config.Ledger.Replica(c.config.Ledger.Queue(0, true))
+	log := c.config.Ledger.Replica(c.config.Ledger.Queue(definitionsGroup, true))
 	founding, err := c.becomeMember(ctx, log)
 	if err != nil {
 		return err
@@ -157,33 +143,41 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.raiseFormat(); err != nil && !disk.IsFull(err) {
 		return err
 	}
-	c.leases = newLeases(c.Self(), c.config.Definitions.Applied(), c.roster.Load())
+	started := time.Now()
+	clock := func() time.Duration { return time.Since(started) }
+	c.leases = newLeases(c.Self(), c.config.Definitions.Applied(), c.roster.Load(), clock, c.changes.notify)
 	c.startServices()
 	c.server.RequireLease(func(cancel <-chan struct{}) bool { return c.await(c.leases.held, cancel, yieldAfter) })
 	c.gossip = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runGossip}
 	c.replies = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runReplies}
 	c.node.Handle(relayService, c.serveRelay)
-	c.node.Handle(gossipService, c.hearGossip)
-	c.engine.Watch(c.changed)
+	c.node.Handle(gossipService, c.serveGossip)
+	c.engine.Watch(c.notifyWatchers)
 	c.adopt(c.roster.Load())
 	// Last, since the log may hold a newer roster, which is adopted on another goroutine.
 	c.definitions = openDefinitions(c, log, founding)
 	c.node.Handle(recoveryService, c.serveRecovery)
-	c.callAbsent()
+	c.startInquiries()
 	c.serving.Store(true)
-	c.repeat(upkeepPeriod, func() { c.tellPeers(true) })
-	c.repeat(upkeepPeriod, c.leases.wake)
-	c.keepDirect()
-	return c.catchUp(ctx)
+	c.repeat(tickPeriod, c.requestGrants)
+	c.startDirectRetries()
+	return c.catchUp()
 }
 
+// startServices makes the parts that a node needs for its quorum queues, with or without peers.
 func (c *Cluster) startServices() {
 	id := c.Self()
 	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log, AllowsOrigins: c.allowsOrigins})
 	c.server = remote.NewServer(c.node)
 	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
 	c.quorum = quorum.New(quorum.Config{
-		Self: id, Ledger: c.config.Ledger, Engine: c.engine, Classic: c.config.Classic, Server: c.server, Gateway: c.gateway, Logger: c.log,
+		Self:       id,
+		Ledger:     c.config.Ledger,
+		Engine:     c.engine,
+		Classic:    c.config.Classic,
+		Server:     c.server,
+		Gateway:    c.gateway,
+		Logger:     c.log,
 		LastNodeID: func() uint64 { return c.roster.Load().LastID },
 		Nodes: func() (nodes []quorum.Node) {
 			for _, m := range c.roster.Load().Members {
@@ -204,7 +198,7 @@ func (c *Cluster) Plug(config *broker.Config) {
 	if c.node != nil {
 		config.Definitions = c.definitions
 		config.Cluster = c
-		config.Types[broker.ClassicType] = &homed{c}
+		config.Types[broker.ClassicType] = &classicType{c}
 	}
 }
 
@@ -212,7 +206,7 @@ func (c *Cluster) Plug(config *broker.Config) {
 func (c *Cluster) Serve(b *broker.Broker) {
 	c.broker.Store(b)
 	if c.node != nil {
-		c.startUpkeep(b)
+		c.startMaintenance(b)
 	}
 }
 
@@ -226,28 +220,4 @@ func (c *Cluster) Dial(ctx context.Context, name, service string) (net.Conn, err
 	m := c.roster.Load().byName(name)
 	conn, _, err := c.node.Dial(ctx, c.addressOf(m), service, m.ID)
 	return conn, err
-}
-
-// Close stops all traffic with other nodes. It ends whatever waits for them.
-func (c *Cluster) Close() { c.closing.Do(c.close) }
-
-func (c *Cluster) close() {
-	c.end()
-	c.running.Wait()
-	if c.leases != nil {
-		c.releaseLease()
-	}
-	c.gossip.Close()
-	c.replies.Close()
-	if c.engine != nil {
-		c.gateway.Close()
-		c.engine.Close()
-		c.server.Close()
-	}
-	if c.node != nil {
-		c.node.Close()
-	}
-	if c.quorum != nil {
-		c.quorum.Close()
-	}
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/siltmq/siltmq/replication/multiraft"
 )
 
+// definitionsGroup is the id of the Raft group that replicates the definitions.
+const definitionsGroup = 0
+
 // definitions is the meta.Log of a cluster, and the state behind group zero.
 // An entry is the id of its proposal, and the commands.
 type definitions struct {
@@ -27,10 +30,12 @@ func openDefinitions(c *Cluster, log *ledger.Replica, founding bool) *definition
 	d := &definitions{Replica: c.config.Definitions, cluster: c, proposals: newProposals()}
 	spec := multiraft.Spec{Name: "definitions", Replica: log, Machine: groupZero{d}, Opaque: groupZero{d}, Forwards: true, Permanent: true}
 	if founding {
-		spec.Founders, spec.FirstIndex, spec.Size = []uint64{c.Self()}, d.Applied()+1, 1
+		spec.Founders = []uint64{c.Self()}
+		spec.FirstIndex = d.Applied() + 1
+		spec.Size = 1
 	}
 	d.group = c.engine.Open(spec)
-	c.running.Go(d.chaseProposals)
+	c.running.Go(d.forceDecisions)
 	return d
 }
 
@@ -69,7 +74,8 @@ func (z groupZero) Apply(entries []ledger.Entry) error {
 	var index uint64
 	version := storedRoster(d).Version
 	for _, e := range entries {
-		if e.Type != 0 || len(e.Data) == 0 || e.Index <= d.Applied() {
+		isRaftsOwn := e.Type != 0 || len(e.Data) == 0
+		if isRaftsOwn || e.Index <= d.Applied() {
 			continue
 		}
 		r := varint.NewReader(e.Data)
@@ -93,7 +99,7 @@ func (z groupZero) Apply(entries []ledger.Entry) error {
 	if err != nil {
 		return err
 	}
-	d.moved(index)
+	d.afterApply(index)
 	for i, id := range ids {
 		d.proposals.applied(id, index, results[i])
 	}
@@ -104,27 +110,31 @@ func (z groupZero) Apply(entries []ledger.Entry) error {
 // returns the version that results.
 func dropStaleRosters(commands []meta.Command, version uint64) uint64 {
 	for i, c := range commands {
-		if p, ok := c.Object.(meta.Parameter); ok && p.Component == "" && p.Name == broker.MembersParameter {
-			var r roster
-			if json.Unmarshal(p.Value, &r) == nil && r.Version == version+1 {
-				version++
-			} else {
-				commands[i] = meta.Command{}
-			}
+		p, isParameter := c.Object.(meta.Parameter)
+		isRoster := isParameter && p.Component == "" && p.Name == broker.MembersParameter
+		if !isRoster {
+			continue
+		}
+		var r roster
+		if json.Unmarshal(p.Value, &r) == nil && r.Version == version+1 {
+			version++
+		} else {
+			commands[i] = meta.Command{}
 		}
 	}
 	return version
 }
 
-// moved follows a change that the core's tables already show.
-func (d *definitions) moved(index uint64) {
+// afterApply tells the leases and the peers of a change that the core's tables
+// already show, and adopts its roster if that is new. It needs applying.
+func (d *definitions) afterApply(index uint64) {
 	c := d.cluster
 	if r := storedRoster(d); r.Version > c.roster.Load().Version {
 		c.jobs.replace(c.roster.Load(), index)
 		c.adopt(r)
 	}
-	c.leases.advance(index)
-	c.tellPeers(false)
+	c.leases.setApplied(index)
+	c.broadcastState()
 }
 
 func (z groupZero) Snapshot() []byte {
@@ -145,6 +155,6 @@ func (z groupZero) Restore(snapshot []byte) error {
 		return err
 	}
 	d.proposals.skipped()
-	d.moved(index)
+	d.afterApply(index)
 	return nil
 }

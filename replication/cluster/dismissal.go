@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,13 +14,13 @@ import (
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
-// A member that the cluster has dropped must not go on with others like it, as a
-// second cluster. So one that learns of its dismissal records that, stops, tells
-// the members that it knew, and never starts again. It can learn in three ways:
-// a member refuses it, a survivor of a forced recovery calls it, or another
-// dismissed node does.
+// Members that the cluster has dropped must not go on together as a second
+// cluster. So a node that learns that it was dropped is dismissed: it records
+// that, stops, tells the members that it knew, and never starts again. It can
+// learn in three ways: a member refuses it, a survivor of a forced recovery
+// calls it, or another dismissed node does.
 //
-// A node takes no such word from one that it has dropped itself. If both sides
+// A node does not believe this from one that it has dropped itself. If both sides
 // of a partition were recovered by force, they stay apart and neither stops.
 
 const (
@@ -34,72 +33,10 @@ const (
 	callLostFor = 30 * 24 * time.Hour
 )
 
-// cutoff says which members are out: all up to LastID but those in Kept.
-type cutoff struct {
-	LastID uint64   `json:"last_id"`
-	Kept   []uint64 `json:"kept"`
-}
-
-func (k *cutoff) drops(id uint64) bool { return id <= k.LastID && !slices.Contains(k.Kept, id) }
-
-func (r *roster) cutoff() cutoff {
-	k := cutoff{LastID: r.LastID}
-	for _, m := range r.Members {
-		k.Kept = append(k.Kept, m.ID)
-	}
-	return k
-}
-
-// fence is a survivor's record of a forced recovery. It holds from before the
-// definitions can change, so it is laid over every roster that the node uses.
-type fence struct {
-	cutoff
-	// Lost has the addresses of the dropped members by name. They are called until CallUntil.
-	Lost      map[string]string `json:"lost"`
-	CallUntil time.Time         `json:"call_until"`
-}
-
-// over returns r without the members that f, which may be nil, drops. In a roster
-// from before the recovery the others are Away, so that none takes a lease on
-// definitions that another survivor is about to replace.
-func (f *fence) over(r *roster) *roster {
-	if f == nil {
-		return r
-	}
-	next := r.cutAt(f.cutoff)
-	if r.LastID < f.LastID {
-		for i := range next.Members {
-			next.Members[i].Away = true
-		}
-	}
-	return next
-}
-
-func (r *roster) cutAt(k cutoff) *roster {
-	next := *r
-	next.LastID = max(r.LastID, k.LastID)
-	next.Members = slices.DeleteFunc(slices.Clone(r.Members), func(m member) bool { return k.drops(m.ID) })
-	return &next
-}
-
-// dismissal is a node's record of being out.
+// dismissal is a node's record of having been dropped, and of who else was.
 type dismissal struct {
 	cutoff
 	ToldBy string `json:"told_by"`
-}
-
-// amendIdentity stores a change that release 0.1 would overlook.
-func (c *Cluster) amendIdentity(change func(*identity) error) error {
-	c.amending.Lock()
-	defer c.amending.Unlock()
-	id := *c.identity.Load()
-	if err := change(&id); err != nil {
-		return err
-	}
-	if err := c.config.Ledger.UseNewFormat(); err != nil {
-		return err
-	}
-	return c.saveIdentity(id)
 }
 
 // errDismissed is nil unless this node is out.
@@ -126,27 +63,27 @@ func (c *Cluster) dismiss(d *dismissal) {
 	}
 	c.end()
 	if c.serving.Load() {
-		go c.Close() // it waits for the caller
+		go c.Close() // Close waits for the goroutine that this runs on
 	}
 	if c.config.Dismissed != nil {
 		c.config.Dismissed(c.errDismissed())
 	}
-	c.spreadDismissal()
+	c.announceDismissal()
 }
 
-// stayDismissed fails the start of a node that is out, after it has told the others once more.
-func (c *Cluster) stayDismissed() error {
+// refuseIfDismissed fails the start of a node that is out, after it has told the others once more.
+func (c *Cluster) refuseIfDismissed() error {
 	d := c.identity.Load().Dismissed
 	if d == nil {
 		return nil
 	}
 	c.dismissal.Store(d)
-	c.spreadDismissal()
+	c.announceDismissal()
 	return c.errDismissed()
 }
 
-// spreadDismissal calls the members that were dropped with this one.
-func (c *Cluster) spreadDismissal() {
+// announceDismissal calls the members that were dropped with this one.
+func (c *Cluster) announceDismissal() {
 	var calls sync.WaitGroup
 	for _, m := range c.roster.Load().Members {
 		if m.ID != c.Self() && c.dismissal.Load().drops(m.ID) {
@@ -171,14 +108,14 @@ func (c *Cluster) compareCutoffs(ctx context.Context, address string) error {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	return c.swapCutoffs(conn, peer)
+	return c.exchangeCutoffs(conn, peer)
 }
 
 func (c *Cluster) serveDismissal(conn net.Conn, peer transport.Hello) {
-	_ = c.swapCutoffs(conn, peer) // the caller tries again
+	_ = c.exchangeCutoffs(conn, peer) // the caller tries again
 }
 
-func (c *Cluster) swapCutoffs(conn net.Conn, peer transport.Hello) error {
+func (c *Cluster) exchangeCutoffs(conn net.Conn, peer transport.Hello) error {
 	const limit = 3 * time.Second
 	_ = conn.SetDeadline(time.Now().Add(limit))
 	own := c.ownCutoff()
@@ -190,29 +127,39 @@ func (c *Cluster) swapCutoffs(conn net.Conn, peer transport.Hello) error {
 		return err
 	}
 	id := c.identity.Load()
-	if id.ID != 0 && peer.Cluster == id.Cluster && theirs.drops(id.ID) && !own.drops(peer.ID) {
+	isCredible := peer.Cluster == id.Cluster && !own.drops(peer.ID)
+	if isCredible && id.ID != 0 && theirs.drops(id.ID) {
 		c.dismiss(&dismissal{cutoff: theirs, ToldBy: peer.Name})
 	}
 	return nil
 }
 
-// heedRefusal follows a failure to dial a node. If that says that this one was dropped, it is dismissed.
-func (c *Cluster) heedRefusal(ctx context.Context, name, address string, err error) {
-	refusal, refused := errors.AsType[*transport.RefusedError](err)
-	if !refused || !strings.Contains(refusal.Reason, droppedPhrase) {
+// handleRefusal takes the error from dialling a node. If that says that this one was dropped, it is dismissed.
+func (c *Cluster) handleRefusal(ctx context.Context, name, address string, err error) {
+	if !saysDropped(err) {
 		return
 	}
-	// Release 0.1 refuses this question too, and so says nothing of other members.
-	refusal, refused = errors.AsType[*transport.RefusedError](c.compareCutoffs(ctx, address))
-	r := c.roster.Load()
-	if refused && strings.Contains(refusal.Reason, droppedPhrase) && r.byName(name).ID != 0 {
+	// A later release answers this, which dismisses this node. Release 0.1 refuses
+	// it too, and so says nothing of other members.
+	err = c.compareCutoffs(ctx, address)
+	if r := c.roster.Load(); saysDropped(err) && r.byName(name).ID != 0 {
 		c.dismiss(&dismissal{cutoff: r.without(c.config.Name).cutoff(), ToldBy: name})
 	}
 }
 
-// callAbsent keeps asking the absent members whether this node is still one,
-// and telling the lost ones that they are not.
-func (c *Cluster) callAbsent() {
+func saysDropped(err error) bool {
+	refusal, refused := errors.AsType[*transport.RefusedError](err)
+	return refused && strings.Contains(refusal.Reason, droppedPhrase)
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*transport.RefusedError](err)
+	return refused
+}
+
+// startInquiries keeps asking the unreachable members whether this node is still a
+// member, and telling those that a forced recovery dropped that they are not.
+func (c *Cluster) startInquiries() {
 	var told sync.Map // for each address at which somebody has answered, the fence that it was told of
 	c.repeat(inquiryPeriod, func() {
 		var calls sync.WaitGroup
@@ -221,7 +168,7 @@ func (c *Cluster) callAbsent() {
 			if !c.engine.Live(m.ID) {
 				calls.Go(func() {
 					_, err := c.greet(c.life, m)
-					c.heedRefusal(c.life, m.Name, c.addressOf(m), err)
+					c.handleRefusal(c.life, m.Name, c.addressOf(m), err)
 				})
 			}
 		}
@@ -235,7 +182,7 @@ func (c *Cluster) callAbsent() {
 			}
 			calls.Go(func() {
 				err := c.compareCutoffs(c.life, address)
-				if _, refused := errors.AsType[*transport.RefusedError](err); err == nil || refused {
+				if err == nil || isRefusal(err) {
 					told.Store(address, f)
 				}
 			})

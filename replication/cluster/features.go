@@ -21,7 +21,7 @@ func (c *Cluster) ownFeatures() feature.Set {
 // Features names what the cluster has put in force, because every member has it.
 func (c *Cluster) Features() []string { return c.roster.Load().Features.Names() }
 
-// releaseOf returns the version that a member last ran, or nothing if this run has never reached it.
+// releaseOf returns the version that a member last ran. It is empty if this run has never reached it.
 func (c *Cluster) releaseOf(id uint64) string {
 	if id == c.Self() {
 		return c.config.Release

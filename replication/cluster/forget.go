@@ -30,7 +30,7 @@ func (c *Cluster) ForgetNode(ctx context.Context, name string, force bool) (*los
 	var report *loss.Report
 	// The queues are judged within the change, so that no other member is dropped meanwhile.
 	err := c.changeMember(name, func(r *roster, m member) (_ *roster, err error) {
-		report, err = c.vetForget(ctx, r, m, force)
+		report, err = c.checkForget(ctx, r, m, force)
 		return r.without(name), err
 	})
 	if errors.Is(err, errNoMajority) {
@@ -50,13 +50,14 @@ func (c *Cluster) ForgetNode(ctx context.Context, name string, force bool) (*los
 	return report, nil
 }
 
-func (c *Cluster) vetForget(ctx context.Context, r *roster, m member, force bool) (*loss.Report, error) {
+// checkForget returns what forgetting m would cost, or why that is refused.
+func (c *Cluster) checkForget(ctx context.Context, r *roster, m member, force bool) (*loss.Report, error) {
 	if c.isRunning(ctx, m) {
 		return nil, refuse("node '%s' is running; stop it first", m.Name)
 	}
 	var s *census
 	var stranded []strandedQueue
-	c.whileConnected(ctx, func() bool {
+	c.repeatWhileConnected(ctx, func() bool {
 		s, stranded = c.findStranded(ctx, r.without(m.Name))
 		return s.seenBy(m.ID) != ""
 	})
@@ -70,7 +71,7 @@ func (c *Cluster) vetForget(ctx context.Context, r *roster, m member, force bool
 	if len(stranded) == 0 {
 		return report, nil
 	}
-	if old := s.explain(func(why silence) bool { return why.old }); old != "" {
+	if old := s.explain(func(why noAnswer) bool { return why.old }); old != "" {
 		return nil, refuse("%s, and that cannot be forced: %s", describeRisk(m.Name, s, report), old)
 	}
 	if !force {

@@ -35,7 +35,7 @@ func FuzzGossip(f *testing.F) {
 	f.Add(reply[:len(reply)-1], []byte{kindState, 9, 1, 1})
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		withFounder(t, func(t *testing.T, c *Cluster) {
-			peertest.Play(func(conn net.Conn) { c.hearGossip(conn, transport.Hello{Name: "b", ID: 2}) }, first, second)
+			peertest.Play(func(conn net.Conn) { c.serveGossip(conn, transport.Hello{Name: "b", ID: 2}) }, first, second)
 			if alarm := c.broker.Load().Alarm(); alarm != nil {
 				t.Fatalf("the alarm for %v outlasts its node", alarm.Resources)
 			}
@@ -88,7 +88,7 @@ func FuzzJoinAnswer(f *testing.F) {
 		}
 		c := &Cluster{config: Config{Name: "b", FS: fakedisk.New(1), IdentityFile: "membership"}, log: silent}
 		c.identity.Store(&identity{Name: "b"})
-		if joined, _ := c.heedAnswer(answer); !joined {
+		if joined, _ := c.handleJoinAnswer(answer); !joined {
 			return
 		}
 		if id, err := c.loadIdentity(); err != nil || id.Cluster == "" || id.ID == 0 || id.ID > id.Roster.LastID {

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -16,6 +15,7 @@ import (
 )
 
 const (
+	// gossipService carries each node's state, the grants of the leases, and direct replies.
 	gossipService = "gossip"
 	// maxReplyBacklog is how many bytes of direct replies may wait for one peer. More are dropped.
 	maxReplyBacklog = 32 << 20
@@ -29,13 +29,11 @@ const (
 	kindReply
 	// kindGrant answers a state that asks for it.
 	kindGrant
-	// kindRelease holds the boot of a run that has ended its use of grants.
+	// kindRelease names a run that has ended its use of grants.
 	kindRelease
 )
 
-var ownResources = [...]broker.Resource{broker.Disk, broker.Memory}
-
-// peer is guarded by Cluster.mu.
+// peer is what gossip has told of another node. Cluster.mu guards it.
 type peer struct {
 	// pipe is for sending, and nil while the peer is unreachable. Direct replies
 	// have their own, so that no grant waits behind them.
@@ -46,54 +44,6 @@ type peer struct {
 	reaches []uint64
 	// leased and slow are whether it last said that it holds a lease, and that its disk is slow.
 	leased, slow bool
-}
-
-// state is what a node tells the others of itself. Release 0.1 sends and reads
-// only the applied index and the alarms.
-type state struct {
-	report
-	short [len(ownResources)]bool
-	// request has no boot unless the node asks for a grant.
-	request grant
-	leased  bool
-	slow    bool
-	reaches []uint64
-}
-
-func (s *state) encode() []byte {
-	b := varint.Append(nil, s.applied)
-	for _, short := range s.short {
-		b = varint.Append(b, varint.Bool(short))
-	}
-	b = varint.Append(b, s.request.boot, uint64(s.request.askedAt), varint.Bool(s.leased), varint.Bool(s.slow), uint64(len(s.grantees)))
-	for id, applied := range s.grantees {
-		b = varint.Append(b, id, applied)
-	}
-	return varint.Append(varint.Append(b, uint64(len(s.reaches))), s.reaches...)
-}
-
-func decodeState(payload []byte) (s state, ok bool) {
-	r := varint.NewReader(payload)
-	s.applied = r.Uint()
-	for i := range s.short {
-		s.short[i] = r.Bool()
-	}
-	if len(r.Rest()) == 0 {
-		return s, !r.Failed()
-	}
-	s.request.boot = r.Uint()
-	s.request.askedAt = time.Duration(r.Int())
-	s.leased = r.Bool()
-	s.slow = r.Bool()
-	s.grantees = map[uint64]uint64{}
-	for range r.Count(2) {
-		id := r.Uint()
-		s.grantees[id] = r.Uint()
-	}
-	for range r.Count(1) {
-		s.reaches = append(s.reaches, r.Uint())
-	}
-	return s, !r.Failed()
 }
 
 func (c *Cluster) updatePeer(id uint64, change func(*peer)) {
@@ -127,11 +77,13 @@ func (c *Cluster) gossipPipes() map[uint64]*transport.Pipe {
 	return pipes
 }
 
+// runGossip keeps the pipe on which this node gossips to a peer, until it fails.
 func (c *Cluster) runGossip(id uint64, pipe *transport.Pipe) {
 	c.updatePeer(id, func(p *peer) {
-		p.pipe, p.hello = pipe, pipe.Peer()
+		p.pipe = pipe
+		p.hello = pipe.Peer()
 	})
-	c.tellPeers(true)
+	c.requestGrants()
 	_, _, _ = pipe.Receive() // only keep-alives come back
 	c.updatePeer(id, func(p *peer) {
 		p.pipe = nil
@@ -139,8 +91,8 @@ func (c *Cluster) runGossip(id uint64, pipe *transport.Pipe) {
 		p.leased = false
 		p.slow = false
 	})
-	c.leases.update(func() {}) // a change may have waited for it
-	c.tellPeers(false)
+	c.changes.notify() // a change of definitions may have waited for this peer
+	c.broadcastState()
 }
 
 func (c *Cluster) runReplies(id uint64, pipe *transport.Pipe) {
@@ -160,16 +112,25 @@ func (c *Cluster) ownAlarms() (short [len(ownResources)]bool) {
 	return short
 }
 
-// tellPeers sends this node's state to all, and may ask each for a grant.
-func (c *Cluster) tellPeers(ask bool) {
-	c.telling.Lock() // so that no state follows a newer one
-	defer c.telling.Unlock()
+// broadcastState sends this node's state to all peers.
+func (c *Cluster) broadcastState() { c.broadcast(false) }
+
+// requestGrants is broadcastState, and asks each peer for a grant too.
+func (c *Cluster) requestGrants() { c.broadcast(true) }
+
+func (c *Cluster) broadcast(asksForGrant bool) {
+	c.broadcasting.Lock() // so that no state follows a newer one
+	defer c.broadcasting.Unlock()
 	pipes := c.gossipPipes()
 	r := c.roster.Load()
 	s := state{report: c.leases.report(), short: c.ownAlarms(), leased: c.leases.held(), slow: c.slow.Load()}
-	s.reaches = slices.DeleteFunc(slices.Collect(maps.Keys(pipes)), func(id uint64) bool { return c.network.isRelayed(c.addressOf(r.byID(id))) })
-	if ask && !c.released {
-		s.request = grant{boot: c.leases.boot, askedAt: c.leases.now()}
+	for id := range pipes {
+		if !c.network.isRelayed(c.addressOf(r.byID(id))) {
+			s.reaches = append(s.reaches, id)
+		}
+	}
+	if asksForGrant && !c.released {
+		s.request = grant{run: c.leases.run, askedAt: c.leases.now()}
 	}
 	encoded := s.encode()
 	for _, pipe := range pipes {
@@ -180,22 +141,23 @@ func (c *Cluster) tellPeers(ask bool) {
 // releaseLease ends this run's lease for good, and tells the others, so that
 // they need not wait for it to run out.
 func (c *Cluster) releaseLease() {
-	c.leases.withhold(true)
-	c.telling.Lock()
+	c.leases.setEnabled(false)
+	c.broadcasting.Lock()
 	c.released = true
-	c.telling.Unlock()
+	c.broadcasting.Unlock()
 	var sending sync.WaitGroup
 	for _, pipe := range c.gossipPipes() {
-		pipe.Send(kindRelease, varint.Append(nil, c.leases.boot))
+		pipe.Send(kindRelease, varint.Append(nil, c.leases.run))
 		sending.Go(pipe.CloseAfterSend)
 	}
 	sending.Wait()
 }
 
-func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
+// serveGossip reads what a peer gossips, until the connection ends.
+func (c *Cluster) serveGossip(conn net.Conn, from transport.Hello) {
 	pipe := transport.NewPipe(conn)
 	defer pipe.Close()
-	defer c.hearAlarms(from.Name, pipe, nil)
+	defer c.receiveAlarms(from.Name, pipe, nil)
 	for {
 		kind, payload, err := pipe.Receive()
 		if err != nil {
@@ -205,16 +167,20 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 		switch kind {
 		case kindState:
 			if s, ok := decodeState(payload); ok {
-				c.hearState(from.ID, &s)
-				c.hearAlarms(from.Name, pipe, &s)
+				c.receiveState(from.ID, &s)
+				c.receiveAlarms(from.Name, pipe, &s)
 			}
 		case kindGrant:
-			if g := (grant{boot: r.Uint(), askedAt: time.Duration(r.Int()), index: r.Uint()}); !r.Failed() {
-				c.leases.granted(from.ID, g)
+			var g grant
+			g.run = r.Uint()
+			g.askedAt = time.Duration(r.Int())
+			g.index = r.Uint()
+			if !r.Failed() {
+				c.leases.receiveGrant(from.ID, g)
 			}
 		case kindRelease:
-			c.leases.released(from.ID, r.Uint())
-			c.tellPeers(false)
+			c.leases.receiveRelease(from.ID, r.Uint())
+			c.broadcastState()
 		case kindReply:
 			vhost := r.Bytes()
 			reply := remote.ReadContent(&r)
@@ -225,25 +191,25 @@ func (c *Cluster) hearGossip(conn net.Conn, from transport.Hello) {
 	}
 }
 
-func (c *Cluster) hearState(from uint64, s *state) {
-	c.leases.heard(from, s.report)
+func (c *Cluster) receiveState(from uint64, s *state) {
+	c.leases.receiveReport(from, s.report)
 	c.updatePeer(from, func(p *peer) {
 		p.reaches = s.reaches
 		p.leased = s.leased
 		p.slow = s.slow
 	})
 	pipe := c.peer(from).pipe
-	if s.request.boot == 0 || pipe == nil {
+	if s.request.run == 0 || pipe == nil {
 		return
 	}
 	if g, granted := c.leases.grant(from, s.request); granted {
-		pipe.Send(kindGrant, varint.Append(nil, g.boot, uint64(g.askedAt), g.index))
+		pipe.Send(kindGrant, varint.Append(nil, g.run, uint64(g.askedAt), g.index))
 	}
 }
 
-// hearAlarms takes the state that came on a pipe, or nil at the pipe's end.
+// receiveAlarms takes the state that came on a pipe, or nil at the pipe's end.
 // Publishers anywhere may feed a replica there, so one node's alarm is everyone's.
-func (c *Cluster) hearAlarms(node string, pipe *transport.Pipe, s *state) {
+func (c *Cluster) receiveAlarms(node string, pipe *transport.Pipe, s *state) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s != nil {
@@ -267,5 +233,7 @@ func (c *Cluster) ForwardReply(node uint64, vhost string, reply *queue.Content) 
 		c.config.Ledger.Drops().Record(drops.NoQueue, drops.ReplyBacklog, 1, func() []any { return []any{"vhost", vhost} })
 		return
 	}
-	pipe.Send(kindReply, remote.AppendContent(append(varint.Append(nil, uint64(len(vhost))), vhost...), reply))
+	payload := varint.Append(nil, uint64(len(vhost)))
+	payload = append(payload, vhost...)
+	pipe.Send(kindReply, remote.AppendContent(payload, reply))
 }

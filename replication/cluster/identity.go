@@ -72,3 +72,18 @@ func (c *Cluster) loadIdentity() (id identity, err error) {
 	}
 	return id, nil
 }
+
+// amendIdentity stores a change to the identity file. Release 0.1 would overlook a
+// fence or a dismissal, so this first raises the directory's format beyond it.
+func (c *Cluster) amendIdentity(change func(*identity) error) error {
+	c.amending.Lock()
+	defer c.amending.Unlock()
+	id := *c.identity.Load()
+	if err := change(&id); err != nil {
+		return err
+	}
+	if err := c.config.Ledger.UseNewFormat(); err != nil {
+		return err
+	}
+	return c.saveIdentity(id)
+}

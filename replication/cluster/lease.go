@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"maps"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -20,7 +19,7 @@ import (
 // that too. A node holds a lease while it has grants that count from a
 // majority, itself included. No leader is involved, so an election costs no lease.
 //
-// The asker counts holdTime from when it asked, and the giver grantTime from
+// The asker counts leaseTime from when it asked, and the giver grantTime from
 // when it answered. So the holder always stops first, as long as their
 // monotonic clocks run at about the same rate. Wall clocks play no part.
 //
@@ -33,23 +32,36 @@ import (
 // A node that does not reach the index of its last grant gets no other. So one
 // that lags or vanishes delays changes for grantTime, once, and not for as long
 // as it is away.
+//
+// For example, of nodes A, B and C, C is cut off just after it has renewed its lease:
+//
+//	0.0 s  C asks. A and B grant at index 7, so C's lease lasts until 2.5 s.
+//	1.0 s  A and B apply change 8. A cannot answer it, since C may still route by 7.
+//	2.5 s  C's lease ends, and C blocks its publishers.
+//	3.0 s  The grants of A and B end. They are a majority, so A answers change 8.
+//	4.0 s  Change 9 is answered at once, since no grant to C is running.
+//	9.0 s  C is back. Its new grants name index 9, and count once it has applied that.
 
 const (
-	holdTime  = 2500 * time.Millisecond
+	// leaseTime is how long a grant counts for its asker, and grantTime how long it binds its giver.
+	leaseTime = 2500 * time.Millisecond
 	grantTime = 3 * time.Second
-
-	forever = time.Duration(math.MaxInt64)
 )
 
 // leases is this node's own lease, and what it knows of the others'. It does no
-// I/O. Its times are durations since its start.
+// I/O and reads no clock but the one that it is given.
 type leases struct {
 	self uint64
-	// boot tells this run's requests from an earlier one's.
-	boot  uint64
-	start time.Time
+	// run is random, and tells this run's requests from an earlier one's.
+	run uint64
+	// now returns the time since the leases were made. All their times are of that kind.
+	now func() time.Duration
+	// changed is called under mu after each change, but not when time alone ends a lease or a grant.
+	changed func()
 	// expiry is when the lease ends. It is read for each batch of publishes.
 	expiry atomic.Int64
+	// begun counts the times that the node has gained a lease after being without one.
+	begun atomic.Uint64
 
 	mu      sync.Mutex
 	roster  *roster
@@ -57,33 +69,31 @@ type leases struct {
 	peers   map[uint64]*peerLease
 	// carriedUntil carries the lease over to the first grant of a new member, which the larger majority may need.
 	carriedUntil time.Duration
-	// withheld keeps the node from using its lease, while it starts and after it has stopped.
-	withheld bool
-	// changed is closed and replaced when anything here changes, if anyone watches.
-	changed chan struct{}
-	watched bool
+	// enabled is false while the node starts and after it has stopped, when it must not use a lease.
+	enabled bool
 }
 
-// peerLease is how this node and one other stand.
+// peerLease is the grants between this node and one other.
 type peerLease struct {
-	// applied is the highest index that it is known to have applied.
+	// applied is the highest index that the peer is known to have applied.
 	applied uint64
 
-	// What it gave us. offered does not count yet.
-	offered    grant
-	countsTill time.Duration
+	// offered is its latest grant to this node, which counts once this node has
+	// applied the grant's index. countsUntil is when the last one that counted ends.
+	offered     grant
+	countsUntil time.Duration
 
-	// What we gave to its run boot.
-	boot, required uint64
-	grantedTill    time.Duration
+	// This node's latest grant to it went to run, named the index required, and ends at grantedUntil.
+	run, required uint64
+	grantedUntil  time.Duration
 
-	// What it last said of its own grants.
+	// report is what it last said of its own grants.
 	report report
 }
 
-// grant answers the request that run boot made at askedAt.
+// grant answers the request that a run made at askedAt, by its own clock.
 type grant struct {
-	boot    uint64
+	run     uint64
 	askedAt time.Duration
 	index   uint64
 }
@@ -95,24 +105,28 @@ type report struct {
 	grantees map[uint64]uint64
 }
 
-func newLeases(self, applied uint64, r *roster) *leases {
+func newLeases(self, applied uint64, r *roster, now func() time.Duration, changed func()) *leases {
 	l := &leases{
-		self: self, boot: rand.Uint64(), start: time.Now(), roster: r, applied: applied,
-		peers: map[uint64]*peerLease{}, withheld: true, changed: make(chan struct{}),
+		self:    self,
+		run:     rand.Uint64(),
+		now:     now,
+		changed: changed,
+		roster:  r,
+		applied: applied,
+		peers:   map[uint64]*peerLease{},
 	}
 	for _, m := range r.Members {
 		if m.ID != self {
-			l.peer(m.ID).grantedTill = grantTime // the last run may have given one
+			l.peer(m.ID).grantedUntil = grantTime // the last run may have given one
 		}
 	}
 	return l
 }
 
-func (l *leases) now() time.Duration { return time.Since(l.start) }
-
+// held reports whether this node holds a lease now. It takes no lock.
 func (l *leases) held() bool { return l.now() < time.Duration(l.expiry.Load()) }
 
-// peer needs mu.
+// peer returns the record of a node, which it makes if there is none. It needs mu.
 func (l *leases) peer(id uint64) *peerLease {
 	if l.peers[id] == nil {
 		l.peers[id] = new(peerLease)
@@ -120,26 +134,26 @@ func (l *leases) peer(id uint64) *peerLease {
 	return l.peers[id]
 }
 
-// update makes a change under the lock, and follows it up.
+// update makes a change under the lock, and then works out the lease anew.
 func (l *leases) update(change func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	change()
 	for _, p := range l.peers {
-		if p.offered.boot == l.boot && p.offered.index <= l.applied {
-			p.countsTill = max(p.countsTill, p.offered.askedAt+holdTime)
+		if p.offered.run == l.run && p.offered.index <= l.applied {
+			p.countsUntil = max(p.countsUntil, p.offered.askedAt+leaseTime)
 		}
 	}
-	if me := l.roster.byID(l.self); l.withheld || me.ID == 0 || me.Away {
-		l.expiry.Store(0)
-	} else {
-		l.expiry.Store(int64(l.backedUntil()))
+	var expiry time.Duration
+	if me := l.roster.byID(l.self); l.enabled && me.ID != 0 && !me.Away {
+		expiry = l.backedUntil()
 	}
-	if l.watched {
-		close(l.changed)
-		l.changed = make(chan struct{})
-		l.watched = false
+	previous := time.Duration(l.expiry.Swap(int64(expiry)))
+	// The clock is read after the swap, so that any gap that held could have seen is counted.
+	if now := l.now(); previous <= now && now < expiry {
+		l.begun.Add(1)
 	}
+	l.changed()
 }
 
 // backedUntil returns when this node's majority of grants ends. It needs mu.
@@ -151,39 +165,55 @@ func (l *leases) backedUntil() time.Duration {
 	var ends []time.Duration
 	for _, m := range l.roster.Members {
 		if m.ID != l.self {
-			ends = append(ends, l.peer(m.ID).countsTill)
+			ends = append(ends, l.peer(m.ID).countsUntil)
 		}
 	}
 	slices.Sort(ends)
 	return max(ends[len(ends)-needed], l.carriedUntil)
 }
 
-// backed reports whether the node would hold a lease, if it were not withheld or marked as away.
+// backed reports whether the node would hold a lease, if it were enabled and not marked as away.
 func (l *leases) backed() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.now() < l.backedUntil()
 }
 
-// wake has the watchers look again. A grant runs out by itself, and there may be no peer left whose news would wake them.
-func (l *leases) wake() { l.update(func() {}) }
+// untilNextExpiry returns how long it is until the lease, or a grant of this node's, ends by itself.
+func (l *leases) untilNextExpiry() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.now()
+	next := forever
+	if expiry := time.Duration(l.expiry.Load()); now < expiry {
+		next = expiry - now
+	}
+	for _, p := range l.peers {
+		if now < p.grantedUntil {
+			next = min(next, p.grantedUntil-now)
+		}
+	}
+	return next
+}
 
-func (l *leases) withhold(withheld bool) { l.update(func() { l.withheld = withheld }) }
+func (l *leases) setEnabled(enabled bool) { l.update(func() { l.enabled = enabled }) }
 
-func (l *leases) advance(applied uint64) { l.update(func() { l.applied = applied }) }
+// setApplied takes the index of the definitions that the core's tables show.
+func (l *leases) setApplied(applied uint64) { l.update(func() { l.applied = applied }) }
 
+// adopt switches to another roster, and so to another majority.
 func (l *leases) adopt(r *roster) {
 	l.update(func() {
 		// A newcomer counts every member as a grantee for its first grantTime.
 		if len(r.Members) > len(l.roster.Members) {
-			l.carriedUntil = min(l.backedUntil(), l.now()+holdTime)
+			l.carriedUntil = min(l.backedUntil(), l.now()+leaseTime)
 		}
 		l.roster = r
 	})
 }
 
-// heard takes a peer's report.
-func (l *leases) heard(from uint64, r report) {
+// receiveReport takes a peer's report.
+func (l *leases) receiveReport(from uint64, r report) {
 	l.update(func() {
 		p := l.peer(from)
 		p.applied = max(p.applied, r.applied)
@@ -196,7 +226,8 @@ func (l *leases) heard(from uint64, r report) {
 	})
 }
 
-// grant answers a request that came with a report, unless the asker is to get none.
+// grant answers a request that came with a report. It refuses a node that is no
+// member, or that has not reached the index of its last grant.
 func (l *leases) grant(to uint64, request grant) (g grant, granted bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -204,21 +235,25 @@ func (l *leases) grant(to uint64, request grant) (g grant, granted bool) {
 	if l.roster.byID(to).ID == 0 || p.report.applied < p.required {
 		return g, false
 	}
-	p.boot, p.required, p.grantedTill = request.boot, l.applied, l.now()+grantTime
-	return grant{boot: request.boot, askedAt: request.askedAt, index: l.applied}, true
+	p.run = request.run
+	p.required = l.applied
+	p.grantedUntil = l.now() + grantTime
+	l.changed()
+	return grant{run: request.run, askedAt: request.askedAt, index: l.applied}, true
 }
 
-func (l *leases) granted(from uint64, g grant) {
-	if g.boot == l.boot && g.askedAt <= l.now() {
+// receiveGrant takes the answer to a request, unless that was another run's.
+func (l *leases) receiveGrant(from uint64, g grant) {
+	if g.run == l.run && g.askedAt <= l.now() {
 		l.update(func() { l.peer(from).offered = g })
 	}
 }
 
-// released takes the word of a peer's run that it will never use its lease again.
-func (l *leases) released(by, boot uint64) {
+// receiveRelease takes the word of a peer's run that it will never use its lease again.
+func (l *leases) receiveRelease(by, run uint64) {
 	l.update(func() {
-		if p := l.peer(by); p.boot == boot {
-			p.grantedTill = 0
+		if p := l.peer(by); p.run == run {
+			p.grantedUntil = 0
 		}
 	})
 }
@@ -234,7 +269,7 @@ func (l *leases) ownReport() report {
 	r := report{applied: l.applied, grantees: map[uint64]uint64{}}
 	now := l.now()
 	for id, p := range l.peers {
-		if now < p.grantedTill {
+		if now < p.grantedUntil {
 			r.grantees[id] = p.applied
 		}
 	}
@@ -254,7 +289,9 @@ func (l *leases) lapsed(id, index uint64, own report) bool {
 		if m.ID != l.self {
 			r = l.peer(m.ID).report
 		}
-		if _, running := r.grantees[id]; !running && r.applied >= index && r.grantees != nil {
+		hasReported := r.grantees != nil
+		_, hasGrantRunning := r.grantees[id]
+		if hasReported && !hasGrantRunning && r.applied >= index {
 			witnesses++
 		}
 	}
@@ -275,8 +312,8 @@ func (l *leases) absent() (ids []uint64) {
 	return ids
 }
 
-// spread reports whether no other node can hold a lease without having applied index.
-func (l *leases) spread(index uint64) bool {
+// hasSpread reports whether no other node can hold a lease without having applied index.
+func (l *leases) hasSpread(index uint64) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	own := l.ownReport()
@@ -285,9 +322,13 @@ func (l *leases) spread(index uint64) bool {
 	for _, m := range l.roster.Members {
 		holders = append(holders, m.ID)
 	}
-	return !slices.ContainsFunc(holders, func(id uint64) bool {
-		return id != l.self && l.peer(id).applied < index && !l.lapsed(id, index, own)
-	})
+	for _, id := range holders {
+		lags := id != l.self && l.peer(id).applied < index
+		if lags && !l.lapsed(id, index, own) {
+			return false
+		}
+	}
+	return true
 }
 
 // appliedBy returns the highest index that a node is known to have applied.
@@ -298,12 +339,4 @@ func (l *leases) appliedBy(id uint64) uint64 {
 		return l.applied
 	}
 	return l.peer(id).applied
-}
-
-// watch returns a channel that is closed at the next change.
-func (l *leases) watch() <-chan struct{} {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.watched = true
-	return l.changed
 }

@@ -54,7 +54,7 @@ func closeWrite(conn net.Conn) error {
 	return errors.ErrUnsupported
 }
 
-// track closes conn instead if the network is suspended.
+// track registers a new connection. If the network is suspended, it closes conn and fails.
 func (n *network) track(conn net.Conn, relayedTo string) (net.Conn, error) {
 	tracked := &trackedConn{Conn: conn, network: n, relayedTo: relayedTo}
 	n.mu.Lock()
@@ -72,20 +72,21 @@ func (n *network) track(conn net.Conn, relayedTo string) (net.Conn, error) {
 
 // drop closes the connections that match.
 func (n *network) drop(matches func(*trackedConn) bool) {
-	var doomed []*trackedConn
+	var matching []*trackedConn
 	n.mu.Lock()
 	for conn := range n.conns {
 		if matches(conn) {
-			doomed = append(doomed, conn)
+			matching = append(matching, conn)
 		}
 	}
 	n.mu.Unlock()
-	for _, conn := range doomed {
+	for _, conn := range matching {
 		_ = conn.Close()
 	}
 }
 
-// suspend drops all connections and refuses new ones, or ends that. It reports whether that is a change.
+// suspend drops all connections and refuses new ones or, given false, takes them
+// again. It reports whether that is a change.
 func (n *network) suspend(suspended bool) (changed bool) {
 	n.mu.Lock()
 	changed = n.suspended != suspended

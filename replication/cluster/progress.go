@@ -12,8 +12,8 @@ import "sync/atomic"
 // slow they would all leave, at every sync, and nothing would ever commit. So
 // each tells the others when it is slow, and waits longer if too many are.
 
-// stuckRounds is how many rounds of upkeep may pass without progress. Counting
-// them, and not the time, keeps a pause of the whole process from passing for it.
+// stuckRounds is how many rounds of the watchdog may pass without progress. It counts
+// rounds and not time, so that a pause of the whole process is not taken for a hang.
 const stuckRounds = 10
 
 const (
@@ -39,8 +39,8 @@ func (p *progress) note(work uint64) {
 	}
 }
 
-// patience returns how many rounds may pass without progress.
-func (c *Cluster) patience() int {
+// stuckLimit returns how many rounds may pass without progress.
+func (c *Cluster) stuckLimit() int {
 	members := c.roster.Load().Members
 	slow := 0
 	for _, m := range members {
@@ -49,21 +49,24 @@ func (c *Cluster) patience() int {
 		}
 	}
 	keepingUp := len(members) - 1 - slow
-	if slow > 0 && keepingUp <= len(members)/2 && !c.network.isSuspended() {
+	slownessIsShared := slow > 0 && keepingUp <= len(members)/2
+	if slownessIsShared && !c.network.isSuspended() {
 		return sharedRounds
 	}
 	return stuckRounds
 }
 
-func (c *Cluster) watchProgress() {
+// startWatchdog samples the progress of the Raft loop and of the log's sync. The
+// probe has a goroutine of its own, since it blocks while the loop is stuck.
+func (c *Cluster) startWatchdog() {
 	var probes atomic.Uint64
-	c.repeat(upkeepPeriod, func() {
+	c.repeat(tickPeriod, func() {
 		c.engine.Probe()
 		probes.Add(1)
 	})
 	var loop, sync progress
 	slowFor := 0
-	c.repeat(upkeepPeriod, func() {
+	c.repeat(tickPeriod, func() {
 		loop.note(1 + probes.Load())
 		sync.note(c.config.Ledger.Store().RunningSync())
 		slowFor = max(slowFor-1, 0)
@@ -71,9 +74,9 @@ func (c *Cluster) watchProgress() {
 			slowFor = slowMemory
 		}
 		c.slow.Store(slowFor > 0)
-		patience := c.patience()
-		loopStuck := loop.rounds >= patience
-		syncStuck := sync.rounds >= patience
+		limit := c.stuckLimit()
+		loopStuck := loop.rounds >= limit
+		syncStuck := sync.rounds >= limit
 		stuck := loopStuck || syncStuck
 		switch changed := c.network.suspend(stuck); {
 		case changed && stuck:

@@ -31,9 +31,10 @@ import (
 
 const (
 	submitTimeout = 10 * time.Second
-	// chaseAfter is how long a proposal may go unanswered by one leader before an empty one follows.
-	chaseAfter = time.Second
-	// leaderPoll is how often those who wait for a leader look.
+	// followUpAfter is how long a proposal may go unanswered by one leader before an empty one follows.
+	followUpAfter = time.Second
+	// leaderPoll is how often a proposer looks for a leader. The other nodes elect
+	// one, and only the group's status shows that.
 	leaderPoll = 25 * time.Millisecond
 )
 
@@ -77,7 +78,7 @@ type proposals struct {
 
 func newProposals() *proposals { return &proposals{base: rand.Uint64(), wake: make(chan struct{}, 1)} }
 
-// send needs mu, which keeps the numbers in the order of sending.
+// send submits a proposal under the next number. It needs mu, which keeps the numbers in the order of sending.
 func (p *proposals) send(group *multiraft.Group, encoded []byte, deadline time.Time) {
 	p.last++
 	p.sentTo = group.Status()
@@ -95,14 +96,18 @@ func (p *proposals) propose(group *multiraft.Group, encoded []byte, deadline tim
 	return sent
 }
 
-// applied follows each entry of the log, whoever proposed it.
+// applied is told of each entry of the log. One of this run's own decides itself and all before it.
 func (p *proposals) applied(id, index uint64, results []meta.Result) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	number := id - p.base
-	for number <= p.last && len(p.undecided) > 0 && p.undecided[0].number <= number {
+	if number > p.last { // it is another node's, or another run's
+		return
+	}
+	for len(p.undecided) > 0 && p.undecided[0].number <= number {
 		first := p.undecided[0]
-		p.undecided[0], p.undecided = nil, p.undecided[1:]
+		p.undecided[0] = nil
+		p.undecided = p.undecided[1:]
 		if first.number == number {
 			first.index = index
 			first.results = results
@@ -111,7 +116,7 @@ func (p *proposals) applied(id, index uint64, results []meta.Result) {
 	}
 }
 
-// skipped follows a snapshot, which hides the entries that led to it.
+// skipped is told of a snapshot, which hides the entries that led to it.
 func (p *proposals) skipped() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -120,29 +125,34 @@ func (p *proposals) skipped() {
 	}
 }
 
-// chaseProposals runs until the cluster closes.
-func (d *definitions) chaseProposals() {
+// forceDecisions follows up on proposals for as long as any is undecided. It returns when the cluster closes.
+func (d *definitions) forceDecisions() {
 	for {
 		select {
 		case <-d.proposals.wake:
 		case <-d.cluster.life.Done():
 			return
 		}
-		for d.cluster.pause(leaderPoll) && d.chase() {
+		for d.cluster.pause(leaderPoll) {
+			if undecided := d.followUp(); !undecided {
+				break
+			}
 		}
 	}
 }
 
-// chase sends an empty proposal if one is due, and reports whether any is undecided.
-func (d *definitions) chase() bool {
+// followUp sends an empty proposal if one is due, and reports whether any is undecided.
+func (d *definitions) followUp() bool {
 	p := d.proposals
-	now := d.group.Status()
+	status := d.group.Status()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.undecided) == 0 {
 		return false
 	}
-	if d.hasLeader() && (now.Leader != p.sentTo.Leader || now.Term != p.sentTo.Term || time.Since(p.sentAt) > chaseAfter) {
+	leaderChanged := status.Leader != p.sentTo.Leader || status.Term != p.sentTo.Term
+	overdue := time.Since(p.sentAt) > followUpAfter
+	if d.hasLeader() && (leaderChanged || overdue) {
 		nothing, _ := meta.EncodeCommands(nil)
 		p.send(d.group, nothing, time.Now().Add(submitTimeout))
 	}
@@ -199,7 +209,8 @@ func (d *definitions) submitGrowth(timeout time.Duration, commands ...meta.Comma
 	return done.results, nil
 }
 
-// encode has deletions spare whatever is created from now on, if all members can.
+// encode returns the commands as an entry, and an error for each that is invalid. If
+// all members support it, a deletion spares whatever is created after this call.
 func (d *definitions) encode(commands []meta.Command) (encoded []byte, invalid []error) {
 	if !d.Conditional() {
 		return meta.EncodeCommands(commands)
@@ -260,3 +271,10 @@ type closedError undecidedError
 func (closedError) Error() string              { return meta.ErrClosed.Error() }
 func (closedError) Unwrap() error              { return meta.ErrClosed }
 func (e closedError) Decided() <-chan struct{} { return e.decided }
+
+func signal(wake chan struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}

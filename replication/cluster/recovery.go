@@ -15,14 +15,20 @@ import (
 //
 //  1. Each survivor durably raises a fence against the lost members. From then
 //     on none of those can make a majority with it, even if nothing else happens.
-//  2. The most advanced replica of the definitions is reseated, with a roster of
-//     the survivors. The others follow by snapshot.
+//  2. The most advanced replica of the definitions is reseated: its group starts
+//     again with that replica as the only voter, and with a roster of the
+//     survivors. The others follow by snapshot.
 //  3. Each quorum queue without a majority is reseated in the same way.
 //
 // No step remembers the one before: each goes by a fresh census. So after an
 // interruption the same command, on any survivor, finds what is left to do.
+//
+// For example, of members 1 to 5 only 1 and 2 answer, with the definitions at
+// indexes 40 and 42. Both raise a fence that keeps 1 and 2. Node 2 is reseated
+// and sends node 1 a snapshot. A queue that was on 1, 2 and 3 has its majority,
+// one on 1, 3 and 4 goes on from node 1, and one on 3, 4 and 5 starts empty.
 
-// idGap parts the ids of new members from any that the lost majority gave out unseen.
+// idGap is how many ids a recovery skips, since the lost majority may have given some out unseen.
 const idGap = 1000
 
 var errNoDefinitions = refuse("no survivor has its log of the definitions open")
@@ -32,21 +38,22 @@ var errNoDefinitions = refuse("no survivor has its log of the definitions open")
 // revives the quorum queues that have lost theirs. Without confirm it changes nothing.
 func (c *Cluster) Recover(ctx context.Context, confirm bool) (*loss.Report, error) {
 	var s *census
-	c.whileConnected(ctx, func() bool {
+	c.repeatWhileConnected(ctx, func() bool {
 		s = c.findSurvivors(ctx)
 		return s.seesSilent()
 	})
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	if running := s.explain(func(why silence) bool { return why.running }); running != "" {
+	if running := s.explain(func(why noAnswer) bool { return why.running }); running != "" {
 		return nil, refuse("%s", running)
 	}
 	if s.answers[c.Self()] == nil {
 		return nil, refuse("another survivor has dropped this node")
 	}
 	survivors := s.ofSurvivors()
-	if survivors.hasMajority(0) && len(s.answers) > len(s.roster.Members)/2 {
+	majorityAnswered := len(s.answers) > len(s.roster.Members)/2
+	if majorityAnswered && survivors.hasMajority(definitionsGroup) {
 		return c.recoverQueues(ctx, s.roster, confirm)
 	}
 
@@ -63,11 +70,11 @@ func (c *Cluster) Recover(ctx context.Context, confirm bool) (*loss.Report, erro
 		dropped = append(dropped, loss.Node{Name: m.Name, Reason: why.reason})
 		f.Lost[m.Name] = c.addressOf(m)
 	}
-	if len(survivors.replicas(0)) == 0 {
+	if len(survivors.replicas(definitionsGroup)) == 0 {
 		return nil, errNoDefinitions
 	}
 	report := c.describeLosses(survivors, dropped, survivors.stranded(c.queuesOfType(broker.QuorumType)))
-	report.DefinitionsFrom = s.roster.byID(survivors.replicas(0)[0].node).Name
+	report.DefinitionsFrom = s.roster.byID(survivors.replicas(definitionsGroup)[0].node).Name
 	if !confirm {
 		return report, nil
 	}
@@ -88,7 +95,7 @@ func (c *Cluster) findSurvivors(ctx context.Context) *census {
 		}
 	}
 	for _, answer := range s.answers {
-		latest = latest.cutAt(answer.Roster.cutoff())
+		latest = latest.limitedTo(answer.Roster.cutoff())
 	}
 	if !slices.Equal(latest.cutoff().Kept, s.roster.cutoff().Kept) {
 		return c.takeCensus(ctx, latest, 0)
@@ -99,7 +106,7 @@ func (c *Cluster) findSurvivors(ctx context.Context) *census {
 
 // ofSurvivors returns the census as it is once the silent members have been dropped.
 func (s *census) ofSurvivors() *census {
-	return &census{roster: s.roster.cutAt(cutoff{LastID: s.roster.LastID + idGap, Kept: s.answered()}), answers: s.answers}
+	return &census{roster: s.roster.limitedTo(cutoff{LastID: s.roster.LastID + idGap, Kept: s.answered()}), answers: s.answers}
 }
 
 // recoverQueues is Recover in a cluster that has its majority.
@@ -128,7 +135,7 @@ func (c *Cluster) recoverQueues(ctx context.Context, r *roster, confirm bool) (*
 // forceRecovery takes the three steps, and brings the report up to date. It goes on even if its caller has left.
 func (c *Cluster) forceRecovery(survivors *roster, f *fence, report *loss.Report) error {
 	for _, m := range survivors.Members {
-		if _, err := c.instruct(c.life, m, recoveryRequest{Fence: f}); err != nil {
+		if _, err := c.requestRecovery(c.life, m, recoveryRequest{Fence: f}); err != nil {
 			return fmt.Errorf("node '%s' did not drop the lost members: %w", m.Name, err)
 		}
 	}
@@ -156,10 +163,10 @@ func (c *Cluster) recoverDefinitions(survivors *roster, report *loss.Report) err
 	if err := s.incomplete(); err != nil {
 		return err
 	}
-	if s.hasMajority(0) { // another command was quicker, or the lost members had no vote yet
-		return c.changeRoster(func(r *roster) (*roster, error) { return r.cutAt(survivors.cutoff()), nil })
+	if s.hasMajority(definitionsGroup) { // another command was quicker, or the lost members had no vote yet
+		return c.changeRoster(func(r *roster) (*roster, error) { return r.limitedTo(survivors.cutoff()), nil })
 	}
-	replicas := s.replicas(0)
+	replicas := s.replicas(definitionsGroup)
 	if len(replicas) == 0 {
 		return errNoDefinitions
 	}
@@ -167,7 +174,7 @@ func (c *Cluster) recoverDefinitions(survivors *roster, report *loss.Report) err
 	order := &reseatOrder{Seam: seamAt(replicas[0], replicas), Roster: survivors}
 	seat := survivors.byID(replicas[0].node)
 	order.Learners = survivors.without(seat.Name).cutoff().Kept
-	if _, err := c.instruct(c.life, seat, recoveryRequest{Reseat: order}); err != nil {
+	if _, err := c.requestRecovery(c.life, seat, recoveryRequest{Reseat: order}); err != nil {
 		return fmt.Errorf("node '%s' did not take over the definitions: %w", seat.Name, err)
 	}
 	report.DefinitionsFrom = seat.Name
@@ -177,6 +184,8 @@ func (c *Cluster) recoverDefinitions(survivors *roster, report *loss.Report) err
 	return nil
 }
 
+// seamAt describes where a group's old history ends and its new one begins: after
+// seat's last entry, and beyond every index and term that any replica has seen.
 func seamAt(seat replica, replicas []replica) multiraft.Seam {
 	seam := multiraft.Seam{Last: seat.Last, LastTerm: seat.LastTerm}
 	for _, r := range replicas {
@@ -186,71 +195,7 @@ func seamAt(seat replica, replicas []replica) multiraft.Seam {
 	return seam
 }
 
-// reviveQueues reseats the quorum queues that have no majority among the
-// members. If one of those does not answer, it only names the queues.
-func (c *Cluster) reviveQueues() (revived []loss.QuorumQueue, err error) {
-	// A census is not taken at one instant, so a queue whose replicas are moving
-	// can seem stranded in one. A stranded queue looks the same in the next.
-	_, first := c.findStranded(c.life, c.roster.Load())
-	suspects := map[uint64]bool{}
-	for _, q := range first {
-		suspects[q.id] = true
-	}
-	s, stranded := c.findStranded(c.life, c.roster.Load())
-	if err := c.life.Err(); err != nil {
-		return nil, err
-	}
-	revived = []loss.QuorumQueue{}
-	for _, q := range stranded {
-		if !suspects[q.id] {
-			continue
-		}
-		if q.Outcome != loss.Waits {
-			if err := c.revive(s, q); err != nil {
-				return nil, fmt.Errorf("quorum queue %s was not revived: %w", q.Queue, err)
-			}
-		}
-		revived = append(revived, q.QuorumQueue)
-	}
-	return revived, nil
-}
-
-func (c *Cluster) revive(s *census, q strandedQueue) error {
-	replicas := s.replicas(q.id)
-	order := &reseatOrder{Group: q.id, Seam: seamAt(q.seat, replicas)}
-	// The lost replicas may have been past a seam that no surviving one has reached.
-	for _, answer := range s.answers {
-		order.HighestTerm = max(order.HighestTerm, answer.Terms[q.id])
-	}
-	for _, other := range replicas {
-		if other.node == q.seat.node {
-			continue
-		}
-		if slices.Contains(q.seat.Members, other.node) {
-			order.Learners = append(order.Learners, other.node)
-		}
-		// A snapshot sends only what a replica lacks, so it would keep a message of another history.
-		if !other.Precedes(&q.seat.Position) {
-			m := s.roster.byID(other.node)
-			if _, err := c.instruct(c.life, m, recoveryRequest{Discard: &discardOrder{
-				Group:    q.id,
-				Last:     other.Last,
-				LastTerm: other.LastTerm,
-			}}); err != nil {
-				return fmt.Errorf("node '%s': %w", m.Name, err)
-			}
-		}
-	}
-	if _, err := c.instruct(c.life, s.roster.byID(q.seat.node), recoveryRequest{Reseat: order}); err != nil {
-		return fmt.Errorf("node '%s': %w", q.Node, err)
-	}
-	// Logged at once, since an interrupted command reports nothing.
-	c.log.Warn("revived a quorum queue that had lost its majority; it may lack confirmed messages",
-		"vhost", q.VHost, "queue", q.Name, "outcome", q.Outcome, "node", q.Node, "messages", q.Messages)
-	return nil
-}
-
-// describeLosses reports on a census of those who stay.
+// describeLosses reports what goes with the dropped nodes, given a census of the members that stay.
 func (c *Cluster) describeLosses(s *census, dropped []loss.Node, stranded []strandedQueue) *loss.Report {
 	report := &loss.Report{
 		Survivors: s.names(), Dropped: append([]loss.Node{}, dropped...),

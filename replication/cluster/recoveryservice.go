@@ -1,14 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -20,10 +18,11 @@ const (
 	recoveryService = "recovery"
 	// maxRecoveryMessage has room for the replicas of a few hundred thousand queues.
 	maxRecoveryMessage = 64 << 20
-	// recoveryCallLimit bounds one request, and appliedWait the wait for definitions within it.
-	recoveryCallLimit = 30 * time.Second
-	appliedWait       = 15 * time.Second
+	// appliedWait bounds the wait for definitions within one request.
+	appliedWait = 15 * time.Second
 )
+
+var recoveryCall = jsonCall{service: recoveryService, timeout: 30 * time.Second, maxSize: maxRecoveryMessage}
 
 // recoveryRequest has one of its fields set.
 type recoveryRequest struct {
@@ -34,8 +33,10 @@ type recoveryRequest struct {
 	Reseat    *reseatOrder  `json:",omitempty"`
 }
 
+// discardOrder has a node drop its replica of a queue, if that still ends at the given entry.
 type discardOrder struct{ Group, Last, LastTerm uint64 }
 
+// reseatOrder has a node restart a group from its own replica (see multiraft.Group.Reseat).
 type reseatOrder struct {
 	Group uint64
 	multiraft.Seam
@@ -58,27 +59,17 @@ type inventory struct {
 	// Replicas, and the messages that are Ready in them, go by group.
 	Replicas map[uint64]multiraft.Position
 	Ready    map[uint64]int64
-	// Terms are those of the leaders that it has known, whether or not it has a replica.
+	// Terms are the Raft terms of the leaders that it has known, whether or not it has a replica.
 	Terms map[uint64]uint64
 }
 
-// instruct has a member, which may be this node, carry out a request.
-func (c *Cluster) instruct(ctx context.Context, m member, request recoveryRequest) (answer recoveryAnswer, err error) {
+// requestRecovery has a member, which may be this node, carry out a request.
+func (c *Cluster) requestRecovery(ctx context.Context, m member, request recoveryRequest) (answer recoveryAnswer, err error) {
 	if m.ID == c.Self() {
-		answer.Inventory, err = c.obey(ctx, request)
+		answer.Inventory, err = c.executeRecovery(ctx, request)
 		return answer, err
 	}
-	conn, _, err := c.node.Dial(ctx, c.addressOf(m), recoveryService, m.ID)
-	if err != nil {
-		return answer, err
-	}
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	defer func() { _ = conn.Close() }()
-	_ = conn.SetDeadline(time.Now().Add(recoveryCallLimit))
-	if err := json.NewEncoder(conn).Encode(request); err != nil {
-		return answer, err
-	}
-	if err := json.NewDecoder(io.LimitReader(conn, maxRecoveryMessage)).Decode(&answer); err != nil {
+	if err := recoveryCall.send(ctx, c.node, c.addressOf(m), m.ID, request, &answer); err != nil {
 		return answer, err
 	}
 	if answer.Failure != "" {
@@ -91,12 +82,11 @@ func (c *Cluster) instruct(ctx context.Context, m member, request recoveryReques
 }
 
 func (c *Cluster) serveRecovery(conn net.Conn, _ transport.Hello) {
-	_ = conn.SetDeadline(time.Now().Add(recoveryCallLimit))
 	var request recoveryRequest
-	if json.NewDecoder(io.LimitReader(conn, maxRecoveryMessage)).Decode(&request) != nil {
+	if recoveryCall.receive(conn, &request) != nil {
 		return
 	}
-	own, err := c.obey(c.life, request)
+	own, err := c.executeRecovery(c.life, request)
 	answer := recoveryAnswer{Inventory: own}
 	if err != nil {
 		answer.Failure = err.Error()
@@ -104,7 +94,8 @@ func (c *Cluster) serveRecovery(conn net.Conn, _ transport.Hello) {
 	_ = json.NewEncoder(conn).Encode(answer) // the other side reports that it heard nothing
 }
 
-func (c *Cluster) obey(ctx context.Context, request recoveryRequest) (*inventory, error) {
+// executeRecovery carries out a request on this node.
+func (c *Cluster) executeRecovery(ctx context.Context, request recoveryRequest) (*inventory, error) {
 	switch {
 	case c.broker.Load() == nil: // its queues are not open yet
 		return nil, errors.New("it is still starting")
@@ -114,7 +105,7 @@ func (c *Cluster) obey(ctx context.Context, request recoveryRequest) (*inventory
 		return nil, c.raiseFence(request.Fence)
 	case request.Discard != nil:
 		return nil, c.quorum.Discard(request.Discard.Group, request.Discard.Last, request.Discard.LastTerm)
-	case request.Reseat != nil && request.Reseat.Group != 0:
+	case request.Reseat != nil && request.Reseat.Group != definitionsGroup:
 		return nil, c.quorum.Reseat(request.Reseat.Group, request.Reseat.Seam)
 	case request.Reseat != nil && request.Reseat.Roster != nil:
 		order := request.Reseat
@@ -147,51 +138,20 @@ func (c *Cluster) inventory(ctx context.Context, applied uint64) (_ *inventory, 
 
 // awaitApplied returns the index of the definitions once that is at least index, and their queues are open.
 func (c *Cluster) awaitApplied(ctx context.Context, index uint64) (uint64, error) {
-	for deadline := time.After(appliedWait); ; {
-		c.definitions.applying.Lock()
-		applied := c.config.Definitions.Applied()
-		c.definitions.applying.Unlock()
-		if applied >= index {
-			return applied, nil
-		}
-		select {
-		case <-time.After(10 * time.Millisecond):
-		case <-deadline:
-			return 0, fmt.Errorf("it has not caught up with the definitions within %v", appliedWait)
-		case <-ctx.Done():
-			return 0, ctx.Err()
-		}
+	var applied uint64
+	caughtUp := func() bool {
+		c.definitions.applying.Lock() // a change opens its queues under this lock
+		defer c.definitions.applying.Unlock()
+		applied = c.config.Definitions.Applied()
+		return applied >= index
 	}
-}
-
-// raiseFence durably cuts this node off from the members that f drops.
-func (c *Cluster) raiseFence(f *fence) error {
-	err := c.amendIdentity(func(id *identity) error {
-		own := id.Fence.over(c.roster.Load()).cutoff()
-		if f.drops(id.ID) || slices.ContainsFunc(f.Kept, own.drops) {
-			return errors.New("it has taken part in a recovery with other survivors")
-		}
-		id.Fence = f.following(id.Fence)
-		return nil
-	})
-	if err != nil {
-		return err
+	if c.await(caughtUp, ctx.Done(), appliedWait) {
+		return applied, nil
 	}
-	c.log.Warn("the cluster is being recovered by force", "dropped", f.Lost)
-	c.definitions.applying.Lock()
-	defer c.definitions.applying.Unlock()
-	c.adopt(c.roster.Load())
-	return nil
-}
-
-// following returns f with the lost members of an earlier fence, which may be nil.
-func (f *fence) following(earlier *fence) *fence {
-	next := &fence{cutoff: f.cutoff, Lost: map[string]string{}, CallUntil: time.Now().Add(callLostFor)}
-	if earlier != nil {
-		maps.Copy(next.Lost, earlier.Lost)
+	if err := cmp.Or(ctx.Err(), c.life.Err()); err != nil {
+		return 0, err
 	}
-	maps.Copy(next.Lost, f.Lost)
-	return next
+	return 0, fmt.Errorf("it has not caught up with the definitions within %v", appliedWait)
 }
 
 // imposeRoster writes a roster into the definitions at index, while group zero is shut.
@@ -200,7 +160,7 @@ func (c *Cluster) imposeRoster(index uint64, agreed *roster) error {
 	d.applying.Lock()
 	defer d.applying.Unlock()
 	// The entries that were just applied may have changed it, but the survivors are members in any case.
-	next := storedRoster(d).cutAt(agreed.cutoff())
+	next := storedRoster(d).limitedTo(agreed.cutoff())
 	for _, m := range agreed.Members {
 		if next.byID(m.ID).ID == 0 {
 			next = next.with(m)
@@ -210,6 +170,6 @@ func (c *Cluster) imposeRoster(index uint64, agreed *roster) error {
 	if _, err := c.config.Definitions.Apply(index, []meta.Command{next.command()}); err != nil {
 		return err
 	}
-	d.moved(index)
+	d.afterApply(index)
 	return nil
 }

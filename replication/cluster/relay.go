@@ -83,13 +83,14 @@ func (n *network) dialEither(ctx context.Context, address string) (conn net.Conn
 	return indirect, true, nil
 }
 
-// dialRelays tries one after each headStart for which the direct dial hangs, and a last one when that ends.
+// dialRelays tries a relay after each headStart for which the direct dial hangs, and a last one when that ends.
 func (n *network) dialRelays(ctx context.Context, address string, directEnded <-chan struct{}) net.Conn {
 	wait := headStart
 	if n.isRelayed(address) {
 		wait = 0
 	}
-	for last := false; !last; wait = headStart {
+	last := false
+	for !last {
 		select {
 		case <-time.After(wait):
 		case <-directEnded:
@@ -101,6 +102,7 @@ func (n *network) dialRelays(ctx context.Context, address string, directEnded <-
 		if conn, err := n.relay(ctx, address); err == nil {
 			return conn
 		}
+		wait = headStart
 	}
 	return nil
 }
@@ -109,11 +111,7 @@ func (n *network) dialRelays(ctx context.Context, address string, directEnded <-
 func (c *Cluster) dialRelay(ctx context.Context, address string) (net.Conn, error) {
 	r := c.roster.Load()
 	target := r.find(func(m member) bool { return c.addressOf(m) == address })
-	relays := slices.DeleteFunc(slices.Clone(r.Members), func(m member) bool {
-		p := c.peer(m.ID)
-		return p.pipe == nil || !feature.Set(p.hello.Features).Has(feature.Relays) ||
-			!slices.Contains(p.reaches, target.ID) || c.network.isRelayed(c.addressOf(m))
-	})
+	relays := slices.DeleteFunc(slices.Clone(r.Members), func(m member) bool { return !c.canRelay(m, target) })
 	if len(relays) == 0 || !c.ownFeatures().Has(feature.Relays) {
 		return nil, errNoRelay
 	}
@@ -126,7 +124,8 @@ func (c *Cluster) dialRelay(ctx context.Context, address string) (net.Conn, erro
 		return nil, err
 	}
 	release := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	if _, err = conn.Write(binary.BigEndian.AppendUint64(nil, target.ID)); err == nil {
+	_, err = conn.Write(binary.BigEndian.AppendUint64(nil, target.ID))
+	if err == nil {
 		_, err = io.ReadFull(conn, make([]byte, 1))
 	}
 	if !release() || err != nil {
@@ -136,13 +135,25 @@ func (c *Cluster) dialRelay(ctx context.Context, address string) (net.Conn, erro
 	return conn, nil
 }
 
+// canRelay reports whether a member relays, and has direct connections both to this node and to target.
+func (c *Cluster) canRelay(m, target member) bool {
+	p := c.peer(m.ID)
+	if p.pipe == nil || c.network.isRelayed(c.addressOf(m)) {
+		return false
+	}
+	return feature.Set(p.hello.Features).Has(feature.Relays) && slices.Contains(p.reaches, target.ID)
+}
+
 // serveRelay connects only to members, at the addresses that this node has for them.
 func (c *Cluster) serveRelay(near net.Conn, _ transport.Hello) {
 	ctx, cancel := context.WithTimeout(context.WithValue(c.life, directOnly{}, true), 2*headStart)
 	defer cancel()
 	var id [8]byte
 	_ = near.SetReadDeadline(time.Now().Add(2 * headStart)) // if this fails, so does Read
-	if _, err := io.ReadFull(near, id[:]); err != nil || near.SetReadDeadline(time.Time{}) != nil {
+	if _, err := io.ReadFull(near, id[:]); err != nil {
+		return
+	}
+	if err := near.SetReadDeadline(time.Time{}); err != nil {
 		return
 	}
 	target := c.roster.Load().byID(binary.BigEndian.Uint64(id[:]))
@@ -158,13 +169,13 @@ func (c *Cluster) serveRelay(near net.Conn, _ transport.Hello) {
 		return
 	}
 	var copying sync.WaitGroup
-	copying.Go(func() { passOn(far, near) })
-	passOn(near, far)
+	copying.Go(func() { copyAndClose(far, near) })
+	copyAndClose(near, far)
 	copying.Wait()
 }
 
-// passOn copies one direction, and then sees to it that the other ends too.
-func passOn(to, from net.Conn) {
+// copyAndClose copies one direction, and then sees to it that the other ends too.
+func copyAndClose(to, from net.Conn) {
 	_, _ = io.CopyBuffer(to, from, make([]byte, 128<<10)) // the ends notice any failure
 	_ = closeWrite(to)
 	for _, conn := range [...]net.Conn{to, from} {
@@ -172,8 +183,8 @@ func passOn(to, from net.Conn) {
 	}
 }
 
-// keepDirect logs which peers are relayed, and goes back to the direct way once that works.
-func (c *Cluster) keepDirect() {
+// startDirectRetries logs which peers are relayed, and goes back to the direct way once that works.
+func (c *Cluster) startDirectRetries() {
 	logged := map[uint64]bool{}
 	c.repeat(directRetry, func() {
 		for _, m := range c.roster.Load().Members {

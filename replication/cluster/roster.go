@@ -3,10 +3,7 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -18,7 +15,7 @@ type roster struct {
 	// Version rises by one with each change, and any other change is ignored.
 	Version uint64 `json:"version"`
 	LastID  uint64 `json:"last_id"`
-	// Founder holds the classic queues that name no home, from when it ran alone.
+	// Founder is the home of the classic queues that name none, because they date from when it ran alone.
 	Founder string   `json:"founder"`
 	Members []member `json:"members"`
 	// Features are in force, and only ever grow.
@@ -32,11 +29,12 @@ type member struct {
 	// Token tells a join that is repeated from one by another data directory.
 	Token   string `json:"token"`
 	Drained bool   `json:"drained,omitempty"`
-	// Away and Abandoned are the steps of an absence.
+	// Away says that a majority has lost touch with it, and Abandoned that its transient queues are deleted (see away.go).
 	Away      bool `json:"away,omitempty"`
 	Abandoned bool `json:"abandoned,omitempty"`
 }
 
+// find returns the zero member, whose ID is zero, if none matches.
 func (r *roster) find(matches func(member) bool) member {
 	if i := slices.IndexFunc(r.Members, matches); i >= 0 {
 		return r.Members[i]
@@ -49,12 +47,16 @@ func (r *roster) byName(name string) member {
 	return r.find(func(m member) bool { return m.Name == name })
 }
 
+// hasDropped reports whether id was a member's once, and is no longer.
+func (r *roster) hasDropped(id uint64) bool { return id != 0 && id <= r.LastID && r.byID(id).ID == 0 }
+
 func (r *roster) without(name string) *roster {
 	next := *r
 	next.Members = slices.DeleteFunc(slices.Clone(r.Members), func(m member) bool { return m.Name == name })
 	return &next
 }
 
+// with returns a copy of r in which m replaces any member of the same name.
 func (r *roster) with(m member) *roster {
 	next := r.without(m.Name)
 	next.Members = append(next.Members, m)
@@ -79,113 +81,4 @@ func rosterIn(s *meta.State) *roster {
 	p, _ := s.Parameter("", "", broker.MembersParameter)
 	_ = json.Unmarshal(p.Value, r) // only command writes it
 	return r
-}
-
-// addressOf lets the configuration override the address that a member joined with.
-func (c *Cluster) addressOf(m member) string { return cmp.Or(c.config.Peers[m.Name], m.Address) }
-
-// adopt switches to a roster, unless it is from before this node joined.
-func (c *Cluster) adopt(r *roster) {
-	if r.LastID < c.Self() {
-		return
-	}
-	r = c.identity.Load().Fence.over(r)
-	c.roster.Store(r)
-	c.leases.adopt(r)
-	addresses := map[uint64]string{}
-	for _, m := range r.Members {
-		if m.ID != c.Self() {
-			addresses[m.ID] = c.addressOf(m)
-		}
-	}
-	c.engine.SetPeers(addresses)
-	c.gateway.SetPeers(addresses)
-	c.gossip.SetPeers(addresses)
-	c.replies.SetPeers(addresses)
-	c.changed()
-}
-
-func (c *Cluster) changed() {
-	c.server.ReportAll()
-	c.mu.Lock()
-	watchers := c.watchers
-	c.mu.Unlock()
-	for _, watcher := range watchers {
-		watcher()
-	}
-}
-
-var errRosterChanged = &broker.Error{Kind: broker.Invalid, Text: "the cluster's members changed meanwhile; try again"}
-
-// changeRoster applies change to the latest roster. If another node changes
-// that at the same moment, change is called again.
-func (c *Cluster) changeRoster(change func(*roster) (*roster, error)) error {
-	c.changing <- struct{}{}
-	defer func() { <-c.changing }()
-	if _, err := c.definitions.submit(submitTimeout); err != nil {
-		return err
-	}
-	const attempts = 5
-	for range attempts {
-		old := storedRoster(c.definitions)
-		next, err := change(old)
-		if err != nil || next == old {
-			return err
-		}
-		if err := c.replaceRoster(old, next, submitTimeout); !errors.Is(err, errRosterChanged) {
-			return err
-		}
-	}
-	return errRosterChanged
-}
-
-// replaceRoster fails with errRosterChanged unless old is still the latest.
-func (c *Cluster) replaceRoster(old, next *roster, timeout time.Duration) error {
-	next.Version = old.Version + 1
-	submit := c.definitions.submit
-	if len(next.Members) > len(old.Members) && old.Features.Has(feature.Leases) {
-		submit = c.definitions.submitGrowth
-	}
-	results, err := submit(timeout, next.command())
-	if err == nil && results[0].Object == nil {
-		return errRosterChanged
-	}
-	return err
-}
-
-func (c *Cluster) changeMember(name string, change func(*roster, member) (*roster, error)) error {
-	return c.changeRoster(func(r *roster) (*roster, error) {
-		if m := r.byName(name); m.ID != 0 {
-			return change(r, m)
-		}
-		return nil, &broker.Error{Kind: broker.NotFound, Text: fmt.Sprintf("the cluster has no node '%s'", name)}
-	})
-}
-
-// Drain implements broker.Cluster.
-func (c *Cluster) Drain(name string, drained bool) error {
-	return c.changeMember(name, func(r *roster, m member) (*roster, error) {
-		m.Drained = drained
-		return r.with(m), nil
-	})
-}
-
-// Self implements broker.Cluster.
-func (c *Cluster) Self() uint64 { return c.identity.Load().ID }
-
-// Nodes implements broker.Cluster.
-func (c *Cluster) Nodes() (nodes []broker.Node) {
-	for _, m := range c.roster.Load().Members {
-		nodes = append(nodes, broker.Node{
-			ID: m.ID, Name: m.Name, Address: c.addressOf(m), Release: c.releaseOf(m.ID), Running: c.engine.Live(m.ID), Drained: m.Drained,
-		})
-	}
-	return nodes
-}
-
-// Watch implements broker.Cluster.
-func (c *Cluster) Watch(changed func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.watchers = append(c.watchers, changed)
 }

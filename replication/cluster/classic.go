@@ -9,17 +9,18 @@ import (
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 
-// homed is the queue.Type of classic queues in a cluster. Each lives on the
+// classicType is the queue.Type of classic queues in a cluster. Each lives on the
 // node where it was declared, and the others reach it there.
-type homed struct{ *Cluster }
+type classicType struct{ *Cluster }
 
+// homeOf names the node that a classic queue lives on.
 func (r *roster) homeOf(def *meta.Queue) string { return cmp.Or(def.Home, r.Founder) }
 
 func (c *Cluster) homeOf(def *meta.Queue) string { return c.roster.Load().homeOf(def) }
 
-func (h *homed) Place(def *meta.Queue) { def.Home = h.config.Name }
+func (h *classicType) Place(def *meta.Queue) { def.Home = h.config.Name }
 
-func (h *homed) Open(def meta.Queue, settings queue.Settings, host queue.Host) (queue.Queue, error) {
+func (h *classicType) Open(def meta.Queue, settings queue.Settings, host queue.Host) (queue.Queue, error) {
 	if h.homeOf(&def) != h.config.Name {
 		name := fmt.Sprintf("queue '%s' in vhost '%s'", def.Name, def.VHost)
 		return h.gateway.Open(remote.Spec{ID: def.ID, Name: name, Type: h, SingleActive: settings.SingleActiveConsumer}), nil
@@ -34,10 +35,13 @@ func (h *homed) Open(def meta.Queue, settings queue.Settings, host queue.Host) (
 	return q, err
 }
 
-func (h *homed) Start() { h.config.Classic.Start() }
+func (h *classicType) Start() { h.config.Classic.Start() }
 
-func (h *homed) Apply(batch *queue.Batch, done func([]int, error)) { h.gateway.Apply(h, batch, done) }
+func (h *classicType) Apply(batch *queue.Batch, done func([]int, error)) {
+	h.gateway.Apply(h, batch, done)
+}
 
+// withdrawDeleted stops serving deleted classic queues to other nodes.
 func (c *Cluster) withdrawDeleted(changes []meta.Change) {
 	for _, change := range changes {
 		if def, isQueue := change.Object.(meta.Queue); isQueue && change.Deleted {
@@ -51,3 +55,6 @@ func (c *Cluster) withdrawDeleted(changes []meta.Change) {
 		}
 	}
 }
+
+// Traits implements queue.Describer. A queue behaves the same through any node.
+func (h *classicType) Traits() queue.Traits { return h.config.Classic.Traits() }

@@ -9,8 +9,8 @@ import (
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
-// VetJoin reports why this node could not give up its own cluster of one, and
-// join that of the node at address.
+// VetJoin checks, and changes nothing, whether this node could give up its own
+// cluster of one and join that of the node at address. Its error says why not.
 func (c *Cluster) VetJoin(ctx context.Context, address string) error {
 	switch {
 	case c.node == nil:
@@ -21,12 +21,12 @@ func (c *Cluster) VetJoin(ctx context.Context, address string) error {
 		return errors.New("this node has queues, which joining would drop")
 	}
 	// Under its own identity it would be refused as another cluster's.
-	stranger := &Cluster{node: transport.NewNode(c.config.Network, c.log)}
-	defer stranger.node.Close()
-	stranger.node.Identify(func() transport.Hello {
+	stranger := transport.NewNode(c.config.Network, c.log)
+	defer stranger.Close()
+	stranger.Identify(func() transport.Hello {
 		return transport.Hello{Release: c.config.Release, Features: uint64(c.ownFeatures())}
 	})
-	answer, err := stranger.ask(ctx, address, joinRequest{})
+	answer, err := askToJoin(ctx, stranger, address, joinRequest{})
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot ask the node at %s: %w", address, err)

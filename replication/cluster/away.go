@@ -3,8 +3,6 @@ package cluster
 import (
 	"time"
 
-	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 )
 
@@ -29,8 +27,8 @@ const (
 	abandonedReason = "this node was out of touch with its cluster, which has deleted its exclusive and transient queues"
 )
 
-// absence is the upkeep's memory of the members.
-type absence struct {
+// awayTracker remembers since when each member has been in its state, to time the grace periods.
+type awayTracker struct {
 	// joined and away hold when each was first seen as a member, and as Away.
 	joined, away map[uint64]time.Time
 	// unreached holds since when this node has had no connection to each.
@@ -39,8 +37,8 @@ type absence struct {
 	swept uint64
 }
 
-// note keeps the times up to date, whether or not this node leads.
-func (a *absence) note(r *roster, live func(id uint64) bool) {
+// observe keeps the times up to date, whether or not this node leads.
+func (a *awayTracker) observe(r *roster, live func(id uint64) bool) {
 	joined := map[uint64]time.Time{}
 	away := map[uint64]time.Time{}
 	unreached := map[uint64]time.Time{}
@@ -64,8 +62,9 @@ func (a *absence) note(r *roster, live func(id uint64) bool) {
 	a.unreached = unreached
 }
 
-// review is the leader's part.
-func (a *absence) review(c *Cluster) {
+// review marks the members that are due, and deletes the queues that have gone
+// with their nodes. Only the leader of the definitions calls it.
+func (a *awayTracker) review(c *Cluster) {
 	r := c.roster.Load()
 	if !r.Features.Has(feature.Leases) {
 		a.sweepUnreached(c, r)
@@ -80,7 +79,7 @@ func (a *absence) review(c *Cluster) {
 }
 
 // sweepUnreached stands in for the marks in a cluster that has no leases yet.
-func (a *absence) sweepUnreached(c *Cluster, r *roster) {
+func (a *awayTracker) sweepUnreached(c *Cluster, r *roster) {
 	for id, since := range a.unreached {
 		if time.Since(since) <= grantTime+transientGrace {
 			continue
@@ -94,104 +93,63 @@ func (a *absence) sweepUnreached(c *Cluster, r *roster) {
 	}
 }
 
-// mark takes an absent member of r one step further, if that is due.
-func (a *absence) mark(c *Cluster, r *roster, m member) {
-	switch {
-	case m.ID == 0 || m.Abandoned:
+// mark takes a member of r whose lease has run out one step further, if that is due.
+func (a *awayTracker) mark(c *Cluster, r *roster, m member) {
+	if m.ID == 0 || m.Abandoned {
 		return
-	case !m.Away && (c.leases.appliedBy(m.ID) != 0 || time.Since(a.joined[m.ID]) > joinGrace):
+	}
+	if !m.Away {
+		isJoining := c.leases.appliedBy(m.ID) == 0 && time.Since(a.joined[m.ID]) <= joinGrace
+		if isJoining {
+			return
+		}
 		m.Away = true
-	case m.Away && time.Since(a.away[m.ID]) > transientGrace:
+	} else {
+		if time.Since(a.away[m.ID]) <= transientGrace {
+			return
+		}
 		a.away[m.ID] = time.Now() // so that the queues are not searched at every round
 		if len(c.transientQueues(m.Name)) == 0 {
 			return
 		}
 		m.Abandoned = true
-	default:
-		return
 	}
-	// The next round tries again, with the roster as it is then.
-	if c.replaceRoster(r, r.with(m), catchUpWait) == nil && !m.Abandoned {
+	// After a failure the next round tries again, with the roster as it is then.
+	err := c.replaceRoster(r, r.with(m), catchUpWait)
+	if err == nil && !m.Abandoned {
 		c.log.Info("a majority has lost touch with a node", "node", m.Name)
 	}
 }
 
-// classicQueues lists those that match, given their node's entry in the roster, which is empty if it was forgotten.
-func (c *Cluster) classicQueues(matches func(def *meta.Queue, home member) bool) (found []meta.Queue) {
-	c.definitions.View(func(s *meta.State) {
-		r := rosterIn(s) // of the same moment, or a new member's queues could pass for a forgotten one's
-		for v := range s.VHosts() {
-			for def := range s.Queues(v.Name) {
-				if def.Type == broker.ClassicType && matches(&def, r.byName(r.homeOf(&def))) {
-					found = append(found, def)
-				}
-			}
-		}
-	})
-	return found
-}
-
-func (c *Cluster) transientQueues(node string) []meta.Queue {
-	return c.classicQueues(func(def *meta.Queue, home member) bool { return !def.Durable && home.Name == node })
-}
-
-// deleteOrphans deletes the queues that went with their nodes, and reports whether they are gone.
-func (c *Cluster) deleteOrphans() bool {
-	orphans := c.classicQueues(func(def *meta.Queue, home member) bool { return home.ID == 0 || home.Abandoned && !def.Durable })
-	if !c.deleteQueues(orphans) {
-		return false
-	}
-	counts := map[string]int{}
-	for _, def := range orphans {
-		counts[c.homeOf(&def)]++
-	}
-	for node, count := range counts {
-		c.log.Warn("deleted the classic queues that went with a node", "node", node, "queues", count, "forgotten", c.roster.Load().byName(node).ID == 0)
-	}
-	return true
-}
-
-// deleteQueues reports whether they are gone.
-func (c *Cluster) deleteQueues(queues []meta.Queue) bool {
-	var deletions []meta.Command
-	for _, def := range queues {
-		deletions = append(deletions, meta.Delete(def))
-	}
-	if len(deletions) == 0 {
-		return true
-	}
-	_, err := c.definitions.submit(catchUpWait, deletions...)
-	return err == nil
-}
-
-// returnToService gets the node a lease that it may use, after a start or an
-// absence. It does nothing if the node has one, or a majority is out of reach.
+// returnToService gets the node a lease that it may use, after it has started or
+// been away. It does nothing if the node has one, or a majority is out of reach.
 // It gives up if an empty change takes longer than wait.
 func (c *Cluster) returnToService(wait time.Duration) {
-	if me := c.roster.Load().byID(c.Self()); c.tidied && !me.Away || !c.definitions.hasLeader() {
+	inService := c.transientsDeleted && !c.roster.Load().byID(c.Self()).Away
+	if inService || !c.definitions.hasLeader() {
 		return
 	}
-	// A start must see all queues of the last run. After an absence the roster
-	// is enough, since a change to one that is out of date is ignored.
-	if !c.tidied {
+	// A start must see all queues of the last run. For a node that was away the
+	// roster is enough, since a change to one that is out of date is ignored.
+	if !c.transientsDeleted {
 		if _, err := c.definitions.submit(wait); err != nil {
 			return
 		}
 	}
 	r := c.roster.Load()
 	me := r.byID(c.Self())
-	if me.Abandoned && c.tidied {
+	if me.Abandoned && c.transientsDeleted {
 		c.log.Warn(abandonedReason)
-		c.shedClients(c.broker.Load(), abandonedReason, func(broker.Client) bool { return true })
-		c.tidied = false
+		c.evictClients(c.broker.Load(), abandonedReason, everyClient)
+		c.transientsDeleted = false
 	}
 	// Without a lease nobody has declared a queue here, so all are from before.
-	if !c.tidied && !c.deleteQueues(c.transientQueues(c.config.Name)) {
+	if !c.transientsDeleted && !c.deleteQueues(c.transientQueues(c.config.Name)) {
 		return
 	}
-	c.tidied = true
-	c.leases.withhold(false)
-	if me.Away && c.await(c.leases.backed, nil, upkeepPeriod) {
+	c.transientsDeleted = true
+	c.leases.setEnabled(true)
+	if me.Away && c.await(c.leases.backed, nil, tickPeriod) {
 		me.Away = false
 		me.Abandoned = false
 		_ = c.replaceRoster(r, r.with(me), catchUpWait) // the next round tries again

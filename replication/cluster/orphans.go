@@ -1,0 +1,59 @@
+package cluster
+
+import (
+	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/meta"
+)
+
+// classicQueues lists the classic queues that match. home is the member that a
+// queue lives on, and is the zero member if that node was forgotten.
+func (c *Cluster) classicQueues(matches func(def *meta.Queue, home member) bool) (found []meta.Queue) {
+	c.definitions.View(func(s *meta.State) {
+		// With an older roster, a new member's queues could pass for a forgotten one's.
+		r := rosterIn(s)
+		for v := range s.VHosts() {
+			for def := range s.Queues(v.Name) {
+				if def.Type == broker.ClassicType && matches(&def, r.byName(r.homeOf(&def))) {
+					found = append(found, def)
+				}
+			}
+		}
+	})
+	return found
+}
+
+func (c *Cluster) transientQueues(node string) []meta.Queue {
+	return c.classicQueues(func(def *meta.Queue, home member) bool { return !def.Durable && home.Name == node })
+}
+
+// deleteOrphans deletes the queues that went with their nodes, and reports whether they are gone.
+func (c *Cluster) deleteOrphans() bool {
+	orphans := c.classicQueues(func(def *meta.Queue, home member) bool {
+		isForgotten := home.ID == 0
+		return isForgotten || home.Abandoned && !def.Durable
+	})
+	if !c.deleteQueues(orphans) {
+		return false
+	}
+	counts := map[string]int{}
+	for _, def := range orphans {
+		counts[c.homeOf(&def)]++
+	}
+	for node, count := range counts {
+		c.log.Warn("deleted the classic queues that went with a node", "node", node, "queues", count, "forgotten", c.roster.Load().byName(node).ID == 0)
+	}
+	return true
+}
+
+// deleteQueues deletes queues in one change, and reports whether they are gone.
+func (c *Cluster) deleteQueues(queues []meta.Queue) bool {
+	var deletions []meta.Command
+	for _, def := range queues {
+		deletions = append(deletions, meta.Delete(def))
+	}
+	if len(deletions) == 0 {
+		return true
+	}
+	_, err := c.definitions.submit(catchUpWait, deletions...)
+	return err == nil
+}
