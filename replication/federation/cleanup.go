@@ -17,23 +17,25 @@ const cleanupTimeout = 5 * time.Second
 // leftover is the buffer of a link that is no longer defined.
 type leftover struct {
 	uri link.URI
-	// heirs are where the exchange's other links have a buffer of the same name
+	// sharers are where the exchange's other links have a buffer of the same name
 	// and vhost. One that leads to the same cluster, by whatever address, shares it.
-	heirs []link.URI
+	sharers []link.URI
 }
 
 // leftovers returns what p leaves at its upstream, given the plans that its
 // exchange has now. Each URI counts, since they need not lead to one cluster.
 func (p *plan) leftovers(wanted map[identity]plan) (left []leftover) {
-	if _, defined := wanted[p.identity]; defined || p.kind != meta.KindExchange || p.problem != "" || p.cleanupMode == "never" {
+	_, stillDefined := wanted[p.identity]
+	hasBuffer := p.kind == meta.KindExchange && p.problem == ""
+	if stillDefined || !hasBuffer || p.cleanupMode == "never" {
 		return nil
 	}
 	for _, uri := range p.uris {
 		buffer := leftover{uri: uri}
 		for _, other := range wanted {
-			for _, heir := range other.uris {
-				if heir.VHost == uri.VHost && other.bufferName(uri.VHost) == p.bufferName(uri.VHost) {
-					buffer.heirs = append(buffer.heirs, heir)
+			for _, sharer := range other.uris {
+				if sharer.VHost == uri.VHost && other.bufferName(uri.VHost) == p.bufferName(uri.VHost) {
+					buffer.sharers = append(buffer.sharers, sharer)
 				}
 			}
 		}
@@ -64,7 +66,7 @@ func (l *federatedLink) deleteBuffer(at leftover, buffer string) error {
 		return err
 	}
 	defer link.Close(conn)
-	if shared, err := l.anyLeadsTo(ctx, at.heirs, clusterAt(conn)); shared || err != nil {
+	if shared, err := l.anyLeadsTo(ctx, at.sharers, clusterAt(conn)); shared || err != nil {
 		return err
 	}
 	_, err = link.Call(ctx, conn,

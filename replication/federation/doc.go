@@ -1,7 +1,16 @@
 // Package federation keeps a link to each upstream of every exchange and queue
 // that a policy federates. It speaks RabbitMQ's protocol, so either broker can
 // be on either side. Serving as an upstream needs nothing from this package,
-// only the exchange type in broker/route.
+// only the exchange type in internal/core/route.
+//
+// # Terms
+//
+//   - An upstream is a broker that messages come from. Its author is the user who defined it.
+//   - A plan is all the settings that one link depends on (plan.go).
+//   - A buffer is the queue at the upstream in which an exchange's messages wait for this broker.
+//   - An inlet is the exchange at the upstream that feeds a buffer. It is bound as the
+//     local exchange is, and a mirror keeps it so (mirror.go).
+//   - A hop is one crossing of a link, which a message's headers record (hops.go).
 //
 // # Invariants
 //

@@ -24,7 +24,10 @@ const (
 // A buffer is fed through an exchange, its inlet, which holds the mirrored
 // bindings. AMQP cannot list bindings, so each start drops the old ones by
 // building the inlet with the other suffix.
-const suffixA, suffixB = " A", " B"
+const (
+	suffixA = " A"
+	suffixB = " B"
+)
 
 // bufferName is the queue at the upstream in which messages wait for us.
 func (p *plan) bufferName(upstreamVHost string) string {
@@ -49,7 +52,8 @@ func (l *federatedLink) runExchange(ctx context.Context, a *link.Attempt, e ends
 	if err != nil {
 		return fmt.Errorf("upstream: %w", err)
 	}
-	pump, err := a.Pump(ctx, l.flow(e, buffer, newExchangeStamp(&l.plan, e.uri, m.upstreamCluster).address))
+	recorder := newExchangeRecorder(&l.plan, e.uri, m.upstreamCluster)
+	pump, err := a.Pump(ctx, l.flow(e, buffer, recorder.address))
 	if err != nil {
 		return err
 	}
@@ -63,7 +67,7 @@ func (l *federatedLink) runExchange(ctx context.Context, a *link.Attempt, e ends
 		case <-l.feed.wake:
 			err = m.sync(ctx)
 		case <-check.C:
-			_, err = link.Call(ctx, e.up, findExchange(l.remote), findExchange(buffer+m.suffix))
+			_, err = link.Call(ctx, e.up, passiveDeclare(l.remote), passiveDeclare(buffer+m.suffix))
 		case <-pump.Done():
 			return pump.Err()
 		case <-ctx.Done():
@@ -73,7 +77,7 @@ func (l *federatedLink) runExchange(ctx context.Context, a *link.Attempt, e ends
 	return fmt.Errorf("upstream: %w", err)
 }
 
-func findExchange(name string) wire.Method {
+func passiveDeclare(name string) wire.Method {
 	return &wire.ExchangeDeclare{Exchange: name, Type: "fanout", Passive: true}
 }
 
@@ -82,7 +86,7 @@ func refusedWith(err error, code uint16) bool {
 	return ok && refusal.Code == code
 }
 
-// prepareUpstream leaves the buffer with one inlet, which has today's bindings.
+// prepareUpstream leaves the buffer with one inlet, which has the current bindings.
 func (l *federatedLink) prepareUpstream(ctx context.Context, e ends, buffer string) (*mirror, error) {
 	if len(buffer+suffixA) > wire.MaxShortString {
 		return nil, fmt.Errorf("the buffer's name %q is longer than %d bytes", buffer, wire.MaxShortString-len(suffixA))
@@ -91,9 +95,10 @@ func (l *federatedLink) prepareUpstream(ctx context.Context, e ends, buffer stri
 	if !ok {
 		return nil, errors.New("the local exchange is gone")
 	}
-	if _, err := link.Ensure(ctx, e.up, findExchange(l.remote), &wire.ExchangeDeclare{
+	likeLocal := &wire.ExchangeDeclare{
 		Exchange: l.remote, Type: x.Type, Durable: x.Durable, AutoDelete: x.AutoDelete, Internal: x.Internal, Arguments: x.Arguments,
-	}); err != nil {
+	}
+	if _, err := link.Ensure(ctx, e.up, passiveDeclare(l.remote), likeLocal); err != nil {
 		return nil, err
 	}
 	if err := l.declareBuffer(ctx, e.up, buffer); err != nil {
@@ -101,12 +106,13 @@ func (l *federatedLink) prepareUpstream(ctx context.Context, e ends, buffer stri
 	}
 	exists := map[string]bool{}
 	for _, suffix := range []string{suffixA, suffixB} {
-		_, err := link.Call(ctx, e.up, findExchange(buffer+suffix))
+		_, err := link.Call(ctx, e.up, passiveDeclare(buffer+suffix))
 		exists[suffix] = err == nil
 		if err != nil && !refusedWith(err, wire.NotFound) {
 			return nil, err
 		}
 	}
+	// fill gives one inlet all the bindings, and only then deletes the other.
 	fill := func(suffix, replaced string) (*mirror, error) {
 		m := newMirror(l, e, buffer, suffix)
 		_, err := link.Call(ctx, e.up, &wire.QueueBind{Queue: buffer, Exchange: buffer + suffix})
@@ -157,7 +163,7 @@ func (l *federatedLink) declareBuffer(ctx context.Context, up *client.Conn, buff
 }
 
 // declareInlet takes a connection of its own, since a RabbitMQ without its
-// federation plugin may close it. A fanout will then do: exchangeStamp drops
+// federation plugin may close it. A fanout will then do: exchangeRecorder drops
 // what the inlet should have.
 func (l *federatedLink) declareInlet(ctx context.Context, e ends, name string) error {
 	conn, err := l.connector.Dial(ctx, e.uri)

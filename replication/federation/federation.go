@@ -9,13 +9,8 @@ import (
 	"sync"
 
 	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/link"
 )
-
-// maxStale is how many changed resources are remembered one by one. Past it,
-// their whole vhosts are looked at.
-const maxStale = 4096
 
 // Federation runs a node's federation links.
 type Federation struct {
@@ -27,39 +22,24 @@ type Federation struct {
 	running sync.WaitGroup
 
 	mu    sync.Mutex
-	stale staleness
+	dirty dirtySet
 	// links is changed only by follow, which replaces a slice rather than edit it.
 	links map[resource][]*federatedLink
 	// ending holds what is closed once the resource's former links have ended.
 	ending map[resource]chan struct{}
 }
 
-// staleness is what has changed since the links last followed.
-type staleness struct {
-	everything bool
-	vhosts     map[string]bool
-	resources  map[resource]bool
-}
-
-func nothingStale() staleness {
-	return staleness{vhosts: map[string]bool{}, resources: map[resource]bool{}}
-}
-
-func (s *staleness) add(r resource) {
-	if len(s.resources) < maxStale {
-		s.resources[r] = true
-	} else {
-		s.vhosts[r.vhost] = true
-	}
-}
-
 // New makes the broker accept upstreams and sets of them, and report on links.
 func New(b *broker.Broker, log *slog.Logger) *Federation {
 	f := &Federation{
-		broker: b, log: log, wake: make(chan struct{}, 1),
-		stale: nothingStale(), links: map[resource][]*federatedLink{}, ending: map[resource]chan struct{}{},
+		broker: b,
+		log:    log,
+		wake:   make(chan struct{}, 1),
+		dirty:  newDirtySet(),
+		links:  map[resource][]*federatedLink{},
+		ending: map[resource]chan struct{}{},
 	}
-	f.stale.everything = true
+	f.dirty.everything = true
 	b.AddComponent(upstreamKey, validator(f.checkUpstream))
 	b.AddComponent(setKey, validator(f.checkSet))
 	b.AddLinks(broker.FederationLinks, f)
@@ -84,38 +64,6 @@ func (f *Federation) Close() {
 	f.running.Wait()
 }
 
-func (f *Federation) observe(changes []meta.Change) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, change := range changes {
-		switch o := change.Object.(type) {
-		case meta.Binding:
-			for _, l := range f.links[resource{kind: meta.KindExchange, vhost: o.VHost, name: o.Source}] {
-				l.feed.add(change)
-			}
-		case meta.Exchange:
-			f.stale.add(resource{kind: meta.KindExchange, vhost: o.VHost, name: o.Name})
-		case meta.Queue:
-			f.stale.add(resource{kind: meta.KindQueue, vhost: o.VHost, name: o.Name})
-		case meta.Policy:
-			f.stale.vhosts[o.VHost] = true
-		case meta.Permission:
-			f.stale.vhosts[o.VHost] = true
-		case meta.TopicPermission:
-			f.stale.add(resource{kind: meta.KindExchange, vhost: o.VHost, name: o.Exchange})
-		case meta.Parameter:
-			if o.Component == upstreamKey || o.Component == setKey {
-				f.stale.vhosts[o.VHost] = true
-			} else if o.Component == "" && o.Name == broker.ClusterNameParameter {
-				f.stale.everything = true
-			}
-		}
-	}
-	if f.stale.everything || len(f.stale.vhosts)+len(f.stale.resources) > 0 {
-		signal(f.wake)
-	}
-}
-
 func signal(c chan struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -123,62 +71,29 @@ func signal(c chan struct{}) {
 	}
 }
 
+// follow keeps the links in line with the definitions until ctx ends, and then stops them.
 func (f *Federation) follow(ctx context.Context) {
-	// The last round sees to a policy that was removed just before the stop.
-	for stopping := false; ; {
-		for r := range f.takeStale() {
-			f.reconcile(r)
-		}
-		if stopping {
-			break
-		}
+	for ctx.Err() == nil {
+		f.reconcileDirty()
 		select {
 		case <-f.wake:
 		case <-ctx.Done():
-			stopping = true
 		}
 	}
+	// A policy that was removed just before the stop must still have its buffers deleted.
+	f.reconcileDirty()
 	for _, l := range f.all() {
 		f.running.Go(l.Stop)
 	}
 }
 
-// takeStale returns the resources whose links may have to change.
-func (f *Federation) takeStale() map[resource]bool {
-	f.mu.Lock()
-	stale := f.stale
-	f.stale = nothingStale()
-	f.mu.Unlock()
-	if stale.everything {
-		f.broker.View(func(s *meta.State) {
-			for v := range s.VHosts() {
-				stale.vhosts[v.Name] = true
-			}
-		})
+func (f *Federation) reconcileDirty() {
+	for r := range f.takeDirty() {
+		f.reconcile(r)
 	}
-	if len(stale.vhosts) == 0 {
-		return stale.resources
-	}
-	for r := range f.links {
-		if stale.vhosts[r.vhost] {
-			stale.resources[r] = true
-		}
-	}
-	for vhost := range stale.vhosts {
-		for _, x := range f.broker.Exchanges(vhost) {
-			if federates(x.Policy) {
-				stale.resources[resource{kind: meta.KindExchange, vhost: vhost, name: x.Name}] = true
-			}
-		}
-		for _, q := range f.broker.Queues(vhost) {
-			if federates(q.Policy()) {
-				stale.resources[resource{kind: meta.KindQueue, vhost: vhost, name: q.Definition().Name}] = true
-			}
-		}
-	}
-	return stale.resources
 }
 
+// reconcile stops and starts links, so that r has just those that it should have on this node.
 func (f *Federation) reconcile(r resource) {
 	wanted := plans(f.broker, r)
 	here := f.runsHere(r)
@@ -186,14 +101,16 @@ func (f *Federation) reconcile(r resource) {
 	defer f.mu.Unlock()
 	var links []*federatedLink
 	for _, l := range f.links[r] {
-		if p, defined := wanted[l.identity]; defined && here && reflect.DeepEqual(p, l.plan) {
+		p, defined := wanted[l.identity]
+		if here && defined && reflect.DeepEqual(p, l.plan) {
 			links = append(links, l)
 		} else {
-			f.retire(l, l.leftovers(wanted))
+			f.stopLink(l, l.leftovers(wanted))
 		}
 	}
 	for id, p := range wanted {
-		if here && !slices.ContainsFunc(links, func(l *federatedLink) bool { return l.identity == id }) {
+		running := slices.ContainsFunc(links, func(l *federatedLink) bool { return l.identity == id })
+		if here && !running {
 			links = append(links, f.startLink(p, f.ending[r]))
 		}
 	}
@@ -203,8 +120,8 @@ func (f *Federation) reconcile(r resource) {
 	}
 }
 
-// retire ends a link in the background, since its peer may be slow. It needs mu.
-func (f *Federation) retire(l *federatedLink, left []leftover) {
+// stopLink ends a link in the background, since its peer may be slow. It needs mu.
+func (f *Federation) stopLink(l *federatedLink, left []leftover) {
 	earlier := f.ending[l.resource]
 	ended := make(chan struct{})
 	f.ending[l.resource] = ended

@@ -5,37 +5,40 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/client"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/route"
 	"github.com/siltmq/siltmq/replication/link"
 )
 
-// stamp adds a hop to the history of messages. It works on encoded fields, so
+// hopRecorder adds a hop to the history of messages. It works on encoded fields, so
 // that it allocates nothing and leaves the other headers as they were.
-type stamp struct {
+type hopRecorder struct {
 	target      []byte
 	trustUserID bool
 	// hop holds the fields that are the same for every message.
 	hop []byte
 
+	// These are reused for each message. fields is the new hop, and history the array of all hops.
 	properties                wire.Properties
 	headers, history, encoded []byte
 	fields                    []byte
 }
 
-func newStamp(p *plan, hop wire.Table) stamp {
+func newHopRecorder(p *plan, hop wire.Table) hopRecorder {
 	const lengthPrefix = 4
-	return stamp{target: []byte(p.name), trustUserID: p.trustUserID, hop: wire.AppendTable(nil, hop)[lengthPrefix:]}
+	return hopRecorder{target: []byte(p.name), trustUserID: p.trustUserID, hop: wire.AppendTable(nil, hop)[lengthPrefix:]}
 }
 
-// begin returns the message's earlier hops, or false if its properties are
-// malformed, which the destination will then say.
-func (s *stamp) begin(d *client.Delivery) (history []byte, ok bool) {
+// begin returns the message's earlier hops, or false if its properties cannot be
+// parsed. They then go as they are, for the destination to judge.
+func (s *hopRecorder) begin(d *client.Delivery) (history []byte, ok bool) {
 	if s.properties.Parse(d.Properties) != nil {
 		return nil, false
 	}
 	s.headers = s.headers[:0]
 	s.history = s.history[:0]
-	s.fields = wire.AppendField(append(s.fields[:0], s.hop...), "redelivered", d.Redelivered)
+	s.fields = append(s.fields[:0], s.hop...)
+	s.fields = wire.AppendField(s.fields, "redelivered", d.Redelivered)
 	if f, found := wire.FindField(s.properties.Headers, route.ReceivedFrom); found && f.Type == 'A' {
 		history = f.Value
 	}
@@ -43,8 +46,8 @@ func (s *stamp) begin(d *client.Delivery) (history []byte, ok bool) {
 }
 
 // finish gives the message the gathered headers and history.
-func (s *stamp) finish(d *client.Delivery) {
-	s.headers = appendSized(appendName(s.headers, route.ReceivedFrom), 'A', s.history)
+func (s *hopRecorder) finish(d *client.Delivery) {
+	s.addHeader(route.ReceivedFrom, 'A', s.history)
 	s.properties.Headers = s.headers
 	s.properties.Flags |= wire.FlagHeaders
 	if !s.trustUserID {
@@ -54,61 +57,70 @@ func (s *stamp) finish(d *client.Delivery) {
 	d.Properties = s.encoded
 }
 
+// addHeader gathers a header of a type whose value has a length prefix.
+func (s *hopRecorder) addHeader(name string, kind byte, value []byte) {
+	s.headers = appendName(s.headers, name)
+	s.headers = appendSized(s.headers, kind, value)
+}
+
 func appendName(dst []byte, name string) []byte {
-	return append(append(dst, byte(len(name))), name...)
+	dst = append(dst, byte(len(name)))
+	return append(dst, name...)
 }
 
 func appendSized(dst []byte, kind byte, value []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(append(dst, kind), uint32(len(value))), value...)
+	dst = append(dst, kind)
+	dst = binary.BigEndian.AppendUint32(dst, uint32(len(value)))
+	return append(dst, value...)
 }
 
-type exchangeStamp struct {
-	stamp
+// exchangeRecorder addresses messages to a federated exchange.
+type exchangeRecorder struct {
+	hopRecorder
 	downstream route.Downstream
 }
 
-func newExchangeStamp(p *plan, uri link.URI, upstreamCluster string) *exchangeStamp {
+func newExchangeRecorder(p *plan, uri link.URI, upstreamCluster string) *exchangeRecorder {
 	hop := wire.Table{"uri": uri.String(), "exchange": p.remote, "cluster-name": upstreamCluster, "vhost": uri.VHost}
-	return &exchangeStamp{stamp: newStamp(p, hop), downstream: p.downstream()}
+	return &exchangeRecorder{hopRecorder: newHopRecorder(p, hop), downstream: p.downstream()}
 }
 
-func (s *exchangeStamp) address(d *client.Delivery) {
+func (s *exchangeRecorder) address(d *client.Delivery) {
 	d.Exchange = s.target
 	history, ok := s.begin(d)
 	if !ok {
 		return
 	}
 	if !s.downstream.Wants(s.properties.Headers) {
-		// No queue has the empty name, so it is confirmed in its turn and goes nowhere.
+		// It has been here before, or has used up its hops. No queue has the empty
+		// name, so it goes nowhere, and is confirmed in order with the others.
 		d.Exchange = nil
 		d.Key = nil
 		d.Properties = nil
 		d.Body = nil
 		return
 	}
-	for f, rest, ok := wire.NextField(s.properties.Headers); ok; f, rest, ok = wire.NextField(rest) {
-		if string(f.Name) != route.ReceivedFrom {
-			s.headers = append(s.headers, f.Raw...)
-		}
-	}
-	s.history = append(appendSized(s.history, 'F', s.fields), history...)
+	s.headers = message.AppendFieldsExcept(s.headers, s.properties.Headers, route.ReceivedFrom)
+	s.history = appendSized(s.history, 'F', s.fields)
+	s.history = append(s.history, history...)
 	s.finish(d)
 }
 
-type queueStamp struct {
-	stamp
+// queueRecorder addresses messages to a federated queue, and keeps their first address in headers.
+type queueRecorder struct {
+	hopRecorder
 	uri, queue string
 }
 
-func newQueueStamp(p *plan, uri link.URI) *queueStamp {
-	return &queueStamp{
-		stamp: newStamp(p, wire.Table{"uri": uri.String(), "queue": p.remote}),
-		uri:   uri.String(),
-		queue: p.remote,
+func newQueueRecorder(p *plan, uri link.URI) *queueRecorder {
+	return &queueRecorder{
+		hopRecorder: newHopRecorder(p, wire.Table{"uri": uri.String(), "queue": p.remote}),
+		uri:         uri.String(),
+		queue:       p.remote,
 	}
 }
 
-func (s *queueStamp) address(d *client.Delivery) {
+func (s *queueRecorder) address(d *client.Delivery) {
 	exchange := d.Exchange
 	key := d.Key
 	d.Exchange = nil
@@ -117,14 +129,16 @@ func (s *queueStamp) address(d *client.Delivery) {
 	if !ok {
 		return
 	}
-	const originalExchange, originalKey = "x-original-exchange", "x-original-routing-key"
-	_, movedBefore := wire.FindField(s.properties.Headers, originalKey)
-	movedBefore = movedBefore && len(history) > 0
+	const originalExchange = "x-original-exchange"
+	const originalKey = "x-original-routing-key"
+	_, hasOriginalKey := wire.FindField(s.properties.Headers, originalKey)
+	movedBefore := hasOriginalKey && len(history) > 0
 	for f, rest, ok := wire.NextField(s.properties.Headers); ok; f, rest, ok = wire.NextField(rest) {
 		switch string(f.Name) {
 		case route.ReceivedFrom:
 		case "CC": // the default exchange would send copies to the queues it names
-			s.headers = append(appendName(s.headers, "x-original-cc"), f.Raw[1+len(f.Name):]...)
+			s.headers = appendName(s.headers, "x-original-cc")
+			s.headers = append(s.headers, f.Raw[1+len(f.Name):]...)
 		case originalExchange, originalKey:
 			if movedBefore {
 				s.headers = append(s.headers, f.Raw...)
@@ -134,14 +148,19 @@ func (s *queueStamp) address(d *client.Delivery) {
 		}
 	}
 	if !movedBefore {
-		s.headers = appendSized(appendName(s.headers, originalExchange), 'S', exchange)
-		s.headers = appendSized(appendName(s.headers, originalKey), 'S', key)
+		s.addHeader(originalExchange, 'S', exchange)
+		s.addHeader(originalKey, 'S', key)
 	}
+	s.countHop(history)
+	s.finish(d)
+}
 
-	// A message may go back and forth for ever, so a repeated hop is counted, not listed.
+// countHop puts this hop first in the history. A message may go back and forth
+// for ever, so a repeated hop is counted, and not listed again.
+func (s *queueRecorder) countHop(history []byte) {
 	var visits int64
 	before := history
-	after := []byte(nil)
+	var after []byte
 	for hop, rest, ok := wire.NextElement(history); ok; hop, rest, ok = wire.NextElement(rest) {
 		if hop.Type == 'F' && route.HasText(hop.Value, "uri", s.uri) && route.HasText(hop.Value, "queue", s.queue) {
 			count, _ := wire.FindField(hop.Value, "visit-count")
@@ -151,7 +170,10 @@ func (s *queueStamp) address(d *client.Delivery) {
 			break
 		}
 	}
-	s.fields = binary.BigEndian.AppendUint64(append(appendName(s.fields, "visit-count"), 'l'), uint64(visits+1))
-	s.history = append(append(appendSized(s.history, 'F', s.fields), before...), after...)
-	s.finish(d)
+	s.fields = appendName(s.fields, "visit-count")
+	s.fields = append(s.fields, 'l')
+	s.fields = binary.BigEndian.AppendUint64(s.fields, uint64(visits+1))
+	s.history = appendSized(s.history, 'F', s.fields)
+	s.history = append(s.history, before...)
+	s.history = append(s.history, after...)
 }

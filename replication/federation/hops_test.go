@@ -9,25 +9,25 @@ import (
 	"github.com/siltmq/siltmq/replication/link"
 )
 
-func stamps(t *testing.T, rawURI string) (*exchangeStamp, *queueStamp) {
+func recorders(t *testing.T, rawURI string) (*exchangeRecorder, *queueRecorder) {
 	t.Helper()
 	uri, err := link.ParseURI(rawURI, "/")
 	if err != nil {
 		t.Fatal(err)
 	}
 	p := &plan{identity: identity{resource: resource{vhost: "/", name: "local"}, remote: "remote"}, upstream: upstream{maxHops: 1}}
-	return newExchangeStamp(p, uri, "up"), newQueueStamp(p, uri)
+	return newExchangeRecorder(p, uri, "up"), newQueueRecorder(p, uri)
 }
 
 func bare() client.Delivery {
 	return client.Delivery{Exchange: []byte("x"), Key: []byte("k"), Properties: []byte{0, 0}, Body: []byte("body")}
 }
 
-func TestQueueStampCountsRepeatedHops(t *testing.T) {
-	_, a := stamps(t, "amqp://user:secret@/a")
-	_, b := stamps(t, "amqp:///b")
+func TestRepeatedHopsOfAQueueAreCounted(t *testing.T) {
+	_, a := recorders(t, "amqp://user:secret@/a")
+	_, b := recorders(t, "amqp:///b")
 	d := bare()
-	for _, s := range []*queueStamp{a, b, a, b, a} {
+	for _, s := range []*queueRecorder{a, b, a, b, a} {
 		s.address(&d)
 	}
 	var properties wire.Properties
@@ -44,8 +44,8 @@ func TestQueueStampCountsRepeatedHops(t *testing.T) {
 	}
 }
 
-func TestExchangeStampDropsWhatAFanoutLetThrough(t *testing.T) {
-	s, _ := stamps(t, "amqp:///a")
+func TestMessageThatAFanoutLetPastMaxHopsGoesNowhere(t *testing.T) {
+	s, _ := recorders(t, "amqp:///a")
 	d := bare()
 	if s.address(&d); string(d.Exchange) != "local" || string(d.Key) != "k" {
 		t.Fatalf("the first hop goes to %q with key %q", d.Exchange, d.Key)
@@ -55,12 +55,29 @@ func TestExchangeStampDropsWhatAFanoutLetThrough(t *testing.T) {
 	}
 }
 
-func TestStampsAllocateNothing(t *testing.T) {
-	x, q := stamps(t, "amqp:///a")
+func TestRecordingAHopAllocatesNothing(t *testing.T) {
+	x, q := recorders(t, "amqp:///a")
 	original, d := bare(), new(client.Delivery)
 	for name, address := range map[string]func(*client.Delivery){"exchange": x.address, "queue": q.address} {
 		if n := testing.AllocsPerRun(100, func() { *d = original; address(d) }); n != 0 {
 			t.Errorf("%s: %v allocations a message", name, n)
+		}
+	}
+}
+
+func TestUnparsablePropertiesAreAddressedAndLeftAsTheyAre(t *testing.T) {
+	const cutShort = "\x80\x00\x09x"
+	x, q := recorders(t, "amqp:///a")
+	for _, test := range []struct {
+		address       func(*client.Delivery)
+		exchange, key string
+	}{{x.address, "local", "k"}, {q.address, "", "local"}} {
+		d := bare()
+		d.Properties = []byte(cutShort)
+		test.address(&d)
+		addressed := string(d.Exchange) == test.exchange && string(d.Key) == test.key
+		if !addressed || string(d.Properties) != cutShort || string(d.Body) != "body" {
+			t.Errorf("got %+v", d)
 		}
 	}
 }

@@ -82,7 +82,8 @@ func (l *federatedLink) run(ctx context.Context, a *link.Attempt) (err error) {
 		return err
 	}
 	l.lastURI.Store(new(e.uri))
-	if e.uri.Local() && e.uri.VHost == l.vhost && l.remote == l.name {
+	isSameVHost := e.uri.Local() && e.uri.VHost == l.vhost
+	if isSameVHost && l.remote == l.name {
 		return fmt.Errorf("the %s would be its own upstream", l.kind)
 	}
 	if e.uri.AsAuthor() && !link.Privileged(l.broker, l.redirectedBy) {
@@ -100,9 +101,14 @@ func (l *federatedLink) run(ctx context.Context, a *link.Attempt) (err error) {
 
 func (l *federatedLink) flow(e ends, queue string, address func(*client.Delivery)) link.Flow {
 	return link.Flow{
-		Source: e.up, Destination: e.down, Queue: queue, Address: address, Permit: l.keyCheck(),
-		AckMode: link.AckMode(l.ackMode), Prefetch: int(cmp.Or(l.prefetch, math.MaxUint16)),
-		Redial: func(ctx context.Context, a *link.Attempt) (*client.Conn, error) { return a.DialAsNode(ctx, l.vhost) },
+		Source:      e.up,
+		Destination: e.down,
+		Queue:       queue,
+		Address:     address,
+		Permit:      l.keyCheck(),
+		AckMode:     link.AckMode(l.ackMode),
+		Prefetch:    int(cmp.Or(l.prefetch, math.MaxUint16)),
+		Redial:      func(ctx context.Context, a *link.Attempt) (*client.Conn, error) { return a.DialAsNode(ctx, l.vhost) },
 	}
 }
 

@@ -115,7 +115,7 @@ func (m *mirror) sync(ctx context.Context) error {
 		}
 	}
 	for _, change := range changes {
-		m.note(change.Object.(meta.Binding), change.Deleted, touched)
+		m.record(change.Object.(meta.Binding), change.Deleted, touched)
 	}
 	var binds, unbinds []wire.Method
 	for id, b := range touched {
@@ -138,19 +138,21 @@ func (m *mirror) sync(ctx context.Context) error {
 	return m.send(ctx, unbinds)
 }
 
-func (m *mirror) note(local meta.Binding, deleted bool, touched map[bindingID]*mirrored) {
+// record applies one change of a local binding, and adds the upstream's binding for it to touched.
+func (m *mirror) record(local meta.Binding, deleted bool, touched map[bindingID]*mirrored) {
 	id := bindingID{key: local.Key, arguments: route.HashArguments(local.Arguments)}
 	b := m.bindings[id]
 	if b == nil {
-		arguments, travels := m.forwarded(local.Arguments)
-		if !travels {
+		arguments, isForwarded := m.forwarded(local.Arguments)
+		if !isForwarded {
 			return
 		}
 		b = &mirrored{arguments: arguments, destinations: map[destination]struct{}{}}
 		m.bindings[id] = b
 	}
 	touched[id] = b
-	if to := (destination{name: local.Destination, exchange: local.ToExchange}); deleted {
+	to := destination{name: local.Destination, exchange: local.ToExchange}
+	if deleted {
 		delete(b.destinations, to)
 	} else {
 		b.destinations[to] = struct{}{}
@@ -159,7 +161,7 @@ func (m *mirror) note(local meta.Binding, deleted bool, touched map[bindingID]*m
 
 // forwarded returns a binding's arguments at the upstream, unless it has no hop
 // left or came from there.
-func (m *mirror) forwarded(local wire.Table) (arguments wire.Table, travels bool) {
+func (m *mirror) forwarded(local wire.Table) (arguments wire.Table, isForwarded bool) {
 	l := m.link
 	hops := l.maxHops
 	history, _ := local[boundFrom].([]any)
@@ -168,7 +170,8 @@ func (m *mirror) forwarded(local wire.Table) (arguments wire.Table, travels bool
 		if wire.Equal(hop["cluster-name"], m.upstreamCluster) && wire.Equal(hop["vhost"], m.ends.uri.VHost) {
 			return nil, false
 		}
-		if left, _ := wire.Int(hop["hops"]); i == 0 {
+		if i == 0 {
+			left, _ := wire.Int(hop["hops"])
 			hops = min(hops, max(left, 1)-1)
 		}
 	}

@@ -12,6 +12,6 @@ func (f *Federation) runsHere(r resource) bool {
 func (f *Federation) clusterChanged() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.stale.everything = true
+	f.dirty.everything = true
 	signal(f.wake)
 }

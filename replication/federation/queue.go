@@ -11,7 +11,8 @@ import (
 	"github.com/siltmq/siltmq/replication/link"
 )
 
-// The local queue is looked at often while messages move, and ever less when not.
+// A queue does not announce that a consumer is idle, and it may be on another node.
+// So it is sampled: often while messages move, and with backoff while none does.
 const (
 	minPoll = time.Millisecond
 	maxPoll = 200 * time.Millisecond
@@ -26,17 +27,18 @@ func (l *federatedLink) runQueue(ctx context.Context, a *link.Attempt, e ends) e
 		return errors.New("the local queue is gone")
 	}
 	def := q.Definition()
-	if _, err := link.Ensure(ctx, e.up, &wire.QueueDeclare{Queue: l.remote, Passive: true},
-		&wire.QueueDeclare{Queue: l.remote, Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments}); err != nil {
+	likeLocal := &wire.QueueDeclare{Queue: l.remote, Durable: def.Durable, AutoDelete: def.AutoDelete, Arguments: def.Arguments}
+	if _, err := link.Ensure(ctx, e.up, &wire.QueueDeclare{Queue: l.remote, Passive: true}, likeLocal); err != nil {
 		return fmt.Errorf("upstream: %w", err)
 	}
-	stamp := newQueueStamp(&l.plan, e.uri)
+	recorder := newQueueRecorder(&l.plan, e.uri)
 	arrived := make(chan struct{}, 1)
 	count := 0
 	flow := l.flow(e, l.remote, nil)
 	every := min(flow.Prefetch, lookEvery)
-	flow.Mandatory, flow.Address = true, func(d *client.Delivery) {
-		stamp.address(d)
+	flow.Mandatory = true
+	flow.Address = func(d *client.Delivery) {
+		recorder.address(d)
 		count++
 		if count%every == 0 {
 			signal(arrived)
@@ -66,7 +68,9 @@ func (l *federatedLink) runQueue(ctx context.Context, a *link.Attempt, e ends) e
 			tag, err = pump.Consume(ctx, l.consumerTag, wire.Table{"x-priority": int64(-1)})
 			pause = minPoll
 		} else if !starved && tag != "" {
-			tag, err, pause = "", pump.Cancel(ctx, tag), minPoll
+			err = pump.Cancel(ctx, tag)
+			tag = ""
+			pause = minPoll
 		}
 		poll.Reset(pause)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/client"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/match"
+	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -37,7 +38,8 @@ func rightsOf(s *meta.State, author string, r resource, topic bool) rights {
 	if write, err := match.CompilePermission(permission.Write); err != nil || !write.Match(exchange) {
 		return rights{refusal: fmt.Sprintf("write access to exchange '%s' in vhost '%s' refused for user '%s', who set the upstream", exchange, r.vhost, author)}
 	}
-	if limit, ok := s.TopicPermission(author, r.vhost, exchange); ok && topic && limit.Write != ".*" {
+	limit, isLimited := s.TopicPermission(author, r.vhost, exchange)
+	if topic && isLimited && limit.Write != ".*" {
 		return rights{keys: match.ExpandTopic(limit.Write, author, r.vhost), limitsKeys: true}
 	}
 	return rights{}
@@ -57,25 +59,27 @@ func (p *plan) keyCheck() func(*client.Delivery) error {
 		return fmt.Errorf("write access to topic %q in exchange '%s' in vhost '%s' refused for user '%s', who set the upstream", key, p.name, p.vhost, p.author)
 	}
 	var properties wire.Properties
+	var keys [][]byte
 	return func(d *client.Delivery) error {
 		if len(d.Exchange) == 0 {
-			return nil // exchangeStamp has dropped it
+			return nil // exchangeRecorder has dropped it
 		}
-		// The broker refuses properties that do not parse.
-		if err := permit(d.Key); err != nil || properties.Parse(d.Properties) != nil {
+		if err := permit(d.Key); err != nil {
 			return err
 		}
+		if properties.Parse(d.Properties) != nil {
+			return nil // the broker refuses such a message, so its headers route nothing
+		}
+		keys = keys[:0]
 		for f, rest, ok := wire.NextField(properties.Headers); ok; f, rest, ok = wire.NextField(rest) {
-			if f.Type != 'A' || string(f.Name) != "CC" && string(f.Name) != "BCC" {
-				continue
+			routes := string(f.Name) == "CC" || string(f.Name) == "BCC"
+			if routes && f.Type == 'A' {
+				keys = message.AppendKeys(keys, f.Value)
 			}
-			for key, more, ok := wire.NextElement(f.Value); ok; key, more, ok = wire.NextElement(more) {
-				if key.Type != 'S' {
-					continue
-				}
-				if err := permit(key.Value); err != nil {
-					return err
-				}
+		}
+		for _, key := range keys {
+			if err := permit(key); err != nil {
+				return err
 			}
 		}
 		return nil

@@ -41,6 +41,7 @@ type upstream struct {
 	trustUserID                       bool
 }
 
+// fields is a JSON object whose values are yet to be decoded.
 type fields map[string]json.RawMessage
 
 func validator(check func(meta.Parameter) error) func(meta.Parameter) error {
@@ -90,7 +91,11 @@ func parseUpstream(p meta.Parameter) (upstream, error) {
 		return u, errors.New("an upstream must be a JSON object")
 	}
 	raw := make([]string, 1)
-	if json.Unmarshal(given["uri"], &raw[0]) != nil && json.Unmarshal(given["uri"], &raw) != nil || len(raw) == 0 {
+	err := json.Unmarshal(given["uri"], &raw[0])
+	if err != nil {
+		err = json.Unmarshal(given["uri"], &raw)
+	}
+	if err != nil || len(raw) == 0 {
 		return u, errors.New("'uri' is required, as a string or a list of strings")
 	}
 	for _, text := range raw {
@@ -101,7 +106,7 @@ func parseUpstream(p meta.Parameter) (upstream, error) {
 		u.uris = append(u.uris, uri)
 	}
 	delete(given, "uri")
-	err := u.override(given)
+	err = u.override(given)
 	return u, err
 }
 

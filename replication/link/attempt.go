@@ -36,8 +36,10 @@ type Connector struct {
 // Dial connects to one URI. The caller passes the result to Close.
 func (c Connector) Dial(ctx context.Context, uri URI) (conn *client.Conn, err error) {
 	config := client.Config{
-		Name: c.Name, Heartbeat: uri.duration("heartbeat", time.Second, 0),
-		External: strings.EqualFold(uri.options.Get("auth_mechanism"), "external"), UncountedRequeue: true,
+		Name:             c.Name,
+		Heartbeat:        uri.duration("heartbeat", time.Second, 0),
+		External:         strings.EqualFold(uri.options.Get("auth_mechanism"), "external"),
+		UncountedRequeue: true,
 	}
 	config.Dialer, _ = c.Local.(client.Dialer) // a node that rations its sockets
 	switch {
@@ -108,12 +110,13 @@ func (a *Attempt) DialAsNode(ctx context.Context, vhost string) (*client.Conn, e
 	return conn, err
 }
 
+// end drains the pumps, closes the connections and waits for the pumps' goroutines.
 func (a *Attempt) end() {
 	for _, p := range a.pumps {
 		p.drain()
 		p.end(context.Canceled)
 	}
-	// Together, since one's reader may be stuck in a write to another.
+	// They close together, since one's reader may be stuck in a write to another.
 	var closing sync.WaitGroup
 	for _, conn := range a.conns {
 		closing.Go(func() { Close(conn) })

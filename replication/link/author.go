@@ -21,7 +21,8 @@ func Privileged(b *broker.Broker, author string, tags ...string) bool {
 // CheckCertificates keeps the private keys that the node can read, its own
 // among them, from an author who could log in elsewhere with them.
 func CheckCertificates(b *broker.Broker, author string, uris []URI) error {
-	if slices.ContainsFunc(uris, func(u URI) bool { return u.options.Has("certfile") }) && !Privileged(b, author) {
+	namesCertificate := slices.ContainsFunc(uris, func(u URI) bool { return u.options.Has("certfile") })
+	if namesCertificate && !Privileged(b, author) {
 		return errors.New("names a certfile on this node, which only an administrator may do")
 	}
 	return nil

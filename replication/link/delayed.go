@@ -19,7 +19,7 @@ import (
 // more copy with each retry. Ignoring it would lose a message with an x-delay
 // that an ordinary exchange cannot route. So a pump asks for the exchange's type:
 // to a delayed one such a message is not mandatory, and from any other a return
-// holds it without retries, since a delayed exchange may be bound behind.
+// parks it without retries, since a delayed exchange may be bound behind.
 
 const (
 	delayHeader = "x-delay"
@@ -49,7 +49,8 @@ func (to *destination) mayDelay(exchange, properties []byte) bool {
 	return delay >= 1 && delay <= math.MaxUint32
 }
 
-// delayOf reads a header as the plugin does, and returns zero where that ignores it.
+// delayOf reads a header as RabbitMQ's plugin does, which takes fewer forms than
+// this broker. It returns zero where the plugin ignores the header.
 func delayOf(header wire.Field) (delay int64) {
 	switch header.Type {
 	case 'B', 's', 'u', 'I', 'i', 'l':
@@ -93,13 +94,14 @@ func (to *destination) isDelayedExchange(ctx context.Context, exchange []byte) b
 func askIfDelayed(ctx context.Context, conn *client.Conn, exchange string) bool {
 	_, err := Call(ctx, conn, &wire.ExchangeDeclare{Exchange: exchange, Type: "direct", Arguments: wire.Table{"alternate-exchange": false}})
 	closed, ok := errors.AsType[*client.CloseError](err)
-	if !ok || closed.Code != wire.PreconditionFailed || !strings.Contains(closed.Text, "inequivalent arg 'type'") {
+	hasOtherType := ok && closed.Code == wire.PreconditionFailed && strings.Contains(closed.Text, "inequivalent arg 'type'")
+	if !hasOtherType {
 		return false
 	}
 	return strings.HasSuffix(strings.TrimRight(closed.Text, "'"), "'"+delayedType)
 }
 
-func perhapsDelayed(exchange string) *refusal {
+func delayedReturnRefusal(exchange string) *refusal {
 	return &refusal{retry: retryNever, cause: fmt.Errorf(
 		"exchange %q returned a message with an %s, which it either cannot route or has stored; "+
 			"if its type is %s, the link needs the configure permission on it to learn that", exchange, delayHeader, delayedType)}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/siltmq/siltmq/internal/base/client"
 	"github.com/siltmq/siltmq/internal/base/wire"
@@ -18,12 +17,12 @@ type destination struct {
 	// foreign says that the broker is not a SiltMQ.
 	foreign bool
 
-	// The sender's own.
+	// These belong to the sender's goroutine.
 	outgoing *client.Batch
 	delayed  delayedExchanges
 
-	// sent is in the order of publishing, and follows settled earlier ones.
-	// Pump.mu guards both.
+	// sent is the messages in flight, in the order of publishing. settled counts those
+	// that came before them, so sent[0] has the tag settled+1. Pump.mu guards both.
 	sent    []message
 	settled uint64
 }
@@ -50,7 +49,7 @@ func (p *Pump) openDestination(ctx context.Context, conn *client.Conn) (err erro
 	return nil
 }
 
-// replaceDestination follows the end of the destination's channel. It returns
+// replaceDestination opens another channel after the destination's has ended. It returns
 // an error if the pump cannot go on.
 func (p *Pump) replaceDestination() error {
 	to := p.to
@@ -66,28 +65,31 @@ func (p *Pump) replaceDestination() error {
 		}
 	}
 	if !refused || p.flow.AckMode != OnConfirm {
-		p.takeBack(to, nil)
+		p.recoverInFlight(to, nil)
 		return p.reconnect(cause)
 	}
-	if p.takeBack(to, closed) && p.openDestination(p.life, to.conn) == nil {
-		return nil
+	// If a message may be the cause, a new channel on the same connection is enough.
+	if hadSuspects := p.recoverInFlight(to, closed); hadSuspects {
+		if err := p.openDestination(p.life, to.conn); err == nil {
+			return nil
+		}
 	}
 	return p.reconnect(cause)
 }
 
-// takeBack deals with the messages that were in flight on a channel that has
+// recoverInFlight deals with the messages that were in flight on a channel that has
 // ended: those without an answer wait again. It reports whether there were any.
 //
 // If closed is set, one of them is probably its cause. AMQP does not say which,
 // and RabbitMQ drops the confirms that it still owes for earlier ones. So the
 // suspects are sent again one at a time, and the one that closes a channel all
-// by itself is held. With a, B, c and d in flight, of which B is too large:
+// by itself is parked. With a, B, c and d in flight, of which B is too large:
 //
 //	a B c d   the channel closes; all four are suspects
 //	a         confirmed, and perhaps now a duplicate
-//	B         the channel closes, so B is held
+//	B         the channel closes, so B is parked
 //	c, d...   the window grows again from one, in case more are like B
-func (p *Pump) takeBack(to *destination, closed *client.CloseError) bool {
+func (p *Pump) recoverInFlight(to *destination, closed *client.CloseError) bool {
 	p.settling.Lock()
 	defer p.settling.Unlock()
 	p.mu.Lock()
@@ -104,13 +106,13 @@ func (p *Pump) takeBack(to *destination, closed *client.CloseError) bool {
 	newCulprit := false
 	if closed != nil && len(unanswered) == 1 {
 		culprit := unanswered[0]
-		newCulprit = culprit.hold == nil || culprit.hold.retry != retryAlone
+		newCulprit = culprit.parked == nil || culprit.parked.retry != retryAlone
 		culprit.refusal = refusalFor(closed)
 		answered = append(answered, culprit)
 	} else {
 		p.sendAgain(unanswered)
 	}
-	moved := p.conclude(answered, false)
+	moved := p.applyAnswers(answered, false)
 	if newCulprit {
 		p.clearSuspects()
 		p.window = 1
@@ -120,75 +122,20 @@ func (p *Pump) takeBack(to *destination, closed *client.CloseError) bool {
 	return len(unanswered) > 0
 }
 
-// clearSuspects needs mu.
+// clearSuspects lets the waiting messages be sent together again, once the cause of a close is found. It needs mu.
 func (p *Pump) clearSuspects() {
 	for i := range p.waiting {
-		if m := &p.waiting[i]; m.hold == nil {
+		if m := &p.waiting[i]; m.parked == nil {
 			m.alone = false
 		}
 	}
 }
 
 func refusalFor(closed *client.CloseError) *refusal {
+	topicIsForbidden := closed.Code == wire.AccessRefused && strings.Contains(closed.Text, "topic")
 	return &refusal{
 		cause:   fmt.Errorf("the destination refused a message: %w", closed),
 		retry:   retryAlone,
-		lasting: closed.Code == wire.PreconditionFailed || closed.Code == wire.AccessRefused && strings.Contains(closed.Text, "topic"),
+		lasting: closed.Code == wire.PreconditionFailed || topicIsForbidden,
 	}
-}
-
-// reconnect replaces the destination's connection, and keeps the source's
-// messages meanwhile. It returns an error if the pump should end instead.
-func (p *Pump) reconnect(cause error) error {
-	delay := p.link.spec.ReconnectDelay
-	if p.flow.Redial == nil || delay == 0 || p.flow.AckMode == NoAck {
-		return cause
-	}
-	p.reportOutage(cause)
-	Close(p.to.conn)
-	for {
-		select {
-		case <-time.After(delay):
-		case <-p.Done():
-			return cause
-		}
-		p.link.failures.Add(1)
-		cause = p.redial()
-		// Where it costs nothing, other consumers may as well have the messages.
-		if cause == nil || p.flow.Temporary || p.flow.Source.Offers(wire.UncountedRequeue) || p.life.Err() != nil {
-			return cause
-		}
-		p.reportOutage(cause)
-	}
-}
-
-func (p *Pump) reportOutage(cause error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.outage = fmt.Errorf("destination: %w", cause)
-	p.reportState()
-}
-
-func (p *Pump) redial() error {
-	a := &Attempt{link: p.link, redialing: true}
-	conn, err := p.flow.Redial(p.life, a)
-	if err == nil {
-		err = p.openDestination(p.life, conn)
-	}
-	if err != nil {
-		a.end()
-		return err
-	}
-	// Not on the sender, which may be stuck in a write to conn.
-	p.running.Go(func() {
-		select {
-		case <-conn.Done():
-		case <-p.Done():
-		}
-		a.end()
-	})
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.reportState()
-	return nil
 }

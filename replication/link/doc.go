@@ -1,6 +1,9 @@
 // Package link moves messages from one broker to another: consume, publish,
 // await the confirm, acknowledge. Shovel and federation are built on it.
 //
+// A Link makes one Attempt after another to connect, and an Attempt runs a Pump,
+// which moves the messages. A link's author is the user who defined it.
+//
 // Both ends speak AMQP through our own client. A local end is an in-process
 // connection, so it has one code path with remote ones and its author's permissions.
 //
@@ -14,7 +17,7 @@
 //	source -> waiting -> sent -> confirmed, and acknowledged at the source
 //	             ^        |
 //	             +--------+  the channel closed before an answer (destination.go)
-//	             +- held -+  refused; it waits while the others pass (hold.go)
+//	             + parked +  refused; it waits while the others pass (parked.go)
 //
 // Messages go back only when the source connection ends. A source that offers
 // wire.UncountedRequeue, as every local one does, does not count that either.
@@ -28,6 +31,8 @@
 //  3. The copies exceed copyBudget by no more than one chunk or one message.
 //  4. Messages that were never refused are published in the order of their delivery.
 //  5. No status, log line or error holds a password.
+//  6. Properties that cannot be parsed are sent as they are, for the destination to
+//     judge. If it refuses them, the message is parked like any other.
 //
 // # Goroutines
 //

@@ -12,6 +12,7 @@ type intake struct {
 	messages []message
 }
 
+// deliver copies a delivery, on the source's reader.
 func (p *Pump) deliver(d *client.Delivery) {
 	in := &p.intake
 	size := contentSize(d)
@@ -28,16 +29,16 @@ func (p *Pump) deliver(d *client.Delivery) {
 }
 
 func (p *Pump) finishChunk() {
-	p.handOver()
+	p.flushIntake()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.intake.chunk.release()
 	p.intake.chunk = nil
 }
 
-// handOver gives the sender what deliver has gathered. It then waits until the
+// flushIntake gives the sender what deliver has gathered. It then waits until the
 // budget has room, which holds the source back.
-func (p *Pump) handOver() {
+func (p *Pump) flushIntake() {
 	in := &p.intake
 	if len(in.messages) == 0 {
 		return
@@ -69,7 +70,7 @@ func (p *Pump) handOver() {
 func (p *Pump) overBudget() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.flow.AckMode == NoAck { // the copies are all that is left of these, so take few
+	if p.flow.AckMode == NoAck { // the source has given these up, so a failure would lose them all
 		return p.copied >= chunkSize
 	}
 	return p.copied >= copyBudget

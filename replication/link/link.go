@@ -81,14 +81,15 @@ func (l *Link) update(change func(*broker.LinkHealth)) {
 	change(&l.health)
 }
 
-// enter changes the state. A cause is kept as the last error, and logged if it is news.
+// enter changes the state. A cause is kept as the last error, and logged unless it is a repeat.
 func (l *Link) enter(state broker.LinkState, cause error) { l.enterWith(state, cause, "") }
 
-// enterWith is enter with a detail after the cause. A change of that alone is no news.
+// enterWith is enter with a detail after the cause. A change of the detail alone is not logged.
 func (l *Link) enterWith(state broker.LinkState, cause error, detail string) {
 	l.mu.Lock()
 	h := &l.health
-	news := h.State != state || cause != nil && l.lastCause != cause.Error()
+	isNewCause := cause != nil && l.lastCause != cause.Error()
+	changed := h.State != state || isNewCause
 	if h.State != state {
 		h.State = state
 		h.Since = time.Now()
@@ -98,9 +99,9 @@ func (l *Link) enterWith(state broker.LinkState, cause error, detail string) {
 		h.LastError = l.lastCause + detail
 	}
 	l.mu.Unlock()
-	if news && cause != nil {
+	if changed && cause != nil {
 		l.spec.Logger.Warn("link is in trouble", "state", state, "reason", cause.Error()+detail)
-	} else if news {
+	} else if changed {
 		l.spec.Logger.Info("link changed state", "state", state)
 	}
 }

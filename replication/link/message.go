@@ -21,21 +21,21 @@ type message struct {
 	tag uint64
 	// content is the exchange, key, properties and body as they were delivered.
 	content []byte
-	// chunk holds content, unless hold is set: the message has then been
+	// chunk holds content, unless parked is set: the message has then been
 	// refused before, and has its content to itself.
-	chunk *chunk
-	hold  *hold
+	chunk  *chunk
+	parked *parkedMessage
 
 	propertiesSize        uint32
 	exchangeSize, keySize uint8
 	redelivered           bool
-	// alone has it sent while no other is in flight, because it may close the channel.
+	// alone says to send it only while no other is in flight, because it may close the channel.
 	alone bool
 
 	// These describe one try at sending it.
-	answered bool
-	print    fingerprint
-	refusal  *refusal
+	answered    bool
+	fingerprint fingerprint
+	refusal     *refusal
 }
 
 func contentSize(d *client.Delivery) int {
@@ -48,8 +48,12 @@ func (m *message) view(d *client.Delivery) {
 	properties := key + int(m.keySize)
 	body := properties + int(m.propertiesSize)
 	*d = client.Delivery{
-		Tag: m.tag, Redelivered: m.redelivered,
-		Exchange: m.content[:key], Key: m.content[key:properties], Properties: m.content[properties:body], Body: m.content[body:],
+		Tag:         m.tag,
+		Redelivered: m.redelivered,
+		Exchange:    m.content[:key],
+		Key:         m.content[key:properties],
+		Properties:  m.content[properties:body],
+		Body:        m.content[body:],
 	}
 }
 
@@ -59,7 +63,7 @@ func (m *message) cost() int { return len(m.content) + messageOverhead }
 // resetTry forgets what came of the last try.
 func (m *message) resetTry() {
 	m.answered = false
-	m.print = fingerprint{}
+	m.fingerprint = fingerprint{}
 	m.refusal = nil
 }
 
@@ -108,8 +112,13 @@ func (c *chunk) add(d *client.Delivery) message {
 	c.data = append(c.data, d.Properties...)
 	c.data = append(c.data, d.Body...)
 	return message{
-		tag: d.Tag, redelivered: d.Redelivered, content: c.data[start:], chunk: c,
-		exchangeSize: uint8(len(d.Exchange)), keySize: uint8(len(d.Key)), propertiesSize: uint32(len(d.Properties)),
+		tag:            d.Tag,
+		redelivered:    d.Redelivered,
+		content:        c.data[start:],
+		chunk:          c,
+		exchangeSize:   uint8(len(d.Exchange)),
+		keySize:        uint8(len(d.Key)),
+		propertiesSize: uint32(len(d.Properties)),
 	}
 }
 

@@ -10,6 +10,9 @@ import (
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
+// A message that the destination refuses is parked: it stays unacknowledged at
+// the source, the others pass it, and the pump tries its copy again with backoff.
+
 const (
 	// The pause before refused messages are tried again doubles between these.
 	minBackoff = 100 * time.Millisecond
@@ -27,13 +30,13 @@ const (
 	// retryTogether is for a refusal that harms no other message: a nack or a return.
 	retryTogether retryMode = iota
 	// retryAlone is for one that may cost the channel. Of the messages that were
-	// refused for the same cause only the oldest is tried, and the rest follow if it crosses.
+	// refused for the same cause only the oldest is tried, and the rest follow if it is forwarded.
 	retryAlone
 	// retryNever leaves the message unacknowledged until the pump ends.
 	retryNever
 )
 
-// refusal is why a message has not crossed.
+// refusal is why a message was not forwarded.
 type refusal struct {
 	cause error
 	retry retryMode
@@ -41,24 +44,24 @@ type refusal struct {
 	lasting bool
 }
 
-// hold is a message that was refused, from then until it crosses.
-type hold struct {
+// parkedMessage is a message that was refused, from then until it is forwarded.
+type parkedMessage struct {
 	refusal
 	message message
 	// label tells an operator which message it is.
 	label string
 	// retrying is set while a copy of message is waiting or sent.
-	retrying, crossed bool
+	retrying, forwarded bool
 }
 
-// holds is a pump's refused messages. Pump.mu guards it.
-type holds struct {
+// parkingLot is a pump's refused messages. Pump.mu guards it.
+type parkingLot struct {
 	// list is in the order of delivery.
-	list     []*hold
+	list     []*parkedMessage
 	backoffs [retryNever]backoff
 	// lastingBytes is the content of those that are refused for a lasting cause.
 	lastingBytes int
-	// nextCause is where the next round of retryAlone begins, so that each cause has its turn.
+	// nextCause is where the next round of retryAlone begins, so that every cause is tried in time.
 	nextCause int
 }
 
@@ -67,37 +70,38 @@ type backoff struct {
 	due   time.Time // zero if no retry is planned
 }
 
-// hold sets aside a message that has a refusal. It needs mu.
-func (p *Pump) hold(m *message) {
-	h := m.hold
-	if h == nil {
-		h = &hold{label: labelOf(m)}
-		at, _ := slices.BinarySearchFunc(p.held.list, m.tag, func(h *hold, tag uint64) int { return cmp.Compare(h.message.tag, tag) })
-		p.held.list = slices.Insert(p.held.list, at, h)
+// park sets aside a message that has a refusal. It needs mu.
+func (p *Pump) park(m *message) {
+	parked := m.parked
+	if parked == nil {
+		parked = &parkedMessage{label: labelOf(m)}
+		at, _ := slices.BinarySearchFunc(p.parked.list, m.tag, func(parked *parkedMessage, tag uint64) int { return cmp.Compare(parked.message.tag, tag) })
+		p.parked.list = slices.Insert(p.parked.list, at, parked)
 	}
-	p.held.uncount(h)
-	h.refusal = *m.refusal
-	h.retrying = false
-	if h.lasting && p.held.lastingBytes+len(m.content) > lastingBudget {
+	p.parked.uncount(parked)
+	parked.refusal = *m.refusal
+	parked.retrying = false
+	if parked.lasting && p.parked.lastingBytes+len(m.content) > lastingBudget {
 		// A few huge messages must not take the room that healthy ones need to pass.
-		h.retry = retryNever
+		parked.retry = retryNever
 	}
-	m.leaveChunk(h.retry != retryNever)
-	if h.retry == retryNever {
+	m.leaveChunk(parked.retry != retryNever)
+	if parked.retry == retryNever {
 		p.copied -= len(m.content)
 		m.content = nil
 	}
-	if h.lasting {
-		p.held.lastingBytes += len(m.content)
+	if parked.lasting {
+		p.parked.lastingBytes += len(m.content)
 	}
 	m.resetTry()
-	m.hold = h
-	h.message = *m
+	m.parked = parked
+	parked.message = *m
 }
 
-func (hs *holds) uncount(h *hold) {
-	if h.lasting {
-		hs.lastingBytes -= len(h.message.content)
+// uncount takes a message's content out of lastingBytes.
+func (lot *parkingLot) uncount(parked *parkedMessage) {
+	if parked.lasting {
+		lot.lastingBytes -= len(parked.message.content)
 	}
 }
 
@@ -112,39 +116,40 @@ func labelOf(m *message) string {
 	return label
 }
 
-// describe follows the oldest message's cause in the link's status.
-func (hs *holds) describe() string {
-	oldest := hs.list[0]
+// describe returns what the link's status says after the oldest message's cause.
+func (lot *parkingLot) describe() string {
+	oldest := lot.list[0]
 	text := fmt.Sprintf("; the source keeps it (%s)", oldest.label)
-	if others := len(hs.list) - 1; others > 0 {
+	if others := len(lot.list) - 1; others > 0 {
 		text += fmt.Sprintf(", and %d more that were refused", others)
 	}
-	if slices.ContainsFunc(hs.list, func(h *hold) bool { return h.retry == retryNever }) {
+	if slices.ContainsFunc(lot.list, func(parked *parkedMessage) bool { return parked.retry == retryNever }) {
 		text += "; restart the link to try all again"
 	}
 	return text
 }
 
 // takeDue returns the messages whose pause is over, and when to call it again.
-func (hs *holds) takeDue() (retries []message, next time.Time) {
-	if len(hs.list) == 0 {
+func (lot *parkingLot) takeDue() (retries []message, next time.Time) {
+	if len(lot.list) == 0 {
 		return nil, time.Time{}
 	}
 	now := time.Now()
 	for mode := range retryNever {
-		b := &hs.backoffs[mode]
-		resting := func(h *hold) bool { return h.retry == mode && !h.retrying }
+		b := &lot.backoffs[mode]
+		isIdle := func(parked *parkedMessage) bool { return parked.retry == mode && !parked.retrying }
 		if !b.due.IsZero() && !now.Before(b.due) {
 			b.due = time.Time{}
-			for _, h := range hs.round(mode, resting) {
-				retries = append(retries, h.take(mode == retryAlone))
+			for _, parked := range lot.round(mode, isIdle) {
+				retries = append(retries, parked.take(mode == retryAlone))
 			}
 		}
-		if b.due.IsZero() && slices.ContainsFunc(hs.list, resting) {
+		if b.due.IsZero() && slices.ContainsFunc(lot.list, isIdle) {
 			b.pause = min(max(2*b.pause, minBackoff), maxBackoff)
 			b.due = now.Add(b.pause)
 		}
-		if next.IsZero() || !b.due.IsZero() && b.due.Before(next) {
+		isPlanned := !b.due.IsZero()
+		if isPlanned && (next.IsZero() || b.due.Before(next)) {
 			next = b.due
 		}
 	}
@@ -152,65 +157,66 @@ func (hs *holds) takeDue() (retries []message, next time.Time) {
 }
 
 // round picks the messages to try again at one time.
-func (hs *holds) round(mode retryMode, resting func(*hold) bool) (picked []*hold) {
+func (lot *parkingLot) round(mode retryMode, isIdle func(*parkedMessage) bool) (picked []*parkedMessage) {
 	seen := map[string]bool{}
-	for _, h := range hs.list {
-		if h.retry != mode {
+	for _, parked := range lot.list {
+		if parked.retry != mode {
 			continue
 		}
 		if mode == retryAlone {
-			cause := h.cause.Error()
+			cause := parked.cause.Error()
 			if seen[cause] {
 				continue
 			}
 			seen[cause] = true
 		}
-		if resting(h) {
-			picked = append(picked, h)
+		if isIdle(parked) {
+			picked = append(picked, parked)
 		}
 	}
 	if mode == retryAlone && len(picked) > maxAloneRetries {
-		start := hs.nextCause % len(picked)
-		hs.nextCause = start + maxAloneRetries
+		start := lot.nextCause % len(picked)
+		lot.nextCause = start + maxAloneRetries
 		picked = slices.Concat(picked[start:], picked[:start])[:maxAloneRetries]
 	}
 	return picked
 }
 
-func (h *hold) take(alone bool) message {
-	h.retrying = true
-	m := h.message
+// take returns a copy of the message to send again.
+func (parked *parkedMessage) take(alone bool) message {
+	parked.retrying = true
+	m := parked.message
 	m.alone = alone
 	return m
 }
 
-// removeCrossed forgets the messages that have crossed at last. Their success
-// ends the backoff, and frees those that waited on them, which it returns.
-func (hs *holds) removeCrossed() (freed []message) {
-	var cured map[string]bool
-	hs.list = slices.DeleteFunc(hs.list, func(h *hold) bool {
-		if !h.crossed {
+// removeForwarded forgets the messages that were forwarded at last, which ends the
+// backoff. It returns those that were refused for the same causes, to be sent at once.
+func (lot *parkingLot) removeForwarded() (freed []message) {
+	var resolved map[string]bool
+	lot.list = slices.DeleteFunc(lot.list, func(parked *parkedMessage) bool {
+		if !parked.forwarded {
 			return false
 		}
-		hs.uncount(h)
-		hs.backoffs[h.retry] = backoff{}
-		if h.retry == retryAlone {
-			if cured == nil {
-				cured = map[string]bool{}
+		lot.uncount(parked)
+		lot.backoffs[parked.retry] = backoff{}
+		if parked.retry == retryAlone {
+			if resolved == nil {
+				resolved = map[string]bool{}
 			}
-			cured[h.cause.Error()] = true
+			resolved[parked.cause.Error()] = true
 		}
 		return true
 	})
-	if len(hs.list) == 0 {
-		clear(hs.backoffs[:])
+	if len(lot.list) == 0 {
+		clear(lot.backoffs[:])
 	}
-	if cured == nil {
+	if resolved == nil {
 		return nil
 	}
-	for _, h := range hs.list {
-		if h.retry == retryAlone && !h.retrying && cured[h.cause.Error()] {
-			freed = append(freed, h.take(false))
+	for _, parked := range lot.list {
+		if parked.retry == retryAlone && !parked.retrying && resolved[parked.cause.Error()] {
+			freed = append(freed, parked.take(false))
 		}
 	}
 	return freed

@@ -13,8 +13,9 @@ import (
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
-// blockedPeriod is how often a link looks whether its destination blocks publishers.
-const blockedPeriod = time.Second
+// blockedCheckPeriod is how often a link samples whether its destination blocks
+// publishers, for its status alone. A block that is shorter may never show.
+const blockedCheckPeriod = time.Second
 
 // blocksPublishers returns an error if conn's broker has said that it reads no publishes.
 func blocksPublishers(conn *client.Conn) error {
@@ -40,8 +41,10 @@ func (a *Attempt) CheckPublish(ctx context.Context, conn *client.Conn, exchange,
 	switch {
 	case !ok || conn.Err() != nil:
 		return err
-	case closed.Code != wire.AccessRefused, key == nil && strings.Contains(closed.Text, "access to topic"):
-		return nil // real messages may fare better
+	case closed.Code != wire.AccessRefused:
+		return nil // the fault may lie in the trial message
+	case key == nil && strings.Contains(closed.Text, "access to topic"):
+		return nil // the keys of real messages may be allowed
 	}
 	return err
 }
@@ -71,7 +74,7 @@ func publishAndRollBack(ctx context.Context, conn *client.Conn, exchange, key []
 }
 
 func (a *Attempt) watchBlocked(ctx context.Context, conn *client.Conn) {
-	tick := time.NewTicker(blockedPeriod)
+	tick := time.NewTicker(blockedCheckPeriod)
 	defer tick.Stop()
 	for {
 		select {

@@ -25,8 +25,8 @@ const (
 const (
 	// backlogPeriod is how often the source is asked for its depth.
 	backlogPeriod = 2 * time.Second
-	// longestHold is how long the source is asked to wait for an acknowledgement.
-	longestHold = 365 * 24 * time.Hour
+	// consumerTimeout is how long the source is asked to wait for an acknowledgement.
+	consumerTimeout = 365 * 24 * time.Hour
 )
 
 // Flow describes what a Pump moves. Its functions are called on one goroutine.
@@ -45,8 +45,8 @@ type Flow struct {
 	// replace its Properties. What it sets need last only until its next call.
 	// It sees a message anew for each retry.
 	Address func(*client.Delivery)
-	// Permit, if set, sees each addressed message. An error holds that message
-	// back, or with NoAck ends the pump.
+	// Permit, if set, sees each addressed message. An error parks that
+	// message, or with NoAck ends the pump.
 	Permit func(*client.Delivery) error
 
 	// Redial, if set, replaces a Destination that has failed, while the source
@@ -83,16 +83,17 @@ type Pump struct {
 	waiting []message
 	// window is how many messages may await their confirms at once.
 	window int
-	held   holds
-	// unacked counts the messages that the pump has, and copied their cost.
+	parked parkingLot
+	// unacked counts the messages that the pump has, copied their cost, and moved those that it has forwarded.
 	unacked, copied int
 	moved           int64
 	// encoding is set while the sender has messages that are neither waiting nor
 	// sent, and acking while acknowledgements are on their way to the source.
 	encoding, acking bool
-	draining         bool
+	// draining stops the sending, for a clean stop.
+	draining bool
 
-	// These wake the sender, the source's reader and drain.
+	// sendable wakes the sender, room the source's reader, and progress drain.
 	sendable, room, progress chan struct{}
 }
 
@@ -100,16 +101,24 @@ type Pump struct {
 // moves until Consume.
 func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
 	p = &Pump{
-		flow: flow, link: a.link, window: flow.Prefetch,
-		sendable: make(chan struct{}, 1), room: make(chan struct{}, 1), progress: make(chan struct{}, 1),
+		flow:     flow,
+		link:     a.link,
+		window:   flow.Prefetch,
+		sendable: make(chan struct{}, 1),
+		room:     make(chan struct{}, 1),
+		progress: make(chan struct{}, 1),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	if err := p.openDestination(ctx, flow.Destination); err != nil {
 		return nil, fmt.Errorf("destination: %w", err)
 	}
-	p.from, err = flow.Source.Channel(ctx, client.Handler{Deliver: p.deliver, EndOfRead: p.handOver, Cancel: func(string) {
-		p.end(fmt.Errorf("source: the broker cancelled the consumer; queue %q may have been deleted", flow.Queue))
-	}})
+	p.from, err = flow.Source.Channel(ctx, client.Handler{
+		Deliver:   p.deliver,
+		EndOfRead: p.flushIntake,
+		Cancel: func(string) {
+			p.end(fmt.Errorf("source: the broker cancelled the consumer; queue %q may have been deleted", flow.Queue))
+		},
+	})
 	if err == nil {
 		_, err = p.from.Call(ctx, &wire.BasicQos{PrefetchCount: uint16(flow.Prefetch)})
 	}
@@ -128,8 +137,8 @@ func (a *Attempt) Pump(ctx context.Context, flow Flow) (p *Pump, err error) {
 // Consume starts the flow, and returns the consumer's tag.
 func (p *Pump) Consume(ctx context.Context, tag string, arguments wire.Table) (string, error) {
 	if isSiltMQ(p.flow.Source) {
-		// Its timeout would take back the held messages. RabbitMQ has no way to waive that.
-		patient := wire.Table{"x-consumer-timeout": longestHold.Milliseconds()}
+		// Its timeout would take back the parked messages. RabbitMQ has no way to waive that.
+		patient := wire.Table{"x-consumer-timeout": consumerTimeout.Milliseconds()}
 		maps.Copy(patient, arguments)
 		arguments = patient
 	}
@@ -140,7 +149,7 @@ func (p *Pump) Consume(ctx context.Context, tag string, arguments wire.Table) (s
 	return answer.(*wire.BasicConsumeOk).ConsumerTag, nil
 }
 
-// Cancel pauses the flow. What was already delivered still crosses.
+// Cancel pauses the flow. What was already delivered is still forwarded.
 func (p *Pump) Cancel(ctx context.Context, tag string) error {
 	if _, err := p.from.Call(ctx, &wire.BasicCancel{ConsumerTag: tag}); err != nil {
 		return fmt.Errorf("source: %w", err)
@@ -164,71 +173,6 @@ func (p *Pump) Wait(ctx context.Context) error {
 	}
 }
 
-// supervise ends the pump with its source. It also looks whether the destination
-// blocks publishers, which the sender cannot: it is stuck in a write then.
-func (p *Pump) supervise() {
-	tick := time.NewTicker(blockedPeriod)
-	defer tick.Stop()
-	for {
-		select {
-		case <-p.from.Done():
-			p.end(fmt.Errorf("source: %w", p.from.Err()))
-			return
-		case <-p.Done():
-			return
-		case <-tick.C:
-			p.mu.Lock()
-			p.reportState()
-			p.mu.Unlock()
-		}
-	}
-}
-
-// reportState shows the worst of the pump's troubles. It needs mu.
-func (p *Pump) reportState() {
-	blocked := blocksPublishers(p.to.conn)
-	switch {
-	case p.outage != nil:
-		p.link.enter(broker.LinkFailed, p.outage)
-	case blocked != nil:
-		p.link.enter(broker.LinkBlocked, blocked)
-	case len(p.held.list) > 0:
-		p.link.enterWith(broker.LinkBlocked, p.held.list[0].cause, p.held.describe())
-	default:
-		p.link.enter(broker.LinkRunning, nil)
-	}
-}
-
-// reportCounts adds to the link's counts. It needs mu.
-func (p *Pump) reportCounts(moved, refused int) {
-	p.link.update(func(h *broker.LinkHealth) {
-		h.InFlight = int64(p.unacked)
-		h.Refused += int64(refused)
-		if moved > 0 {
-			h.Forwarded += int64(moved)
-			h.LastMessage = time.Now()
-		}
-	})
-}
-
-func (p *Pump) watchBacklog() {
-	// Ending a call early would end the connection, so only closing it does.
-	ctx := context.Background()
-	ch, err := p.flow.Source.Channel(ctx, client.Handler{})
-	for err == nil {
-		var answer wire.Method
-		answer, err = ch.Call(ctx, &wire.QueueDeclare{Queue: p.flow.Queue, Passive: true})
-		if err == nil {
-			p.link.update(func(h *broker.LinkHealth) { h.Backlog = int64(answer.(*wire.QueueDeclareOk).MessageCount) })
-		}
-		select {
-		case <-time.After(backlogPeriod):
-		case <-p.Done():
-			return
-		}
-	}
-}
-
 // drain stops the sending, and gives the messages in flight a moment to be
 // confirmed, so that a clean stop causes no duplicates.
 func (p *Pump) drain() {
@@ -238,11 +182,11 @@ func (p *Pump) drain() {
 		p.mu.Lock()
 		p.draining = true
 		to := p.to
-		busy := p.encoding || p.acking || len(to.sent) > 0
-		// The source has already given these up.
-		busy = busy || p.flow.AckMode == NoAck && len(p.waiting) > 0
+		inFlight := p.encoding || p.acking || len(to.sent) > 0
+		// With NoAck the source has given up the waiting messages too.
+		wouldBeLost := p.flow.AckMode == NoAck && len(p.waiting) > 0
 		p.mu.Unlock()
-		if !busy {
+		if !inFlight && !wouldBeLost {
 			return
 		}
 		select {

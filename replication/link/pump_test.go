@@ -65,14 +65,20 @@ func startBroker(t *testing.T, count int) (Connector, *client.Conn) {
 // startMoving links queue "in" to queue "out".
 func startMoving(t *testing.T, connector Connector) *Link {
 	out := []byte("out")
-	l := Start(Spec{Connector: connector, Logger: slog.New(slog.DiscardHandler), Run: func(ctx context.Context, a *Attempt) (err error) {
-		flow := Flow{Queue: "in", AckMode: OnConfirm, Prefetch: 1000, Mandatory: true, Address: func(d *client.Delivery) { d.Key = out }}
+	return startAddressing(t, connector, func(d *client.Delivery) { d.Key = out })
+}
+
+// startAddressing links queue "in" to wherever address says.
+func startAddressing(t *testing.T, connector Connector, address func(*client.Delivery)) *Link {
+	l := Start(Spec{Connector: connector, Logger: slog.New(slog.DiscardHandler), ReconnectDelay: time.Second, Run: func(ctx context.Context, a *Attempt) (err error) {
+		flow := Flow{Queue: "in", AckMode: OnConfirm, Prefetch: 1000, Mandatory: true, Address: address}
 		if flow.Source, err = a.DialAsNode(ctx, "/"); err != nil {
 			return err
 		}
 		if flow.Destination, err = a.DialAsNode(ctx, "/"); err != nil {
 			return err
 		}
+		flow.Redial = func(ctx context.Context, a *Attempt) (*client.Conn, error) { return a.DialAsNode(ctx, "/") }
 		pump, err := a.Pump(ctx, flow)
 		if err != nil {
 			return err
@@ -118,6 +124,30 @@ func TestMovingCostsNoAllocationForEachMessage(t *testing.T) {
 		// This counts the broker's own for each batch too.
 		if h, allocations := l.Health(), after.Mallocs-before.Mallocs; h.Forwarded != count || allocations > count/2 {
 			t.Errorf("%d allocations, and %+v", allocations, h)
+		}
+	})
+}
+
+func TestMessageWithUnparsablePropertiesStaysAtTheSourceWhileOthersPass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		connector, conn := startBroker(t, 3)
+		_, err := Call(t.Context(), conn, &wire.QueueDeclare{Queue: "out", Durable: true})
+		must(t, err)
+		l := startAddressing(t, connector, func(d *client.Delivery) {
+			d.Key = []byte("out")
+			if d.Tag == 2 {
+				d.Properties = []byte{0x80, 0, 9, 'x'} // a content type that is cut short
+			}
+		})
+		time.Sleep(time.Minute)
+		if h := l.Health(); h.Forwarded != 2 || h.InFlight != 1 || h.Refused == 0 {
+			t.Errorf("after a minute: %+v", h)
+		}
+		l.Stop()
+		answer, err := Call(t.Context(), conn, &wire.QueueDeclare{Queue: "in", Passive: true})
+		must(t, err)
+		if kept := answer.(*wire.QueueDeclareOk).MessageCount; kept != 1 {
+			t.Errorf("the source has %d messages, want 1", kept)
 		}
 	})
 }

@@ -57,7 +57,7 @@ func (s *sender) sendUntilClosed(to *destination) {
 }
 
 // takeBatch fills batch with what may be sent now. It returns when the next
-// held message is due, or zero.
+// parked message is due, or zero.
 func (s *sender) takeBatch(to *destination) (due time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -65,7 +65,7 @@ func (s *sender) takeBatch(to *destination) (due time.Time) {
 	if s.draining && s.flow.AckMode != NoAck {
 		return time.Time{}
 	}
-	retries, due := s.held.takeDue()
+	retries, due := s.parked.takeDue()
 	s.sendAgain(retries)
 	n := s.batchLength(to)
 	s.batch = append(s.batch, s.waiting[:n]...)
@@ -77,7 +77,8 @@ func (s *sender) takeBatch(to *destination) (due time.Time) {
 // batchLength returns how many waiting messages may be sent now. It needs mu.
 func (p *Pump) batchLength(to *destination) int {
 	inFlight := len(to.sent)
-	if len(p.waiting) == 0 || inFlight > 0 && to.sent[0].alone {
+	suspectInFlight := inFlight > 0 && to.sent[0].alone
+	if len(p.waiting) == 0 || suspectInFlight {
 		return 0
 	}
 	most := min(len(p.waiting), p.window-inFlight)
@@ -91,8 +92,10 @@ func (p *Pump) batchLength(to *destination) int {
 		return 1
 	}
 	n := 0
-	for size := 0; n < most && size < writeSize && !p.waiting[n].alone; n++ {
+	size := 0
+	for n < most && size < writeSize && !p.waiting[n].alone {
 		size += p.waiting[n].cost()
+		n++
 	}
 	return n
 }
@@ -111,7 +114,7 @@ func (s *sender) publishBatch(to *destination) {
 		m := &s.batch[i]
 		m.refusal = s.encode(to, m)
 		if m.refusal != nil && s.flow.AckMode == NoAck {
-			// Nothing can be held back, so going on would lose every such message.
+			// The source keeps nothing, so going on would lose every such message.
 			s.end(fmt.Errorf("destination: %w", m.refusal.cause))
 			s.batch = s.batch[:i]
 			break
@@ -125,7 +128,7 @@ func (s *sender) publishBatch(to *destination) {
 		}
 		return
 	}
-	if s.flow.AckMode != OnConfirm {
+	if s.flow.AckMode != OnConfirm { // being written counts as being confirmed
 		s.confirmed(to, 0, true, true)
 		s.settle(to)
 	}
@@ -149,20 +152,20 @@ func (s *sender) encode(to *destination, m *message) *refusal {
 		return &refusal{cause: fmt.Errorf("the destination cannot take a message: %w", err), retry: retryAlone, lasting: true}
 	}
 	if mandatory {
-		m.print = fingerprintOf(d.Key, d.Properties, d.Body)
+		m.fingerprint = fingerprintOf(d.Key, d.Properties, d.Body)
 	}
 	return nil
 }
 
 // recordBatch lists the encoded messages as sent, before an answer can come for
-// any of them, and holds the others.
+// any of them, and parks the others.
 func (s *sender) recordBatch(to *destination) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	refused := 0
 	for i := range s.batch {
 		if m := &s.batch[i]; m.refusal != nil {
-			s.hold(m)
+			s.park(m)
 			refused++
 		} else {
 			to.sent = append(to.sent, *m)

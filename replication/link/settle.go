@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
@@ -23,6 +24,7 @@ func fingerprintOf(key, properties, body []byte) fingerprint {
 	}
 }
 
+// confirmed records a confirm or a nack. settle acts on them at the end of the read.
 func (p *Pump) confirmed(to *destination, tag uint64, multiple, ack bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -50,24 +52,24 @@ func (p *Pump) confirmed(to *destination, tag uint64, multiple, ack bool) {
 // Where that could be one of several, all are tried again: a duplicate is
 // better than a loss.
 func (p *Pump) returned(to *destination, reason *wire.BasicReturn, properties, body []byte) {
-	came := fingerprintOf([]byte(reason.RoutingKey), properties, body)
+	returned := fingerprintOf([]byte(reason.RoutingKey), properties, body)
 	why := &refusal{
 		cause: fmt.Errorf("the destination cannot route a message with key %q through exchange %q", reason.RoutingKey, reason.Exchange),
 		retry: retryTogether,
 	}
 	if to.mayDelay([]byte(reason.Exchange), properties) {
-		why = perhapsDelayed(reason.Exchange)
+		why = delayedReturnRefusal(reason.Exchange)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, matches := range [...]func(fingerprint) bool{
-		func(f fingerprint) bool { return f == came },
-		func(f fingerprint) bool { return f.keyAndBody == came.keyAndBody }, // the peer encoded the properties anew
+		func(f fingerprint) bool { return f == returned },
+		func(f fingerprint) bool { return f.keyAndBody == returned.keyAndBody }, // the peer encoded the properties anew
 		func(fingerprint) bool { return true },
 	} {
 		found := false
 		for i := range to.sent {
-			if m := &to.sent[i]; !m.answered && matches(m.print) {
+			if m := &to.sent[i]; !m.answered && matches(m.fingerprint) {
 				m.refusal = why
 				found = true
 			}
@@ -78,7 +80,7 @@ func (p *Pump) returned(to *destination, reason *wire.BasicReturn, properties, b
 	}
 }
 
-// settle acknowledges what the destination has confirmed and holds what it has
+// settle acknowledges what the destination has confirmed and parks what it has
 // refused, up to the first message that has no answer yet.
 func (p *Pump) settle(to *destination) {
 	p.settling.Lock()
@@ -92,24 +94,24 @@ func (p *Pump) settle(to *destination) {
 		p.mu.Unlock()
 		return
 	}
-	moved := p.conclude(to.sent[:n], len(p.held.list) == 0)
+	moved := p.applyAnswers(to.sent[:n], len(p.parked.list) == 0)
 	to.sent = slices.Delete(to.sent, 0, n)
 	to.settled += uint64(n)
 	p.mu.Unlock()
 	p.flushAcks(moved)
 }
 
-// conclude acts on the answers for messages, and returns how many have crossed.
+// applyAnswers acts on the answers for messages, and returns how many were forwarded.
 // oldest says that no other unacknowledged message comes before or between
 // them, so that one acknowledgement can cover many. It needs settling and mu,
 // and flushAcks must follow.
-func (p *Pump) conclude(answered []message, oldest bool) (moved int) {
-	wasHolding := len(p.held.list) > 0
+func (p *Pump) applyAnswers(answered []message, oldest bool) (moved int) {
+	hadParked := len(p.parked.list) > 0
 	var through uint64
 	for i := range answered {
 		m := &answered[i]
 		if m.refusal != nil {
-			p.hold(m)
+			p.park(m)
 			oldest = false
 			continue
 		}
@@ -120,8 +122,8 @@ func (p *Pump) conclude(answered []message, oldest bool) (moved int) {
 		}
 		p.copied -= m.cost()
 		m.leaveChunk(false)
-		if m.hold != nil {
-			m.hold.crossed = true
+		if m.parked != nil {
+			m.parked.forwarded = true
 		}
 		moved++
 	}
@@ -129,15 +131,18 @@ func (p *Pump) conclude(answered []message, oldest bool) (moved int) {
 		p.acks.Ack(through, true)
 	}
 	p.unacked -= moved
+	if invariant.Enabled && (p.unacked < 0 || p.copied < 0) {
+		invariant.Failf("a pump has %d messages of %d bytes", p.unacked, p.copied)
+	}
 	p.moved += int64(moved)
 	p.window = min(p.window+len(answered), p.flow.Prefetch)
 	p.acking = true
-	if refused := len(answered) - moved; refused > 0 || wasHolding {
-		p.sendAgain(p.held.removeCrossed())
+	if refused := len(answered) - moved; refused > 0 || hadParked {
+		p.sendAgain(p.parked.removeForwarded())
 		p.reportCounts(0, refused)
 		p.reportState()
 	}
-	if len(p.waiting) > 0 || len(p.held.list) > 0 {
+	if len(p.waiting) > 0 || len(p.parked.list) > 0 {
 		signal(p.sendable)
 	}
 	signal(p.room)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -44,10 +45,10 @@ func ParseURI(raw, defaultVHost string) (URI, error) {
 			return URI{}, fmt.Errorf("the URI's %s is not a whole number", name)
 		}
 	}
-	if verify := u.options.Get("verify"); verify != "" && verify != "verify_peer" && verify != "verify_none" {
+	if !slices.Contains([]string{"", "verify_peer", "verify_none"}, u.options.Get("verify")) {
 		return URI{}, errors.New("the URI's verify is not verify_peer or verify_none")
 	}
-	if mechanism := strings.ToUpper(u.options.Get("auth_mechanism")); mechanism != "" && mechanism != "PLAIN" && mechanism != "EXTERNAL" {
+	if !slices.Contains([]string{"", "PLAIN", "EXTERNAL"}, strings.ToUpper(u.options.Get("auth_mechanism"))) {
 		return URI{}, errors.New("the URI's auth_mechanism is not plain or external")
 	}
 	return u, nil

@@ -10,23 +10,23 @@ import (
 // maxDepth bounds the nesting of terms, and so the parser's stack.
 const maxDepth = 32
 
-type termKind int
+type erlangKind int
 
 const (
-	atomTerm termKind = iota
-	textTerm          // a string or a binary
+	atomTerm erlangKind = iota
+	textTerm            // a string or a binary
 	numberTerm
 	listTerm
 	tupleTerm
 )
 
-// term is the part of Erlang's syntax that configuration files use.
-type term struct {
-	kind termKind
+// erlangTerm is a value in the part of Erlang's syntax that RabbitMQ's configuration files use.
+type erlangTerm struct {
+	kind erlangKind
 	line int
 	// value is a string, an int64 or a float64. Lists and tuples have items instead.
 	value any
-	items []term
+	items []erlangTerm
 }
 
 // lineError is a fault at a line of the file.
@@ -53,10 +53,10 @@ var (
 	numeral  = regexp.MustCompile(`^[-+]?[0-9]+(_[0-9]+)*(\.[0-9]+([eE][-+]?[0-9]+)?)?`)
 )
 
-// parseTerm reads text, which starts at the given line, as one term.
-func parseTerm(text string, line int) (term, error) {
+// parseErlang reads text, which starts at the given line, as one term.
+func parseErlang(text string, line int) (erlangTerm, error) {
 	s := &scanner{rest: text, line: line}
-	t, err := s.term(0)
+	t, err := s.value(0)
 	s.skipSpace()
 	if err == nil && s.rest != "" {
 		err = errorAt(s.line, "there is more after the end of the term")
@@ -65,7 +65,8 @@ func parseTerm(text string, line int) (term, error) {
 }
 
 func (s *scanner) skipSpace() {
-	for inComment := false; s.rest != ""; s.rest = s.rest[1:] {
+	inComment := false
+	for ; s.rest != ""; s.rest = s.rest[1:] {
 		switch c := s.rest[0]; {
 		case c == '\n':
 			s.line++
@@ -84,7 +85,7 @@ func (s *scanner) take(token string) (found bool) {
 	return found
 }
 
-func (s *scanner) term(depth int) (t term, err error) {
+func (s *scanner) value(depth int) (t erlangTerm, err error) {
 	s.skipSpace()
 	t.line = s.line
 	switch {
@@ -121,12 +122,12 @@ func (s *scanner) term(depth int) (t term, err error) {
 	return t, err
 }
 
-func (s *scanner) items(closing string, depth int) (items []term, err error) {
+func (s *scanner) items(closing string, depth int) (items []erlangTerm, err error) {
 	for !s.take(closing) {
 		if items != nil && !s.take(",") {
 			return nil, errorAt(s.line, "expected a comma or %s", closing)
 		}
-		item, err := s.term(depth + 1)
+		item, err := s.value(depth + 1)
 		if err != nil {
 			return nil, err
 		}
@@ -150,9 +151,12 @@ func (s *scanner) text() (string, error) {
 
 // quoted reads what follows an opening quote.
 func (s *scanner) quoted(quote byte) (string, error) {
-	const escapes, meanings = `nrts\"'`, "\n\r\t \\\"'"
+	// Each escape stands for the character at the same place in meanings.
+	const escapes = `nrts\"'`
+	const meanings = "\n\r\t \\\"'"
 	var out []byte
-	for i, opened := 0, s.line; ; i++ {
+	opened := s.line
+	for i := 0; ; i++ {
 		if i == len(s.rest) {
 			return "", errorAt(opened, "a quote is never closed")
 		}
@@ -195,19 +199,21 @@ func (s *scanner) number() (value any, err error) {
 
 // pair reads {key, value}, AMQP's {key, type, value}, or a lone atom, which is
 // short for {atom, true}.
-func (t term) pair() (key string, value term, ok bool) {
+func (t erlangTerm) pair() (key string, value erlangTerm, ok bool) {
 	if t.kind == atomTerm {
-		return t.value.(string), term{kind: atomTerm, line: t.line, value: "true"}, true
+		return t.value.(string), erlangTerm{kind: atomTerm, line: t.line, value: "true"}, true
 	}
-	if n := len(t.items); t.kind == tupleTerm && (n == 2 || n == 3 && t.items[1].kind == atomTerm) {
+	n := len(t.items)
+	namesAType := n == 3 && t.items[1].kind == atomTerm
+	if t.kind == tupleTerm && (n == 2 || namesAType) {
 		key, ok = t.items[0].value.(string)
 		return key, t.items[n-1], ok
 	}
-	return "", term{}, false
+	return "", erlangTerm{}, false
 }
 
 // each visits a list of pairs, and makes visit's errors name the key and its line.
-func (t term) each(visit func(key string, value term) error) error {
+func (t erlangTerm) each(visit func(key string, value erlangTerm) error) error {
 	if t.kind != listTerm {
 		return errorAt(t.line, "expected a list of {key, value}")
 	}
@@ -217,7 +223,7 @@ func (t term) each(visit func(key string, value term) error) error {
 			return errorAt(item.line, "expected {key, value}, with an atom for the key")
 		}
 		if err := visit(key, value); err != nil {
-			return located(err, item.line, key)
+			return withLine(err, item.line, key)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/client"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/message"
 )
 
 const (
@@ -25,9 +26,11 @@ type rewriter struct {
 	exchange, key []byte
 	overrides     *wire.Properties
 	// hop is this shovel's element of forwardHeader, or nil.
-	hop            []byte
-	stamp, moveIDs bool
+	hop []byte
+	// addsTimestamp asks for timestampHeader, and moveIDs for user_id to go into userHeader.
+	addsTimestamp, moveIDs bool
 
+	// These are reused for each message.
 	parsed           wire.Properties
 	headers, encoded []byte
 }
@@ -40,55 +43,77 @@ func (r *rewriter) address(d *client.Delivery) {
 		d.Key = r.key
 	}
 	p := &r.parsed
-	adds := r.hop != nil || r.stamp
-	// Properties that do not parse are left for the destination to judge.
-	if !adds && !r.moveIDs && r.overrides.Flags == 0 || p.Parse(d.Properties) != nil {
+	addsHeaders := r.hop != nil || r.addsTimestamp
+	mayChange := addsHeaders || r.moveIDs || r.overrides.Flags != 0
+	if !mayChange {
 		return
 	}
+	if p.Parse(d.Properties) != nil {
+		return // they go as they are, for the destination to judge
+	}
 	override(p, r.overrides)
-	if moveID := r.moveIDs && p.Flags&wire.FlagUserID != 0; adds || moveID {
+	moveID := r.moveIDs && p.Flags&wire.FlagUserID != 0
+	if addsHeaders || moveID {
 		r.addHeaders(moveID)
 	}
 	r.encoded = p.Append(r.encoded[:0])
 	d.Properties = r.encoded
 }
 
+// addHeaders writes the shovel's own headers, in place of any of the same names.
 func (r *rewriter) addHeaders(moveID bool) {
 	p := &r.parsed
-	out := r.headers[:0]
-	var earlierHops []byte
-	for f, rest, ok := wire.NextField(p.Headers); ok; f, rest, ok = wire.NextField(rest) {
-		switch {
-		case r.hop != nil && string(f.Name) == forwardHeader:
-			if f.Type == 'A' {
-				earlierHops = f.Value
-			}
-		case r.stamp && string(f.Name) == timestampHeader, moveID && string(f.Name) == userHeader:
-		default:
-			out = append(out, f.Raw...)
-		}
-	}
+	replaced := make([]string, 0, 3)
 	if r.hop != nil {
-		out = binary.BigEndian.AppendUint32(appendName(out, forwardHeader, 'A'), uint32(len(r.hop)+len(earlierHops)))
-		out = append(append(out, r.hop...), earlierHops...)
+		replaced = append(replaced, forwardHeader)
 	}
-	if r.stamp {
-		out = binary.BigEndian.AppendUint64(appendName(out, timestampHeader, 'l'), uint64(time.Now().Unix()))
+	if r.addsTimestamp {
+		replaced = append(replaced, timestampHeader)
 	}
 	if moveID {
-		out = append(binary.BigEndian.AppendUint32(appendName(out, userHeader, 'S'), uint32(len(p.UserID))), p.UserID...)
+		replaced = append(replaced, userHeader)
+	}
+	out := message.AppendFieldsExcept(r.headers[:0], p.Headers, replaced...)
+	if r.hop != nil {
+		earlier := earlierHops(p.Headers)
+		out = appendName(out, forwardHeader, 'A')
+		out = binary.BigEndian.AppendUint32(out, uint32(len(r.hop)+len(earlier)))
+		out = append(out, r.hop...)
+		out = append(out, earlier...)
+	}
+	if r.addsTimestamp {
+		out = appendName(out, timestampHeader, 'l')
+		out = binary.BigEndian.AppendUint64(out, uint64(time.Now().Unix()))
+	}
+	if moveID {
+		out = appendName(out, userHeader, 'S')
+		out = binary.BigEndian.AppendUint32(out, uint32(len(p.UserID)))
+		out = append(out, p.UserID...)
 		p.Flags &^= wire.FlagUserID
 	}
 	r.headers = out
 	p.Headers = out
-	p.Flags = p.Flags | wire.FlagHeaders
+	p.Flags |= wire.FlagHeaders
+}
+
+// earlierHops returns the array of a message's forwardHeader. If a client has sent several, the last counts.
+func earlierHops(headers []byte) (hops []byte) {
+	for f, rest, ok := wire.NextField(headers); ok; f, rest, ok = wire.NextField(rest) {
+		if f.Type == 'A' && string(f.Name) == forwardHeader {
+			hops = f.Value
+		}
+	}
+	return hops
 }
 
 // appendName starts a field. wire.AppendField would allocate for its value.
 func appendName(dst []byte, name string, fieldType byte) []byte {
-	return append(append(append(dst, byte(len(name))), name...), fieldType)
+	dst = append(dst, byte(len(name)))
+	dst = append(dst, name...)
+	return append(dst, fieldType)
 }
 
+// override copies into p the properties that with has.
 func override(p, with *wire.Properties) {
 	if with.Flags == 0 {
 		return

@@ -1,7 +1,6 @@
 package shovel
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -61,8 +60,14 @@ func (m *mover) run(ctx context.Context, a *link.Attempt) error {
 func (m *mover) flow(a *link.Attempt, from, to opened) link.Flow {
 	r := m.rewriter(from, to)
 	return link.Flow{
-		Source: from.Conn, Destination: to.Conn, Queue: from.queue, AckMode: m.ackMode, Prefetch: int(m.prefetch),
-		Mandatory: true, Temporary: m.source.exchange != nil, Address: r.address,
+		Source:      from.Conn,
+		Destination: to.Conn,
+		Queue:       from.queue,
+		AckMode:     m.ackMode,
+		Prefetch:    int(m.prefetch),
+		Mandatory:   true,
+		Temporary:   m.source.exchange != nil,
+		Address:     r.address,
 		Redial: func(ctx context.Context, again *link.Attempt) (*client.Conn, error) {
 			var err error
 			to, err = m.openDestination(ctx, again)
@@ -107,71 +112,8 @@ func (m *mover) checkDestination(ctx context.Context, a *link.Attempt, to opened
 	return a.CheckPublish(ctx, to.Conn, exchange, key)
 }
 
-// opened is a connection to an end whose topology is ready.
-type opened struct {
-	*client.Conn
-	uri   link.URI
-	queue string
-	depth int64
-}
-
-func (e *end) open(ctx context.Context, a *link.Attempt) (o opened, err error) {
-	o.Conn, o.uri, err = a.Dial(ctx, e.uris)
-	if err != nil {
-		return o, err
-	}
-	// As on one channel, an empty name means the queue last declared.
-	var last string
-	for _, method := range e.declarations {
-		if bind, ok := method.(*wire.QueueBind); ok && bind.Queue == "" {
-			named := *bind
-			named.Queue, method = last, &named
-		}
-		answer, err := link.Call(ctx, o.Conn, method)
-		if err != nil {
-			return o, err
-		}
-		if declared, ok := answer.(*wire.QueueDeclareOk); ok {
-			last = declared.Queue
-		}
-	}
-	if e.queue == nil {
-		return o, nil
-	}
-	o.queue = cmp.Or(*e.queue, last)
-	var answer wire.Method
-	if check := (&wire.QueueDeclare{Queue: o.queue, Passive: true}); e.predeclared {
-		answer, err = link.Call(ctx, o.Conn, check)
-	} else {
-		answer, err = link.Ensure(ctx, o.Conn, check, &wire.QueueDeclare{Queue: o.queue, Durable: true, Arguments: e.queueArgs})
-	}
-	if err == nil {
-		o.depth = int64(answer.(*wire.QueueDeclareOk).MessageCount)
-	}
-	return o, err
-}
-
-// address returns where a destination's messages go. Nil leaves that to the message.
-func (e *end) address(o opened) (exchange, key []byte) {
-	if e.queue != nil {
-		return []byte{}, []byte(o.queue)
-	}
-	return bytesOf(e.exchange), bytesOf(e.key)
-}
-
-// subscribe binds a queue that lasts as long as the connection.
-func (e *end) subscribe(ctx context.Context, o *opened) error {
-	answer, err := link.Call(ctx, o.Conn, &wire.QueueDeclare{Exclusive: true, Arguments: e.queueArgs})
-	if err != nil {
-		return err
-	}
-	o.queue = answer.(*wire.QueueDeclareOk).Queue
-	_, err = link.Call(ctx, o.Conn, &wire.QueueBind{Queue: o.queue, Exchange: *e.exchange, RoutingKey: *cmp.Or(e.key, new(string))})
-	return err
-}
-
 func (m *mover) rewriter(from, to opened) *rewriter {
-	r := &rewriter{overrides: &m.properties, stamp: m.timestampHeader, moveIDs: m.moveIDs}
+	r := &rewriter{overrides: &m.properties, addsTimestamp: m.timestampHeader, moveIDs: m.moveIDs}
 	r.exchange, r.key = m.destination.address(to)
 	if m.forwardHeaders {
 		hop := wire.Table{
@@ -187,24 +129,4 @@ func (m *mover) rewriter(from, to opened) *rewriter {
 		r.hop = wire.AppendTable([]byte{'F'}, hop)
 	}
 	return r
-}
-
-func bytesOf(name *string) []byte {
-	if name == nil {
-		return nil
-	}
-	return append([]byte{}, *name...)
-}
-
-// names returns the queues, exchanges and routing keys that were given, by their keys.
-func (d *definition) names() map[string]string {
-	names := map[string]string{}
-	for prefix, e := range map[string]*end{"src-": &d.source, "dest-": &d.destination} {
-		for key, name := range map[string]*string{"queue": e.queue, "exchange": e.exchange, "exchange-key": e.key} {
-			if name != nil {
-				names[prefix+key] = *name
-			}
-		}
-	}
-	return names
 }

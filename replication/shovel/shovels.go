@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -45,15 +44,15 @@ type Shovels struct {
 type shovel struct {
 	id
 	parameter meta.Parameter
-	// definition is of no use if invalid is set, as by another release's parameter.
-	definition *definition
-	invalid    error
-	defined    time.Time
-	life       context.Context
-	stop       context.CancelFunc
-	stopped    chan struct{}
-	review     chan struct{} // says that the cluster has changed
-	link       *link.Link    // guarded by Shovels.mu; nil unless it runs here
+	// invalid is set if the parameter does not parse, as when another release wrote it. definition is empty then.
+	definition    *definition
+	invalid       error
+	defined       time.Time
+	life          context.Context
+	stop          context.CancelFunc
+	stopped       chan struct{}
+	clusterChange chan struct{} // says that the shovel may have to move
+	link          *link.Link    // guarded by Shovels.mu; nil unless it runs here
 }
 
 // New registers shovels with b, before any front end runs. None connects until Start.
@@ -110,7 +109,8 @@ func (s *Shovels) applyParameter(p meta.Parameter, deleted bool) {
 	defer s.mu.Unlock()
 	at := id{vhost: p.VHost, name: p.Name}
 	if old := s.current(at); old != nil {
-		if !deleted && old.parameter.Author == p.Author && bytes.Equal(old.parameter.Value, p.Value) {
+		unchanged := old.parameter.Author == p.Author && bytes.Equal(old.parameter.Value, p.Value)
+		if unchanged && !deleted {
 			return
 		}
 		old.stop()
@@ -133,12 +133,12 @@ func (s *Shovels) current(at id) *shovel {
 	return nil
 }
 
-// add needs mu.
+// add starts the goroutine that runs a shovel whenever it belongs on this node. It needs mu.
 func (s *Shovels) add(sh *shovel) {
 	sh.life, sh.stop = context.WithCancel(s.life)
 	sh.defined = time.Now()
 	sh.stopped = make(chan struct{})
-	sh.review = make(chan struct{}, 1)
+	sh.clusterChange = make(chan struct{}, 1)
 	var previous chan struct{}
 	if old := s.shovels[sh.id]; old != nil {
 		previous = old.stopped
@@ -151,7 +151,7 @@ func (s *Shovels) add(sh *shovel) {
 		}
 		select {
 		case <-s.started:
-			for s.await(sh, true) {
+			for s.awaitPlacement(sh, true) {
 				s.run(sh)
 			}
 		case <-sh.life.Done():
@@ -169,11 +169,14 @@ func (s *Shovels) run(sh *shovel) {
 	log := s.log.With("shovel", sh.name, "vhost", sh.vhost)
 	m := &mover{definition: sh.definition, id: sh.id, clusterName: s.broker.ClusterName, total: sh.definition.deleteAfter}
 	spec := link.Spec{
-		Connector: link.Connector{Local: s.local, Author: sh.parameter.Author, Name: "Shovel " + sh.name},
-		Run:       m.run, ReconnectDelay: m.reconnectDelay, Logger: log,
+		Connector:      link.Connector{Local: s.local, Author: sh.parameter.Author, Name: "Shovel " + sh.name},
+		Run:            m.run,
+		ReconnectDelay: m.reconnectDelay,
+		Logger:         log,
 		Finished: func() {
 			// A shovel that was replaced must not remove its successor.
-			if sh.vhost != "" && (sh.life.Err() == nil || s.life.Err() != nil) {
+			replaced := sh.life.Err() != nil && s.life.Err() == nil
+			if sh.vhost != "" && !replaced {
 				if err := s.removeUnlessReplaced(sh.parameter); err != nil {
 					log.Error("cannot remove a finished shovel", "error", err)
 				}
@@ -188,13 +191,13 @@ func (s *Shovels) run(sh *shovel) {
 	s.mu.Lock()
 	sh.link = l
 	s.mu.Unlock()
-	s.await(sh, false)
+	s.awaitPlacement(sh, false)
 	s.mu.Lock()
 	sh.link = nil
 	s.mu.Unlock()
 }
 
-// removeUnlessReplaced spares a successor that this node has yet to hear of.
+// removeUnlessReplaced deletes a finished shovel's parameter, but not a newer one that this node has yet to hear of.
 func (s *Shovels) removeUnlessReplaced(p meta.Parameter) error {
 	session, err := s.broker.ConnectTrusted(p.VHost, nil)
 	if err == nil {
@@ -205,53 +208,4 @@ func (s *Shovels) removeUnlessReplaced(p meta.Parameter) error {
 		return nil
 	}
 	return err
-}
-
-// Statuses implements broker.Links.
-func (s *Shovels) Statuses() (statuses []broker.LinkStatus) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for at := range s.shovels {
-		if sh := s.here(at); sh != nil {
-			statuses = append(statuses, sh.status())
-		}
-	}
-	return statuses
-}
-
-func (sh *shovel) status() broker.LinkStatus {
-	d := sh.definition
-	status := broker.LinkStatus{
-		VHost: sh.vhost, Name: sh.name, LinkHealth: broker.LinkHealth{State: broker.LinkStarting, Since: sh.defined},
-		Details: map[string]any{"type": sh.kind(), "ack_mode": string(d.ackMode)},
-	}
-	if sh.link != nil {
-		status.LinkHealth = sh.link.Health()
-	}
-	for key, name := range d.names() {
-		status.Details[strings.ReplaceAll(key, "-", "_")] = name
-	}
-	for prefix, e := range map[string]*end{"src_": &d.source, "dest_": &d.destination} {
-		shown := make([]string, len(e.uris))
-		for i, uri := range e.uris {
-			shown[i] = uri.String()
-		}
-		status.Details[prefix+"uri"] = strings.Join(shown, " ")
-		status.Details[prefix+"protocol"] = "amqp091"
-		if e.inProcess {
-			status.Details[prefix+"protocol"] = "local"
-		}
-	}
-	return status
-}
-
-// Restart implements broker.Links.
-func (s *Shovels) Restart(vhost, name string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	sh := s.here(id{vhost: vhost, name: name})
-	if sh != nil && sh.link != nil {
-		sh.link.Restart()
-	}
-	return sh != nil
 }

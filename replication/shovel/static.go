@@ -17,7 +17,7 @@ type Static struct {
 // ParseStatic reads the term that starts at a line of a file.
 func ParseStatic(name, text, file string, line int) (Static, error) {
 	d := newDefinition()
-	t, err := parseTerm(text, line)
+	t, err := parseErlang(text, line)
 	if err == nil {
 		err = t.each(d.setStatic)
 	}
@@ -33,22 +33,23 @@ func ParseStatic(name, text, file string, line int) (Static, error) {
 	return Static{name: name, definition: d}, nil
 }
 
+// spellStatic turns a dynamic shovel's key into the words that an error in a static one uses.
 var spellStatic = strings.NewReplacer("src-", "the source's ", "dest-", "the destination's ", "uri", "uris", "-", "_").Replace
 
-// located gives err a place, unless it has a closer one.
-func located(err error, line int, key string) error {
+// withLine makes err name a key and its line, unless it has a more exact line already.
+func withLine(err error, line int, key string) error {
 	if _, ok := errors.AsType[*lineError](err); ok {
 		return err
 	}
 	return errorAt(line, "%s %v", safeName(key), err)
 }
 
-func (d *definition) setStatic(key string, value term) error {
+func (d *definition) setStatic(key string, value erlangTerm) error {
 	switch key {
 	case "source", "sources":
-		return value.each(func(key string, value term) error { return d.setStaticEnd(&d.source, "src-", key, value) })
+		return value.each(func(key string, value erlangTerm) error { return d.setStaticEnd(&d.source, "src-", key, value) })
 	case "destination", "destinations":
-		return value.each(func(key string, value term) error { return d.setStaticEnd(&d.destination, "dest-", key, value) })
+		return value.each(func(key string, value erlangTerm) error { return d.setStaticEnd(&d.destination, "dest-", key, value) })
 	// Before RabbitMQ 3.7, the ends' settings stood at this level.
 	case "queue", "prefetch_count":
 		return d.setStaticEnd(&d.source, "src-", key, value)
@@ -60,7 +61,7 @@ func (d *definition) setStatic(key string, value term) error {
 	return errUnknownKey
 }
 
-func (d *definition) setStaticEnd(e *end, prefix, key string, value term) (err error) {
+func (d *definition) setStaticEnd(e *end, prefix, key string, value erlangTerm) (err error) {
 	switch {
 	case key == "uris" || key == "brokers" || key == "broker":
 		key = "uri"
@@ -68,7 +69,7 @@ func (d *definition) setStaticEnd(e *end, prefix, key string, value term) (err e
 		e.declarations, err = declarations(value)
 		return err
 	case key == "publish_fields" && e == &d.destination:
-		return value.each(func(key string, value term) error {
+		return value.each(func(key string, value erlangTerm) error {
 			return e.set(map[string]string{"exchange": "exchange", "routing_key": "exchange-key"}[key], value.plain())
 		})
 	}
@@ -76,7 +77,7 @@ func (d *definition) setStaticEnd(e *end, prefix, key string, value term) (err e
 }
 
 // plain converts to what JSON would give. A list of tuples becomes a table.
-func (t term) plain() any {
+func (t erlangTerm) plain() any {
 	switch {
 	case t.kind == atomTerm && (t.value == "true" || t.value == "false"):
 		return t.value == "true"
@@ -104,7 +105,7 @@ func (t term) plain() any {
 }
 
 // typed is plain for a value whose AMQP type is named, where that decides its shape.
-func (t term) typed(amqpType any) any {
+func (t erlangTerm) typed(amqpType any) any {
 	switch {
 	case amqpType == "array" && t.kind == listTerm:
 		list := []any{}
@@ -118,8 +119,8 @@ func (t term) typed(amqpType any) any {
 	return t.plain()
 }
 
-func declarations(list term) (methods []wire.Method, err error) {
-	err = list.each(func(name string, given term) error {
+func declarations(list erlangTerm) (methods []wire.Method, err error) {
+	err = list.each(func(name string, given erlangTerm) error {
 		method, fields := declaration(name)
 		if method == nil {
 			return errors.New("is not queue.declare, exchange.declare, queue.bind or exchange.bind")
@@ -128,7 +129,7 @@ func declarations(list term) (methods []wire.Method, err error) {
 		if given.plain() == true { // a lone name
 			return nil
 		}
-		return given.each(func(key string, value term) (err error) {
+		return given.each(func(key string, value erlangTerm) (err error) {
 			switch field := fields[key].(type) {
 			case *string:
 				*field, err = shortText(value.plain())
