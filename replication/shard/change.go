@@ -29,7 +29,7 @@ func checkRange(what string, n, most int) error {
 	return nil
 }
 
-// ringOf returns the weights of so many shards: as in kept, or else weight.
+// ringOf returns the weights of so many shards, by name. A shard in kept keeps its weight, and any other gets weight.
 func ringOf(name string, shards, weight int, kept map[string]int) (map[string]int, error) {
 	if err := cmp.Or(checkRange("the number of shards", shards, maxShards), checkRange("a shard's weight", weight, route.MaxWeight)); err != nil {
 		return nil, err
@@ -48,7 +48,10 @@ func ringOf(name string, shards, weight int, kept map[string]int) (map[string]in
 func (s *Shards) Create(session *broker.Session, name string, spec broker.ShardSpec) (bool, error) {
 	replicas := cmp.Or(spec.Replicas, defaultReplicas)
 	weights, err := ringOf(name, spec.Shards, cmp.Or(spec.Weight, 1), nil)
-	if err = cmp.Or(err, checkRange("the number of replicas", replicas, maxReplicas), checkRange("the name's length in bytes", len(name), maxName)); err != nil {
+	err = cmp.Or(err,
+		checkRange("the number of replicas", replicas, maxReplicas),
+		checkRange("the name's length in bytes", len(name), maxName))
+	if err != nil {
 		return false, err
 	}
 	want := meta.Exchange{VHost: session.VHost(), Name: name, Type: route.RingKind, Durable: true, Arguments: wire.Table{broker.ReplicasArgument: int64(replicas)}}
@@ -58,12 +61,13 @@ func (s *Shards) Create(session *broker.Session, name string, spec broker.ShardS
 		}
 	}
 	d := s.read(want.VHost, name)
+	exists := d.exchange.Type != ""
 	switch {
-	case d.exchange.Type != "" && !broker.IsSharded(d.exchange):
+	case exists && !broker.IsSharded(d.exchange):
 		return false, invalidf("exchange '%s' exists, and is not that of a sharded queue", name)
-	case d.exchange.Type != "" && wire.Equal(d.exchange.Arguments, want.Arguments) && maps.Equal(d.weights, weights):
-		return false, session.Change(meta.Put(want))
-	case d.exchange.Type != "":
+	case exists && wire.Equal(d.exchange.Arguments, want.Arguments) && maps.Equal(d.weights, weights):
+		return false, session.Change(meta.Put(want)) // this changes nothing, but checks the permission
+	case exists:
 		return false, invalidf("sharded queue '%s' exists with %d shards of %d replicas, and differs; resize or delete it", name, len(d.weights), d.replicas())
 	case d.handover.Stage != broker.Steady:
 		return false, invalidf("the shards of an earlier '%s' are still being resized", name)
@@ -88,7 +92,7 @@ func (s *Shards) Create(session *broker.Session, name string, spec broker.ShardS
 // additions returns the commands that make and bind the shards that d lacks.
 func (s *Shards) additions(d *definition, weights map[string]int) (commands []meta.Command, err error) {
 	vhost := d.exchange.VHost
-	spread := s.spreadOf(d)
+	placer := s.placerOf(d)
 	for _, name := range inOrder(weights) {
 		if d.weights[name] != 0 {
 			continue
@@ -96,10 +100,20 @@ func (s *Shards) additions(d *definition, weights map[string]int) (commands []me
 		if s.broker.Queue(vhost, name) != nil {
 			return nil, invalidf("queue '%s' exists, and a new shard needs its name", name)
 		}
-		commands = append(commands, meta.Put(meta.Queue{
-			VHost: vhost, Name: name, Type: broker.QuorumType, Durable: true, Members: spread.place(d.replicas()),
-			Arguments: wire.Table{"x-queue-type": broker.QuorumType, "x-single-active-consumer": true, "x-quorum-initial-group-size": int64(d.replicas())},
-		}), meta.Put(meta.Binding{VHost: vhost, Source: d.exchange.Name, Destination: name, Key: strconv.Itoa(weights[name])}))
+		shard := meta.Queue{
+			VHost:   vhost,
+			Name:    name,
+			Type:    broker.QuorumType,
+			Durable: true,
+			Members: placer.place(d.replicas()),
+			Arguments: wire.Table{
+				"x-queue-type":                broker.QuorumType,
+				"x-single-active-consumer":    true,
+				"x-quorum-initial-group-size": int64(d.replicas()),
+			},
+		}
+		binding := meta.Binding{VHost: vhost, Source: d.exchange.Name, Destination: name, Key: strconv.Itoa(weights[name])}
+		commands = append(commands, meta.Put(shard), meta.Put(binding))
 	}
 	return commands, nil
 }
@@ -127,9 +141,12 @@ func (s *Shards) Resize(session *broker.Session, name string, shards, weight int
 	case len(additions) == 0 && len(leavers) == 0:
 		return session.Change(meta.Put(d.exchange))
 	}
-	commands := append(append(d.update(h), meta.Put(d.exchange)), additions...)
+	commands := append(d.update(h), meta.Put(d.exchange))
+	commands = append(commands, additions...)
 	for _, b := range d.bindings {
-		if q := s.broker.Queue(b.VHost, b.Destination); b.ToExchange || q != nil && q.Shard() == nil {
+		q := s.broker.Queue(b.VHost, b.Destination)
+		isOtherType := q != nil && q.Shard() == nil
+		if b.ToExchange || isOtherType {
 			return invalidf("'%s' is bound to sharded queue '%s', and is not a quorum queue", b.Destination, name)
 		}
 		if next[b.Destination] == 0 {

@@ -3,6 +3,7 @@ package shard
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -10,18 +11,18 @@ import (
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
-// Handover
-//
 // A resize moves some keys to other shards. The goal is that each key's messages
 // are still consumed in the order of their confirms, with no pause for publishers,
 // no message copied, and no wait for keys that do not move. So a moved key's new
 // messages go straight to their new shard, and wait there behind a barrier
 // (queue.Barrier) until the old shard has nothing earlier left.
 //
-// Each ring is an epoch. A broker.Handover in the definitions names the stage:
+// Each ring is an epoch, which the definitions call a generation. The shards that
+// give keys up are the givers, those that get them the takers, and those that are
+// deleted at the end the leavers. A broker.Handover in the definitions names the stage:
 //
 //  1. Switching. One change of definitions puts the new ring in place. Each node
-//     stamps what it routes with the epoch, and as moved if the old ring would have
+//     marks what it routes with the epoch, and as moved if the old ring would have
 //     sent it elsewhere. Nodes learn of the ring at different times, so the confirms
 //     of moved messages are held. Otherwise a publisher could go on through a slower
 //     node, by the old ring, and overtake its own message.
@@ -46,84 +47,37 @@ import (
 // An epoch begins by an entry in the shard's own Raft log, so it survives a change
 // of leader, and each step may be repeated by any node.
 
-// A step that must wait is tried again soon at first, since confirms wait for the switch.
-const (
-	firstRetry = 2 * time.Millisecond
-	lastRetry  = 200 * time.Millisecond
-)
-
-// job is one handover.
-type job struct {
-	VHost, Name string
-	Generation  uint32
-}
-
-// follow starts a goroutine for a parameter that is a handover under way. It does not block.
-func (s *Shards) follow(p meta.Parameter) {
-	if p.Component != broker.HandoverComponent {
-		return
-	}
-	h := broker.ParseHandover(p)
-	j := job{VHost: p.VHost, Name: p.Name, Generation: h.Generation}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if h.Stage == broker.Steady || s.following[j] || s.life.Err() != nil {
-		return
-	}
-	s.following[j] = true
-	s.running.Go(func() { s.run(j) })
-}
-
-func (s *Shards) run(j job) {
-	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
-		select {
-		case <-time.After(retry):
-		case <-s.life.Done():
-			return
-		}
-		d := s.read(j.VHost, j.Name)
-		if d.handover.Generation != j.Generation || d.handover.Stage == broker.Steady {
-			s.mu.Lock()
-			delete(s.following, j)
-			s.mu.Unlock()
-			// A sharded queue of the same name may have come to the same generation meanwhile.
-			s.follow(s.read(j.VHost, j.Name).stored)
-			return
-		}
-		if cluster := s.broker.Cluster(); cluster != nil && !cluster.Runs(fmt.Sprintf("handover %q %q", j.VHost, j.Name)) {
-			continue
-		}
-		if err := s.advance(&d); err == nil {
-			retry = firstRetry
-		} else if !errors.Is(err, errWaiting) {
-			s.log.Warn("a handover could not go on; trying again", "vhost", j.VHost, "sharded_queue", j.Name, "error", err)
-		}
-	}
-}
-
 var errWaiting = errors.New("the handover waits")
 
-// advance takes a handover to its next stage.
+// advance takes a handover to its next stage, or returns errWaiting.
 func (s *Shards) advance(d *definition) error {
-	h := d.handover
-	vhost := d.stored.VHost
 	if len(s.obstacles(d)) > 0 {
 		return errWaiting
 	}
-	turning := h.Givers()
-	if h.Stage == broker.Draining {
-		turning = h.Takers()
+	if d.handover.Stage == broker.Switching {
+		return s.startDraining(d)
 	}
-	for _, outcome := range s.turn(vhost, turning, h.Generation) {
-		if outcome.err != nil {
-			return errWaiting
-		}
-	}
-	if h.Stage == broker.Switching {
-		h.Stage = broker.Draining
-		return s.change(vhost, d.update(h))
-	}
+	return s.finish(d)
+}
 
+// startDraining is step 2, and the change that begins step 3.
+func (s *Shards) startDraining(d *definition) error {
+	h := d.handover
+	vhost := d.stored.VHost
+	if anyFailed(s.beginEpoch(vhost, h.Givers(), h.Generation)) {
+		return errWaiting
+	}
+	h.Stage = broker.Draining
+	return s.change(vhost, d.update(h))
+}
+
+// finish is step 4.
+func (s *Shards) finish(d *definition) error {
+	h := d.handover
+	vhost := d.stored.VHost
+	if anyFailed(s.beginEpoch(vhost, h.Takers(), h.Generation)) {
+		return errWaiting
+	}
 	commands := d.update(broker.Handover{Generation: h.Generation})
 	var leavers []*broker.Queue
 	for _, name := range h.Leavers() {
@@ -143,6 +97,7 @@ func (s *Shards) advance(d *definition) error {
 	return err
 }
 
+// change commits commands, provided that the queues in ifDrained have no message.
 func (s *Shards) change(vhost string, commands []meta.Command, ifDrained ...*broker.Queue) error {
 	session, err := s.broker.ConnectTrusted(vhost, nil)
 	if err != nil {
@@ -152,15 +107,16 @@ func (s *Shards) change(vhost string, commands []meta.Command, ifDrained ...*bro
 	return session.ChangeIfDrained(ifDrained, commands...)
 }
 
-type turnOutcome struct {
+// epochOutcome is how a shard stands after it was asked to begin an epoch.
+type epochOutcome struct {
 	queue.Turn
 	err error
 }
 
-// turn moves shards on to a generation, all at once. One
-// that was deleted has nothing left to wait for.
-func (s *Shards) turn(vhost string, shards []string, generation uint32) []turnOutcome {
-	return inParallel(shards, func(name string) (outcome turnOutcome) {
+// beginEpoch has shards begin an epoch, all at once. One that has begun it already
+// only says how it stands, and one that was deleted has nothing left to wait for.
+func (s *Shards) beginEpoch(vhost string, shards []string, generation uint32) []epochOutcome {
+	return inParallel(shards, func(name string) (outcome epochOutcome) {
 		if q := s.broker.Queue(vhost, name); q != nil && q.Shard() != nil {
 			outcome.Turn, outcome.err = q.Shard().Turn(uint64(generation))
 		}
@@ -173,14 +129,14 @@ func (s *Shards) obstacles(d *definition) (obstacles []string) {
 	h := &d.handover
 	vhost := d.stored.VHost
 	if h.Stage == broker.Switching {
-		for _, node := range s.lagging(job{VHost: vhost, Name: d.stored.Name, Generation: h.Generation}) {
+		for _, node := range s.lagging(handoverID{VHost: vhost, Name: d.stored.Name, Generation: h.Generation}) {
 			obstacles = append(obstacles, node+" to switch to the new ring and store its earlier publishes")
 		}
 		return obstacles
 	}
 	givers := h.Givers()
-	// They have turned already. Asking for that again keeps a deposed leader from answering.
-	for i, outcome := range s.turn(vhost, givers, h.Generation) {
+	// They have begun the epoch already. Asking for that again keeps a deposed leader from answering.
+	for i, outcome := range s.beginEpoch(vhost, givers, h.Generation) {
 		q := s.broker.Queue(vhost, givers[i])
 		switch {
 		case q == nil:
@@ -191,6 +147,10 @@ func (s *Shards) obstacles(d *definition) (obstacles []string) {
 		}
 	}
 	return obstacles
+}
+
+func anyFailed(outcomes []epochOutcome) bool {
+	return slices.ContainsFunc(outcomes, func(o epochOutcome) bool { return o.err != nil })
 }
 
 func unavailable(shard string) string {

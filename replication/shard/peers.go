@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// service takes a job in JSON, and answers true if this node has switched to it.
+	// service takes a handoverID in JSON, and answers true if this node has switched to it.
 	service = "shards"
 	// askTimeout is how long a node that seems to be running has to answer.
 	askTimeout  = time.Second
@@ -26,17 +26,25 @@ type Peers interface {
 	Dial(ctx context.Context, node, service string) (net.Conn, error)
 }
 
+// answer serves another node's ask.
 func (s *Shards) answer(conn net.Conn) {
 	defer conn.Close()
-	var j job
-	if conn.SetDeadline(time.Now().Add(askTimeout)) == nil && json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&j) == nil {
-		_ = json.NewEncoder(conn).Encode(s.hasSwitched(j)) // it will ask again
+	if err := conn.SetDeadline(time.Now().Add(askTimeout)); err != nil {
+		return
 	}
+	var id handoverID
+	if err := json.NewDecoder(io.LimitReader(conn, maxQuestion)).Decode(&id); err != nil {
+		return
+	}
+	_ = json.NewEncoder(conn).Encode(s.hasSwitched(id)) // the other node asks again
 }
 
-func (s *Shards) hasSwitched(j job) bool { return s.broker.HasSwitched(j.VHost, j.Name, j.Generation) }
+func (s *Shards) hasSwitched(id handoverID) bool {
+	return s.broker.HasSwitched(id.VHost, id.Name, id.Generation)
+}
 
-func (s *Shards) ask(node string, j job) (switched bool) {
+// ask reports whether another node has switched. One that does not answer has not.
+func (s *Shards) ask(node string, id handoverID) (switched bool) {
 	ctx, cancel := context.WithTimeout(s.life, askTimeout)
 	defer cancel()
 	conn, err := s.peers.Dial(ctx, node, service)
@@ -44,26 +52,37 @@ func (s *Shards) ask(node string, j job) (switched bool) {
 		return false
 	}
 	defer conn.Close()
-	return conn.SetDeadline(time.Now().Add(askTimeout)) == nil &&
-		json.NewEncoder(conn).Encode(j) == nil && json.NewDecoder(conn).Decode(&switched) == nil && switched
+	if err := conn.SetDeadline(time.Now().Add(askTimeout)); err != nil {
+		return false
+	}
+	if err := json.NewEncoder(conn).Encode(id); err != nil {
+		return false
+	}
+	err = json.NewDecoder(conn).Decode(&switched)
+	return err == nil && switched
 }
 
 // lagging names the running nodes that have not switched. The others need not
 // be waited for, since the shards will refuse what they routed by an old ring.
-func (s *Shards) lagging(j job) []string {
+func (s *Shards) lagging(id handoverID) []string {
 	cluster := s.broker.Cluster()
 	if cluster == nil {
-		if s.hasSwitched(j) {
+		if s.hasSwitched(id) {
 			return nil
 		}
 		return []string{"this node"}
 	}
 	names := inParallel(cluster.Nodes(), func(n broker.Node) string {
-		self := n.ID == cluster.Self()
-		if self && s.hasSwitched(j) || !self && (!n.Running || s.ask(n.Name, j)) {
-			return ""
+		var lags bool
+		if n.ID == cluster.Self() {
+			lags = !s.hasSwitched(id)
+		} else {
+			lags = n.Running && !s.ask(n.Name, id)
 		}
-		return "node " + n.Name
+		if lags {
+			return "node " + n.Name
+		}
+		return ""
 	})
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

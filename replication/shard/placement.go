@@ -7,15 +7,16 @@ import (
 	"github.com/siltmq/siltmq/broker"
 )
 
-// spread places the shards of one sharded queue evenly, whatever other queues there are.
-type spread struct {
-	nodes             []broker.Node
+// placer places the shards of one sharded queue evenly, whatever other queues there are.
+type placer struct {
+	nodes []broker.Node
+	// leaders and replicas count those of its shards on each node, by name.
 	leaders, replicas map[string]int
 }
 
-// spreadOf counts where d's shards are now.
-func (s *Shards) spreadOf(d *definition) *spread {
-	p := &spread{leaders: map[string]int{}, replicas: map[string]int{}}
+// placerOf counts where d's shards are now.
+func (s *Shards) placerOf(d *definition) *placer {
+	p := &placer{leaders: map[string]int{}, replicas: map[string]int{}}
 	if cluster := s.broker.Cluster(); cluster != nil {
 		// Starting elsewhere for each keeps many small sharded queues off the first node.
 		nodes := cluster.Nodes()
@@ -23,8 +24,8 @@ func (s *Shards) spreadOf(d *definition) *spread {
 		p.nodes = slices.Concat(nodes[first:], nodes[:first])
 	}
 	for name := range d.weights {
-		if q := s.broker.Queue(d.exchange.VHost, name); q != nil && q.Remote() != nil {
-			placement := q.Remote().Placement()
+		if remote := s.remoteOf(d.exchange.VHost, name); remote != nil {
+			placement := remote.Placement()
 			p.leaders[placement.Leader]++
 			for _, replica := range placement.Replicas {
 				p.replicas[replica.Node]++
@@ -34,6 +35,7 @@ func (s *Shards) spreadOf(d *definition) *spread {
 	return p
 }
 
+// unfitness sorts the nodes that are down or drained after the others.
 func unfitness(n broker.Node) int {
 	if n.Running && !n.Drained {
 		return 0
@@ -42,7 +44,7 @@ func unfitness(n broker.Node) int {
 }
 
 // place returns the members of one more shard, its leader first, or nil on a node that runs alone.
-func (p *spread) place(replicas int) (members []uint64) {
+func (p *placer) place(replicas int) (members []uint64) {
 	if len(p.nodes) == 0 {
 		return nil
 	}
@@ -55,7 +57,8 @@ func (p *spread) place(replicas int) (members []uint64) {
 		return cmp.Or(unfitness(a)-unfitness(b), p.replicas[a.Name]-p.replicas[b.Name])
 	})
 	p.leaders[leader.Name]++
-	for _, n := range slices.Insert(followers, 0, leader)[:min(replicas, len(p.nodes))] {
+	ranked := slices.Insert(followers, 0, leader)
+	for _, n := range ranked[:min(replicas, len(ranked))] {
 		p.replicas[n.Name]++
 		members = append(members, n.ID)
 	}

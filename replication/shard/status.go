@@ -6,6 +6,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // Names implements broker.Shards.
@@ -34,11 +35,11 @@ func (s *Shards) Status(vhost, name string) (broker.ShardedQueue, error) {
 	shares := s.broker.ShardShares(vhost, name)
 	weights := d.all()
 	inParallel(inOrder(weights), func(shard string) error { return s.refresh(vhost, shard) })
-	for _, queue := range inOrder(weights) {
-		shard := broker.Shard{Queue: queue, Weight: weights[queue], Share: shares[queue], State: "active"}
-		if d.weights[queue] == 0 {
+	for _, queueName := range inOrder(weights) {
+		shard := broker.Shard{Queue: queueName, Weight: weights[queueName], Share: shares[queueName], State: "active"}
+		if d.weights[queueName] == 0 {
 			shard.State = "leaving"
-		} else if h.Stage != broker.Steady && h.Previous[queue] == 0 {
+		} else if h.Stage != broker.Steady && h.Previous[queueName] == 0 {
 			shard.State = "joining"
 		}
 		status.Shards = append(status.Shards, shard)
@@ -49,22 +50,31 @@ func (s *Shards) Status(vhost, name string) (broker.ShardedQueue, error) {
 	return status, nil
 }
 
+// remoteOf returns nil unless a shard exists, and is of a type that has a placement.
+func (s *Shards) remoteOf(vhost, shard string) queue.Remote {
+	if q := s.broker.Queue(vhost, shard); q != nil {
+		return q.Remote()
+	}
+	return nil
+}
+
 // refresh asks a shard that is too new to have reported its replicas.
 func (s *Shards) refresh(vhost, shard string) (err error) {
-	if q := s.broker.Queue(vhost, shard); q != nil && q.Remote() != nil {
-		if p := q.Remote().Placement(); p.Leader != "" && len(p.Replicas) == 0 {
-			_, err = q.Remote().CurrentStatus()
+	if remote := s.remoteOf(vhost, shard); remote != nil {
+		if p := remote.Placement(); p.Leader != "" && len(p.Replicas) == 0 {
+			_, err = remote.CurrentStatus()
 		}
 	}
 	return err
 }
 
+// waitsFor says in an operator's words what a handover is waiting for.
 func (s *Shards) waitsFor(d *definition) (causes []string) {
 	h := &d.handover
 	vhost := d.stored.VHost
 	// Asking a shard that has no leader would only wait for one.
 	for _, name := range inOrder(d.all()) {
-		if q := s.broker.Queue(vhost, name); q != nil && q.Remote() != nil && q.Remote().Placement().Leader == "" {
+		if remote := s.remoteOf(vhost, name); remote != nil && remote.Placement().Leader == "" {
 			causes = append(causes, unavailable(name))
 		}
 	}
@@ -75,7 +85,11 @@ func (s *Shards) waitsFor(d *definition) (causes []string) {
 		return causes
 	}
 	for _, name := range h.Leavers() {
-		if q := s.broker.Queue(vhost, name); q != nil && h.Stage == broker.Draining && q.Status().Ready+q.Status().Unacked > 0 {
+		q := s.broker.Queue(vhost, name)
+		if q == nil || h.Stage != broker.Draining {
+			continue
+		}
+		if status := q.Status(); status.Ready+status.Unacked > 0 {
 			causes = append(causes, fmt.Sprintf("%s to be empty: messages are published to it directly%s", name, unconsumed(q)))
 		}
 	}
