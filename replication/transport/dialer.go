@@ -6,8 +6,9 @@ import (
 	"time"
 )
 
-// redialPause is the least time between two dials of a peer. A pipe that has
-// lasted is replaced at once: it may have gone with a relay whose death calls an election.
+// redialPause is the least time between two dials of a peer. A pipe that has lasted
+// longer is replaced at once. It may have run through a relay that has died, and
+// the election that follows such a death needs the pipe.
 const redialPause = 100 * time.Millisecond
 
 // Dialer keeps one Pipe open to a service of each peer.
@@ -23,6 +24,7 @@ type Dialer struct {
 	running sync.WaitGroup
 }
 
+// dialing is the goroutine that keeps one peer connected.
 type dialing struct {
 	address string
 	stop    context.CancelFunc
@@ -54,13 +56,13 @@ func (d *Dialer) SetPeers(addresses map[uint64]string) {
 			if earlier != nil {
 				<-earlier
 			}
-			d.keep(ctx, id, address)
+			d.keepConnected(ctx, id, address)
 		})
 	}
 	d.peers = next
 }
 
-func (d *Dialer) keep(ctx context.Context, id uint64, address string) {
+func (d *Dialer) keepConnected(ctx context.Context, id uint64, address string) {
 	for ctx.Err() == nil {
 		paused := time.After(redialPause)
 		if conn, peer, err := d.Node.Dial(ctx, address, d.Service, id); err == nil { // Dial logs a refusal

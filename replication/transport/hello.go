@@ -3,9 +3,11 @@ package transport
 import (
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
+	"net"
 	"time"
 )
 
@@ -71,6 +73,71 @@ func checkVersion(peer, own greeting) *RefusedError {
 	if peer.Version <= own.Version {
 		return nil
 	}
-	return &RefusedError{fmt.Sprintf("node %q speaks version %d of the cluster protocol, and node %q only up to %d",
+	return &RefusedError{Reason: fmt.Sprintf("node %q speaks version %d of the cluster protocol, and node %q only up to %d",
 		peer.Name, peer.Version, own.Name, own.Version)}
+}
+
+func (n *Node) greeting(service string, to uint64) greeting {
+	n.mu.Lock()
+	identify := n.identify
+	n.mu.Unlock()
+	h := identify()
+	h.Service = service
+	h.To = to
+	return greeting{Version: protocolVersion, Hello: h}
+}
+
+// answer is the accepting side of the handshake.
+func (n *Node) answer(conn net.Conn) (Hello, func(net.Conn, Hello), error) {
+	if err := conn.SetDeadline(time.Now().Add(handshakeLimit)); err != nil {
+		return Hello{}, nil, err
+	}
+	g, err := readGreeting(conn)
+	if err != nil {
+		return Hello{}, nil, err
+	}
+	peer := g.Hello
+	n.mu.Lock()
+	admit := n.admit
+	serve := n.services[peer.Service]
+	n.mu.Unlock()
+
+	own := n.greeting(peer.Service, peer.ID)
+	own.Refusal = checkVersion(g, own)
+	if own.Refusal == nil {
+		switch err := admit(peer); {
+		case errors.Is(err, ErrNotReady):
+			return Hello{}, nil, err
+		case err != nil:
+			own.Refusal = &RefusedError{Reason: err.Error()}
+		case serve == nil:
+			own.Refusal = &RefusedError{Reason: fmt.Sprintf("node %q has no service %q", own.Name, peer.Service)}
+		}
+	}
+	err = writeGreeting(conn, own)
+	if own.Refusal != nil {
+		err = errors.New(own.Refusal.Reason)
+	}
+	if err != nil {
+		return Hello{}, nil, err
+	}
+	return peer, serve, conn.SetDeadline(time.Time{})
+}
+
+// greet is the dialling side of the handshake.
+func greet(conn net.Conn, own greeting) (Hello, error) {
+	if err := writeGreeting(conn, own); err != nil {
+		return Hello{}, err
+	}
+	g, err := readGreeting(conn)
+	if err != nil {
+		return Hello{}, err
+	}
+	if g.Refusal == nil {
+		g.Refusal = checkVersion(g, own)
+	}
+	if g.Refusal != nil {
+		return Hello{}, g.Refusal
+	}
+	return g.Hello, nil
 }

@@ -76,16 +76,6 @@ func (n *Node) Handle(service string, serve func(conn net.Conn, peer Hello)) {
 	n.services[service] = serve
 }
 
-func (n *Node) greeting(service string, to uint64) greeting {
-	n.mu.Lock()
-	identify := n.identify
-	n.mu.Unlock()
-	h := identify()
-	h.Service = service
-	h.To = to
-	return greeting{Version: protocolVersion, Hello: h}
-}
-
 // Listen starts accepting connections at address.
 func (n *Node) Listen(address string) (net.Addr, error) {
 	l, err := n.network.Listen(address)
@@ -161,42 +151,6 @@ func (n *Node) serve(conn net.Conn) {
 	}
 }
 
-// answer is the accepting side of the handshake.
-func (n *Node) answer(conn net.Conn) (Hello, func(net.Conn, Hello), error) {
-	if err := conn.SetDeadline(time.Now().Add(handshakeLimit)); err != nil {
-		return Hello{}, nil, err
-	}
-	g, err := readGreeting(conn)
-	if err != nil {
-		return Hello{}, nil, err
-	}
-	peer := g.Hello
-	n.mu.Lock()
-	admit := n.admit
-	serve := n.services[peer.Service]
-	n.mu.Unlock()
-
-	own := n.greeting(peer.Service, peer.ID)
-	own.Refusal = checkVersion(g, own)
-	if own.Refusal == nil {
-		if err := admit(peer); errors.Is(err, ErrNotReady) {
-			return Hello{}, nil, err
-		} else if err != nil {
-			own.Refusal = &RefusedError{err.Error()}
-		} else if serve == nil {
-			own.Refusal = &RefusedError{fmt.Sprintf("node %q has no service %q", own.Name, peer.Service)}
-		}
-	}
-	err = writeGreeting(conn, own)
-	if own.Refusal != nil {
-		err = errors.New(own.Refusal.Reason)
-	}
-	if err != nil {
-		return Hello{}, nil, err
-	}
-	return peer, serve, conn.SetDeadline(time.Time{})
-}
-
 // Dial connects to a service of the node at address, whose id should be to, and
 // returns the peer's Hello. It takes at most 3 s, and ctx governs only that time.
 // The caller owns the connection. A refusal is a *RefusedError.
@@ -220,24 +174,6 @@ func (n *Node) Dial(ctx context.Context, address, service string, to uint64) (ne
 		n.refusals.report("cannot connect to a cluster peer", address, err)
 	}
 	return nil, Hello{}, err
-}
-
-// greet is the dialling side of the handshake.
-func greet(conn net.Conn, own greeting) (Hello, error) {
-	if err := writeGreeting(conn, own); err != nil {
-		return Hello{}, err
-	}
-	g, err := readGreeting(conn)
-	if err != nil {
-		return Hello{}, err
-	}
-	if g.Refusal == nil {
-		g.Refusal = checkVersion(g, own)
-	}
-	if g.Refusal != nil {
-		return Hello{}, g.Refusal
-	}
-	return g.Hello, nil
 }
 
 // Close closes the listener and all accepted connections, and waits for their handlers.

@@ -16,12 +16,14 @@ const (
 	lengthSize = 4
 	maxPayload = 768 << 20
 
-	chunkSize  = 256 << 10
-	roomyQueue = 4 << 20
-	maxQueue   = 1 << 30
+	chunkSize = 256 << 10
+	// AwaitRoom blocks while more than queueWatermark is queued, and more than maxQueue fails the pipe.
+	queueWatermark = 4 << 20
+	maxQueue       = 1 << 30
 
 	keepAliveAfter = 500 * time.Millisecond
-	flushLimit     = time.Second
+	// flushLimit is how long CloseAfterSend waits.
+	flushLimit = time.Second
 )
 
 var errBacklog = fmt.Errorf("the peer is more than %d MiB behind", maxQueue>>20)
@@ -29,7 +31,7 @@ var errBacklog = fmt.Errorf("the peer is more than %d MiB behind", maxQueue>>20)
 // chunk is a piece of the send queue, and one write.
 type chunk struct{ data []byte }
 
-var chunks = sync.Pool{New: func() any { return &chunk{make([]byte, 0, chunkSize)} }}
+var chunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkSize)} }}
 
 // Pipe carries framed messages both ways over one connection, which it owns.
 type Pipe struct {
@@ -43,9 +45,9 @@ type Pipe struct {
 	mu       sync.Mutex
 	room     sync.Cond
 	queue    []*chunk
-	queued   int // bytes, with those that the writer has taken
-	flushing bool
-	err      error
+	queued   int   // bytes, with those that the writer has taken
+	flushing bool  // CloseAfterSend was called
+	err      error // why the pipe ended; it never changes once done is closed
 
 	in inbox
 }
@@ -101,6 +103,7 @@ func oversized(size uint64) error {
 	return fmt.Errorf("a message of %d bytes is over the limit of %d MiB", size, maxPayload>>20)
 }
 
+// enqueue copies data to the end of the queue. It needs mu.
 func (p *Pipe) enqueue(data []byte) {
 	for len(data) > 0 {
 		if len(p.queue) == 0 || len(p.queue[len(p.queue)-1].data) == chunkSize {
@@ -132,7 +135,7 @@ func (p *Pipe) Queued() int {
 func (p *Pipe) AwaitRoom() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.err == nil && p.queued > roomyQueue {
+	for p.err == nil && p.queued > queueWatermark {
 		p.room.Wait()
 	}
 	return p.err
@@ -163,11 +166,13 @@ func (p *Pipe) CloseAfterSend() {
 	p.Close()
 }
 
+// fail ends the pipe and closes its connection.
 func (p *Pipe) fail(err error) {
 	p.end(err)
 	_ = p.conn.Close()
 }
 
+// end stops the sending and wakes all who wait, but leaves the connection open.
 func (p *Pipe) end(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -193,6 +198,7 @@ func (p *Pipe) cause() error {
 	}
 }
 
+// write is the writer's goroutine. It sends a keep-alive whenever it has been idle for a while.
 func (p *Pipe) write() {
 	defer close(p.stopped)
 	quiet := time.NewTimer(keepAliveAfter)
@@ -208,10 +214,13 @@ func (p *Pipe) write() {
 			_, err = p.conn.Write(keepAlive)
 		case <-p.wake:
 			p.mu.Lock()
-			batch, p.queue = p.queue, batch[:0]
+			spare := batch[:0]
+			batch = p.queue
+			p.queue = spare
 			last := p.flushing
 			p.mu.Unlock()
-			if err = p.writeBatch(batch); err == nil && last {
+			err = p.writeBatch(batch)
+			if err == nil && last {
 				p.linger()
 				return
 			}
@@ -231,7 +240,7 @@ func (p *Pipe) writeBatch(batch []*chunk) error {
 		}
 		p.mu.Lock()
 		p.queued -= len(c.data)
-		if p.queued <= roomyQueue {
+		if p.queued <= queueWatermark {
 			p.room.Broadcast()
 		}
 		p.mu.Unlock()

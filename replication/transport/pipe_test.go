@@ -105,7 +105,7 @@ func TestReceiveFromRawBytes(t *testing.T) {
 func TestLateBytesGetASecondLook(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := net.Pipe()
-		time.AfterFunc(silenceLimit+secondLook/2, func() { _, _ = far.Write([]byte{0, 0, 0, 1, 7}) })
+		time.AfterFunc(silenceLimit+recheckAfter/2, func() { _, _ = far.Write([]byte{0, 0, 0, 1, 7}) })
 		_, _, err := pipeOn(t, near).Receive()
 		is(t, err, nil)
 	})
@@ -115,7 +115,7 @@ func TestStuckPeerHoldsSendersButNotClosing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, _ := net.Pipe()
 		p := pipeOn(t, near)
-		p.Send(1, make([]byte, roomyQueue))
+		p.Send(1, make([]byte, queueWatermark))
 		room := make(chan error, 1)
 		go func() { room <- p.AwaitRoom() }()
 		p.CloseAfterSend()

@@ -12,8 +12,8 @@ import (
 
 const (
 	silenceLimit = 3 * time.Second
-	// secondLook follows a time-out, which may only mean that our process was paused.
-	secondLook = 100 * time.Millisecond
+	// recheckAfter is how long one more read waits after a time-out, which may only mean that this process was paused.
+	recheckAfter = 100 * time.Millisecond
 	// keepLarge is how long a grown buffer outlives the last frame that needed it.
 	keepLarge = time.Second
 )
@@ -40,12 +40,12 @@ func (in *inbox) next() uint64 {
 
 // makeRoom prepares for reading more of a frame of need bytes.
 func (in *inbox) makeRoom(need int) {
-	held := in.end - in.start
+	buffered := in.end - in.start
 	size := max(len(in.buf), chunkSize)
 	switch {
 	case need > chunkSize:
 		in.lastLarge = time.Now()
-		if held == size {
+		if buffered == size {
 			size = min(2*size, need+chunkSize)
 		}
 	case size > chunkSize && time.Since(in.lastLarge) > keepLarge:
@@ -83,11 +83,12 @@ func (p *Pipe) Receive() (kind uint8, payload []byte, err error) {
 	}
 }
 
+// fill reads once more, towards a frame of need bytes.
 func (p *Pipe) fill(need int) error {
 	in := &p.in
 	in.makeRoom(need)
-	for _, patience := range [...]time.Duration{silenceLimit, secondLook} {
-		_ = p.conn.SetReadDeadline(time.Now().Add(patience)) // if this fails, so does Read
+	for _, timeout := range [...]time.Duration{silenceLimit, recheckAfter} {
+		_ = p.conn.SetReadDeadline(time.Now().Add(timeout)) // if this fails, so does Read
 		n, err := p.conn.Read(in.buf[in.end:])
 		if ended := p.cause(); errors.Is(ended, net.ErrClosed) {
 			return ended // a lingering writer may have taken the bytes before these

@@ -10,8 +10,8 @@ import (
 )
 
 // secureConn is a TLS connection that moves many records with one system call,
-// where crypto/tls makes one for each 16 KiB. It closes without TLS's farewell,
-// which could block: frames show a truncation anyway.
+// where crypto/tls makes one for each 16 KiB. It closes without TLS's close_notify
+// alert, which could block. The framing shows a truncation anyway.
 //
 // Lock order: reading or writing, then crypto/tls's own, then socket.mu.
 type secureConn struct {
@@ -32,8 +32,9 @@ func (c *secureConn) Read(p []byte) (int, error) {
 	defer c.reading.Unlock()
 	n, err := c.tls.Read(p)
 	if err != nil || n == 0 {
-		return n, explain(err)
+		return n, translateAlert(err)
 	}
+	// Take the further records that have arrived already, and wait for none.
 	c.socket.noWait = true
 	for n < len(p) && err == nil { // a real error comes again at the next Read
 		var more int
@@ -46,13 +47,13 @@ func (c *secureConn) Read(p []byte) (int, error) {
 
 func (c *secureConn) Write(p []byte) (n int, err error) {
 	if err := c.tls.Handshake(); err != nil {
-		return 0, explain(err)
+		return 0, translateAlert(err)
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	for n < len(p) {
 		part := p[n:min(len(p), n+chunkSize)]
-		c.socket.hold()
+		c.socket.cork()
 		_, err := c.tls.Write(part)
 		if flushErr := c.socket.flush(); err == nil {
 			err = flushErr
@@ -79,10 +80,10 @@ type socket struct {
 	in     *bufio.Reader
 	noWait bool // Read gives only what is buffered
 
-	mu      sync.Mutex // TLS also writes while it reads
-	holding bool
-	out     []byte
-	err     error
+	mu     sync.Mutex // TLS also writes while it reads
+	corked bool
+	out    []byte
+	err    error
 }
 
 func (s *socket) Read(p []byte) (int, error) {
@@ -98,18 +99,18 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.err != nil {
 		return 0, s.err
 	}
-	if !s.holding {
+	if !s.corked {
 		return s.Conn.Write(p)
 	}
 	s.out = append(s.out, p...)
 	return len(p), nil
 }
 
-// hold collects writes until flush.
-func (s *socket) hold() {
+// cork collects writes until flush.
+func (s *socket) cork() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.holding = true
+	s.corked = true
 }
 
 func (s *socket) flush() error {
@@ -118,7 +119,7 @@ func (s *socket) flush() error {
 	if s.err == nil {
 		_, s.err = s.Conn.Write(s.out)
 	}
-	s.holding = false
+	s.corked = false
 	s.out = s.out[:0]
 	return s.err
 }

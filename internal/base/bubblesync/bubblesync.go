@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 )
 
-// What needs no change.
+// These need no stand-in.
 type (
 	Cond      = sync.Cond
 	Locker    = sync.Locker
@@ -41,7 +41,7 @@ type RWMutex struct {
 
 	mu             sync.Mutex
 	released       sync.Cond
-	written        bool
+	writeLocked    bool
 	readers        int
 	waitingWriters int
 }
@@ -58,30 +58,30 @@ func (m *RWMutex) Lock() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.waitingWriters++
-	for m.written || m.readers > 0 {
+	for m.writeLocked || m.readers > 0 {
 		m.wait()
 	}
 	m.waitingWriters--
-	m.written = true
+	m.writeLocked = true
 }
 
 func (m *RWMutex) TryLock() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.written || m.readers > 0 {
+	if m.writeLocked || m.readers > 0 {
 		return false
 	}
-	m.written = true
+	m.writeLocked = true
 	return true
 }
 
 func (m *RWMutex) Unlock() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.written {
+	if !m.writeLocked {
 		panic("unlock of an unlocked mutex")
 	}
-	m.written = false
+	m.writeLocked = false
 	m.released.Broadcast()
 }
 
@@ -89,7 +89,7 @@ func (m *RWMutex) RLock() {
 	m.owner.yield()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for m.written || m.waitingWriters > 0 {
+	for m.writeLocked || m.waitingWriters > 0 {
 		m.wait()
 	}
 	m.readers++
@@ -125,7 +125,7 @@ func (o *Once) Do(f func()) {
 	}
 }
 
-// OnceFunc is sync.OnceFunc, but that only the first call sees a panic.
+// OnceFunc is sync.OnceFunc, except that only the first call sees a panic.
 func OnceFunc(f func()) func() {
 	var once Once
 	return func() { once.Do(f) }

@@ -22,7 +22,7 @@ func currentLabels() unsafe.Pointer
 var (
 	// paused maps the labels of each paused Process to a channel that Resume closes.
 	paused sync.Map
-	// pausedCount spares the look-up.
+	// pausedCount spares each lock the look-up in paused while nothing is paused.
 	pausedCount atomic.Int32
 )
 
@@ -80,7 +80,8 @@ func awaitResume(labels unsafe.Pointer) {
 // labels, so it counts as of the Process whose lock it takes.
 type owner struct{ labels unsafe.Pointer }
 
-// yield precedes taking the lock.
+// yield is called before taking the lock. It lets other goroutines go first now and
+// then, and blocks while the caller's Process is paused.
 func (o *owner) yield() {
 	if rand.IntN(shuffleOdds) == 0 {
 		runtime.Gosched()

@@ -3,13 +3,16 @@
 // Work is charged at its true size before it begins, and gives the charge back
 // when it ends. Work that can never fit is refused at once, with the limit named.
 //
+// There are three kinds. Work waits for a Pool, and does without an Allowance that
+// is spent. A Share is one use's part of the node's Descriptors.
+//
 // # Invariants
 //
 //  1. The charges of a Pool never add up to more than its limit.
 //  2. Those who wait are served in order, so a large charge is not starved.
 //  3. Nobody waits for a Pool while holding a charge on it, or two could wait
 //     for each other.
-//  4. An Allowance makes nobody wait without a deadline, and is passed only by a
+//  4. An Allowance makes nobody wait without a deadline, and is exceeded only by a
 //     bounded amount for each connection.
 //  5. Each Share can always have its own descriptors, whatever the others hold.
 //
@@ -23,6 +26,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"golang.org/x/sync/semaphore"
 )
 
@@ -62,7 +66,7 @@ func (p *Pool) Acquire(ctx context.Context, n int64) error {
 	if err := p.free.Acquire(ctx, n); err != nil {
 		return err
 	}
-	p.used.Add(n)
+	p.charge(n)
 	return nil
 }
 
@@ -103,8 +107,16 @@ func (p *Pool) TryAcquire(n int64) bool {
 	if !p.free.TryAcquire(n) {
 		return false
 	}
-	p.used.Add(n)
+	p.charge(n)
 	return true
+}
+
+// charge counts what the semaphore has granted.
+func (p *Pool) charge(n int64) {
+	used := p.used.Add(n)
+	if invariant.Enabled && used > p.limit {
+		invariant.Failf("%d is charged to the pool for %s, whose limit is %d", used, p.name, p.limit)
+	}
 }
 
 // Release gives a charge back.

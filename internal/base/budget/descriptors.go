@@ -34,10 +34,10 @@ type Descriptors struct {
 	Links, Spill      *Share
 
 	log *slog.Logger
-	// bound says where the limit comes from.
-	bound  string
-	limit  int64
-	shares []*Share
+	// limitSource says where the limit comes from.
+	limitSource string
+	limit       int64
+	shares      []*Share
 
 	mu     sync.Mutex
 	common int64 // how many of the common ones are free
@@ -54,12 +54,12 @@ func NewDescriptors(processLimit, totalMemory int64, listeners int, clustered bo
 		log.Warn("the limit on open files is too low to keep enough for the store; raise it", "limit", processLimit, "least", processLimit-limit+leastDescriptors)
 		limit = leastDescriptors
 	}
-	bound := fmt.Sprintf("the limit of %d open files", processLimit)
+	limitSource := fmt.Sprintf("the limit of %d open files", processLimit)
 	if affordable := max(totalMemory/2/socketMemory, leastAffordable); affordable < limit {
 		limit = affordable
-		bound = fmt.Sprintf("the limit of %d connections, which take half of the node's memory", affordable)
+		limitSource = fmt.Sprintf("the limit of %d connections, which take half of the node's memory", affordable)
 	}
-	d := &Descriptors{log: log, bound: bound, limit: limit, common: limit}
+	d := &Descriptors{log: log, limitSource: limitSource, limit: limit, common: limit}
 	few := min(max(limit/32, 1), 64)
 	var peers int64
 	if clustered {
@@ -134,8 +134,10 @@ func (s *Share) take() <-chan struct{} {
 	}
 	d := s.budget
 	d.mu.Lock()
-	if s.used < s.own || d.common > 0 && s.used < s.most {
-		if s.used >= s.own {
+	hasOwn := s.used < s.own
+	mayTakeCommon := d.common > 0 && s.used < s.most
+	if hasOwn || mayTakeCommon {
+		if !hasOwn {
 			d.common--
 		}
 		s.used++
@@ -147,15 +149,15 @@ func (s *Share) take() <-chan struct{} {
 	}
 	freed := d.freed
 	used := s.used
-	isNews := time.Since(s.lastShort) > quietTime
+	isNewShortage := time.Since(s.lastShort) > quietTime
 	s.lastShort = time.Now()
 	d.mu.Unlock()
-	if isNews {
-		bound := d.bound
+	if isNewShortage {
+		limitSource := d.limitSource
 		if used >= s.most {
-			bound = fmt.Sprintf("the limit of %d such connections, which may take an eighth of the node's memory", s.most)
+			limitSource = fmt.Sprintf("the limit of %d such connections, which may take an eighth of the node's memory", s.most)
 		}
-		d.log.Warn("out of file descriptors, so new connections wait until others close", "use", s.name, "open", used, "under", bound)
+		d.log.Warn("out of file descriptors, so new connections wait until others close", "use", s.name, "open", used, "under", limitSource)
 	}
 	return freed
 }

@@ -12,7 +12,7 @@ type Memory struct {
 	Clients *Allowance
 	// Channels pays for open channels.
 	Channels *Allowance
-	// Deliveries pays for those that clients have not acknowledged.
+	// Deliveries pays for the deliveries that clients have not acknowledged.
 	Deliveries *Allowance
 	// Answers pays for returns, direct replies and the like that clients have not read.
 	Answers *Allowance

@@ -43,7 +43,7 @@ func (l *listener) Close() error {
 // Dial makes a TCP connection that is charged to s until it is closed. It waits for room until ctx ends.
 func (s *Share) Dial(ctx context.Context, address string) (net.Conn, error) {
 	if err := s.Acquire(ctx); err != nil {
-		return nil, fmt.Errorf("no file descriptor is free under %s: %w", s.budget.bound, err)
+		return nil, fmt.Errorf("no file descriptor is free under %s: %w", s.budget.limitSource, err)
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {

@@ -36,9 +36,10 @@ type Spill struct {
 	storing atomic.Int64
 }
 
-// BeginStore reports whether the log may take a message of that size without
-// going below the disk's limit, beside those that have begun. A spilled one frees
-// as much as it takes. The room is not promised, since the log could not use it then.
+// BeginStore reports whether the log may take a message of that size, beside those
+// that have begun, without going below the disk's limit. A spilled message needs no
+// room of its own, since its file frees as much. The room is checked and not
+// reserved, since a reservation would keep the log itself from using it.
 func (s *Spill) BeginStore(size int64, spilled bool) (end func(), ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

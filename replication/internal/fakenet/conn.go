@@ -37,14 +37,14 @@ type conn struct {
 	alarm   *time.Timer
 	alarmAt time.Time
 
-	inbound         []segment
-	unread          int
-	readBy, writeBy time.Time
-	writing         bool      // a Write is under way, and others wait their turn
-	finished        bool      // the end of the stream was sent
-	orphaned        bool      // the peer crashed, and the news is blocked
-	busyUntil       time.Time // when a throttled link has carried all that was written
-	err             error
+	inbound                     []segment
+	unread                      int
+	readDeadline, writeDeadline time.Time
+	writing                     bool      // a Write is under way, and others wait for it
+	finished                    bool      // the end of the stream was sent
+	orphaned                    bool      // the peer crashed, and a block keeps this end from learning it
+	busyUntil                   time.Time // when a throttled link has carried all that was written
+	err                         error
 }
 
 func (c *conn) LocalAddr() net.Addr  { return c.local }
@@ -53,7 +53,8 @@ func (c *conn) RemoteAddr() net.Addr { return c.remote }
 // wait sleeps until something changes, or the earliest of the times that are set.
 func (c *conn) wait(times ...time.Time) {
 	for _, t := range times {
-		if t.IsZero() || !c.alarmAt.IsZero() && !t.Before(c.alarmAt) {
+		ringsByThen := !c.alarmAt.IsZero() && !t.Before(c.alarmAt)
+		if t.IsZero() || ringsByThen {
 			continue
 		}
 		c.alarmAt = t
@@ -88,11 +89,12 @@ func (c *conn) Read(p []byte) (n int, err error) {
 	c.net.mu.Lock()
 	defer c.net.mu.Unlock()
 	for {
-		if err := c.check("read", c.readBy); err != nil || len(p) == 0 {
+		if err := c.check("read", c.readDeadline); err != nil || len(p) == 0 {
 			return 0, err
 		}
 		var next time.Time
-		for now := time.Now(); n < len(p) && len(c.inbound) > 0 && !c.inbound[0].stalled; {
+		now := time.Now()
+		for n < len(p) && len(c.inbound) > 0 && !c.inbound[0].stalled {
 			s := &c.inbound[0]
 			if s.arrives.After(now) {
 				next = s.arrives
@@ -117,7 +119,7 @@ func (c *conn) Read(p []byte) (n int, err error) {
 			c.peer.changed.Broadcast()
 			return n, nil
 		}
-		c.wait(c.readBy, next)
+		c.wait(c.readDeadline, next)
 	}
 }
 
@@ -133,10 +135,11 @@ func (c *conn) Write(p []byte) (n int, err error) {
 		c.changed.Broadcast()
 	}()
 	for {
-		if err := c.check("write", c.writeBy); err != nil {
+		if err := c.check("write", c.writeDeadline); err != nil {
 			return n, err
 		}
-		if c.finished || c.peer.err != nil && !c.net.blocked[c.out] && !c.net.blocked[c.out.back()] {
+		peerIsKnownGone := c.peer.err != nil && !c.net.blockedEitherWay(c.out)
+		if c.finished || peerIsKnownGone {
 			return n, failure("write", string(c.remote), syscall.EPIPE)
 		}
 		for n < len(p) && c.peer.unread < window {
@@ -147,7 +150,7 @@ func (c *conn) Write(p []byte) (n int, err error) {
 		if n == len(p) {
 			return n, nil
 		}
-		c.wait(c.writeBy)
+		c.wait(c.writeDeadline)
 	}
 }
 
@@ -202,9 +205,9 @@ func (c *conn) end(cause error) {
 	c.peer.changed.Broadcast()
 }
 
-func (c *conn) SetDeadline(t time.Time) error      { return c.set(t, &c.readBy, &c.writeBy) }
-func (c *conn) SetReadDeadline(t time.Time) error  { return c.set(t, &c.readBy) }
-func (c *conn) SetWriteDeadline(t time.Time) error { return c.set(t, &c.writeBy) }
+func (c *conn) SetDeadline(t time.Time) error      { return c.set(t, &c.readDeadline, &c.writeDeadline) }
+func (c *conn) SetReadDeadline(t time.Time) error  { return c.set(t, &c.readDeadline) }
+func (c *conn) SetWriteDeadline(t time.Time) error { return c.set(t, &c.writeDeadline) }
 
 func (c *conn) set(t time.Time, deadlines ...*time.Time) error {
 	c.net.mu.Lock()

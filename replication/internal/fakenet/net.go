@@ -42,6 +42,9 @@ type direction struct{ from, to string }
 
 func (d direction) back() direction { return direction{from: d.to, to: d.from} }
 
+// blockedEitherWay needs mu.
+func (n *Net) blockedEitherWay(d direction) bool { return n.blocked[d] || n.blocked[d.back()] }
+
 // New returns a network without faults or delay.
 func New(seed uint64) *Net {
 	n := &Net{
@@ -109,10 +112,7 @@ func (h *host) Dial(ctx context.Context, at string) (net.Conn, error) {
 			return nil, failure("dial", at, ctx.Err())
 		case h.dead():
 			return nil, failure("dial", at, syscall.ENETDOWN)
-		case l != nil && (n.blocked[direction{from: h.name, to: l.host.name}] || n.blocked[direction{
-			from: l.host.name,
-			to:   h.name,
-		}]):
+		case l != nil && n.blockedEitherWay(direction{from: h.name, to: l.host.name}):
 			n.changed.Wait()
 		case l == nil || l.closed || len(l.backlog) == maxBacklog:
 			return nil, failure("dial", at, syscall.ECONNREFUSED)
@@ -137,7 +137,8 @@ func (n *Net) connect(from *host, to *listener) *conn {
 		n.conns[c] = struct{}{}
 		return c
 	}
-	near, far := end(local, to.address, out), end(to.address, local, out.back())
+	near := end(local, to.address, out)
+	far := end(to.address, local, out.back())
 	near.peer = far
 	far.peer = near
 	to.backlog = append(to.backlog, far)

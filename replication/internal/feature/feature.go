@@ -22,7 +22,7 @@ type Set uint64
 const (
 	// Leases are granted by gossip, and a majority decides who is away.
 	Leases Set = 1 << iota
-	// OrderedProposals reach the definitions' leader in order, and only in the term that they name.
+	// OrderedProposals reach the definitions' leader in order, and only in the Raft term that they name.
 	OrderedProposals
 	// ConditionalChanges to the definitions carry what they expect to find.
 	ConditionalChanges
@@ -30,7 +30,7 @@ const (
 	Relays
 	// ErrorCodes stand beside the text of a queue's failure.
 	ErrorCodes
-	// Recovery is the service by which members are counted, and dropped by force.
+	// Recovery is the service by which members are asked for their replicas, and dropped by force.
 	Recovery
 	// Envelopes carry a message's origin and format, between nodes and in Raft entries.
 	Envelopes

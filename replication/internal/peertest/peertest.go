@@ -31,7 +31,9 @@ func Play(serve func(net.Conn), messages ...[]byte) {
 	running.Go(func() { serve(near) })
 	running.Go(func() { _, _ = io.Copy(io.Discard, far) })
 	for _, m := range append(messages, nil) { // the last is a keep-alive
-		_, _ = far.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(m))), m...)) // serve may have hung up
+		frame := binary.BigEndian.AppendUint32(nil, uint32(len(m)))
+		frame = append(frame, m...)
+		_, _ = far.Write(frame) // serve may have hung up
 	}
 	_ = far.Close()
 	running.Wait()
