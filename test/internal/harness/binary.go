@@ -32,7 +32,8 @@ var workDir string
 // Main runs the tests, stops the shared broker, removes the binary and exits.
 func Main(m *testing.M) {
 	var err error
-	if workDir, err = os.MkdirTemp("", "siltmq-test-"); err != nil {
+	workDir, err = os.MkdirTemp("", "siltmq-test-")
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 )
@@ -104,7 +103,7 @@ func (b *Broker) start() error {
 
 func (b *Broker) launch() (err error) {
 	args := []string{"serve", "--amqp-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0"}
-	// The usual DataDir is the default one, which so gets tested too.
+	// The usual DataDir is the broker's default, so leaving the flag out tests that too.
 	if b.DataDir != filepath.Join(b.home, "data") {
 		args = append(args, "--data-dir", b.DataDir)
 	}
@@ -149,8 +148,10 @@ func (b *Broker) end(sig os.Signal) error {
 	return b.process.signal(sig)
 }
 
+// forget keeps the log of a process that has ended, and lets the rest go.
 func (b *Broker) forget() {
-	b.process, b.pastLog = nil, b.Log()
+	b.pastLog = b.Log()
+	b.process = nil
 }
 
 // Pause freezes the process, whose connections stay open and silent.
@@ -185,37 +186,6 @@ func (b *Broker) Log() string {
 		return b.pastLog
 	}
 	return b.pastLog + b.process.output.String()
-}
-
-var (
-	shared      Broker
-	startShared = sync.OnceValue(func() error {
-		shared.home = workDir
-		shared.DataDir = filepath.Join(workDir, "data")
-		return shared.start()
-	})
-)
-
-// SharedURL returns SILTMQ_TEST_URL if it is set, and otherwise the URL of one
-// broker that all tests of the package share.
-func SharedURL(t testing.TB) string {
-	t.Helper()
-	if url := os.Getenv("SILTMQ_TEST_URL"); url != "" {
-		return url
-	}
-	Check(t, startShared())
-	return shared.URL
-}
-
-func stopShared(showLog bool) error {
-	if shared.process == nil {
-		return nil
-	}
-	err := shared.end(syscall.SIGTERM)
-	if err != nil || showLog {
-		fmt.Fprintf(os.Stderr, "broker log:\n%s", shared.Log())
-	}
-	return err
 }
 
 // Memory returns a line of the process's /proc status, such as RssAnon, in bytes.

@@ -64,7 +64,8 @@ func (c *Cluster) Add(peer *Broker) *Broker {
 
 func (c *Cluster) add() *Broker {
 	b := New(c.t)
-	b.Name, b.PeerAddress = fmt.Sprintf("n%d", len(c.Nodes)+1), FreeAddress(c.t)
+	b.Name = fmt.Sprintf("n%d", len(c.Nodes)+1)
+	b.PeerAddress = FreeAddress(c.t)
 	c.Nodes = append(c.Nodes, b)
 	return b
 }
@@ -109,7 +110,11 @@ var portsTried atomic.Int64
 // and test processes start at different places in that range.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	const first, count, stride = 20000, 12000, 211
+	const (
+		first  = 20000
+		count  = 12000
+		stride = 211
+	)
 	for range count {
 		port := first + (int64(os.Getpid())*stride+portsTried.Add(1))%count
 		if l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port)); err == nil {

@@ -38,12 +38,12 @@ func DialRaw(t *testing.T, url string) *Raw {
 	conn, err := net.DialTimeout("tcp", net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), Patience)
 	Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return &Raw{Conn: conn, URI: uri, t: t, in: bufio.NewReaderSize(patientReader{conn}, 2*FrameMax)}
+	return &Raw{Conn: conn, URI: uri, t: t, in: bufio.NewReaderSize(deadlineReader{conn}, 2*FrameMax)}
 }
 
-type patientReader struct{ conn net.Conn }
+type deadlineReader struct{ conn net.Conn }
 
-func (r patientReader) Read(p []byte) (int, error) {
+func (r deadlineReader) Read(p []byte) (int, error) {
 	if err := r.conn.SetReadDeadline(time.Now().Add(Patience)); err != nil {
 		return 0, err
 	}

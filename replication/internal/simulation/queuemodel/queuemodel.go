@@ -31,7 +31,12 @@ type Step struct {
 // deposed leader may still deliver, so a flagged delivery can come at any later
 // time. The state has a byte of flags for each stored message.
 func New(order []int) porcupine.Model {
-	const seen, seenFresh, acked = 1, 2, 4
+	const (
+		seen = 1 << iota
+		// seenFresh says that it was delivered without the redelivered flag.
+		seenFresh
+		acked
+	)
 	places := map[int]int{}
 	for place, message := range order {
 		places[message] = place

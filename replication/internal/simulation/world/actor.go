@@ -14,17 +14,17 @@ type actor struct {
 	*world
 	subject string
 	random  *rand.Rand
-	crew    *crew // nil for those that the main goroutine plays
+	group   *actorGroup // nil for those that the main goroutine plays
 }
 
 func (a *actor) fork(subject string) *actor {
 	return &actor{world: a.world, subject: subject, random: rand.New(rand.NewPCG(a.random.Uint64(), 0))}
 }
 
-// spawn runs a new actor of a crew, on the same subject.
-func (a *actor) spawn(c *crew, run func(*actor)) {
+// spawn runs a new actor of a group, on the same subject.
+func (a *actor) spawn(c *actorGroup, run func(*actor)) {
 	child := a.fork(a.subject)
-	child.crew = c
+	child.group = c
 	a.locked(func() { c.busy[a.subject]++ })
 	go func() {
 		run(child)
@@ -45,14 +45,14 @@ func (a *actor) between(least, most time.Duration) time.Duration {
 // sleep takes a random time up to limit.
 func (a *actor) sleep(limit time.Duration) { time.Sleep(a.between(0, limit)) }
 
-// pause is a sleep that also lasts while the actor's crew is held. It reports whether to go on.
+// pause is a sleep that also lasts while the actor's group is suspended. It reports whether to go on.
 func (a *actor) pause(limit time.Duration) bool {
 	for wait := a.between(1, limit); ; wait = 100 * time.Millisecond {
 		select {
 		case <-time.After(wait):
-		case <-a.crew.life.Done():
+		case <-a.group.life.Done():
 		}
-		if stopped := a.crew.life.Err() != nil; stopped || !a.crew.held.Load() {
+		if stopped := a.group.life.Err() != nil; stopped || !a.group.suspended.Load() {
 			return !stopped
 		}
 	}

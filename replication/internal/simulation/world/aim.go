@@ -8,16 +8,16 @@ import (
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
-// A strike is where a fault is to begin, at once.
-type strike struct {
+// A target is the node on which a fault is to begin at once.
+type target struct {
 	*node
 	// wasWhole says that nothing else was wrong, so that the other nodes are a healthy majority.
 	wasWhole bool
 }
 
 // aim favours the nodes that lead something, and the moments when an operation begins.
-func (a *actor) aim() strike {
-	s := strike{node: a.anyNode(), wasWhole: a.whole() == nil}
+func (a *actor) aim() target {
+	s := target{node: a.anyNode(), wasWhole: a.whole() == nil}
 	for _, n := range a.members() {
 		s.wasWhole = s.wasWhole && !n.withholds
 	}
@@ -41,19 +41,20 @@ func (a *actor) aim() strike {
 		s.node = n
 	}
 	a.locked(func() {
-		for _, ambusher := range a.ambushers {
-			ambusher <- s.node
+		for _, watcher := range a.faultWatchers {
+			watcher <- s.node
 		}
-		a.ambushers = nil
+		a.faultWatchers = nil
 	})
 	return s
 }
 
-// ambush is the reverse of announce: it waits a random time up to limit, but ends
-// just after a fault has begun. It returns a node to use, which is then often the struck one.
-func (a *actor) ambush(limit time.Duration) *node {
+// awaitFault times an operation to follow a fault, as announce times a fault to follow an
+// operation. It waits a random time up to limit, but ends just after a fault has
+// begun. It returns a node to use, which is then often the target.
+func (a *actor) awaitFault(limit time.Duration) *node {
 	struck := make(chan *node, 1)
-	a.locked(func() { a.ambushers = append(a.ambushers, struck) })
+	a.locked(func() { a.faultWatchers = append(a.faultWatchers, struck) })
 	select {
 	case n := <-struck:
 		a.sleep(500 * time.Millisecond)
@@ -72,8 +73,8 @@ func (w *world) servingNode(witness *node, def meta.Queue) string {
 	return leader
 }
 
-// aimAtPair returns a strike and another node, which often leads something too.
-func (a *actor) aimAtPair() (strike, *node) {
+// aimAtPair returns a target and another node, which often leads something too.
+func (a *actor) aimAtPair() (target, *node) {
 	s := a.aim()
 	var leader string
 	a.locked(func() { leader = a.definitionsLeader })
@@ -101,6 +102,6 @@ func (a *actor) faultLength() time.Duration {
 }
 
 // othersServe is the promise of all nodes but the struck one.
-func (s strike) othersServe() promise {
+func (s target) othersServe() promise {
 	return promise{healthy: s.others(s.node), confirmTime: recoveryTime}
 }

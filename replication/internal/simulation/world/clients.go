@@ -116,13 +116,13 @@ type consumer struct {
 // A pace is a prefetch, and how long deliveries may lie before they are looked at.
 type pace struct {
 	prefetch int
-	dawdle   time.Duration
+	maxDelay time.Duration
 }
 
 var (
-	brisk = []pace{{3, 300 * time.Millisecond}, {10, 500 * time.Millisecond}, {100, 500 * time.Millisecond}}
-	// uneven lets one consumer hold many messages while another would race ahead.
-	uneven = []pace{{2, 200 * time.Millisecond}, {100, 5 * time.Second}}
+	fastPaces = []pace{{3, 300 * time.Millisecond}, {10, 500 * time.Millisecond}, {100, 500 * time.Millisecond}}
+	// unevenPaces lets one consumer hold many messages while another would race ahead.
+	unevenPaces = []pace{{2, 200 * time.Millisecond}, {100, 5 * time.Second}}
 )
 
 // shuffle settles deliveries out of order, and requeues some.
@@ -134,7 +134,7 @@ func shuffle(a *actor, _ *delivery) verdict {
 func (a *actor) startConsumers(count int, c consumer) {
 	c.vhost = cmp.Or(c.vhost, "/")
 	if c.paces == nil {
-		c.paces = brisk
+		c.paces = fastPaces
 	}
 	for _, i := range a.random.Perm(a.mix.nodes)[:count] {
 		a.spawn(&a.consumers, func(a *actor) {
@@ -158,13 +158,13 @@ func (a *actor) consumeOn(s *session, c consumer) {
 	}
 	a.note("a consumer of %s attaches at %s, with prefetch %d", c.queue, s.node.name, p.prefetch)
 	defer func() { a.note("the consumer of %s at %s ends: %v", c.queue, s.node.name, answer(s.channel.Err())) }()
-	defer context.AfterFunc(a.crew.life, s.signal)()
+	defer context.AfterFunc(a.group.life, s.signal)()
 	decide := ackAll
 	if c.decide != nil {
 		decide = func(d *delivery) verdict { return c.decide(a, d) }
 	}
-	hasNews := func() bool { return len(s.inbox) > 0 || s.cancelled || a.crew.life.Err() != nil }
-	for !a.oneIn(200) && s.until(hasNews) && s.subscribed() && a.pause(p.dawdle) {
+	shouldWake := func() bool { return len(s.inbox) > 0 || s.cancelled || a.group.life.Err() != nil }
+	for !a.oneIn(200) && s.until(shouldWake) && s.subscribed() && a.pause(p.maxDelay) {
 		s.settle(decide)
 	}
 }

@@ -10,6 +10,17 @@
 // happens where it can, and the rest at the end. The first violation prints its
 // report and ends the process.
 //
+// # Terms
+//
+//   - An actor is a client, an administrator or the inflicter of faults. Actors come in
+//     two groups, producers and consumers, each of which can be suspended (actor.go).
+//   - A subject is the workload, or other source, that an event belongs to (timeline.go).
+//   - A cluster is whole when every node serves and every group has all its voters (replicas.go).
+//   - A target is the node that a fault strikes (aim.go), and a promise is the service
+//     that the others owe meanwhile (service.go).
+//   - A message is owed from its confirm until a consumer acknowledges it, unless it has
+//     an excuse: a reason for its loss that the broker's promises allow (harm.go).
+//
 // # Invariants
 //
 //  1. Faults stay within the promises: some replica has each confirmed message intact.
@@ -20,8 +31,8 @@
 // # Goroutines
 //
 // Those of a node belong to its bubblesync.Process. Other code reaches into a
-// node only through ask, since the node may be paused, hung or dead. Each client
-// and the inflicter of faults is an actor, with a stream of random numbers of its own.
+// node only through ask, since the node may be paused, hung or dead. Each actor has
+// a goroutine, and a stream of random numbers of its own.
 //
 // # Lock order
 //

@@ -23,7 +23,7 @@ func (a *actor) crash(nodes ...*node) {
 
 // crashSoon cuts the power in the middle of one of the node's next disk operations.
 func (a *actor) crashSoon(n *node, operations int64) {
-	n.storage.fuse.Store(1 + a.random.Int64N(operations))
+	n.storage.opsUntilPowerLoss.Store(1 + a.random.Int64N(operations))
 	select {
 	case <-n.died:
 	case <-time.After(time.Second):
@@ -52,7 +52,7 @@ func (a *actor) restart(n *node) *node {
 func killNode(a *actor) {
 	s := a.aim()
 	a.kill(s.node)
-	a.endure(a.between(0, 7*time.Second), s, promise{healthy: a.others(s.node), confirmTime: failoverTime})
+	a.sustain(a.between(0, 7*time.Second), s, promise{healthy: a.others(s.node), confirmTime: failoverTime})
 	a.restart(s.node)
 }
 
@@ -62,7 +62,7 @@ func cutPower(a *actor) {
 		s := a.aim()
 		a.isolate(s.node)
 		a.crashSoon(s.node, 5)
-		a.endure(a.faultLength(), s, s.othersServe())
+		a.sustain(a.faultLength(), s, s.othersServe())
 		a.heal()
 		a.restart(s.node)
 		return
@@ -90,10 +90,10 @@ func crashMajority(a *actor) {
 	victims := a.majorityWithout(survivor)
 	a.crash(victims...)
 	if len(victims) == a.mix.nodes-1 {
-		survivor.outnumbered.Store(int64(a.now()))
+		survivor.minoritySince.Store(int64(a.now()))
 	}
 	time.Sleep(a.faultLength())
-	survivor.outnumbered.Store(0)
+	survivor.minoritySince.Store(0)
 	for _, n := range victims {
 		a.restart(n)
 		a.sleep(time.Second)
@@ -125,23 +125,25 @@ func leaveBehind(a *actor) {
 	a.crash(n)
 	a.bulky.Store(true)
 	a.sleep(2 * time.Second)
-	a.consumers.held.Store(true)
+	a.consumers.suspended.Store(true)
 	time.Sleep(4 * time.Second)
 	a.bulky.Store(false)
 	// A group that sleeps forgets its log.
-	a.producers.held.Store(true)
+	a.producers.suspended.Store(true)
 	time.Sleep(time.Second)
-	a.producers.held.Store(false)
-	a.consumers.held.Store(a.oneIn(2))
+	a.producers.suspended.Store(false)
+	a.consumers.suspended.Store(a.oneIn(2))
 	for range 2 {
 		n = a.restart(n)
-		const recovery = 30 // disk operations
-		for limit := time.Now().Add(3 * time.Second); n.storage.fuse.Load() > -recovery && time.Now().Before(limit); {
+		// The count goes below zero from the start, so this waits until the node has opened its store.
+		const operationsToOpen = 30
+		limit := time.Now().Add(3 * time.Second)
+		for n.storage.opsUntilPowerLoss.Load() > -operationsToOpen && time.Now().Before(limit) {
 			time.Sleep(time.Millisecond)
 		}
 		a.crashSoon(n, 30)
 	}
 	a.restart(n)
-	a.consumers.held.Store(false)
+	a.consumers.suspended.Store(false)
 	a.compareReplicas()
 }

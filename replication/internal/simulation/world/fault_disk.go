@@ -27,10 +27,10 @@ func slowDisk(a *actor) {
 	name, part := a.somePart()
 	delay := time.Duration(oneOf(a.random, 50, 200, 600)) * time.Millisecond
 	a.note("the %s of %s take up to %v", name, s.name, delay)
-	s.storage.afflict(trouble{affects: part, delay: delay})
+	s.storage.setFault(diskFault{affects: part, delay: delay})
 	p := s.othersServe()
 	p.slack = 20 * delay // a slow leader stays, and a confirm may wait behind a checkpoint
-	a.endure(a.faultLength(), s, p)
+	a.sustain(a.faultLength(), s, p)
 	s.storage.heal()
 }
 
@@ -39,8 +39,8 @@ func hangDisk(a *actor) {
 	s := a.aim()
 	name, part := a.somePart()
 	a.note("the %s of %s hang", name, s.name)
-	s.storage.afflict(trouble{affects: part, hangs: true})
-	a.endure(a.faultLength(), s, s.othersServe())
+	s.storage.setFault(diskFault{affects: part, hangs: true})
+	a.sustain(a.faultLength(), s, s.othersServe())
 	if a.oneIn(4) {
 		a.crash(s.node)
 		a.restart(s.node)
@@ -67,10 +67,10 @@ func fillDisk(a *actor) {
 		room := oneOf(a.random, 0, 0, a.segmentSize(), a.diskLimit())
 		a.note("the disk of %s has %d bytes left (for definitions too: %v)", n.name, room, definitionsFull)
 		n.storage.disk.SetCapacity(n.storage.disk.Used() + room)
-		n.storage.afflict(trouble{definitionsFull: definitionsFull})
+		n.storage.setFault(diskFault{definitionsFull: definitionsFull})
 	}
 	a.bulky.Store(true)
-	a.endure(a.between(time.Second, 5*time.Second), s, promise{healthy: healthy})
+	a.sustain(a.between(time.Second, 5*time.Second), s, promise{healthy: healthy})
 	a.bulky.Store(false)
 	if s.wasWhole {
 		a.fork(serviceSubject).purgeProbes(oneOf(a.random, healthy...))

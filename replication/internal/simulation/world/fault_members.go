@@ -16,16 +16,12 @@ import (
 
 func (a *actor) loseDisk(n *node, forgotten bool) {
 	a.locked(func() {
-		a.harm.lostDisks = append(a.harm.lostDisks, lostDisk{
-			node:      n.name,
-			at:        a.now(),
-			forgotten: forgotten,
-		})
+		a.harm.lostDisks = append(a.harm.lostDisks, lostDisk{node: n.name, at: a.now(), forgotten: forgotten})
 	})
 }
 
-// awaitAbsence waits until no other node takes n for running, which would refuse its successor.
-func (a *actor) awaitAbsence(n *node) {
+// awaitUnreachable waits until no other node takes n for running, which would refuse its successor.
+func (a *actor) awaitUnreachable(n *node) {
 	for _, other := range a.others(n) {
 		a.await(other.name+" to miss "+n.name, func() error {
 			return other.ask(func() error {
@@ -47,7 +43,7 @@ func (a *actor) bootEmpty(name string) *node {
 func (a *actor) wipe(n *node) {
 	a.crash(n)
 	a.loseDisk(n, false)
-	a.awaitAbsence(n)
+	a.awaitUnreachable(n)
 	a.sleep(3 * time.Second)
 	n = a.bootEmpty(n.name)
 	if a.oneIn(2) {
@@ -114,7 +110,7 @@ func forgetNode(a *actor) {
 	} else {
 		a.stop(n)
 	}
-	a.awaitAbsence(n)
+	a.awaitUnreachable(n)
 	a.loseDisk(n, true)
 	a.await(n.name+" to be forgotten", func() error {
 		witness := oneOf(a.random, a.others(n)...)
@@ -149,7 +145,7 @@ func moveReplica(a *actor) {
 			return witness.ask(func() error { return witness.broker.Queue(def.VHost, def.Name).Remote().Rearrange(change) })
 		})
 	}
-	a.consumers.held.Store(true)
+	a.consumers.suspended.Store(true)
 	a.sleep(time.Second)
 	rearrange(queue.Rearrangement{Remove: n.name})
 	a.await("the removed replica to be dropped", func() error {

@@ -9,12 +9,12 @@ func (a *actor) isolate(n *node) {
 	for _, other := range a.others(n) {
 		a.net.Partition(n.name, other.name)
 	}
-	n.outnumbered.Store(int64(a.now()))
+	n.minoritySince.Store(int64(a.now()))
 }
 
 func (a *actor) heal() {
 	for _, n := range a.members() {
-		n.outnumbered.Store(0)
+		n.minoritySince.Store(0)
 	}
 	a.note("the network heals")
 	a.net.Heal()
@@ -33,8 +33,8 @@ func resetConnections(a *actor) {
 	}
 }
 
-// linger lets a fault last. Half the time it also resets connections among the other nodes, whose operations the fault keeps in flight.
-func (a *actor) linger(length time.Duration, s strike) {
+// sustainUnchecked lets a fault last. Half the time it also resets connections among the other nodes, whose operations the fault keeps in flight.
+func (a *actor) sustainUnchecked(length time.Duration, s target) {
 	end := time.Now().Add(length)
 	for range oneOf(a.random, 0, 4) {
 		time.Sleep(min(a.between(0, 1500*time.Millisecond), time.Until(end)))
@@ -51,7 +51,7 @@ func partitionPartly(a *actor) {
 	a.note("%s and %s cannot reach each other", s.name, other.name)
 	a.net.Partition(s.name, other.name)
 	// It lasts long, since the two sides come to disagree only after the broker's time-outs.
-	a.endure(max(a.faultLength(), a.faultLength()), s, promise{healthy: a.members(), confirmTime: recoveryTime})
+	a.sustain(max(a.faultLength(), a.faultLength()), s, promise{healthy: a.members(), confirmTime: recoveryTime})
 	a.heal()
 }
 
@@ -73,7 +73,7 @@ func cutOneWay(a *actor) {
 		a.note("nothing gets from %s to %s", from, to)
 		a.net.Block(from, to)
 	}
-	a.endure(a.faultLength(), s, p)
+	a.sustain(a.faultLength(), s, p)
 	a.heal()
 }
 
@@ -84,7 +84,7 @@ func isolateNode(a *actor) {
 	if s.wasWhole && length > recoveryTime {
 		a.fork(serviceSubject).spawn(&a.producers, func(a *actor) { a.probeWarning(s.node) })
 	}
-	a.endure(length, s, s.othersServe())
+	a.sustain(length, s, s.othersServe())
 	a.heal()
 }
 
@@ -108,7 +108,7 @@ func slowLinks(a *actor) {
 		a.net.Throttle(other.name, s.name, rate)
 	}
 	a.bulky.Store(true)
-	a.endure(a.between(time.Second, 7*time.Second), s, promise{healthy: a.others(s.node)})
+	a.sustain(a.between(time.Second, 7*time.Second), s, promise{healthy: a.others(s.node)})
 	a.bulky.Store(false)
 	a.heal()
 }

@@ -65,7 +65,7 @@ func (a *actor) rot(n *node, def meta.Queue) {
 	})
 }
 
-// backlog makes the cluster whole, holds the clients, and returns a quorum queue with messages if there is one.
+// backlog makes the cluster whole, suspends the clients, and returns a quorum queue with messages if there is one.
 func (a *actor) backlog() (def meta.Queue, release func()) {
 	a.compareReplicas()
 	a.fork(serviceSubject).publishSome(a.probes, "/", serviceSubject)
@@ -164,7 +164,7 @@ func damageReplica(a *actor) {
 	a.compareReplicas()
 	defs := slices.DeleteFunc(a.quorumQueues(), func(def meta.Queue) bool { return def.Name != serviceSubject && def.Name != "quorum" })
 	def := defs[len(defs)-1]
-	a.consumers.held.Store(true)
+	a.consumers.suspended.Store(true)
 	n := a.leaderFirst(def)[0]
 	a.note("the replica of %s on %s finds itself damaged", def.Name, n.name)
 	a.await("the replica to be marked", func() error {

@@ -22,7 +22,7 @@ func (a *actor) freeze(nodes ...*node) (thaw func()) {
 func pauseNode(a *actor) {
 	s := a.aim()
 	defer a.freeze(s.node)()
-	a.endure(a.faultLength(), s, s.othersServe())
+	a.sustain(a.faultLength(), s, s.othersServe())
 }
 
 func pauseMajority(a *actor) {
@@ -30,10 +30,10 @@ func pauseMajority(a *actor) {
 	victims := a.majorityWithout(survivor)
 	defer a.freeze(victims...)()
 	if len(victims) == a.mix.nodes-1 {
-		survivor.outnumbered.Store(int64(a.now()))
+		survivor.minoritySince.Store(int64(a.now()))
 	}
 	time.Sleep(a.faultLength())
-	survivor.outnumbered.Store(0)
+	survivor.minoritySince.Store(0)
 }
 
 // stepClock sets a node's wall clock wrong, and later right again.
@@ -42,6 +42,6 @@ func stepClock(a *actor) {
 	step := a.between(-15*time.Second, 15*time.Second)
 	a.note("the clock of %s steps by %v", s.name, step.Round(time.Millisecond))
 	s.clockOffset.Store(int64(step))
-	a.endure(a.between(time.Second, 5*time.Second), s, promise{healthy: a.members(), confirmTime: recoveryTime})
+	a.sustain(a.between(time.Second, 5*time.Second), s, promise{healthy: a.members(), confirmTime: recoveryTime})
 	s.clockOffset.Store(0)
 }

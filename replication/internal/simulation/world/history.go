@@ -27,8 +27,8 @@ type history struct {
 	mayRefuse, mayReturn func(*message) bool
 	// excuse returns the reason that justifies a confirmed message's absence, if there is one.
 	excuse func(*message) string
-	// vet returns what is wrong with a delivery, before it is added to its message.
-	vet func(*message, *delivery) error
+	// checkDelivery returns what is wrong with a delivery, before it is added to its message.
+	checkDelivery func(*message, *delivery) error
 }
 
 func always(*message) bool { return true }
@@ -140,9 +140,11 @@ func (m *message) violated(format string, args ...any) {
 
 // answer records the answer to a publish. It needs mu.
 func (m *message) answer(o outcome) {
-	m.outcome, m.answered = o, m.history.now()
-	since := moment(m.session.node.outnumbered.Load())
-	if o == confirmed && m.history.replicated && since != 0 && since < m.sent {
+	m.outcome = o
+	m.answered = m.history.now()
+	since := moment(m.session.node.minoritySince.Load())
+	sentToMinority := since != 0 && since < m.sent
+	if o == confirmed && m.history.replicated && sentToMinority {
 		m.violated("was confirmed by a minority")
 	}
 }
@@ -156,8 +158,8 @@ func (h *history) deliver(d *delivery, body []byte) {
 	var err error
 	if m.history != h && !h.isFromDeletedQueue(m, d) {
 		err = fmt.Errorf("came from %s, where it was not routed", d.queue)
-	} else if h.vet != nil {
-		err = h.vet(m, d)
+	} else if h.checkDelivery != nil {
+		err = h.checkDelivery(m, d)
 	}
 	d.message = m
 	m.deliveries = append(m.deliveries, d)
@@ -171,7 +173,9 @@ func (h *history) deliver(d *delivery, body []byte) {
 func (h *history) isFromDeletedQueue(m *message, d *delivery) bool {
 	return m.key == d.queue && slices.ContainsFunc(h.journal.named(d.queue), func(q *incarnation) bool {
 		heard := q.deletedOn[d.to.node.name]
-		return q.created < m.sent && m.sent < q.deleted && (heard == 0 || d.at < heard+time.Millisecond) // it may have been on its way
+		sentInItsLife := q.created < m.sent && m.sent < q.deleted
+		deliveredUnaware := heard == 0 || d.at < heard+time.Millisecond // it may have been on its way
+		return sentInItsLife && deliveredUnaware
 	})
 }
 

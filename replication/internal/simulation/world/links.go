@@ -17,7 +17,7 @@ const handoverTime = 4 * time.Second
 func (a *actor) watchRunners(kind string) {
 	a.spawn(&a.consumers, func(a *actor) {
 		sharedSince := map[string]moment{}
-		for ; a.crew.life.Err() == nil; time.Sleep(500 * time.Millisecond) {
+		for ; a.group.life.Err() == nil; time.Sleep(500 * time.Millisecond) {
 			runners := map[string][]string{}
 			for _, n := range a.members() {
 				// A paused node runs nothing.

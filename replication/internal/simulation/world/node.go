@@ -3,6 +3,7 @@
 package world
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,8 +57,8 @@ type node struct {
 	storage   *storage
 	// clockOffset is how far its wall clock is ahead.
 	clockOffset atomic.Int64
-	// outnumbered is the moment since which it has had no majority, or zero.
-	outnumbered atomic.Int64
+	// minoritySince is the moment since which it has had no majority, or zero.
+	minoritySince atomic.Int64
 	// forgotten nodes may fail, and stopping ones may refuse clients.
 	forgotten, stopping atomic.Bool
 
@@ -78,13 +79,21 @@ type node struct {
 
 // boot starts a node in place of any earlier run.
 func (a *actor) boot(name string, stored image, withholds bool) *node {
-	n := &node{world: a.world, name: name, startedAt: a.now(), withholds: withholds, process: bubblesync.NewProcess(name), died: make(chan struct{}), ended: make(chan struct{})}
+	n := &node{
+		world:     a.world,
+		name:      name,
+		startedAt: a.now(),
+		withholds: withholds,
+		process:   bubblesync.NewProcess(name),
+		died:      make(chan struct{}),
+		ended:     make(chan struct{}),
+	}
 	n.storage = newStorage(n, stored, rand.New(rand.NewPCG(a.random.Uint64(), 0)))
 	ctx, cancel := context.WithCancel(context.Background())
 	n.cancel = cancel
 	a.locked(func() {
 		a.nodes = append(slices.DeleteFunc(a.nodes, func(old *node) bool { return old.name == name }), n)
-		slices.SortFunc(a.nodes, func(x, y *node) int { return int(x.name[0]) - int(y.name[0]) })
+		slices.SortFunc(a.nodes, func(x, y *node) int { return cmp.Compare(x.name, y.name) })
 	})
 	peers := pausableNetwork{Network: a.net.Host(name), process: n.process}
 	clients := pausableNetwork{Network: a.clientNet.Host(name), process: n.process}
@@ -99,7 +108,8 @@ func (a *actor) boot(name string, stored image, withholds bool) *node {
 
 // failed takes what would make a real node exit.
 func (n *node) failed(err error) {
-	if err != nil && !errors.Is(err, context.Canceled) && !n.dead.Load() && !n.forgotten.Load() {
+	expected := errors.Is(err, context.Canceled) || n.dead.Load() || n.forgotten.Load()
+	if err != nil && !expected {
 		n.violate(faultSubject, n.now(), "node %s exits: %v", n.name, err)
 	}
 }

@@ -208,14 +208,14 @@ func (w *world) definitionsAgree() error {
 	return nil
 }
 
-// backUp lets messages gather in the queues, and then holds all clients until release is called.
+// backUp lets messages gather in the queues, and then suspends all clients until release is called.
 func (a *actor) backUp() (release func()) {
-	a.consumers.held.Store(true)
+	a.consumers.suspended.Store(true)
 	time.Sleep(time.Second)
-	a.producers.held.Store(true)
+	a.producers.suspended.Store(true)
 	return func() {
-		a.producers.held.Store(false)
-		a.consumers.held.Store(false)
+		a.producers.suspended.Store(false)
+		a.consumers.suspended.Store(false)
 	}
 }
 

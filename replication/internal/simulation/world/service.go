@@ -33,12 +33,12 @@ func (a *actor) declareProbe() {
 	a.request("/", quorumQueue(serviceSubject, wire.Table{"x-quorum-initial-group-size": int64(a.mix.nodes)}))
 }
 
-// endure lets a fault last, for longer if that is what it takes to see the promise kept or broken.
+// sustain lets a fault last, for longer if that is what it takes to see the promise kept or broken.
 // Only a fault that struck a whole cluster comes with a promise.
-func (a *actor) endure(length time.Duration, s strike, p promise) {
+func (a *actor) sustain(length time.Duration, s target, p promise) {
 	// Some go unchecked anyway: probes wake what sleeps, and a broken promise hides what would break later.
 	if !s.wasWhole || a.oneIn(3) {
-		a.linger(length+a.between(0, recoveryTime), s)
+		a.sustainUnchecked(length+a.between(0, recoveryTime), s)
 		return
 	}
 	a.count("faults with service checked while they lasted", 1)

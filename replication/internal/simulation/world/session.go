@@ -68,9 +68,9 @@ func (a *actor) connectWith(n *node, vhost string, requests ...wire.Method) *ses
 }
 
 func (s *session) close() {
-	evicted := !s.alive()
-	evicted = s.conn.Close(context.Background()) != nil || evicted
-	s.locked(func() { s.evicted = evicted })
+	wasAlive := s.alive()
+	err := s.conn.Close(context.Background())
+	s.locked(func() { s.evicted = !wasAlive || err != nil })
 }
 
 func (s *session) alive() bool { return s.channel.Err() == nil }
@@ -120,7 +120,8 @@ func (s *session) publish(messages ...*message) {
 	batch := s.channel.NewBatch()
 	s.mu.Lock()
 	for _, m := range messages {
-		m.session, m.sent = s, s.now()
+		m.session = s
+		m.sent = s.now()
 		s.unconfirmed = append(s.unconfirmed, m)
 		if err := batch.Publish([]byte(m.exchange), []byte(m.key), true, m.properties.Append(nil), m.body()); err != nil {
 			m.violated("cannot be sent: %v", err)
@@ -143,7 +144,8 @@ func (s *session) onConfirm(tag uint64, multiple, ack bool) {
 		s.violate(faultSubject, s.now(), "%s answered tag %d, which it was not owed", s.node.name, tag)
 	}
 	for i, m := range s.unconfirmed[:last+1] {
-		if m == nil || i < last && !multiple {
+		covered := multiple || i == last
+		if m == nil || !covered {
 			continue
 		}
 		s.unconfirmed[i] = nil

@@ -22,19 +22,19 @@ type storage struct {
 	*meta.Memory
 	node *node
 	disk *fakedisk.Disk
-	// fuse counts down the operations that are left before the power fails. Unless it is set, it is negative.
-	fuse atomic.Int64
+	// opsUntilPowerLoss counts down the operations that are left before the power fails. Unless it is set, it is negative.
+	opsUntilPowerLoss atomic.Int64
 	// started is set once the broker is told of changes.
 	started atomic.Bool
 
-	mu      sync.Mutex
-	random  *rand.Rand
-	trouble trouble
-	healed  chan struct{} // closed when the trouble ends
+	mu        sync.Mutex
+	random    *rand.Rand
+	diskFault diskFault
+	healed    chan struct{} // closed when the diskFault ends
 }
 
-// trouble is what ails a disk.
-type trouble struct {
+// diskFault is what is wrong with a disk.
+type diskFault struct {
 	// affects picks the operations that hang, or take up to delay.
 	affects func(fakedisk.Op) bool
 	hangs   bool
@@ -47,32 +47,32 @@ func newStorage(n *node, stored image, random *rand.Rand) *storage {
 	s := &storage{Memory: stored.definitions, node: n, disk: stored.disk, random: random, healed: make(chan struct{})}
 	s.disk.SetCopyOnWrite(n.mix.seed%4 == 3)
 	s.disk.SetHook(func(op fakedisk.Op) error {
-		s.precede(op)
+		s.beforeOperation(op)
 		return nil
 	})
 	return s
 }
 
-func (s *storage) afflict(t trouble) {
+func (s *storage) setFault(t diskFault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	close(s.healed)
-	s.trouble = t
+	s.diskFault = t
 	s.healed = make(chan struct{})
 }
 
-func (s *storage) heal() { s.afflict(trouble{}) }
+func (s *storage) heal() { s.setFault(diskFault{}) }
 
 func isSync(op fakedisk.Op) bool { return op.Kind == fakedisk.Sync || op.Kind == fakedisk.SyncDir }
 
-// precede runs before each operation, under whatever locks its caller holds.
-func (s *storage) precede(op fakedisk.Op) {
+// beforeOperation runs before each operation, under whatever locks its caller holds.
+func (s *storage) beforeOperation(op fakedisk.Op) {
 	n := s.node
 	if n.dead.Load() {
 		return
 	}
 	s.mu.Lock()
-	t := s.trouble
+	t := s.diskFault
 	healed := s.healed
 	share := s.random.Float64()
 	s.mu.Unlock()
@@ -86,17 +86,17 @@ func (s *storage) precede(op fakedisk.Op) {
 		time.Sleep(time.Duration(share * float64(n.mix.syncDelay)))
 	}
 	n.process.AwaitResume()
-	if s.fuse.Add(-1) == 0 {
+	if s.opsUntilPowerLoss.Add(-1) == 0 {
 		n.record(faultSubject, "%s loses power before %s %s", n.name, op.Kind, op.Path)
 		n.die((*fakedisk.Disk).PowerLoss)
 	}
 }
 
-// precedeDefinitions fails on a dead node, since the definitions that it leaves are copied later than its disk.
-func (s *storage) precedeDefinitions() error {
-	s.precede(fakedisk.Op{Kind: fakedisk.Sync, Path: definitionsPath})
+// beforeDefinitionsWrite fails on a dead node, since the definitions that it leaves are copied later than its disk.
+func (s *storage) beforeDefinitionsWrite() error {
+	s.beforeOperation(fakedisk.Op{Kind: fakedisk.Sync, Path: definitionsPath})
 	s.mu.Lock()
-	mayFill := s.trouble.definitionsFull
+	mayFill := s.diskFault.definitionsFull
 	s.mu.Unlock()
 	if s.node.dead.Load() {
 		return errDown
@@ -146,7 +146,7 @@ func (s *storage) queues() map[uint64]meta.Queue {
 }
 
 func (s *storage) Apply(index uint64, batches ...[]meta.Command) ([][]meta.Result, error) {
-	if err := s.precedeDefinitions(); err != nil {
+	if err := s.beforeDefinitionsWrite(); err != nil {
 		return nil, err
 	}
 	defer s.journalDeletions()()
@@ -154,7 +154,7 @@ func (s *storage) Apply(index uint64, batches ...[]meta.Command) ([][]meta.Resul
 }
 
 func (s *storage) Restore(index uint64, data []byte) error {
-	if err := s.precedeDefinitions(); err != nil {
+	if err := s.beforeDefinitionsWrite(); err != nil {
 		return err
 	}
 	defer s.journalDeletions()()
@@ -165,7 +165,7 @@ func (s *storage) Join() error {
 	if s.Joined() {
 		return nil
 	}
-	if err := s.precedeDefinitions(); err != nil {
+	if err := s.beforeDefinitionsWrite(); err != nil {
 		return err
 	}
 	return s.Memory.Join()

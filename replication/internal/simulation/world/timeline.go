@@ -77,7 +77,8 @@ func (t *timeline) violate(subject string, wentWrong moment, format string, args
 	allowance := map[string]int{subject: shownEvents, logSubject: shownWarnings}
 	var shown []string
 	for _, e := range slices.Backward(t.events) {
-		if e.subject == faultSubject || e.at <= wentWrong && allowance[e.subject] > 0 {
+		isRelevant := e.at <= wentWrong && allowance[e.subject] > 0
+		if e.subject == faultSubject || isRelevant {
 			allowance[e.subject]--
 			shown = append(shown, fmt.Sprintf("%.240s", e))
 		}

@@ -29,7 +29,7 @@ func startDeadLetters(a *actor) {
 	if limitsDeliveries {
 		declare.Arguments["x-delivery-limit"] = int64(1)
 	}
-	h.vet = func(m *message, d *delivery) error {
+	h.checkDelivery = func(m *message, d *delivery) error {
 		justified := map[string]bool{
 			"expired":        m.wait != 0 && !m.isEarly(d.at),
 			"rejected":       m.rejected != 0,

@@ -14,7 +14,7 @@ func startDelays(a *actor) {
 	h := a.newHistory()
 	name := a.subject
 	h.replicated = true
-	h.vet = func(m *message, d *delivery) error {
+	h.checkDelivery = func(m *message, d *delivery) error {
 		if m.isEarly(d.at) {
 			return fmt.Errorf("came before its delay of %v was over", m.wait)
 		}

@@ -34,7 +34,7 @@ func (a *actor) raceDeletion(name string) {
 	})
 
 	publisher := a.connectWith(a.anyNode(), "/", &wire.ConfirmSelect{})
-	first := a.ambush(10 * time.Second)
+	first := a.awaitFault(10 * time.Second)
 	deleter := a.connect(first, "/")
 	a.requireAlive(q)
 	var deleting sync.WaitGroup

@@ -24,10 +24,10 @@ func startExclusive(a *actor) {
 		}
 		return "its exclusive queue's connection ended"
 	}
-	var doomed []string
+	var mustGo []string
 	for i := range 3 {
 		name := fmt.Sprint(a.subject, ".", i)
-		doomed = append(doomed, name)
+		mustGo = append(mustGo, name)
 		a.spawn(&a.producers, func(a *actor) {
 			for a.pause(retryPause) {
 				s := a.connectWith(a.anyNode(), "/", &wire.ConfirmSelect{}, &wire.QueueDeclare{Queue: name, Exclusive: true})
@@ -39,7 +39,7 @@ func startExclusive(a *actor) {
 				// An auto-delete queue goes only if it has had a consumer.
 				passing := fmt.Sprint(name, ".auto-delete.", int64(a.now()))
 				if s.call(&wire.QueueDeclare{Queue: passing, AutoDelete: true}, &wire.BasicConsume{Queue: passing, ConsumerTag: passing}) == nil {
-					a.locked(func() { doomed = append(doomed, passing) })
+					a.locked(func() { mustGo = append(mustGo, passing) })
 					a.sleep(2 * time.Second)
 				}
 				a.announce(s.node)
@@ -49,8 +49,8 @@ func startExclusive(a *actor) {
 		})
 	}
 	a.atEnd("the queues of departed clients to be deleted", func() error {
-		if i := slices.IndexFunc(doomed, a.exists); i >= 0 {
-			return fmt.Errorf("%s is still there", doomed[i])
+		if i := slices.IndexFunc(mustGo, a.exists); i >= 0 {
+			return fmt.Errorf("%s is still there", mustGo[i])
 		}
 		return nil
 	})

@@ -78,7 +78,8 @@ func (h *history) auditExpiries(expires time.Duration) {
 		}
 		h.counts["queues expired"]++
 		for _, m := range h.messages {
-			if len(m.deliveries) > 0 && q.created < m.sent && m.deliveries[0].at < q.deleted && q.deleted < m.sent+expires {
+			passedThrough := len(m.deliveries) > 0 && q.created < m.sent && m.deliveries[0].at < q.deleted
+			if passedThrough && q.deleted < m.sent+expires {
 				m.violated("shows that the queue was in use when it expired at %.3f", q.deleted.Seconds())
 			}
 		}

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	upstream, downstream = "upstream", "downstream"
-	federatedExchanges   = 3
+	upstream           = "upstream"
+	downstream         = "downstream"
+	federatedExchanges = 3
 	// mirrorTime is how long a binding may take to reach the upstream, with a move of its link before that.
 	mirrorTime = 2 * recoveryTime
 )

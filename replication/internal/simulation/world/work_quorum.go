@@ -76,9 +76,9 @@ func (a *actor) consumeInside(n *node, h *history) error {
 	ending := func() bool {
 		return n.dead.Load() || n.stopping.Load() || n.forgotten.Load() || a.consumers.life.Err() != nil
 	}
-	var held []*delivery
+	var unacked []*delivery
 	for ; !ending(); a.sleep(600 * time.Millisecond) {
-		if a.consumers.held.Load() {
+		if a.consumers.suspended.Load() {
 			continue
 		}
 		_, err := c.Read(1<<20, func(raw *queue.Delivery) {
@@ -87,14 +87,14 @@ func (a *actor) consumeInside(n *node, h *history) error {
 			if !n.dead.Load() {
 				d := &delivery{at: a.now(), to: to, queue: h.subject, redelivered: raw.Redelivered, place: raw.ID}
 				h.deliver(d, raw.Body)
-				held = append(held, d)
+				unacked = append(unacked, d)
 			}
 		})
 		if (err != nil || sink.cancelled.Load()) && !ending() {
 			a.fail("the consumer on %s was ended (error: %v)", n.name, err)
 		}
-		before := len(held)
-		held = slices.DeleteFunc(held, func(d *delivery) bool {
+		before := len(unacked)
+		unacked = slices.DeleteFunc(unacked, func(d *delivery) bool {
 			switch shuffle(a, d) {
 			case keep:
 				return false
@@ -106,7 +106,7 @@ func (a *actor) consumeInside(n *node, h *history) error {
 			}
 			return true
 		})
-		if len(held) < before {
+		if len(unacked) < before {
 			settler.Send(func([]int, error) {})
 		}
 	}

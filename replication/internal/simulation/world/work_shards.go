@@ -50,7 +50,7 @@ func startShards(a *actor) {
 	})
 	a.startPublishers(3, "/", func(a *actor) *message { return a.newMessage(h, name, strconv.Itoa(a.random.IntN(shardKeys))) })
 	for i := range maxShards {
-		a.startConsumers(1+i%2, consumer{history: h, queue: fmt.Sprint(name, ".", i), paces: uneven})
+		a.startConsumers(1+i%2, consumer{history: h, queue: fmt.Sprint(name, ".", i), paces: unevenPaces})
 	}
 	a.atEnd("the resize to end", func() error {
 		return a.onEach(func(n *node) error {

@@ -13,7 +13,8 @@ import (
 
 // startShovel moves messages from a queue with the default delivery limit to another vhost, which is at times full or forbidden.
 func startShovel(a *actor) {
-	const far, author = "shovel", "mover"
+	const far = "shovel"
+	const author = "mover"
 	h := a.newHistory()
 	source := a.subject + ".source"
 	destination := a.subject + ".destination"

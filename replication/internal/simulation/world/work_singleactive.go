@@ -13,7 +13,7 @@ func startSingleActive(a *actor) {
 	h := a.newHistory()
 	a.keepDeclared(a.eitherQueue(h, a.subject, wire.Table{"x-single-active-consumer": true}))
 	a.startPublishers(2, "/", func(a *actor) *message { return a.newMessage(h, "", a.subject) })
-	a.startConsumers(3, consumer{history: h, queue: a.subject, paces: uneven})
+	a.startConsumers(3, consumer{history: h, queue: a.subject, paces: unevenPaces})
 	a.audits = append(a.audits, h.auditKeyOrder)
 }
 
@@ -37,7 +37,8 @@ func (h *history) auditKeyOrder() {
 
 // precedes reports whether m is sure to be stored, and ahead of later.
 func (m *message) precedes(later *message) bool {
-	return m.outcome == confirmed && (m.answered < later.sent || m.session == later.session && m.sent < later.sent)
+	earlierOnSameSession := m.session == later.session && m.sent < later.sent
+	return m.outcome == confirmed && (m.answered < later.sent || earlierOnSameSession)
 }
 
 // isMissedBy reports whether, at the moment of d, m was neither acknowledged nor with d's consumer.

@@ -32,7 +32,7 @@ func startVHosts(a *actor) {
 			a.sleep(2 * time.Second)
 			a.requireAlive(q)
 			a.collect(h, name, name)
-			n := a.ambush(10 * time.Second)
+			n := a.awaitFault(10 * time.Second)
 			a.requireAlive(q)
 			a.deleteVHost(n, q)
 		}

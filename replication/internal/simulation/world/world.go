@@ -28,7 +28,7 @@ type world struct {
 	// net joins the nodes. clientNet joins clients to them, and has no fault but a node's crash.
 	net, clientNet *fakenet.Net
 	// Producers publish and change definitions, and consumers go on until all has drained.
-	producers, consumers crew
+	producers, consumers actorGroup
 	// bulky makes messages large.
 	bulky atomic.Bool
 	// operations offers a node on which a delicate operation begins, for a fault to strike there.
@@ -44,11 +44,11 @@ type world struct {
 	nodes []*node // the latest run of each
 	// definitionsLeader is the last node that said so.
 	definitionsLeader string
-	// ambushers are told the node on which the next fault begins.
-	ambushers []chan *node
-	journal   journal
-	histories []*history
-	messages  []*message // by id
+	// faultWatchers are told the node on which the next fault begins.
+	faultWatchers []chan *node
+	journal       journal
+	histories     []*history
+	messages      []*message // by id
 	// endings must hold once all has drained, and audits run after that.
 	endings []ending
 	audits  []func()
@@ -56,11 +56,11 @@ type world struct {
 	harm    harm
 }
 
-// A crew is the actors that are held and stopped together.
-type crew struct {
-	life context.Context
-	stop context.CancelFunc
-	held atomic.Bool
+// An actorGroup is the actors that are suspended and stopped together.
+type actorGroup struct {
+	life      context.Context
+	stop      context.CancelFunc
+	suspended atomic.Bool
 	// busy counts the actors that have not returned, by subject. world.mu guards it.
 	busy map[string]int
 }
@@ -76,7 +76,7 @@ func simulate(m mix, verbose bool) {
 		net:      fakenet.New(m.seed), clientNet: fakenet.New(m.seed), operations: make(chan *node), counts: map[string]int{},
 		harm: harm{rotten: map[copyID]rot{}},
 	}
-	for _, c := range []*crew{&w.producers, &w.consumers} {
+	for _, c := range []*actorGroup{&w.producers, &w.consumers} {
 		c.life, c.stop = context.WithCancel(context.Background())
 		c.busy = map[string]int{}
 	}
@@ -161,7 +161,7 @@ func (a *actor) shutDown() {
 	time.Sleep(patience) // for the last time-outs, since no goroutine may outlive the bubble
 }
 
-func (w *world) finished(c *crew) error {
+func (w *world) finished(c *actorGroup) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for subject, n := range c.busy {
