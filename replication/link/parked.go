@@ -72,36 +72,38 @@ type backoff struct {
 
 // park sets aside a message that has a refusal. It needs mu.
 func (p *Pump) park(m *message) {
-	parked := m.parked
-	if parked == nil {
-		parked = &parkedMessage{label: labelOf(m)}
-		at, _ := slices.BinarySearchFunc(p.parked.list, m.tag, func(parked *parkedMessage, tag uint64) int { return cmp.Compare(parked.message.tag, tag) })
-		p.parked.list = slices.Insert(p.parked.list, at, parked)
+	entry := m.parked
+	if entry == nil {
+		entry = &parkedMessage{label: labelOf(m)}
+		at, _ := slices.BinarySearchFunc(p.parked.list, m.tag, func(other *parkedMessage, tag uint64) int {
+			return cmp.Compare(other.message.tag, tag)
+		})
+		p.parked.list = slices.Insert(p.parked.list, at, entry)
 	}
-	p.parked.uncount(parked)
-	parked.refusal = *m.refusal
-	parked.retrying = false
-	if parked.lasting && p.parked.lastingBytes+len(m.content) > lastingBudget {
+	p.parked.uncount(entry)
+	entry.refusal = *m.refusal
+	entry.retrying = false
+	if entry.lasting && p.parked.lastingBytes+len(m.content) > lastingBudget {
 		// A few huge messages must not take the room that healthy ones need to pass.
-		parked.retry = retryNever
+		entry.retry = retryNever
 	}
-	m.leaveChunk(parked.retry != retryNever)
-	if parked.retry == retryNever {
+	m.leaveChunk(entry.retry != retryNever)
+	if entry.retry == retryNever {
 		p.copied -= len(m.content)
 		m.content = nil
 	}
-	if parked.lasting {
+	if entry.lasting {
 		p.parked.lastingBytes += len(m.content)
 	}
 	m.resetTry()
-	m.parked = parked
-	parked.message = *m
+	m.parked = entry
+	entry.message = *m
 }
 
 // uncount takes a message's content out of lastingBytes.
-func (lot *parkingLot) uncount(parked *parkedMessage) {
-	if parked.lasting {
-		lot.lastingBytes -= len(parked.message.content)
+func (lot *parkingLot) uncount(entry *parkedMessage) {
+	if entry.lasting {
+		lot.lastingBytes -= len(entry.message.content)
 	}
 }
 
@@ -123,7 +125,7 @@ func (lot *parkingLot) describe() string {
 	if others := len(lot.list) - 1; others > 0 {
 		text += fmt.Sprintf(", and %d more that were refused", others)
 	}
-	if slices.ContainsFunc(lot.list, func(parked *parkedMessage) bool { return parked.retry == retryNever }) {
+	if slices.ContainsFunc(lot.list, func(entry *parkedMessage) bool { return entry.retry == retryNever }) {
 		text += "; restart the link to try all again"
 	}
 	return text
@@ -137,11 +139,11 @@ func (lot *parkingLot) takeDue() (retries []message, next time.Time) {
 	now := time.Now()
 	for mode := range retryNever {
 		b := &lot.backoffs[mode]
-		isIdle := func(parked *parkedMessage) bool { return parked.retry == mode && !parked.retrying }
+		isIdle := func(entry *parkedMessage) bool { return entry.retry == mode && !entry.retrying }
 		if !b.due.IsZero() && !now.Before(b.due) {
 			b.due = time.Time{}
-			for _, parked := range lot.round(mode, isIdle) {
-				retries = append(retries, parked.take(mode == retryAlone))
+			for _, entry := range lot.round(mode, isIdle) {
+				retries = append(retries, entry.take(mode == retryAlone))
 			}
 		}
 		if b.due.IsZero() && slices.ContainsFunc(lot.list, isIdle) {
@@ -159,19 +161,19 @@ func (lot *parkingLot) takeDue() (retries []message, next time.Time) {
 // round picks the messages to try again at one time.
 func (lot *parkingLot) round(mode retryMode, isIdle func(*parkedMessage) bool) (picked []*parkedMessage) {
 	seen := map[string]bool{}
-	for _, parked := range lot.list {
-		if parked.retry != mode {
+	for _, entry := range lot.list {
+		if entry.retry != mode {
 			continue
 		}
 		if mode == retryAlone {
-			cause := parked.cause.Error()
+			cause := entry.cause.Error()
 			if seen[cause] {
 				continue
 			}
 			seen[cause] = true
 		}
-		if isIdle(parked) {
-			picked = append(picked, parked)
+		if isIdle(entry) {
+			picked = append(picked, entry)
 		}
 	}
 	if mode == retryAlone && len(picked) > maxAloneRetries {
@@ -183,9 +185,9 @@ func (lot *parkingLot) round(mode retryMode, isIdle func(*parkedMessage) bool) (
 }
 
 // take returns a copy of the message to send again.
-func (parked *parkedMessage) take(alone bool) message {
-	parked.retrying = true
-	m := parked.message
+func (entry *parkedMessage) take(alone bool) message {
+	entry.retrying = true
+	m := entry.message
 	m.alone = alone
 	return m
 }
@@ -194,17 +196,17 @@ func (parked *parkedMessage) take(alone bool) message {
 // backoff. It returns those that were refused for the same causes, to be sent at once.
 func (lot *parkingLot) removeForwarded() (freed []message) {
 	var resolved map[string]bool
-	lot.list = slices.DeleteFunc(lot.list, func(parked *parkedMessage) bool {
-		if !parked.forwarded {
+	lot.list = slices.DeleteFunc(lot.list, func(entry *parkedMessage) bool {
+		if !entry.forwarded {
 			return false
 		}
-		lot.uncount(parked)
-		lot.backoffs[parked.retry] = backoff{}
-		if parked.retry == retryAlone {
+		lot.uncount(entry)
+		lot.backoffs[entry.retry] = backoff{}
+		if entry.retry == retryAlone {
 			if resolved == nil {
 				resolved = map[string]bool{}
 			}
-			resolved[parked.cause.Error()] = true
+			resolved[entry.cause.Error()] = true
 		}
 		return true
 	})
@@ -214,9 +216,9 @@ func (lot *parkingLot) removeForwarded() (freed []message) {
 	if resolved == nil {
 		return nil
 	}
-	for _, parked := range lot.list {
-		if parked.retry == retryAlone && !parked.retrying && resolved[parked.cause.Error()] {
-			freed = append(freed, parked.take(false))
+	for _, entry := range lot.list {
+		if entry.retry == retryAlone && !entry.retrying && resolved[entry.cause.Error()] {
+			freed = append(freed, entry.take(false))
 		}
 	}
 	return freed

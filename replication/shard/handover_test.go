@@ -118,7 +118,7 @@ func TestHandoverStages(t *testing.T) {
 
 func TestDeletionEndsTheGoroutineOfAnotherNodesHandover(t *testing.T) {
 	for name, remove := range map[string]func(*node) error{
-		"of the sharded queue": func(n *node) error { return n.Shards.Delete(n.session, "q") },
+		"of the sharded queue": func(n *node) error { return n.Delete(n.session, "q") },
 		"of its vhost": func(n *node) error {
 			n.session.Close()
 			_, err := n.broker.Remove(meta.VHost{Name: "/"})

@@ -15,7 +15,7 @@
 //   - An actor is a client, an administrator or the inflicter of faults. Actors come in
 //     two groups, producers and consumers, each of which can be suspended (actor.go).
 //   - A subject is the workload, or other source, that an event belongs to (timeline.go).
-//   - A cluster is whole when every node serves and every group has all its voters (replicas.go).
+//   - A cluster is whole when every node serves and every Raft group has all its voters (replicas.go).
 //   - A target is the node that a fault strikes (aim.go), and a promise is the service
 //     that the others owe meanwhile (service.go).
 //   - A message is owed from its confirm until a consumer acknowledges it, unless it has

@@ -30,7 +30,7 @@ type storage struct {
 	mu        sync.Mutex
 	random    *rand.Rand
 	diskFault diskFault
-	healed    chan struct{} // closed when the diskFault ends
+	healed    chan struct{} // closed when the fault ends
 }
 
 // diskFault is what is wrong with a disk.
