@@ -203,7 +203,7 @@ func (b *Broker) submit(command meta.Command, others ...meta.Command) (meta.Resu
 }
 
 // ClusterNameParameter is the global parameter that holds the cluster's name.
-const ClusterNameParameter = "cluster_name"
+const ClusterNameParameter = meta.ClusterNameParameter
 
 // ClusterName returns the name by which other brokers know this one.
 func (b *Broker) ClusterName() (name string) {

@@ -11,7 +11,7 @@ import (
 
 // VHostLimitsComponent is the component of the parameter that holds a vhost's
 // limits: a JSON object of "max-connections" and "max-queues".
-const VHostLimitsComponent = "vhost-limits"
+const VHostLimitsComponent = meta.VHostLimitsComponent
 
 // The names of the limits of vhosts and users. A negative value means none.
 const (

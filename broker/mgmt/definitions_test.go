@@ -142,11 +142,3 @@ func TestMalformedDefinitionsChangeNothing(t *testing.T) {
 		}
 	}
 }
-
-func TestFilesAndTheCoreAgreeOnTheNamesOfParameters(t *testing.T) {
-	inFiles := []string{definitions.ClusterNameParameter, definitions.VHostLimitsComponent}
-	inCore := []string{broker.ClusterNameParameter, broker.VHostLimitsComponent}
-	if !slices.Equal(inFiles, inCore) {
-		t.Errorf("files have %q, and the core %q", inFiles, inCore)
-	}
-}

@@ -55,13 +55,13 @@ func globalText(s *meta.State, parameter string) (text string) {
 
 // hasGeneratedName reports whether the cluster's name is the one made up for it.
 func hasGeneratedName(s *meta.State) bool {
-	token, found := nameToken(globalText(s, ClusterNameParameter))
+	token, found := nameToken(globalText(s, meta.ClusterNameParameter))
 	return found && strings.HasPrefix(ClusterID(s), clusterIDPrefix+token)
 }
 
 // hasLookalikeName reports whether the cluster's name was chosen, but looks generated.
 func hasLookalikeName(s *meta.State) bool {
-	_, found := nameToken(globalText(s, ClusterNameParameter))
+	_, found := nameToken(globalText(s, meta.ClusterNameParameter))
 	return found && !hasGeneratedName(s)
 }
 

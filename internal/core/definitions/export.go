@@ -17,7 +17,7 @@ type File map[string]any
 // Export returns all that is durable in s. version is the release that writes the file.
 func Export(s *meta.State, version string) Snapshot {
 	e := newSnapshot(version, "cluster")
-	e.header["original_cluster_name"] = globalText(s, ClusterNameParameter)
+	e.header["original_cluster_name"] = globalText(s, meta.ClusterNameParameter)
 	if hasLookalikeName(s) {
 		e.header[chosenNameKey] = true
 	}
@@ -108,7 +108,7 @@ func (e Snapshot) addAll(s *meta.State) {
 		e.add("users", "", u.Name, UserOf(u))
 	}
 	for p := range s.Parameters("") {
-		isGeneratedName := p.Name == ClusterNameParameter && hasGeneratedName(s)
+		isGeneratedName := p.Name == meta.ClusterNameParameter && hasGeneratedName(s)
 		if !isGeneratedName && p.Name != ClusterIDParameter && !IsInternal(p) {
 			p.Value = canonical(p.Value)
 			e.add("global_parameters", "", p.Name, ParameterOf(p))

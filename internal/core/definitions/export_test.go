@@ -117,7 +117,7 @@ func TestOnlyAChosenClusterNameIsExported(t *testing.T) {
 	} {
 		file := exported(t, everything,
 			meta.Parameter{Name: ClusterIDParameter, Value: json.RawMessage(strconv.Quote(id))},
-			meta.Parameter{Name: ClusterNameParameter, Value: json.RawMessage(strconv.Quote(test.name))})
+			meta.Parameter{Name: meta.ClusterNameParameter, Value: json.RawMessage(strconv.Quote(test.name))})
 		listed := strings.Contains(file, `"name":"cluster_name"`)
 		marked := strings.Contains(file, chosenNameKey)
 		if listed != test.listed || marked != test.marked {

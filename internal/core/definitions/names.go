@@ -17,14 +17,11 @@ const (
 
 // The parameters that files treat specially.
 const (
-	// ClusterNameParameter is the global parameter that holds the cluster's name.
-	ClusterNameParameter = "cluster_name"
 	// ClusterIDParameter is the global parameter that marks a data directory as
 	// set up. It is neither imported nor exported.
 	ClusterIDParameter = "internal_cluster_id"
-	// VHostLimitsComponent and VHostLimitsName name the parameter that holds a vhost's limits.
-	VHostLimitsComponent = "vhost-limits"
-	VHostLimitsName      = "limits"
+	// VHostLimitsName is the name of a vhost's parameter of meta.VHostLimitsComponent.
+	VHostLimitsName = "limits"
 	// operatorPolicyComponent is where files keep operator policies.
 	operatorPolicyComponent = "operator_policy"
 )

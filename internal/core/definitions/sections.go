@@ -112,8 +112,8 @@ func (in *Import) readVHost(text []byte) error {
 	}
 	in.add(meta.KindVHost, "", v.Name, v.Object(v.Name), nil)
 	if limits := asObject(v.Limits); v.Limits != nil && string(limits) != "{}" {
-		in.add(meta.KindParameter, v.Name, VHostLimitsComponent+"/"+VHostLimitsName,
-			meta.Parameter{VHost: v.Name, Component: VHostLimitsComponent, Name: VHostLimitsName, Value: limits}, nil)
+		in.add(meta.KindParameter, v.Name, meta.VHostLimitsComponent+"/"+VHostLimitsName,
+			meta.Parameter{VHost: v.Name, Component: meta.VHostLimitsComponent, Name: VHostLimitsName, Value: limits}, nil)
 	}
 	return nil
 }
@@ -141,7 +141,7 @@ func (in *Import) readGlobalParameter(text []byte) error {
 		p.Value = asObject(p.Value)
 	}
 	var refusal error
-	if p.Name == ClusterNameParameter {
+	if p.Name == meta.ClusterNameParameter {
 		refusal = in.checkClusterName(p.Value)
 	}
 	if p.Name != ClusterIDParameter && p.Name != meta.MembersParameter { // the node keeps its own
@@ -167,7 +167,7 @@ func (in *Import) readParameter(text []byte) error {
 		policy.Name = p.Name
 		in.addPolicy("operator policy", &policy, true)
 		return nil
-	case VHostLimitsComponent:
+	case meta.VHostLimitsComponent:
 		p.Value = asObject(p.Value)
 	}
 	in.add(meta.KindParameter, p.VHost, p.Component+"/"+p.Name,

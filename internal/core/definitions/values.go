@@ -42,14 +42,14 @@ func (t *Tags) UnmarshalJSON(b []byte) error {
 // Boolean also takes "true" and "false", as RabbitMQ does.
 type Boolean bool
 
-// UnmarshalJSON leaves v as it is for null.
-func (v *Boolean) UnmarshalJSON(b []byte) error {
-	switch text := strings.Trim(string(b), `"`); text {
+// UnmarshalJSON leaves b as it is for null.
+func (b *Boolean) UnmarshalJSON(data []byte) error {
+	switch text := strings.Trim(string(data), `"`); text {
 	case "true", "false":
-		*v = text == "true"
+		*b = text == "true"
 	case "null":
 	default:
-		return fmt.Errorf("%s is not true or false", b)
+		return fmt.Errorf("%s is not true or false", data)
 	}
 	return nil
 }
@@ -57,8 +57,8 @@ func (v *Boolean) UnmarshalJSON(b []byte) error {
 // Integer also takes digits in a string, as RabbitMQ does.
 type Integer int64
 
-// UnmarshalJSON leaves v as it is for null.
-func (v *Integer) UnmarshalJSON(b []byte) error {
+// UnmarshalJSON leaves i as it is for null.
+func (i *Integer) UnmarshalJSON(b []byte) error {
 	if string(b) == "null" {
 		return nil
 	}
@@ -66,7 +66,7 @@ func (v *Integer) UnmarshalJSON(b []byte) error {
 	if err != nil {
 		return fmt.Errorf("%s is not a whole number", b)
 	}
-	*v = Integer(n)
+	*i = Integer(n)
 	return nil
 }
 
