@@ -112,7 +112,7 @@ func (l *Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 func (l *Leader) claim(id uint64, fromGet bool) bool {
 	// What no consumer holds may have been taken from deep in the queue. What
 	// this leader has recalled must have its delivery counted again.
-	if fromGet && l.store.OutOfTurn(id) || id < l.recalledBelow {
+	if fromGet && l.store.IsAheadInReplica(id) || id < l.recalledBelow {
 		return l.store.ClaimAt(id)
 	}
 	return l.store.Claim(id)
@@ -129,7 +129,7 @@ func (l *Leader) Recall(settlements []queue.Settlement) {
 	}
 	for _, s := range settlements {
 		for _, id := range s.IDs {
-			if !l.store.OutOfTurn(id) {
+			if !l.store.IsAheadInReplica(id) {
 				l.recalledBelow = max(l.recalledBelow, id+1)
 			}
 			l.prepareRequeue(id, true)
@@ -165,7 +165,7 @@ func (l *Leader) countReturns(s *queue.Settlement, c *queuemachine.Command) (kep
 	limit := l.settings.Load().DeliveryLimit
 	for _, id := range s.IDs {
 		switch deliveries := l.store.Deliveries(id); {
-		case l.store.OutOfTurn(id):
+		case l.store.IsAheadInReplica(id):
 			kept = append(kept, id)
 		case exceeds(int64(deliveries), limit):
 			l.dying = append(l.dying, death{key: id, reason: drops.DeliveryLimit})

@@ -108,7 +108,9 @@ func (r *Replica) findCommitted(want Want) (qindex.Entry, Holding, error) {
 		return e, Unsure, err
 	case e.Addr != 0:
 		return e, Intact, nil
-	case !want.Applied || r.log.Progress.Applied > want.Index && !r.Damaged():
+	case !want.Applied:
+		return e, Settled, nil
+	case r.log.Progress.Applied > want.Index && !r.Damaged():
 		return e, Settled, nil
 	}
 	return e, Absent, nil

@@ -17,7 +17,7 @@ func (t *Tx) Apply(r *Replica, index uint64, membership []byte, receipts []Recei
 // returns the last index applied. The caller then commits, calls the replica's
 // AwaitPage, and tries again.
 func (t *Tx) TryApply(r *Replica, index uint64, membership []byte, receipts []Receipt) (uint64, []Receipt) {
-	receipts = t.applyBy(r.queue.deferred, r, index, membership, receipts)
+	receipts = t.applyBy(r.queue.withoutReading, r, index, membership, receipts)
 	if r.queue.dropped || len(r.log.Unapplied) == 0 {
 		return index, receipts
 	}

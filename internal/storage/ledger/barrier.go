@@ -8,7 +8,7 @@ import "github.com/siltmq/siltmq/qindex"
 func (q *Queue) Epoch() (epoch uint64, earlier int64, err error) {
 	r := q.replica
 	l := r.lane
-	err = q.insist(l, func() (err error) {
+	err = q.withPages(l, func() (err error) {
 		q.touch(l)
 		earlier, err = l.Before(r.machine.Barrier.Seq)
 		return err

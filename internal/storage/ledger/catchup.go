@@ -22,7 +22,8 @@ import (
 //     gone, the counts of deliveries, and the rest of the machine's state. It is
 //     small, and is all that Raft sees of the snapshot.
 //  2. The follower Prunes what the outline says is gone, and answers with the first
-//     number that it lacks. That needs no disk space, and gives some back.
+//     number that it lacks. That works on a full disk, since its one record may use
+//     the room that the log keeps back, and it gives space back.
 //  3. The leader Sends the messages from there on that are still live, in chunks.
 //     The follower Receives them into its index, with holes for the others.
 //  4. The follower Installs the outline. Only now does its Raft log move: the
@@ -85,7 +86,8 @@ func (l *Ledger) catchUp(r *Replica, reserve func(*Tx, int) error, size int, ste
 		t.SetProgress(r, r.log.Progress)
 		r.queue.Lock()
 		r.queue.touch(r.lane)
-		if err = step(t); err != nil {
+		err = step(t)
+		if err != nil {
 			l.fail(err)
 		}
 		r.queue.account()
@@ -109,7 +111,7 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 		t.writer.Append(records.KindPrune, nil, records.AppendPrune(nil, r.Group(), c))
 		next = r.lane.Next()
 		begun = r.lane
-		done, err = r.queue.deferred(r.lane, func() error { return r.machine.Settle(c) })
+		done, err = r.queue.withoutReading(r.lane, func() error { return r.machine.Settle(c) })
 		return err
 	})
 	// A checkpoint between these steps loses the rest to a crash, which the next Prune makes up for.
@@ -134,7 +136,7 @@ func (l *Ledger) pruneMore(r *Replica, begun *lane, c *queuemachine.Command) (do
 	q.touch(r.lane)
 	t.writer.Touch()
 	defer q.account()
-	return q.deferred(r.lane, func() error { return r.machine.Settle(c) })
+	return q.withoutReading(r.lane, func() error { return r.machine.Settle(c) })
 }
 
 // Send appends about budget bytes of the live messages from from up to to, and
@@ -146,7 +148,8 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int, plain
 	next = to
 	q.Lock()
 	err = q.Each(keyOf(0, from), func(item *Item, _ bool) bool {
-		if item.Seq >= to || budget <= 0 || len(items) > 0 && item.Seq-items[0].Seq > maxChunkSpan {
+		spansTooMany := len(items) > 0 && item.Seq-items[0].Seq > maxChunkSpan
+		if item.Seq >= to || budget <= 0 || spansTooMany {
 			next = min(item.Seq, to)
 			return false
 		}
@@ -223,7 +226,9 @@ func chunkLogSize(chunk []byte) (size int, ok bool) {
 func (t *Tx) appendChunk(r *Replica, chunk []byte) error {
 	var sequence envelope.Sequence
 	for in := varint.NewReader(chunk); len(in.Rest()) > 0; {
-		ref := msgstore.Ref{Owner: uint64(r.lane.owner), Seq: in.Uint(), Tag: in.Uint()}
+		ref := msgstore.Ref{Owner: uint64(r.lane.owner)}
+		ref.Seq = in.Uint()
+		ref.Tag = in.Uint()
 		payload := in.Bytes()
 		if ref.Seq < r.lane.Next() {
 			sequence.Decode(payload, new(envelope.Envelope)) // the next may repeat its origin

@@ -23,7 +23,7 @@ func TestAReplicaDeletedWhileCatchingUpLeavesNoPressure(t *testing.T) {
 	for n.Sweep() {
 	}
 	n.reclaim()
-	if pressure := (&recovery{Ledger: n.Ledger}).Pressure(); pressure != 0 {
+	if pressure := (&checkpointer{Ledger: n.Ledger}).Pressure(); pressure != 0 {
 		t.Errorf("an empty ledger has a pressure of %v", pressure)
 	}
 }

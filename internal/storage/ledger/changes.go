@@ -11,7 +11,7 @@ import (
 type changes struct {
 	// mu is a leaf, which a lane takes once between two checkpoints.
 	mu sync.Mutex
-	// lanes have changed since the last snapshot. Some may be gone.
+	// lanes have changed since the last checkpoint. Some may be gone.
 	lanes []records.Owner
 	// warm queues may have buffers to give up.
 	warm []*Queue

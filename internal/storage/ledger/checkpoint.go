@@ -22,12 +22,25 @@ const (
 	maxMoved = 2048
 )
 
-// snapshot holds the lanes that changed since the last published checkpoint. It
-// is a msgstore.IncrementalSnapshot.
-type snapshot struct {
-	recovery *recovery
-	changes  []laneChange
-	copies   []byte // the encoded table
+// checkpointer makes the ledger's part of the store's checkpoints, one at a time.
+// A checkpoint is captured under the Writer, saved without it, and published once
+// the store has made it durable.
+type checkpointer struct {
+	*Ledger
+	published       publishedLanes
+	publishedCopies []byte
+	// unpublished is the last checkpoint, unless that was published.
+	unpublished *checkpoint
+	// strayFiles says that there may be index files that no published checkpoint knows.
+	strayFiles bool
+}
+
+// checkpoint holds the lanes that changed since the last published one. It is a
+// msgstore.IncrementalSnapshot.
+type checkpoint struct {
+	by      *checkpointer
+	changes []laneChange
+	copies  []byte // the encoded table
 	// saved says that the index files are written, and inline that the disk was too full for that.
 	saved, inline bool
 	// version is set once it is published.
@@ -46,48 +59,49 @@ type laneChange struct {
 // checkpoint, and checkpointEntries of them are worth one. A checkpoint syncs a
 // file for each deep queue, so with several queues it waits for up to four times
 // as many entries. Hundreds of queues share files, and get only twice as many.
-func (r *recovery) Pressure() float64 {
+func (c *checkpointer) Pressure() float64 {
 	const veryMany = 256
-	queues := r.unsavedQueues.Load()
+	queues := c.unsavedQueues.Load()
 	factor := min(1+queues/3, 4)
 	if queues >= veryMany {
 		factor = 2
 	}
-	return float64(r.unsaved.Load()) / float64(checkpointEntries*factor)
+	return float64(c.unsaved.Load()) / float64(checkpointEntries*factor)
 }
 
-func (r *recovery) Snapshot() msgstore.Snapshot {
-	if failed := r.unpublished; failed != nil {
-		r.strayFiles = r.strayFiles || failed.saved
+// Snapshot implements msgstore.Index, and captures a checkpoint.
+func (c *checkpointer) Snapshot() msgstore.Snapshot {
+	if failed := c.unpublished; failed != nil {
+		c.strayFiles = c.strayFiles || failed.saved
 		failed.saveAgain()
 	}
-	owners := r.changes.takeLanes()
+	owners := c.changes.takeLanes()
 	slices.Sort(owners)
 	owners = slices.Compact(owners)
-	s := &snapshot{recovery: r, changes: make([]laneChange, len(owners)), copies: r.mending.encodeCopies()}
+	next := &checkpoint{by: c, changes: make([]laneChange, len(owners)), copies: c.mending.encodeCopies()}
 	for i, owner := range owners {
-		s.changes[i] = r.capture(owner)
+		next.changes[i] = c.capture(owner)
 	}
 	if invariant.Enabled {
-		r.checkUnchanged(owners)
+		c.checkUnchanged(owners)
 	}
-	r.unpublished = s
-	return s
+	c.unpublished = next
+	return next
 }
 
 // saveAgain has the next checkpoint save the same lanes.
-func (s *snapshot) saveAgain() {
-	for i := range s.changes {
-		s.recovery.changes.addLanes(s.changes[i].owner)
+func (c *checkpoint) saveAgain() {
+	for i := range c.changes {
+		c.by.changes.addLanes(c.changes[i].owner)
 	}
 }
 
-func (r *recovery) capture(owner records.Owner) laneChange {
-	change := laneChange{owner: owner, lane: r.find(owner)}
+func (c *checkpointer) capture(owner records.Owner) laneChange {
+	change := laneChange{owner: owner, lane: c.findLane(owner)}
 	if change.lane == nil {
 		return change
 	}
-	q := r.queues[owner.Queue()]
+	q := c.queues[owner.Queue()]
 	q.Lock()
 	defer q.Unlock()
 	change.lane.changed.Store(false)
@@ -102,9 +116,9 @@ func (r *recovery) capture(owner records.Owner) laneChange {
 }
 
 // checkUnchanged looks at some other replicas for a change that was not noted.
-func (r *recovery) checkUnchanged(changed []records.Owner) {
+func (c *checkpointer) checkUnchanged(changed []records.Owner) {
 	looked := 0
-	for owner, saved := range r.published.lanes {
+	for owner, saved := range c.published.lanes {
 		looked++
 		if looked > 64 {
 			return
@@ -112,61 +126,65 @@ func (r *recovery) checkUnchanged(changed []records.Owner) {
 		if _, noted := slices.BinarySearch(changed, owner); noted {
 			continue
 		}
-		l := r.find(owner)
+		l := c.findLane(owner)
 		if l == nil {
 			invariant.Failf("lane %d went unnoted", owner)
 		}
-		if replica := r.queues[owner.Queue()].replica; saved.replica != nil &&
-			!bytes.Equal(saved.replica.state, replica.checkpointState()) && !l.changed.Load() {
+		if saved.replica == nil {
+			continue
+		}
+		replica := c.queues[owner.Queue()].replica
+		if !bytes.Equal(saved.replica.state, replica.checkpointState()) && !l.changed.Load() {
 			invariant.Failf("the replica of queue %d changed unnoted", owner.Queue())
 		}
 	}
 }
 
 // Save returns all lanes.
-func (s *snapshot) Save() ([]byte, error) {
-	if err := s.saveIndexes(); err != nil {
+func (c *checkpoint) Save() ([]byte, error) {
+	if err := c.saveIndexes(); err != nil {
 		return nil, err
 	}
-	published := s.recovery.published.lanes
-	owners := slices.AppendSeq(make([]records.Owner, 0, len(published)+len(s.changes)), maps.Keys(published))
-	for i := range s.changes {
-		owners = append(owners, s.changes[i].owner)
+	published := c.by.published.lanes
+	owners := slices.AppendSeq(make([]records.Owner, 0, len(published)+len(c.changes)), maps.Keys(published))
+	for i := range c.changes {
+		owners = append(owners, c.changes[i].owner)
 	}
 	slices.Sort(owners)
 	owners = slices.Compact(owners)
+	byOwner := func(change laneChange, owner records.Owner) int { return cmp.Compare(change.owner, owner) }
 	encoder := newLaneEncoder(len(owners))
 	for _, owner := range owners {
 		l := published[owner]
-		if i, changed := slices.BinarySearchFunc(s.changes, owner, func(c laneChange, o records.Owner) int { return cmp.Compare(c.owner, o) }); changed {
-			l = s.changes[i].savedLane
+		if i, changed := slices.BinarySearchFunc(c.changes, owner, byOwner); changed {
+			l = c.changes[i].savedLane
 		}
 		if l.isStored() {
 			encoder.add(owner, l)
 		}
 	}
-	return s.appendCopies(encoder.state, len(s.copies) > 0), nil
+	return c.appendCopies(encoder.state, len(c.copies) > 0), nil
 }
 
 // SaveChanges returns the lanes that changed or went.
-func (s *snapshot) SaveChanges() ([]byte, error) {
-	if err := s.saveIndexes(); err != nil {
+func (c *checkpoint) SaveChanges() ([]byte, error) {
+	if err := c.saveIndexes(); err != nil {
 		return nil, err
 	}
-	encoder := newLaneEncoder(len(s.changes))
-	for _, change := range s.changes {
-		if change.isStored() || s.recovery.published.lanes[change.owner].isStored() {
+	encoder := newLaneEncoder(len(c.changes))
+	for _, change := range c.changes {
+		if change.isStored() || c.by.published.lanes[change.owner].isStored() {
 			encoder.add(change.owner, change.savedLane)
 		}
 	}
-	return s.appendCopies(encoder.state, !bytes.Equal(s.copies, s.recovery.publishedCopies)), nil
+	return c.appendCopies(encoder.state, !bytes.Equal(c.copies, c.by.publishedCopies)), nil
 }
 
-func (s *snapshot) appendCopies(state []byte, wanted bool) []byte {
+func (c *checkpoint) appendCopies(state []byte, wanted bool) []byte {
 	if !wanted {
 		return state
 	}
-	return records.AppendCopies(state, s.copies)
+	return records.AppendCopies(state, c.copies)
 }
 
 type laneEncoder struct{ state, index []byte }
@@ -189,94 +207,94 @@ func (e *laneEncoder) add(owner records.Owner, l savedLane) {
 	e.state = stored.Append(e.state)
 }
 
-func (s *snapshot) saveIndexes() error {
-	if s.saved {
+func (c *checkpoint) saveIndexes() error {
+	if c.saved {
 		return nil
 	}
-	s.saved = true
-	r := s.recovery
-	indexes := make([]*qindex.Snapshot, 0, len(s.changes))
-	for i := range s.changes {
-		if index := s.changes[i].index; index != nil {
+	c.saved = true
+	indexes := make([]*qindex.Snapshot, 0, len(c.changes))
+	for i := range c.changes {
+		if index := c.changes[i].index; index != nil {
 			indexes = append(indexes, index)
 		}
 	}
-	err := r.indexes.Save(indexes)
+	err := c.by.indexes.Save(indexes)
 	if errors.Is(err, qindex.ErrSyncFailed) {
-		r.store.Fail(err)
+		c.by.store.Fail(err)
 		return err
 	}
 	// Only a checkpoint lets GC make room, so one stalled queue must not prevent it.
-	if disk.IsFull(err) && !slices.ContainsFunc(indexes, func(index *qindex.Snapshot) bool { return index.Inline() == nil }) {
-		s.inline = true
-		r.strayFiles = true
+	cannotInline := func(index *qindex.Snapshot) bool { return index.Inline() == nil }
+	if disk.IsFull(err) && !slices.ContainsFunc(indexes, cannotInline) {
+		c.inline = true
+		c.by.strayFiles = true
 		return nil
 	}
 	return err
 }
 
-func (s *snapshot) Published() {
-	r := s.recovery
-	isFirst := r.published.latest == nil
-	for _, change := range s.changes {
+// Published implements msgstore.Snapshot.
+func (c *checkpoint) Published() {
+	isFirst := c.by.published.latest == nil
+	for _, change := range c.changes {
 		if change.lane != nil {
 			change.queue.Lock()
 			change.lane.Saved(change.index)
 			change.queue.account()
 			change.queue.Unlock()
 		}
-		r.indexes.Publish(r.published.lanes[change.owner].index, change.index)
+		c.by.indexes.Publish(c.by.published.lanes[change.owner].index, change.index)
 	}
-	s.version = r.published.publish(s.changes)
-	if s.inline {
-		s.saveAgain()
+	c.version = c.by.published.publish(c.changes)
+	if c.inline {
+		c.saveAgain()
 	}
-	s.changes = nil
-	r.unpublished = nil
-	r.publishedCopies = s.copies
-	r.freeIndexes(isFirst)
-	r.moveExtents()
+	c.changes = nil
+	c.by.unpublished = nil
+	c.by.publishedCopies = c.copies
+	c.by.freeIndexes(isFirst)
+	c.by.moveExtents()
 }
 
 // freeIndexes gives back what the index files no longer need to hold.
-func (r *recovery) freeIndexes(isFirst bool) {
+func (c *checkpointer) freeIndexes(isFirst bool) {
 	var err error
 	switch {
-	case r.backups.Load() > 0:
-		r.strayFiles = true
+	case c.backups.Load() > 0:
+		c.strayFiles = true
 		return
-	case isFirst || r.strayFiles:
-		all := make(map[uint64]*qindex.Snapshot, len(r.published.lanes))
-		for owner, l := range r.published.lanes {
+	case isFirst || c.strayFiles:
+		all := make(map[uint64]*qindex.Snapshot, len(c.published.lanes))
+		for owner, l := range c.published.lanes {
 			all[uint64(owner)] = l.index
 		}
-		err = r.indexes.Prune(all)
+		err = c.indexes.Prune(all)
 	default:
-		err = r.indexes.Free()
+		err = c.indexes.Free()
 	}
-	r.strayFiles = err != nil
+	c.strayFiles = err != nil
 	if err != nil {
-		r.log.Warn("could not free unused index files", "error", err)
+		c.log.Warn("could not free unused index files", "error", err)
 	}
 }
 
 // moveExtents has the next checkpoint save the lanes that keep a sparse shared file.
-func (r *recovery) moveExtents() {
+func (c *checkpointer) moveExtents() {
 	var owners []records.Owner
-	for id := range r.indexes.ToMove() {
-		if index := r.published.lanes[records.Owner(id)].index; index != nil && r.indexes.MustMove(index) {
+	for id := range c.indexes.ToMove() {
+		if index := c.published.lanes[records.Owner(id)].index; index != nil && c.indexes.MustMove(index) {
 			owners = append(owners, records.Owner(id))
 		}
 		if len(owners) == maxMoved {
 			break
 		}
 	}
-	if len(owners) > 0 && r.AllowsNewFormat() {
-		r.changes.addLanes(owners...)
-		w := r.store.Lock()
+	if len(owners) > 0 && c.AllowsNewFormat() {
+		c.changes.addLanes(owners...)
+		w := c.store.Lock()
 		w.Touch()
 		w.Unlock()
 	}
 }
 
-func (s *snapshot) Holds(ref msgstore.Ref) bool { return s.version.holds(ref) }
+func (c *checkpoint) Holds(ref msgstore.Ref) bool { return c.version.holds(ref) }

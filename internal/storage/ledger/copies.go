@@ -64,8 +64,8 @@ func (m *mending) copyOf(damaged msgstore.Address) (msgstore.Location, bool) {
 }
 
 // Replacement implements msgstore.Replacer.
-func (r *recovery) Replacement(damaged msgstore.Address) (msgstore.Location, bool) {
-	return r.mending.copyOf(damaged)
+func (c *checkpointer) Replacement(damaged msgstore.Address) (msgstore.Location, bool) {
+	return c.mending.copyOf(damaged)
 }
 
 // release gives up the references of an entry that has left its index. It needs the Writer.
@@ -112,7 +112,7 @@ func (l *Ledger) readMessage(r *msgstore.Reader, e *qindex.Entry) (payload []byt
 }
 
 // Copy implements records.Handler. The store has counted the record's reference.
-func (r *recovery) Copy(record *msgstore.Record, damaged msgstore.Location, _ *envelope.Envelope) (err error) {
+func (r *replayer) Copy(record *msgstore.Record, damaged msgstore.Location, _ *envelope.Envelope) (err error) {
 	r.refs = record.AppendRefs(r.refs[:0])
 	if len(r.refs) != 1 {
 		return records.ErrUndecodable

@@ -207,7 +207,8 @@ func TestFlippedBitInPackCostsNothing(t *testing.T) {
 				writer.reclaim()
 				d := stop(writer)
 				eachFlip(t, d, files(t, d, "/segments", ".pack"), 2, func(n *node, at string, got []uint64) {
-					if requireAll(t, want)(n, at, got); n.store.Stats().Mended == 0 {
+					requireAll(t, want)(n, at, got)
+					if n.store.Stats().Mended == 0 {
 						t.Fatalf("%s was not reported", at)
 					}
 				})
@@ -216,12 +217,17 @@ func TestFlippedBitInPackCostsNothing(t *testing.T) {
 	}
 }
 
+// checkpointedDisk returns the disk of a stopped node whose queue was filled and then saved.
+func checkpointedDisk(t *testing.T, stop func(*node) *fakedisk.Disk, count, size int) (*fakedisk.Disk, []uint64) {
+	writer := startNode(t, fakedisk.New(1))
+	want := writer.fill(1, count, size)
+	writer.reclaim()
+	return stop(writer), want
+}
+
 func TestFlippedBitInCheckpointCostsNothing(t *testing.T) {
 	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
-		writer := startNode(t, fakedisk.New(1))
-		want := writer.fill(1, 8, 900)
-		writer.reclaim()
-		d := stop(writer)
+		d, want := checkpointedDisk(t, stop, 8, 900)
 		copies := files(t, d, "", "checkpoint")
 		for i := range copies {
 			copies[i].Size = 400 // the rest is room to grow
@@ -232,12 +238,10 @@ func TestFlippedBitInCheckpointCostsNothing(t *testing.T) {
 
 func TestIndexFilesAreRebuilt(t *testing.T) {
 	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
-		writer := startNode(t, fakedisk.New(1))
-		want := writer.fill(1, 600, 3)
-		writer.reclaim()
-		d := stop(writer)
+		d, want := checkpointedDisk(t, stop, 600, 3)
 		check := func(n *node, at string, got []uint64) {
-			if requireAll(t, want)(n, at, got); n.Stats().RebuiltIndexes == 0 || !strings.Contains(n.logged.String(), "queue=orders-1") {
+			requireAll(t, want)(n, at, got)
+			if n.Stats().RebuiltIndexes == 0 || !strings.Contains(n.logged.String(), "queue=orders-1") {
 				t.Fatalf("%s was not reported", at)
 			}
 		}

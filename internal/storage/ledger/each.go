@@ -17,7 +17,13 @@ func (q *Queue) from(key Key) iter.Seq2[*lane, uint64] {
 	return func(yield func(*lane, uint64) bool) {
 		priority, seq := splitKey(key)
 		for _, l := range slices.Clone(q.lanes) { // another may be added while a page is read
-			if p := l.owner.Priority(); p == priority && !yield(l, seq) || p < priority && !yield(l, 0) {
+			more := true
+			if p := l.owner.Priority(); p == priority {
+				more = yield(l, seq)
+			} else if p < priority {
+				more = yield(l, 0)
+			}
+			if !more {
 				return
 			}
 		}
@@ -65,7 +71,7 @@ func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken boo
 
 // eachOf is Each for one lane.
 func (q *Queue) eachOf(l *lane, seq uint64, visit func(item *qindex.Item, taken bool) bool) error {
-	return q.insist(l, func() error {
+	return q.withPages(l, func() error {
 		err := l.Each(seq, visit)
 		if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
 			seq = read.Seq
@@ -80,7 +86,7 @@ func (q *Queue) Skip(key Key, n int64) (next Key, skipped int64, more bool, err 
 	for l, seq := range q.from(key) {
 		const maxPages = 128
 		pages := 0
-		err := q.insist(l, func() error {
+		err := q.withPages(l, func() error {
 			end, count, err := l.Skip(seq, n-skipped)
 			seq = end
 			skipped += count

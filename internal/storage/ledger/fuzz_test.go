@@ -45,14 +45,14 @@ func seedLeader(t testing.TB) (*Ledger, *Replica) {
 // form that is accepted too.
 func FuzzCheckpointState(f *testing.F) {
 	l, _ := seedLeader(f)
-	seed, err := (&recovery{Ledger: l}).Snapshot().Save()
+	seed, err := (&checkpointer{Ledger: l}).Snapshot().Save()
 	if err = errors.Join(err, l.Close()); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(seed)
-	restore := func(state []byte) (*recovery, error) {
+	restore := func(state []byte) (storeIndex, error) {
 		l := &Ledger{queues: map[uint64]*Queue{}, indexes: qindex.Directory{FS: fakedisk.New(1), Path: "."}, options: Options{Name: func(uint64) string { return "" }}}
-		r := &recovery{Ledger: l}
+		r := newStoreIndex(l)
 		return r, r.Restore(state, true)
 	}
 	f.Fuzz(func(t *testing.T, state []byte) {

@@ -20,7 +20,7 @@ func (q *Queue) TakeOver(inherited bool) {
 	}
 }
 
-// Claim takes a ready message out of turn, for a consumer that got it from an
+// Claim takes a ready message wherever it is, for a consumer that got it from an
 // earlier leader.
 func (q *Queue) Claim(key Key) bool {
 	l := q.replica.lane
@@ -57,14 +57,14 @@ func (q *Queue) PageInClaims(keys []Key) {
 // Recall requeues a taken message that a consumer may have seen, without
 // counting the delivery. It is flagged as redelivered, with all before it.
 func (q *Queue) Recall(key Key) {
-	if !q.OutOfTurn(key) {
+	if !q.IsAheadInReplica(key) {
 		q.replica.lane.SuspectBelow(key + 1)
 	}
 	q.Requeue(key, false)
 }
 
-// OutOfTurn reports whether messages before a taken one may never have been taken.
-func (q *Queue) OutOfTurn(key Key) bool { return key >= q.replica.lane.Cursor() }
+// IsAheadInReplica is IsAhead without the search for the lane, since every acknowledgement comes here.
+func (q *Queue) IsAheadInReplica(key Key) bool { return key >= q.replica.lane.Cursor() }
 
 // Deliveries returns how often a taken message has been taken.
 func (q *Queue) Deliveries(key Key) uint32 {
@@ -75,7 +75,7 @@ func (q *Queue) Deliveries(key Key) uint32 {
 // AddRemoval adds taken messages to those that c removes.
 func (q *Queue) AddRemoval(c *queuemachine.Command, keys []Key) {
 	for _, seq := range keys {
-		c.Remove(seq, q.OutOfTurn(seq))
+		c.Remove(seq, q.IsAheadInReplica(seq))
 	}
 }
 

@@ -46,12 +46,12 @@ type Ledger struct {
 
 	// Guarded by the store's Writer.
 	queues   map[uint64]*Queue
-	sweeping []*Queue // in turn
+	sweeping []*Queue // in the order in which they are swept
 	tx       Tx
 
 	changes changes
-	// surveys is for the one goroutine that rebuilds an index.
-	surveys map[uint64]*survey
+	// addressMaps is for the one goroutine that rebuilds an index.
+	addressMaps map[uint64]*addressMap
 
 	mending mending
 	// replicas holds each *Replica by its queue's id, for those who cannot take the Writer.
@@ -87,9 +87,12 @@ func Open(dir string, options Options) (*Ledger, error) {
 		options.Clock = time.Now
 	}
 	l := &Ledger{
-		options: options, log: options.Store.Logger, drops: drops.NewRecorder(options.Store.Logger),
+		options:     options,
+		log:         options.Store.Logger,
+		drops:       drops.NewRecorder(options.Store.Logger),
 		queues:      map[uint64]*Queue{},
-		sweepWanted: make(chan struct{}, 1), closing: make(chan struct{}),
+		sweepWanted: make(chan struct{}, 1),
+		closing:     make(chan struct{}),
 	}
 	l.clock = startClock(options.Clock())
 	l.tx.ledger = l
@@ -97,8 +100,14 @@ func Open(dir string, options Options) (*Ledger, error) {
 	l.mending.copies = records.Copies{}
 	l.mending.wanted = map[msgstore.Address]*wanted{}
 	l.indexes = qindex.Directory{
-		FS: options.Store.FS, Path: filepath.Join(dir, "index"), ReadOnly: options.Store.ReadOnly,
-		HealAll: l.heal, OnHole: l.noteHole, OnLost: l.noteLost, MayShare: l.AllowsNewFormat, Limits: options.IndexLimits,
+		FS:       options.Store.FS,
+		Path:     filepath.Join(dir, "index"),
+		ReadOnly: options.Store.ReadOnly,
+		HealAll:  l.rebuildIndexes,
+		OnHole:   l.noteHole,
+		OnLost:   l.noteLost,
+		MayShare: l.AllowsNewFormat,
+		Limits:   options.IndexLimits,
 	}
 
 	options.Store.Formats = l
@@ -112,7 +121,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 		err = l.indexes.FS.MkdirAll(l.indexes.Path)
 	}
 	if err == nil {
-		err = l.store.Recover(newRecovery(l))
+		err = l.store.Recover(newStoreIndex(l))
 	}
 	if err != nil {
 		l.drops.Close()
@@ -199,6 +208,14 @@ func (l *Ledger) queue(id uint64) *Queue {
 		l.queues[id] = q
 	}
 	return q
+}
+
+// findLane returns a lane, if it has ever held a message. It needs the Writer.
+func (l *Ledger) findLane(owner records.Owner) *lane {
+	if q := l.queues[owner.Queue()]; q != nil {
+		return q.lane(owner.Priority())
+	}
+	return nil
 }
 
 // Queues returns all queues by id, deleted ones that still hold records included.

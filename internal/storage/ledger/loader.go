@@ -33,58 +33,58 @@ func NewLoader(dir string, files disk.FS) (*Loader, error) {
 }
 
 // Add puts m at the end of the lanes that refs name, with their tags. It numbers the message anew.
-func (b *Loader) Add(m *envelope.Envelope, refs []msgstore.Ref) error {
+func (l *Loader) Add(m *envelope.Envelope, refs []msgstore.Ref) error {
 	size := MessageSize(m, len(refs))
-	if size > b.room {
-		if err := b.begin(max(size, loadBatchBytes)); err != nil {
+	if size > l.room {
+		if err := l.begin(max(size, loadBatchBytes)); err != nil {
 			return err
 		}
 	}
-	b.targets = b.targets[:0]
+	l.targets = l.targets[:0]
 	for _, ref := range refs {
 		owner := records.Owner(ref.Owner)
 		tagged := qindex.Entry{}.WithTag(ref.Tag)
-		q := b.ledger.queue(owner.Queue())
-		b.targets = append(b.targets, Target{Queue: q, Priority: owner.Priority(), Expires: tagged.Expires, Gated: tagged.Gated})
+		q := l.ledger.queue(owner.Queue())
+		l.targets = append(l.targets, Target{Queue: q, Priority: owner.Priority(), Expires: tagged.Expires, Gated: tagged.Gated})
 	}
-	b.open.Publish(m, true, b.targets)
-	b.room -= size
-	b.written += size
+	l.open.Publish(m, true, l.targets)
+	l.room -= size
+	l.written += size
 	return nil
 }
 
-func (b *Loader) begin(room int) error {
-	if err := b.commit(); err != nil {
+func (l *Loader) begin(room int) error {
+	if err := l.commit(); err != nil {
 		return err
 	}
-	l := b.ledger
-	if b.written >= LoadCheckpointBytes || l.unsaved.Load() >= 4*checkpointEntries {
-		b.written = 0
-		if err := errors.Join(l.store.Checkpoint(), l.store.Collect()); err != nil {
+	ledger := l.ledger
+	if l.written >= LoadCheckpointBytes || ledger.unsaved.Load() >= 4*checkpointEntries {
+		l.written = 0
+		if err := errors.Join(ledger.store.Checkpoint(), ledger.store.Collect()); err != nil {
 			return err
 		}
 	}
-	b.open = l.Begin()
-	b.room = room
-	return b.open.Reserve(room)
+	l.open = ledger.Begin()
+	l.room = room
+	return l.open.Reserve(room)
 }
 
-func (b *Loader) commit() (err error) {
-	if b.open != nil {
-		_, err = b.open.Commit()
-		b.open = nil
+func (l *Loader) commit() (err error) {
+	if l.open != nil {
+		_, err = l.open.Commit()
+		l.open = nil
 	}
 	return err
 }
 
 // Close leaves the ledger on disk, with every message flagged as redelivered.
-func (b *Loader) Close() error {
-	err := b.commit()
-	for _, q := range b.ledger.queues {
+func (l *Loader) Close() error {
+	err := l.commit()
+	for _, q := range l.ledger.queues {
 		for _, lane := range q.lanes {
 			q.touch(lane)
 			lane.Recovered(true)
 		}
 	}
-	return errors.Join(err, b.ledger.Close())
+	return errors.Join(err, l.ledger.Close())
 }

@@ -76,8 +76,8 @@ func (n *node) damage(at ...int) {
 	}
 }
 
-// survey reads all queued messages, and returns the intact ones and the numbers of the others.
-func (n *node) survey() (intact, damaged []uint64) {
+// readAll reads all queued messages, and returns the intact ones and the numbers of the others.
+func (n *node) readAll() (intact, damaged []uint64) {
 	q := n.replica().queue
 	ok(n.t, n.store.View(func(r *msgstore.Reader) error {
 		for _, item := range n.items() {
@@ -116,7 +116,7 @@ func (n *node) mendFrom(peer *node) int {
 
 func (n *node) wantWhole(count int) {
 	n.t.Helper()
-	if intact, damaged := n.survey(); len(intact) != count || len(damaged) > 0 || n.replica().Damaged() || n.Stats().LostMessages > 0 {
+	if intact, damaged := n.readAll(); len(intact) != count || len(damaged) > 0 || n.replica().Damaged() || n.Stats().LostMessages > 0 {
 		n.t.Fatalf("%d messages of %d are intact, and %v damaged:\n%s", len(intact), count, damaged, &n.logged)
 	}
 	recount(n.Ledger)
@@ -136,7 +136,7 @@ func TestMendingSurvivesAPowerLossAtEveryOperation(t *testing.T) {
 		n.disk.SetHook(func(fakedisk.Op) error {
 			images++
 			image := startNode(t, n.disk.PowerLoss())
-			intact, damaged := image.survey()
+			intact, damaged := image.readAll()
 			if synced && len(damaged) > 0 || len(intact)+len(damaged) < least {
 				t.Fatalf("a power loss left %v, and %v damaged", intact, damaged)
 			}
@@ -144,7 +144,7 @@ func TestMendingSurvivesAPowerLossAtEveryOperation(t *testing.T) {
 			image.wantWhole(len(intact) + len(damaged))
 			return nil
 		})
-		n.survey()
+		n.readAll()
 		if mended := n.mendFrom(peer); mended != 3 {
 			t.Fatalf("%d messages were wanted", mended)
 		}
@@ -181,13 +181,13 @@ func TestDamagedCopyIsFetchedAgain(t *testing.T) {
 	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
 		peer, n := startReplica(t, 5, 5), startReplica(t, 5, 5)
 		n.damage(2)
-		n.survey()
+		n.readAll()
 		n.mendFrom(peer)
 		n.replicate(raftlog.Entry{Index: 6, Term: 1}, 6)
 		mended, _ := n.CopyOf(&n.items()[2])
 		n.flip(mended)
 		n = startNode(t, stop(n))
-		if _, damaged := n.survey(); !slices.Equal(damaged, []uint64{2}) {
+		if _, damaged := n.readAll(); !slices.Equal(damaged, []uint64{2}) {
 			t.Fatalf("%v are damaged", damaged)
 		}
 		n.mendFrom(peer)
@@ -215,7 +215,7 @@ func TestRebuiltIndexKeepsAMendedMessage(t *testing.T) {
 	peer, n := startReplica(t, messages, messages), startReplica(t, messages, messages)
 	n.reclaim()
 	n.damage(10)
-	n.survey()
+	n.readAll()
 	n.mendFrom(peer)
 	ok(t, n.Close())
 	for _, file := range files(t, n.disk, "/index", ".idx") {

@@ -89,7 +89,7 @@ func (t *Tx) linkTo(origin []byte) envelope.Link {
 func (l *Ledger) noteAnnotated() { _ = l.UseNewFormat() }
 
 // IsPrefix implements msgstore.Prefixer.
-func (*recovery) IsPrefix(kind uint8) bool { return kind == records.KindOrigin }
+func (storeIndex) IsPrefix(kind uint8) bool { return kind == records.KindOrigin }
 
 // Origins looks up the origins of stored messages, and remembers the last. The zero value is ready for use.
 type Origins struct {

@@ -13,48 +13,48 @@ import (
 //
 // Start-up and a read-only ledger read at once, since nobody waits for their locks.
 
-// deferred runs an operation of a lane that must not read. If it would have to,
-// deferred reports false and the queue WantsPage.
-func (q *Queue) deferred(l *lane, operation func() error) (done bool, err error) {
+// withoutReading runs an operation of a lane that must not read. If it would have to,
+// withoutReading reports false and the queue WantsPage.
+func (q *Queue) withoutReading(l *lane, operation func() error) (done bool, err error) {
 	l.DeferReads(q.defersReads())
 	err = operation()
 	l.DeferReads(false)
 	if err == nil {
 		return true, nil
 	}
-	return false, q.noteWanted(err)
+	return false, q.noteMissingPage(err)
 }
 
 func (q *Queue) defersReads() bool { return !q.ledger.options.Store.ReadOnly }
 
-// noteWanted returns err, unless that only asks for a page.
-func (q *Queue) noteWanted(err error) error {
+// noteMissingPage returns err, unless that only asks for a page.
+func (q *Queue) noteMissingPage(err error) error {
 	if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
-		q.wanted = read
+		q.missingPage = read
 		return nil
 	}
 	return err
 }
 
 func (q *Queue) failUnlessDeferred(err error) {
-	if err := q.noteWanted(err); err != nil {
+	if err := q.noteMissingPage(err); err != nil {
 		q.ledger.fail(err)
 	}
 }
 
-// try is deferred for an operation whose only other failure is the store's.
-func (q *Queue) try(l *lane, operation func() error) bool {
-	done, err := q.deferred(l, operation)
+// tryWithoutReading is withoutReading for an operation whose only other failure is the store's.
+func (q *Queue) tryWithoutReading(l *lane, operation func() error) bool {
+	done, err := q.withoutReading(l, operation)
 	if err != nil {
 		q.ledger.fail(err)
 	}
 	return done
 }
 
-// insist repeats an operation until it has all its pages. It releases the lock meanwhile.
-func (q *Queue) insist(l *lane, operation func() error) error {
+// withPages repeats an operation until it has all its pages. It releases the lock meanwhile.
+func (q *Queue) withPages(l *lane, operation func() error) error {
 	for {
-		done, err := q.deferred(l, operation)
+		done, err := q.withoutReading(l, operation)
 		if done || err != nil {
 			return err
 		}
@@ -65,7 +65,7 @@ func (q *Queue) insist(l *lane, operation func() error) error {
 }
 
 // WantsPage reports whether a method has given up for lack of an index page since the last PageIn.
-func (q *Queue) WantsPage() bool { return q.wanted != nil }
+func (q *Queue) WantsPage() bool { return q.missingPage != nil }
 
 // PageIn reads that page, and releases the lock meanwhile. Unless it is patient,
 // it neither rebuilds a page nor waits for another PageIn. It reports whether the
@@ -79,12 +79,12 @@ func (q *Queue) PageIn(patient bool) bool {
 }
 
 func (q *Queue) pageIn(patient bool) (again bool, err error) {
-	read := q.wanted
+	read := q.missingPage
 	other := q.reading
 	if other != nil && !patient {
 		return false, nil
 	}
-	q.wanted = nil
+	q.missingPage = nil
 	if other != nil { // it may well be reading the same page
 		q.Unlock()
 		<-other
@@ -101,7 +101,7 @@ func (q *Queue) pageIn(patient bool) (again bool, err error) {
 	close(q.reading)
 	q.reading = nil
 	if errors.Is(err, qindex.ErrDamagedPage) {
-		q.wanted = read
+		q.missingPage = read
 		return false, nil
 	}
 	read.Install()

@@ -120,8 +120,8 @@ func TestIOErrorAtEveryOperation(t *testing.T) {
 	}
 }
 
-func (s *tally) isVaried() bool {
-	return s.indexWrites > s.sharedWrites && s.sharedWrites > 0 && s.increments > 0 && s.recycled > 0 && s.compacted > 0 && s.deleted > 0
+func (t *tally) isVaried() bool {
+	return t.indexWrites > t.sharedWrites && t.sharedWrites > 0 && t.increments > 0 && t.recycled > 0 && t.compacted > 0 && t.deleted > 0
 }
 
 // variedScenario finds a short run that does a little of everything.

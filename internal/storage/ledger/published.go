@@ -85,5 +85,6 @@ func (v *version) holds(ref msgstore.Ref) bool {
 	if l.index == nil {
 		return false
 	}
-	return l.index.Holds(ref.Seq) || l.replica != nil && l.replica.unapplied.From <= ref.Seq && ref.Seq < l.replica.unapplied.To
+	isUnapplied := l.replica != nil && l.replica.unapplied.From <= ref.Seq && ref.Seq < l.replica.unapplied.To
+	return isUnapplied || l.index.Holds(ref.Seq)
 }

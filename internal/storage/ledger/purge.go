@@ -45,7 +45,8 @@ func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err er
 	err = t.writer.Reserve(msgstore.RecordSize(len(settled), 0) + msgstore.RecordSize(len(lanes), 0))
 	if disk.IsFull(err) {
 		return count, 0, nil // the next checkpoint makes it durable
-	} else if err != nil {
+	}
+	if err != nil {
 		return 0, 0, err
 	}
 	t.writer.Append(records.KindSettle, nil, settled)
@@ -111,7 +112,7 @@ func (l *Ledger) sweepQueue(q *Queue) (more bool) {
 		}
 		q.touch(lane)
 		l.tx.writer.Touch()
-		done, err := q.deferred(lane, func() error { return lane.Sweep(sweepStep, l.tx.release) })
+		done, err := q.withoutReading(lane, func() error { return lane.Sweep(sweepStep, l.tx.release) })
 		if err != nil {
 			l.fail(err)
 			return false

@@ -25,9 +25,9 @@ type Queue struct {
 	dropped bool
 	replica *Replica // nil unless the queue is replicated
 
-	// wanted is the read that a method has put off, and reading is closed when the one under way ends.
-	wanted  *qindex.NotLoadedError
-	reading chan struct{}
+	// missingPage is the read that a method has put off, and reading is closed when the one under way ends.
+	missingPage *qindex.NotLoadedError
+	reading     chan struct{}
 
 	active  bool // since the sweeper last looked
 	warm    bool // it is in changes.warm
@@ -109,15 +109,15 @@ func (q *Queue) Taken() (taken int64) {
 	return taken
 }
 
-// Head returns the priority and expiry time of the message that is next in
-// line, if there is one. It finds none, too, while the queue WantsPage for it.
+// Head returns the priority and expiry time of the first ready
+// message, if there is one. It finds none, too, while the queue WantsPage for it.
 func (q *Queue) Head() (priority uint8, expires int64, ok bool) {
 	for _, l := range q.lanes {
 		if l.Ready().Count == 0 {
 			continue
 		}
 		q.touch(l)
-		// This is try without its closure, since every delivery comes here.
+		// This is tryWithoutReading without its closure, since every delivery comes here.
 		l.DeferReads(q.defersReads())
 		e, err := l.Peek()
 		l.DeferReads(false)
@@ -149,7 +149,7 @@ func (q *Queue) TakeDue(now int64, limit int) (keys []Key) {
 		}
 		q.touch(l)
 		from := len(keys)
-		done := q.try(l, func() (err error) {
+		done := q.tryWithoutReading(l, func() (err error) {
 			keys, err = l.TakeDue(now, limit-from, keys)
 			return err
 		})
@@ -163,8 +163,8 @@ func (q *Queue) TakeDue(now int64, limit int) (keys []Key) {
 	return keys
 }
 
-// TakeAt takes a message out of turn, if it is ready. A purge may still remove
-// it. It takes none while the queue WantsPage for it, and then reports that it is not done.
+// TakeAt takes a message, if it is ready, ahead of any before it. A purge may still
+// remove it. It takes none while the queue WantsPage for it, and then reports that it is not done.
 func (q *Queue) TakeAt(key Key) (taken, done bool) {
 	priority, seq := splitKey(key)
 	l := q.lane(priority)
@@ -172,7 +172,7 @@ func (q *Queue) TakeAt(key Key) (taken, done bool) {
 		return false, true
 	}
 	q.touch(l)
-	done = q.try(l, func() (err error) {
+	done = q.tryWithoutReading(l, func() (err error) {
 		taken, err = l.TakeAt(seq)
 		return err
 	})

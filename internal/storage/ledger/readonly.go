@@ -12,11 +12,13 @@ import (
 // only for a read-only ledger on one goroutine.
 func (l *Ledger) Queued(ref msgstore.Ref) bool {
 	owner := records.Owner(ref.Owner)
-	if q := l.queues[owner.Queue()]; q != nil && q.lane(owner.Priority()) != nil {
-		lane := q.lane(owner.Priority())
-		return lane.Queued(ref.Seq) || q.replica != nil && lane.Next() <= ref.Seq && ref.Seq < q.replica.log.TailSeq()
+	lane := l.findLane(owner)
+	if lane == nil {
+		return false
 	}
-	return false
+	replica := l.queues[owner.Queue()].replica
+	isUnapplied := replica != nil && lane.Next() <= ref.Seq && ref.Seq < replica.log.TailSeq()
+	return isUnapplied || lane.Queued(ref.Seq)
 }
 
 // ReplicaStatus is how a stored replica stands.

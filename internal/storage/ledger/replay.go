@@ -12,9 +12,26 @@ import (
 	"github.com/siltmq/siltmq/qindex"
 )
 
-// recovery is the ledger as its store sees it: a msgstore.Index. At start-up it
-// restores a checkpoint, and then replays the records after that as their records.Handler.
-type recovery struct {
+// storeIndex is the ledger as its store sees it: a msgstore.Index.
+type storeIndex struct {
+	*replayer
+	*checkpointer
+}
+
+func newStoreIndex(l *Ledger) storeIndex {
+	return storeIndex{replayer: newReplayer(l), checkpointer: &checkpointer{Ledger: l}}
+}
+
+// The store looks for these at run time, and would do without them in silence.
+var (
+	_ msgstore.Replacer            = storeIndex{}
+	_ msgstore.IncrementalSnapshot = (*checkpoint)(nil)
+	_ msgstore.Prefixer            = (*checkpoint)(nil)
+)
+
+// replayer brings the ledger back at start-up. It restores a checkpoint, and then
+// replays the records after that as their records.Handler.
+type replayer struct {
 	*Ledger
 	crashed bool
 	decoder records.Decoder
@@ -22,21 +39,16 @@ type recovery struct {
 	// staged holds the messages of the Raft entry that is next in the log.
 	staged  []qindex.Entry
 	guesses []stagedGuess
-
-	// Used only while checkpointing.
-	published       publishedLanes
-	publishedCopies []byte
-	unpublished     *snapshot // the last one, unless it was published
-	strayFiles      bool      // there may be index files that no published snapshot knows
 }
 
-func newRecovery(l *Ledger) *recovery {
-	r := &recovery{Ledger: l}
+func newReplayer(l *Ledger) *replayer {
+	r := &replayer{Ledger: l}
 	r.decoder.Handler = r
 	return r
 }
 
-func (r *recovery) Restore(state []byte, clean bool) error {
+// Restore implements msgstore.Index.
+func (r *replayer) Restore(state []byte, clean bool) error {
 	r.crashed = !clean
 	lanes, copies, ok := records.DecodeState(state)
 	if !ok {
@@ -63,15 +75,8 @@ func (r *recovery) Restore(state []byte, clean bool) error {
 	return nil
 }
 
-// find returns a lane, if it has ever held a message.
-func (r *recovery) find(owner records.Owner) *lane {
-	if q := r.queues[owner.Queue()]; q != nil {
-		return q.lane(owner.Priority())
-	}
-	return nil
-}
-
-func (r *recovery) Replay(w *msgstore.Writer, record *msgstore.Record) error {
+// Replay implements msgstore.Index.
+func (r *replayer) Replay(w *msgstore.Writer, record *msgstore.Record) error {
 	r.tx.writer = w
 	if !record.Damaged {
 		return r.decoder.Decode(record)
@@ -91,14 +96,14 @@ func (r *recovery) Replay(w *msgstore.Writer, record *msgstore.Record) error {
 }
 
 // Message implements records.Handler.
-func (r *recovery) Message(record *msgstore.Record, m *envelope.Envelope) error {
+func (r *replayer) Message(record *msgstore.Record, m *envelope.Envelope) error {
 	r.refs = record.AppendRefs(r.refs[:0])
 	if record.Kind == records.KindReplicated {
 		return r.stage(record, m)
 	}
 	for _, ref := range r.refs {
 		owner := records.Owner(ref.Owner)
-		l := r.find(owner)
+		l := r.findLane(owner)
 		if l == nil {
 			l = r.queue(owner.Queue()).addLane(owner.Priority(), nil)
 		}
@@ -119,19 +124,19 @@ func (r *recovery) Message(record *msgstore.Record, m *envelope.Envelope) error 
 }
 
 // Origin implements records.Handler. An origin is read where it lies, when it is wanted.
-func (*recovery) Origin(*msgstore.Record) error { return nil }
+func (*replayer) Origin(*msgstore.Record) error { return nil }
 
 // Settle implements records.Handler.
-func (r *recovery) Settle(owner records.Owner, from, to uint64) error {
-	if l := r.find(owner); l != nil {
+func (r *replayer) Settle(owner records.Owner, from, to uint64) error {
+	if l := r.findLane(owner); l != nil {
 		return l.Remove(from, to, r.tx.release)
 	}
 	return nil
 }
 
 // Purge implements records.Handler.
-func (r *recovery) Purge(owner records.Owner, from uint64) error {
-	if l := r.find(owner); l != nil {
+func (r *replayer) Purge(owner records.Owner, from uint64) error {
+	if l := r.findLane(owner); l != nil {
 		return l.Purge(from)
 	}
 	return nil
@@ -141,14 +146,16 @@ func entryOf(record *msgstore.Record, m *envelope.Envelope, ref msgstore.Ref) qi
 	return qindex.Entry{Addr: uint64(record.Addr), Size: record.Size, BodySize: uint32(len(m.Body)), Volatile: ref.Volatile}.WithTag(ref.Tag)
 }
 
-func (r *recovery) reportDamagedMessage(record *msgstore.Record) {
+func (r *replayer) reportDamagedMessage(record *msgstore.Record) {
 	refs := record.AppendRefs(nil)
 	if len(refs) == 0 { // it would have vanished anyway
 		return
 	}
 	refs = slices.DeleteFunc(refs, func(ref msgstore.Ref) bool {
-		l := r.find(records.Owner(ref.Owner))
-		return records.Owner(ref.Owner).Queue() == 0 || l != nil && ref.Seq < l.Next()
+		owner := records.Owner(ref.Owner)
+		l := r.findLane(owner)
+		numberIsUsed := l != nil && ref.Seq < l.Next()
+		return owner.Queue() == 0 || numberIsUsed
 	})
 	if len(refs) == 0 { // the damage has taken its references too
 		r.lost.Add(1)
@@ -170,7 +177,8 @@ func (r *recovery) reportDamagedMessage(record *msgstore.Record) {
 	}
 }
 
-func (r *recovery) Recovered(w *msgstore.Writer) error {
+// Recovered implements msgstore.Index.
+func (r *replayer) Recovered(w *msgstore.Writer) error {
 	r.tx.writer = w
 	for _, id := range slices.Sorted(maps.Keys(r.queues)) {
 		q := r.queues[id]

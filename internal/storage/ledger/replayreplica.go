@@ -15,7 +15,7 @@ import (
 // messages of an entry come just before it, in the same flush.
 
 // stage keeps a message, whose references are in refs, for the entry that follows.
-func (r *recovery) stage(record *msgstore.Record, m *envelope.Envelope) error {
+func (r *replayer) stage(record *msgstore.Record, m *envelope.Envelope) error {
 	if len(r.refs) != 1 {
 		return records.ErrUndecodable
 	}
@@ -24,7 +24,7 @@ func (r *recovery) stage(record *msgstore.Record, m *envelope.Envelope) error {
 }
 
 // Entry implements records.Handler.
-func (r *recovery) Entry(group uint64, e raftlog.Entry) error {
+func (r *replayer) Entry(group uint64, e raftlog.Entry) error {
 	replica := r.queue(group).makeReplica()
 	replica.truncate(e.Index)
 	for replica.log.LastIndex()+1 < e.Index { // a damaged record was here
@@ -37,7 +37,7 @@ func (r *recovery) Entry(group uint64, e raftlog.Entry) error {
 }
 
 // Progress implements records.Handler.
-func (r *recovery) Progress(group uint64, p raftlog.Progress) error {
+func (r *replayer) Progress(group uint64, p raftlog.Progress) error {
 	replica := r.queue(group).makeReplica()
 	err := replica.apply(p.Applied, func(raftlog.Receipt) {}) // nobody waits for an answer
 	replica.log.Progress = p
@@ -45,18 +45,18 @@ func (r *recovery) Progress(group uint64, p raftlog.Progress) error {
 }
 
 // Prune implements records.Handler.
-func (r *recovery) Prune(group uint64, settled *queuemachine.Command) error {
+func (r *replayer) Prune(group uint64, settled *queuemachine.Command) error {
 	return r.queue(group).makeReplica().machine.Settle(settled)
 }
 
 // Install implements records.Handler.
-func (r *recovery) Install(group uint64, p raftlog.Progress, outline *queuemachine.Outline) error {
+func (r *replayer) Install(group uint64, p raftlog.Progress, outline *queuemachine.Outline) error {
 	return r.queue(group).makeReplica().install(p, outline)
 }
 
 // stageDamaged keeps the place of a damaged message in the entry that follows,
 // so that a copy can stand for it.
-func (r *recovery) stageDamaged(record *msgstore.Record) {
+func (r *replayer) stageDamaged(record *msgstore.Record) {
 	var m envelope.Envelope
 	if !m.Decode(record.Payload) {
 		m.Body = nil
@@ -77,7 +77,7 @@ type stagedGuess struct {
 }
 
 // addEntry appends an entry, with the staged messages, to a replica's log.
-func (r *recovery) addEntry(replica *Replica, e raftlog.Entry) {
+func (r *replayer) addEntry(replica *Replica, e raftlog.Entry) {
 	firstSeq := replica.log.TailSeq()
 	for _, guess := range r.guesses {
 		m := &r.staged[guess.at]
@@ -94,7 +94,7 @@ func (r *recovery) addEntry(replica *Replica, e raftlog.Entry) {
 }
 
 // replayDamagedRaft marks the replica that a damaged Raft record probably belongs to.
-func (r *recovery) replayDamagedRaft(record *msgstore.Record) {
+func (r *replayer) replayDamagedRaft(record *msgstore.Record) {
 	id := records.GroupOf(record.Payload)
 	if record.Kind == records.KindCaughtUp { // a snapshot skips numbers, so this message's cannot be checked
 		id = math.MaxUint64

@@ -67,7 +67,7 @@ func (r *Replica) AwaitPage() bool { return r.queue.AwaitPage() }
 // is no such loss: it is one of the Wants.
 func (r *Replica) Damaged() bool { return r.damaged.Load() }
 
-// SetDamaged notes such a loss, or that there is no mending it.
+// SetDamaged notes such a loss, or with false that the replica is to do without what it has lost.
 func (r *Replica) SetDamaged(damaged bool) {
 	r.damaged.Store(damaged)
 	r.queue.ledger.changes.addLanes(records.OwnerOf(r.queue.id, 0))

@@ -17,14 +17,16 @@ const resetting = 1<<62 + 1
 // following a deposed leader. The replica must not be in use. Other queues
 // write between its steps.
 func (l *Ledger) Reset(q *Queue, member uint64) error {
-	for first, more := true, true; more; first = false {
-		var err error
-		more, err = l.resetStep(q, member, first)
+	for first := true; ; first = false {
+		more, err := l.resetStep(q, member, first)
 		if err != nil {
 			l.fail(err)
 			return err
 		}
-		if more && !q.AwaitPage() {
+		if !more {
+			break
+		}
+		if !q.AwaitPage() {
 			return cmp.Or(l.store.Err(), msgstore.ErrClosed)
 		}
 	}
@@ -47,7 +49,7 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 		r.log.Progress = raftlog.Progress{Member: resetting, Term: r.log.Progress.Term, Vote: r.log.Progress.Vote}
 		r.lane.Drop(t.release)
 	}
-	if _, err := q.deferred(r.lane, func() error { return r.lane.Sweep(sweepStep, t.release) }); err != nil {
+	if _, err := q.withoutReading(r.lane, func() error { return r.lane.Sweep(sweepStep, t.release) }); err != nil {
 		return false, err
 	}
 	if r.lane.Sweeping() {

@@ -2,9 +2,9 @@ package ledger
 
 import "github.com/siltmq/siltmq/qindex"
 
-// Taking messages in turn moves a lane's cursor, and all before the cursor is
-// in memory until it is settled. The methods here reach past any number of
-// messages that must stay, at no cost in memory. They need the queue's lock.
+// Taking messages in order moves a lane's cursor, and all before the cursor is
+// in memory until it is settled. The methods here take messages ahead: they reach
+// past any number that must stay, at no cost in memory. They need the queue's lock.
 
 // Scan is how far TakeWhere has got at each priority. The zero Scan is at the head.
 type Scan struct{ next map[uint8]uint64 }
@@ -64,13 +64,13 @@ func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 			}
 			return !stopped
 		}
-		done, err := q.deferred(l, func() error { return l.Each(s.next[item.Priority], visit) })
+		done, err := q.withoutReading(l, func() error { return l.Each(s.next[item.Priority], visit) })
 		if err != nil {
 			q.ledger.fail(err)
 			return false
 		}
 		if !done {
-			next = q.wanted.Seq
+			next = q.missingPage.Seq
 			stopped = true
 			more = true
 		}
@@ -86,8 +86,9 @@ func (q *Queue) TakeWhere(s *Scan, choose func(*Item) Choice) (more bool) {
 	return more
 }
 
-// IsAhead reports whether a taken message is past its lane's cursor. Requeued,
-// it takes no memory, and is as if it had never been taken.
+// IsAhead reports whether a taken message is past its lane's cursor, so that some
+// before it may never have been taken. Requeued, it takes no memory, and is as if
+// it had never been taken itself.
 func (q *Queue) IsAhead(key Key) bool {
 	priority, seq := splitKey(key)
 	l := q.lane(priority)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
@@ -23,16 +24,16 @@ type Target struct {
 // Tx adds and settles messages in one atomic write.
 //
 // The goal is that a crash keeps all of a change or none of it, without a commit
-// record or an undo log. A client's transaction, a dead letter with its removal,
-// and a plain batch of publishes are all just one Tx.
+// record or an undo log. A client's transaction is just one Tx, and so is a dead
+// letter with its removal. A plain batch of publishes is one or, if it is large, a few.
 //
 // Three things make that so:
 //
 //   - A Tx is one flush, and replay applies a flush only if its closing mark is there.
 //   - It holds the store's Writer from Begin to Commit, and a checkpoint needs the
 //     Writer too. So a checkpoint has all of its effects or none.
-//   - No queue changes until the flush is written. If there is no room, or the write
-//     fails, there is nothing to undo, and no consumer has seen anything.
+//   - No queue gains or loses a message until the flush is written. If there is no
+//     room, or the write fails, there is nothing to undo, and no consumer has seen anything.
 //
 // The steps come in this order:
 //
@@ -41,8 +42,11 @@ type Target struct {
 //  3. Publish appends each message once, with a reference for each of its queues,
 //     and stages an index entry for each reference.
 //  4. Commit appends the settlements, flushes, and only then edits the indexes,
-//     taking each queue's lock once. The caller awaits the sync after that, with
-//     the Writer free for others.
+//     taking a queue's lock once for each Settle and once for all that it gains.
+//     The caller awaits the sync after that, with the Writer free for others.
+//
+// A Tx that only settles may skip Reserve. On a full disk it then takes effect with
+// no record, so that consumers can make room, and a crash may deliver its messages again.
 //
 // For example, a client acknowledges message 7 of queue A, publishes m to A and B,
 // and commits. A's next number is 12, and B's is 3:
@@ -52,6 +56,9 @@ type Target struct {
 // If the power fails before all of that is on disk, replay ends where the flush
 // began: 7 is delivered again, m is in neither queue, and the client was never
 // told otherwise.
+//
+// A Replica's records go into a Tx too (replica.go), after a Reserve. Those methods
+// change the replica at once, and not at Commit.
 type Tx struct {
 	ledger  *Ledger
 	writer  *msgstore.Writer
@@ -255,6 +262,11 @@ func (t *Tx) applyStaged(q *Queue) {
 		e := &t.staged[i-1]
 		e.lane.Append(e.Entry)
 		q.touch(e.lane)
+	}
+	if invariant.Enabled {
+		if l := t.staged[q.lastStaged-1].lane; l.Next() != l.next {
+			invariant.Failf("the records of lane %d are numbered up to %d, and its index up to %d", l.owner, l.next, l.Next())
+		}
 	}
 	q.account()
 }

@@ -25,12 +25,12 @@ func (q *Queue) contents() Contents {
 	defer w.Unlock()
 	q.Lock()
 	defer q.Unlock()
-	h := Contents{ID: q.id, Messages: q.Ready().Count, Expiring: q.Soonest() != 0}
-	_, h.Replicated = q.ReplicaStatus()
+	contents := Contents{ID: q.id, Messages: q.Ready().Count, Expiring: q.Soonest() != 0}
+	_, contents.Replicated = q.ReplicaStatus()
 	for range q.Unapplied {
-		h.Messages++
+		contents.Messages++
 	}
-	return h
+	return contents
 }
 
 // DropUnclaimed drops the queues that were deleted before the last stop. The

@@ -328,7 +328,7 @@ func (w *world) purge(q *modelQueue) {
 		c.removed = w.commits
 	}
 	count, position, err := w.ledger.Purge(w.stored(q))
-	if count == 0 { // nothing is logged, since those that were taken out of turn are on their way out
+	if count == 0 { // nothing is logged, since those that were taken ahead are on their way out
 		for _, c := range gone {
 			c.unlogged = true
 		}

@@ -184,7 +184,7 @@ func (w *world) verify(l *Ledger) map[*modelCopy]bool {
 	return found
 }
 
-// requireNoDamage keeps healing from hiding a missing sync.
+// requireNoDamage keeps a rebuilt index from hiding a missing sync.
 func requireNoDamage(l *Ledger) {
 	require(l.Stats() == Stats{} && l.store.Stats().Mended == 0, "damage was found: %+v, %d mended", l.Stats(), l.store.Stats().Mended)
 }

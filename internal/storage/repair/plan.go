@@ -3,7 +3,7 @@
 //
 // [NewPlan] changes nothing. It reads the checkpoint, if there is one, and the
 // log's tail for what has left each queue (tail.go, replica.go), and then counts
-// the messages that have not. [Plan.Run] copies those (rebuild.go), and puts the
+// the messages that have not. [Plan.Run] copies those (survivors.go), and puts the
 // new ledger in the place of the old (swap.go).
 //
 // # Invariants
@@ -188,7 +188,8 @@ func (p *Plan) isQueued(at msgstore.Address, ref msgstore.Ref) bool {
 	if l == nil || ref.Volatile || l.settled.Has(ref.Seq) {
 		return false
 	}
-	inCheckpoint := l.saved != nil && l.saved.Queued(ref.Seq) || l.unapplied.Has(ref.Seq)
+	inIndex := l.saved != nil && l.saved.Queued(ref.Seq)
+	inCheckpoint := inIndex || l.unapplied.Has(ref.Seq)
 	return inCheckpoint || at >= p.position
 }
 

@@ -39,7 +39,7 @@ func (p *Plan) Run(now time.Time) (kept string, err error) {
 	if err := p.prepare(); err != nil {
 		return "", err
 	}
-	if err := p.rebuild(incoming); err != nil {
+	if err := p.copySurvivors(incoming); err != nil {
 		return "", errors.Join(err, removeTree(files, incoming))
 	}
 	if err := disk.WriteFile(files, filepath.Join(p.dir, segmentsDir, guardName), []byte(guardText)); err != nil {
@@ -88,7 +88,7 @@ func Finish(dir string, files disk.FS, now time.Time) (kept string, err error) {
 		folder string
 		moves  func(string) bool
 	}
-	steps := []step{{"", isCheckpoint}, {"", isOther}, {segmentsDir, isSegment}}
+	steps := []step{{moves: isCheckpoint}, {moves: isOther}, {folder: segmentsDir, moves: isSegment}}
 	moveAll := func(from, to string) error {
 		for _, s := range steps {
 			if err := move(files, filepath.Join(from, s.folder), filepath.Join(to, s.folder), s.moves); err != nil {

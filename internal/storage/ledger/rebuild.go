@@ -16,11 +16,11 @@ import (
 // blocks do not, so each pass notes where it saw the lane's other messages, and
 // rebuilding all of a deep lane reads the log about twice, not once for each file.
 
-// surveyGroup is how many sequence numbers share one pair of addresses.
-const surveyGroup = 4096
+// addressGroup is how many sequence numbers share one pair of addresses.
+const addressGroup = 4096
 
-// survey is what passes over the log have seen of one lane.
-type survey struct {
+// addressMap is where passes over the log have seen one lane's messages.
+type addressMap struct {
 	// resets is the ledger's count when it began. A reset lane's numbers start again.
 	resets int64
 	groups map[uint64]addressRange
@@ -30,34 +30,36 @@ type survey struct {
 
 type addressRange struct{ first, last uint64 }
 
-func (s *survey) note(seq, addr uint64) {
-	seen, known := s.groups[seq/surveyGroup]
+func (m *addressMap) note(seq, addr uint64) {
+	seen, known := m.groups[seq/addressGroup]
 	if !known {
 		seen.first = addr
 	}
-	s.groups[seq/surveyGroup] = addressRange{first: min(seen.first, addr), last: max(seen.last, addr)}
+	m.groups[seq/addressGroup] = addressRange{first: min(seen.first, addr), last: max(seen.last, addr)}
 }
 
 // narrow gives a gap the closest bounds that are known.
-func (s *survey) narrow(gap *qindex.Gap) {
+func (m *addressMap) narrow(gap *qindex.Gap) {
 	end := gap.From + uint64(len(gap.Entries))
-	for group, seen := range s.groups {
-		if group < gap.From/surveyGroup {
+	allSeen := m.complete.From <= gap.From && end <= m.complete.To
+	for group, seen := range m.groups {
+		if group < gap.From/addressGroup {
 			gap.After = max(gap.After, seen.first)
 		}
-		if s.complete.From <= gap.From && end <= s.complete.To && gap.From/surveyGroup <= group && group <= (end-1)/surveyGroup {
+		overlaps := gap.From/addressGroup <= group && group <= (end-1)/addressGroup
+		if allSeen && overlaps {
 			gap.Through = max(gap.Through, seen.last)
 		}
 	}
 }
 
-// healing is one pass over the log.
-type healing struct {
+// rebuildPass is one pass over the log.
+type rebuildPass struct {
 	ledger *Ledger
 	gaps   map[uint64][]*qindex.Gap // by owner
-	// open is the gap whose end is not known, if there is one, and survey its lane's.
-	open   *qindex.Gap
-	survey *survey
+	// open is the gap whose end is not known, if there is one, and addresses its lane's.
+	open      *qindex.Gap
+	addresses *addressMap
 	// stopped says that the pass ended before the log did.
 	stopped bool
 	// caughtUp holds the entries that were filled in from a snapshot's records.
@@ -65,97 +67,99 @@ type healing struct {
 	refs     []msgstore.Ref
 }
 
-// heal implements qindex.Directory.HealAll. It takes none of the ledger's locks.
-func (l *Ledger) heal(gaps []qindex.Gap) error {
-	h := healing{ledger: l, gaps: map[uint64][]*qindex.Gap{}, caughtUp: map[*qindex.Entry]bool{}}
+// rebuildIndexes implements qindex.Directory.HealAll. It takes none of the ledger's locks.
+func (l *Ledger) rebuildIndexes(gaps []qindex.Gap) error {
+	p := rebuildPass{ledger: l, gaps: map[uint64][]*qindex.Gap{}, caughtUp: map[*qindex.Entry]bool{}}
 	if first := &gaps[0]; first.Through == 0 {
-		h.survey = l.surveyOf(first.ID)
-		h.survey.narrow(first)
+		p.addresses = l.addressMapOf(first.ID)
+		p.addresses.narrow(first)
 	}
 	from := uint64(math.MaxUint64)
 	through := uint64(0)
 	for i := range gaps {
 		gap := &gaps[i]
-		h.gaps[gap.ID] = append(h.gaps[gap.ID], gap)
+		p.gaps[gap.ID] = append(p.gaps[gap.ID], gap)
 		from = min(from, gap.After)
 		through = max(through, gap.Through)
 		if gap.Through == 0 {
-			h.open = gap
+			p.open = gap
 		}
 	}
-	if h.open != nil || l.mending.size.Load() > 0 { // a copy lies beyond the record that it stands for
+	if p.open != nil || l.mending.size.Load() > 0 { // a copy lies beyond the record that it stands for
 		through = math.MaxUint64 - 1
 	}
 	err := l.store.View(func(r *msgstore.Reader) error {
-		return r.ScanRange(msgstore.Address(from), msgstore.Address(through+1), h.visit)
+		return r.ScanRange(msgstore.Address(from), msgstore.Address(through+1), p.visit)
 	})
 	name := l.options.Name(records.Owner(gaps[0].ID).Queue())
 	switch {
-	case h.abandoned():
+	case p.abandoned():
 		return msgstore.ErrClosed
 	case errors.Is(err, msgstore.ErrDamaged) && l.store.Err() == nil:
 		l.log.Error("a rebuilt index may lack messages, because the log is damaged too", "queue", name, "error", err)
 	case err != nil:
 		return err
 	}
-	if h.open != nil && !h.stopped {
-		h.survey.complete = queuemachine.Range{From: h.open.From, To: h.open.Stored}
+	if p.open != nil && !p.stopped {
+		p.addresses.complete = queuemachine.Range{From: p.open.From, To: p.open.Stored}
 	}
 	l.rebuilt.Add(1)
 	l.log.Warn("rebuilt damaged or missing index blocks from the log",
-		"queue", name, "file", gaps[0].Path, "owner", gaps[0].ID, "from", gaps[0].From, "indexes", len(h.gaps))
+		"queue", name, "file", gaps[0].Path, "owner", gaps[0].ID, "from", gaps[0].From, "indexes", len(p.gaps))
 	return nil
 }
 
-// surveyOf is only for heal, of which one runs at a time.
-func (l *Ledger) surveyOf(owner uint64) *survey {
-	if s := l.surveys[owner]; s != nil && s.resets == l.resets.Load() {
-		return s
+// addressMapOf is only for rebuildIndexes, of which one runs at a time.
+func (l *Ledger) addressMapOf(owner uint64) *addressMap {
+	if m := l.addressMaps[owner]; m != nil && m.resets == l.resets.Load() {
+		return m
 	}
-	if l.surveys == nil {
-		l.surveys = map[uint64]*survey{}
+	if l.addressMaps == nil {
+		l.addressMaps = map[uint64]*addressMap{}
 	}
-	l.surveys[owner] = &survey{resets: l.resets.Load(), groups: map[uint64]addressRange{}}
-	return l.surveys[owner]
+	l.addressMaps[owner] = &addressMap{resets: l.resets.Load(), groups: map[uint64]addressRange{}}
+	return l.addressMaps[owner]
 }
 
-func (h *healing) visit(record *msgstore.Record) bool {
-	h.refs = record.AppendRefs(h.refs[:0])
-	for _, ref := range h.refs {
-		for _, gap := range h.gaps[ref.Owner] {
+func (p *rebuildPass) visit(record *msgstore.Record) bool {
+	p.refs = record.AppendRefs(p.refs[:0])
+	for _, ref := range p.refs {
+		for _, gap := range p.gaps[ref.Owner] {
 			if i := ref.Seq - gap.From; i < uint64(len(gap.Entries)) {
-				h.fill(gap, &gap.Entries[i], record, ref)
+				p.fill(gap, &gap.Entries[i], record, ref)
 			}
 		}
-		if h.open == nil || ref.Owner != h.open.ID || record.Damaged || record.Kind == records.KindCopy {
+		if p.open == nil || ref.Owner != p.open.ID || record.Damaged || record.Kind == records.KindCopy {
 			continue
 		}
-		h.survey.note(ref.Seq, uint64(record.Addr))
+		p.addresses.note(ref.Seq, uint64(record.Addr))
 		// A replica's numbers are used again after a change of leader, and the last use counts.
-		if record.Kind == records.KindMessage && ref.Seq+1 >= h.open.From+uint64(len(h.open.Entries)) {
-			h.stopped = true
+		if record.Kind == records.KindMessage && ref.Seq+1 >= p.open.From+uint64(len(p.open.Entries)) {
+			p.stopped = true
 		}
 	}
-	return !h.stopped && !h.abandoned()
+	return !p.stopped && !p.abandoned()
 }
 
 // abandoned reports whether the pass gives way to Close. One for extents does
 // not, since the last checkpoint may need it.
-func (h *healing) abandoned() bool { return h.open != nil && h.ledger.isClosing() }
+func (p *rebuildPass) abandoned() bool { return p.open != nil && p.ledger.isClosing() }
 
-func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
+func (p *rebuildPass) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
 	if record.Kind == records.KindCopy {
-		h.fillFromCopy(e, record, ref)
+		p.fillFromCopy(e, record, ref)
 		return
 	}
-	if addr := uint64(record.Addr); addr < gap.After || gap.Through != 0 && addr > gap.Through {
+	addr := uint64(record.Addr)
+	isPastEnd := gap.Through != 0 && addr > gap.Through
+	if addr < gap.After || isPastEnd {
 		return
 	}
 	// What a snapshot brought before it was cut short may come again through the
 	// Raft log. That second record was released at once.
 	if record.Kind == records.KindCaughtUp {
-		h.caughtUp[e] = true
-	} else if h.caughtUp[e] {
+		p.caughtUp[e] = true
+	} else if p.caughtUp[e] {
 		return
 	}
 	var m envelope.Envelope
@@ -167,13 +171,13 @@ func (h *healing) fill(gap *qindex.Gap, e *qindex.Entry, record *msgstore.Record
 
 // fillFromCopy makes e the entry of the damaged record that a copy stands for,
 // which may not have been found itself.
-func (h *healing) fillFromCopy(e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
+func (p *rebuildPass) fillFromCopy(e *qindex.Entry, record *msgstore.Record, ref msgstore.Ref) {
 	var m envelope.Envelope
 	damaged, payload, ok := records.SplitCopy(record.Payload)
 	if !ok || record.Damaged || !m.Decode(payload) {
 		return
 	}
-	if current, _ := h.ledger.mending.copyOf(damaged.Addr); current == record.Location {
+	if current, _ := p.ledger.mending.copyOf(damaged.Addr); current == record.Location {
 		*e = qindex.Entry{Addr: uint64(damaged.Addr), Size: damaged.Size, BodySize: uint32(len(m.Body))}.WithTag(ref.Tag)
 	}
 }

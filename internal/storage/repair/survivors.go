@@ -10,8 +10,8 @@ import (
 	"github.com/siltmq/siltmq/qindex"
 )
 
-// rebuild leaves a closed ledger of the survivors in dir.
-func (p *Plan) rebuild(dir string) error {
+// copySurvivors leaves a closed ledger of the survivors in dir.
+func (p *Plan) copySurvivors(dir string) error {
 	loader, err := ledger.NewLoader(dir, p.options.FS)
 	if err != nil {
 		return err
