@@ -259,7 +259,7 @@ func (f *forwarding) report() {
 			continue
 		}
 		if i < len(round.IDs) {
-			delete(round.Takers, round.IDs[i])
+			delete(round.Recipients, round.IDs[i])
 		}
 		counts[fate.reason] += int64(fate.dropped)
 		counts[drops.DeadLetterRefused] += int64(fate.refused)

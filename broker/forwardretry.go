@@ -94,7 +94,7 @@ func (f *forwarding) rememberTakers(stored *receipts, failed bool) {
 		if !failed && !f.stays(fate) {
 			continue
 		}
-		ids := slices.Clone(round.Takers[round.IDs[letter]])
+		ids := slices.Clone(round.Recipients[round.IDs[letter]])
 		for _, to := range fate.takers {
 			if stored.has(message, to) {
 				ids = append(ids, to.def.ID)
@@ -108,20 +108,20 @@ func (f *forwarding) rememberTakers(stored *receipts, failed bool) {
 		if slices.Equal(ids, previous) {
 			ids = previous // a fanout's letters share one list
 		}
-		if round.Takers == nil {
-			round.Takers = map[uint64][]uint64{}
+		if round.Recipients == nil {
+			round.Recipients = map[uint64][]uint64{}
 		}
-		round.Takers[round.IDs[letter]] = ids
+		round.Recipients[round.IDs[letter]] = ids
 		previous = ids
 	}
 }
 
 // skipTakers removes from a letter's targets those that an earlier try gave it to, and returns them apart.
 func (f *forwarding) skipTakers(letter int, queues []target) (rest []target, takers []*Queue) {
-	if len(f.round.Takers) == 0 || letter >= len(f.round.IDs) {
+	if len(f.round.Recipients) == 0 || letter >= len(f.round.IDs) {
 		return queues, nil
 	}
-	ids := f.round.Takers[f.round.IDs[letter]]
+	ids := f.round.Recipients[f.round.IDs[letter]]
 	rest = slices.DeleteFunc(queues, func(to target) bool {
 		_, has := slices.BinarySearch(ids, to.def.ID)
 		if has {

@@ -3,6 +3,7 @@ package classic
 import (
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -20,29 +21,29 @@ type admission struct {
 
 // admit decides which queues take each message from from on, until they fill
 // a write, by bytes or by references. It returns where it stopped.
-func (a *batchWrite) admit(from int) (to int) {
-	a.targets = a.targets[:0]
-	a.ends = a.ends[:0]
-	a.admissions = a.admissions[:0]
-	a.overflowed = a.overflowed[:0]
-	a.clock = dispatch.Clock{}
-	a.size = ledger.Sizer{}
-	a.aborted = false
-	messages := a.batch.Messages
-	full := int(a.typ.ledger.Store().SegmentSize() / 8)
-	maySplit := a.batch.Mode == queue.Independent && !a.batch.Impatient
+func (w *batchWrite) admit(from int) (to int) {
+	w.targets = w.targets[:0]
+	w.ends = w.ends[:0]
+	w.admissions = w.admissions[:0]
+	w.overflowed = w.overflowed[:0]
+	w.clock = dispatch.Clock{}
+	w.size = ledger.Sizer{}
+	w.aborted = false
+	messages := w.batch.Messages
+	full := int(w.typ.ledger.Store().SegmentSize() / 8)
+	maySplit := w.batch.Mode == queue.Independent && !w.batch.Impatient
 	references := 0
 	for to = from; to < len(messages); to++ {
 		m := &messages[to]
 		references += len(m.Queues)
-		if maySplit && to > from && (a.size.Bytes >= full || references > forward.MaxReferences) {
+		if maySplit && to > from && (w.size.Bytes >= full || references > forward.MaxReferences) {
 			break
 		}
-		if n := len(m.Queues); n > cap(a.admissions) { // growing by steps would leave five times as much garbage
-			a.admissions = slices.Grow(a.admissions, n)
-			a.targets = slices.Grow(a.targets, n)
+		if n := len(m.Queues); n > cap(w.admissions) { // growing by steps would leave five times as much garbage
+			w.admissions = slices.Grow(w.admissions, n)
+			w.targets = slices.Grow(w.targets, n)
 		}
-		first := len(a.targets)
+		first := len(w.targets)
 		refused := false
 		for _, target := range m.Queues {
 			q, ok := target.(*classicQueue)
@@ -50,53 +51,57 @@ func (a *batchWrite) admit(from int) (to int) {
 				continue
 			}
 			if q.admission == 0 {
-				a.meet(q)
+				w.beginAdmission(q)
 			}
-			state := &a.admissions[q.admission-1]
+			state := &w.admissions[q.admission-1]
 			if !state.Admit(m) {
 				refused = true
-				a.noteRefusal(state, to)
+				w.noteRefusal(state, to)
 				continue
 			}
 			state.admitted++
-			a.targets = append(a.targets, ledger.Target{
+			w.targets = append(w.targets, ledger.Target{
 				Queue:    q.Store(),
 				Priority: min(m.Priority, state.Settings.MaxPriority),
-				Expires:  a.clock.Expiry(a.typ.ledger, m, state.Settings),
+				Expires:  w.clock.Expiry(w.typ.ledger, m, state.Settings),
 			})
 		}
 		if refused {
-			a.refused = append(a.refused, to)
+			w.refused = append(w.refused, to)
 		}
-		if n := len(a.targets) - first; n > 0 {
-			a.size.Add(queue.Envelope(&m.Content), n)
+		if n := len(w.targets) - first; n > 0 {
+			w.size.Add(queue.Envelope(&m.Content), n)
 		}
-		a.ends = append(a.ends, len(a.targets))
+		w.ends = append(w.ends, len(w.targets))
 	}
 	return to
 }
 
-func (a *batchWrite) meet(q *classicQueue) {
-	a.admissions = append(a.admissions, admission{Admission: q.Admission(nil), queue: q, deleted: q.Store().Dropped()})
-	q.admission = int32(len(a.admissions))
+func (w *batchWrite) beginAdmission(q *classicQueue) {
+	w.admissions = append(w.admissions, admission{Admission: q.Admission(nil), queue: q, deleted: q.Store().Dropped()})
+	q.admission = int32(len(w.admissions))
 }
 
-func (a *batchWrite) noteRefusal(by *admission, message int) {
-	batch := a.batch
+func (w *batchWrite) noteRefusal(by *admission, message int) {
+	batch := w.batch
 	awaited := batch.Awaits != nil && batch.Awaits(by.queue)
 	if batch.Refusing != nil {
 		batch.Refusing(message, by.queue)
 	}
 	switch by.Refusal(batch.Mode, awaited) {
 	case dispatch.Abort:
-		a.aborted = true
+		w.aborted = true
 	case dispatch.DeadLetter:
-		a.overflowed = append(a.overflowed, overflow{queue: by.queue, message: message})
+		w.overflowed = append(w.overflowed, overflow{queue: by.queue, message: message})
 	}
 }
 
-func (a *batchWrite) endAdmission() {
-	for i := range a.admissions {
-		a.admissions[i].queue.admission = 0
+func (w *batchWrite) endAdmission() {
+	for i := range w.admissions {
+		q := w.admissions[i].queue
+		if invariant.Enabled && int(q.admission) != i+1 {
+			invariant.Failf("another write has admitted messages to queue %d during this one", q.Store().ID())
+		}
+		q.admission = 0
 	}
 }

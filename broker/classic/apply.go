@@ -15,8 +15,9 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 )
 
-// fullRetry is how often a publisher tries again while the disk is full.
-const fullRetry = 100 * time.Millisecond
+// fullDiskBackoff is how long a publisher waits between tries while the disk is full.
+// Other programs may free the space, so there is nothing here to be notified by.
+const fullDiskBackoff = 100 * time.Millisecond
 
 // manyQueues is the width from which a write holds the log for milliseconds.
 const manyQueues = 1000
@@ -30,7 +31,7 @@ type batchWrite struct {
 	clock dispatch.Clock
 	size  ledger.Sizer
 
-	// targets holds each admitted message's share in turn; ends says where.
+	// targets holds each admitted message's share, in order; ends says where.
 	targets []ledger.Target
 	ends    []int
 	// admissions has one for each queue that the write meets.
@@ -56,14 +57,14 @@ var batchWrites = sync.Pool{New: func() any { return new(batchWrite) }}
 
 // Apply implements queue.Type.
 func (t *Type) Apply(batch *queue.Batch, done func(refused []int, err error)) {
-	a := batchWrites.Get().(*batchWrite)
-	a.typ = t
-	a.batch = batch
-	a.refused = nil
-	position, err := a.run()
-	refused := a.refused
-	unsent := t.unsentError(a.unsent)
-	a.recycle()
+	w := batchWrites.Get().(*batchWrite)
+	w.typ = t
+	w.batch = batch
+	w.refused = nil
+	position, err := w.run()
+	refused := w.refused
+	unsent := t.unsentError(w.unsent)
+	w.recycle()
 	if err != nil || position == 0 {
 		done(refused, cmp.Or(err, unsent))
 		return
@@ -79,25 +80,27 @@ func (t *Type) unsentError(unsent map[forward.Refusal]bool) error {
 }
 
 // recycle lets go of the buffers of a rare, huge write.
-func (a *batchWrite) recycle() {
+func (w *batchWrite) recycle() {
 	const keep = 2 * forward.MaxReferences
-	a.batch = nil
-	a.unsent = nil
-	a.size = ledger.Sizer{} // it points into the batch
-	if max(cap(a.targets), cap(a.ends), cap(a.admissions), cap(a.overflowed)) <= keep {
-		batchWrites.Put(a)
+	w.batch = nil
+	w.unsent = nil
+	w.size = ledger.Sizer{} // it points into the batch
+	if max(cap(w.targets), cap(w.ends), cap(w.admissions), cap(w.overflowed)) <= keep {
+		batchWrites.Put(w)
 	}
 }
 
 // run writes the batch in as few parts as keep segments near their size,
-// and give other writers their turn.
-func (a *batchWrite) run() (position msgstore.Address, err error) {
-	batch := a.batch
+// and let other writers in between.
+func (w *batchWrite) run() (position msgstore.Address, err error) {
+	batch := w.batch
 	if len(batch.Messages) > 0 && batch.Mode != queue.Transfer {
-		a.typ.pool.Throttle(batch)
+		w.typ.pool.Throttle(batch)
 	}
-	for from, stalled := 0, false; ; {
-		to, end, err := a.write(from)
+	from := 0
+	stalled := false
+	for {
+		to, end, err := w.write(from)
 		if disk.IsFull(err) && batch.Mode != queue.Transfer && !batch.Impatient {
 			if !stalled && batch.Stalled != nil {
 				batch.Stalled(true)
@@ -105,7 +108,7 @@ func (a *batchWrite) run() (position msgstore.Address, err error) {
 			}
 			stalled = true
 			select {
-			case <-time.After(fullRetry):
+			case <-time.After(fullDiskBackoff):
 				continue
 			case <-batch.Cancel:
 				return 0, queue.ErrCancelled
@@ -121,7 +124,8 @@ func (a *batchWrite) run() (position msgstore.Address, err error) {
 		from = to
 	}
 	// Only publishers and transactions wait for a sync. The rest is safe to redo.
-	if batch.Mode == queue.Transfer || len(batch.Messages) == 0 && batch.Mode != queue.Transaction {
+	onlySettles := len(batch.Messages) == 0 && batch.Mode != queue.Transaction
+	if onlySettles || batch.Mode == queue.Transfer {
 		position = 0
 	}
 	return position, nil
@@ -129,53 +133,54 @@ func (a *batchWrite) run() (position msgstore.Address, err error) {
 
 // write stores the messages from from up to to, and with the first of them the
 // settlements.
-func (a *batchWrite) write(from int) (to int, position msgstore.Address, err error) {
-	batch := a.batch
-	refusedBefore := len(a.refused)
-	tx := a.typ.ledger.Begin()
-	to = a.admit(from)
+func (w *batchWrite) write(from int) (to int, position msgstore.Address, err error) {
+	batch := w.batch
+	refusedBefore := len(w.refused)
+	tx := w.typ.ledger.Begin()
+	to = w.admit(from)
 	// What a transfer takes from its queue must stay there until the dead letters of the refused
 	// are written. A crash in between then repeats messages, and loses none.
-	settlesLater := batch.Mode == queue.Transfer && len(a.overflowed) > 0
-	settles := from == 0 && !a.aborted && !settlesLater
+	settlesLater := batch.Mode == queue.Transfer && len(w.overflowed) > 0
+	settles := from == 0 && !w.aborted && !settlesLater
 	if settles {
-		a.addSettlements(tx)
+		w.addSettlements(tx)
 	}
-	if !a.aborted {
-		a.addMessages(tx, from)
+	if !w.aborted {
+		w.addMessages(tx, from)
 	}
-	a.endAdmission()
-	if position, err = tx.Commit(); err != nil {
-		a.refused = a.refused[:refusedBefore]
+	w.endAdmission()
+	position, err = tx.Commit()
+	if err != nil {
+		w.refused = w.refused[:refusedBefore]
 		return from, 0, err
 	}
-	if len(a.admissions) > manyQueues {
+	if len(w.admissions) > manyQueues {
 		runtime.Gosched() // with all cores busy, whoever waited for the log would wait for a time slice too
 	}
-	if a.aborted && batch.Mode == queue.Transfer {
+	if w.aborted && batch.Mode == queue.Transfer {
 		return from, 0, errAborted
 	}
-	if a.aborted {
+	if w.aborted {
 		return to, 0, nil
 	}
-	a.handOut()
+	w.handOut()
 	if settles {
-		a.finishSettlements()
+		w.finishSettlements()
 	}
-	a.deadLetterOverflow()
-	if settlesLater && len(a.unsent) == 0 {
-		return to, position, a.typ.settleTransfer(batch.Settlements)
+	w.deadLetterOverflow()
+	if settlesLater && len(w.unsent) == 0 {
+		return to, position, w.typ.settleTransfer(batch.Settlements)
 	}
 	return to, position, nil
 }
 
-func (a *batchWrite) addSettlements(tx *ledger.Tx) {
-	a.removed = a.removed[:0]
-	for i := range a.batch.Settlements {
-		s := &a.batch.Settlements[i]
+func (w *batchWrite) addSettlements(tx *ledger.Tx) {
+	w.removed = w.removed[:0]
+	for i := range w.batch.Settlements {
+		s := &w.batch.Settlements[i]
 		q, ok := s.Queue.(*classicQueue)
 		removes := ok && q.Removes(s.Outcome)
-		a.removed = append(a.removed, removes)
+		w.removed = append(w.removed, removes)
 		if removes {
 			tx.Settle(q.Store(), s.IDs)
 		}
@@ -183,28 +188,28 @@ func (a *batchWrite) addSettlements(tx *ledger.Tx) {
 }
 
 // addMessages leaves it to Commit to report a lack of room.
-func (a *batchWrite) addMessages(tx *ledger.Tx, from int) {
+func (w *batchWrite) addMessages(tx *ledger.Tx, from int) {
 	// Settlements outside a transaction need no room: on a full disk they go unlogged.
-	needsRoom := a.size.Messages > 0 || a.batch.Mode == queue.Transaction
-	if !needsRoom || tx.ReserveFor(&a.size) != nil {
+	needsRoom := w.size.Messages > 0 || w.batch.Mode == queue.Transaction
+	if !needsRoom || tx.ReserveFor(&w.size) != nil {
 		return
 	}
 	start := 0
-	for i, end := range a.ends {
-		m := &a.batch.Messages[from+i]
-		tx.Publish(queue.Envelope(&m.Content), m.Persistent, a.targets[start:end])
+	for i, end := range w.ends {
+		m := &w.batch.Messages[from+i]
+		tx.Publish(queue.Envelope(&m.Content), m.Persistent, w.targets[start:end])
 		start = end
 	}
 }
 
 // handOut lets consumers have what was written, without waiting for the sync.
-func (a *batchWrite) handOut() {
-	for i := range a.admissions {
-		state := &a.admissions[i]
+func (w *batchWrite) handOut() {
+	for i := range w.admissions {
+		state := &w.admissions[i]
 		if state.deleted {
-			a.typ.pool.CountDeleted(int64(state.admitted))
+			w.typ.pool.CountDeleted(int64(state.admitted))
 		}
-		state.queue.Added(state.admitted, a.clock.Now)
+		state.queue.Added(state.admitted, w.clock.Now)
 	}
 }
 
@@ -214,49 +219,51 @@ func (t *Type) settleTransfer(settlements []queue.Settlement) (err error) {
 	return err
 }
 
-// finishSettlements pumps once for neighbours of one queue, so that what
+// finishSettlements dispatches once for neighbours of one queue, so that what
 // several consumers requeue goes out again in order.
-func (a *batchWrite) finishSettlements() {
+func (w *batchWrite) finishSettlements() {
 	var locked *classicQueue
-	for i := range a.batch.Settlements {
-		s := &a.batch.Settlements[i]
+	for i := range w.batch.Settlements {
+		s := &w.batch.Settlements[i]
 		q, ok := s.Queue.(*classicQueue)
-		if !ok || a.batch.Mode == queue.Transfer {
+		if !ok || w.batch.Mode == queue.Transfer {
 			continue
 		}
 		if q != locked {
 			if locked != nil {
-				locked.UnlockAndPump(0)
+				locked.UnlockAndDispatch(0)
 			}
 			locked = q
 			q.Store().Lock()
 		}
-		q.Finish(s, a.removed[i])
+		q.Finish(s, w.removed[i])
 	}
 	if locked != nil {
-		locked.UnlockAndPump(0)
+		locked.UnlockAndDispatch(0)
 	}
 }
 
-func (a *batchWrite) deadLetterOverflow() {
-	// Only forwarding asks who refuses. Its messages were confirmed long ago, and no publisher would send them again.
-	nacked := a.batch.Refusing == nil
-	for rest := a.overflowed; len(rest) > 0; {
+// deadLetterOverflow has each queue dead-letter what it refused. If that fails, a publish
+// is dropped, since its publisher gets a nack. A letter is noted as unsent instead.
+func (w *batchWrite) deadLetterOverflow() {
+	rest := w.overflowed
+	for len(rest) > 0 {
 		q := rest[0].queue
 		run := rest
 		var letters []queue.Letter
-		for ; len(rest) > 0 && rest[0].queue == q; rest = rest[1:] {
-			letters = append(letters, queue.Letter{Content: a.batch.Messages[rest[0].message].Content, Reason: queue.Overflow})
+		for len(rest) > 0 && rest[0].queue == q {
+			letters = append(letters, queue.Letter{Content: w.batch.Messages[rest[0].message].Content, Reason: queue.Overflow})
+			rest = rest[1:]
 		}
-		if nacked {
+		if !queue.CarriesLetters(w.batch) {
 			q.DeadLetterNacked(letters)
 			continue
 		}
 		for _, i := range q.DeadLetterRefused(letters, false) {
-			if a.unsent == nil {
-				a.unsent = map[forward.Refusal]bool{}
+			if w.unsent == nil {
+				w.unsent = map[forward.Refusal]bool{}
 			}
-			a.unsent[forward.Refusal{Message: run[i].message, By: q}] = true
+			w.unsent[forward.Refusal{Message: run[i].message, By: q}] = true
 		}
 	}
 }

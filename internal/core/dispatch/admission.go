@@ -14,34 +14,33 @@ type Admission struct {
 	sealed bool
 	// takesAll is set unless the queue is sealed, or refuses messages when it is full.
 	takesAll bool
-	ready   qindex.Tally
+	ready    qindex.Tally
 	// credit is how many messages would go straight to consumers, and so take no room.
 	credit int64
 }
 
-// Admission begins one. unpumped is nil if the queue is pumped by the write that
-// fills it. Otherwise it is called under the lock, and returns what earlier
-// writes have admitted and is not in the store yet.
-func (q *Dispatcher) Admission(unpumped func() qindex.Tally) Admission {
-	settings := q.settings.Load()
-	a := Admission{Settings: settings, sealed: q.emptySeals.Load() > 0 || settings.RefusesMessages}
-	hasLimit := settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
-	limited := hasLimit && settings.Overflow != queue.DropHead
+// Admission begins the admission of one write. inFlight is nil if each write is
+// in the store before the next is admitted. Otherwise it is called under the lock,
+// and returns what earlier writes have admitted and is not in the store yet.
+func (d *Dispatcher) Admission(inFlight func() qindex.Tally) Admission {
+	settings := d.settings.Load()
+	a := Admission{Settings: settings, sealed: d.emptySeals.Load() > 0 || settings.RefusesMessages}
+	limited := queue.RefusesWhenFull(settings)
 	a.takesAll = !limited && !a.sealed
 	if !limited {
 		return a
 	}
-	q.store.Lock()
-	defer q.store.Unlock()
-	a.ready = q.store.Ready()
-	if unpumped != nil {
-		coming := unpumped()
+	d.store.Lock()
+	defer d.store.Unlock()
+	a.ready = d.store.Ready()
+	if inFlight != nil {
+		coming := inFlight()
 		a.ready.Count += coming.Count
 		a.ready.Bytes += coming.Bytes
 	} else if a.ready.Count > 0 {
-		return a // the consumers take nothing, or a pump would have given them these
+		return a // the consumers take nothing, or a dispatch would have given them these
 	}
-	a.grant(q.sureCredit())
+	a.grant(d.sureCredit())
 	return a
 }
 
@@ -58,9 +57,9 @@ func (a *Admission) grant(credit int64) {
 }
 
 // sureCredit is the room that the consumers have, whatever other queues do to their Windows.
-func (q *Dispatcher) sureCredit() (credit int64) {
-	for _, c := range q.consumers {
-		if c.inLine && !c.credit.IsShared() {
+func (d *Dispatcher) sureCredit() (credit int64) {
+	for _, c := range d.consumers {
+		if c.inRotation && !c.credit.IsShared() {
 			credit += int64(c.room())
 		}
 	}
@@ -72,7 +71,7 @@ func (a *Admission) Admit(m *queue.Message) bool {
 	return a.takesAll || a.fit(m)
 }
 
-// AdmitAll is Admit for each message in turn, and returns the places of the refused.
+// AdmitAll is Admit for each message in order, and returns the places of the refused.
 func (a *Admission) AdmitAll(messages []queue.Message) (refused []int) {
 	for i := range messages {
 		if !a.Admit(&messages[i]) {
@@ -115,7 +114,7 @@ func (a *Admission) Refusal(mode queue.Mode, awaited bool) Consequence {
 	switch {
 	case mode == queue.Transaction, mode == queue.Transfer && keptBySender:
 		return Abort
-	case !keptBySender && a.Settings.Overflow == queue.RejectPublishDLX && a.Settings.DeadLetters:
+	case !keptBySender && queue.DeadLettersRefused(a.Settings):
 		return DeadLetter
 	}
 	return Report

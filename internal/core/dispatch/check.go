@@ -8,32 +8,40 @@ import (
 // checkedConsumers keeps the checks cheap in a queue that has thousands.
 const checkedConsumers = 16
 
-// checkDyingAreNowhereElse asserts the first invariant for the deaths of a round.
-func (q *Dispatcher) checkDyingAreNowhereElse(deaths []death) {
-	dying := make(map[ledger.Key]bool, len(deaths))
-	for _, d := range deaths {
-		if dying[d.key] {
-			invariant.Failf("message %d of queue %s dies twice", d.key, q.name)
+// checkEvictedAreNowhereElse asserts the first invariant for the evictions of a round.
+func (d *Dispatcher) checkEvictedAreNowhereElse(evictions []eviction) {
+	evicted := make(map[ledger.Key]bool, len(evictions))
+	for _, e := range evictions {
+		if evicted[e.key] {
+			invariant.Failf("message %d of queue %s is evicted twice", e.key, d.name)
 		}
-		dying[d.key] = true
+		evicted[e.key] = true
 	}
-	for _, c := range q.consumers[:min(len(q.consumers), checkedConsumers)] {
+	for _, c := range d.consumers[:min(len(d.consumers), checkedConsumers)] {
 		for i := range c.mailbox {
-			if key := c.mailbox[i].Key(); dying[key] {
-				invariant.Failf("message %d of queue %s is dying and in a mailbox", key, q.name)
+			if key := c.mailbox[i].Key(); evicted[key] {
+				invariant.Failf("message %d of queue %s is evicted and in a mailbox", key, d.name)
 			}
 		}
 	}
 }
 
-// checkNoCreditIsIdle asserts the second invariant, once pump has handed messages out.
-func (q *Dispatcher) checkNoCreditIsIdle() {
-	if q.yielding || q.store.WantsPage() || q.dyingRoom() <= 0 || q.store.Ready().Count <= q.store.Parked().Count {
+// checkNoCreditIsIdle asserts the second invariant, once a dispatch has handed messages out.
+func (d *Dispatcher) checkNoCreditIsIdle() {
+	hasDeliverable := d.store.Ready().Count > d.store.Parked().Count
+	if !hasDeliverable || d.yielding || d.store.WantsPage() || d.evictionRoom() <= 0 {
 		return
 	}
-	for _, c := range q.consumers[:min(len(q.consumers), checkedConsumers)] {
-		if c.isActive() && c.room() > 0 && !c.inLine && !c.awaitsResume {
-			invariant.Failf("queue %s has ready messages and a consumer with room for %d", q.name, c.room())
+	for _, c := range d.consumers[:min(len(d.consumers), checkedConsumers)] {
+		if c.isActive() && c.room() > 0 && !c.inRotation && !c.awaitsResume {
+			invariant.Failf("queue %s has ready messages and a consumer with room for %d", d.name, c.room())
 		}
+	}
+}
+
+// checkLocked asserts that somebody, who should be the caller, holds the queue's lock.
+func (d *Dispatcher) checkLocked() {
+	if d.store.TryLock() {
+		invariant.Failf("queue %s is dispatched without its lock", d.name)
 	}
 }

@@ -30,59 +30,61 @@ type consumer struct {
 	mailboxBytes int
 	cancelled    bool
 
-	// awaitsResume says that it is out of line because of its Window.
+	// awaitsResume says that it is out of the rotation because of its Window.
 	awaitsResume bool
 
-	inLine bool
-	behind *consumer
+	// successor is the next consumer of its priority, while it is inRotation.
+	inRotation bool
+	successor  *consumer
 }
 
-// Consume is queue.Queue's.
-func (q *Dispatcher) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
-	q.store.Lock()
-	defer q.UnlockAndPump(0)
+// Consume implements queue.Queue.
+func (d *Dispatcher) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
+	d.store.Lock()
+	defer d.UnlockAndDispatch(0)
 	switch {
-	case q.store.Dropped() || q.unusedSeals > 0 || q.settings.Load().RefusesConsumers:
+	case d.store.Dropped() || d.unusedSeals > 0 || d.settings.Load().RefusesConsumers:
 		return nil, queue.ErrDeleted
-	case len(q.consumers) > 0 && (options.Exclusive || q.consumers[0].exclusive),
-		options.Exclusive && q.settings.Load().SingleActiveConsumer:
+	case len(d.consumers) > 0 && (options.Exclusive || d.consumers[0].exclusive):
+		return nil, queue.ErrExclusive
+	case options.Exclusive && d.settings.Load().SingleActiveConsumer:
 		return nil, queue.ErrExclusive
 	}
-	c := &consumer{queue: q, sink: options.Sink, priority: options.Priority, exclusive: options.Exclusive, credit: NewCredit(&options)}
-	q.consumers = append(q.consumers, c)
-	q.electActive()
+	c := &consumer{queue: d, sink: options.Sink, priority: options.Priority, exclusive: options.Exclusive, credit: NewCredit(&options)}
+	d.consumers = append(d.consumers, c)
+	d.electActive()
 	c.offer()
 	return c, nil
 }
 
 // electActive goes by order of arrival. If consumers are ranked, priority comes
 // first, and takes over once the active consumer has settled what it has.
-func (q *Dispatcher) electActive() {
-	if len(q.consumers) == 0 || !q.settings.Load().SingleActiveConsumer {
+func (d *Dispatcher) electActive() {
+	if len(d.consumers) == 0 || !d.settings.Load().SingleActiveConsumer {
 		return
 	}
-	best := q.consumers[0]
-	if q.ranksConsumers {
-		best = slices.MaxFunc(q.consumers, func(a, b *consumer) int { return cmp.Compare(a.priority, b.priority) })
+	best := d.consumers[0]
+	if d.ranksConsumers {
+		best = slices.MaxFunc(d.consumers, func(a, b *consumer) int { return cmp.Compare(a.priority, b.priority) })
 	}
-	q.yielding = q.ranksConsumers && q.active != nil && best.priority > q.active.priority
-	if q.yielding {
-		q.line.leave(q.active)
+	d.yielding = d.ranksConsumers && d.active != nil && best.priority > d.active.priority
+	if d.yielding {
+		d.rotation.leave(d.active)
 	}
-	if q.active == nil || q.yielding && q.active.credit.Unsettled() == 0 {
-		q.active = best
-		q.yielding = false
+	if d.active == nil || d.yielding && d.active.credit.Unsettled() == 0 {
+		d.active = best
+		d.yielding = false
 	}
-	q.active.offer()
+	d.active.offer()
 }
 
 func (c *consumer) isActive() bool { return c.queue.active == nil || c.queue.active == c }
 
-// offer puts c in line, after anything that may have given it credit.
+// offer puts c in the rotation, after anything that may have given it credit.
 func (c *consumer) offer() {
 	if !c.cancelled && c.isActive() && !c.queue.yielding {
 		c.awaitsResume = false
-		c.queue.line.join(c)
+		c.queue.rotation.join(c)
 	}
 }
 
@@ -94,9 +96,9 @@ func (c *consumer) room() int {
 	return max(min(mailboxMessages-len(c.mailbox), c.credit.Own()), 0)
 }
 
-func (q *Dispatcher) assign(c *consumer, priority uint8) {
+func (d *Dispatcher) assign(c *consumer, priority uint8) {
 	c.mailbox = append(c.mailbox, ledger.Item{})
-	q.store.Take(priority, &c.mailbox[len(c.mailbox)-1])
+	d.store.Take(priority, &c.mailbox[len(c.mailbox)-1])
 	c.posted()
 }
 
@@ -115,7 +117,7 @@ func (c *consumer) refund(n int) {
 		c.queue.electActive()
 	}
 	if c.credit.IsShared() {
-		c.awaitsResume = true // which decides whose turn it is
+		c.awaitsResume = true // Resume decides which consumer of the Window goes first
 	} else {
 		c.offer()
 	}
@@ -146,7 +148,7 @@ type reading struct {
 var readings = sync.Pool{New: func() any { return new(reading) }}
 
 func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
-	q := c.queue
+	d := c.queue
 	scratch := readings.Get().(*reading)
 	defer readings.Put(scratch)
 	items, more := c.collect(budget, scratch)
@@ -156,19 +158,19 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 
 	read := 0
 	finished := scratch.finished[:0]
-	d := &scratch.delivery
-	err := q.pool.ledger.Store().View(func(r *msgstore.Reader) error {
+	delivery := &scratch.delivery
+	err := d.pool.ledger.Store().View(func(r *msgstore.Reader) error {
 		r.Prefetch(len(items), func(i int) msgstore.Location {
 			return msgstore.Location{Addr: msgstore.Address(items[i].Addr), Size: items[i].Size}
 		})
 		for ; read < len(items); read++ {
 			item := &items[read]
-			err := q.store.Read(r, item, queue.Envelope(&d.Content))
+			err := d.store.Read(r, item, queue.Envelope(&delivery.Content))
 			if err == nil {
-				d.ID = item.Key()
-				d.Redelivered = item.Redelivered
-				d.Returns = item.Returns
-				visit(d)
+				delivery.ID = item.Key()
+				delivery.Redelivered = item.Redelivered
+				delivery.Returns = item.Returns
+				visit(delivery)
 			} else if !errors.Is(err, ledger.ErrLost) {
 				return err
 			}
@@ -179,7 +181,7 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 		return nil
 	})
 	scratch.finished = finished
-	d.Content = queue.Content{}
+	delivery.Content = queue.Content{}
 	if mending := asMending(err); mending != nil {
 		c.halt(mending.Done, items[read:])
 		read = len(items)
@@ -187,31 +189,32 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 		err = nil
 	}
 	if len(finished) > 0 {
-		q.owner.Discard(finished)
+		d.owner.Discard(finished)
 	}
 	if len(finished) > 0 || read < len(items) {
-		q.store.Lock()
+		d.store.Lock()
 		c.refund(len(finished))
 		c.giveBack(items[read:])
 		c.offer()
-		q.UnlockAndPump(0)
+		d.UnlockAndDispatch(0)
 	}
 	return more, err
 }
 
 // collect moves about budget bytes of messages out of the mailbox, and refills it.
 func (c *consumer) collect(budget int, scratch *reading) (items []ledger.Item, more bool) {
-	q := c.queue
-	q.store.Lock()
-	defer q.UnlockAndPump(0) // which wakes the sink if it finds the mailbox empty
-	n := 0
-	size := 0
-	for ; n < len(c.mailbox) && size < budget; n++ {
+	d := c.queue
+	d.store.Lock()
+	defer d.UnlockAndDispatch(0) // which wakes the sink if it finds the mailbox empty
+	var n, size int
+	for n < len(c.mailbox) && size < budget {
 		size += int(c.mailbox[n].Size)
-		q.countDelivery(&c.mailbox[n])
+		d.countDelivery(&c.mailbox[n])
+		n++
 	}
 	scratch.items = append(scratch.items[:0], c.mailbox[:n]...)
-	c.mailbox = c.mailbox[:copy(c.mailbox, c.mailbox[n:])]
+	left := copy(c.mailbox, c.mailbox[n:])
+	c.mailbox = c.mailbox[:left]
 	c.mailboxBytes -= size
 	c.offer()
 	return scratch.items, len(c.mailbox) > 0
@@ -219,14 +222,14 @@ func (c *consumer) collect(budget int, scratch *reading) (items []ledger.Item, m
 
 func (c *consumer) SetPrefetch(prefetch int) {
 	c.queue.store.Lock()
-	defer c.queue.UnlockAndPump(0)
+	defer c.queue.UnlockAndDispatch(0)
 	c.credit.Prefetch = prefetch
 	c.offer()
 }
 
 func (c *consumer) Resume() {
 	c.queue.store.Lock()
-	defer c.queue.UnlockAndPump(0)
+	defer c.queue.UnlockAndDispatch(0)
 	c.offer()
 }
 
@@ -238,20 +241,20 @@ func (c *consumer) Active() bool {
 
 func (c *consumer) Cancel() {
 	c.queue.store.Lock()
-	defer c.queue.UnlockAndPump(0)
+	defer c.queue.UnlockAndDispatch(0)
 	if !c.cancelled {
 		c.queue.detach(c)
 	}
 }
 
-func (q *Dispatcher) detach(c *consumer) {
+func (d *Dispatcher) detach(c *consumer) {
 	c.cancelled = true
-	q.line.leave(c)
+	d.rotation.leave(c)
 	c.emptyMailbox()
-	q.consumers = slices.DeleteFunc(q.consumers, func(other *consumer) bool { return other == c })
-	if q.active == c {
-		q.active = nil
-		q.yielding = false
+	d.consumers = slices.DeleteFunc(d.consumers, func(other *consumer) bool { return other == c })
+	if d.active == c {
+		d.active = nil
+		d.yielding = false
 	}
-	q.electActive()
+	d.electActive()
 }

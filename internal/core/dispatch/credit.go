@@ -16,13 +16,14 @@ import (
 //   - A place in the Window, which the consumers of a channel share across
 //     queues. That is one atomic counter.
 //
-// Take spends both when a message is set aside for the consumer, and Refund gives
-// both back when it is settled or returned. A consumer that acknowledges nothing
-// needs neither, and only the size of its mailbox holds it back.
+// Take spends both when a message goes into the consumer's mailbox, once its caller
+// has seen that Own is above zero. Refund gives both back when the message is
+// settled or returned. A consumer that acknowledges nothing needs neither, and only
+// the size of its mailbox holds it back.
 //
 // A refund to a bounded Window is not spent at once. The queue that got the
 // acknowledgement would always be first to take the place, and starve the others.
-// Instead the channel calls Resume on its consumers in turn.
+// Instead the channel calls Resume on its consumers in rotation.
 //
 // For example, a channel with a Window of 3 has consumers A and B, each with a
 // Prefetch of 2, on two full queues:
@@ -44,7 +45,7 @@ type Credit struct {
 	unsettled int
 }
 
-// NewCredit returns that of a new consumer.
+// NewCredit returns the credit of a new consumer.
 func NewCredit(options *queue.ConsumerOptions) Credit {
 	return Credit{NoAck: options.NoAck, Prefetch: options.Prefetch, Window: options.Window}
 }

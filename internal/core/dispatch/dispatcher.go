@@ -51,17 +51,18 @@ type Dispatcher struct {
 	store    *ledger.Queue
 	settings atomic.Pointer[queue.Settings]
 
-	// mended, unless nil, is closed once a damaged message that was next in line
+	// mended, unless nil, is closed once a damaged message that was at the head
 	// can be read or has left. Nothing is handed out until then, to keep the order.
 	mended <-chan struct{}
 
 	consumers []*consumer // in order of arrival
 	active    *consumer   // the single active consumer
-	line      line
+	rotation  rotation
 
-	dying []death
-	// backlog and refusals are nil unless dead letters are held up.
-	backlog  *backlog
+	// evicted are the taken messages that are to leave in the next rounds, in order.
+	evicted []eviction
+	// retry and refusals are nil unless dead letters are held up.
+	retry    *retryState
 	refusals *refusals
 	wakesAt  int64 // Unix milliseconds, or zero
 
@@ -71,11 +72,11 @@ type Dispatcher struct {
 	// unusedSeals and emptySeals count the deletions that rely on the queue staying so.
 	unusedSeals int32
 	emptySeals  atomic.Int32
-	// alarm is its place in workers.alarms, counted from 1. workers.mu guards it.
-	alarm int32
+	// wakeupIndex is its place in workers.wakeups, counted from 1. workers.mu guards it.
+	wakeupIndex int32
 
-	// dyingLimit is how many may be dying, as of the last pump.
-	dyingLimit int32
+	// evictionLimit bounds evictedCount, as of the last dispatch.
+	evictionLimit int32
 
 	state          state
 	ranksConsumers bool
@@ -83,154 +84,162 @@ type Dispatcher struct {
 	shared bool
 	// yielding says that the active consumer gets no more, since one of higher priority waits.
 	yielding bool
-	// reaping says that a round is under way, or waits for a reaper.
-	reaping bool
-	// behind says that it counts in the Pool's queuesBehind.
-	behind bool
-	// bypassed says that it has ever delivered past dead messages.
-	bypassed bool
-	// awaitsPage says that a pager has it, and will pump and set its alarm again.
+	// inRound says that a round is under way, or waits for a forwarder.
+	inRound bool
+	// lagging says that it counts in the Pool's laggingQueues.
+	lagging bool
+	// tookAhead says that it has ever delivered past dead messages (ahead.go).
+	tookAhead bool
+	// awaitsPage says that a pager has it, and will dispatch and set its wake-up again.
 	awaitsPage bool
 }
 
-// Init readies q. It calls nobody, and hands out nothing before a consumer comes.
-func (q *Dispatcher) Init(pool *Pool, options Options, settings queue.Settings) {
-	q.init(pool, options)
-	q.state = running
-	q.Configure(settings)
+// Init readies d. It calls nobody, and hands out nothing before a consumer comes.
+func (d *Dispatcher) Init(pool *Pool, options Options, settings queue.Settings) {
+	d.init(pool, options)
+	d.state = running
+	d.Configure(settings)
 }
 
-func (q *Dispatcher) init(pool *Pool, options Options) {
-	q.pool = pool
-	q.name = options.Name
-	q.store = options.Store
-	q.host = options.Host
-	q.owner = options.Owner
-	q.source = options.Source
-	q.ranksConsumers = options.RanksConsumers
+func (d *Dispatcher) init(pool *Pool, options Options) {
+	d.pool = pool
+	d.name = options.Name
+	d.store = options.Store
+	d.host = options.Host
+	d.owner = options.Owner
+	d.source = options.Source
+	d.ranksConsumers = options.RanksConsumers
 }
 
 // Store returns the queue's messages. Its lock is the Dispatcher's too.
-func (q *Dispatcher) Store() *ledger.Queue { return q.store }
+func (d *Dispatcher) Store() *ledger.Queue { return d.store }
 
-// Settings returns those in force, which must not be modified. It needs no lock.
-func (q *Dispatcher) Settings() *queue.Settings { return q.settings.Load() }
+// Settings returns the settings in force, which must not be modified. It needs no lock.
+func (d *Dispatcher) Settings() *queue.Settings { return d.settings.Load() }
 
 // Share implements queue.Shared.
-func (q *Dispatcher) Share() {
-	q.store.Lock()
-	defer q.store.Unlock()
-	q.shared = true
+func (d *Dispatcher) Share() {
+	d.store.Lock()
+	defer d.store.Unlock()
+	d.shared = true
 }
 
-// Configure is queue.Queue's.
-func (q *Dispatcher) Configure(settings queue.Settings) {
-	q.settings.Store(&settings)
-	q.store.Lock()
-	defer q.store.Unlock()
-	// It does not pump, since the caller may hold locks that dead-lettering needs.
-	if settings.Overflow == queue.DropHead && isOverLimit(&settings, q.store.Ready()) || q.dyingCount() > 0 {
-		q.wakeAt(1)
-	} else if soonest := q.store.Soonest(); soonest != 0 {
-		q.wakeAt(soonest)
+// Configure implements queue.Queue.
+func (d *Dispatcher) Configure(settings queue.Settings) {
+	d.settings.Store(&settings)
+	d.store.Lock()
+	defer d.store.Unlock()
+	// It leaves the dispatch to a waker, since the caller may hold locks that dead-lettering needs.
+	mustDropHeads := settings.Overflow == queue.DropHead && isOverLimit(&settings, d.store.Ready())
+	if mustDropHeads || d.evictedCount() > 0 {
+		d.wakeAt(atOnce)
+	} else if soonest := d.store.Soonest(); soonest != 0 {
+		d.wakeAt(soonest)
 	}
 }
 
-// Status is queue.Queue's.
-func (q *Dispatcher) Status() queue.Status {
-	q.store.Lock()
-	defer q.store.Unlock()
-	ready := q.store.Ready()
-	unacked := q.store.Taken()
-	if !q.settings.Load().Delays { // where the dying are on their way to be delivered
-		unacked = max(unacked-int64(q.dyingCount()), 0)
+// Status implements queue.Queue.
+func (d *Dispatcher) Status() queue.Status {
+	d.store.Lock()
+	defer d.store.Unlock()
+	ready := d.store.Ready()
+	unacked := d.store.Taken()
+	if !d.settings.Load().Delays { // where the evicted are on their way to be delivered
+		unacked = max(unacked-int64(d.evictedCount()), 0)
 	}
 	return queue.Status{
-		Ready: ready.Count, ReadyBytes: ready.Bytes, Unacked: unacked, Consumers: len(q.consumers),
-		Held: q.store.Parked().Count, Published: q.published, Delivered: q.delivered, Redelivered: q.redelivered, Acked: q.acked,
-		Dropped: q.pool.ledger.Drops().Of(q.store.ID()),
+		Ready:       ready.Count,
+		ReadyBytes:  ready.Bytes,
+		Unacked:     unacked,
+		Held:        d.store.Parked().Count,
+		Consumers:   len(d.consumers),
+		Published:   d.published,
+		Delivered:   d.delivered,
+		Redelivered: d.redelivered,
+		Acked:       d.acked,
+		Dropped:     d.pool.ledger.Drops().Of(d.store.ID()),
 	}
 }
 
 // Watch implements watch.Source.
-func (q *Dispatcher) Watch(changed func()) {
-	q.store.Lock()
-	defer q.store.Unlock()
-	q.watchers = append(q.watchers, changed)
+func (d *Dispatcher) Watch(changed func()) {
+	d.store.Lock()
+	defer d.store.Unlock()
+	d.watchers = append(d.watchers, changed)
 }
 
 // tellWatchers needs the lock, which keeps them from reading until the change is whole.
-func (q *Dispatcher) tellWatchers() {
-	for _, changed := range q.watchers {
+func (d *Dispatcher) tellWatchers() {
+	for _, changed := range d.watchers {
 		changed()
 	}
 }
 
-// Starved is queue.Queue's.
-func (q *Dispatcher) Starved() bool {
-	q.store.Lock()
-	defer q.store.Unlock()
-	return q.store.Ready().Count == 0 && q.line.hasRoomFrom(0)
+// Starved implements queue.Queue.
+func (d *Dispatcher) Starved() bool {
+	d.store.Lock()
+	defer d.store.Unlock()
+	return d.store.Ready().Count == 0 && d.rotation.hasRoomFrom(0)
 }
 
-func (q *Dispatcher) countDelivery(item *ledger.Item) {
-	q.delivered++
+func (d *Dispatcher) countDelivery(item *ledger.Item) {
+	d.delivered++
 	if item.Redelivered {
-		q.redelivered++
+		d.redelivered++
 	}
 }
 
 // Added follows the addition of messages to the store, and hands them out. now
 // is the Clock's time at their admission, or zero.
-func (q *Dispatcher) Added(count int, now int64) {
-	q.store.Lock()
-	defer q.UnlockAndPump(now)
-	q.published += int64(count)
+func (d *Dispatcher) Added(count int, now int64) {
+	d.store.Lock()
+	defer d.UnlockAndDispatch(now)
+	d.published += int64(count)
 }
 
 // AfterPurge accounts for what a purge took.
-func (q *Dispatcher) AfterPurge(count int64) {
-	q.store.Lock()
-	defer q.store.Unlock()
-	q.countDrop(drops.Purged, count)
-	q.tellWatchers()
+func (d *Dispatcher) AfterPurge(count int64) {
+	d.store.Lock()
+	defer d.store.Unlock()
+	d.countDrop(drops.Purged, count)
+	d.tellWatchers()
 }
 
-// Seal is queue.Queue's. The caller sees to it that no admitted message is on its way to the store.
-func (q *Dispatcher) Seal(ifUnused, ifEmpty bool) (func(), error) {
-	q.store.Lock()
-	defer q.store.Unlock()
+// Seal implements queue.Queue. The caller sees to it that no admitted message is on its way to the store.
+func (d *Dispatcher) Seal(ifUnused, ifEmpty bool) (func(), error) {
+	d.store.Lock()
+	defer d.store.Unlock()
 	switch {
-	case ifUnused && len(q.consumers) > 0:
+	case ifUnused && len(d.consumers) > 0:
 		return nil, queue.ErrInUse
-	case ifEmpty && q.store.Ready().Count > 0:
+	case ifEmpty && d.store.Ready().Count > 0:
 		return nil, queue.ErrNotEmpty
 	}
 	add := func(n int32) {
 		if ifUnused {
-			q.unusedSeals += n
+			d.unusedSeals += n
 		}
 		if ifEmpty {
-			q.emptySeals.Add(n)
+			d.emptySeals.Add(n)
 		}
 	}
 	add(1)
 	return func() {
-		q.store.Lock()
-		defer q.store.Unlock()
+		d.store.Lock()
+		defer d.store.Unlock()
 		add(-1)
 	}, nil
 }
 
 // End cancels the consumers and the background work of a queue whose store was dropped.
-func (q *Dispatcher) End() {
-	q.store.Lock()
-	defer q.store.Unlock()
-	for len(q.consumers) > 0 {
-		c := q.consumers[len(q.consumers)-1]
-		q.detach(c)
+func (d *Dispatcher) End() {
+	d.store.Lock()
+	defer d.store.Unlock()
+	for len(d.consumers) > 0 {
+		c := d.consumers[len(d.consumers)-1]
+		d.detach(c)
 		c.sink.Cancelled()
 	}
-	q.pool.workers.cancelAlarm(q)
-	q.setBehind(false)
+	d.pool.workers.cancelWakeup(d)
+	d.setLagging(false)
 }

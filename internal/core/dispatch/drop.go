@@ -7,28 +7,29 @@ import (
 )
 
 // countDrop accounts for messages that leave for neither a consumer nor another
-// queue. Only those lost to damage do not pass here, since the ledger counts them.
-// It needs the lock.
-func (q *Dispatcher) countDrop(reason drops.Reason, count int64) {
-	if q.store.Dropped() { // its deletion counted all that it had
+// queue. It needs the lock. Three kinds are counted elsewhere: the ledger counts
+// those lost to damage, the core counts dead letters that no queue takes, and
+// CountDeleted those that go with their queue.
+func (d *Dispatcher) countDrop(reason drops.Reason, count int64) {
+	if d.store.Dropped() { // its deletion counted all that it had
 		return
 	}
-	q.pool.ledger.Drops().Record(q.store.ID(), reason, count, q.describe)
+	d.pool.ledger.Drops().Record(d.store.ID(), reason, count, d.describe)
 }
 
 // describe returns the attributes that name the queue in the log.
-func (q *Dispatcher) describe() []any {
-	if host, ok := q.host.(interface{ VHost() string }); ok {
-		return []any{"vhost", host.VHost(), "queue", q.name}
+func (d *Dispatcher) describe() []any {
+	if host, ok := d.host.(interface{ VHost() string }); ok {
+		return []any{"vhost", host.VHost(), "queue", d.name}
 	}
-	return []any{"queue", q.name}
+	return []any{"queue", d.name}
 }
 
-// isTaken is false of a message that was taken out of turn, and that a purge
+// isTaken is false of a message that was taken ahead, and that a purge
 // has removed since without counting it.
-func (q *Dispatcher) isTaken(key ledger.Key) bool {
+func (d *Dispatcher) isTaken(key ledger.Key) bool {
 	var item ledger.Item
-	return q.store.Lookup(key, &item)
+	return d.store.Lookup(key, &item)
 }
 
 // letterReason returns one of the first four reasons as x-death has it.

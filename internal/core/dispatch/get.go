@@ -8,17 +8,17 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 )
 
-// Get is queue.Queue's.
-func (q *Dispatcher) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, error) {
+// Get implements queue.Queue.
+func (d *Dispatcher) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, error) {
 	for {
 		var item ledger.Item
-		found, remaining, err := q.takeOne(&item)
+		found, remaining, err := d.takeOne(&item)
 		if !found {
 			return false, err
 		}
 		delivery := queue.Delivery{ID: item.Key(), Redelivered: item.Redelivered, Returns: item.Returns}
-		err = q.pool.ledger.Store().View(func(r *msgstore.Reader) error {
-			err := q.store.Read(r, &item, queue.Envelope(&delivery.Content))
+		err = d.pool.ledger.Store().View(func(r *msgstore.Reader) error {
+			err := d.store.Read(r, &item, queue.Envelope(&delivery.Content))
 			if err == nil {
 				visit(&delivery, remaining)
 			}
@@ -26,16 +26,16 @@ func (q *Dispatcher) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, 
 		})
 		switch {
 		case errors.Is(err, ledger.ErrLost):
-			q.owner.Discard([]ledger.Key{item.Key()})
+			d.owner.Discard([]ledger.Key{item.Key()})
 		case err != nil:
-			q.store.Lock()
-			if q.state != stopped {
-				q.requeue(item.Key(), false)
+			d.store.Lock()
+			if d.state != stopped {
+				d.requeue(item.Key(), false)
 			}
-			q.UnlockAndPump(0)
+			d.UnlockAndDispatch(0)
 			return false, err
 		case noAck:
-			q.owner.Discard([]ledger.Key{item.Key()})
+			d.owner.Discard([]ledger.Key{item.Key()})
 			return true, nil
 		default:
 			return true, nil
@@ -43,30 +43,30 @@ func (q *Dispatcher) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, 
 	}
 }
 
-func (q *Dispatcher) takeOne(item *ledger.Item) (found bool, remaining int64, err error) {
-	now := q.pool.ledger.Now()
+func (d *Dispatcher) takeOne(item *ledger.Item) (found bool, remaining int64, err error) {
+	now := d.pool.ledger.Now()
 	for {
-		q.store.Lock()
-		if q.store.Dropped() || q.state == stopped {
-			q.store.Unlock()
+		d.store.Lock()
+		if d.store.Dropped() || d.state == stopped {
+			d.store.Unlock()
 			return false, 0, queue.ErrDeleted
 		}
-		q.dispatch(now)
+		d.dispatchInMemory(now)
 		var again, deadAhead bool
-		if q.isBlocked() {
-			found, again = q.takeFirstLive(now, item)
+		if d.isBlocked() {
+			found, again = d.takeFirstLive(now, item)
 		} else {
-			found, deadAhead = q.takeHead(now, item)
+			found, deadAhead = d.takeHead(now, item)
 		}
 		if found {
-			q.countDelivery(item)
-			remaining = q.store.Ready().Count
+			d.countDelivery(item)
+			remaining = d.store.Ready().Count
 		}
-		if !found && q.store.WantsPage() {
-			again = q.store.PageIn(true)
+		if !found && d.store.WantsPage() {
+			again = d.store.PageIn(true)
 		}
 		// Behind more dead messages than leave in one round, there may be a live one.
-		progressed := q.UnlockAndPump(now)
+		progressed := d.UnlockAndDispatch(now)
 		again = again || deadAhead && progressed
 		if found || !again {
 			return found, remaining, nil
@@ -74,15 +74,17 @@ func (q *Dispatcher) takeOne(item *ledger.Item) (found bool, remaining int64, er
 	}
 }
 
-// takeHead takes the message that is next in line, unless that may be dead.
-func (q *Dispatcher) takeHead(now int64, item *ledger.Item) (found, dead bool) {
-	priority, expires, ok := q.store.Head()
+// takeHead takes the first ready message, unless that may be dead.
+func (d *Dispatcher) takeHead(now int64, item *ledger.Item) (found, dead bool) {
+	priority, expires, ok := d.store.Head()
 	if !ok {
 		return false, false
 	}
-	if expires != 0 && expires <= now || q.backlog != nil && len(q.backlog.rejected) > 0 {
+	expired := expires != 0 && expires <= now
+	mayBeRejected := d.retry != nil && len(d.retry.rejected) > 0
+	if expired || mayBeRejected {
 		return false, true
 	}
-	q.store.Take(priority, item)
+	d.store.Take(priority, item)
 	return true, false
 }

@@ -14,7 +14,7 @@ import (
 type Leader struct {
 	Dispatcher
 	propose func(*queuemachine.Command)
-	// recalledBelow follows the last message that Recall has requeued in turn.
+	// recalledBelow follows the last message that Recall has requeued, of those not taken ahead.
 	recalledBelow uint64
 }
 
@@ -46,7 +46,7 @@ func (p *Pool) Lead(term Term) *Leader {
 // Open starts the deliveries.
 func (l *Leader) Open() {
 	l.store.Lock()
-	defer l.UnlockAndPump(0)
+	defer l.UnlockAndDispatch(0)
 	l.state = max(l.state, running)
 }
 
@@ -59,8 +59,8 @@ func (l *Leader) Resign() {
 		l.detach(l.consumers[len(l.consumers)-1])
 	}
 	l.state = stopped
-	l.pool.workers.cancelAlarm(&l.Dispatcher)
-	l.setBehind(false)
+	l.pool.workers.cancelWakeup(&l.Dispatcher)
+	l.setLagging(false)
 	l.store.TakeOver(false)
 }
 
@@ -86,7 +86,7 @@ func (l *Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 	l.store.PageInClaims(ids)
 	c, _ := holder.(*consumer)
 	hasRival := l.active != nil && l.active != c
-	// Before Open, what no consumer holds is from before the active one's turn.
+	// Before Open, what no consumer holds is from before the active one became so.
 	if hasRival && l.active.credit.Unsettled() > 0 && (c != nil || l.state == running) {
 		return nil
 	}
@@ -102,7 +102,7 @@ func (l *Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 		c.credit.Take() // its Window is on its own node, and the one here has no bound
 	}
 	if hasRival && !c.cancelled && len(claimed) == len(ids) {
-		l.line.leave(l.active)
+		l.rotation.leave(l.active)
 		l.active = c
 		l.electActive()
 	}
@@ -112,7 +112,8 @@ func (l *Leader) Claim(holder queue.Consumer, ids []uint64) (claimed []uint64) {
 func (l *Leader) claim(id uint64, fromGet bool) bool {
 	// What no consumer holds may have been taken from deep in the queue. What
 	// this leader has recalled must have its delivery counted again.
-	if fromGet && l.store.IsAheadInReplica(id) || id < l.recalledBelow {
+	mayBeDeep := fromGet && l.store.IsAheadInReplica(id)
+	if mayBeDeep || id < l.recalledBelow {
 		return l.store.ClaimAt(id)
 	}
 	return l.store.Claim(id)
@@ -123,7 +124,7 @@ func (l *Leader) claim(id uint64, fromGet bool) bool {
 // for those consumers goes back too, or it would overtake them.
 func (l *Leader) Recall(settlements []queue.Settlement) {
 	l.store.Lock()
-	defer l.UnlockAndPump(0)
+	defer l.UnlockAndDispatch(0)
 	if l.state == stopped {
 		return
 	}
@@ -145,7 +146,7 @@ func (l *Leader) Recall(settlements []queue.Settlement) {
 // Settle ends deliveries, and adds to c what the replicas must learn of that.
 func (l *Leader) Settle(settlements []queue.Settlement, c *queuemachine.Command) {
 	l.store.Lock()
-	defer l.UnlockAndPump(0)
+	defer l.UnlockAndDispatch(0)
 	if l.state == stopped {
 		return
 	}
@@ -160,15 +161,16 @@ func (l *Leader) Settle(settlements []queue.Settlement, c *queuemachine.Command)
 	}
 }
 
-// countReturns condemns the messages that are past the delivery limit, and returns the others.
+// countReturns evicts the messages that are past the delivery limit, and returns the others.
 func (l *Leader) countReturns(s *queue.Settlement, c *queuemachine.Command) (kept []uint64) {
 	limit := l.settings.Load().DeliveryLimit
 	for _, id := range s.IDs {
-		switch deliveries := l.store.Deliveries(id); {
+		deliveries := l.store.Deliveries(id)
+		switch {
 		case l.store.IsAheadInReplica(id):
 			kept = append(kept, id)
-		case exceeds(int64(deliveries), limit):
-			l.dying = append(l.dying, death{key: id, reason: drops.DeliveryLimit})
+		case limit != queue.Unlimited && int64(deliveries) > limit:
+			l.evicted = append(l.evicted, eviction{key: id, reason: drops.DeliveryLimit})
 		default:
 			kept = append(kept, id)
 			c.Returned = append(c.Returned, queuemachine.Return{Seq: id, Deliveries: deliveries})
@@ -180,7 +182,7 @@ func (l *Leader) countReturns(s *queue.Settlement, c *queuemachine.Command) (kep
 	return kept
 }
 
-// DeadLetter sends off, in the background, the messages that an Admission refused.
+// DeadLetter dead-letters, in the background, the messages that an Admission refused.
 func (l *Leader) DeadLetter(messages []queue.Message, refused []int) {
 	letters := make([]queue.Letter, len(refused))
 	for i, at := range refused {

@@ -19,13 +19,13 @@ func asMending(err error) *ledger.MendingError {
 }
 
 // halted reports whether deliveries wait for a damaged message.
-func (q *Dispatcher) halted() bool {
-	if q.mended == nil {
+func (d *Dispatcher) halted() bool {
+	if d.mended == nil {
 		return false
 	}
 	select {
-	case <-q.mended:
-		q.mended = nil
+	case <-d.mended:
+		d.mended = nil
 		return false
 	default:
 		return true
@@ -34,18 +34,18 @@ func (q *Dispatcher) halted() bool {
 
 // halt stops deliveries until mended is closed, and takes back all that c has not read.
 func (c *consumer) halt(mended <-chan struct{}, unread []ledger.Item) {
-	q := c.queue
-	q.store.Lock()
-	defer q.UnlockAndPump(0) // the message may be mended already
-	q.mended = mended
+	d := c.queue
+	d.store.Lock()
+	defer d.UnlockAndDispatch(0) // the message may be mended already
+	d.mended = mended
 	c.giveBack(unread)
 	c.emptyMailbox()
 }
 
 // look is the store's Look, and waits until the deadline for a damaged message.
-func (q *Dispatcher) look(r *msgstore.Reader, item *ledger.Item, m *queue.Content, origins *ledger.Origins, deadline time.Time) (bool, error) {
+func (d *Dispatcher) look(r *msgstore.Reader, item *ledger.Item, m *queue.Content, origins *ledger.Origins, deadline time.Time) (bool, error) {
 	for {
-		found, err := q.store.Look(r, item, queue.Envelope(m), origins)
+		found, err := d.store.Look(r, item, queue.Envelope(m), origins)
 		mending := asMending(err)
 		if mending == nil || !mending.Await(deadline) {
 			return found, err

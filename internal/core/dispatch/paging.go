@@ -1,49 +1,48 @@
 package dispatch
 
 // A queue's next messages may be known only to its index on disk. The ledger
-// reads no page under the queue's lock: it says that it wants one, and a pump
+// reads no page under the queue's lock: it says that it wants one, and the dispatch
 // goes on once that is in. A caller that works for this queue alone reads it
-// itself, others leave it to a waker, and a page that must be rebuilt goes to a
-// crew of its own.
+// itself, others leave it to a waker, and a page that must be rebuilt goes to a pager.
 
-// maxPagesInPump is how many pages one caller reads before it leaves the rest to a waker.
-const maxPagesInPump = 8
+// maxPagesPerCall is how many pages one caller reads before it leaves the rest to a waker.
+const maxPagesPerCall = 8
 
-// pump hands out and discards what it can without releasing the lock. It takes
+// dispatch hands out and evicts what it can without releasing the lock. It takes
 // now, in Unix milliseconds, or zero to read the clock if it must.
-func (q *Dispatcher) pump(now int64) {
-	q.dispatch(now)
-	if q.store.WantsPage() {
-		q.wakeAt(1)
+func (d *Dispatcher) dispatch(now int64) {
+	d.dispatchInMemory(now)
+	if d.store.WantsPage() {
+		d.wakeAt(atOnce)
 	}
 }
 
-// pumpReading is pump for a caller that may release the lock to read pages.
-func (q *Dispatcher) pumpReading(now int64) {
+// dispatchReading is dispatch for a caller that may release the lock to read pages.
+func (d *Dispatcher) dispatchReading(now int64) {
 	for pages := 0; ; pages++ {
-		q.dispatch(now)
+		d.dispatchInMemory(now)
 		switch {
-		case !q.store.WantsPage() || q.awaitsPage:
+		case !d.store.WantsPage() || d.awaitsPage:
 			return
-		case pages == maxPagesInPump:
-			q.wakeAt(1)
+		case pages == maxPagesPerCall:
+			d.wakeAt(atOnce)
 			return
-		case !q.store.PageIn(false):
-			q.awaitsPage = true
-			q.pool.workers.page(q.awaitPage)
+		case !d.store.PageIn(false):
+			d.awaitsPage = true
+			d.pool.workers.runPager(d.awaitPage)
 			return
 		}
 	}
 }
 
 // awaitPage is a pager's work.
-func (q *Dispatcher) awaitPage() {
-	q.store.Lock()
-	if !q.store.PageIn(true) { // the store has failed
-		q.store.Unlock()
+func (d *Dispatcher) awaitPage() {
+	d.store.Lock()
+	if !d.store.PageIn(true) { // the store has failed
+		d.store.Unlock()
 		return
 	}
-	q.awaitsPage = false
-	q.pumpReading(0)
-	q.unlockAndReap(false)
+	d.awaitsPage = false
+	d.dispatchReading(0)
+	d.unlockAndStartRound(false)
 }

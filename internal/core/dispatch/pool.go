@@ -14,8 +14,8 @@ type Pool struct {
 	ledger  *ledger.Ledger
 	log     *slog.Logger
 	workers *workers
-	// queuesBehind counts the queues whose dead letters are left to the reapers.
-	queuesBehind atomic.Int32
+	// laggingQueues counts the queues whose dead letters are left to the forwarders.
+	laggingQueues atomic.Int32
 	// refusedBytes is the size of all queues' refusals.
 	refusedBytes atomic.Int64
 }

@@ -16,7 +16,7 @@ const maxRefusedBytes = 16 << 20
 const unpaidLetters = 16
 
 // refusals are copies of what a shared queue with reject-publish-dlx refused, and
-// may not dead-letter on the publisher's goroutine. A reaper sends them, in order.
+// may not dead-letter on the publisher's goroutine. A forwarder sends them, in order.
 type refusals struct {
 	letters []queue.Letter
 	size    int64
@@ -29,28 +29,30 @@ func refusedSize(l *queue.Letter) int64 {
 }
 
 // DeadLetterNacked is DeadLetterRefused for messages that cannot stay anywhere.
-func (q *Dispatcher) DeadLetterNacked(letters []queue.Letter) {
-	if unsent := q.DeadLetterRefused(letters, true); len(unsent) > 0 {
-		q.store.Lock()
-		defer q.store.Unlock()
-		q.countDrop(drops.RefusedBacklog, int64(len(unsent)))
+func (d *Dispatcher) DeadLetterNacked(letters []queue.Letter) {
+	if unsent := d.DeadLetterRefused(letters, true); len(unsent) > 0 {
+		d.store.Lock()
+		defer d.store.Unlock()
+		d.countDrop(drops.RefusedBacklog, int64(len(unsent)))
 	}
 }
 
-// DeadLetterRefused returns the indexes of the letters that could not go. It keeps
-// nothing of letters, and is called with no lock held.
-func (q *Dispatcher) DeadLetterRefused(letters []queue.Letter, nacked bool) (unsent []int) {
-	q.store.Lock()
-	here := !q.shared && q.refusals == nil
-	q.store.Unlock()
+// DeadLetterRefused dead-letters messages that the queue refused, and returns the
+// indexes of those that could not go. nacked says that their publisher is told of the
+// refusal. It keeps nothing of letters, and is called with no lock held.
+func (d *Dispatcher) DeadLetterRefused(letters []queue.Letter, nacked bool) (unsent []int) {
+	d.store.Lock()
+	here := !d.shared && d.refusals == nil
+	d.store.Unlock()
 	from := 0
 	for here && from < len(letters) {
 		rest := letters[from:]
-		done, failed := q.sendRefused(&forward.Round{Letters: rest, Source: q.source, Nacked: nacked, Charge: &forward.Charge{Pool: q.transfers()}})
+		charge := &forward.Charge{Pool: d.transfers()}
+		done, failed := d.sendRefused(&forward.Round{Letters: rest, Source: d.source, Nacked: nacked, Charge: charge})
 		if done == 0 {
-			// The caller has paid for their bytes and cannot wait. Left to a reaper, they could be dropped.
+			// The caller has paid for their bytes and cannot wait. Left to a forwarder, they could be dropped.
 			rest = rest[:min(len(rest), unpaidLetters)]
-			done, failed = q.sendRefused(&forward.Round{Letters: rest, Source: q.source, Nacked: nacked, Charge: new(forward.Charge)})
+			done, failed = d.sendRefused(&forward.Round{Letters: rest, Source: d.source, Nacked: nacked, Charge: new(forward.Charge)})
 		}
 		for _, i := range failed {
 			unsent = append(unsent, from+i)
@@ -59,66 +61,67 @@ func (q *Dispatcher) DeadLetterRefused(letters []queue.Letter, nacked bool) (uns
 		here = done > 0
 	}
 	if from < len(letters) {
-		q.keepRefused(letters[from:])
+		d.keepRefused(letters[from:])
 	}
 	return unsent
 }
 
-// keepRefused cannot charge the copies, since their reaper would then wait for
+// keepRefused cannot charge the copies, since their forwarder would then wait for
 // memory while it held some. Those of all queues are bounded by as much again.
-func (q *Dispatcher) keepRefused(letters []queue.Letter) {
-	q.store.Lock()
-	defer q.store.Unlock()
-	if q.refusals == nil {
-		q.refusals = new(refusals)
-		q.pool.workers.reap(q.drainRefused)
+func (d *Dispatcher) keepRefused(letters []queue.Letter) {
+	d.store.Lock()
+	defer d.store.Unlock()
+	if d.refusals == nil {
+		d.refusals = new(refusals)
+		d.pool.workers.runForwarder(d.drainRefused)
 	}
-	kept := q.refusals
-	all := &q.pool.refusedBytes
-	for ; len(letters) > 0 && kept.size < maxRefusedBytes && all.Load() < q.transfers().Limit(); letters = letters[1:] {
+	kept := d.refusals
+	all := &d.pool.refusedBytes
+	for len(letters) > 0 && kept.size < maxRefusedBytes && all.Load() < d.transfers().Limit() {
 		l := letters[0]
+		letters = letters[1:]
 		queue.Envelope(&l.Content).Detach()
 		kept.letters = append(kept.letters, l)
 		kept.size += refusedSize(&l)
 		all.Add(refusedSize(&l))
 	}
-	q.countDrop(drops.RefusedBacklog, int64(len(letters)))
+	d.countDrop(drops.RefusedBacklog, int64(len(letters)))
 }
 
-// drainRefused sends one round, and takes its turn again if more is left.
-func (q *Dispatcher) drainRefused() {
-	q.store.Lock()
-	kept := q.refusals
-	r := forward.Round{Letters: kept.letters, Nacked: true, Charge: &forward.Charge{Pool: q.transfers()}}
-	q.store.Unlock()
+// drainRefused sends one round, and asks for a forwarder again if more is left.
+func (d *Dispatcher) drainRefused() {
+	d.store.Lock()
+	kept := d.refusals
+	r := forward.Round{Letters: kept.letters, Nacked: true, Charge: &forward.Charge{Pool: d.transfers()}}
+	d.store.Unlock()
 	var done int
 	var unsent []int
-	if len(r.Letters) > 0 && r.Charge.Await(q.pool.workers.life, kept.cost) == nil {
-		done, unsent = q.sendRefused(&r)
+	if len(r.Letters) > 0 && r.Charge.Await(d.pool.workers.life, kept.cost) == nil {
+		done, unsent = d.sendRefused(&r)
 	}
 
-	q.store.Lock()
-	defer q.store.Unlock()
-	q.countDrop(drops.RefusedBacklog, int64(len(unsent)))
+	d.store.Lock()
+	defer d.store.Unlock()
+	d.countDrop(drops.RefusedBacklog, int64(len(unsent)))
 	kept.cost = r.Cost
 	for i := range done {
 		size := refusedSize(&kept.letters[i])
 		kept.size -= size
-		q.pool.refusedBytes.Add(-size)
+		d.pool.refusedBytes.Add(-size)
 	}
 	clear(kept.letters[:done])
 	kept.letters = kept.letters[done:]
 	if len(kept.letters) == 0 {
-		q.refusals = nil
+		d.refusals = nil
 	} else {
-		q.pool.workers.reap(q.drainRefused)
+		d.pool.workers.runForwarder(d.drainRefused)
 	}
 }
 
 // sendRefused releases the round's charge. It returns how many letters it dealt with,
 // which is none only for lack of memory, and the indexes of those that could not go.
-func (q *Dispatcher) sendRefused(r *forward.Round) (done int, unsent []int) {
-	err := q.forward(r)
+func (d *Dispatcher) sendRefused(r *forward.Round) (done int, unsent []int) {
+	err := d.forward(r)
 	r.Charge.Release()
 	if errors.Is(err, forward.ErrUnpaid) {
 		return 0, nil

@@ -22,11 +22,11 @@ const (
 	routingAllowance = 1 << 10
 )
 
-// round is the start of the dying list, on its way to the core.
+// round is the first of the evicted, on its way to the core.
 type round struct {
 	forward.Round
-	// items has one for each death.
-	items []doomed
+	// items has one for each eviction.
+	items []roundItem
 	// wasRetry says that it began with a letter that had waited for an obstacle.
 	wasRetry bool
 }
@@ -41,7 +41,7 @@ func (r *round) sent() (count int) {
 	return count
 }
 
-type doomed struct {
+type roundItem struct {
 	ledger.Item
 	reason drops.Reason
 	// gone says that it was purged or is damaged, and makes no letter.
@@ -49,25 +49,25 @@ type doomed struct {
 }
 
 // transfers returns nil, which has no limit, if the host knows no budget.
-func (q *Dispatcher) transfers() *budget.Pool {
-	if host, ok := q.host.(forward.Host); ok {
+func (d *Dispatcher) transfers() *budget.Pool {
+	if host, ok := d.host.(forward.Host); ok {
 		return host.Transfers()
 	}
 	return nil
 }
 
-// planRound returns how many of the dying make the next round, and the memory to charge for it.
-func (q *Dispatcher) planRound() (count int, cost int64) {
-	limit := maxDying
-	if b := q.backlog; b != nil {
-		limit = b.roundLimit
-		cost = b.cost
-		q.rejoinWaiting()
+// planRound returns how many of the evicted make the next round, and the memory to charge for it.
+func (d *Dispatcher) planRound() (count int, cost int64) {
+	limit := maxEvicted
+	if retry := d.retry; retry != nil {
+		limit = retry.roundLimit
+		cost = retry.cost
+		d.rejoinWaiting()
 	}
 	var item ledger.Item
 	size := 0
-	for _, d := range q.dying[:min(limit, len(q.dying))] {
-		if q.store.Lookup(d.key, &item) {
+	for _, e := range d.evicted[:min(limit, len(d.evicted))] {
+		if d.store.Lookup(e.key, &item) {
 			if count > 0 && size+int(item.Size) > roundBytes {
 				break
 			}
@@ -78,40 +78,40 @@ func (q *Dispatcher) planRound() (count int, cost int64) {
 	return count, max(cost, int64(size+count*(letterCost+routingAllowance)))
 }
 
-func (q *Dispatcher) beginRound(count int, charge *forward.Charge) *round {
-	r := &round{items: make([]doomed, count), wasRetry: q.dying[0].obstacle != 0}
+func (d *Dispatcher) beginRound(count int, charge *forward.Charge) *round {
+	r := &round{items: make([]roundItem, count), wasRetry: d.evicted[0].obstacle != 0}
 	r.Charge = charge
-	if q.backlog != nil {
-		r.Obstacles = q.backlog.obstacles
-		r.Takers = q.backlog.takers
+	if d.retry != nil {
+		r.Obstacles = d.retry.obstacles
+		r.Recipients = d.retry.recipients
 	}
-	r.Source = q.source
+	r.Source = d.source
 	purged := int64(0)
-	for i, d := range q.dying[:count] {
+	for i, e := range d.evicted[:count] {
 		item := &r.items[i]
-		item.reason = d.reason
-		item.gone = !q.store.Lookup(d.key, &item.Item)
+		item.reason = e.reason
+		item.gone = !d.store.Lookup(e.key, &item.Item)
 		if item.gone {
 			purged++
 		}
 	}
-	q.countDrop(drops.Purged, purged)
+	d.countDrop(drops.Purged, purged)
 	if invariant.Enabled {
-		q.checkDyingAreNowhereElse(q.dying[:count])
+		d.checkEvictedAreNowhereElse(d.evicted[:count])
 	}
 	return r
 }
 
 // runRound is called with no lock held.
-func (q *Dispatcher) runRound(r *round) error {
-	damaged, err := q.readLetters(r)
+func (d *Dispatcher) runRound(r *round) error {
+	damaged, err := d.readLetters(r)
 	if len(damaged) > 0 { // at once, or the next try would count them again
-		q.owner.Discard(damaged)
+		d.owner.Discard(damaged)
 	}
 	if err != nil || len(r.Letters) == 0 {
 		return err
 	}
-	if err := q.forward(&r.Round); err != nil {
+	if err := d.forward(&r.Round); err != nil {
 		r.Waits = nil
 		return err
 	}
@@ -123,14 +123,14 @@ func (q *Dispatcher) runRound(r *round) error {
 			}
 		}
 		if len(sent) > 0 {
-			q.owner.Discard(sent)
+			d.owner.Discard(sent)
 		}
 	}
 	return nil
 }
 
 // readLetters copies the messages, since the core may take long over them.
-func (q *Dispatcher) readLetters(r *round) (damaged []ledger.Key, err error) {
+func (d *Dispatcher) readLetters(r *round) (damaged []ledger.Key, err error) {
 	size := 0
 	for i := range r.items {
 		size += int(r.items[i].Size)
@@ -140,14 +140,14 @@ func (q *Dispatcher) readLetters(r *round) (damaged []ledger.Key, err error) {
 	r.IDs = make([]uint64, 0, len(r.items))
 	copies := make([]byte, 0, size)
 	var origins ledger.Origins
-	err = q.pool.ledger.Store().View(func(reader *msgstore.Reader) error {
+	err = d.pool.ledger.Store().View(func(reader *msgstore.Reader) error {
 		for i := range r.items {
 			item := &r.items[i]
 			if item.gone {
 				continue
 			}
 			var m queue.Content
-			err := q.store.ReadWithOrigin(reader, &item.Item, queue.Envelope(&m), &origins)
+			err := d.store.ReadWithOrigin(reader, &item.Item, queue.Envelope(&m), &origins)
 			if errors.Is(err, ledger.ErrLost) {
 				item.gone = true
 				damaged = append(damaged, item.Key())
@@ -166,40 +166,40 @@ func (q *Dispatcher) readLetters(r *round) (damaged []ledger.Key, err error) {
 }
 
 // forward falls back on the plain contract, in which all letters go or none.
-func (q *Dispatcher) forward(r *forward.Round) error {
-	if host, ok := q.host.(forward.Host); ok {
+func (d *Dispatcher) forward(r *forward.Round) error {
+	if host, ok := d.host.(forward.Host); ok {
 		return host.Forward(r)
 	}
 	r.Waits = make([]uint64, len(r.Letters))
-	return q.host.DeadLetter(r.Letters, queue.Settlement{Queue: r.Source, Outcome: queue.Ack, IDs: r.IDs})
+	return d.host.DeadLetter(r.Letters, queue.Settlement{Queue: r.Source, Outcome: queue.Ack, IDs: r.IDs})
 }
 
-// applyRound takes off the dying list what the round dealt with.
-func (q *Dispatcher) applyRound(r *round) {
+// applyRound takes from the evicted what the round dealt with.
+func (d *Dispatcher) applyRound(r *round) {
 	if len(r.Obstacles) > 0 {
-		q.needBacklog().obstacles = r.Obstacles
+		d.needRetry().obstacles = r.Obstacles
 	}
-	if len(r.Takers) > 0 {
-		q.needBacklog().takers = r.Takers
+	if len(r.Recipients) > 0 {
+		d.needRetry().recipients = r.Recipients
 	}
 	kept := 0
 	waits := r.Waits
-	for i, d := range q.dying[:len(r.items)] {
+	for i, e := range d.evicted[:len(r.items)] {
 		if r.items[i].gone {
 			continue
 		}
 		if len(waits) == 0 {
-			q.dying[kept] = d
+			d.evicted[kept] = e
 			kept++
 			continue
 		}
-		d.obstacle = waits[0]
+		e.obstacle = waits[0]
 		waits = waits[1:]
-		if d.obstacle != 0 {
-			q.wait(d)
-		} else if invariant.Enabled && r.Source != nil && q.isTaken(d.key) {
-			invariant.Failf("queue %s still has message %d after the write of its dead letter", q.name, d.key)
+		if e.obstacle != 0 {
+			d.wait(e)
+		} else if invariant.Enabled && r.Source != nil && d.isTaken(e.key) {
+			invariant.Failf("queue %s still has message %d after the write of its dead letter", d.name, e.key)
 		}
 	}
-	q.dying = slices.Delete(q.dying, kept, len(r.items))
+	d.evicted = slices.Delete(d.evicted, kept, len(r.items))
 }

@@ -24,13 +24,13 @@ type candidate struct {
 }
 
 // Search lists under the lock and reads without it, so a message may leave in between.
-func (q *Dispatcher) Search(s queue.Search) (queue.Page, error) {
-	page, candidates, err := q.list(&s)
+func (d *Dispatcher) Search(s queue.Search) (queue.Page, error) {
+	page, candidates, err := d.list(&s)
 	if err != nil {
 		return page, err
 	}
 	deadline := time.Now().Add(ledger.MendPatience)
-	err = q.pool.ledger.Store().View(func(r *msgstore.Reader) error {
+	err = d.pool.ledger.Store().View(func(r *msgstore.Reader) error {
 		var m queue.Content
 		var origins ledger.Origins
 		size := 0
@@ -44,12 +44,12 @@ func (q *Dispatcher) Search(s queue.Search) (queue.Page, error) {
 			if c.taken && (s.ReadyOnly || s.Take) {
 				continue
 			}
-			found, err := q.look(r, &c.Item, &m, &origins, deadline)
+			found, err := d.look(r, &c.Item, &m, &origins, deadline)
 			// Only a move must not pass over a message that is still being mended.
 			if err != nil && (s.Take || asMending(err) == nil) {
 				return err
 			}
-			if !found && q.stillHas(c.Key()) {
+			if !found && d.stillHas(c.Key()) {
 				page.Damaged++
 			}
 			if found && message.Matches(&s.Filter, m) {
@@ -61,26 +61,27 @@ func (q *Dispatcher) Search(s queue.Search) (queue.Page, error) {
 	})
 	if err != nil {
 		return queue.Page{}, err
-	} else if !s.Take {
+	}
+	if !s.Take {
 		return page, nil
 	}
-	q.store.Lock()
-	defer q.store.Unlock()
-	page.Messages = slices.DeleteFunc(page.Messages, func(m queue.Found) bool { return !q.takeAt(m.ID) })
+	d.store.Lock()
+	defer d.store.Unlock()
+	page.Messages = slices.DeleteFunc(page.Messages, func(m queue.Found) bool { return !d.takeAt(m.ID) })
 	return page, nil
 }
 
-func (q *Dispatcher) stillHas(key ledger.Key) bool {
-	q.store.Lock()
-	defer q.store.Unlock()
-	return q.state != stopped && q.store.Has(key)
+func (d *Dispatcher) stillHas(key ledger.Key) bool {
+	d.store.Lock()
+	defer d.store.Unlock()
+	return d.state != stopped && d.store.Has(key)
 }
 
 // takeAt releases the lock to read a page.
-func (q *Dispatcher) takeAt(key ledger.Key) bool {
-	for q.state != stopped {
-		taken, done := q.store.TakeAt(key)
-		if done || !q.store.PageIn(true) {
+func (d *Dispatcher) takeAt(key ledger.Key) bool {
+	for d.state != stopped {
+		taken, done := d.store.TakeAt(key)
+		if done || !d.store.PageIn(true) {
 			return taken
 		}
 	}
@@ -88,15 +89,15 @@ func (q *Dispatcher) takeAt(key ledger.Key) bool {
 }
 
 // list returns the messages to look at, and the page as it is if all are.
-func (q *Dispatcher) list(s *queue.Search) (page queue.Page, candidates []candidate, err error) {
-	q.store.Lock()
-	defer q.store.Unlock()
-	if q.store.Dropped() || q.state == stopped {
+func (d *Dispatcher) list(s *queue.Search) (page queue.Page, candidates []candidate, err error) {
+	d.store.Lock()
+	defer d.store.Unlock()
+	if d.store.Dropped() || d.state == stopped {
 		return page, nil, queue.ErrDeleted
 	}
 	page.Ends = s.Ends
 	if s.Ends == nil {
-		page.Ends = q.store.Ends()
+		page.Ends = d.store.Ends()
 	}
 	from := ledger.FirstKey
 	if s.From != nil {
@@ -104,16 +105,17 @@ func (q *Dispatcher) list(s *queue.Search) (page queue.Page, candidates []candid
 	}
 	if s.Skip > 0 {
 		var more bool
-		from, page.Passed, more, err = q.store.Skip(from, s.Skip)
+		from, page.Passed, more, err = d.store.Skip(from, s.Skip)
 		if err != nil || !more {
 			return page, nil, err
-		} else if page.Passed < s.Skip {
+		}
+		if page.Passed < s.Skip {
 			page.Next = &from
 			return page, nil, nil
 		}
 	}
 	size := 0
-	err = q.store.EachBefore(from, page.Ends, func(item *ledger.Item, taken bool) bool {
+	err = d.store.EachBefore(from, page.Ends, func(item *ledger.Item, taken bool) bool {
 		// A few times the limit keeps a short page cheap, and a rare match near.
 		if len(candidates) >= min(4*s.Limit+256, searchMessages) || size >= searchBytes {
 			page.Next = new(item.Key())

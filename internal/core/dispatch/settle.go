@@ -7,28 +7,29 @@ import (
 
 // Removes reports whether an outcome takes its messages out of the store at once.
 // The queue type makes that safe, and then calls Finish.
-func (q *Dispatcher) Removes(outcome queue.Outcome) bool {
-	return outcome == queue.Ack || outcome == queue.Reject && !q.settings.Load().DeadLetters
+func (d *Dispatcher) Removes(outcome queue.Outcome) bool {
+	return outcome == queue.Ack || outcome == queue.Reject && !d.settings.Load().DeadLetters
 }
 
 // Finish does the part of a settlement that is not a write. removed is what
-// Removes said of it. It needs the lock, and UnlockAndPump follows.
-func (q *Dispatcher) Finish(s *queue.Settlement, removed bool) {
+// Removes said of it. It needs the lock, and UnlockAndDispatch follows.
+func (d *Dispatcher) Finish(s *queue.Settlement, removed bool) {
 	switch {
 	case s.Outcome == queue.Ack:
-		q.acked += int64(len(s.IDs))
+		d.acked += int64(len(s.IDs))
 	case s.Outcome == queue.Requeue || s.Outcome == queue.Unseen:
 		for _, id := range s.IDs {
-			if (s.Consumer == nil || q.bypassed) && !q.isTaken(id) { // it was taken out of turn
-				q.countDrop(drops.Purged, 1)
+			mayBeAhead := s.Consumer == nil || d.tookAhead
+			if mayBeAhead && !d.isTaken(id) {
+				d.countDrop(drops.Purged, 1)
 			}
-			q.requeue(id, s.Outcome == queue.Requeue)
+			d.requeue(id, s.Outcome == queue.Requeue)
 		}
 	case removed:
-		q.countDrop(drops.Rejected, int64(len(s.IDs)))
+		d.countDrop(drops.Rejected, int64(len(s.IDs)))
 	default:
 		for _, id := range s.IDs {
-			q.reject(id)
+			d.reject(id)
 		}
 	}
 	if c, ok := s.Consumer.(*consumer); ok {

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// maxWakers bounds the goroutines that pump queues whose time has come. They wait only for the disk.
+	// maxWakers bounds the goroutines that dispatch queues whose time has come. They wait only for the disk.
 	maxWakers = 8
-	// maxReapers bounds those that dead-letter, which may wait for memory and for other nodes.
-	maxReapers = 64
+	// maxForwarders bounds those that dead-letter, which may wait for memory and for other nodes.
+	maxForwarders = 64
 	// maxPagers bounds those that wait for an index to be rebuilt.
 	maxPagers = 8
 )
@@ -24,21 +24,26 @@ type workers struct {
 	end     context.CancelFunc
 	running sync.WaitGroup
 
-	mu                      sync.Mutex
-	started                 bool
-	alarms                  alarms
-	timer                   *time.Timer
-	wakers, reapers, pagers crew
+	mu                         sync.Mutex
+	started                    bool
+	wakeups                    wakeups
+	timer                      *time.Timer
+	wakers, forwarders, pagers workerGroup
 }
 
-// crew is work that is begun in order, on a bounded number of goroutines.
-type crew struct {
+// workerGroup begins its work in order, on a bounded number of goroutines.
+type workerGroup struct {
 	waiting     []func()
 	busy, limit int
 }
 
 func newWorkers(now func() int64) *workers {
-	w := &workers{now: now, wakers: crew{limit: maxWakers}, reapers: crew{limit: maxReapers}, pagers: crew{limit: maxPagers}}
+	w := &workers{
+		now:        now,
+		wakers:     workerGroup{limit: maxWakers},
+		forwarders: workerGroup{limit: maxForwarders},
+		pagers:     workerGroup{limit: maxPagers},
+	}
 	w.life, w.end = context.WithCancel(context.Background())
 	return w
 }
@@ -48,9 +53,9 @@ func (w *workers) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.started = true
-	w.staff(&w.wakers)
-	w.staff(&w.reapers)
-	w.staff(&w.pagers)
+	w.spawn(&w.wakers)
+	w.spawn(&w.forwarders)
+	w.spawn(&w.pagers)
 }
 
 // close waits for the work that is under way, and abandons the rest.
@@ -64,140 +69,142 @@ func (w *workers) close() {
 	w.running.Wait()
 }
 
-// reap has a reaper do work. It never blocks.
-func (w *workers) reap(work func()) { w.assign(&w.reapers, work) }
+// runForwarder has a forwarder do work. It never blocks.
+func (w *workers) runForwarder(work func()) { w.submit(&w.forwarders, work) }
 
-// page is reap for a pager.
-func (w *workers) page(work func()) { w.assign(&w.pagers, work) }
+// runPager is runForwarder for a pager.
+func (w *workers) runPager(work func()) { w.submit(&w.pagers, work) }
 
-func (w *workers) assign(c *crew, work func()) {
+func (w *workers) submit(group *workerGroup, work func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	c.waiting = append(c.waiting, work)
-	w.staff(c)
+	group.waiting = append(group.waiting, work)
+	w.spawn(group)
 }
 
-// staff needs mu.
-func (w *workers) staff(c *crew) {
-	for w.started && c.busy < c.limit {
-		first := w.next(c)
+// spawn starts goroutines for the waiting work, up to the group's limit. It needs mu.
+func (w *workers) spawn(group *workerGroup) {
+	for w.started && group.busy < group.limit {
+		first := w.next(group)
 		if first == nil {
 			return
 		}
-		c.busy++
-		w.running.Go(func() { w.serve(c, first) })
+		group.busy++
+		w.running.Go(func() { w.serve(group, first) })
 	}
 }
 
 // next needs mu, and returns nil if there is nothing to do.
-func (w *workers) next(c *crew) func() {
-	if len(c.waiting) == 0 || w.life.Err() != nil {
-		c.waiting = nil
+func (w *workers) next(group *workerGroup) func() {
+	if len(group.waiting) == 0 || w.life.Err() != nil {
+		group.waiting = nil
 		return nil
 	}
-	work := c.waiting[0]
-	c.waiting[0] = nil
-	c.waiting = c.waiting[1:]
+	work := group.waiting[0]
+	group.waiting[0] = nil
+	group.waiting = group.waiting[1:]
 	return work
 }
 
-func (w *workers) serve(c *crew, work func()) {
+func (w *workers) serve(group *workerGroup, work func()) {
 	for work != nil {
 		work()
 		w.mu.Lock()
-		work = w.next(c)
+		work = w.next(group)
 		if work == nil {
-			c.busy--
+			group.busy--
 		}
 		w.mu.Unlock()
 	}
 }
 
-// setAlarm has q woken at a time in Unix milliseconds, instead of any that it had.
-func (w *workers) setAlarm(q *Dispatcher, at int64) {
+// setWakeup has d woken at a time in Unix milliseconds, instead of any that it had.
+func (w *workers) setWakeup(d *Dispatcher, at int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.removeAlarm(q)
+	w.removeWakeup(d)
 	now := w.now()
 	if at <= now {
-		w.wakers.waiting = append(w.wakers.waiting, q.wake)
-		w.staff(&w.wakers)
+		w.wakers.waiting = append(w.wakers.waiting, d.wake)
+		w.spawn(&w.wakers)
 		return
 	}
-	heap.Push(&w.alarms, alarm{at: at, queue: q})
-	if w.alarms[0].queue == q {
+	heap.Push(&w.wakeups, wakeup{at: at, queue: d})
+	if w.wakeups[0].queue == d {
 		w.setTimer(now)
 	}
 }
 
-func (w *workers) cancelAlarm(q *Dispatcher) {
+func (w *workers) cancelWakeup(d *Dispatcher) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.removeAlarm(q)
+	w.removeWakeup(d)
 }
 
-// removeAlarm needs mu.
-func (w *workers) removeAlarm(q *Dispatcher) {
-	if q.alarm != 0 {
-		heap.Remove(&w.alarms, int(q.alarm-1))
+// removeWakeup needs mu.
+func (w *workers) removeWakeup(d *Dispatcher) {
+	if d.wakeupIndex != 0 {
+		heap.Remove(&w.wakeups, int(d.wakeupIndex-1))
 	}
 }
 
 // setTimer needs mu.
 func (w *workers) setTimer(now int64) {
-	if len(w.alarms) == 0 || w.life.Err() != nil {
+	if len(w.wakeups) == 0 || w.life.Err() != nil {
 		return
 	}
-	wait := time.UnixMilli(w.alarms[0].at).Sub(time.UnixMilli(now))
+	wait := time.UnixMilli(w.wakeups[0].at).Sub(time.UnixMilli(now))
 	if w.timer == nil {
-		w.timer = time.AfterFunc(wait, w.ring)
+		w.timer = time.AfterFunc(wait, w.wakeDue)
 	} else {
 		w.timer.Reset(wait)
 	}
 }
 
-// ring hands the queues that are due to the wakers.
-func (w *workers) ring() {
-	// Queues wait for mu, so a crowd of alarms is taken in steps.
+// wakeDue hands the queues that are due to the wakers.
+func (w *workers) wakeDue() {
+	// Queues wait for mu, so a crowd of wake-ups is taken in steps.
 	const step = 1024
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := w.now()
-	for n := 0; n < step && len(w.alarms) > 0 && w.alarms[0].at <= now; n++ {
-		w.wakers.waiting = append(w.wakers.waiting, heap.Pop(&w.alarms).(alarm).queue.wake)
+	for n := 0; n < step && len(w.wakeups) > 0 && w.wakeups[0].at <= now; n++ {
+		due := heap.Pop(&w.wakeups).(wakeup)
+		w.wakers.waiting = append(w.wakers.waiting, due.queue.wake)
 	}
-	w.staff(&w.wakers)
+	w.spawn(&w.wakers)
 	w.setTimer(now)
 }
 
-type alarm struct {
+// wakeup is when a queue is to be dispatched next, in Unix milliseconds.
+type wakeup struct {
 	at    int64
 	queue *Dispatcher
 }
 
-// alarms is a heap, soonest first, in which each queue knows its place.
-type alarms []alarm
+// wakeups is a heap, soonest first, in which each queue knows its place.
+type wakeups []wakeup
 
-func (a alarms) Len() int           { return len(a) }
-func (a alarms) Less(i, j int) bool { return a[i].at < a[j].at }
+func (w wakeups) Len() int           { return len(w) }
+func (w wakeups) Less(i, j int) bool { return w[i].at < w[j].at }
 
-func (a alarms) Swap(i, j int) {
-	a[i], a[j] = a[j], a[i]
-	a[i].queue.alarm = int32(i + 1)
-	a[j].queue.alarm = int32(j + 1)
+func (w wakeups) Swap(i, j int) {
+	w[i], w[j] = w[j], w[i]
+	w[i].queue.wakeupIndex = int32(i + 1)
+	w[j].queue.wakeupIndex = int32(j + 1)
 }
 
-func (a *alarms) Push(x any) {
-	added := x.(alarm)
-	*a = append(*a, added)
-	added.queue.alarm = int32(len(*a))
+func (w *wakeups) Push(x any) {
+	added := x.(wakeup)
+	*w = append(*w, added)
+	added.queue.wakeupIndex = int32(len(*w))
 }
 
-func (a *alarms) Pop() any {
-	last := len(*a) - 1
-	removed := (*a)[last]
-	(*a)[last] = alarm{}
-	*a = (*a)[:last]
-	removed.queue.alarm = 0
+func (w *wakeups) Pop() any {
+	last := len(*w) - 1
+	removed := (*w)[last]
+	(*w)[last] = wakeup{}
+	*w = (*w)[:last]
+	removed.queue.wakeupIndex = 0
 	return removed
 }

@@ -31,7 +31,7 @@ func (c *Charge) Cover(cost int64) bool {
 	return true
 }
 
-// Await waits its turn for cost. Nothing may be held, here or by any caller.
+// Await waits for cost, behind those who asked earlier. Nothing may be held, here or by any caller.
 func (c *Charge) Await(ctx context.Context, cost int64) error {
 	if invariant.Enabled && c.held != 0 {
 		invariant.Failf("waiting for memory while holding %d bytes", c.held)

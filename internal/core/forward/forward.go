@@ -38,11 +38,11 @@ type Round struct {
 	Charge *Charge
 	Cost   int64
 	// Obstacles are what the queue's earlier letters wait for, so that later ones
-	// keep their turn. Forward adds to them, and the caller deletes those that clear.
+	// do not overtake them. Forward adds to them, and the caller deletes those that clear.
 	Obstacles map[uint64]Obstacle
-	// Takers has, by the ID of a letter, the ids of the queues that got it in a try that
+	// Recipients has, by the ID of a letter, the ids of the queues that got it in a try that
 	// failed. Forward maintains it, and the caller passes it on to the next Round.
-	Takers map[uint64][]uint64
+	Recipients map[uint64][]uint64
 	// Nacked says that the letters are publishes that their queue refused. They have
 	// nowhere to wait, so a full queue is offered them and does as it sees fit.
 	Nacked bool

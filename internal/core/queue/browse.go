@@ -19,7 +19,8 @@ type Filter struct {
 
 // Matches reports whether the filter selects c, whose properties are AMQP 0-9-1's.
 func (f *Filter) Matches(c *Content) bool {
-	if f.RoutingKey != nil && *f.RoutingKey != string(c.RoutingKey) || !bytes.Contains(c.Body, f.Body) {
+	hasOtherKey := f.RoutingKey != nil && *f.RoutingKey != string(c.RoutingKey)
+	if hasOtherKey || !bytes.Contains(c.Body, f.Body) {
 		return false
 	}
 	if f.Header == "" {
@@ -55,7 +56,7 @@ type Search struct {
 	BodyLimit int
 	// ReadyOnly leaves out what consumers hold.
 	ReadyOnly bool
-	// Take takes the messages out of turn. They must then be settled, like those from Get.
+	// Take takes the messages, ahead of any before them. They must then be settled, like those from Get.
 	Take bool
 }
 

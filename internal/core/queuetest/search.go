@@ -30,7 +30,7 @@ var searchCases = []contractCase{
 		f.is(last.Next, nil)
 		q.drains("a1 b1 a2 b2 a3 late")
 	}},
-	{"messages leave out of turn, or go back unseen", func(f *fixture) {
+	{"messages are taken ahead, or go back unseen", func(f *fixture) {
 		q := f.open(nil)
 		q.publish("a1 b1 a2 b2 a3")
 		_, ids := q.search(queue.Search{Filter: queue.Filter{Body: []byte("b")}, Limit: 9, Take: true}, "b1 b2")
