@@ -47,7 +47,7 @@ func (s *Session) vetBinding(def meta.Binding, adding bool) error {
 		return err
 	}
 	if q := s.vhost.queues[def.Destination]; q != nil && !def.ToExchange {
-		if err := cmp.Or(s.permitExclusive(q), q.refuseIfHolder()); err != nil {
+		if err := cmp.Or(s.permitExclusive(q), q.refuseIfDelayQueue()); err != nil {
 			return err
 		}
 	}

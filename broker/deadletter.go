@@ -23,14 +23,14 @@ func (h *host) Forward(round *forward.Round) error { return (*Queue)(h).forward(
 
 // routeLetter leaves in the router where a dead letter goes, and returns it as it
 // arrives there. It needs Broker.mu.
-func (f *forwarding) routeLetter(letter *queue.Letter, fate *fate) queue.Message {
+func (f *forwarding) routeLetter(letter *queue.Letter, d *disposition) queue.Message {
 	q := f.source
 	r := &f.router
 	props := &f.properties
 	x := q.vhost.exchanges[f.settings.DeadLetterExchange]
 	if x == nil || !f.settings.DeadLetters {
 		r.queues = r.queues[:0]
-		fate.drop(drops.DeadLetterUnroutable, 1)
+		d.drop(drops.DeadLetterUnroutable, 1)
 		return queue.Message{}
 	}
 	departure := message.Departure{Queue: q.def.Name, Exchange: x.def.Name, Key: f.settings.DeadLetterKey, Time: f.now}
@@ -41,9 +41,9 @@ func (f *forwarding) routeLetter(letter *queue.Letter, fate *fate) queue.Message
 	routed := len(r.queues)
 	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return history.ClosesCycle(to.def.Name) })
 	if routed == 0 {
-		fate.drop(drops.DeadLetterUnroutable, 1)
+		d.drop(drops.DeadLetterUnroutable, 1)
 	} else {
-		fate.drop(drops.DeadLetterCycle, routed-len(r.queues))
+		d.drop(drops.DeadLetterCycle, routed-len(r.queues))
 	}
 	return m
 }

@@ -14,7 +14,7 @@ import (
 // and is refused unless it is equivalent.
 func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 	refusals = make([]error, len(objects))
-	var commands, holders []meta.Command
+	var commands, delayQueues []meta.Command
 	var places []int // of each command's object in objects
 	exchangeTypes := map[resource]string{}
 	defaultTypes := map[string]string{}
@@ -39,12 +39,12 @@ func (b *Broker) Define(objects ...meta.Object) (refusals []error, err error) {
 		case meta.Queue:
 			o = b.place(def)
 		case meta.Exchange:
-			holders = append(holders, b.holderOf(def)...)
+			delayQueues = append(delayQueues, b.delayQueueOf(def)...)
 		}
 		commands = append(commands, meta.Put(o))
 		places = append(places, i)
 	}
-	results, err := b.config.Definitions.Submit(append(commands, holders...)...)
+	results, err := b.config.Definitions.Submit(append(commands, delayQueues...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -14,11 +14,11 @@ import (
 	"github.com/siltmq/siltmq/internal/core/route"
 )
 
-// A delayed message waits in a queue of its exchange's own, the holder. It
-// expires there when it is due, and is then routed in the way of a dead letter.
+// A delayed message waits in a queue of its exchange's own, the delay queue.
+// It expires there when it is due, and is then routed in the way of a dead letter.
 
-// delayStage is that of a delayed exchange. Its holders are the exchange's owned
-// queues, of which the last takes the new messages.
+// delayStage is that of a delayed exchange. Its delay queues are the exchange's
+// owned queues, of which the last takes the new messages.
 type delayStage struct{}
 
 func (delayStage) divert(r *router, x *exchange) bool {
@@ -35,21 +35,32 @@ func (delayStage) entrance(*router, *Queue) *entrance { return nil }
 func (delayStage) fixedBindings(*exchange) error      { return nil }
 func (delayStage) follow(*Broker, *exchange) []func() { return nil }
 
-// holderSettings are out of the policies' reach.
-var holderSettings = queueSettings{Settings: queue.Settings{
-	MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited, DeliveryLimit: queue.Unlimited, DeadLetters: true, Delays: true,
+// delayQueueSettings are out of the policies' reach.
+var delayQueueSettings = queueSettings{Settings: queue.Settings{
+	MessageTTL:    queue.Unlimited,
+	MaxLength:     queue.Unlimited,
+	MaxBytes:      queue.Unlimited,
+	DeliveryLimit: queue.Unlimited,
+	DeadLetters:   true,
+	Delays:        true,
 }}
 
-// holderOf returns the command that makes an exchange's holder, if it needs one.
-func (b *Broker) holderOf(x meta.Exchange) []meta.Command {
+// delayQueueOf returns the command that makes an exchange's delay queue, if it needs one.
+func (b *Broker) delayQueueOf(x meta.Exchange) []meta.Command {
 	if !route.OwnsQueue(x.Type) {
 		return nil
 	}
-	return []meta.Command{b.newHolder(x, meta.DelayPrefix+".")}
+	return []meta.Command{b.newDelayQueue(x, meta.DelayPrefix+".")}
 }
 
-func (b *Broker) newHolder(x meta.Exchange, prefix string) meta.Command {
-	def := meta.Queue{VHost: x.VHost, Name: prefix + x.Name, Type: meta.FallbackQueueType, Durable: x.Durable, Arguments: wire.Table{meta.DelayArgument: x.Name}}
+func (b *Broker) newDelayQueue(x meta.Exchange, prefix string) meta.Command {
+	def := meta.Queue{
+		VHost:     x.VHost,
+		Name:      prefix + x.Name,
+		Type:      meta.FallbackQueueType,
+		Durable:   x.Durable,
+		Arguments: wire.Table{meta.DelayArgument: x.Name},
+	}
 	if len(def.Name) > wire.MaxShortString {
 		def.Name = fmt.Sprintf("%s-%.16x", strings.ToValidUTF8(def.Name[:200], ""), sha256.Sum256([]byte(x.Name)))
 	}
@@ -60,30 +71,33 @@ func (b *Broker) newHolder(x meta.Exchange, prefix string) meta.Command {
 	return meta.Put(b.place(def))
 }
 
-// ReplicateDelays gives a replicated holder to the delayed exchanges that were
-// declared while this node ran alone. What waits in the old one stays there.
-func (b *Broker) ReplicateDelays() (err error) {
+// ReplicateDelays gives a replicated delay queue to the delayed exchanges that
+// were declared while this node ran alone. What waits in the old one stays there.
+func (b *Broker) ReplicateDelays() error {
 	var lacking []meta.Exchange
 	b.mu.RLock()
 	for _, v := range b.vhosts {
 		for _, x := range v.exchanges {
-			if route.OwnsQueue(x.def.Type) && (len(x.owned) == 0 || !x.owned[len(x.owned)-1].traits.Replicated) {
+			isReplicated := len(x.owned) > 0 && x.owned[len(x.owned)-1].traits.Replicated
+			if route.OwnsQueue(x.def.Type) && !isReplicated {
 				lacking = append(lacking, x.def)
 			}
 		}
 	}
 	b.mu.RUnlock()
-	for i := 0; i < len(lacking) && err == nil; i++ {
-		_, err = b.submit(b.newHolder(lacking[i], meta.DelayPrefix+"-quorum."))
+	for _, x := range lacking {
+		if _, err := b.submit(b.newDelayQueue(x, meta.DelayPrefix+"-quorum.")); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-func (q *Queue) refuseIfHolder() error {
-	if q.heldFor == nil {
+func (q *Queue) refuseIfDelayQueue() error {
+	if q.delaysFor == nil {
 		return nil
 	}
-	return errorf(Refused, "%v holds the delayed messages of exchange '%s', and can only be browsed, purged and moved from", q.resource(), q.heldFor.def.Name)
+	return errorf(Refused, "%v holds the delayed messages of exchange '%s', and can only be browsed, purged and moved from", q.resource(), q.delaysFor.def.Name)
 }
 
 // applyDelay follows route. A delayed message waits on disk, whatever its delivery mode.
@@ -94,17 +108,17 @@ func (r *router) applyDelay(m *queue.Message) {
 	}
 }
 
-// routeDue is routeLetter for a holder's message.
-func (f *forwarding) routeDue(letter *queue.Letter, fate *fate) queue.Message {
+// routeDue is routeLetter for a message of a delay queue.
+func (f *forwarding) routeDue(letter *queue.Letter, d *disposition) queue.Message {
 	q := f.source
 	r := &f.router
 	m := message.Due(letter.Content, &f.properties)
 	r.setKeys(m.RoutingKey, message.Copies(&m.Content, &f.properties), m.HiddenKeys)
-	r.route(q.broker, q.vhost, q.heldFor, &f.properties)
-	takers := message.Takers(&letter.Content)
-	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return takers[to.def.ID] })
+	r.route(q.broker, q.vhost, q.delaysFor, &f.properties)
+	recipients := message.Takers(&letter.Content)
+	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return recipients[to.def.ID] })
 	if len(r.queues) == 0 {
-		fate.drop(drops.DelayedUnroutable, 1)
+		d.drop(drops.DelayedUnroutable, 1)
 	}
 	return m
 }

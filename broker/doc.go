@@ -28,7 +28,7 @@
 //   - A move ([Session.StartMove]) takes messages out of a queue, and commits them
 //     elsewhere like a client's transaction.
 //   - A sharded queue is a hash exchange in front of quorum queues. The router
-//     stamps what passes with the ring's generation, so that each key keeps its
+//     stamps what passes with the ring's epoch, so that each key keeps its
 //     order through a [Handover].
 //
 // What spans brokers registers itself as [Cluster], [Shards] or [Links], so
@@ -45,7 +45,7 @@
 //
 // # Goroutines
 //
-// One for each move of messages and each change whose fate is unknown. A timer
+// One for each move of messages and each change whose outcome is unknown. A timer
 // for each queue with x-expires, each mark, each deletion that must be tried
 // again, and each session whose principal expires. Up to maxBackgroundChanges
 // delete queues. Close waits for any that are at work, and the others do nothing more.
@@ -55,5 +55,5 @@
 // vhost.declaring, the log's apply, Broker.mu, then a queue type's locks or
 // Queue.mu. After any of those, Broker.sessionsMu and then Session.mu. Only
 // vhost.declaring is held across meta.Log.Submit. alarms.mu,
-// backgroundChanges.mu and generation.mu are leaves.
+// backgroundChanges.mu and epoch.mu are leaves.
 package broker

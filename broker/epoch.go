@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -19,9 +20,9 @@ type epoch struct {
 	// inFlight counts the batches that it routed and that are not stored yet.
 	inFlight atomic.Int64
 
-	mu      sync.Mutex
-	holding bool
-	// confirms has one for each batch that is held.
+	mu sync.Mutex
+	// holding says that confirms wait. confirms has one for each batch that does.
+	holding  bool
 	confirms []func()
 }
 
@@ -52,54 +53,60 @@ func (e *epoch) afterHolding(confirm func()) {
 	}
 }
 
-// passage is a batch's use of an epoch.
-type passage struct {
+// epochUse is a batch's use of an epoch.
+type epochUse struct {
 	*epoch
 	holdsConfirm bool
 }
 
-// pass needs Broker.mu, so that an epoch that is over gets no new batch.
-func (o *outgoing) pass(via *entrance) {
-	for i := range o.passages {
-		if p := &o.passages[i]; p.epoch == via.epoch {
-			p.holdsConfirm = p.holdsConfirm || via.holdsConfirm
+// useEpoch counts the batch as in flight in an entrance's epoch, once. It needs
+// Broker.mu, so that an epoch that is over gets no new batch.
+func (o *outgoing) useEpoch(via *entrance) {
+	for i := range o.epochUses {
+		if use := &o.epochUses[i]; use.epoch == via.epoch {
+			use.holdsConfirm = use.holdsConfirm || via.holdsConfirm
 			return
 		}
 	}
 	if !o.tentative {
 		via.epoch.inFlight.Add(1)
 	}
-	o.passages = append(o.passages, passage{epoch: via.epoch, holdsConfirm: via.holdsConfirm})
+	o.epochUses = append(o.epochUses, epochUse{epoch: via.epoch, holdsConfirm: via.holdsConfirm})
 }
 
-func endPassages(passages []passage) {
-	for _, p := range passages {
-		p.inFlight.Add(-1)
+func endEpochUses(uses []epochUse) {
+	for _, use := range uses {
+		left := use.inFlight.Add(-1)
+		if invariant.Enabled && left < 0 {
+			invariant.Failf("epoch %d has ended more batches than it routed", use.number)
+		}
 	}
 }
 
-// afterPassages returns what a batch calls instead of done.
-func afterPassages(passages []passage, done func([]int, error)) func([]int, error) {
+// afterEpochUses returns what a batch calls instead of done. That ends the uses at
+// once, and calls done when no epoch holds the confirm.
+func afterEpochUses(uses []epochUse, done func([]int, error)) func([]int, error) {
 	return func(refused []int, err error) {
-		endPassages(passages)
+		endEpochUses(uses)
 		confirm := func() { done(refused, err) }
-		for _, p := range passages {
-			if next := confirm; p.holdsConfirm && err == nil {
-				confirm = func() { p.afterHolding(next) }
+		for _, use := range uses {
+			if use.holdsConfirm && err == nil {
+				next := confirm
+				confirm = func() { use.afterHolding(next) }
 			}
 		}
 		confirm()
 	}
 }
 
-// enterEpochs ends a transaction's tentative time. It routes again what went
-// through an entrance, since its epoch may have ended meanwhile.
+// enterEpochs precedes a commit. An open transaction counts in no epoch, so its epochs
+// may have ended meanwhile, and what went through an entrance is routed again.
 func (p *Publisher) enterEpochs() {
 	b := p.session.broker
 	r := &p.router
 	out := &p.out
-	earlier := out.passages
-	out.passages = nil
+	earlier := out.epochUses
+	out.epochUses = nil
 	out.tentative = false
 	if len(earlier) == 0 {
 		return
@@ -110,7 +117,7 @@ func (p *Publisher) enterEpochs() {
 		m := &out.Messages[i]
 		from := len(out.targets)
 		for _, to := range m.Queues {
-			at := slices.IndexFunc(earlier, func(p passage) bool { return p.entrances[to] })
+			at := slices.IndexFunc(earlier, func(use epochUse) bool { return use.entrances[to] })
 			if at >= 0 && message.Parse(&m.Content, &p.properties) == nil {
 				r.setKeys(m.RoutingKey, nil, nil)
 				r.route(b, p.session.vhost, earlier[at].exchange, &p.properties)

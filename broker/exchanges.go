@@ -39,7 +39,7 @@ func (s *Session) DeclareExchange(def meta.Exchange) (created bool, err error) {
 		return false, err
 	}
 	if existing == nil {
-		result, err := s.broker.submit(meta.Put(def), s.broker.holderOf(def)...)
+		result, err := s.broker.submit(meta.Put(def), s.broker.delayQueueOf(def)...)
 		if err != nil || result.Changed {
 			return result.Changed, err
 		}

@@ -73,29 +73,29 @@ func (f *forwarding) noteOutcome(stored *receipts, err error) error {
 	}
 	// These letters were refused themselves, and that queue must learn which did not go.
 	for message, letter := range f.letters {
-		fate := &f.fates[letter]
-		if slices.ContainsFunc(fate.takers, func(to *Queue) bool { return !stored.has(message, to) }) {
-			fate.blockBy(f.awaitChange(f.source))
+		d := &f.dispositions[letter]
+		if slices.ContainsFunc(d.recipients, func(to *Queue) bool { return !stored.has(message, to) }) {
+			d.blockBy(f.awaitChange(f.source))
 		}
 	}
-	return f.checkWhole()
+	return f.checkAllOrNone()
 }
 
-// rememberTakers is for the letters that stay, which are all if the write has failed.
-// It follows noteRefusals.
-func (f *forwarding) rememberTakers(stored *receipts, failed bool) {
+// rememberRecipients notes in the round who has the letters that stay, which are all
+// if the write has failed. It follows noteRefusals.
+func (f *forwarding) rememberRecipients(stored *receipts, failed bool) {
 	round := f.round
 	var previous []uint64
 	for message, letter := range f.letters {
 		if letter >= len(round.IDs) {
 			return // it is in no queue, and has no name by which to know it again
 		}
-		fate := &f.fates[letter]
-		if !failed && !f.stays(fate) {
+		d := &f.dispositions[letter]
+		if !failed && !f.stays(d) {
 			continue
 		}
 		ids := slices.Clone(round.Recipients[round.IDs[letter]])
-		for _, to := range fate.takers {
+		for _, to := range d.recipients {
 			if stored.has(message, to) {
 				ids = append(ids, to.def.ID)
 			}
@@ -116,8 +116,8 @@ func (f *forwarding) rememberTakers(stored *receipts, failed bool) {
 	}
 }
 
-// skipTakers removes from a letter's targets those that an earlier try gave it to, and returns them apart.
-func (f *forwarding) skipTakers(letter int, queues []target) (rest []target, takers []*Queue) {
+// skipRecipients removes from a letter's targets those that an earlier try gave it to, and returns them apart.
+func (f *forwarding) skipRecipients(letter int, queues []target) (rest []target, earlier []*Queue) {
 	if len(f.round.Recipients) == 0 || letter >= len(f.round.IDs) {
 		return queues, nil
 	}
@@ -125,9 +125,9 @@ func (f *forwarding) skipTakers(letter int, queues []target) (rest []target, tak
 	rest = slices.DeleteFunc(queues, func(to target) bool {
 		_, has := slices.BinarySearch(ids, to.def.ID)
 		if has {
-			takers = append(takers, to.Queue)
+			earlier = append(earlier, to.Queue)
 		}
 		return has
 	})
-	return rest, takers
+	return rest, earlier
 }

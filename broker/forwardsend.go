@@ -27,9 +27,11 @@ type queueRefusal struct {
 	by      queue.Queue
 }
 
+// send writes the letters that route has gathered, and removes those that go.
 func (f *forwarding) send() error {
 	source := f.round.Source
-	if source != nil && !slices.ContainsFunc(f.out.types, func(t queue.Type) bool { return t != source.Type() }) {
+	isOtherType := func(t queue.Type) bool { return t != source.Type() }
+	if source != nil && !slices.ContainsFunc(f.out.types, isOtherType) {
 		return f.sendAtomically()
 	}
 	// A full disk is then an error at once, and holds no memory. The wait is better
@@ -43,18 +45,18 @@ func (f *forwarding) send() error {
 	f.noteRefusals(refusals)
 	err = f.noteOutcome(stored, err)
 	if err == nil {
-		err = f.depart()
+		err = f.removeFromSource()
 	}
-	f.rememberTakers(stored, err != nil)
+	f.rememberRecipients(stored, err != nil)
 	return err
 }
 
-// depart takes the letters out of their queue once their targets have them.
-func (f *forwarding) depart() error {
-	if err := f.checkWhole(); err != nil {
+// removeFromSource takes the letters out of their queue once their targets have them.
+func (f *forwarding) removeFromSource() error {
+	if err := f.checkAllOrNone(); err != nil {
 		return err
 	}
-	f.addDeparture()
+	f.addRemoval()
 	refusals, err := f.out.sendAndWait(nil)
 	if err == nil && len(refusals) > 0 {
 		return errors.New("the queue of delayed messages refused one")
@@ -65,7 +67,7 @@ func (f *forwarding) depart() error {
 // awaited returns the targets for whose room the letters wait.
 func (f *forwarding) awaited() (awaited map[queue.Queue]*Queue) {
 	for _, to := range f.targets {
-		if f.waitsWhenFull(to) {
+		if f.ruleFor(to).waits {
 			if awaited == nil {
 				awaited = map[queue.Queue]*Queue{}
 			}
@@ -77,15 +79,15 @@ func (f *forwarding) awaited() (awaited map[queue.Queue]*Queue) {
 
 // sendAtomically has the letters arrive and leave in one write.
 func (f *forwarding) sendAtomically() error {
-	f.addDeparture()
+	f.addRemoval()
 	awaited := f.awaited()
 	refusals, err := f.out.sendAndWait(awaited)
 	again := false
 	for _, r := range refusals {
 		if to := awaited[r.by]; to != nil {
 			letter := f.letters[r.message]
-			if first, found := f.full[to]; !found || letter < first {
-				f.full[to] = letter
+			if first, found := f.firstRefused[to]; !found || letter < first {
+				f.firstRefused[to] = letter
 				again = true
 			}
 		}
@@ -97,40 +99,40 @@ func (f *forwarding) sendAtomically() error {
 		stored := newReceipts()
 		f.noteRefusals(refusals)
 		err = f.noteOutcome(stored, err)
-		f.rememberTakers(stored, true)
+		f.rememberRecipients(stored, true)
 		return err
 	}
 	if err == nil {
 		for _, r := range refusals {
 			if to := f.refuser(r); to != nil {
-				f.countRefusal(&f.fates[f.letters[r.message]], to)
+				f.countRefusal(&f.dispositions[f.letters[r.message]], to)
 			}
 		}
 	}
 	return err
 }
 
-// addDeparture adds to the batch what ends the letters' time in their queue.
-func (f *forwarding) addDeparture() {
+// addRemoval adds to the batch the settlement of the letters that go, and their remainders.
+func (f *forwarding) addRemoval() {
 	round := f.round
 	settlement := queue.Settlement{Queue: round.Source, Outcome: queue.Ack}
-	for i := range f.fates {
-		fate := &f.fates[i]
-		if f.hasRemainder(fate) {
-			takers := make([]uint64, len(fate.takers))
-			for n, q := range fate.takers {
-				takers[n] = q.def.ID
+	for i := range f.dispositions {
+		d := &f.dispositions[i]
+		if f.hasRemainder(d) {
+			recipients := make([]uint64, len(d.recipients))
+			for n, q := range d.recipients {
+				recipients[n] = q.def.ID
 			}
-			m := message.Remainder(round.Letters[i].Content, takers)
+			m := message.Remainder(round.Letters[i].Content, recipients)
 			m.Queues = f.out.addTargets([]target{{Queue: f.source}})
 			f.out.Messages = append(f.out.Messages, m)
 		}
-		if !f.stays(fate) && i < len(round.IDs) {
+		if !f.stays(d) && i < len(round.IDs) {
 			settlement.IDs = append(settlement.IDs, round.IDs[i])
 		}
 	}
-	if f.whole != nil {
-		settlement = *f.whole
+	if f.allOrNone != nil {
+		settlement = *f.allOrNone
 	}
 	if round.Source != nil {
 		f.out.Mode = queue.Transfer
@@ -152,38 +154,39 @@ func (f *forwarding) refuser(r queueRefusal) *Queue {
 
 // noteRefusals follows a write in which each queue decided alone.
 func (f *forwarding) noteRefusals(refusals []queueRefusal) {
-	refusers := map[*fate]map[*Queue]bool{}
+	refusers := map[*disposition]map[*Queue]bool{}
 	for _, r := range refusals {
-		fate := &f.fates[f.letters[r.message]]
-		if refusers[fate] == nil {
-			refusers[fate] = map[*Queue]bool{}
+		d := &f.dispositions[f.letters[r.message]]
+		if refusers[d] == nil {
+			refusers[d] = map[*Queue]bool{}
 		}
-		refusers[fate][f.refuser(r)] = true
+		refusers[d][f.refuser(r)] = true
 	}
 	for _, letter := range f.letters {
-		fate := &f.fates[letter]
-		by := refusers[fate]
-		fate.takers = slices.DeleteFunc(fate.takers, func(to *Queue) bool {
+		d := &f.dispositions[letter]
+		by := refusers[d]
+		d.recipients = slices.DeleteFunc(d.recipients, func(to *Queue) bool {
 			// Without a name, it may have been any.
 			if !by[to] && !by[nil] {
 				return false
 			}
 			// A seal is the only other reason for a refusal, and a sealed queue passes nothing on.
-			if f.waitsWhenFull(to) || !to.settings.Load().refusesWhenFull() || to.isShut() {
-				fate.blockBy(f.awaitQueue(to, letter))
+			wasSealed := !queue.RefusesWhenFull(&to.settings.Load().Settings) || to.isClosed()
+			if wasSealed || f.ruleFor(to).waits {
+				d.blockBy(f.awaitQueue(to, letter))
 				return true
 			}
-			f.countRefusal(fate, to)
+			f.countRefusal(d, to)
 			// If the letter stays, its next try must meet this refusal again, or nobody would count it.
-			return !to.settings.Load().passesRefusedOn()
+			return !queue.DeadLettersRefused(&to.settings.Load().Settings)
 		})
 	}
 }
 
 // countRefusal notes that a full queue goes without a letter.
-func (f *forwarding) countRefusal(fate *fate, by *Queue) {
-	if !by.settings.Load().passesRefusedOn() {
-		fate.refused++
+func (f *forwarding) countRefusal(d *disposition, by *Queue) {
+	if !queue.DeadLettersRefused(&by.settings.Load().Settings) {
+		d.refused++
 	}
 }
 
@@ -203,8 +206,8 @@ func (o *outgoing) sendAndWait(awaited map[queue.Queue]*Queue) ([]queueRefusal, 
 		refusals = append(refusals, queueRefusal{message: message, by: by})
 		named[message] = true
 	}
-	for i := range o.passages {
-		o.passages[i].holdsConfirm = false // that wait could time out, and store them twice
+	for i := range o.epochUses {
+		o.epochUses[i].holdsConfirm = false // that wait could time out, and store them twice
 	}
 	stored := make(chan error, 1)
 	o.send(func(refused []int, err error) {

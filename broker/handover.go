@@ -23,7 +23,7 @@ func IsSharded(def meta.Exchange) bool {
 	return def.Type == route.RingKind && def.Arguments[ReplicasArgument] != nil
 }
 
-// Stage is how far a Handover has got.
+// Stage is how far a Handover has got. It has nothing to do with an exchange's stage.
 type Stage string
 
 // The stages, in their order.
@@ -38,7 +38,7 @@ const (
 
 // Handover is a sharded queue's latest change of ring.
 type Handover struct {
-	// Generation counts the rings, from 1.
+	// Generation is the epoch of the next ring. It counts the rings, from 1.
 	Generation uint32    `json:"generation"`
 	Stage      Stage     `json:"stage,omitempty"`
 	Since      time.Time `json:"since,omitzero"`

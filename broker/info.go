@@ -68,21 +68,21 @@ type ExchangeInfo struct {
 
 // exchangeView is what is copied of an exchange under Broker.mu.
 type exchangeView struct {
-	exchange *exchange
-	policy   AppliedPolicy
-	holders  []*Queue
+	exchange    *exchange
+	policy      AppliedPolicy
+	delayQueues []*Queue
 }
 
 func (x *exchange) view() exchangeView {
-	return exchangeView{exchange: x, policy: AppliedPolicy(x.applied), holders: slices.Clone(x.owned)}
+	return exchangeView{exchange: x, policy: AppliedPolicy(x.applied), delayQueues: slices.Clone(x.owned)}
 }
 
-// info takes the holders' locks, and so must not have Broker.mu.
+// info takes the delay queues' locks, and so must not have Broker.mu.
 func (v exchangeView) info() ExchangeInfo {
 	x := v.exchange
 	info := ExchangeInfo{Exchange: x.def, Policy: v.policy, PublishedIn: x.publishedIn.Load(), PublishedOut: x.publishedOut.Load()}
-	for _, holder := range v.holders {
-		status := holder.Status()
+	for _, q := range v.delayQueues {
+		status := q.Status()
 		info.Delayed += status.Ready + status.Unacked
 	}
 	return info

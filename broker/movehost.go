@@ -80,7 +80,7 @@ func (h *moveHost) destination(name string) (*Queue, error) {
 	defer h.session.broker.mu.RUnlock()
 	q, err := h.session.findQueue(name)
 	if err == nil {
-		err = q.refuseIfHolder()
+		err = q.refuseIfDelayQueue()
 	}
 	return q, err
 }

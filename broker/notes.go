@@ -139,9 +139,9 @@ func (u *update) noteQueue(def meta.Queue, deleted bool) {
 	d.queues[def.Name] = q
 	u.opened = append(u.opened, q)
 	if name, delays := def.Delays(); delays {
-		q.heldFor = d.exchange(name)
+		q.delaysFor = d.exchange(name)
 	}
-	if x := q.heldFor; x != nil {
+	if x := q.delaysFor; x != nil {
 		u.underLock(func() {
 			if q.queue != nil {
 				x.owned = append(x.owned, q)
@@ -156,7 +156,7 @@ func (u *update) noteDeletedQueue(d *draft, q *Queue) {
 	}
 	d.queues[q.def.Name] = nil
 	u.deleted = append(u.deleted, q)
-	if x := q.heldFor; x != nil {
+	if x := q.delaysFor; x != nil {
 		u.underLock(func() { x.owned = slices.DeleteFunc(x.owned, func(other *Queue) bool { return other == q }) })
 	}
 }

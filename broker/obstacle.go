@@ -20,8 +20,8 @@ type obstacle struct {
 	queue     *Queue
 	needsRoom bool
 	body      int64
-	// exact says that a try in vain repeats letters, so a queue on another node is asked first.
-	exact bool
+	// asksFirst is the overflowRule's.
+	asksFirst bool
 	// cleared lasts, so that an anyOf sees it although the queue has filled up again.
 	cleared bool
 }
@@ -46,7 +46,7 @@ func (o *obstacle) Cleared() bool {
 }
 
 func (o *obstacle) isGone() bool {
-	if o.exact && o.queue.Remote() != nil && !o.queue.isShut() {
+	if o.asksFirst && o.queue.Remote() != nil && !o.queue.isClosed() {
 		_, _ = o.queue.Remote().CurrentStatus() // which renews Status, or leaves the last report
 	}
 	o.broker.mu.RLock()
@@ -56,51 +56,23 @@ func (o *obstacle) isGone() bool {
 		return changed
 	}
 	status := o.queue.Status()
-	full := o.needsRoom && o.queue.settings.Load().refuses(status.Ready+1, status.ReadyBytes+o.body)
-	return !full && !o.queue.isShut()
+	full := o.needsRoom && o.queue.refuses(depth{count: status.Ready + 1, bytes: status.ReadyBytes + o.body})
+	return !full && !o.queue.isClosed()
 }
 
-// isShut reports whether a queue takes nothing for now. One that is marked for
-// deletion may yet stay, and no publisher is there to be told.
-func (q *Queue) isShut() bool {
+// isClosed reports whether a queue takes nothing for now, because no reachable node
+// serves it or it is sealed. One that is sealed for its deletion may yet stay, and no
+// publisher is there to be told.
+func (q *Queue) isClosed() bool {
 	remote := q.Remote()
-	return q.settings.Load().RefusesMessages || remote != nil && !remote.Served()
+	isDown := remote != nil && !remote.Served()
+	return isDown || q.settings.Load().RefusesMessages
 }
 
-func (s *queueSettings) refusesWhenFull() bool {
-	return s.Overflow != queue.DropHead && (s.MaxLength != queue.Unlimited || s.MaxBytes != queue.Unlimited)
-}
-
-// refuses reports whether the queue would not hold so many messages and bytes.
-func (s *queueSettings) refuses(count, bytes int64) bool {
-	return s.refusesWhenFull() && (s.MaxLength != queue.Unlimited && count > s.MaxLength || s.MaxBytes != queue.Unlimited && bytes > s.MaxBytes)
-}
-
-// passesRefusedOn reports whether the queue dead-letters what it refuses.
-func (s *queueSettings) passesRefusedOn() bool {
-	return s.Overflow == queue.RejectPublishDLX && s.DeadLetters
-}
-
-// waitsWhenFull reports whether letters stay for as long as a queue has no room for them.
-func (f *forwarding) waitsWhenFull(to *Queue) bool {
-	if f.round.Nacked || !to.settings.Load().refusesWhenFull() {
-		return false
-	}
-	if f.spreadsRefused && to.settings.Load().passesRefusedOn() {
-		return true
-	}
-	return f.settings.AtLeastOnce || f.source.heldFor != nil || to.passesRefusedOnFromMemory()
-}
-
-// passesRefusedOnFromMemory reports whether the queue dead-letters what it refuses
-// only after it has answered. A crash would lose a letter that left its own queue on that answer.
-func (q *Queue) passesRefusedOnFromMemory() bool {
-	return q.settings.Load().passesRefusedOn() && (q.Remote() != nil || q.broker.config.Cluster != nil)
-}
-
-// leavesCopyIfRefused reports whether a letter that a queue refuses would both stay and be dead-lettered.
-func (f *forwarding) leavesCopyIfRefused(to *Queue) bool {
-	return f.waitsWhenFull(to) && to.settings.Load().passesRefusedOn()
+// refuses reports whether the queue refuses a message after which it would hold so much.
+func (q *Queue) refuses(after depth) bool {
+	settings := &q.settings.Load().Settings
+	return queue.RefusesWhenFull(settings) && queue.IsOverLimit(settings, after.count, after.bytes)
 }
 
 // depth is what a queue holds.
@@ -111,6 +83,7 @@ func (d *depth) add(body int) {
 	d.bytes += int64(body)
 }
 
+// depthOf returns what a queue will hold after the letters so far.
 func (f *forwarding) depthOf(q *Queue) *depth {
 	if f.depths == nil {
 		f.depths = map[*Queue]*depth{}
@@ -122,46 +95,51 @@ func (f *forwarding) depthOf(q *Queue) *depth {
 	return f.depths[q]
 }
 
-// wouldRefuse foresees a refusal, as far as the queue's last counts tell.
-func (f *forwarding) wouldRefuse(to *Queue, letter int) bool {
-	if !f.waitsWhenFull(to) {
-		return false
-	}
+// wouldRefuse foresees the refusal of a body of some size, as far as the queue's last counts tell.
+func (f *forwarding) wouldRefuse(to *Queue, body int) bool {
 	after := *f.depthOf(to)
-	after.add(len(f.round.Letters[letter].Body))
-	return to.settings.Load().refuses(after.count, after.bytes)
+	after.add(body)
+	return to.refuses(after)
 }
 
 // obstacleTo returns the key of what keeps a letter from a queue, or zero.
-// mustFit says that the letter is not to be sent just to see whether there is room.
-func (f *forwarding) obstacleTo(to *Queue, letter int, mustFit bool) uint64 {
-	id := to.def.ID
-	first, wasFull := f.full[to]
+// several says that the letter has other targets too.
+func (f *forwarding) obstacleTo(to *Queue, letter int, several bool) uint64 {
+	rule := f.ruleFor(to)
+	mustFit := rule.mustFit
+	if several {
+		mustFit = rule.mustFitIfSeveral
+	}
+	body := len(f.round.Letters[letter].Body)
+	first, hasRefused := f.firstRefused[to]
 	switch {
-	case f.waitsWhenFull(to) && to.settings.Load().refuses(1, int64(len(f.round.Letters[letter].Body))):
+	case rule.waits && to.refuses(depth{count: 1, bytes: int64(body)}):
 		return f.awaitChange(to) // it would not fit if the queue were empty, and must not hold up those that would
-	case f.known(id) != nil:
-		return id
-	case to.isShut() || wasFull && letter >= first || mustFit && f.wouldRefuse(to, letter):
+	case f.obstacleAt(to.def.ID) != nil:
+		return to.def.ID // it must not overtake the letters that wait
+	case to.isClosed(), hasRefused && letter >= first, mustFit && f.wouldRefuse(to, body):
 		return f.awaitQueue(to, letter)
 	}
 	return 0
 }
 
+// awaitQueue returns the key of an obstacle that clears once a queue is open, and has room if the letter waits for that.
 func (f *forwarding) awaitQueue(to *Queue, letter int) uint64 {
+	rule := f.ruleFor(to)
 	body := int64(len(f.round.Letters[letter].Body))
-	return f.await(to.def.ID, obstacle{queue: to, needsRoom: f.waitsWhenFull(to), body: body, exact: f.settings.AtLeastOnce || f.leavesCopyIfRefused(to)})
+	return f.await(to.def.ID, obstacle{queue: to, needsRoom: rule.waits, body: body, asksFirst: rule.asksFirst})
 }
 
+// awaitChange returns the key of an obstacle that only a change of definitions clears.
 func (f *forwarding) awaitChange(of *Queue) uint64 {
 	return f.await(of.def.ID|untilChanged, obstacle{})
 }
 
 func (f *forwarding) await(key uint64, o obstacle) uint64 {
-	if f.known(key) == nil {
+	if f.obstacleAt(key) == nil {
 		o.broker = f.source.broker
 		o.version = f.version
-		f.note(key, &o)
+		f.addObstacle(key, &o)
 	}
 	return key
 }
@@ -172,27 +150,29 @@ func (f *forwarding) awaitAny(keys []uint64) uint64 {
 		return keys[0]
 	}
 	key := xxhash.Sum64(varint.Append(nil, keys...)) | combined
-	if f.known(key) != nil {
+	if f.obstacleAt(key) != nil {
 		return key
 	}
 	var parts anyOf
-	for i := 0; i < len(keys) && len(keys) <= maxAnyOf; i++ {
-		parts = append(parts, f.known(keys[i]))
+	if len(keys) <= maxAnyOf {
+		for _, part := range keys {
+			parts = append(parts, f.obstacleAt(part))
+		}
 	}
-	f.note(key, parts)
+	f.addObstacle(key, parts)
 	return key
 }
 
-func (f *forwarding) known(key uint64) forward.Obstacle {
+func (f *forwarding) obstacleAt(key uint64) forward.Obstacle {
 	if o := f.round.Obstacles[key]; o != nil {
 		return o
 	}
-	return f.found[key]
+	return f.newObstacles[key]
 }
 
-func (f *forwarding) note(key uint64, o forward.Obstacle) {
-	if f.found == nil {
-		f.found = map[uint64]forward.Obstacle{}
+func (f *forwarding) addObstacle(key uint64, o forward.Obstacle) {
+	if f.newObstacles == nil {
+		f.newObstacles = map[uint64]forward.Obstacle{}
 	}
-	f.found[key] = o
+	f.newObstacles[key] = o
 }

@@ -19,8 +19,8 @@ type outgoing struct {
 
 	targets []queue.Queue // backs the messages' Queues
 	types   []queue.Type
-	// passages are through the epochs of the entrances that the batch takes.
-	passages []passage
+	// epochUses has the epochs of the entrances that the batch takes.
+	epochUses []epochUse
 	// tentative is set in an open transaction, which no epoch waits for.
 	tentative bool
 	// storedByType, if set, is told of each of several types that ends without an error.
@@ -30,6 +30,7 @@ type outgoing struct {
 	borrowed *batchSpace
 }
 
+// batchSpace is the memory of a batch, which goes from one publisher to the next.
 type batchSpace struct {
 	messages []queue.Message
 	targets  []queue.Queue
@@ -56,6 +57,7 @@ func (o *outgoing) grow(n int) {
 	o.Messages = slices.Grow(o.Messages, n)
 }
 
+// involve notes that a type has a part in the batch.
 func (o *outgoing) involve(t queue.Type) {
 	if !slices.Contains(o.types, t) {
 		o.types = append(o.types, t)
@@ -69,7 +71,7 @@ func (o *outgoing) addTargets(queues []target) []queue.Queue {
 		to := q.queue
 		if q.via != nil {
 			to = q.via.queue
-			o.pass(q.via)
+			o.useEpoch(q.via)
 		}
 		o.targets = append(o.targets, to)
 		o.involve(q.queue.Type())
@@ -106,15 +108,16 @@ func (o *outgoing) reachesRemote() bool {
 		_, is := q.(queue.Remote)
 		return is
 	}
-	return slices.ContainsFunc(o.targets, isRemote) || slices.ContainsFunc(o.Settlements, func(s queue.Settlement) bool { return isRemote(s.Queue) })
+	settlesRemote := func(s queue.Settlement) bool { return isRemote(s.Queue) }
+	return slices.ContainsFunc(o.targets, isRemote) || slices.ContainsFunc(o.Settlements, settlesRemote)
 }
 
 // send hands the batch to each type, calls done once all are through, and empties it.
 func (o *outgoing) send(done func(refused []int, err error)) {
 	o.annotate()
-	if len(o.passages) > 0 {
-		done = afterPassages(o.passages, done)
-		o.passages = nil
+	if len(o.epochUses) > 0 {
+		done = afterEpochUses(o.epochUses, done)
+		o.epochUses = nil
 	}
 	switch len(o.types) {
 	case 0:
@@ -135,7 +138,8 @@ func (o *outgoing) annotate() {
 	if len(o.Messages) == 0 {
 		return
 	}
-	switch allowed := o.broker.config.AllowsOrigins; {
+	allowed := o.broker.config.AllowsOrigins
+	switch {
 	case allowed != nil && !allowed():
 		message.MakePlain(o.Messages)
 	case o.publisher != nil:
@@ -155,6 +159,7 @@ func (o *outgoing) annotate() {
 	}
 }
 
+// reporting returns a done for one type that also tells storedByType.
 func (o *outgoing) reporting(t queue.Type, done func([]int, error)) func([]int, error) {
 	tell := o.storedByType
 	if tell == nil {
@@ -171,8 +176,8 @@ func (o *outgoing) reporting(t queue.Type, done func([]int, error)) func([]int, 
 func (o *outgoing) reset() {
 	o.Stored = nil
 	o.storedByType = nil
-	endPassages(o.passages)
-	o.passages = nil
+	endEpochUses(o.epochUses)
+	o.epochUses = nil
 	clear(o.Messages)
 	clear(o.Settlements)
 	clear(o.targets)

@@ -36,7 +36,9 @@ func (p *Publisher) readProperties(channel *Channel, m *queue.Message) (copies [
 	if err != nil {
 		return nil, withKind(Invalid, err)
 	}
-	if s := p.session; props.Flags&wire.FlagUserID != 0 && string(props.UserID) != s.User() && !s.principal.MayImpersonate() {
+	s := p.session
+	namesAnother := props.Flags&wire.FlagUserID != 0 && string(props.UserID) != s.User()
+	if namesAnother && !s.principal.MayImpersonate() {
 		return nil, errorf(Invalid, "user_id property set to '%s' but authenticated user was '%s'", props.UserID, s.User())
 	}
 

@@ -82,8 +82,10 @@ type lastRoute struct {
 	queues    []queue.Queue
 	// copyingQueues is how many of them keep a copy of their own.
 	copyingQueues int
-	reusable      bool
-	in, out       int64
+	// reusable says that another message with just this key goes to the same queues.
+	reusable bool
+	// in and out count the messages that came to the exchange and that it routed, until count adds them to its own.
+	in, out int64
 }
 
 func (l *lastRoute) count(b *Broker) {
@@ -136,6 +138,7 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 	return len(messages), nil
 }
 
+// add checks one message, and fills in m with it and its queues.
 func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error {
 	s := p.session
 	if last.exchange == nil || last.exchange.def.Name != string(in.Exchange) {
@@ -199,6 +202,7 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 	return nil
 }
 
+// exchange returns an exchange that the session may publish to. It needs Broker.mu.
 func (p *Publisher) exchange(name []byte) (*exchange, error) {
 	if x := p.writable[string(name)]; x != nil {
 		return x, nil
@@ -305,6 +309,7 @@ func (p *Publisher) commit(refusal string) error {
 	}
 }
 
+// finish delivers the direct replies if the batch was sent, and readies p for the next.
 func (p *Publisher) finish(sent bool) {
 	for i := range p.replies {
 		if sent {

@@ -21,8 +21,8 @@ type Queue struct {
 	queue    queue.Queue
 	traits   *queue.Traits
 	settings atomic.Pointer[queueSettings]
-	// heldFor is the exchange whose stage it belongs to, or nil. Such a queue holds delayed messages.
-	heldFor *exchange
+	// delaysFor is the exchange whose delay queue this is (delay.go), or nil.
+	delaysFor *exchange
 	// marks are those of the conditional deletions under way, by name. Only updates use them.
 	marks map[string]mark
 	// installed is closed once the tables have the queue, and all that came with it.
@@ -58,7 +58,7 @@ func (q *Queue) open() error {
 		return fmt.Errorf("unknown queue type '%s'", def.Type)
 	}
 	q.traits = q.broker.types.Traits(def.Type)
-	settings := &holderSettings
+	settings := &delayQueueSettings
 	if _, delays := def.Delays(); !delays {
 		settings = q.resolve(q.vhost.policies.Match(def.Name, def.Type))
 	}

@@ -203,7 +203,7 @@ func (s *Session) queueToConsume(name string) (*Queue, error) {
 		q, err = s.queueFor(access.Read, name)
 	}
 	if err == nil {
-		err = q.refuseIfHolder()
+		err = q.refuseIfDelayQueue()
 	}
 	return q, err
 }
@@ -231,7 +231,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	if err := q.refuseIfHolder(); err != nil {
+	if err := q.refuseIfDelayQueue(); err != nil {
 		return 0, err
 	}
 	count, err := q.delete(condition{Unused: ifUnused, Empty: ifEmpty})

@@ -88,11 +88,11 @@ type ring struct {
 }
 
 // locked runs change under the lock, and then wakes the consumers that have something to read.
-func (q *ring) locked(change func()) {
-	q.mu.Lock()
-	defer q.mu.Unlock()
+func (r *ring) locked(change func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	change()
-	for _, c := range q.consumers {
+	for _, c := range r.consumers {
 		if c.canRead() {
 			c.Sink.Wake()
 		}
@@ -100,27 +100,27 @@ func (q *ring) locked(change func()) {
 }
 
 // add returns what it overwrote. It copies the message, whose bytes are the publisher's.
-func (q *ring) add(m queue.Content) (overwritten []queue.Delivery) {
+func (r *ring) add(m queue.Content) (overwritten []queue.Delivery) {
 	for _, part := range []*[]byte{&m.Exchange, &m.RoutingKey, &m.HiddenKeys, &m.Properties, &m.Body} {
 		*part = bytes.Clone(*part)
 	}
-	q.locked(func() {
-		q.lastID++
-		q.ready = append(q.ready, queue.Delivery{Content: m, ID: q.lastID})
-		excess := max(len(q.ready)-q.size, 0)
-		overwritten = q.ready[:excess]
-		q.ready = q.ready[excess:]
+	r.locked(func() {
+		r.lastID++
+		r.ready = append(r.ready, queue.Delivery{Content: m, ID: r.lastID})
+		excess := max(len(r.ready)-r.size, 0)
+		overwritten = r.ready[:excess]
+		r.ready = r.ready[excess:]
 	})
 	return overwritten
 }
 
 // settle returns what was rejected.
-func (q *ring) settle(s queue.Settlement) (rejected []queue.Delivery) {
-	q.locked(func() {
+func (r *ring) settle(s queue.Settlement) (rejected []queue.Delivery) {
+	r.locked(func() {
 		var returned []queue.Delivery
 		for _, id := range s.IDs {
-			d := q.unacked[id]
-			delete(q.unacked, id)
+			d := r.unacked[id]
+			delete(r.unacked, id)
 			switch s.Outcome {
 			case queue.Reject:
 				rejected = append(rejected, d)
@@ -129,7 +129,7 @@ func (q *ring) settle(s queue.Settlement) (rejected []queue.Delivery) {
 				returned = append(returned, d)
 			}
 		}
-		q.ready = append(returned, q.ready...)
+		r.ready = append(returned, r.ready...)
 		if c, ok := s.Consumer.(*ringConsumer); ok {
 			c.unacked -= len(s.IDs)
 		}
@@ -138,49 +138,49 @@ func (q *ring) settle(s queue.Settlement) (rejected []queue.Delivery) {
 }
 
 // deadLetter must not have the lock, since the letters may be routed back to this queue.
-func (q *ring) deadLetter(dead []queue.Delivery, reason queue.Reason) error {
+func (r *ring) deadLetter(dead []queue.Delivery, reason queue.Reason) error {
 	var letters []queue.Letter
 	for _, d := range dead {
 		letters = append(letters, queue.Letter{Content: d.Content, Reason: reason})
 	}
-	q.mu.Lock()
-	wanted := q.settings.DeadLetters
-	q.mu.Unlock()
+	r.mu.Lock()
+	wanted := r.settings.DeadLetters
+	r.mu.Unlock()
 	if !wanted || len(letters) == 0 {
 		return nil
 	}
-	return q.host.DeadLetter(letters, queue.Settlement{})
+	return r.host.DeadLetter(letters, queue.Settlement{})
 }
 
-func (q *ring) Type() queue.Type { return q.typ }
+func (r *ring) Type() queue.Type { return r.typ }
 
 // Configure follows a change of policy.
-func (q *ring) Configure(settings queue.Settings) { q.locked(func() { q.settings = settings }) }
+func (r *ring) Configure(settings queue.Settings) { r.locked(func() { r.settings = settings }) }
 
-func (q *ring) Status() queue.Status {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return queue.Status{Ready: int64(len(q.ready)), Unacked: int64(len(q.unacked)), Consumers: len(q.consumers)}
+func (r *ring) Status() queue.Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return queue.Status{Ready: int64(len(r.ready)), Unacked: int64(len(r.unacked)), Consumers: len(r.consumers)}
 }
 
-func (q *ring) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
-	c := &ringConsumer{ConsumerOptions: options, ring: q}
-	q.locked(func() { q.consumers = append(q.consumers, c) })
+func (r *ring) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
+	c := &ringConsumer{ConsumerOptions: options, ring: r}
+	r.locked(func() { r.consumers = append(r.consumers, c) })
 	return c, nil
 }
 
-func (q *ring) Purge() (count int64, _ error) {
-	q.locked(func() {
-		count = int64(len(q.ready))
-		q.ready = nil
+func (r *ring) Purge() (count int64, _ error) {
+	r.locked(func() {
+		count = int64(len(r.ready))
+		r.ready = nil
 	})
 	return count, nil
 }
 
-func (q *ring) Delete() int64 {
-	count, _ := q.Purge()
-	q.locked(func() {
-		for _, c := range q.consumers {
+func (r *ring) Delete() int64 {
+	count, _ := r.Purge()
+	r.locked(func() {
+		for _, c := range r.consumers {
 			c.Sink.Cancelled()
 		}
 	})
@@ -190,11 +190,11 @@ func (q *ring) Delete() int64 {
 // What a type does not offer, it refuses with an Error that the client is shown.
 var errNotOffered = &broker.Error{Kind: broker.Unsupported, Text: "ring queues do not offer that"}
 
-func (q *ring) Get(bool, func(*queue.Delivery, int64)) (bool, error) { return false, errNotOffered }
-func (q *ring) Search(queue.Search) (queue.Page, error)              { return queue.Page{}, errNotOffered }
-func (q *ring) Starved() bool                                        { return false }
+func (r *ring) Get(bool, func(*queue.Delivery, int64)) (bool, error) { return false, errNotOffered }
+func (r *ring) Search(queue.Search) (queue.Page, error)              { return queue.Page{}, errNotOffered }
+func (r *ring) Starved() bool                                        { return false }
 
-func (q *ring) Seal(ifUnused, ifEmpty bool) (unseal func(), err error) {
+func (r *ring) Seal(ifUnused, ifEmpty bool) (unseal func(), err error) {
 	if ifUnused || ifEmpty {
 		return nil, errNotOffered
 	}

@@ -14,12 +14,13 @@ import (
 const (
 	// replyQueue is the pseudo-queue of direct reply-to.
 	replyQueue = "amq.rabbitmq.reply-to"
-	// maxReplyBacklog bounds the replies that wait for a requester that does
+	// maxWaitingReplyBytes bounds the replies that wait for a requester that does
 	// not read. Replies are at most once, so those past it are dropped.
-	maxReplyBacklog = 32 << 20
-	// ownReplyBacklog is what a requester may have waiting however short memory is.
-	ownReplyBacklog = 64 << 10
-	replyOverhead   = 128
+	maxWaitingReplyBytes = 32 << 20
+	// ownReplyBytes is what a requester may have waiting however short memory is.
+	ownReplyBytes = 64 << 10
+	// replyOverhead is the memory that a waiting reply takes, beside its bytes.
+	replyOverhead = 128
 )
 
 // replyConsumer is a queue.Consumer that publishers feed with no queue between.
@@ -85,10 +86,10 @@ type remoteRequester struct {
 	vhost, address string
 }
 
-func (d remoteRequester) deliver(m *queue.Content) {
+func (r remoteRequester) deliver(m *queue.Content) {
 	reply := *m
-	reply.RoutingKey = []byte(d.address)
-	d.broker.config.Cluster.ForwardReply(d.node, d.vhost, &reply)
+	reply.RoutingKey = []byte(r.address)
+	r.broker.config.Cluster.ForwardReply(r.node, r.vhost, &reply)
 }
 
 // DeliverReply takes a reply that another node has forwarded.
@@ -108,16 +109,16 @@ func (r *replyConsumer) answers() *budget.Allowance {
 	return r.channel.session.broker.config.Memory.Answers
 }
 
-// hasRoom leaves half of the allowance to requesters that have no backlog.
+// hasRoom leaves half of the allowance to requesters that keep up with their replies.
 func (r *replyConsumer) hasRoom(size int) bool {
 	answers := r.answers()
 	switch {
-	case r.size+size <= ownReplyBacklog:
+	case r.size+size <= ownReplyBytes:
 		return true
-	case r.size <= ownReplyBacklog:
+	case r.size <= ownReplyBytes:
 		return !answers.Spent()
 	}
-	return r.size < maxReplyBacklog && answers.Used() < answers.Limit()/2
+	return r.size < maxWaitingReplyBytes && answers.Used() < answers.Limit()/2
 }
 
 func (r *replyConsumer) deliver(m *queue.Content) {

@@ -14,6 +14,7 @@ import (
 // router follows a message through exchanges to its queues. It is one
 // goroutine's scratch space, and its methods need Broker.mu.
 type router struct {
+	// keys are the routing key, and those of the CC and BCC headers.
 	keys      [][]byte
 	message   route.Message
 	found     []destination
@@ -23,6 +24,7 @@ type router struct {
 	// places is a hash table, by queue id, of positions in queues that count from 1.
 	places []int32
 
+	// The rest is the result.
 	queues  []target
 	replies []replyTarget
 	// keyOnly says that any message with the same keys would go the same way.
@@ -60,7 +62,8 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 		}
 		r.found = r.found[:0]
 		r.keyOnly = r.keyOnly && x.matcher.KeyOnly()
-		for _, r.message.Key = range r.keys {
+		for _, key := range r.keys {
+			r.message.Key = key
 			r.found = x.matcher.Match(&r.message, r.found)
 			if x.picksOne {
 				break
@@ -111,6 +114,7 @@ func (r *router) dropRepeats() {
 	r.queues = kept
 }
 
+// visit has the message go on to an exchange, unless it has been there.
 func (r *router) visit(x *exchange) {
 	if _, seen := r.visited[x]; seen || x == nil || x.def.Name == "" || x == r.exchanges[0] {
 		return
@@ -122,9 +126,10 @@ func (r *router) visit(x *exchange) {
 	r.exchanges = append(r.exchanges, x)
 }
 
+// routeByName is the default exchange.
 func (r *router) routeByName(b *Broker, v *vhost) {
 	for _, key := range r.keys {
-		if q := v.queues[string(key)]; q != nil && q.heldFor == nil {
+		if q := v.queues[string(key)]; q != nil && q.delaysFor == nil {
 			r.queues = append(r.queues, target{Queue: q})
 		} else if bytes.HasPrefix(key, []byte(replyQueue)) {
 			if c := b.replyTarget(v, string(key)); c != nil && !slices.Contains(r.replies, c) {

@@ -10,8 +10,12 @@ import (
 	"github.com/siltmq/siltmq/internal/core/route"
 )
 
-// shardStage is that of a sharded queue's exchange. It stamps what it routes with
-// the ring's epoch, so that the shards can keep each key's order through a Handover.
+// A sharded queue is a hash exchange whose ring spreads keys over replicated queues,
+// its shards. replication/shard/handover.go explains how each key keeps its order
+// through a resize. This file is what each node's router does for that.
+
+// shardStage is the stage of a sharded queue's exchange. Each ring is an epoch. It
+// stamps a message with that, and as moved if the ring before would have sent it elsewhere.
 type shardStage struct {
 	current *epoch
 	// earlier epochs may still have batches on their way.
@@ -78,17 +82,17 @@ func ringOf(x *exchange, v *vhost, weights map[string]int) route.Matcher[destina
 
 // openEntrances gives each shard two: for the keys that it had before, and for those that have moved to it.
 func (s *shardStage) openEntrances(x *exchange, h *Handover) {
-	takers := h.Takers()
+	taking := h.Takers()
 	for to := range route.Shares(x.matcher) {
 		if to.queue == nil || to.queue.Shard() == nil {
 			continue
 		}
 		for _, moved := range [...]bool{false, true} {
 			// Only the barriers of shards that take keys are opened at the end, so no other may hold any back.
-			stamp := queue.Stamp{Generation: h.Generation, Moved: moved && slices.Contains(takers, to.queue.def.Name)}
-			way := &entrance{queue: to.queue.Shard().Entrance(stamp), epoch: s.current, holdsConfirm: stamp.Moved}
-			s.entrances[entranceKey{queue: to.queue, moved: moved}] = way
-			s.current.entrances[way.queue] = true
+			stamp := queue.Stamp{Generation: h.Generation, Moved: moved && slices.Contains(taking, to.queue.def.Name)}
+			via := &entrance{queue: to.queue.Shard().Entrance(stamp), epoch: s.current, holdsConfirm: stamp.Moved}
+			s.entrances[entranceKey{queue: to.queue, moved: moved}] = via
+			s.current.entrances[via.queue] = true
 		}
 	}
 }
@@ -115,20 +119,22 @@ func (b *Broker) checkKeepsShards(o meta.Object) (err error) {
 			name = o.Source
 		case meta.Queue:
 			dot := strings.LastIndexByte(o.Name, '.')
-			if _, err := strconv.ParseUint(o.Name[dot+1:], 10, 8); dot > 0 && err == nil {
+			_, notNumber := strconv.ParseUint(o.Name[dot+1:], 10, 8)
+			if dot > 0 && notNumber == nil { // it is named like a shard
 				_, exists = s.Queue(o.VHost, o.Name)
 				vhost = o.VHost
 				name = o.Name[:dot]
 			}
 		}
-		if x, _ := s.Exchange(vhost, name); !exists && IsSharded(x) && s.CountBindingsFrom(vhost, name) > 0 {
+		x, _ := s.Exchange(vhost, name)
+		if !exists && IsSharded(x) && s.CountBindingsFrom(vhost, name) > 0 {
 			err = errorf(Invalid, "sharded queue '%s' exists, and its shards change only by a resize", name)
 		}
 	})
 	return err
 }
 
-// HasSwitched reports whether this node routes a sharded queue by a generation
+// HasSwitched reports whether this node routes a sharded queue by an epoch
 // or a later one, and all that earlier ones routed here is stored or refused.
 func (b *Broker) HasSwitched(vhost, name string, number uint32) bool {
 	b.mu.RLock()

@@ -227,7 +227,7 @@ func rename[T any](table, changes map[string]*T) {
 // reconfigureQueues follows a change of v's policies.
 func (u *update) reconfigureQueues(v *vhost) {
 	for _, q := range v.queues {
-		if q.installed == u.installed || q.heldFor != nil { // it is new, or out of the policies' reach
+		if q.installed == u.installed || q.delaysFor != nil { // it is new, or out of the policies' reach
 			continue
 		}
 		was := q.settings.Load().Matched
