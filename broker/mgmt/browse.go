@@ -42,7 +42,8 @@ func parseFilter(parts map[string]any) (f queue.Filter, err error) {
 		}
 		if !isText {
 			return f, badRequest("the filter '%s' must be a string", name)
-		} else if text == "" && name != "routing_key" {
+		}
+		if text == "" && name != "routing_key" {
 			return f, badRequest("the filter '%s' is empty; leave it out to select every message", name)
 		}
 	}
@@ -74,7 +75,8 @@ func parseBrowse(rawQuery string) (request broker.BrowseRequest, base64 bool, er
 	filter := object{}
 	for name, values := range query {
 		_, isNumber := numbers[name]
-		switch value := values[0]; {
+		value := values[0]
+		switch {
 		case len(values) > 1:
 			return request, false, badRequest("'%s' is given more than once", name)
 		case isNumber:
@@ -150,7 +152,8 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 			payload = withoutCutCharacter(payload)
 		}
 		shown.messageJSON = showMessage(&m.Delivery, payload, m.BodySize, base64)
-		if at := time.UnixMilli(min(m.Expires, lastJSONTime)).UTC(); m.Expires != 0 && delays {
+		at := time.UnixMilli(min(m.Expires, lastJSONTime)).UTC()
+		if m.Expires != 0 && delays {
 			shown.Due = at
 		} else if m.Expires != 0 {
 			shown.Expires = at

@@ -45,15 +45,16 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 	}
 	m := []broker.Publishing{{Exchange: []byte(c.exchange("exchange")), RoutingKey: []byte(body.RoutingKey)}}
 	var err error
-	if body.Encoding == "base64" {
+	switch body.Encoding {
+	case "base64":
 		m[0].Body, err = base64.StdEncoding.DecodeString(*body.Payload)
 		if err != nil {
 			return nil, badRequest("the payload is not base64: %v", err)
 		}
-	} else if body.Encoding != "string" && body.Encoding != "" {
-		return nil, badRequest("payload_encoding must be string or base64")
-	} else {
+	case "string", "":
 		m[0].Body = []byte(*body.Payload)
+	default:
+		return nil, badRequest("payload_encoding must be string or base64")
 	}
 	m[0].Properties, err = body.Properties.encode()
 	if err != nil {
@@ -115,8 +116,13 @@ var errEncoding = badRequest("encoding must be auto or base64")
 // showMessage shows payload, which is all or part of a body of that size.
 func showMessage(d *queue.Delivery, payload []byte, size int, alwaysBase64 bool) messageJSON {
 	m := messageJSON{
-		Exchange: string(d.Exchange), RoutingKey: string(d.RoutingKey), Redelivered: d.Redelivered,
-		Properties: showProperties(message.AMQP091(&d.Content)), Encoding: "string", PayloadBytes: size, payload: payload,
+		Exchange:     string(d.Exchange),
+		RoutingKey:   string(d.RoutingKey),
+		Redelivered:  d.Redelivered,
+		Properties:   showProperties(message.AMQP091(&d.Content)),
+		Encoding:     "string",
+		PayloadBytes: size,
+		payload:      payload,
 	}
 	if alwaysBase64 || !utf8.Valid(payload) {
 		m.Encoding = "base64"
@@ -130,7 +136,10 @@ func shownMemory(d *queue.Delivery, payload []byte) int64 {
 }
 
 var ackModes = map[string]queue.Outcome{
-	"ack_requeue_true": queue.Requeue, "reject_requeue_true": queue.Requeue, "ack_requeue_false": queue.Ack, "reject_requeue_false": queue.Reject,
+	"ack_requeue_true":     queue.Requeue,
+	"reject_requeue_true":  queue.Requeue,
+	"ack_requeue_false":    queue.Ack,
+	"reject_requeue_false": queue.Reject,
 }
 
 // getRoom is the memory of one get, whose size is known only as its messages come.
@@ -177,7 +186,9 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 	var ids []uint64
 	var err error
 	room := getRoom{call: c, paid: freeMemory}
-	for found := true; found && err == nil && len(messages) < int(body.Count) && room.used < maxGetBytes && !room.full; {
+	wantsMore := func() bool { return len(messages) < int(body.Count) && room.used < maxGetBytes && !room.full }
+	found := true
+	for found && err == nil && wantsMore() {
 		found, err = session.Get(c.names["queue"], false, func(d *queue.Delivery, from *broker.Source, remaining int64) {
 			sources = append(sources, from)
 			ids = append(ids, d.ID)

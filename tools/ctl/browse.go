@@ -40,9 +40,11 @@ func (c *call) browseQuery() (query url.Values, limit int, err error) {
 		query.Set("truncate", strconv.Itoa(tableBodyBytes))
 	}
 	for _, name := range []string{"offset", "truncate"} {
-		if n, err := c.integer(name); err != nil || n < 0 {
+		n, err := c.integer(name)
+		if err != nil || n < 0 {
 			return nil, 0, fail(exitUsage, "--%s must be a whole number, and not negative", name)
-		} else if c.has(name) {
+		}
+		if c.has(name) {
 			query.Set(name, strconv.Itoa(n))
 		}
 	}
@@ -70,7 +72,8 @@ func (c *call) eachPage(visit func([]object)) error {
 			Next     string
 		}
 		query.Set("limit", strconv.Itoa(min(left, maxBrowsePage)))
-		if err = c.get("queues/{vhost}/{queue}/messages?"+query.Encode(), &page); err != nil {
+		err = c.get("queues/{vhost}/{queue}/messages?"+query.Encode(), &page)
+		if err != nil {
 			break
 		}
 		visit(page.Messages)

@@ -25,11 +25,11 @@ func (v *verifier) checkClaims(l *ledger.Ledger) {
 	if v.found.Problem != "" && v.names.unreadable == nil {
 		v.report(file, 0, "it "+v.found.Problem)
 	}
-	for _, h := range v.found.Orphaned {
-		v.report(file, 0, "no definition claims its "+counted(h.Messages, "message"), h.ID)
+	for _, stored := range v.found.Orphaned {
+		v.report(file, 0, "no definition claims its "+counted(stored.Messages, "message"), stored.ID)
 	}
-	for _, h := range v.found.Unsure {
-		v.report(file, 0, "no definition claims its "+counted(h.Messages, "message")+"; release 0.1 may have deleted it just before a crash", h.ID)
+	for _, stored := range v.found.Unsure {
+		v.report(file, 0, "no definition claims its "+counted(stored.Messages, "message")+"; release 0.1 may have deleted it just before a crash", stored.ID)
 	}
 	v.definitionFaults += v.FaultCount - before
 }
@@ -37,8 +37,8 @@ func (v *verifier) checkClaims(l *ledger.Ledger) {
 // mustRewrite reports whether a repair has to copy the messages into a fresh
 // ledger, or can do with new definitions.
 func (v *verifier) mustRewrite() bool {
-	isMember := slices.ContainsFunc(v.stored, func(h ledger.Contents) bool { return h.ID == definitionsID })
-	unfit := func(h ledger.Contents) bool { return h.Replicated || h.Expiring }
+	isMember := slices.ContainsFunc(v.stored, func(stored ledger.Contents) bool { return stored.ID == definitionsID })
+	unfit := func(stored ledger.Contents) bool { return stored.Replicated || stored.Expiring }
 	return v.FaultCount > v.definitionFaults || isMember || slices.ContainsFunc(v.found.Orphaned, unfit) || slices.ContainsFunc(v.found.Unsure, unfit)
 }
 

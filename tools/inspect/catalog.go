@@ -84,7 +84,8 @@ func (c catalog) queue(id uint64) queueName {
 		return q
 	}
 	fate := c.Fate(id)
-	return queueName{ID: id, Deleted: fate == claims.Deleted, Unclaimed: c.Own() && (fate == claims.Orphaned || fate == claims.Unsure)}
+	mayBeOrphaned := fate == claims.Orphaned || fate == claims.Unsure
+	return queueName{ID: id, Deleted: fate == claims.Deleted, Unclaimed: c.Own() && mayBeOrphaned}
 }
 
 // find returns the id of the queue that the user named, by name or as #id.

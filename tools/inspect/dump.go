@@ -42,7 +42,8 @@ func (in *Inspector) Dump(selection Selection) error {
 		}
 		err := v.Store().View(read)
 		d.bar.clear()
-		if err = errors.Join(err, d.failure, out.Flush()); err != nil {
+		err = errors.Join(err, d.failure, out.Flush())
+		if err != nil {
 			return err
 		}
 		if d.printed == 0 {

@@ -47,10 +47,12 @@ func (in *Inspector) checkDir() ([]disk.Entry, error) {
 	entries, err := disk.OS.List(in.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no directory %s", in.Dir)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot use data directory %s: %w", in.Dir, err)
 	}
-	if err = in.data().Check(disk.OS); errors.Is(err, fs.ErrNotExist) {
+	err = in.data().Check(disk.OS)
+	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is not a SiltMQ data directory: it has no FORMAT file", in.Dir)
 	}
 	return entries, err
@@ -120,8 +122,11 @@ func (in *Inspector) look(read func(*view) error) error {
 	} else if names.Standing == claims.Foreign {
 		in.note("queues go by #id: %s is another node's", in.data().Definitions())
 	}
-	for ; v.Ledger == nil && attempts > 0; attempts-- {
+	for range attempts {
 		v.Ledger, err = in.openLedger(names, nil)
+		if err == nil {
+			break
+		}
 	}
 	if err == nil {
 		defer v.Close()

@@ -38,7 +38,8 @@ func (in *Inspector) Queues() error {
 				return err
 			}
 			stored[q.ID()] = true
-			if !row.Deleted && !row.Unclaimed || row.Messages > 0 {
+			isDefined := !row.Deleted && !row.Unclaimed
+			if isDefined || row.Messages > 0 {
 				rows = append(rows, row)
 			}
 		}

@@ -54,13 +54,14 @@ func (v *verifier) planQueues(bar *progress, rejoins bool) (*repairPlan, error) 
 			Doubtful:  outlook.Doubtful,
 		})
 	}
-	for _, h := range v.stored {
-		plan.lastStored = max(plan.lastStored, h.ID)
+	for _, stored := range v.stored {
+		plan.lastStored = max(plan.lastStored, stored.ID)
 	}
 	slices.SortFunc(plan.Queues, func(a, b outlookRow) int { return compareNames(a.queueName, b.queueName) })
 	slices.SortFunc(plan.Adopted, compareNames)
 
-	plan.redefine = !rejoins && (len(plan.Adopted) > 0 || v.definitionFaults > 0 || v.names.Standing != claims.Current)
+	definitionsAreUnfit := len(plan.Adopted) > 0 || v.definitionFaults > 0 || v.names.Standing != claims.Current
+	plan.redefine = !rejoins && definitionsAreUnfit
 	_, notMember := os.Stat(v.data().Membership())
 	plan.LeavesCluster = plan.redefine && notMember == nil
 	return plan, nil
@@ -73,9 +74,9 @@ func (v *verifier) replicas() (queues []queueName) {
 			queues = append(queues, q)
 		}
 	}
-	for _, h := range slices.Concat(v.found.Orphaned, v.found.Unsure) {
-		if h.Replicated {
-			queues = append(queues, v.names.queue(h.ID))
+	for _, stored := range slices.Concat(v.found.Orphaned, v.found.Unsure) {
+		if stored.Replicated {
+			queues = append(queues, v.names.queue(stored.ID))
 		}
 	}
 	slices.SortFunc(queues, compareNames)
@@ -91,15 +92,17 @@ func (v *verifier) outlooks(bar *progress, plan *repairPlan) (map[uint64]*repair
 	keeps := func(id uint64) bool { return !dropped[id] && v.names.Fate(id) != claims.Deleted }
 	if !plan.Rejoins && !v.mustRewrite() {
 		outlooks := map[uint64]*repair.Outlook{}
-		for _, h := range v.stored {
-			if keeps(h.ID) {
-				outlooks[h.ID] = &repair.Outlook{Kept: h.Messages}
+		for _, stored := range v.stored {
+			if keeps(stored.ID) {
+				outlooks[stored.ID] = &repair.Outlook{Kept: stored.Messages}
 			}
 		}
 		return outlooks, nil
 	}
 	options := repair.Options{
-		FS: disk.OS, Progress: bar.start, Defined: keeps,
+		FS:       disk.OS,
+		Progress: bar.start,
+		Defined:  keeps,
 		// An adopted queue has no dead-letter exchange, and its messages may be delayed ones that are due.
 		Ageless: func(id uint64) bool { return !plan.Rejoins && v.names.Fate(id) != claims.Claimed },
 	}

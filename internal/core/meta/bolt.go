@@ -77,7 +77,9 @@ func getHeader(b *bbolt.Bucket) (header, error) {
 		if version > formatVersion {
 			return header{}, fmt.Errorf("%w: its format is %d, and this one reads up to %d", ErrNewerFormat, version, formatVersion)
 		}
-		if version == 1 && len(payload) == headerSizeV1 || version == formatVersion && len(payload) == headerSize {
+		isFirstFormat := version == 1 && len(payload) == headerSizeV1
+		isThisFormat := version == formatVersion && len(payload) == headerSize
+		if isFirstFormat || isThisFormat {
 			return parseHeader(payload), nil
 		}
 	}

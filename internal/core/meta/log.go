@@ -62,8 +62,8 @@ type submission struct {
 	commands []Command
 	results  []Result
 	err      error
-	// turn tells a waiting submitter to lead (true), or that it was served.
-	turn chan bool
+	// leads tells a waiting submitter to lead (true), or that it was served.
+	leads chan bool
 }
 
 // newLocalLog takes a state as loaded, whose lastQueueID is the stored reservation.
@@ -107,7 +107,7 @@ func (l *localLog) Submit(cmds ...Command) ([]Result, error) {
 	sub := &submission{
 		commands: make([]Command, len(cmds)),
 		results:  make([]Result, len(cmds)),
-		turn:     make(chan bool, 1),
+		leads:    make(chan bool, 1),
 	}
 	for i, c := range cmds {
 		sub.commands[i], sub.results[i].Err = c.prepare()
@@ -118,7 +118,7 @@ func (l *localLog) Submit(cmds ...Command) ([]Result, error) {
 	first := !l.leading
 	l.leading = true
 	l.waitingMu.Unlock()
-	if first || <-sub.turn {
+	if first || <-sub.leads {
 		l.lead()
 	}
 	if sub.err != nil {
@@ -147,14 +147,14 @@ func (l *localLog) lead() {
 		}
 	}
 	for _, sub := range batch[1:] {
-		sub.turn <- false
+		sub.leads <- false
 	}
 
 	l.waitingMu.Lock()
 	defer l.waitingMu.Unlock()
 	l.leading = len(l.waiting) > 0
 	if l.leading {
-		l.waiting[0].turn <- true
+		l.waiting[0].leads <- true
 	}
 }
 

@@ -146,7 +146,9 @@ func (c *pageCheck) subtree(id uint64) (first []byte, err error) {
 func (c *pageCheck) node(id uint64, page []byte) (first []byte, err error) {
 	flags := native.Uint16(page[8:])
 	count := int(native.Uint16(page[10:]))
-	if flags != leafPage && (flags != branchPage || count == 0) || pageHeaderSize+count*elementSize > len(page) {
+	isBranch := flags == branchPage && count > 0
+	isNode := isBranch || flags == leafPage
+	if !isNode || pageHeaderSize+count*elementSize > len(page) {
 		return nil, badPage(id, "is neither a branch nor a leaf")
 	}
 	for i := range count {

@@ -146,7 +146,10 @@ func (s *State) admit(o Object) (durable bool, err error) {
 
 func (t *transition) delete(c Command) Result {
 	e := t.state.find(c.Object)
-	if e == nil || c.asOf != 0 && e.serial > c.asOf {
+	if e == nil {
+		return Result{}
+	}
+	if c.asOf != 0 && e.serial > c.asOf {
 		return Result{}
 	}
 	if q, ok := c.Object.(Queue); ok && q.ID != 0 && q.ID != e.object.(Queue).ID {

@@ -42,12 +42,12 @@ func newFake(messages string) *fake {
 	}
 }
 
-func (f *fake) left() string                          { return strings.ReplaceAll(string(f.source), " ", "") }
-func (f *fake) String() string                        { return "the source" }
-func (f *fake) Status() queue.Status                  { return queue.Status{Ready: int64(len(f.left()))} }
-func (f *fake) Cost(_, size int) int64                { return int64(size) }
+func (f *fake) left() string                           { return strings.ReplaceAll(string(f.source), " ", "") }
+func (f *fake) String() string                         { return "the source" }
+func (f *fake) Status() queue.Status                   { return queue.Status{Ready: int64(len(f.left()))} }
+func (f *fake) Cost(_, size int) int64                 { return int64(size) }
 func (f *fake) RestoreAddress(m *queue.Content) string { return string(m.Body) }
-func (f *fake) Begin(<-chan struct{}) Transaction     { return f }
+func (f *fake) Begin(<-chan struct{}) Transaction      { return f }
 
 func (f *fake) Search(s queue.Search) (page queue.Page, err error) {
 	var id uint64
