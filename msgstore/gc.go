@@ -42,13 +42,17 @@ func (s *Store) Collect() error {
 			s.refillReserve()
 			return errors.Join(full, firstUnreadable, err, s.retireActive())
 		}
-		err := s.reclaim(run, min(room.borrowed, s.options.SegmentSize), snapshot, pace)
+		reached, err := s.reclaim(run, min(room.borrowed, s.options.SegmentSize), snapshot, pace)
 		// The neighbours of a file that cannot be read are planned again without it.
 		unreadable, _ := errors.AsType[*unreadableError](err)
 		s.mu.Lock()
-		for _, g := range run {
+		for i, g := range run {
 			g.locked = false
-			tried[g] = unreadable == nil || unreadable.file == g
+			if unreadable != nil {
+				tried[g] = unreadable.file == g
+			} else {
+				tried[g] = i < reached
+			}
 			s.noteChanged(g)
 		}
 		s.gc.working = nil
@@ -146,7 +150,8 @@ func (s *Store) truncate(g *segment, oldSize int64) error {
 
 // reclaim measures the files of a planned run, and does what then seems best.
 // The plan may have left prefixes out, so the run ends where they take it past limit.
-func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pacer) error {
+// It returns how many files it has dealt with, at least one. The rest need a new plan.
+func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pacer) (reached int, err error) {
 	var live int64
 	for i, g := range run {
 		s.mu.Lock()
@@ -157,7 +162,7 @@ func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pa
 		}
 		found, err := s.measure(g, snapshot, pace)
 		if err != nil {
-			return err
+			return len(run), err
 		}
 		s.mu.Lock()
 		g.setMeasured(found)
@@ -168,18 +173,20 @@ func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pa
 		}
 		s.mu.Unlock()
 		live += found.live
-		overflows := i > 0 && found.prefixes > 0 && live > limit
-		if !worthwhile || overflows {
-			return s.compactIfUseful(run[:i], snapshot, pace)
+		if !worthwhile {
+			return i + 1, s.compactIfUseful(run[:i], snapshot, pace)
+		}
+		if overflows := i > 0 && found.prefixes > 0 && live > limit; overflows {
+			return i, s.compactIfUseful(run[:i], snapshot, pace)
 		}
 		if len(run) == 1 && s.hasDeadTail(g, found) {
 			oldSize := g.size.Load()
 			if s.files.shrink(g, found.end) { // or else a reader is in it
-				return s.truncate(g, oldSize)
+				return 1, s.truncate(g, oldSize)
 			}
 		}
 	}
-	return s.compactIfUseful(run, snapshot, pace)
+	return len(run), s.compactIfUseful(run, snapshot, pace)
 }
 
 // hasDeadTail reports whether cutting g after its last live record, which copies

@@ -153,9 +153,6 @@ func (s *Store) restoreSummaries(saved []savedSegment) error {
 			missing := segment{first: was.first, last: was.last, packed: was.packed}
 			return fmt.Errorf("the store is %w: %s is missing, with %d references in it", ErrDamaged, s.files.path(&missing), was.refs)
 		}
-		if s.prefixer != nil {
-			was.assumePrefixes()
-		}
 		g.add(&was.summary)
 		samePack := was.packed && was.first == g.first && was.last == g.last && was.size == g.size.Load()
 		if !g.packed {

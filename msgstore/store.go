@@ -106,6 +106,11 @@ func Open(dir string, options Options) (*Store, error) {
 func (s *Store) Recover(index Index) error {
 	s.index = index
 	s.prefixer, _ = index.(Prefixer)
+	if s.prefixer != nil {
+		for _, g := range s.files.segments {
+			g.assumePrefixes()
+		}
+	}
 	if err := s.recover(); err != nil {
 		return s.fail(err)
 	}

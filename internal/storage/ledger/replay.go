@@ -25,8 +25,8 @@ func newStoreIndex(l *Ledger) storeIndex {
 // The store looks for these at run time, and would do without them in silence.
 var (
 	_ msgstore.Replacer            = storeIndex{}
+	_ msgstore.Prefixer            = storeIndex{}
 	_ msgstore.IncrementalSnapshot = (*checkpoint)(nil)
-	_ msgstore.Prefixer            = (*checkpoint)(nil)
 )
 
 // replayer brings the ledger back at start-up. It restores a checkpoint, and then
