@@ -31,7 +31,7 @@ var removedFixes = []removedFix{
 	}},
 	{"a binding that was answered routes on every node", regexp.MustCompile(`^bindings: .* was (not )?routed`), []edit{
 		{"replication/cluster/lease.go", "if needed == 0 ||", "if true ||"},
-		{"replication/cluster/authority.go", "return c.await(func() bool { return c.leases.spread(index) }, nil, spreadTimeout)", ""},
+		{"replication/cluster/leasewait.go", "return c.await(func() bool { return c.leases.hasSpread(index) }, nil, spreadTimeout)", ""},
 	}},
 	{"a replica with a damaged message goes on voting", regexp.MustCompile(`^cluster: waited .* for (all replicas to vote|the cluster to recover)`), []edit{
 		{"internal/storage/ledger/want.go", "return nil, 0, r.want(item.Seq,", "r.damaged.Store(true)\nreturn nil, 0, r.want(item.Seq,"},
@@ -59,7 +59,7 @@ var removedFixes = []removedFix{
 	{"a node that cannot reach a leader relays through another", regexp.MustCompile(`^service: no `), []edit{noRelays}},
 	{"a link that retries spends no delivery limit", regexp.MustCompile(`^(shovel|federation): .* is lost`), []edit{
 		{"replication/link/attempt.go", "UncountedRequeue: true", "UncountedRequeue: false"},
-		{"replication/link/settle.go", "p.hold(m)", "p.end(m.refusal.cause)\np.hold(m)"},
+		{"replication/link/settle.go", "p.park(m)", "p.end(m.refusal.cause)\np.park(m)"},
 	}},
 	{"one budget bounds what waits for a slow peer", regexp.MustCompile(`memory is not bounded`), []edit{
 		{"replication/multiraft/outbox.go", "dataBudget = 32 << 20", "dataBudget = 1 << 30"},
