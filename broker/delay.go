@@ -115,7 +115,7 @@ func (f *forwarding) routeDue(letter *queue.Letter, d *disposition) queue.Messag
 	m := message.Due(letter.Content, &f.properties)
 	r.setKeys(m.RoutingKey, message.Copies(&m.Content, &f.properties), m.HiddenKeys)
 	r.route(q.broker, q.vhost, q.delaysFor, &f.properties)
-	recipients := message.Takers(&letter.Content)
+	recipients := message.Recipients(&letter.Content)
 	r.queues = slices.DeleteFunc(r.queues, func(to target) bool { return recipients[to.def.ID] })
 	if len(r.queues) == 0 {
 		d.drop(drops.DelayedUnroutable, 1)

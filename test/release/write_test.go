@@ -109,7 +109,7 @@ func (w *writer) purge(queue string) {
 	w.now.Queues[queue] = nil
 }
 
-// thin adds messages, and removes two in three of them out of turn.
+// thin adds messages, and takes two in three of them ahead.
 func (w *writer) thin(queue string, count int, text string) {
 	for range count {
 		w.fill(queue, 1, text)

@@ -46,18 +46,18 @@ func Due(content queue.Content, p *wire.Properties) queue.Message {
 }
 
 // Remainder returns what goes back to wait, due at once, when some of a due message's queues have taken it.
-func Remainder(content queue.Content, takers []uint64) queue.Message {
-	content.Takers = varint.Append(slices.Clone(content.Takers), takers...)
+func Remainder(content queue.Content, recipients []uint64) queue.Message {
+	content.Recipients = varint.Append(slices.Clone(content.Recipients), recipients...)
 	return queue.Message{Content: content, TTL: queue.Unlimited, Persistent: true}
 }
 
-// Takers returns the ids of the queues that have a remainder already.
-func Takers(m *queue.Content) map[uint64]bool {
-	if len(m.Takers) == 0 {
+// Recipients returns the ids of the queues that have a remainder already.
+func Recipients(m *queue.Content) map[uint64]bool {
+	if len(m.Recipients) == 0 {
 		return nil
 	}
 	ids := map[uint64]bool{}
-	for in := varint.NewReader(m.Takers); len(in.Rest()) > 0; {
+	for in := varint.NewReader(m.Recipients); len(in.Rest()) > 0; {
 		ids[in.Uint()] = true
 	}
 	return ids

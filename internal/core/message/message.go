@@ -99,7 +99,7 @@ func rewrite(m *queue.Content, p *wire.Properties) {
 // Resend returns a stored message as its properties, which Read gave, describe it.
 // Its time to live starts again, and no queue counts as having it.
 func Resend(content queue.Content, p *wire.Properties) queue.Message {
-	content.Takers = nil
+	content.Recipients = nil
 	ttl, _ := TTL(p)
 	return queue.Message{Content: content, TTL: ttl, Priority: p.Priority, Persistent: p.DeliveryMode == wire.Persistent}
 }

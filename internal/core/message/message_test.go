@@ -135,12 +135,12 @@ func TestDelayTakesAnyNumber(t *testing.T) {
 	}
 }
 
-func TestARemainderGathersItsTakersUntilItIsResent(t *testing.T) {
+func TestARemainderGathersItsRecipientsUntilItIsResent(t *testing.T) {
 	m := Remainder(Remainder(contentWith(nil), []uint64{1}).Content, []uint64{300})
-	if got := Takers(&m.Content); !maps.Equal(got, map[uint64]bool{1: true, 300: true}) {
-		t.Errorf("its takers are %v", got)
+	if got := Recipients(&m.Content); !maps.Equal(got, map[uint64]bool{1: true, 300: true}) {
+		t.Errorf("its recipients are %v", got)
 	}
-	if resent := Resend(m.Content, new(wire.Properties)); Takers(&resent.Content) != nil {
+	if resent := Resend(m.Content, new(wire.Properties)); Recipients(&resent.Content) != nil {
 		t.Error("a message that is sent anew skips queues")
 	}
 }

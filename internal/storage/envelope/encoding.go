@@ -14,7 +14,7 @@ import (
 // name, which is at most 255, and has room for no origin and no format.
 //
 // The annotated form starts with a greater number, the lead, that holds the
-// format, the death, whether there are takers, and where the origin is:
+// format, the death, whether there are recipients, and where the origin is:
 //
 //   - inline, in a message that stands alone;
 //   - linked, in a record of its own earlier in the same segment of the log;
@@ -25,12 +25,12 @@ import (
 const (
 	firstLead = 256
 
-	placeMask   = 0b11
-	deathShift  = 2
-	deathMask   = 0b11
-	hasTakers   = 1 << 4
-	formatShift = 5
-	lastLead    = firstLead + 1<<(formatShift+8) - 1
+	placeMask     = 0b11
+	deathShift    = 2
+	deathMask     = 0b11
+	hasRecipients = 1 << 4
+	formatShift   = 5
+	lastLead      = firstLead + 1<<(formatShift+8) - 1
 )
 
 // place says where a message's origin is.
@@ -94,8 +94,8 @@ func (e *Envelope) appendLink(dst []byte, to Link) []byte {
 
 func (e *Envelope) appendLead(dst []byte, origin place) []byte {
 	lead := firstLead + (uint(e.Format)<<formatShift | uint(e.Death)<<deathShift | uint(origin))
-	if len(e.Takers) > 0 {
-		lead += hasTakers
+	if len(e.Recipients) > 0 {
+		lead += hasRecipients
 	}
 	return append(dst, byte(lead)|0x80, byte(lead>>7)) // every lead is a varint of two bytes
 }
@@ -104,8 +104,8 @@ func (e *Envelope) appendParts(dst []byte) []byte {
 	dst = appendPart(dst, e.Exchange)
 	dst = appendPart(dst, e.RoutingKey)
 	dst = appendPart(dst, e.HiddenKeys)
-	if len(e.Takers) > 0 {
-		dst = appendPart(dst, e.Takers)
+	if len(e.Recipients) > 0 {
+		dst = appendPart(dst, e.Recipients)
 	}
 	return appendPart(dst, e.Properties)
 }
@@ -149,7 +149,7 @@ func (e *Envelope) readShortParts(b []byte) (rest []byte) {
 	e.HiddenKeys, rest = cutShort(rest)
 	e.Properties, rest = cutShort(rest)
 	e.Origin = nil
-	e.Takers = nil
+	e.Recipients = nil
 	e.Format = AMQP091
 	e.Death = Alive
 	return rest
@@ -195,7 +195,7 @@ func (e *Envelope) readHead(in *varint.Reader) place {
 		return nowhere
 	}
 	e.Origin = nil
-	e.Takers = nil
+	e.Recipients = nil
 	lead := in.Uint()
 	if lead < firstLead {
 		e.readPlainHead(in, int(lead))
@@ -217,8 +217,8 @@ func (e *Envelope) readHead(in *varint.Reader) place {
 	e.Exchange = in.Bytes()
 	e.RoutingKey = in.Bytes()
 	e.HiddenKeys = in.Bytes()
-	if bits&hasTakers != 0 {
-		e.Takers = in.Bytes()
+	if bits&hasRecipients != 0 {
+		e.Recipients = in.Bytes()
 	}
 	e.Properties = in.Bytes()
 	return origin

@@ -24,10 +24,10 @@ type Envelope struct {
 	// Origin is an encoded [Origin], which the messages of a batch share. It is
 	// nil if none was recorded, and in a delivery, which has no use for it.
 	Origin []byte `json:",omitempty"`
-	// Takers is set in a delayed message that some of its queues have already. It has their ids, as varints.
-	Takers []byte `json:",omitempty"`
-	Format Format `json:",omitempty"`
-	Death  Death  `json:",omitempty"`
+	// Recipients is set in a delayed message that some of its queues have already. It has their ids, as varints.
+	Recipients []byte `json:",omitempty"`
+	Format     Format `json:",omitempty"`
+	Death      Death  `json:",omitempty"`
 }
 
 // Format names the protocol whose bytes a message holds. The values are stored.
@@ -51,11 +51,11 @@ const (
 
 // Size is the number of bytes in e, apart from its shared Origin.
 func (e *Envelope) Size() int {
-	return len(e.Exchange) + len(e.RoutingKey) + len(e.HiddenKeys) + len(e.Takers) + len(e.Properties) + len(e.Body)
+	return len(e.Exchange) + len(e.RoutingKey) + len(e.HiddenKeys) + len(e.Recipients) + len(e.Properties) + len(e.Body)
 }
 
 func (e *Envelope) ownParts() [6]*[]byte {
-	return [...]*[]byte{&e.Exchange, &e.RoutingKey, &e.HiddenKeys, &e.Takers, &e.Properties, &e.Body}
+	return [...]*[]byte{&e.Exchange, &e.RoutingKey, &e.HiddenKeys, &e.Recipients, &e.Properties, &e.Body}
 }
 
 // Detach gives e copies of its bytes, so that it outlives what it pointed into.

@@ -23,14 +23,14 @@ func TestEncodings(t *testing.T) {
 		change func(*Envelope)
 		head   string
 	}{
-		"plain":              {func(*Envelope) {}, "\x01x\x01k\x00\x01p"},
-		"plain and died":     {func(e *Envelope) { e.Death = Died }, "\x01x\x01k\x02t\x00\x01p"},
-		"plain and rekeyed":  {func(e *Envelope) { e.Death = Rekeyed }, "\x01x\x01k\x02t\x01\x01p"},
-		"died with its keys": {func(e *Envelope) { e.Death, e.HiddenKeys = Died, []byte("V") }, "\x01x\x01k\x03t\x00V\x01p"},
-		"plain with takers":  {func(e *Envelope) { e.Takers = []byte{7} }, "\x01x\x01k\x14x\x00\x00\x00\x0f\x00delivered to\x00\x07\x01p"},
-		"with an origin":     {func(e *Envelope) { e.Origin = someOrigin }, "\x80\x02\x05\x05\x01u\x01c\x01x\x01k\x00\x01p"},
+		"plain":                 {func(*Envelope) {}, "\x01x\x01k\x00\x01p"},
+		"plain and died":        {func(e *Envelope) { e.Death = Died }, "\x01x\x01k\x02t\x00\x01p"},
+		"plain and rekeyed":     {func(e *Envelope) { e.Death = Rekeyed }, "\x01x\x01k\x02t\x01\x01p"},
+		"died with its keys":    {func(e *Envelope) { e.Death, e.HiddenKeys = Died, []byte("V") }, "\x01x\x01k\x03t\x00V\x01p"},
+		"plain with recipients": {func(e *Envelope) { e.Recipients = []byte{7} }, "\x01x\x01k\x14x\x00\x00\x00\x0f\x00delivered to\x00\x07\x01p"},
+		"with an origin":        {func(e *Envelope) { e.Origin = someOrigin }, "\x80\x02\x05\x05\x01u\x01c\x01x\x01k\x00\x01p"},
 		"with everything": {
-			func(e *Envelope) { e.Origin, e.Death, e.Format, e.Takers = someOrigin, Rekeyed, 255, []byte{7} },
+			func(e *Envelope) { e.Origin, e.Death, e.Format, e.Recipients = someOrigin, Rekeyed, 255, []byte{7} },
 			"\xf8\x41\x05\x05\x01u\x01c\x01x\x01k\x00\x01\x07\x01p",
 		},
 	} {
@@ -103,7 +103,7 @@ func TestAClientsKeysCannotPassForAMark(t *testing.T) {
 	m := sample()
 	m.HiddenKeys = CleanKeys([]byte("t\x00t\x01Vx\x00\x00\x00\x0f\x00delivered to\x00\x07"))
 	var got Envelope
-	if !got.Decode(m.AppendHead(nil)) || got.Death != Alive || got.Takers != nil || string(got.HiddenKeys) != "V" {
+	if !got.Decode(m.AppendHead(nil)) || got.Death != Alive || got.Recipients != nil || string(got.HiddenKeys) != "V" {
 		t.Errorf("got %+v", got)
 	}
 }

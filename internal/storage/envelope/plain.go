@@ -8,29 +8,29 @@ import (
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
-// Release 0.1 has no field for a death or for takers. In the plain form both are
+// Release 0.1 has no field for a death or for recipients. In the plain form both are
 // marks among the hidden keys, of types that routing skips: a death is a boolean
-// at the start, and the takers are a byte array at the end. Only this file knows that.
+// at the start, and the recipients are a byte array at the end. Only this file knows that.
 const (
-	markDied    = "t\x00"
-	markRekeyed = "t\x01"
-	markTakers  = "\x00delivered to\x00"
+	markDied       = "t\x00"
+	markRekeyed    = "t\x01"
+	markRecipients = "\x00delivered to\x00"
 	// arrayHeadSize is that of a byte array's type and length.
 	arrayHeadSize = 5
 )
 
-// MarkKeys moves e's Death and Takers into its HiddenKeys, for a reader that knows only release 0.1's fields.
+// MarkKeys moves e's Death and Recipients into its HiddenKeys, for a reader that knows only release 0.1's fields.
 func (e *Envelope) MarkKeys() {
 	e.HiddenKeys = e.markedKeys()
 	e.Death = Alive
-	e.Takers = nil
+	e.Recipients = nil
 }
 
 func (e *Envelope) markedKeys() []byte {
-	if e.Death == Alive && len(e.Takers) == 0 {
+	if e.Death == Alive && len(e.Recipients) == 0 {
 		return e.HiddenKeys
 	}
-	keys := make([]byte, 0, len(e.HiddenKeys)+len(e.Takers)+e.marksSize())
+	keys := make([]byte, 0, len(e.HiddenKeys)+len(e.Recipients)+e.marksSize())
 	switch e.Death {
 	case Died:
 		keys = append(keys, markDied...)
@@ -38,10 +38,10 @@ func (e *Envelope) markedKeys() []byte {
 		keys = append(keys, markRekeyed...)
 	}
 	keys = append(keys, e.HiddenKeys...)
-	if len(e.Takers) > 0 {
-		keys = binary.BigEndian.AppendUint32(append(keys, 'x'), uint32(len(markTakers)+len(e.Takers)))
-		keys = append(keys, markTakers...)
-		keys = append(keys, e.Takers...)
+	if len(e.Recipients) > 0 {
+		keys = binary.BigEndian.AppendUint32(append(keys, 'x'), uint32(len(markRecipients)+len(e.Recipients)))
+		keys = append(keys, markRecipients...)
+		keys = append(keys, e.Recipients...)
 	}
 	return keys
 }
@@ -50,8 +50,8 @@ func (e *Envelope) marksSize() (size int) {
 	if e.Death != Alive {
 		size += len(markDied)
 	}
-	if len(e.Takers) > 0 {
-		size += arrayHeadSize + len(markTakers)
+	if len(e.Recipients) > 0 {
+		size += arrayHeadSize + len(markRecipients)
 	}
 	return size
 }
@@ -74,9 +74,9 @@ func (e *Envelope) readMarks() {
 		}
 		e.HiddenKeys = e.HiddenKeys[len(markDied):]
 	}
-	if keys, takers, found := cutTakers(e.HiddenKeys); found {
+	if keys, recipients, found := cutRecipients(e.HiddenKeys); found {
 		e.HiddenKeys = keys
-		e.Takers = takers
+		e.Recipients = recipients
 	}
 }
 
@@ -86,22 +86,22 @@ func CleanKeys(keys []byte) []byte {
 		keys = keys[len(markDied):]
 	}
 	for found := true; found; {
-		keys, _, found = cutTakers(keys)
+		keys, _, found = cutRecipients(keys)
 	}
 	return keys
 }
 
 func startsWithBoolean(keys []byte) bool { return len(keys) >= len(markDied) && keys[0] == markDied[0] }
 
-// cutTakers returns keys whole unless their last element is the takers'.
-func cutTakers(keys []byte) (before, takers []byte, found bool) {
+// cutRecipients returns keys whole unless their last element is the recipients'.
+func cutRecipients(keys []byte) (before, recipients []byte, found bool) {
 	for rest := keys; ; {
 		element, next, ok := wire.NextElement(rest)
 		if !ok {
 			return keys, nil, false
 		}
-		if len(next) == 0 && element.Type == 'x' && bytes.HasPrefix(element.Value, []byte(markTakers)) {
-			return keys[:len(keys)-len(rest)], element.Value[len(markTakers):], true
+		if len(next) == 0 && element.Type == 'x' && bytes.HasPrefix(element.Value, []byte(markRecipients)) {
+			return keys[:len(keys)-len(rest)], element.Value[len(markRecipients):], true
 		}
 		rest = next
 	}

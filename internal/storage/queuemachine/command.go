@@ -25,7 +25,7 @@ type Command struct {
 	Refused []int
 	// Removed left in turn, so that all before them have been with consumers.
 	Removed []Range
-	// Dropped left out of turn, and say nothing of those before them.
+	// Dropped were taken ahead, and say nothing of those before them.
 	Dropped  qindex.Set
 	Returned []Return
 	// Purge removes all messages from PurgeFrom on.
@@ -38,7 +38,7 @@ type Command struct {
 	droppedBelow uint64
 }
 
-// Remove adds one message to Removed or, if it was taken out of turn, to Dropped.
+// Remove adds one message to Removed or, if it was taken ahead, to Dropped.
 func (c *Command) Remove(seq uint64, outOfTurn bool) {
 	last := len(c.Removed) - 1
 	switch {

@@ -14,7 +14,7 @@
 //
 //  1. Messages leave in order, so if one was removed in turn, all before it have
 //     been with consumers. The follower advances its cursor to there.
-//  2. One that left out of turn, because it expired or was moved from deep in the
+//  2. One that was taken ahead, because it expired or was moved from deep in the
 //     queue, proves nothing of the others. Only it is removed.
 //  3. One that came back brings its count of deliveries, for the delivery limit.
 //
