@@ -167,7 +167,8 @@ func (c *Cluster) start(ctx context.Context) error {
 // startServices makes the parts that a node needs for its quorum queues, with or without peers.
 func (c *Cluster) startServices() {
 	id := c.Self()
-	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log, AllowsOrigins: c.allowsOrigins})
+	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log})
+	c.engine.SendOriginsIf(c.allowsOrigins)
 	c.server = remote.NewServer(c.node)
 	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
 	c.quorum = quorum.New(quorum.Config{

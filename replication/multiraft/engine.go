@@ -27,8 +27,6 @@ type Config struct {
 	// Node is nil on a node that runs alone.
 	Node   *transport.Node
 	Logger *slog.Logger
-	// AllowsOrigins, if set, reports whether a snapshot may have what release 0.1 cannot read.
-	AllowsOrigins func() bool
 }
 
 // Engine runs groups. Its methods are safe for concurrent use.
@@ -96,7 +94,6 @@ func newEngine(config Config) *Engine {
 		dataConns: map[uint64]*dataConn{},
 	}
 	e.room.short = map[uint64]time.Time{}
-	e.allowsOrigins = config.AllowsOrigins
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.node != nil {
 		e.controlDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runControl}

@@ -232,3 +232,7 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 		}
 	}
 }
+
+// SendOriginsIf makes snapshots hold only what release 0.1 can read while allowed
+// returns false. It must be called before the engine has a group.
+func (e *Engine) SendOriginsIf(allowed func() bool) { e.allowsOrigins = allowed }
