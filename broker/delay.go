@@ -36,14 +36,12 @@ func (delayStage) fixedBindings(*exchange) error      { return nil }
 func (delayStage) follow(*Broker, *exchange) []func() { return nil }
 
 // delayQueueSettings are out of the policies' reach.
-var delayQueueSettings = queueSettings{Settings: queue.Settings{
-	MessageTTL:    queue.Unlimited,
-	MaxLength:     queue.Unlimited,
-	MaxBytes:      queue.Unlimited,
-	DeliveryLimit: queue.Unlimited,
-	DeadLetters:   true,
-	Delays:        true,
-}}
+var delayQueueSettings = func() queueSettings {
+	s := queueSettings{Settings: queue.NoLimits()}
+	s.DeadLetters = true
+	s.Delays = true
+	return s
+}()
 
 // delayQueueOf returns the command that makes an exchange's delay queue, if it needs one.
 func (b *Broker) delayQueueOf(x meta.Exchange) []meta.Command {

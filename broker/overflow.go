@@ -23,7 +23,8 @@ import "github.com/siltmq/siltmq/internal/core/queue"
 // A nacked publish has nowhere to wait. A target that dead-letters later has only a copy
 // in memory when it answers, so a crash would lose a letter that left on that answer.
 // A letter with no ID cannot be remembered as having reached some of its targets
-// (forwardretry.go), so no write of a fanout of such letters may fail in part.
+// (forwardretry.go). If A took it and B refused, each retry for B would give A another
+// copy. So such a letter is sent only once it fits every target that could hold it up.
 
 // letterKind is a row of the table.
 type letterKind struct {

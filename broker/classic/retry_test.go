@@ -42,7 +42,12 @@ func (h *diskHost) DeadLetter(letters []queue.Letter, settle queue.Settlement) e
 
 func apply(q queue.Queue, batch queue.Batch) { q.Type().Apply(&batch, func([]int, error) {}) }
 
-var deadLettering = queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited, MaxPriority: 255, DeadLetters: true}
+var deadLettering = func() queue.Settings {
+	s := queue.NoLimits()
+	s.MaxPriority = 255
+	s.DeadLetters = true
+	return s
+}()
 
 func open(t *testing.T, typ queue.Type, id int, host queue.Host) queue.Queue {
 	q, err := typ.Open(meta.Queue{ID: uint64(id)}, deadLettering, host)

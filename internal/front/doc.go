@@ -85,4 +85,6 @@
 //     [Settlements.Send].
 //  5. In Protocol.Leave, requeue what [Unacked.End] returns, cancel the
 //     consumers, and close the session.
+//  6. Count publishes, unroutable messages, deliveries and acknowledgements in
+//     the broker.Channel's Activity, from which the API takes its rates.
 package front

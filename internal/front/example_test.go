@@ -177,12 +177,24 @@ func (c *lineConn) flushPublishes() error {
 		return err
 	}
 	taken, addErr := c.publisher.Add(c.messages)
+	c.countPublishes(c.messages[:taken])
 	batch := c.NewBatch()
 	batch.Add(&c.confirms, taken)
 	if err := batch.Send(c.publisher); err != nil {
 		return err
 	}
 	return addErr
+}
+
+// countPublishes feeds the API's rates. As in AMQP, a message that reached no
+// queue is dropped and confirmed. A protocol that can tell its client does so here.
+func (c *lineConn) countPublishes(messages []broker.Publishing) {
+	c.channel.Activity.Published.Add(int64(len(messages)))
+	for i := range messages {
+		if messages[i].Unroutable {
+			c.channel.Activity.Dropped.Add(1)
+		}
+	}
 }
 
 // appendConfirms is called in publish order, whichever batch is stored first.
@@ -202,6 +214,7 @@ func (c *lineConn) flushAcks() error {
 		return nil
 	}
 	known, _ := c.unacked.Settle(c.acks, &c.settled)
+	c.channel.Activity.Acked.Add(int64(known))
 	c.settled.Send(c.publisher)
 	c.unacked.Unthrottle()
 	if known < len(c.acks) {
@@ -232,6 +245,7 @@ func (c *lineConn) pull() {
 		deliveries = append(deliveries, front.Delivery[*broker.Source]{Tag: c.lastTag, ID: d.ID, Source: &c.consumer.Source})
 		c.Writer.Frames = fmt.Appendf(c.Writer.Frames, "MSG %d %s\n", c.lastTag, d.Body)
 	})
+	c.channel.Activity.Delivered.Add(int64(len(deliveries)))
 	if len(deliveries) > 0 && !c.unacked.Track(deliveries) {
 		c.requeue(deliveries)
 	}

@@ -15,7 +15,8 @@ import (
 type write struct {
 	group *Group
 	*pb.Message
-	// intake counts the bytes from peers that came before any of its entries.
+	// intake is how many bytes had come from peers before any of its entries. While
+	// it is the oldest unfinished write, just those count as finished (intake.go).
 	intake uint64
 }
 

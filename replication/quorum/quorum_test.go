@@ -128,7 +128,7 @@ func TestStopEndsAPurgeThatIsNotCommitted(t *testing.T) {
 func TestABatchThatNoSegmentHoldsIsRefused(t *testing.T) {
 	typ, _ := start(t)
 	typ.Start()
-	settings := queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}
+	settings := queue.NoLimits()
 	q, err := typ.Open(meta.Queue{ID: 1, Members: []uint64{1}}, settings, idleHost{})
 	if err == nil {
 		_, err = q.(queue.Remote).CurrentStatus()

@@ -20,7 +20,7 @@ func TestReseatingAndDiscardingGoByTheEndOfTheLog(t *testing.T) {
 	typ, _ := start(t)
 	typ.Start()
 	q, err := typ.Open(meta.Queue{ID: id, Members: []uint64{1}},
-		queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}, idleHost{})
+		queue.NoLimits(), idleHost{})
 	check(err)
 	// publish returns the replica's position once it has so many messages.
 	publish := func(seq uint64, want int64) multiraft.Position {

@@ -67,6 +67,10 @@ func (d *Dispatcher) sureCredit() (credit int64) {
 }
 
 // Admit reports whether the queue takes the next message, and counts it if so.
+//
+// It refuses for two reasons: the queue is full, or sealed. Both can pass, so the
+// core lets a refused letter wait (broker/overflow.go, broker/forwardsend.go). A
+// third reason that never passes would have to be told apart there.
 func (a *Admission) Admit(m *queue.Message) bool {
 	return a.takesAll || a.fit(m)
 }

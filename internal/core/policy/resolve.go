@@ -87,16 +87,8 @@ func (s *Set) Resolve(def *meta.Queue, traits *queue.Traits, matched Matched) *R
 }
 
 func resolve(arguments wire.Table, traits *queue.Traits, matched Matched) *Resolved {
-	r := &Resolved{
-		Settings: queue.Settings{
-			MessageTTL:    queue.Unlimited,
-			MaxLength:     queue.Unlimited,
-			MaxBytes:      queue.Unlimited,
-			DeliveryLimit: defaultDeliveryLimit,
-		},
-		Matched: matched,
-		Applied: matched.Merge(),
-	}
+	r := &Resolved{Settings: queue.NoLimits(), Matched: matched, Applied: matched.Merge()}
+	r.DeliveryLimit = defaultDeliveryLimit
 	for i := range table {
 		s := &table[i]
 		if s.resolve == nil {

@@ -222,7 +222,8 @@ func TestArgumentsAndPoliciesResolve(t *testing.T) {
 		got := set.Resolve(&def, &queue.Traits{KeepsDeadLetters: c.keeps}, set.Match(def.Name, def.Type))
 
 		want := &Resolved{Matched: got.Matched, Applied: got.Applied}
-		want.Settings = queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited, DeliveryLimit: 20}
+		want.Settings = queue.NoLimits()
+		want.DeliveryLimit = 20
 		c.want(want)
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)

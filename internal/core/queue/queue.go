@@ -179,6 +179,12 @@ type Settings struct {
 	SingleActiveConsumer bool
 }
 
+// NoLimits returns the settings that all others start from. A limit of zero lets
+// nothing through, so each new one needs its Unlimited here.
+func NoLimits() Settings {
+	return Settings{MessageTTL: Unlimited, MaxLength: Unlimited, MaxBytes: Unlimited, DeliveryLimit: Unlimited}
+}
+
 // Status is a queue's counts at one moment.
 type Status struct {
 	Ready, ReadyBytes, Unacked int64

@@ -75,7 +75,7 @@ type subject struct {
 }
 
 func unlimited() queue.Settings {
-	return queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited, DeliveryLimit: queue.Unlimited}
+	return queue.NoLimits()
 }
 
 func (f *fixture) open(adjust func(*queue.Settings)) *subject {

@@ -8,6 +8,7 @@ import (
 // Apply applies the stored entries up to index, whose membership is given, and
 // appends the answers to their requests. It writes nothing: after a crash
 // they are applied again. It reads the index as it must, so it is for rare events.
+// The Raft loop uses TryApply.
 func (t *Tx) Apply(r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {
 	reading := func(_ *lane, apply func() error) (bool, error) { return true, apply() }
 	return t.applyBy(reading, r, index, membership, receipts)

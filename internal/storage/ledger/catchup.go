@@ -257,8 +257,7 @@ func (t *Tx) Install(r *Replica, p raftlog.Progress, outline []byte) {
 		return
 	}
 	t.head = records.AppendProgress(t.head[:0], r.Group(), &p)
-	t.writer.Append(records.KindInstall, nil, t.head, outline)
-	t.durable = true
+	t.appendRecord(records.KindInstall, t.head, outline)
 	if err := r.install(p, &decoded); err != nil {
 		t.ledger.fail(err)
 	}

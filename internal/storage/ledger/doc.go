@@ -48,7 +48,7 @@
 //     claims, the end of a snapshot, a seam, and a message that is found damaged.
 //  7. A message has the same number in its record as in its lane's index.
 //
-// Test builds assert the fifth and the seventh.
+// Test builds assert the seventh, and the fifth for replicas and for lanes that go.
 //
 // # Goroutines
 //

@@ -152,6 +152,7 @@ func (l *Ledger) isClosing() bool {
 }
 
 // UseNewFormat must succeed before the node stores anything that release 0.1 cannot read.
+// It raises the directory to data format 2, which that release refuses.
 func (l *Ledger) UseNewFormat() error {
 	if l.upgraded.Load() {
 		return nil

@@ -177,8 +177,7 @@ func (t *Tx) SetProgress(r *Replica, p raftlog.Progress) {
 		return
 	}
 	r.log.Progress = p
-	t.durable = true
 	r.queue.noteChanged(r.lane)
 	t.head = records.AppendProgress(t.head[:0], r.Group(), &p)
-	t.writer.Append(records.KindProgress, nil, t.head)
+	t.appendRecord(records.KindProgress, t.head)
 }

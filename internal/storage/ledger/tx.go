@@ -71,7 +71,7 @@ type Tx struct {
 
 	staged  []stagedEntry
 	touched []*Queue
-	durable bool
+	durable bool // Commit returns a position, which the caller waits to have synced
 	origin  sharedOrigin
 	head    []byte
 	refs    []msgstore.Ref
@@ -221,8 +221,7 @@ func (t *Tx) Commit() (position msgstore.Address, err error) {
 	}
 	for _, s := range t.settlements {
 		if t.reserved && s.to > s.from {
-			t.writer.Append(records.KindSettle, nil, t.encoded[s.from:s.to])
-			t.durable = true
+			t.appendRecord(records.KindSettle, t.encoded[s.from:s.to])
 		}
 	}
 	if position, err = t.writer.Flush(); err != nil {
@@ -238,6 +237,12 @@ func (t *Tx) Commit() (position msgstore.Address, err error) {
 		position = 0
 	}
 	return position, nil
+}
+
+// appendRecord adds a record with no references, for whose sync Commit's caller will wait. It follows a Reserve.
+func (t *Tx) appendRecord(kind uint8, payload ...[]byte) {
+	t.writer.Append(kind, nil, payload...)
+	t.durable = true
 }
 
 func (t *Tx) applySettlement(q *Queue, keys []Key) {

@@ -16,6 +16,7 @@ import (
 // The ledger's state in a checkpoint is a run of owners, each with its bytes. An
 // incremental checkpoint adds to it, and what comes later replaces what came before.
 
+// A lane's owner never has the top bit, so other state takes an owner that has it, with a low byte of its own.
 const (
 	// replicaState marks the owner of a Replica. It follows that of the queue's lane.
 	replicaState Owner = 1 << 63

@@ -14,7 +14,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
-var noLimits = queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}
+var noLimits = queue.NoLimits()
 
 // openWrapped returns a stand-in for a queue with one message, whose Backend is wrapped.
 func openWrapped(t *testing.T, d *distant, id uint64, wrap func(Backend) Backend) *Queue {

@@ -53,7 +53,7 @@ func FuzzQueueProtocol(f *testing.F) {
 	f.Fuzz(func(t *testing.T, first, second, third []byte) {
 		d := start(t).(*distant)
 		d.Start()
-		if _, err := d.Open(meta.Queue{ID: 1}, queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}, idleHost{}); err != nil {
+		if _, err := d.Open(meta.Queue{ID: 1}, queue.NoLimits(), idleHost{}); err != nil {
 			t.Fatal(err)
 		}
 		peertest.Play(func(conn net.Conn) { d.server.serve(conn, 2) }, first, second, third)

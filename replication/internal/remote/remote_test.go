@@ -90,7 +90,7 @@ func (idleHost) Use(int)                                           {}
 func TestSettlementFromBeforeALostConnectionIsIgnored(t *testing.T) {
 	typ := start(t)
 	typ.Start()
-	q, err := typ.Open(meta.Queue{ID: 1}, queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited}, idleHost{})
+	q, err := typ.Open(meta.Queue{ID: 1}, queue.NoLimits(), idleHost{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -41,7 +41,7 @@ type rig struct {
 }
 
 func unlimited() queue.Settings {
-	return queue.Settings{MessageTTL: queue.Unlimited, MaxLength: queue.Unlimited, MaxBytes: queue.Unlimited, DeliveryLimit: queue.Unlimited}
+	return queue.NoLimits()
 }
 
 func onRig(t *testing.T, settings queue.Settings, test func(*rig)) {

@@ -146,7 +146,7 @@ func (n *node) status() mgmt.NodeStatus {
 		}
 		status.Listeners = append(status.Listeners, mgmt.Listener{Protocol: protocol, Address: address.IP.String(), Port: address.Port, Certificate: certificate})
 	}
-	for _, l := range n.amqpListeners {
+	for _, l := range n.clientListeners {
 		add(l.protocol, l)
 	}
 	for _, l := range n.httpListeners {

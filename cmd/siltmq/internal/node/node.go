@@ -58,10 +58,10 @@ type node struct {
 	spill       *budget.Spill
 	softLimit   *softLimit
 
-	amqpListeners []amqpListener
-	httpListeners []httpListener
-	httpPortTaken bool
-	tlsServers    []*tlsServer
+	clientListeners []clientListener
+	httpListeners   []httpListener
+	httpPortTaken   bool
+	tlsServers      []*tlsServer
 
 	// stops undoes the start, last first.
 	stops []func() error
