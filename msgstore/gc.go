@@ -149,15 +149,20 @@ func (s *Store) truncate(g *segment, oldSize int64) error {
 }
 
 // reclaim measures the files of a planned run, and does what then seems best.
-// The plan may have left prefixes out, so the run ends where they take it past limit.
+// The plan went by the least that each file may hold, so the run ends where it passes limit.
 // It returns how many files it has dealt with, at least one. The rest need a new plan.
 func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pacer) (reached int, err error) {
 	var live int64
 	for i, g := range run {
 		s.mu.Lock()
 		exact := g.fanout <= 1 && g.measuredPrefixes == 0 // unshared records weigh what they take
+		planned := g.leastLive(g.checkpointed.weight)
 		s.mu.Unlock()
 		if exact && (len(run) > 1 || g.packed) {
+			live += planned
+			if i > 0 && live > limit {
+				return i, s.compactIfUseful(run[:i], snapshot, pace)
+			}
 			continue
 		}
 		found, err := s.measure(g, snapshot, pace)
@@ -176,7 +181,7 @@ func (s *Store) reclaim(run []*segment, limit int64, snapshot Snapshot, pace *pa
 		if !worthwhile {
 			return i + 1, s.compactIfUseful(run[:i], snapshot, pace)
 		}
-		if overflows := i > 0 && found.prefixes > 0 && live > limit; overflows {
+		if i > 0 && live > limit {
 			return i, s.compactIfUseful(run[:i], snapshot, pace)
 		}
 		if len(run) == 1 && s.hasDeadTail(g, found) {

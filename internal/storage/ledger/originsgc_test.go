@@ -21,19 +21,11 @@ func TestOriginsBesideAFanoutAreFreedWithTheirMessages(t *testing.T) {
 	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
 		const batches = 90
 		n := startNode(t, fakedisk.New(1))
-		var wide []Target
-		for id := range uint64(20) {
-			wide = append(wide, Target{Queue: n.Queue(10+id, true)})
-		}
 		for i := range batches {
 			n.publishBatch(strings.Repeat("u", 255), 2)
 			ok(t, n.publish(2, 0, 800))
 			if i%5 == 0 {
-				m, tx := messageOf(0, 8), n.Begin()
-				ok(t, tx.Reserve(MessageSize(m, len(wide))))
-				tx.Publish(m, true, wide)
-				_, err := tx.Commit()
-				ok(t, err)
+				n.publishToMany(20)
 			}
 		}
 		n.Drop(n.Queue(2, true))
@@ -53,4 +45,35 @@ func TestOriginsBesideAFanoutAreFreedWithTheirMessages(t *testing.T) {
 			t.Errorf("%d origins are left for no message", left)
 		}
 	})
+}
+
+// After a restart, one shared record makes GC unsure of all the rest of its file.
+func TestPacksStaySmallWhenFilesWithFanoutsTurnSparseAfterARestart(t *testing.T) {
+	eachStop(t, func(t *testing.T, stop func(*node) *fakedisk.Disk) {
+		n := startNode(t, fakedisk.New(1))
+		for i := range uint64(600) {
+			ok(t, n.publish(1, i, 150))
+			if i%10 == 0 {
+				n.publishToMany(20)
+			}
+		}
+		n = startNode(t, stop(n))
+		n.settleAllBut(func(place int) bool { return place%5 == 0 })
+		n.reclaim()
+		if most := n.largestPack(); most == 0 || most > n.store.SegmentSize()*5/4 {
+			t.Errorf("the largest pack has %d bytes", most)
+		}
+	})
+}
+
+func (n *node) publishToMany(queues uint64) {
+	var targets []Target
+	for id := range queues {
+		targets = append(targets, Target{Queue: n.Queue(10+id, true)})
+	}
+	m, tx := messageOf(0, 8), n.Begin()
+	ok(n.t, tx.Reserve(MessageSize(m, len(targets))))
+	tx.Publish(m, true, targets)
+	_, err := tx.Commit()
+	ok(n.t, err)
 }
