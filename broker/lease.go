@@ -19,6 +19,8 @@ type replicatedLog interface {
 	AwaitSpread() error
 	// Conditional reports whether every node honours marks.
 	Conditional() bool
+	// Left is closed when the node stops following the log, which is before its clients are gone.
+	Left() <-chan struct{}
 }
 
 // undecided is the error of a change that may still take effect.

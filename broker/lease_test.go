@@ -17,7 +17,10 @@ type leasedLog struct {
 	meta.Log
 	// renewed is nil while it holds the lease.
 	renewed atomic.Pointer[chan struct{}]
+	left    chan struct{}
 }
+
+func (l *leasedLog) Left() <-chan struct{} { return l.left }
 
 func (l *leasedLog) lose()  { l.renewed.Store(new(make(chan struct{}))) }
 func (l *leasedLog) renew() { close(*l.renewed.Swap(nil)) }
@@ -42,7 +45,7 @@ var leasedQueue = meta.Queue{VHost: "/", Name: "q", Durable: true}
 // withLeases runs a test on a fake clock, with a broker that has leasedQueue.
 func withLeases(t *testing.T, test func(*testing.T, *rig, *leasedLog)) {
 	synctest.Test(t, func(t *testing.T) {
-		log := &leasedLog{Log: meta.NewMemory()}
+		log := &leasedLog{Log: meta.NewMemory(), left: make(chan struct{})}
 		r := newRig(t, Config{Definitions: log})
 		r.put(leasedQueue)
 		test(t, r, log)
@@ -154,6 +157,7 @@ func TestADeclarationWaitsForTheFateOfAMarkedQueue(t *testing.T) {
 			wantWait: pause, wantCreated: true,
 		},
 		"the deleter is never heard of again": {after: func(*leasedLog) {}, wantWait: markLifetime},
+		"the node stops":                      {after: func(l *leasedLog) { close(l.left) }, wantWait: pause, wantError: errNoLease},
 		"the node loses touch":                {after: (*leasedLog).lose, wantWait: markLifetime + leaseTimeout, wantError: errNoLease},
 	} {
 		withLeases(t, func(t *testing.T, r *rig, log *leasedLog) {

@@ -175,6 +175,8 @@ func (q *Queue) awaitMarks() error {
 	select {
 	case <-decided:
 		return q.broker.awaitLease(nil)
+	case <-q.broker.replicated.Left():
+		return errNoLease
 	case <-timeout:
 	}
 	if !q.broker.holdsLease() {

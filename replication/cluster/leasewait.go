@@ -24,6 +24,9 @@ func (d *definitions) AwaitLease(cancel <-chan struct{}, limit time.Duration) bo
 	return d.cluster.await(d.HoldsLease, cancel, limit)
 }
 
+// Left is closed once this node applies no more changes.
+func (d *definitions) Left() <-chan struct{} { return d.cluster.life.Done() }
+
 // AwaitSpread waits until every node with a lease has all that this one has
 // applied, so that a client may rely on it wherever it goes next.
 func (d *definitions) AwaitSpread() error {
