@@ -120,7 +120,7 @@ func TestScripts(t *testing.T) {
 			for i, s := range script {
 				if disturbed {
 					order.failures = 2
-					saved := varint.NewReader(m.State.Append(nil))
+					saved := varint.NewReader(m.Append(nil))
 					m.Restore(ReadState(&saved))
 				}
 				log.Append(raftlog.Entry{Index: uint64(i + 1), Data: s.command.Append(nil)}, make([]qindex.Entry, s.messages))
