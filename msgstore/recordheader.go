@@ -22,8 +22,9 @@ func (s salt) check(addr Address, header *[recordHeaderSize]byte) uint32 {
 }
 
 func (s salt) putHeader(header *[recordHeaderSize]byte, addr Address, kind uint8, payload, refs int, sum uint32) {
-	le.PutUint32(header[4:], uint32(payload))
-	le.PutUint32(header[8:], uint32(refs)<<8|uint32(kind))
+	refsAndKind := uint32(refs)<<8 | uint32(kind)
+	// One store, since check loads these eight bytes at once and would otherwise stall.
+	le.PutUint64(header[4:], uint64(refsAndKind)<<32|uint64(uint32(payload)))
 	le.PutUint32(header[12:], sum)
 	le.PutUint32(header[:], s.check(addr, header))
 }

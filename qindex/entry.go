@@ -14,6 +14,16 @@ type Entry struct {
 	Gated bool
 }
 
+// set copies field by field. An argument arrives as separate fields, and to copy it whole would stall the CPU.
+func (e *Entry) set(from *Entry) {
+	e.Addr = from.Addr
+	e.Expires = from.Expires
+	e.Size = from.Size
+	e.BodySize = from.BodySize
+	e.Volatile = from.Volatile
+	e.Gated = from.Gated
+}
+
 // Tag returns Expires and Gated as one number, as a record's reference keeps them.
 func (e Entry) Tag() uint64 {
 	if e.Gated {

@@ -199,7 +199,8 @@ func (x *Index) Append(e Entry) {
 	if len(x.recent) == cap(x.recent) {
 		x.trimRecent(x.lowestNeeded(), len(x.recent)/2)
 	}
-	x.recent = append(x.recent, e)
+	x.recent = append(x.recent, Entry{})
+	x.recent[len(x.recent)-1].set(&e)
 	x.countUnread(&e, 1)
 	if e.Addr == 0 {
 		x.markRemoved(x.Next()-1, x.Next())

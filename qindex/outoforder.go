@@ -72,7 +72,7 @@ func (x *Index) leaveAhead(seq uint64) (e Entry, ok bool) {
 func (x *Index) passTakenAhead() bool {
 	e, ok := x.leaveAhead(x.cursor)
 	if ok {
-		x.outstanding.add(outstandingEntry{Entry: e, seq: x.cursor, deliveries: 1, state: taken})
+		x.outstanding.add(&e, x.cursor, 1, taken)
 	}
 	return ok
 }

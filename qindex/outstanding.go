@@ -1,7 +1,6 @@
 package qindex
 
 import (
-	"slices"
 	"sort"
 
 	"github.com/siltmq/siltmq/internal/base/invariant"
@@ -42,11 +41,17 @@ type outstandingSet struct {
 	requeued []uint64
 }
 
-func (h *outstandingSet) add(e outstandingEntry) {
-	h.entries = append(h.entries, e)
+func (h *outstandingSet) add(e *Entry, seq uint64, deliveries uint32, state entryState) {
+	// It is filled in place: copying a struct just after its small fields were set stalls the CPU.
+	h.entries = append(h.entries, outstandingEntry{})
+	added := &h.entries[len(h.entries)-1]
+	added.Entry = *e
+	added.seq = seq
+	added.deliveries = deliveries
+	added.state = state
 	h.live++
-	if e.state == requeued {
-		h.pushRequeued(e.seq)
+	if state == requeued {
+		h.pushRequeued(seq)
 	}
 }
 
@@ -83,7 +88,15 @@ func (h *outstandingSet) tidy() {
 		h.requeued = h.requeued[:0]
 		h.hint = 0
 	} else if len(h.entries) > 2*h.live+64 {
-		h.entries = slices.DeleteFunc(h.entries, func(e outstandingEntry) bool { return e.state == settled })
+		// slices.DeleteFunc would copy every entry twice more, which shows in a profile.
+		kept := 0
+		for i := range h.entries {
+			if h.entries[i].state != settled {
+				h.entries[kept] = h.entries[i]
+				kept++
+			}
+		}
+		h.entries = h.entries[:kept]
 		h.hint = 0
 	}
 }

@@ -226,7 +226,7 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 			return nil, errBadSnapshot
 		}
 		if e := decodeEntry(b); !e.Volatile {
-			x.outstanding.add(outstandingEntry{Entry: e, seq: seq, deliveries: deliveries, state: requeued})
+			x.outstanding.add(&e, seq, deliveries, requeued)
 			x.countReady(&e)
 		}
 	}

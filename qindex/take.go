@@ -46,7 +46,7 @@ func (x *Index) Take(item *Item) (bool, error) {
 // passCursor moves the cursor past e, the unread entry at it, which becomes outstanding.
 func (x *Index) passCursor(e *Entry, state entryState, deliveries uint32) {
 	x.countUnread(e, -1)
-	x.outstanding.add(outstandingEntry{Entry: *e, seq: x.cursor, deliveries: deliveries, state: state})
+	x.outstanding.add(e, x.cursor, deliveries, state)
 	if state != taken {
 		x.countReady(e)
 	}
