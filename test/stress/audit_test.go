@@ -133,9 +133,13 @@ func (f *flow) auditQueue(q *queue, arrivals []arrival, killed bool) (a account,
 	if seen < len(q.got) {
 		return a, nil, f.findInvented(q, arrivals)
 	}
-	// A length limit explains no loss below it.
+	// A length limit explains no loss below it. A repeated dead letter takes room like any other.
 	settled := a.acked + a.rejected
-	if q.MaxBytes == 0 && a.expirable == 0 && settled < min(certain, q.MaxLength) {
+	limit := q.MaxLength
+	if q.stage > 0 {
+		limit -= q.duplicates
+	}
+	if q.MaxBytes == 0 && a.expirable == 0 && settled < min(certain, limit) {
 		return a, nil, fmt.Errorf("only %d of %d copies were delivered, and the limit is %d", settled, certain, q.MaxLength)
 	}
 	return a, died, nil

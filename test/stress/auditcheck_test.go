@@ -46,3 +46,24 @@ func TestToolStressAuditFindsFaults(t *testing.T) {
 		}
 	}
 }
+
+func TestToolStressAuditLetsOnlyDuplicatesExplainAShortfall(t *testing.T) {
+	stages := []stageShape{{Width: 1}, {Width: 1, MaxLength: 2}}
+	f := newFlow(0, flowShape{Keys: 1, Messages: 3, Publishers: 1, Stages: stages}, dice{rand.New(rand.NewPCG(1, 1))})
+	source, target := f.stages[0][0], f.stages[1][0]
+	for i := range f.messages {
+		f.messages[i].fate = confirmed
+		source.got[copyID{message: i}] = rejected
+	}
+	letter := copyID{0, source, source}
+	target.got[letter] = acked
+
+	target.countSettled(letter)
+	if _, err := f.audit(len(f.stages), true); !strings.Contains(fmt.Sprint(err), "only 1 of 3") {
+		t.Errorf("with no duplicate: %v", err)
+	}
+	target.countSettled(letter)
+	if _, err := f.audit(len(f.stages), true); err != nil {
+		t.Errorf("with a duplicate: %v", err)
+	}
+}

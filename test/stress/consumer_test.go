@@ -110,6 +110,9 @@ func (c *consumer) receive(d *client.Delivery, hoards bool) receipt {
 	if err := f.checkDelivery(q, id, d.Redelivered, c.run.killed.Load()); err != nil {
 		c.run.failf("%s delivered %s %w", q.name, f.describe(id), err)
 	}
+	if answer != held && c.run.killed.Load() {
+		q.countSettled(id)
+	}
 	if q.got[id] < acked {
 		q.got[id] = answer
 		c.progress()

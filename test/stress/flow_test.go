@@ -58,6 +58,20 @@ type queue struct {
 	// These change under the flow's lock.
 	got    map[copyID]receipt
 	newest map[lane]int // the last message that came for the first time
+	// A kill can repeat a dead letter. duplicates counts the copies that were
+	// settled twice since the kill, and so were in the queue twice.
+	settledSinceKill map[copyID]bool
+	duplicates       int
+}
+
+func (q *queue) countSettled(id copyID) {
+	if q.settledSinceKill == nil {
+		q.settledSinceKill = map[copyID]bool{}
+	}
+	if q.settledSinceKill[id] {
+		q.duplicates++
+	}
+	q.settledSinceKill[id] = true
 }
 
 // copyID tells apart the copies of a message that meet in a queue, by the first
