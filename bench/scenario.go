@@ -71,6 +71,24 @@ rate = 20000
 queue-type = quorum
 [shovel]
 kind = shovel
+[quorum-100-queues]
+queue-type = quorum
+queues = 100
+prefetch = 100
+[quorum-fanout]
+queue-type = quorum
+queues = 10
+fanout = true
+confirm-window = 500
+[quorum-64kib]
+queue-type = quorum
+size = 64KiB
+confirm-window = 200
+prefetch = 200
+[1mib]
+size = 1MiB
+confirm-window = 20
+prefetch = 20
 `
 
 // Scenarios returns the scenarios of a file or, if path is empty, the built-in ones.
