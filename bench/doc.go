@@ -13,7 +13,7 @@
 // Goroutines: Run's caller prints and decides when the run is over. Each
 // producer has one to publish, confirms and deliveries are handled on their
 // connection's reader, and one per connection waits for it to fail. Run stops
-// them all before it returns.
+// them all before it returns. In a load of operations, each client has one.
 //
 // Lock order: librarySession.mu, tally.mu. No I/O happens under tally.mu.
 package bench

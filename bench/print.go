@@ -52,34 +52,69 @@ func (r *printer) line(s Second) {
 	for _, micros := range []int64{s.ConfirmP50, s.ConfirmP99, s.DeliveryP50, s.DeliveryP99} {
 		cells = append(cells, latencyText(micros))
 	}
-	note := ""
-	if s.Blocked {
-		note = "  blocked"
-	}
-	r.printf(columns, append(cells, note)...)
+	r.printf(columns, append(cells, blockedNote(s))...)
 }
 
-func (r *printer) summary(result Result, err error) {
+func (r *printer) operationsLine(s Second) {
+	const columns = "%5s %12s %12s %12s%s\n"
+	if !r.headed {
+		r.headed = true
+		r.printf(columns, "time", "operations/s", "p50", "p99", "")
+	}
+	r.printf(columns, fmt.Sprintf("%.0fs", s.End), fmt.Sprintf("%.0f", s.Published), latencyText(s.ConfirmP50), latencyText(s.ConfirmP99), blockedNote(s))
+}
+
+func blockedNote(s Second) string {
+	if s.Blocked {
+		return "  blocked"
+	}
+	return ""
+}
+
+func (r *printer) beginSummary(err error) {
 	r.printf("\n")
 	if err != nil {
 		r.printf("partial results: the run did not complete\n")
 	}
+}
+
+func (r *printer) summary(result Result, err error) {
+	r.beginSummary(err)
 	r.printf("published %d, confirmed %d, delivered %d, redelivered %d in %.2f s\n",
 		result.published, result.confirmed, result.delivered, result.redelivered, result.elapsed.Seconds())
 	r.printf("rate %.0f messages/s\n", result.Rate)
-	if u := result.series.usage(); u != nil {
-		r.printf("broker used %.2f cores and %d MiB of memory, and wrote %d MiB\n", u.Cores, u.ResidentBytes>>20, u.WrittenBytes>>20)
-	}
+	r.usage(result)
 	if result.ConfirmLatency.TotalCount()+result.deliveryLatency.TotalCount() == 0 {
 		return
 	}
-	const columns = "%-8s %11s %11s %11s %11s %11s %11s\n"
-	row := func(name string, h *hdr.Histogram) {
-		r.printf(columns, name, percentile(h, 50), percentile(h, 90), percentile(h, 99), percentile(h, 99.9), percentile(h, 99.99), percentile(h, 100))
+	r.latencyHeading()
+	r.latencyRow("confirm", result.ConfirmLatency)
+	r.latencyRow("delivery", result.deliveryLatency)
+}
+
+func (r *printer) operationsSummary(result Result, err error) {
+	r.beginSummary(err)
+	r.printf("completed %d operations in %.2f s\n", result.confirmed, result.elapsed.Seconds())
+	r.printf("rate %.0f operations/s\n", result.Rate)
+	r.usage(result)
+	r.latencyHeading()
+	r.latencyRow("each", result.ConfirmLatency)
+}
+
+func (r *printer) usage(result Result) {
+	if u := result.series.usage(); u != nil {
+		r.printf("broker used %.2f cores and %d MiB of memory, and wrote %d MiB\n", u.Cores, u.ResidentBytes>>20, u.WrittenBytes>>20)
 	}
-	r.printf(columns, "latency", "p50", "p90", "p99", "p99.9", "p99.99", "max")
-	row("confirm", result.ConfirmLatency)
-	row("delivery", result.deliveryLatency)
+}
+
+const latencyColumns = "%-8s %11s %11s %11s %11s %11s %11s\n"
+
+func (r *printer) latencyHeading() {
+	r.printf(latencyColumns, "latency", "p50", "p90", "p99", "p99.9", "p99.99", "max")
+}
+
+func (r *printer) latencyRow(name string, h *hdr.Histogram) {
+	r.printf(latencyColumns, name, percentile(h, 50), percentile(h, 90), percentile(h, 99), percentile(h, 99.9), percentile(h, 99.99), percentile(h, 100))
 }
 
 func percentile(h *hdr.Histogram, p float64) string {

@@ -33,6 +33,8 @@ type run struct {
 	series series
 	api    *managementAPI // set if the load goes through a shovel
 
+	operations *operations // set if they take the place of producers and consumers
+
 	// These are fixed before the first message moves.
 	topology
 	origin          time.Time
@@ -86,7 +88,9 @@ func (r *run) execute(ctx context.Context) (Result, error) {
 		r.cut(max(ended, r.series.cutAt+time.Millisecond), blocked)
 	}
 	result := r.result()
-	if started {
+	if started && r.operations != nil {
+		r.report.operationsSummary(result, err)
+	} else if started {
 		r.report.summary(result, err)
 	}
 	return result, err
@@ -116,6 +120,9 @@ func (r *run) now() time.Duration { return time.Since(r.origin) }
 
 // start declares, connects and sets the load going.
 func (r *run) start() error {
+	if r.operations != nil {
+		return r.operations.start()
+	}
 	if err := r.administer(r.ctx, r.declare); err != nil {
 		return err
 	}
@@ -148,7 +155,7 @@ func (r *run) start() error {
 	if len(producers) > 0 {
 		r.began = r.now()
 	}
-	r.deadline = r.began + min(cmp.Or(r.cfg.Duration, math.MaxInt64), math.MaxInt64-r.began)
+	r.setDeadline()
 	r.publishing.Store(int32(len(producers)))
 	for i, p := range producers {
 		r.running.Go(func() {
@@ -159,6 +166,10 @@ func (r *run) start() error {
 		})
 	}
 	return nil
+}
+
+func (r *run) setDeadline() {
+	r.deadline = r.began + min(cmp.Or(r.cfg.Duration, math.MaxInt64), math.MaxInt64-r.began)
 }
 
 // stop closes the connections and returns the run's verdict. After a failure it

@@ -20,6 +20,9 @@ const (
 	backlogKind    = "backlog"
 	stragglersKind = "stragglers"
 	shovelKind     = "shovel"
+	rpcKind        = "rpc"
+	declareKind    = "declare"
+	exclusiveKind  = "exclusive"
 
 	maxRepeats     = 1000
 	stragglerShare = 50 // messages of the flow for each one left behind
@@ -30,7 +33,8 @@ type Scenario struct {
 	Name string
 	// Kind is "flow" (or empty), which publishes and consumes at once; "backlog",
 	// which fills and then drains; "stragglers", a flow with messages left behind
-	// in another queue; or "shovel", a flow through a shovel.
+	// in another queue; or "shovel", a flow through a shovel. With "rpc", "declare"
+	// and "exclusive", each producer is a client that does one operation after another.
 	Kind    string
 	Config  Config        // its URL is ignored
 	Warmup  time.Duration // of the same load, before the first repeat
@@ -89,6 +93,18 @@ prefetch = 200
 size = 1MiB
 confirm-window = 20
 prefetch = 20
+[rpc]
+kind = rpc
+driver = amqp091
+queue-type = quorum
+[declare]
+kind = declare
+driver = amqp091
+queue-type = quorum
+[exclusive]
+kind = exclusive
+driver = amqp091
+producers = 4
 `
 
 // Scenarios returns the scenarios of a file or, if path is empty, the built-in ones.
@@ -164,10 +180,14 @@ func (s Scenario) validateEach() error {
 	case s.Warmup < 0:
 		return errors.New("--warmup must not be negative")
 	}
-	return cmp.Or(oneOf("kind", s.Kind, flowKind, backlogKind, stragglersKind, shovelKind), s.Config.validateEach())
+	return cmp.Or(oneOf("kind", s.Kind, flowKind, backlogKind, stragglersKind, shovelKind, rpcKind, declareKind, exclusiveKind),
+		s.Config.validateEach())
 }
 
 func (s Scenario) validate() error {
+	if s.isOperations() {
+		return cmp.Or(s.validateEach(), s.validateOperations())
+	}
 	c := s.Config
 	switch err := cmp.Or(s.validateEach(), c.validate()); {
 	case err != nil || cmp.Or(s.Kind, flowKind) == flowKind:
@@ -182,9 +202,8 @@ func (s Scenario) validate() error {
 	return nil
 }
 
-// String describes the workload. Saved results are comparable only if theirs agree.
-func (s Scenario) String() string {
-	c := s.Config
+// messageText describes the messages that a workload publishes.
+func (c Config) messageText() string {
 	mode := "persistent"
 	if c.Transient {
 		mode = "transient"
@@ -193,8 +212,16 @@ func (s Scenario) String() string {
 	if exact, _ := humanize.ParseBytes(size); exact != uint64(c.Size) {
 		size = fmt.Sprint(c.Size, " B")
 	}
-	text := fmt.Sprintf("%s %s %s, producers %d, consumers %d, %s queues %d", strings.Replace(size, ".0 ", " ", 1),
-		cmp.Or(c.Body, randomBody), mode, c.Producers, c.Consumers, cmp.Or(c.QueueType, classicQueue), c.Queues)
+	return fmt.Sprintf("%s %s %s", strings.Replace(size, ".0 ", " ", 1), cmp.Or(c.Body, randomBody), mode)
+}
+
+// String describes the workload. Saved results are comparable only if theirs agree.
+func (s Scenario) String() string {
+	if s.isOperations() {
+		return s.operationsText()
+	}
+	c := s.Config
+	text := fmt.Sprintf("%s, producers %d, consumers %d, %s queues %d", c.messageText(), c.Producers, c.Consumers, cmp.Or(c.QueueType, classicQueue), c.Queues)
 	if c.Fanout {
 		text += " (fanout)"
 	}

@@ -180,6 +180,9 @@ func (runs *brokerRuns) run(ctx context.Context, s Scenario, label string, measu
 			continue
 		}
 		outcome := fmt.Sprintf("%.0f messages/s, confirm p99 %s", r.Rate, percentile(r.ConfirmLatency, 99))
+		if s.isOperations() {
+			outcome = fmt.Sprintf("%.0f operations/s, p99 %s", r.Rate, percentile(r.ConfirmLatency, 99))
+		}
 		if m.Error != "" {
 			outcome = "failed: " + m.Error
 		}

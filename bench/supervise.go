@@ -44,7 +44,11 @@ func (r *run) supervise() error {
 		now := r.now()
 		if elapsed := now - r.began; elapsed >= nextLine {
 			_, blocked := r.blocked()
-			r.report.line(r.cut(elapsed, blocked))
+			if second := r.cut(elapsed, blocked); r.operations != nil {
+				r.report.operationsLine(second)
+			} else {
+				r.report.line(second)
+			}
 			nextLine = elapsed.Truncate(time.Second) + time.Second
 		}
 		unsettled := c.published - c.settled
@@ -54,6 +58,8 @@ func (r *run) supervise() error {
 			return cmp.Or(r.audit(c), r.shortfall())
 		case r.cfg.Producers == 0 && now >= r.deadline:
 			return nil
+		case r.operations != nil && settling.stalledFor(c.settled, unsettled, now) > r.cfg.Timeout:
+			return r.stalled(fmt.Errorf("no operation was completed for %v", r.cfg.Timeout))
 		case settling.stalledFor(c.settled, unsettled, now) > r.cfg.Timeout:
 			return r.stalled(fmt.Errorf("the broker took or confirmed nothing for %v, with %d messages waiting", r.cfg.Timeout, unsettled))
 		case delivering.stalledFor(c.delivered, undelivered, now) > r.cfg.Timeout:

@@ -41,8 +41,10 @@ func (r *run) administer(ctx context.Context, do func(*client.Conn, *client.Chan
 	return err
 }
 
+func uniqueName() string { return "siltmq-bench-" + strings.ToLower(rand.Text()[:12]) }
+
 func (r *run) declare(conn *client.Conn, ch *client.Channel) error {
-	unique := "siltmq-bench-" + strings.ToLower(rand.Text()[:12])
+	unique := uniqueName()
 	r.name = cmp.Or(r.cfg.Queue, unique)
 	for i := range r.cfg.Queues {
 		name := r.name
@@ -65,12 +67,7 @@ func (r *run) declare(conn *client.Conn, ch *client.Channel) error {
 	}
 	r.exchange = []byte(unique)
 	r.keys = [][]byte{nil}
-	_, err := r.call(r.ctx, ch, &wire.ExchangeDeclare{Exchange: unique, Type: "fanout", Durable: true})
-	// Without an answer the exchange may exist all the same.
-	if _, refused := errors.AsType[*client.CloseError](err); !refused {
-		r.madeExchange = unique
-	}
-	if err != nil {
+	if err := r.declareExchange(ch, unique, "fanout"); err != nil {
 		return err
 	}
 	for _, name := range r.queues {
@@ -79,6 +76,15 @@ func (r *run) declare(conn *client.Conn, ch *client.Channel) error {
 		}
 	}
 	return nil
+}
+
+func (r *run) declareExchange(ch *client.Channel, name, kind string) error {
+	_, err := r.call(r.ctx, ch, &wire.ExchangeDeclare{Exchange: name, Type: kind, Durable: true})
+	// Without an answer the exchange may exist all the same.
+	if _, refused := errors.AsType[*client.CloseError](err); !refused {
+		r.madeExchange = name
+	}
+	return err
 }
 
 const unknownDurability = "unknown"

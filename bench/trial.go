@@ -22,7 +22,7 @@ func (s Scenario) phases() []string {
 func (s Scenario) trial(ctx context.Context, b Broker, out io.Writer) (results []Result, err error) {
 	cfg := s.Config
 	cfg.URL = b.URL
-	if s.Kind == backlogKind {
+	if s.Kind == backlogKind || s.isOperations() {
 		cfg.Consumers = 0
 	}
 	r := newRun(cfg, out)
@@ -31,6 +31,8 @@ func (s Scenario) trial(ctx context.Context, b Broker, out io.Writer) (results [
 	switch s.Kind {
 	case shovelKind:
 		r.api, _ = b.api() // checked already
+	case rpcKind, declareKind, exclusiveKind:
+		r.operations = &operations{run: r, scenario: s}
 	case stragglersKind:
 		result, err := withStragglers(ctx, r, b.BeforeDrain)
 		return []Result{result}, err

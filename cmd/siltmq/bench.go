@@ -77,10 +77,10 @@ func workloadFlags(s *bench.Scenario) *pflag.FlagSet {
 	f.IntVar(&cfg.Burst, "burst", cfg.Burst, "messages of one producer that are due together at --rate (default 1)")
 	f.IntVar(&cfg.Rate, "rate", cfg.Rate, "messages a second over all producers (default unlimited)")
 	f.DurationVar(&cfg.Duration, "duration", cfg.Duration, "how long to run (default 10s, unless --messages is set or it drains)")
-	f.Int64Var(&cfg.Messages, "messages", cfg.Messages, "stop after this many messages")
+	f.Int64Var(&cfg.Messages, "messages", cfg.Messages, "stop after this many messages or operations")
 	f.DurationVar(&cfg.Timeout, "timeout", cfg.Timeout, "fail when the broker makes no progress for this long")
 	f.StringVar(&cfg.Driver, "driver", cfg.Driver, "the client: codec, which batches, or amqp091, as an application uses it")
-	f.StringVar(&s.Kind, "kind", s.Kind, "flow, backlog, stragglers or shovel")
+	f.StringVar(&s.Kind, "kind", s.Kind, "flow, backlog, stragglers or shovel; with --driver amqp091 also rpc, declare or exclusive")
 	f.DurationVar(&s.Warmup, "warmup", s.Warmup, "unmeasured load before the first run")
 	f.IntVar(&s.Repeats, "repeats", s.Repeats, "measured runs")
 	return f

@@ -31,6 +31,11 @@ stragglers, whose leftovers make GC and compression matter.`,
 			if err != nil {
 				return err
 			}
+			for _, s := range cfg.Scenarios {
+				if s.Kind == "declare" || s.Kind == "exclusive" {
+					return fmt.Errorf("the kind %s stores no messages, so a sweep has nothing to measure", s.Kind)
+				}
+			}
 			cfg.Binary, err = os.Executable()
 			if err != nil {
 				return err

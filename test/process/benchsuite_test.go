@@ -42,7 +42,11 @@ func TestBenchRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 		t.Errorf("got\n%v", results)
 	}
 	for _, m := range results.Measurements {
-		if r := m.Repeats[0]; m.Durability != "sync always" || m.Driver != "codec" || max(r.Confirmed, r.Delivered) < 100 || len(r.Series) == 0 {
+		driver := "codec"
+		if strings.HasPrefix(m.Workload, "operations: ") {
+			driver = "amqp091"
+		}
+		if r := m.Repeats[0]; m.Durability != "sync always" || m.Driver != driver || max(r.Confirmed, r.Delivered) < 100 || len(r.Series) == 0 {
 			t.Errorf("got %+v", m)
 		}
 	}
