@@ -7,6 +7,8 @@ import (
 
 	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
+	"github.com/siltmq/siltmq/msgstore"
 )
 
 // outgoing is a batch under construction, and the queue types that it concerns.
@@ -125,12 +127,33 @@ func (o *outgoing) send(done func(refused []int, err error)) {
 	case 1:
 		o.types[0].Apply(&o.Batch, done)
 	default:
+		o.shareAcrossTypes()
 		all := queue.NewJoin(len(o.types), done)
 		for _, t := range o.types {
 			t.Apply(&o.Batch, o.reporting(t, all.Finish))
 		}
 	}
 	o.reset()
+}
+
+// shareAcrossTypes has a message whose queues are of several types stored once for all of them.
+func (o *outgoing) shareAcrossTypes() {
+	if len(o.Messages) == 0 {
+		return
+	}
+	o.Shares = make([]bundle.Share, len(o.Messages))
+	var payloads []msgstore.SharedPayload
+	for i := range o.Messages {
+		queues := o.Messages[i].Queues
+		differs := func(q queue.Queue) bool { return q.Type() != queues[0].Type() }
+		if len(queues) < 2 || !slices.ContainsFunc(queues[1:], differs) {
+			continue
+		}
+		if payloads == nil {
+			payloads = make([]msgstore.SharedPayload, len(o.Messages))
+		}
+		o.Shares[i].Payload = &payloads[i]
+	}
 }
 
 // annotate gives the messages their origins, with one look at the clock.
@@ -175,6 +198,7 @@ func (o *outgoing) reporting(t queue.Type, done func([]int, error)) func([]int, 
 
 func (o *outgoing) reset() {
 	o.Stored = nil
+	o.Shares = nil
 	o.storedByType = nil
 	endEpochUses(o.epochUses)
 	o.epochUses = nil

@@ -151,7 +151,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	s.mu.Lock()
+	s.lockAlone()
 	c.number = s.checkpoints.number + 1
 	c.salt = s.salt
 	c.position = s.writer.position()
@@ -163,7 +163,7 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	snapshot := s.index.Snapshot()
 	covered := s.unsavedLog.Load()
 	s.writer.dirty = false
-	s.mu.Unlock()
+	s.unlockAlone()
 
 	s.saved.apply(&changes.checkpointPart)
 	if err := s.writeCheckpoint(c, &changes.checkpointPart, snapshot, backup); err != nil {

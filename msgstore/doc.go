@@ -14,6 +14,10 @@
 // [Writer.Append] records, note their locations in the Index, [Writer.Flush]
 // and [Writer.Unlock]. [Store.AfterSync] tells when they are on disk.
 //
+// [Store.Pipeline] does the same for a flush whose size is known, and lets many
+// goroutines encode and write at once. Owners that come at different moments can
+// still share a payload, through [Appender.AppendAlias].
+//
 // To read, call [Reader.Read] or [Reader.Scan] inside [Store.View]. Both
 // read past damage wherever they can. [Reader.Prefetch] speeds up a cold batch.
 //
@@ -27,10 +31,12 @@
 //
 // # How it works
 //
-// Two mechanisms are explained in full, each with an example:
+// Four mechanisms are explained in full, each with an example:
 //
 //   - flush.go: flushes and marks. How a write is atomic, how writers share a
 //     sync, and how replay tells a torn tail from damage.
+//   - pipeline.go: how flushes are written side by side, and take effect in order.
+//   - shared.go: how records that are written apart share one payload.
 //   - checkpoint.go: checkpoints and GC. What a checkpoint holds, and how space
 //     is freed under running readers without changing any address.
 //
@@ -71,7 +77,7 @@
 //
 // # Lock order
 //
-// A backup, GC, a checkpoint, the Writer, the index's own locks, then any of
+// A backup, GC, a checkpoint, the pipeline's gate, the Writer, the index's own locks, then any of
 // the leaves: the file table, a file's damage, the disk's budget and the sync
 // state. No file is opened or mapped under the table's lock. Whoever holds the Writer
 // must not call Backup, Collect, Checkpoint, Segments, Usage or Close.

@@ -38,6 +38,8 @@ package msgstore
 //     records can then be read, and would outlive the process but not the power.
 //  4. The caller gives the Writer up, and passes the position to AfterSync.
 //
+// Store.Pipeline writes the same bytes, but mostly without the Writer (pipeline.go).
+//
 // # Group commit
 //
 // AfterSync (sync.go) lists the caller as a waiter and wakes the syncer. That
@@ -112,34 +114,33 @@ func (w *Writer) Flush() (Address, error) {
 	return w.end, w.store.Err()
 }
 
-// writeMark appends a mark, writes all that is buffered, and moves the end of the log.
+// writeMark ends the Writer's own flush.
 func (w *Writer) writeMark() {
-	s := w.store
-	w.marked = s.syncer.position()
+	w.noteMark()
+	w.finish(w.marked)
+	if w.store.Err() == nil {
+		w.moveEnd(w.bufferAt)
+	}
+}
+
+// noteMark sets what the next mark will say.
+func (w *Writer) noteMark() {
+	w.marked = w.store.syncer.position()
 	w.checkMark()
-	w.append(markKind, nil, le.AppendUint64(s.markPayload[:0], uint64(w.marked)))
-	// In a reused file old bytes follow, which replay would report as a torn write.
-	// So a header of zeros goes after the mark, and the next flush overwrites it.
-	var blank int64
-	if w.recycled {
-		blank = min(recordHeaderSize, w.active.size.Load()-w.offset())
-		w.buffer = append(w.buffer, make([]byte, blank)...)
-	}
-	w.writeBuffer()
-	w.bufferAt -= blank
-	w.appended = false
-	if s.Err() == nil {
-		w.active.used.Store(w.bufferAt)
-		w.end = addressOf(w.active.first, w.bufferAt)
-		s.syncer.written.Store(uint64(w.end))
-	}
+}
+
+// moveEnd has the log end at an offset of the active segment, up to which all is written.
+func (w *Writer) moveEnd(offset int64) {
+	w.active.used.Store(offset)
+	w.end = addressOf(w.active.first, offset)
+	w.store.syncer.written.Store(uint64(w.end))
 }
 
 // markSynced records the synced position when no later flush has. Without it,
 // damage to the last synced records would pass for a torn write.
 func (s *Store) markSynced() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lockAlone()
+	defer s.unlockAlone()
 	w := &s.writer
 	if w.marked < s.syncer.position() && w.fits(markSize) && s.mayWrite(markSize, false) {
 		w.writeMark()

@@ -15,7 +15,7 @@ func reseal(b []byte) { le.PutUint32(b[len(b)-checksumSize:], checksum(b[:len(b)
 
 func encodeFuzzRecord(addr Address, kind uint8, payload, refs []byte) []byte {
 	b := slices.Concat(make([]byte, recordHeaderSize), payload, refs)
-	fuzzSalt.putHeader((*[recordHeaderSize]byte)(b), addr, kind, len(payload), len(refs), checksum(b[recordHeaderSize:]))
+	fuzzSalt.putHeader((*[recordHeaderSize]byte)(b), addr, kind, ordinary.with(len(payload)), len(refs), checksum(b[recordHeaderSize:]))
 	return b
 }
 

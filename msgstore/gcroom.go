@@ -114,7 +114,7 @@ func (s *Store) retireActive() error {
 	if err != nil || p.Headroom() >= 0 {
 		return nil //nolint:nilerr // without a measure there is no shortage to end
 	}
-	s.mu.Lock()
+	s.lockAlone()
 	w := &s.writer
 	retire := false
 	if g := w.active; g != nil {
@@ -129,7 +129,7 @@ func (s *Store) retireActive() error {
 		w.dirty = true
 		s.syncer.endActive()
 	}
-	s.mu.Unlock()
+	s.unlockAlone()
 	if !retire {
 		return nil
 	}

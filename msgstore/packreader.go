@@ -181,7 +181,7 @@ func (r *Reader) walkPacked(w *walk) error {
 			if !found {
 				continue
 			}
-			if err := w.offer(&r.record); err != nil {
+			if err := r.offer(w); err != nil {
 				return err
 			}
 		}

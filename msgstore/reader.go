@@ -14,6 +14,8 @@ type Reader struct {
 	block  packBlock
 	// private is a read-only store's copy of the record.
 	private []byte
+	// payloads reads those of aliases, from the same pinned file.
+	payloads *Reader
 }
 
 var readers = sync.Pool{New: func() any { return new(Reader) }}
@@ -45,6 +47,7 @@ func (s *Store) View(read func(*Reader) error) (err error) {
 func (r *Reader) unpin() {
 	if r.pinned != nil {
 		r.block.forgetMapped()
+		r.forgetPayloads()
 		r.store.files.unpin(r.pinned)
 		r.pinned = nil
 	}
@@ -70,27 +73,35 @@ func (r *Reader) Read(loc Location) (*Record, error) {
 	if m == nil || !m.segment.covers(id) {
 		return nil, &DamageError{Addr: loc.Addr, Reason: "the segment is gone"}
 	}
-	offset := loc.Addr.Offset()
-	end := loc.Addr.Offset() + int64(loc.Size)
-	switch {
-	case m.segment.packed:
-		if err := r.readPacked(loc.Addr); err != nil {
-			return nil, err
-		}
-	case end > int64(len(m.data)):
-		return nil, r.beyondTheEnd(loc.Addr)
-	default:
-		if r.mayBeCold() {
-			r.prepareRead(offset, end)
-		}
-		if !r.store.salt.decode(&r.record, loc.Addr, m.data[offset:end]) || !r.finishRecord() {
-			return nil, r.damaged(loc.Addr, "the record header is wrong")
-		}
+	if err := r.readStored(loc); err != nil {
+		return nil, err
 	}
-	if r.record.Damaged || r.record.Size != loc.Size {
+	r.resolve()
+	if r.record.Damaged || r.record.Size != loc.Size || r.record.form == sharedPayload {
 		return nil, &DamageError{Addr: loc.Addr, Reason: "the record's checksum is wrong"}
 	}
 	return &r.record, nil
+}
+
+// readStored decodes the record at loc in the pinned file, as it is stored.
+func (r *Reader) readStored(loc Location) error {
+	m := r.pinned
+	if m.segment.packed {
+		return r.readPacked(loc.Addr)
+	}
+	offset := loc.Addr.Offset()
+	end := offset + int64(loc.Size) // an alias ends elsewhere
+	if r.mayBeCold() {
+		r.prepareRead(offset, end)
+	}
+	size := int64(len(m.data))
+	switch {
+	case offset < size && r.store.salt.decode(&r.record, loc.Addr, m.data[offset:]) && r.finishRecord():
+		return nil
+	case end > size:
+		return r.beyondTheEnd(loc.Addr)
+	}
+	return r.damaged(loc.Addr, "the record header is wrong")
 }
 
 // beyondTheEnd is the error for a record that the pinned segment ends before.

@@ -79,7 +79,17 @@ func appendRef(dst []byte, ref *Ref) []byte {
 	return dst
 }
 
+// Size returns the bytes that ref takes in its record.
+func (ref *Ref) Size() int {
+	size := varint.Size(ref.Owner<<refFlagBits) + varint.Size(ref.Seq)
+	if ref.Tag != 0 {
+		size += varint.Size(ref.Tag)
+	}
+	return size
+}
+
 // RecordSize bounds the log space that a record takes, for Writer.Reserve.
+// Without references it is exact.
 func RecordSize(payload, refs int) int { return recordHeaderSize + payload + refs*maxRefSize }
 
 // Record is a view of a stored record. Copy whatever must outlive the next use
@@ -97,6 +107,9 @@ type Record struct {
 	refs    []byte
 	pastRun bool // written before the store was opened
 	mended  bool // the header had one wrong byte
+	form    form
+	// sharedAt is set in an alias once it is resolved.
+	sharedAt Address
 }
 
 // AppendRefs appends the references that the record was written with, less

@@ -2,6 +2,20 @@ package msgstore
 
 import "math/bits"
 
+// form is the top bits of a header's payload size, which no payload reaches. shared.go explains the last two.
+type form uint8
+
+const (
+	ordinary form = iota
+	sharedPayload
+	alias
+)
+
+const formShift = 30
+
+// with returns the header field for a payload of that size.
+func (f form) with(size int) uint32 { return uint32(f)<<formShift | uint32(size) }
+
 // salt is a store's secret. Mixed with the address into each header's check,
 // it keeps stale records, and records inside payloads, from ever passing.
 type salt uint64
@@ -21,10 +35,10 @@ func (s salt) check(addr Address, header *[recordHeaderSize]byte) uint32 {
 	return max(uint32(h^h>>32), 1)
 }
 
-func (s salt) putHeader(header *[recordHeaderSize]byte, addr Address, kind uint8, payload, refs int, sum uint32) {
+func (s salt) putHeader(header *[recordHeaderSize]byte, addr Address, kind uint8, formAndSize uint32, refs int, sum uint32) {
 	refsAndKind := uint32(refs)<<8 | uint32(kind)
 	// One store, since check loads these eight bytes at once and would otherwise stall.
-	le.PutUint64(header[4:], uint64(refsAndKind)<<32|uint64(uint32(payload)))
+	le.PutUint64(header[4:], uint64(refsAndKind)<<32|uint64(formAndSize))
 	le.PutUint32(header[12:], sum)
 	le.PutUint32(header[:], s.check(addr, header))
 }
@@ -64,7 +78,8 @@ func (s salt) decodeMended(r *Record, addr Address, b []byte) bool {
 
 // decodeWith is decode for a header that has passed its check. It reports false if b ends before the record does.
 func decodeWith(r *Record, addr Address, header *[recordHeaderSize]byte, b []byte) bool {
-	payloadEnd := recordHeaderSize + int64(le.Uint32(header[4:]))
+	formAndSize := le.Uint32(header[4:])
+	payloadEnd := recordHeaderSize + int64(formAndSize&(1<<formShift-1))
 	end := payloadEnd + int64(le.Uint32(header[8:])>>8)
 	if end > int64(len(b)) {
 		return false
@@ -75,6 +90,8 @@ func decodeWith(r *Record, addr Address, header *[recordHeaderSize]byte, b []byt
 	r.Payload = b[recordHeaderSize:payloadEnd:payloadEnd]
 	r.refs = b[payloadEnd:end]
 	r.mended = false
+	r.form = form(formAndSize >> formShift)
+	r.sharedAt = 0
 	syndrome := checksum(b[recordHeaderSize:end]) ^ le.Uint32(header[12:])
 	r.Damaged = syndrome != 0
 	if r.Damaged {

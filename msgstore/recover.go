@@ -120,10 +120,11 @@ func unsyncedFrom(g *segment, synced Address) int64 {
 // replay applies the flushes that follow a checkpoint, up to the first that a
 // crash left incomplete.
 type replay struct {
-	store *Store
-	end   Address // of the last flush applied
-	bytes int64
-	refs  []Ref
+	store   *Store
+	end     Address // of the last flush applied
+	bytes   int64
+	refs    []Ref
+	payload Record // of the last alias
 	// marked is how far the marks of the applied flushes say the log was synced.
 	marked Address
 	// synced is the furthest that any mark says the log was synced. It is
@@ -245,20 +246,57 @@ func (p *replay) applyFlush(r *Reader, offset, end int64) error {
 	s := p.store
 	g := r.pinned.segment
 	record := &r.record
-	for ; offset < end; offset += int64(record.Size) {
+	for offset < end {
 		s.salt.decode(record, addressOf(g.first, offset), r.pinned.data[offset:])
-		if !record.Damaged {
-			p.refs = record.AppendRefs(p.refs[:0])
-			g.countRefs(record.Size, p.refs)
-			if len(p.refs) == 0 && s.isPrefix(record.Kind) {
-				g.countPrefix(record.Size)
-			}
+		offset += int64(record.Size)
+		if record.form == sharedPayload {
+			g.countPayload(record.Size)
+			continue
 		}
+		p.resolveAndCount(r)
 		if err := s.index.Replay(&s.writer, record); err != nil {
 			return fmt.Errorf("replaying the record at %v: %w", record.Addr, err)
 		}
 	}
 	return nil
+}
+
+// resolveAndCount adds the record that was just decoded to its file's summary, unless it is damaged.
+func (p *replay) resolveAndCount(r *Reader) {
+	g := r.pinned.segment
+	record := &r.record
+	stored := record.Size
+	var target SharedPayload
+	if record.form == alias {
+		target, _ = record.target() // without one, it turns out Damaged
+		record.resolve(p.payloadIn(r.pinned))
+	}
+	if record.Damaged {
+		return
+	}
+	p.refs = record.AppendRefs(p.refs[:0])
+	switch {
+	case record.form == alias:
+		g.countAlias(stored, record.Size, p.refs, target.refs)
+	case len(p.refs) == 0 && p.store.isPrefix(record.Kind):
+		g.countPrefix(record.Size)
+	default:
+		g.countRefs(record.Size, p.refs)
+	}
+}
+
+// payloadIn is Reader.readPayload without the marker for damage, which replay puts off.
+func (p *replay) payloadIn(m *mapping) func(Location) *Record {
+	return func(loc Location) *Record {
+		found := p.store.salt.decode(&p.payload, loc.Addr, m.data[loc.Addr.Offset():])
+		if !found || p.payload.Damaged {
+			p.damaged[m.segment] = true
+		}
+		if !found {
+			return nil
+		}
+		return &p.payload
+	}
 }
 
 // wasSynced reports whether a later mark proves that the record at addr had

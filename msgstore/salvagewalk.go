@@ -45,6 +45,8 @@ type salvageWalk struct {
 	end     Address // of the last record in a segment
 	torn    bool
 	block   []byte
+	// payloads holds the shared ones of the file so far.
+	payloads map[Address]*Record
 }
 
 func (w *salvageWalk) fault(addr Address, hides bool, format string, args ...any) {
@@ -57,7 +59,12 @@ func (w *salvageWalk) visit() error {
 		w.fault(r.Addr, false, "the record's header has a wrong byte, which can be read past")
 	}
 	switch {
+	case r.form == sharedPayload:
+		w.keepPayload()
 	case r.Addr < w.from:
+	case r.form == alias:
+		r.resolve(func(loc Location) *Record { return w.payloads[loc.Addr] })
+		return w.visitor.Record(w.path, r)
 	case r.Kind != markKind:
 		return w.visitor.Record(w.path, r)
 	case r.Damaged:
@@ -66,7 +73,14 @@ func (w *salvageWalk) visit() error {
 	return nil
 }
 
+// keepPayload copies a shared payload, since a pack's next block takes its place.
+func (w *salvageWalk) keepPayload() {
+	r := &w.record
+	w.payloads[r.Addr] = &Record{Payload: bytes.Clone(r.Payload), Damaged: r.Damaged, form: sharedPayload}
+}
+
 func (w *salvageWalk) file(g *segment) error {
+	w.payloads = map[Address]*Record{}
 	w.path = w.store.files.path(g)
 	successor, err := w.endBySuccessor(g)
 	if err != nil {

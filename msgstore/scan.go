@@ -56,6 +56,8 @@ func (r *Reader) ScanRange(from, to Address, visit func(*Record) bool) error {
 type walk struct {
 	from, to Address
 	visit    func(*Record) error
+	// stored has shared payloads visited too, and aliases left unresolved.
+	stored bool
 	// hidden is the first damage that may have hidden some of them.
 	hidden error
 }
@@ -66,9 +68,17 @@ func (w *walk) noteHidden(damage error) {
 	}
 }
 
-func (w *walk) offer(record *Record) error {
+// offer has w visit the record that was just decoded, if it is one of those that w wants.
+func (r *Reader) offer(w *walk) error {
+	record := &r.record
 	if record.Kind == markKind || record.Addr < w.from || record.Addr >= w.to {
 		return nil
+	}
+	if !w.stored {
+		if record.form == sharedPayload {
+			return nil
+		}
+		r.resolve()
 	}
 	return w.visit(record)
 }
@@ -105,7 +115,7 @@ func (r *Reader) walk(w *walk) error {
 			continue
 		}
 		offset += int64(r.record.Size)
-		if err := w.offer(&r.record); err != nil {
+		if err := r.offer(w); err != nil {
 			return err
 		}
 	}

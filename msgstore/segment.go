@@ -77,6 +77,19 @@ func (s *summary) countRefs(size uint32, refs []Ref) {
 	}
 }
 
+// countPayload counts a shared payload. Its aliases bring the weight.
+func (s *summary) countPayload(size uint32) { s.measuredLive += int64(size) }
+
+// countAlias counts an alias that takes stored bytes and stands for size. Its payload has so many sharers.
+func (s *summary) countAlias(stored, size uint32, refs []Ref, sharers uint32) {
+	if len(refs) == 0 {
+		return
+	}
+	s.countRefs(size, refs)
+	s.measuredLive += int64(stored) - int64(size)
+	s.fanout = max(s.fanout, int64(sharers), 2) // even one alias does not weigh what it takes
+}
+
 func (s *summary) countPrefix(size uint32) {
 	s.measuredLive += int64(size)
 	s.measuredPrefixes += int64(size)

@@ -26,10 +26,10 @@ type Store struct {
 	newest atomic.Uint64
 
 	// mu is the lock that the comments call the Writer.
-	mu          sync.Mutex
-	writer      Writer
-	markPayload [8]byte
-	spares      spares
+	mu       sync.Mutex
+	writer   Writer
+	pipeline pipeline
+	spares   spares
 	// backupPending is what a backup has yet to copy, and backingUp admits one at a time.
 	backupPending segmentRange
 	backingUp     sync.Mutex
@@ -87,6 +87,7 @@ func Open(dir string, options Options) (*Store, error) {
 	s.files.fs = s.fs
 	s.checkpoints.fs = disk.RetryEditing(s.fs, s.awaitRoom)
 	s.writer.store = s
+	s.pipeline.init(s)
 	s.files.changed = s.reconsider
 	s.gc.init(&s.mu)
 	s.syncer.wanted = make(chan struct{}, 1)
@@ -139,9 +140,9 @@ func (s *Store) Close() (err error) {
 			}
 		}
 		s.closeReserve()
-		s.mu.Lock()
+		s.lockAlone()
 		_ = s.fail(ErrClosed)
-		s.mu.Unlock()
+		s.unlockAlone()
 		_ = s.Sync() // fails whoever still waits
 		for _, f := range s.syncer.files {
 			err = errors.Join(err, f.Close())

@@ -77,6 +77,6 @@ func (s salt) appendPacked(dst []byte, r *Record, refs []byte) []byte {
 	dst = append(dst, refs...)
 	header := (*[recordHeaderSize]byte)(dst[at:])
 	sum := checksum(dst[at+recordHeaderSize:])
-	s.putHeader(header, r.Addr, r.Kind, len(r.Payload), len(refs), sum)
+	s.putHeader(header, r.Addr, r.Kind, r.form.with(len(r.Payload)), len(refs), sum)
 	return dst
 }

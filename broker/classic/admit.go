@@ -1,9 +1,9 @@
 package classic
 
 import (
+	"errors"
 	"slices"
 
-	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -19,67 +19,93 @@ type admission struct {
 	deleted bool
 }
 
-// admit decides which queues take each message from from on, until they fill
-// a write, by bytes or by references. It returns where it stopped.
-func (w *batchWrite) admit(from int) (to int) {
-	w.targets = w.targets[:0]
-	w.ends = w.ends[:0]
-	w.admissions = w.admissions[:0]
-	w.overflowed = w.overflowed[:0]
-	w.clock = dispatch.Clock{}
-	w.size = ledger.Sizer{}
-	w.aborted = false
-	messages := w.batch.Messages
+// errLimited reports a queue that may refuse messages, which a pipelined write cannot decide.
+var errLimited = errors.New("a queue must be looked at with the log held")
+
+// draftMessages decides which queues take each message from from on, until they
+// fill a write, by bytes or by references. It returns where it stopped.
+func (w *batchWrite) draftMessages(draft *ledger.Draft, from int) (to int, err error) {
+	batch := w.batch
 	full := int(w.typ.ledger.Store().SegmentSize() / 8)
-	maySplit := w.batch.Mode == queue.Independent && !w.batch.Impatient
+	maySplit := batch.Mode == queue.Independent && !batch.Impatient
 	references := 0
-	for to = from; to < len(messages); to++ {
-		m := &messages[to]
+	for to = from; to < len(batch.Messages); to++ {
+		m := &batch.Messages[to]
 		references += len(m.Queues)
-		if maySplit && to > from && (w.size.Bytes >= full || references > forward.MaxReferences) {
+		if maySplit && to > from && (draft.Size() >= full || references > forward.MaxReferences) {
 			break
 		}
-		if n := len(m.Queues); n > cap(w.admissions) { // growing by steps would leave five times as much garbage
-			w.admissions = slices.Grow(w.admissions, n)
-			w.targets = slices.Grow(w.targets, n)
+		if err := w.admit(m, to); err != nil {
+			return from, err
 		}
-		first := len(w.targets)
-		refused := false
-		for _, target := range m.Queues {
-			q, ok := target.(*classicQueue)
-			if !ok {
-				continue
-			}
-			if q.admission == 0 {
-				w.beginAdmission(q)
-			}
-			state := &w.admissions[q.admission-1]
-			if !state.Admit(m) {
-				refused = true
-				w.noteRefusal(state, to)
-				continue
-			}
-			state.admitted++
+		if len(w.targets) == 0 {
+			continue
+		}
+		draft.Publish(queue.Envelope(&m.Content), m.Persistent, w.targets)
+		if batch.Shares != nil && batch.Shares[to].Payload != nil {
+			draft.Share(batch.Shares[to].Payload)
+		}
+	}
+	return to, nil
+}
+
+// admit leaves in targets the queues that take m, which has that place in the batch.
+func (w *batchWrite) admit(m *queue.Message, place int) error {
+	w.targets = w.targets[:0]
+	if n := len(m.Queues); n > cap(w.admissions) { // growing by steps would leave five times as much garbage
+		w.admissions = slices.Grow(w.admissions, n)
+		w.targets = slices.Grow(w.targets, n)
+	}
+	refused := false
+	for _, target := range m.Queues {
+		q, ok := target.(*classicQueue)
+		if !ok {
+			continue
+		}
+		at, isNew := w.places.Place(q.Store().ID())
+		if isNew && !w.beginAdmission(q) {
+			return errLimited
+		}
+		state := &w.admissions[at]
+		if !state.Admit(m) {
+			refused = true
+			w.noteRefusal(state, place)
+			continue
+		}
+		state.admitted++
+		if !state.deleted {
 			w.targets = append(w.targets, ledger.Target{
 				Queue:    q.Store(),
 				Priority: min(m.Priority, state.Settings.MaxPriority),
 				Expires:  w.clock.Expiry(w.typ.ledger, m, state.Settings),
 			})
 		}
-		if refused {
-			w.refused = append(w.refused, to)
-		}
-		if n := len(w.targets) - first; n > 0 {
-			w.size.Add(queue.Envelope(&m.Content), n)
-		}
-		w.ends = append(w.ends, len(w.targets))
 	}
-	return to
+	if refused {
+		w.refused = append(w.refused, place)
+	}
+	return nil
 }
 
-func (w *batchWrite) beginAdmission(q *classicQueue) {
-	w.admissions = append(w.admissions, admission{Admission: q.Admission(nil), queue: q, deleted: q.Store().Dropped()})
-	q.admission = int32(len(w.admissions))
+// beginAdmission reports false if the write is pipelined, and the queue may refuse a message.
+func (w *batchWrite) beginAdmission(q *classicQueue) bool {
+	state := admission{Admission: q.Admission(nil), queue: q}
+	if w.alone {
+		state.deleted = q.Store().Dropped()
+	}
+	w.admissions = append(w.admissions, state)
+	return w.alone || state.TakesAll()
+}
+
+// isStillAdmitted is the condition of a pipelined write. A queue is sealed with the
+// log held, so it either has this write's messages by then, or fails this.
+func (w *batchWrite) isStillAdmitted() bool {
+	for i := range w.admissions {
+		if !w.admissions[i].queue.TakesAll() {
+			return false
+		}
+	}
+	return true
 }
 
 func (w *batchWrite) noteRefusal(by *admission, message int) {
@@ -93,15 +119,5 @@ func (w *batchWrite) noteRefusal(by *admission, message int) {
 		w.aborted = true
 	case dispatch.DeadLetter:
 		w.overflowed = append(w.overflowed, overflow{queue: by.queue, message: message})
-	}
-}
-
-func (w *batchWrite) endAdmission() {
-	for i := range w.admissions {
-		q := w.admissions[i].queue
-		if invariant.Enabled && int(q.admission) != i+1 {
-			invariant.Failf("another write has admitted messages to queue %d during this one", q.Store().ID())
-		}
-		q.admission = 0
 	}
 }

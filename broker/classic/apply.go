@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/idtable"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -29,12 +30,14 @@ type batchWrite struct {
 	typ   *Type
 	batch *queue.Batch
 	clock dispatch.Clock
-	size  ledger.Sizer
-
-	// targets holds each admitted message's share, in order; ends says where.
+	// alone says that the write holds the log from its admission on. Otherwise it is pipelined.
+	alone bool
+	// stillAdmitted is isStillAdmitted, bound once so that a write allocates nothing.
+	stillAdmitted func() bool
+	// targets holds those of the message that is being admitted.
 	targets []ledger.Target
-	ends    []int
-	// admissions has one for each queue that the write meets.
+	// admissions has one for each queue that the write meets, at the place that places gives its id.
+	places     idtable.Table
 	admissions []admission
 	refused    []int
 	// aborted says that a refusal calls the write off.
@@ -53,7 +56,11 @@ type overflow struct {
 	message int
 }
 
-var batchWrites = sync.Pool{New: func() any { return new(batchWrite) }}
+var batchWrites = sync.Pool{New: func() any {
+	w := new(batchWrite)
+	w.stillAdmitted = w.isStillAdmitted
+	return w
+}}
 
 // Apply implements queue.Type.
 func (t *Type) Apply(batch *queue.Batch, done func(refused []int, err error)) {
@@ -84,8 +91,7 @@ func (w *batchWrite) recycle() {
 	const keep = 2 * forward.MaxReferences
 	w.batch = nil
 	w.unsent = nil
-	w.size = ledger.Sizer{} // it points into the batch
-	if max(cap(w.targets), cap(w.ends), cap(w.admissions), cap(w.overflowed)) <= keep {
+	if max(cap(w.targets), cap(w.admissions), cap(w.overflowed)) <= keep {
 		batchWrites.Put(w)
 	}
 }
@@ -136,20 +142,10 @@ func (w *batchWrite) run() (position msgstore.Address, err error) {
 func (w *batchWrite) write(from int) (to int, position msgstore.Address, err error) {
 	batch := w.batch
 	refusedBefore := len(w.refused)
-	tx := w.typ.ledger.Begin()
-	to = w.admit(from)
-	// What a transfer takes from its queue must stay there until the dead letters of the refused
-	// are written. A crash in between then repeats messages, and loses none.
-	settlesLater := batch.Mode == queue.Transfer && len(w.overflowed) > 0
-	settles := from == 0 && !w.aborted && !settlesLater
-	if settles {
-		w.addSettlements(tx)
+	to, position, err = w.writePipelined(from)
+	if errors.Is(err, errLimited) || errors.Is(err, ledger.ErrStale) {
+		to, position, err = w.writeAlone(from)
 	}
-	if !w.aborted {
-		w.addMessages(tx, from)
-	}
-	w.endAdmission()
-	position, err = tx.Commit()
 	if err != nil {
 		w.refused = w.refused[:refusedBefore]
 		return from, 0, err
@@ -164,17 +160,75 @@ func (w *batchWrite) write(from int) (to int, position msgstore.Address, err err
 		return to, 0, nil
 	}
 	w.handOut()
-	if settles {
+	if w.settles(from) {
 		w.finishSettlements()
 	}
 	w.deadLetterOverflow()
-	if settlesLater && len(w.unsent) == 0 {
+	if w.settlesLater() && len(w.unsent) == 0 {
 		return to, position, w.typ.settleTransfer(batch.Settlements)
 	}
 	return to, position, nil
 }
 
-func (w *batchWrite) addSettlements(tx *ledger.Tx) {
+// writePipelined is for queues that take every message. It holds the log for no
+// longer than it must, and so leaves it to other writers meanwhile.
+func (w *batchWrite) writePipelined(from int) (to int, position msgstore.Address, err error) {
+	if w.mustLogSettlements() {
+		return from, 0, errLimited
+	}
+	draft := w.typ.ledger.Draft()
+	to, err = w.fill(draft, from, false)
+	if err != nil {
+		draft.Discard()
+		return from, 0, err
+	}
+	position, err = draft.Commit(w.stillAdmitted)
+	return to, position, err
+}
+
+// writeAlone keeps other writers out, so that what a queue admits is what it has room for.
+func (w *batchWrite) writeAlone(from int) (to int, position msgstore.Address, err error) {
+	tx := w.typ.ledger.Begin()
+	to, _ = w.fill(&tx.Draft, from, true) // only a pipelined one fails
+	if w.aborted {
+		tx.Clear()
+	} else if w.mustLogSettlements() && !tx.HasMessages() {
+		_ = tx.ReserveVital(0) // Commit reports a lack of room
+	}
+	position, err = tx.Commit()
+	return to, position, err
+}
+
+// mustLogSettlements is false outside a transaction, where they go unlogged on a full disk.
+func (w *batchWrite) mustLogSettlements() bool {
+	return w.batch.Mode == queue.Transaction && len(w.batch.Settlements) > 0
+}
+
+// fill drafts one write.
+func (w *batchWrite) fill(draft *ledger.Draft, from int, alone bool) (to int, err error) {
+	w.alone = alone
+	w.places.Reset()
+	w.admissions = w.admissions[:0]
+	w.overflowed = w.overflowed[:0]
+	w.clock = dispatch.Clock{}
+	w.aborted = false
+	to, err = w.draftMessages(draft, from)
+	if err == nil && w.settles(from) {
+		w.draftSettlements(draft)
+	}
+	return to, err
+}
+
+// settles reports whether the write that starts at from has the batch's settlements.
+func (w *batchWrite) settles(from int) bool { return from == 0 && !w.aborted && !w.settlesLater() }
+
+// What a transfer takes from its queue must stay there until the dead letters of
+// the refused are written. A crash in between then repeats messages, and loses none.
+func (w *batchWrite) settlesLater() bool {
+	return w.batch.Mode == queue.Transfer && len(w.overflowed) > 0
+}
+
+func (w *batchWrite) draftSettlements(draft *ledger.Draft) {
 	w.removed = w.removed[:0]
 	for i := range w.batch.Settlements {
 		s := &w.batch.Settlements[i]
@@ -182,23 +236,8 @@ func (w *batchWrite) addSettlements(tx *ledger.Tx) {
 		removes := ok && q.Removes(s.Outcome)
 		w.removed = append(w.removed, removes)
 		if removes {
-			tx.Settle(q.Store(), s.IDs)
+			draft.Settle(q.Store(), s.IDs)
 		}
-	}
-}
-
-// addMessages leaves it to Commit to report a lack of room.
-func (w *batchWrite) addMessages(tx *ledger.Tx, from int) {
-	// Settlements outside a transaction need no room: on a full disk they go unlogged.
-	needsRoom := w.size.Messages > 0 || w.batch.Mode == queue.Transaction
-	if !needsRoom || tx.ReserveFor(&w.size) != nil {
-		return
-	}
-	start := 0
-	for i, end := range w.ends {
-		m := &w.batch.Messages[from+i]
-		tx.Publish(queue.Envelope(&m.Content), m.Persistent, w.targets[start:end])
-		start = end
 	}
 }
 

@@ -9,17 +9,15 @@ import (
 type classicQueue struct {
 	dispatch.Dispatcher
 	typ *Type
-	// admission is its place in batchWrite.admissions, counted from 1. The Tx guards it.
-	admission int32
 }
 
 func (q *classicQueue) Type() queue.Type { return q.typ }
 
 // Discard implements dispatch.Owner.
 func (q *classicQueue) Discard(keys []ledger.Key) {
-	tx := q.typ.ledger.Begin()
-	tx.Settle(q.Store(), keys)
-	_, _ = tx.Commit() // it fails only with the store, which stops the node
+	draft := q.typ.ledger.Draft()
+	draft.Settle(q.Store(), keys)
+	_, _ = draft.Commit(nil) // it fails only with the store, which stops the node
 }
 
 func (q *classicQueue) Purge() (int64, error) {

@@ -44,6 +44,16 @@ func (d *Dispatcher) Admission(inFlight func() qindex.Tally) Admission {
 	return a
 }
 
+// TakesAll reports whether the queue refuses no message, so that writes to it need
+// not keep each other out. It takes no lock.
+func (d *Dispatcher) TakesAll() bool {
+	settings := d.settings.Load()
+	return d.emptySeals.Load() == 0 && !settings.RefusesMessages && !queue.RefusesWhenFull(settings)
+}
+
+// TakesAll is that of the Dispatcher, as the admission began.
+func (a *Admission) TakesAll() bool { return a.takesAll }
+
 // grant spends the consumers' credit on the earlier messages first.
 func (a *Admission) grant(credit int64) {
 	taken := min(a.ready.Count, credit)

@@ -1,6 +1,9 @@
 package queue
 
-import "github.com/siltmq/siltmq/internal/storage/envelope"
+import (
+	"github.com/siltmq/siltmq/internal/storage/bundle"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
+)
 
 // Content is a message as it is stored and delivered: its Exchange, RoutingKey and
 // HiddenKeys, the publisher's Properties and Body, and the broker's annotations.
@@ -78,6 +81,9 @@ type Batch struct {
 	Messages    []Message
 	Settlements []Settlement
 	Mode        Mode
+	// Shares is nil, or has one for each message. It lets queues of different types,
+	// or that get the message in different batches, keep one copy. It is no part of the stable API.
+	Shares []bundle.Share
 	// Strict makes a queue that is unavailable an error, and not a refusal.
 	Strict bool
 	// Cancel ends a wait for the store, and may be nil.

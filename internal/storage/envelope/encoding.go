@@ -59,6 +59,27 @@ const maxOverhead = 4*binary.MaxVarintLen32 + 2 + linkSize
 // MaxPayload bounds the length of e when it is encoded, apart from the same.
 func (e *Envelope) MaxPayload() int { return e.PlainSize() + maxOverhead }
 
+// StoredSize returns the exact length of e's head and body. The head is
+// AppendLinkedHead's if linked is set and e has an origin, and otherwise AppendHead's.
+func (e *Envelope) StoredSize(linked bool) int {
+	const leadSize = 2
+	size := partSize(len(e.Exchange)) + partSize(len(e.RoutingKey)) + partSize(len(e.Properties)) + len(e.Body)
+	switch {
+	case e.IsPlain():
+		return size + partSize(len(e.HiddenKeys)+len(e.Recipients)+e.marksSize())
+	case linked && len(e.Origin) > 0:
+		size += leadSize + linkSize
+	default:
+		size += leadSize + partSize(len(e.Origin))
+	}
+	if len(e.Recipients) > 0 {
+		size += partSize(len(e.Recipients))
+	}
+	return size + partSize(len(e.HiddenKeys))
+}
+
+func partSize(length int) int { return varint.Size(uint64(length)) + length }
+
 // IsPlain reports whether the plain form can hold e.
 func (e *Envelope) IsPlain() bool { return e.Origin == nil && e.Format == AMQP091 }
 
@@ -231,6 +252,9 @@ type Sequence struct {
 	origin []byte
 	head   []byte // scratch space
 }
+
+// After returns a Sequence in which the next message follows one with that origin, which may be nil.
+func After(origin []byte) Sequence { return Sequence{origin: origin} }
 
 // Repeats reports whether e has the same origin as the message before, and moves on to e.
 // It keeps e.Origin, which must not change while the Sequence is in use.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
@@ -54,6 +55,7 @@ type Ledger struct {
 	addressMaps map[uint64]*addressMap
 
 	mending mending
+	bundles bundle.Cache
 	// replicas holds each *Replica by its queue's id, for those who cannot take the Writer.
 	replicas sync.Map
 

@@ -47,7 +47,9 @@ func (l *Loader) Add(m *envelope.Envelope, refs []msgstore.Ref) error {
 		q := l.ledger.queue(owner.Queue())
 		l.targets = append(l.targets, Target{Queue: q, Priority: owner.Priority(), Expires: tagged.Expires, Gated: tagged.Gated})
 	}
-	l.open.Publish(m, true, l.targets)
+	kept := *m // until the Tx is committed
+	kept.Detach()
+	l.open.Publish(&kept, true, l.targets)
 	l.room -= size
 	l.written += size
 	return nil

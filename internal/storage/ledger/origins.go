@@ -48,41 +48,6 @@ func payloadOverhead(payload []byte) int {
 	return size
 }
 
-// sharedOrigin is the latest origin record of a flush.
-type sharedOrigin struct {
-	// encoded is the message's own slice, so that comparing the next with it is quick. It is nil if there is none.
-	encoded []byte
-	link    envelope.Link
-	// inline says that the flush has a single message, which takes less room with its origin inside it.
-	inline bool
-}
-
-// appendMessage writes m with the references in t.refs.
-func (t *Tx) appendMessage(m *envelope.Envelope) msgstore.Location {
-	switch {
-	case m.IsPlain():
-		t.head = m.AppendHead(t.head[:0])
-	case t.origin.inline || len(m.Origin) == 0:
-		t.ledger.noteAnnotated()
-		t.head = m.AppendHead(t.head[:0])
-	default:
-		t.head = m.AppendLinkedHead(t.head[:0], t.linkTo(m.Origin))
-	}
-	return t.writer.Append(records.KindMessage, t.refs, t.head, m.Body)
-}
-
-// linkTo writes an origin, unless that was the last to be written.
-func (t *Tx) linkTo(origin []byte) envelope.Link {
-	o := &t.origin
-	if !bytes.Equal(origin, o.encoded) {
-		t.ledger.noteAnnotated()
-		at := t.writer.Append(records.KindOrigin, nil, origin)
-		o.encoded = origin
-		o.link = envelope.Link{Offset: uint32(at.Addr.Offset()), Size: at.Size}
-	}
-	return o.link
-}
-
 // noteAnnotated raises the data format for a message from another node. That
 // node has seen the cluster leave release 0.1 behind, and this one may not have
 // yet. A replica cannot refuse an entry, so a failure is left to the next call.

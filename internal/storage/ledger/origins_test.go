@@ -32,7 +32,7 @@ func (n *node) publishBatch(user string, count int) {
 		size.Add(m, 1)
 	}
 	tx := n.Begin()
-	ok(n.t, tx.ReserveFor(&size))
+	ok(n.t, tx.Reserve(size.Bytes))
 	for range count {
 		tx.Publish(m, true, targets)
 	}

@@ -34,8 +34,7 @@ type Queue struct {
 	unsaved int  // this queue's part of Ledger.unsaved
 
 	// Guarded by the Writer.
-	inSweep                 bool // it is in Ledger.sweeping
-	firstStaged, lastStaged int  // 1-based, in Tx.staged
+	inSweep bool // it is in Ledger.sweeping
 }
 
 type lane struct {

@@ -21,6 +21,8 @@ type Replica struct {
 	lane    *lane
 	log     raftlog.Log
 	machine queuemachine.Machine
+	// sharedBelow follows the last message that may share its payload with another queue.
+	sharedBelow uint64
 
 	damaged atomic.Bool
 	// unfound counts the messages that its rebuilt index lacks, until they are reported.
@@ -110,6 +112,7 @@ const progressSize = 128
 const MaxEntrySize = msgstore.MaxSegmentSize - 16<<20
 
 // LogSize bounds the log space that Append and SetProgress take, for Reserve.
+// Entries that name their messages need a Planner.
 func LogSize(entries []raftlog.Entry, membership []byte) int {
 	size := progressSize + len(membership)
 	for i := range entries {
@@ -133,7 +136,11 @@ func (t *Tx) Append(r *Replica, entries []raftlog.Entry) {
 	r.truncate(entries[0].Index)
 	for _, e := range entries {
 		var bodies []qindex.Entry
-		if e.HasCommand(r.Group()) {
+		if e.Bundles != nil {
+			bodies = t.appendNamed(r, &e)
+			e.Data = raftlog.CommandOf(e.Data)
+			e.Bundles = nil
+		} else if e.HasCommand(r.Group()) {
 			command, encoded := raftlog.Split(e.Data)
 			bodies = t.appendBodies(r, encoded)
 			e.Data = command
@@ -157,17 +164,16 @@ func (t *Tx) appendBodies(r *Replica, encoded []byte) []qindex.Entry {
 	return slices.Clone(bodies) // one allocation of the right size
 }
 
-// appendBody writes the next payload of a sequence as a replica's message. Its origin
-// is linked even if it is alone, so that its record is as long on every replica.
+// appendBody writes the next payload of a sequence as a replica's message.
 func (t *Tx) appendBody(kind uint8, ref msgstore.Ref, sequence *envelope.Sequence, payload []byte) qindex.Entry {
-	t.refs = append(t.refs[:0], ref)
-	var m envelope.Envelope
-	t.head = t.head[:0]
-	if sequence.Decode(payload, &m) && len(m.Origin) > 0 {
-		t.head, payload = m.Relink(t.head, payload, t.linkTo(m.Origin))
+	e := &t.encoder
+	head, rest, bodySize := e.relink(sequence, payload)
+	if e.origin != nil {
+		t.ledger.noteAnnotated()
 	}
-	at := t.writer.Append(kind, t.refs, t.head, payload)
-	return qindex.Entry{Addr: uint64(at.Addr), Size: at.Size, BodySize: uint32(len(m.Body))}.WithTag(ref.Tag)
+	e.refs = append(e.refs[:0], ref)
+	at := t.writer.Append(kind, e.refs, head, rest)
+	return qindex.Entry{Addr: uint64(at.Addr), Size: at.Size, BodySize: bodySize}.WithTag(ref.Tag)
 }
 
 // SetProgress logs the Raft state. Applied and AppliedTerm are Apply's and

@@ -4,22 +4,10 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
-	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
-	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
-
-// Target is a message's place in one queue.
-type Target struct {
-	Queue *Queue
-	// Expires is a Unix time in milliseconds, or zero for never.
-	Expires  int64
-	Priority uint8
-	// Gated is for a Loader: the message waits behind the barrier for the next epoch.
-	Gated bool
-}
 
 // Tx adds and settles messages in one atomic write.
 //
@@ -31,22 +19,21 @@ type Target struct {
 //
 //   - A Tx is one flush, and replay applies a flush only if its closing mark is there.
 //   - It holds the store's Writer from Begin to Commit, and a checkpoint needs the
-//     Writer too. So a checkpoint has all of its effects or none.
+//     Writer too. So a checkpoint has all of its effects or none. It likewise waits
+//     for a Draft that is in the store's pipeline.
 //   - No queue gains or loses a message until the flush is written. If there is no
 //     room, or the write fails, there is nothing to undo, and no consumer has seen anything.
 //
 // The steps come in this order:
 //
-//  1. Settle notes what leaves, and encodes it.
-//  2. Reserve finds room in one segment for that and for the messages to come.
-//  3. Publish appends each message once, with a reference for each of its queues,
-//     and stages an index entry for each reference.
-//  4. Commit appends the settlements, flushes, and only then edits the indexes,
-//     taking a queue's lock once for each Settle and once for all that it gains.
-//     The caller awaits the sync after that, with the Writer free for others.
+//  1. Settle notes what leaves, and Publish each message with its queues, in a [Draft].
+//  2. Commit finds room in one segment for all of that, and numbers the messages.
+//  3. It appends each message once, with a reference for each of its queues, and
+//     then the settlements. It flushes, and only then edits the indexes.
+//  4. The caller awaits the sync after that, with the Writer free for others.
 //
-// A Tx that only settles may skip Reserve. On a full disk it then takes effect with
-// no record, so that consumers can make room, and a crash may deliver its messages again.
+// On a full disk, a Tx that only settles takes effect with no record, so that
+// consumers can make room. A crash may then deliver its messages again.
 //
 // For example, a client acknowledges message 7 of queue A, publishes m to A and B,
 // and commits. A's next number is 12, and B's is 3:
@@ -60,35 +47,16 @@ type Target struct {
 // A Replica's records go into a Tx too (replica.go), after a Reserve. Those methods
 // change the replica at once, and not at Commit.
 type Tx struct {
-	ledger  *Ledger
+	Draft
 	writer  *msgstore.Writer
 	release func(*qindex.Entry)
 
-	settlements []settlement
-	encoded     []byte // the settlements' payloads
-	reserved    bool
-	refused     error
-
-	staged  []stagedEntry
-	touched []*Queue
-	durable bool // Commit returns a position, which the caller waits to have synced
-	origin  sharedOrigin
-	head    []byte
-	refs    []msgstore.Ref
-	bodies  []qindex.Entry
-}
-
-type settlement struct {
-	queue    *Queue
-	keys     []Key
-	from, to int // in encoded
-}
-
-// stagedEntry waits for its record to be written, and so become readable.
-type stagedEntry struct {
-	qindex.Entry
-	lane *lane
-	next int // 1-based: the queue's next staged entry
+	reserved bool
+	refused  error
+	// mayShare is what the Planner went by.
+	mayShare bool
+	head     []byte
+	bodies   []qindex.Entry
 }
 
 // Begin waits for the Writer.
@@ -98,142 +66,70 @@ func (l *Ledger) Begin() *Tx {
 	return &l.tx
 }
 
-// Settle removes taken messages for good. keys must not change until Commit.
-func (t *Tx) Settle(q *Queue, keys []Key) {
-	if q.dropped || len(keys) == 0 {
-		return
-	}
-	from := len(t.encoded)
-	if q.durable {
-		t.encoded = appendSettle(t.encoded, q.id, keys)
-	}
-	t.settlements = append(t.settlements, settlement{queue: q, keys: keys, from: from, to: len(t.encoded)})
-}
-
-// Reserve makes room for messages whose MessageSizes add up to size. After an
-// error nothing may be published, and Commit changes nothing.
+// Reserve makes room for records that add up to size, beside what is drafted. It
+// is not needed for that alone. After an error Commit changes nothing.
 func (t *Tx) Reserve(size int) error {
 	if size == 0 { // a transaction that only settles
 		return t.ReserveVital(0)
 	}
-	t.refused = t.reserve(t.writer.Reserve, size)
+	t.refused = t.reserve(t.writer.Reserve, size+t.bound())
 	return t.refused
-}
-
-// ReserveFor is Reserve for just the messages that were counted.
-func (t *Tx) ReserveFor(messages *Sizer) error {
-	err := t.Reserve(messages.Bytes)
-	t.origin.inline = messages.Messages == 1
-	return err
 }
 
 // ReserveVital is Reserve for what must be written before space can be given
 // back. It may use the room that the log keeps back.
 func (t *Tx) ReserveVital(size int) error {
-	t.refused = t.reserve(t.writer.ReserveVital, size)
+	t.refused = t.reserve(t.writer.ReserveVital, size+t.bound())
 	return t.refused
 }
 
 func (t *Tx) reserve(in func(int) error, size int) error {
-	err := in(size + len(t.encoded) + len(t.settlements)*msgstore.RecordSize(0, 0))
+	err := in(size)
 	t.reserved = err == nil
-	t.origin = sharedOrigin{} // this may be another segment
+	t.encoder.begin(&t.writer.Appender, false)
 	return err
 }
 
-// Publish stores m once and queues it at each target. Unless it is persistent
-// and the queue durable, it does not survive a restart there. m's Origin must not change until Commit.
+// Publish is Draft.Publish for those of the targets that still exist.
 func (t *Tx) Publish(m *envelope.Envelope, persistent bool, targets []Target) {
-	first := len(t.staged)
-	t.refs = t.refs[:0]
-	if n := len(targets); n > cap(t.refs) { // growing by steps would leave five times as much garbage
-		t.refs = slices.Grow(t.refs, n)
-		t.staged = slices.Grow(t.staged, n)
-		t.touched = slices.Grow(t.touched, n)
+	isDropped := func(target Target) bool { return target.Queue.dropped }
+	if slices.ContainsFunc(targets, isDropped) {
+		targets = slices.DeleteFunc(slices.Clone(targets), isDropped)
 	}
-	for i := range targets {
-		target := &targets[i]
-		q := target.Queue
-		if q.dropped {
-			continue
-		}
-		l := q.lane(target.Priority)
-		if l == nil {
-			q.Lock()
-			l = q.addLane(target.Priority, nil)
-			q.Unlock()
-		}
-		volatile := !persistent || !q.durable
-		t.durable = t.durable || !volatile
-		// These are filled in place: copying a struct just after its small fields were set stalls the CPU.
-		e := t.stage(q, l)
-		e.Expires = target.Expires
-		e.Gated = target.Gated
-		e.BodySize = uint32(len(m.Body))
-		e.Volatile = volatile
-		t.refs = append(t.refs, msgstore.Ref{})
-		ref := &t.refs[len(t.refs)-1]
-		ref.Owner = uint64(l.owner)
-		ref.Seq = l.next
-		ref.Tag = qindex.Entry{Expires: target.Expires, Gated: target.Gated}.Tag()
-		ref.Volatile = volatile
-		l.next++
-	}
-	if len(t.refs) == 0 {
-		return
-	}
-	loc := t.appendMessage(m)
-	for i := first; i < len(t.staged); i++ {
-		t.staged[i].Addr = uint64(loc.Addr)
-		t.staged[i].Size = loc.Size
-	}
-}
-
-// stage returns a new, empty entry of l, which is one of q's lanes.
-func (t *Tx) stage(q *Queue, l *lane) *stagedEntry {
-	t.staged = append(t.staged, stagedEntry{})
-	e := &t.staged[len(t.staged)-1]
-	e.lane = l
-	if q.firstStaged == 0 {
-		q.firstStaged = len(t.staged)
-		t.touched = append(t.touched, q)
-	} else {
-		t.staged[q.lastStaged-1].next = len(t.staged)
-	}
-	q.lastStaged = len(t.staged)
-	return e
+	t.Draft.Publish(m, persistent, targets)
 }
 
 // Commit writes the records, updates the queues and gives up the Writer. It
 // returns the position to await with the store's AfterSync, which is zero if
 // nothing durable changed.
-func (t *Tx) Commit() (position msgstore.Address, err error) {
+func (t *Tx) Commit() (position msgstore.Address, err error) { return t.commit(&t.Draft) }
+
+func (t *Tx) commit(d *Draft) (position msgstore.Address, err error) {
 	defer t.end()
 	if t.refused != nil {
 		return 0, t.refused
 	}
-	// On a full disk consumers must go on. Their settlements then take effect
-	// unlogged, and the next checkpoint makes them durable.
-	if !t.reserved && len(t.encoded) > 0 {
-		if err := t.reserve(t.writer.Reserve, 0); err != nil && !disk.IsFull(err) {
+	if !t.reserved && d.size > 0 {
+		err := t.reserve(t.writer.Reserve, d.bound())
+		// On a full disk consumers must go on. Their settlements then take effect
+		// unlogged, and the next checkpoint makes them durable.
+		unlogged := disk.IsFull(err) && len(d.messages) == 0
+		if err != nil && !unlogged {
 			return 0, err
 		}
 	}
-	for _, s := range t.settlements {
-		if t.reserved && s.to > s.from {
-			t.appendRecord(records.KindSettle, t.encoded[s.from:s.to])
+	if t.reserved && d.size > 0 {
+		if d.annotated {
+			t.ledger.noteAnnotated()
 		}
+		d.number()
+		d.encode(&t.writer.Appender, t.ledger.sharesPayloads())
 	}
 	if position, err = t.writer.Flush(); err != nil {
 		return 0, err
 	}
-	for _, s := range t.settlements {
-		t.applySettlement(s.queue, s.keys)
-	}
-	for _, q := range t.touched {
-		t.applyStaged(q)
-	}
-	if !t.durable {
+	d.apply(t.writer)
+	if !t.durable && !d.durable {
 		position = 0
 	}
 	return position, nil
@@ -245,65 +141,13 @@ func (t *Tx) appendRecord(kind uint8, payload ...[]byte) {
 	t.durable = true
 }
 
-func (t *Tx) applySettlement(q *Queue, keys []Key) {
-	q.Lock()
-	defer q.Unlock()
-	for _, key := range keys {
-		priority, seq := splitKey(key)
-		if l := q.lane(priority); l != nil {
-			if e, ok := l.Settle(seq); ok {
-				q.touch(l)
-				t.writer.Release(locate(&e), e.Volatile)
-			}
-		}
-	}
-	q.account()
-}
-
-func (t *Tx) applyStaged(q *Queue) {
-	q.Lock()
-	defer q.Unlock()
-	for i := q.firstStaged; i != 0; i = t.staged[i-1].next {
-		e := &t.staged[i-1]
-		e.lane.Append(e.Entry)
-		q.touch(e.lane)
-	}
-	if invariant.Enabled {
-		if l := t.staged[q.lastStaged-1].lane; l.Next() != l.next {
-			invariant.Failf("the records of lane %d are numbered up to %d, and its index up to %d", l.owner, l.next, l.Next())
-		}
-	}
-	q.account()
-}
-
 func (t *Tx) end() {
-	const keep = 1 << 15 // of a rare, huge Tx's buffers
-	for _, q := range t.touched {
-		q.firstStaged = 0
-	}
-	clear(t.touched)
-	clear(t.settlements)
-	t.touched = t.touched[:0]
-	t.settlements = t.settlements[:0]
-	t.staged = t.staged[:0]
-	t.encoded = t.encoded[:0]
-	if cap(t.staged) > keep {
-		t.staged = nil
-	}
-	if cap(t.bodies) > keep {
+	t.Clear()
+	if cap(t.bodies) > 1<<15 { // of a rare, huge entry
 		t.bodies = nil
 	}
-	if cap(t.touched) > keep {
-		t.touched = nil
-		t.refs = nil
-	}
-	if cap(t.settlements) > keep || cap(t.encoded) > 32*keep {
-		t.settlements = nil
-		t.encoded = nil
-	}
-	t.origin = sharedOrigin{}
 	t.reserved = false
 	t.refused = nil
-	t.durable = false
+	t.mayShare = false
 	t.writer.Unlock()
 }

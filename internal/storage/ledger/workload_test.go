@@ -173,7 +173,7 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 		size.Add(annotated(w.lastID+1+uint64(i), p.size), len(p.queues))
 	}
 	vital := len(keys) > 0 && w.rival && w.rng.IntN(2) == 0 // as a transaction that only settles is
-	if (len(batch) > 0 || vital) && !w.succeeded(t.ReserveFor(&size)) {
+	if (len(batch) > 0 || vital) && !w.succeeded(t.Reserve(size.Bytes)) {
 		_, err := t.Commit()
 		require(err != nil, "a refused Tx was committed")
 		w.tally.refused++

@@ -4,6 +4,7 @@ import (
 	"iter"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -15,6 +16,8 @@ type Entry struct {
 	Type uint8
 	// Data is a Builder's if the entry HasCommand, and otherwise means nothing to the log.
 	Data []byte
+	// Bundles is nil unless Data only names its messages (bundled.go).
+	Bundles bundle.Table
 	// Incomplete marks an entry that was read back without a damaged body. Data
 	// then has no bodies at all, and must not reach another replica.
 	Incomplete bool
@@ -65,8 +68,8 @@ func Payloads(bodies []byte) iter.Seq2[uint64, []byte] {
 	}
 }
 
-// HasBodies reports whether any follow the command in a Builder's data.
+// HasBodies reports whether data of either form has any beside its command.
 func HasBodies(data []byte) bool {
 	_, bodies := Split(data)
-	return len(bodies) > 0
+	return len(bodies) > 0 // the bundled form reads as an empty command, and more
 }
