@@ -24,8 +24,8 @@ const (
 // load is the true size of what a Publisher has gathered.
 type load struct {
 	messages, references int64
-	// content is the messages' bytes. copies counts them again for each queue
-	// that keeps a copy of its own.
+	// content is the messages' bytes. copies counts again those that are
+	// copied on their way to their queues.
 	content, copies int64
 }
 
@@ -40,10 +40,10 @@ func (l *load) add(m *queue.Message, copyingQueues int) {
 func countCopyingQueues(targets []target) (n int) {
 	for _, q := range targets {
 		if q.traits.CopiesBodies {
-			n++
+			return 1
 		}
 	}
-	return n
+	return 0
 }
 
 func (l *load) memory() int64 { return l.references*referenceMemory + l.copies }

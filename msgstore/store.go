@@ -189,10 +189,15 @@ func (s *Store) Throttle(cancel <-chan struct{}) { s.throttle(throttlePressure, 
 // that it need not wait for a checkpoint that large writes have made necessary.
 func (s *Store) ThrottleSmall(cancel <-chan struct{}) { s.throttle(smallThrottlePressure, cancel) }
 
+// Throttled reports whether Throttle would wait.
+func (s *Store) Throttled() bool { return !s.options.Manual && s.isBehind(throttlePressure) }
+
+func (s *Store) isBehind(limit float64) bool { return s.pressure() >= limit || s.collectBehind.Load() }
+
 func (s *Store) throttle(limit float64, cancel <-chan struct{}) {
 	for !s.options.Manual {
 		throttleWakeup := *s.throttleWakeup.Load()
-		if s.pressure() < limit && !s.collectBehind.Load() {
+		if !s.isBehind(limit) {
 			return
 		}
 		wake(s.checkpointWanted)

@@ -173,6 +173,7 @@ func (c *Cluster) startServices() {
 	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
 	c.quorum = quorum.New(quorum.Config{
 		Self:       id,
+		IsCurrent:  func() bool { return c.node != nil && c.leases.held() },
 		Ledger:     c.config.Ledger,
 		Engine:     c.engine,
 		Classic:    c.config.Classic,

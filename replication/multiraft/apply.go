@@ -98,15 +98,15 @@ func (g *Group) finishApply(m *pb.Message) bool {
 // applyRun applies entries of which only the first may change the members, and
 // reports whether it got through all of them.
 func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
-	e := g.engine
+	l := g.loop
 	first := entries[0].GetIndex()
 	last := entries[len(entries)-1].GetIndex()
 	if entries[0].GetType() == pb.EntryConfChange {
 		g.applyChange(entries[0])
 	}
 	var reached uint64
-	tx := e.ledger.Begin()
-	reached, e.receipts = tx.TryApply(g.spec.Replica, last, g.members.encode(), e.receipts[:0])
+	tx := l.ledger.Begin()
+	reached, l.receipts = tx.TryApply(g.spec.Replica, last, g.encodedMembers, l.receipts[:0])
 	if _, err := tx.Commit(); err != nil {
 		return false, err
 	}
@@ -115,8 +115,12 @@ func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
 	}
 	g.applied = reached
 	g.appliedTerm = entries[reached-first].GetTerm()
-	g.spec.Machine.Applied(e.receipts)
+	g.spec.Machine.Applied(l.receipts)
 	g.wake()
-	g.tail.trim(g.applied, max(tailBytes/len(e.awake), idleTailBytes))
+	if g.applied >= g.appended {
+		g.setInFlight(false)
+	}
+	g.tail.trim(min(g.expired, g.applied), 0)
+	g.tail.trim(g.applied, max(l.tailBytes()/len(l.awake), idleTailBytes))
 	return reached == last, nil
 }

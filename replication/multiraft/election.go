@@ -18,7 +18,7 @@ func (g *Group) seekLeader() {
 	g.wake()
 	rank := slices.Index(g.campaignOrder(), e.id)
 	stagger := staggerTicks
-	if g.term <= 1 { // a new group waits for the founder that was chosen to lead
+	if g.term <= firstTerm && g.tail.last() <= g.spec.FirstIndex { // a new group waits for the founder that was chosen to lead
 		stagger = electionTicks
 	}
 	g.campaignIn = 1 + rank*stagger
@@ -90,7 +90,7 @@ func (g *Group) loseLeader(id uint64) {
 	// Another voter may have noticed first, and would not ask again for a while.
 	if request := g.ignoredPreVote; request != nil && g.ticks-g.ignoredPreVoteTick <= staggerTicks {
 		g.ignoredPreVote = nil
-		g.engine.step(g.id, request)
+		g.loop.step(g.id, request)
 	}
 }
 

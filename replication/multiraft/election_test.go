@@ -22,8 +22,8 @@ func TestLastEntriesOfADeadLeaderDoNotReinstateIt(t *testing.T) {
 		if _, messages := stateOf(e.ledger, replica); messages != 1 {
 			t.Errorf("%d messages arrived, want 1", messages)
 		}
-		e.await(func() {
-			if leader := e.groups[ordinaryGroup].leader; leader != 0 {
+		e.loops[0].await(func() {
+			if leader := e.loops[0].groups[ordinaryGroup].leader; leader != 0 {
 				t.Errorf("it still follows node %d", leader)
 			}
 		})
@@ -48,8 +48,8 @@ func TestCandidateThatNoticedADeathFirstIsAnswered(t *testing.T) {
 		toCandidate := connectPeer(t, e, candidate)
 		peertest.Play(func(conn net.Conn) { e.servePeer(conn, peer) }, appending(ordinaryGroup, publishing()))
 		synctest.Wait()
-		e.await(func() {
-			e.step(ordinaryGroup, &pb.Message{
+		e.loops[0].await(func() {
+			e.loops[0].step(ordinaryGroup, &pb.Message{
 				Type: pb.MsgPreVote.Enum(), From: new(uint64(candidate)), To: new(e.id),
 				Term: new(uint64(3)), Index: new(uint64(2)), LogTerm: new(uint64(2)),
 			})
@@ -87,12 +87,12 @@ func leadWithLearner(t *testing.T) (*Engine, *Group) {
 func TestQuiescedLeaderAnswersAMembershipCheck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, g := leadWithLearner(t)
-		e.await(func() {
-			if _, awake := e.awake[g]; awake || !g.members.has(peer.ID) {
+		e.loops[0].await(func() {
+			if _, awake := e.loops[0].awake[g]; awake || !g.members.has(peer.ID) {
 				t.Errorf("awake before the question: %t, with the members %v", awake, g.members)
 			}
-			e.handleNotice(g.id, kindMembershipCheck, peer.ID, 1)
-			if _, awake := e.awake[g]; !awake {
+			e.loops[0].handleNotice(g.id, kindMembershipCheck, peer.ID, 1)
+			if _, awake := e.loops[0].awake[g]; !awake {
 				t.Error("the leader stays quiesced, and sends no heartbeat")
 			}
 		})
@@ -102,9 +102,9 @@ func TestQuiescedLeaderAnswersAMembershipCheck(t *testing.T) {
 func TestFollowerThatLostAnEntryIsNotAskedAgainAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, g := leadWithLearner(t)
-		e.await(func() {
+		e.loops[0].await(func() {
 			answer := func(reject bool) {
-				e.step(g.id, &pb.Message{
+				e.loops[0].step(g.id, &pb.Message{
 					Type: pb.MsgAppResp.Enum(), From: new(peer.ID), To: new(e.id), Term: new(g.term), Index: new(g.tail.last()), Reject: new(reject),
 				})
 			}

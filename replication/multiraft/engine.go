@@ -1,6 +1,7 @@
 package multiraft
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"math/rand/v2"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/storage/ledger"
-	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -27,6 +27,8 @@ type Config struct {
 	// Node is nil on a node that runs alone.
 	Node   *transport.Node
 	Logger *slog.Logger
+	// Loops is how many goroutines share the groups. Zero means one for every two cores, and at most eight.
+	Loops int
 }
 
 // Engine runs groups. Its methods are safe for concurrent use.
@@ -39,41 +41,27 @@ type Engine struct {
 	controlDialer transport.Dialer // of the control connections
 	dataDialer    transport.Dialer // of the data connections
 	room          room
-	intake        intake
+	loops         []*loop
 	allowsOrigins func() bool
 	life          context.Context
 	end           context.CancelFunc
 	running       sync.WaitGroup
-	synced        atomic.Uint64 // the last write that is on disk
+	// pipes holds the control connections, to the peers that are alive. The map is
+	// replaced under mu, and never changed.
+	pipes atomic.Pointer[map[uint64]*transport.Pipe]
 
 	mu        sync.Mutex
-	tasks     []func()
-	wakeup    chan struct{}
 	addresses map[uint64]string
 	snapshots map[snapshotClass]chan struct{} // a token for each that is being sent
-	pipes     map[uint64]*transport.Pipe      // the control connections, to the peers that are alive
 	watchers  []func()
-
-	// The loop's own.
-	groups map[uint64]*Group
-	// dirty holds the groups for which Raft may have work in this round, and
-	// awake those that tick.
-	dirty, awake map[*Group]struct{}
-	dataConns    map[uint64]*dataConn
-	writes       []write         // not yet in the log
-	unsynced     []unsyncedWrite // in order
-	stuck        bool            // the writes wait for disk space
-	lastWrite    uint64
-	lastPosition msgstore.Address
-	adopt        func(group uint64)
-	receipts     []ledger.Receipt
-	encoded      []byte
 }
 
 // New starts an Engine with no groups and no peers.
 func New(config Config) *Engine {
 	e := newEngine(config)
-	e.running.Go(e.run)
+	for _, l := range e.loops {
+		e.running.Go(l.run)
+	}
 	e.running.Go(e.watchRoom)
 	return e
 }
@@ -85,14 +73,13 @@ func newEngine(config Config) *Engine {
 		ledger:    config.Ledger,
 		node:      config.Node,
 		log:       config.Logger,
-		wakeup:    make(chan struct{}, 1),
 		snapshots: map[snapshotClass]chan struct{}{},
-		pipes:     map[uint64]*transport.Pipe{},
-		groups:    map[uint64]*Group{},
-		dirty:     map[*Group]struct{}{},
-		awake:     map[*Group]struct{}{},
-		dataConns: map[uint64]*dataConn{},
 	}
+	count := cmp.Or(config.Loops, defaultLoops())
+	for range count {
+		e.loops = append(e.loops, newLoop(e, count))
+	}
+	e.pipes.Store(&map[uint64]*transport.Pipe{})
 	e.room.short = map[uint64]time.Time{}
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.node != nil {
@@ -113,85 +100,19 @@ func (e *Engine) Close() {
 	e.running.Wait()
 }
 
-// OnStranger has adopt called, on the loop, when a leader addresses a group
-// that is not open here: this node is to become one of its replicas.
-func (e *Engine) OnStranger(adopt func(group uint64)) { e.post(func() { e.adopt = adopt }) }
-
-// post has the loop run task in its next round.
-func (e *Engine) post(task func()) {
-	e.mu.Lock()
-	e.tasks = append(e.tasks, task)
-	e.mu.Unlock()
-	e.wakeLoop()
+// OnStranger has adopt called, on a loop, when a leader addresses a group that
+// is not open here: this node is to become one of its replicas.
+func (e *Engine) OnStranger(adopt func(group uint64)) {
+	e.postAll(func(l *loop) { l.adopt = adopt })
 }
 
-func (e *Engine) wakeLoop() {
-	select {
-	case e.wakeup <- struct{}{}:
-	default:
-	}
-}
-
-// await runs task on the loop, and reports whether it did.
-func (e *Engine) await(task func()) bool {
-	done := make(chan struct{})
-	e.post(func() {
-		task()
-		close(done)
-	})
-	select {
-	case <-done:
-		return true
-	case <-e.life.Done():
-		return false
-	}
-}
-
-// run is the loop. Each round runs the posted tasks, ticks the groups that are
-// awake if that is due, does what Raft then asks for, and ends in one flush.
-func (e *Engine) run() {
-	var tick <-chan time.Time
-	var tasks []func()
-	for {
-		if tick == nil && len(e.awake)+len(e.writes) > 0 {
-			tick = time.After(tickPeriod)
-		}
-		ticked := false
-		select {
-		case <-e.wakeup:
-		case <-tick:
-			tick = nil
-			ticked = true
-		case <-e.life.Done():
-			return
-		}
-		e.mu.Lock()
-		tasks, e.tasks = e.tasks, tasks // a swap, so that both arrays are used again
-		e.mu.Unlock()
-		for _, task := range tasks {
-			task()
-		}
-		clear(tasks)
-		tasks = tasks[:0]
-		if ticked {
-			for g := range e.awake {
-				g.tick()
-			}
-		}
-		e.answerSynced()
-		e.drainOutboxes()
-		for len(e.dirty) > 0 {
-			e.handleReady()
-		}
-		e.store()
-		e.releaseIntake()
-	}
-}
-
-// Probe returns once the loop has come round and the log could be written to,
+// Probe returns once the loops have come round and the log could be written to,
 // or the Engine is closed. It does not return while either is stuck.
 func (e *Engine) Probe() {
-	if e.await(func() {}) {
-		_, _ = e.ledger.Begin().Commit() // it wrote nothing
+	for _, l := range e.loops {
+		if !l.await(func() {}) {
+			return
+		}
 	}
+	_, _ = e.ledger.Begin().Commit() // it wrote nothing
 }

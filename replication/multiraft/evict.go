@@ -55,6 +55,6 @@ func (g *Group) startOver() {
 			e.ledger.Store().Fail(fmt.Errorf("emptying the Raft log of %s: %w", g.spec.Name, err))
 			return
 		}
-		e.post(g.start)
+		g.loop.post(g.start)
 	})
 }

@@ -11,139 +11,168 @@ import (
 
 // portion is the part of a write that goes into one flush.
 type portion struct {
-	write
-	entries []raftlog.Entry
+	*write
+	// count is how many of its entries do.
+	count int
 }
 
 // store puts the waiting writes of all groups in the log, as one flush of about
 // a quarter of a segment at most. The rest follows in the next round.
-func (e *Engine) store() {
+func (l *loop) store() {
 	stored := true
-	if len(e.writes) > 0 {
-		e.writes, stored = e.flush(e.writes, int(e.segments(1)/4))
+	if len(l.writes) > 0 {
+		l.writes, stored = l.flush(l.writes, int(l.segments(1)/4))
 	}
 	if !stored {
-		e.storeWhatFits()
-	} else if len(e.writes) > 0 {
-		e.wakeLoop()
+		l.storeWhatFits()
+	} else if len(l.writes) > 0 {
+		l.wakeLoop()
 	}
-	e.stuck = !stored && len(e.writes) > 0
-	if len(e.writes) == 0 {
-		e.room.endPromises()
+	l.stuck = !stored && len(l.writes) > 0
+	if writing := len(l.writes) > 0; writing != l.writing {
+		l.writing = writing
+		l.room.noteWriting(writing)
 	}
+	l.room.endPromises()
 }
 
 // storeWhatFits writes in small flushes, so that on a full disk no group waits
 // behind another's messages. What does not fit waits for the next tick, with
 // all later writes of its group.
-func (e *Engine) storeWhatFits() {
+func (l *loop) storeWhatFits() {
 	blocked := map[*Group]bool{}
 	var waiting []write
-	for _, w := range e.writes {
+	for _, w := range l.writes {
 		rest := []write{w}
 		for len(rest) > 0 && !blocked[w.group] {
 			var stored bool
-			rest, stored = e.flush(rest, msgstore.MinSegmentSize)
+			rest, stored = l.flush(rest, msgstore.MinSegmentSize)
 			blocked[w.group] = !stored
 		}
 		waiting = append(waiting, rest...)
 	}
-	e.writes = waiting
+	l.writes = waiting
 }
 
 // flush stores the first of writes, up to limit bytes or one entry, and returns
 // those that remain. It reports false if the disk had no room. Bodies were
 // admitted before Raft had them, so they too may use what the log keeps back.
-func (e *Engine) flush(writes []write, limit int) (rest []write, stored bool) {
-	portions, remainder, size := planFlush(writes, limit)
-	tx := e.ledger.Begin()
+func (l *loop) flush(writes []write, limit int) (rest []write, stored bool) {
+	tx := l.ledger.Begin()
+	portions, size := l.planFlush(tx, writes, limit, true)
+	if !l.planner.Holds(size) {
+		portions, size = l.planFlush(tx, writes, limit, false)
+	}
+	defer clear(portions)
 	if size > 0 {
-		if err := tx.ReserveVital(size); err != nil {
+		if err := tx.ReserveVital(size + l.planner.Slack(size)); err != nil {
 			_, _ = tx.Commit() // it repeats the error
 			if disk.IsFull(err) {
 				return writes, false
 			}
-			e.ledger.Store().Fail(err)
+			l.ledger.Store().Fail(err)
 			return nil, true
 		}
 	}
-	e.room.written(size)
-	e.lastWrite++
+	l.room.written(size)
+	l.lastWrite++
+	finished := 0
 	for _, p := range portions {
-		if g := p.group; g.node != nil {
-			g.store(tx, p.write, p.entries, size > 0)
-			e.unsynced = append(e.unsynced, unsyncedWrite{group: g, flush: e.lastWrite, responses: p.Responses, intake: p.intake})
+		w := *p.write
+		if p.count < len(w.entries) {
+			w, *p.write = w.split(p.count)
+		} else {
+			finished++
+		}
+		if g := w.group; g.node != nil {
+			g.store(tx, &w, size > 0)
+			if len(w.Responses) > 0 || len(w.entries) > 0 {
+				l.unsynced = append(l.unsynced, unsyncedWrite{group: g, flush: l.lastWrite, responses: w.Responses, intake: w.intake})
+			}
 		}
 	}
-	finished := len(portions)
-	if remainder != nil {
-		finished--
-		writes[finished].Message = remainder
-	}
 	clear(writes[:finished])
-	if position, err := tx.Commit(); err == nil { // or else the store has failed, and the node is stopping
-		// A write of nothing still waits for the earlier ones.
-		e.lastPosition = max(e.lastPosition, position)
-		e.awaitSync(e.lastWrite)
+	position, err := tx.Commit()
+	// A write of nothing still waits for the earlier ones.
+	l.lastPosition = max(l.lastPosition, position)
+	if err == nil && len(l.unsynced) > 0 { // after an error the store has failed, and the node is stopping
+		l.awaitSync(l.lastWrite)
+	}
+	if finished == len(writes) {
+		return writes[:0], true
 	}
 	return writes[finished:], true
 }
 
 // planFlush returns the portions of one flush, and the log space that they take.
-// If the last is only the start of its write, remainder is what follows it.
-func planFlush(writes []write, limit int) (portions []portion, remainder *pb.Message, size int) {
-	for _, w := range writes {
+// Only the last may be less than its whole write. trusting is the Planner's.
+func (l *loop) planFlush(tx *ledger.Tx, writes []write, limit int, trusting bool) (portions []portion, size int) {
+	plan := &l.planner
+	plan.Begin(tx, trusting)
+	portions = l.portions[:0]
+	defer func() { l.portions = portions }()
+	for i := range writes {
+		w := &writes[i]
 		if w.group.node == nil || !w.mustSync() {
-			portions = append(portions, portion{write: w})
+			portions = append(portions, portion{write: w, count: len(w.entries)})
 			continue
 		}
-		entries := toLogEntries(w.Entries)
-		whole := w.size(entries)
-		firstAndIndivisible := size == 0 && len(entries) <= 1
-		if size+whole <= limit || firstAndIndivisible {
-			portions = append(portions, portion{write: w, entries: entries})
+		whole := w.overhead() + plan.Size(w.entries)
+		firstAndIndivisible := size == 0 && len(w.entries) <= 1
+		// The aliases of a large message belong with it, since the next flush may be in another segment.
+		smallBesideLarge := size > limit && whole < size/64 && size+whole < msgstore.MaxSegmentSize-limit
+		if size+whole <= limit || firstAndIndivisible || smallBesideLarge {
+			plan.Keep()
+			portions = append(portions, portion{write: w, count: len(w.entries)})
 			size += whole
 			continue
 		}
-		if size > 0 {
-			break // it starts the next flush
+		plan.Drop()
+		if size == 0 { // otherwise it starts the next flush
+			count, taken := fitting(plan, w.entries, limit)
+			portions = append(portions, portion{write: w, count: count})
+			size = w.overhead() + taken
 		}
-		count := fitting(entries, limit)
-		if count < len(entries) {
-			w.Message, remainder = split(w.Message, count)
-		}
-		return append(portions, portion{write: w, entries: entries[:count]}), remainder, w.size(entries[:count])
+		break
 	}
-	return portions, nil, size
+	return portions, size
 }
 
-// fitting returns how many of the first entries fit in limit bytes, and at least one.
-func fitting(entries []raftlog.Entry, limit int) int {
-	for i := range entries {
-		limit -= ledger.LogSize(entries[i:i+1], nil)
-		if limit < 0 {
-			return max(i, 1)
+// fitting returns how many of the first entries fit in limit bytes, at least one, and their size.
+func fitting(plan *ledger.Planner, entries []raftlog.Entry, limit int) (count, size int) {
+	for ; count < len(entries); count++ {
+		next := plan.Size(entries[count : count+1])
+		if count > 0 && size+next > limit {
+			plan.Drop()
+			break
 		}
+		plan.Keep()
+		size += next
 	}
-	return len(entries)
+	return count, size
 }
 
-// split cuts a MsgStorageAppend after count entries. A crash between the two
-// parts leaves what a shorter append would have: the first has the snapshot, the
-// term and the vote, and commits nothing beyond its end. The responses wait for the second.
-func split(m *pb.Message, count int) (first, second *pb.Message) {
-	first = &pb.Message{Term: m.Term, Vote: m.Vote, Snapshot: m.Snapshot, Entries: m.Entries[:count]}
+// split cuts a write after count entries. A crash between the two parts leaves what
+// a shorter append would have: the first has the snapshot, the term and the vote,
+// and commits nothing beyond its end. The responses wait for the second.
+func (w write) split(count int) (first, second write) {
+	m := w.Message
+	first = w
+	first.entries = w.entries[:count]
+	first.Message = &pb.Message{Term: m.Term, Vote: m.Vote, Snapshot: m.Snapshot, Entries: m.Entries[:count]}
 	first.Commit = new(min(m.GetCommit(), m.Entries[count-1].GetIndex()))
-	second = &pb.Message{Term: m.Term, Vote: m.Vote, Commit: m.Commit, Entries: m.Entries[count:], Responses: m.Responses}
+	second = w
+	second.entries = w.entries[count:]
+	second.Message = &pb.Message{Term: m.Term, Vote: m.Vote, Commit: m.Commit, Entries: m.Entries[count:], Responses: m.Responses}
 	return first, second
 }
 
 // awaitSync has the loop told when the flush of that number is on disk.
-func (e *Engine) awaitSync(number uint64) {
-	e.ledger.Store().AfterSync(e.lastPosition, func(err error) {
-		for old := e.synced.Load(); err == nil && old < number; old = e.synced.Load() {
-			e.synced.CompareAndSwap(old, number)
+func (l *loop) awaitSync(number uint64) {
+	l.ledger.Store().AfterSync(l.lastPosition, func(err error) {
+		for old := l.synced.Load(); err == nil && old < number; old = l.synced.Load() {
+			l.synced.CompareAndSwap(old, number)
 		}
-		e.wakeLoop()
+		l.wakeLoop()
 	})
 }

@@ -70,10 +70,7 @@ func (g *Group) Admit(size int) bool {
 
 // Proposed ends what Admit began.
 func (g *Group) Proposed(size int) {
-	e := g.engine
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.tasks = append(e.tasks, func() { e.room.addProposing(-size) }) // it is not worth a round of its own
+	g.loop.add(task{proposed: size}) // it is not worth a round of its own
 }
 
 func (g *Group) admit(size int) bool {
@@ -112,7 +109,7 @@ func (g *Group) successors(status *Status) func(uint64) bool {
 func bodyBytes(entries []*pb.Entry) (size int64, before int) {
 	for _, entry := range entries {
 		if entry.GetType() == pb.EntryNormal && raftlog.HasBodies(entry.Data) {
-			size += int64(len(entry.Data))
+			size += int64(raftlog.FullSize(entry.Data))
 		} else if size == 0 {
 			before++
 		}
@@ -133,13 +130,13 @@ func (g *Group) withholds(m *pb.Message) bool {
 
 // stepEntries is step for an ordinary group's message with entries. It leaves out those
 // that there is no room for.
-func (e *Engine) stepEntries(id uint64, m *pb.Message) {
+func (l *loop) stepEntries(id uint64, m *pb.Message) {
 	size, before := bodyBytes(m.Entries)
-	if g := e.groups[id]; g != nil && size > 0 && !g.accepts(size) {
+	if g := l.groups[id]; g != nil && size > 0 && !g.accepts(size) {
 		m.Entries = m.Entries[:before]
 	}
 	if len(m.Entries) > 0 { // an answer would only bring the same again at once
-		e.step(id, m)
+		l.step(id, m)
 	}
 }
 
@@ -195,7 +192,7 @@ func (g *Group) sendPruningSnapshot(to uint64, state *pruning) {
 	state.sending = true
 	e.running.Go(func() {
 		e.sendSnapshot(g, m)
-		e.post(func() { state.sending = false })
+		g.loop.post(func() { state.sending = false })
 	})
 }
 

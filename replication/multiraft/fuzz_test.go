@@ -68,7 +68,7 @@ func openLedger(t testing.TB) *ledger.Ledger {
 // follower starts a node that can reach nobody, and returns its replica of the ordinary group.
 func follower(t *testing.T) (*Engine, *ledger.Replica) {
 	l, log := openLedger(t), slog.New(slog.DiscardHandler)
-	e := newEngine(Config{ID: 1, Ledger: l, Node: transport.NewNode(peertest.Isolated(), log), Logger: log})
+	e := newEngine(Config{ID: 1, Ledger: l, Node: transport.NewNode(peertest.Isolated(), log), Logger: log, Loops: 1})
 	t.Cleanup(e.Close)
 	e.running.Go(func() {
 		defer func() {
@@ -77,7 +77,7 @@ func follower(t *testing.T) (*Engine, *ledger.Replica) {
 				e.end()
 			}
 		}()
-		e.run()
+		e.loops[0].run()
 	})
 	spec := Spec{Replica: l.Replica(l.Queue(ordinaryGroup, true)), Machine: idle{}, Founders: []uint64{2, 1, 3}, FirstIndex: 1, Size: 3}
 	e.Open(spec)

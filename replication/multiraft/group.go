@@ -58,12 +58,16 @@ type Spec struct {
 	Founders   []uint64
 	FirstIndex uint64
 	Size       int
+	// Unled says that the group was defined during this run of this node, which thus
+	// cannot have led it before. As the first founder, it then leads without an election.
+	Unled bool
 }
 
 // Group is this node's replica of one group. Its methods do not wait.
 type Group struct {
 	spec   Spec
 	engine *Engine
+	loop   *loop
 	id     uint64
 	log    *slog.Logger
 	status atomic.Pointer[Status]
@@ -80,7 +84,16 @@ type Group struct {
 	applied            uint64
 	appliedTerm        uint64
 	members            membership
-	outboxes           []*outbox
+	encodedMembers     []byte
+	// appended is the last entry that Raft has asked to have stored.
+	appended uint64
+	// bundled has the bundles of the entries from the tail's first on, in order.
+	// Those up to expired are to leave the tail once they are applied.
+	bundled  []bundledEntry
+	expired  uint64
+	gathered gathered
+	dirty    bool // it is in its loop's list
+	outboxes []*outbox
 	// backlog holds the committed entries that wait for the state machine to be prepared.
 	backlog []*pb.Message
 	// restored is the index of the last snapshot that Raft took, stored or not.
@@ -121,9 +134,10 @@ type Group struct {
 func (e *Engine) Open(spec Spec) *Group {
 	g := &Group{spec: spec, engine: e, id: spec.Replica.Group(), log: e.log.With("group", spec.Name)}
 	g.state = newStateMachine(e.ledger, &spec)
+	g.loop = e.loopOf(g.id)
 	g.tail.group = g
 	g.status.Store(new(Status))
-	e.post(g.start)
+	g.loop.post(g.start)
 	return g
 }
 
@@ -142,17 +156,22 @@ func (g *Group) open() (err error) {
 	if err != nil {
 		return err
 	}
-	if p.Member == 0 && slices.Contains(g.spec.Founders, e.id) {
+	founding := p.Member == 0 && slices.Contains(g.spec.Founders, e.id)
+	if founding {
 		// Every founder starts the same, so this needs no write until the first vote.
-		p = raftlog.Progress{Term: 1, Commit: g.spec.FirstIndex, Applied: g.spec.FirstIndex, AppliedTerm: 1}
+		p = raftlog.Progress{Term: firstTerm, Commit: g.spec.FirstIndex, Applied: g.spec.FirstIndex, AppliedTerm: firstTerm}
 		p.Membership = membership{size: g.spec.Size, voters: slices.Sorted(slices.Values(g.spec.Founders))}.encode()
+	}
+	assumesLead := founding && g.leadsFirstTerm()
+	if assumesLead {
+		p.Term--
 	}
 	g.term = p.Term
 	g.vote = p.Vote
 	g.commit = p.Commit
 	g.applied = p.Applied
 	g.appliedTerm = p.AppliedTerm
-	g.members = decodeMembership(p.Membership)
+	g.setMembers(decodeMembership(p.Membership))
 	g.tail.beforeIndex = p.Applied
 	g.tail.beforeTerm = p.AppliedTerm
 	g.tail.append(fromLogEntries(unapplied))
@@ -178,10 +197,17 @@ func (g *Group) open() (err error) {
 		return err
 	}
 	g.closed.Store(false)
-	e.groups[g.id] = g
+	g.loop.groups[g.id] = g
 	g.watchBodies()
 	g.checkDamage()
-	g.seekLeader()
+	if assumesLead {
+		g.assumeLead()
+	} else {
+		g.seekLeader()
+	}
+	if founding {
+		g.greetFirstFounder()
+	}
 	g.publishStatus()
 	return nil
 }
@@ -192,33 +218,36 @@ func (g *Group) Close() { g.do(g.close) }
 func (g *Group) close() {
 	g.resign()
 	g.closeOutboxes()
+	g.bundled = nil
+	g.expired = 0
+	g.tail = tail{group: g} // the loop may refer to the group for a while yet
 	g.node = nil
 	g.closed.Store(true)
-	if e := g.engine; e.groups[g.id] == g {
-		delete(e.groups, g.id)
+	if g.loop.groups[g.id] == g {
+		delete(g.loop.groups, g.id)
 	}
-	delete(g.engine.awake, g)
+	delete(g.loop.awake, g)
+	g.awakeTicks = 0
 	g.statusChange.notify()
 	g.quiet.notify()
 }
 
 // do runs task on the loop, if the group is open then.
 func (g *Group) do(task func()) {
-	g.engine.post(func() {
+	g.loop.post(func() {
 		if g.node != nil {
 			task()
-			g.engine.dirty[g] = struct{}{}
+			g.markDirty()
 		}
 	})
 }
 
 // shutDown closes the group and forgets all that it had under way, so that it can start again.
 func (g *Group) shutDown() {
-	e := g.engine
+	l := g.loop
 	g.close()
-	e.writes = slices.DeleteFunc(e.writes, func(w write) bool { return w.group == g })
-	e.unsynced = slices.DeleteFunc(e.unsynced, func(a unsyncedWrite) bool { return a.group == g })
-	g.tail = tail{group: g}
+	l.writes = slices.DeleteFunc(l.writes, func(w write) bool { return w.group == g })
+	l.unsynced = slices.DeleteFunc(l.unsynced, func(a unsyncedWrite) bool { return a.group == g })
 	g.leader = 0
 	g.restored = 0
 	g.abstaining = false

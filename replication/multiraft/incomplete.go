@@ -88,7 +88,7 @@ func (g *Group) isOnlyHere(q inquiry) bool {
 func (g *Group) discardFrom(index uint64) {
 	e := g.engine
 	status := g.node.BasicStatus()
-	busy := g.node.HasReady() || slices.ContainsFunc(e.writes, func(w write) bool { return w.group == g })
+	busy := g.node.HasReady() || slices.ContainsFunc(g.loop.writes, func(w write) bool { return w.group == g })
 	if busy || status.Lead != e.id || status.GetTerm() != g.term {
 		return // the next round tries again
 	}

@@ -19,6 +19,8 @@ const (
 // Its counts are watermarks, in bytes since the start: all that was received before
 // the oldest unfinished write is finished. So a write that is dropped needs no refund.
 type intake struct {
+	budget uint64 // its loop's share of intakeBudget
+
 	mu                 sync.Mutex
 	received, finished uint64
 	progressed         chan struct{} // if anyone waits, closed when finished grows
@@ -33,7 +35,7 @@ type intake struct {
 func (in *intake) admit(size int, closed, stopped <-chan struct{}) bool {
 	for {
 		in.mu.Lock()
-		if in.received-in.finished < intakeBudget {
+		if in.received-in.finished < in.budget {
 			in.received += uint64(size)
 			in.mu.Unlock()
 			return true
@@ -54,17 +56,17 @@ func (in *intake) admit(size int, closed, stopped <-chan struct{}) bool {
 }
 
 // releaseIntake ends a round of the loop, by letting the readers go on as far as the log has come.
-func (e *Engine) releaseIntake() {
-	in := &e.intake
+func (l *loop) releaseIntake() {
+	in := &l.intake
 	in.earlier = in.stepped
 	finished := in.stepped
 	// Writes that wait for disk space do not count. The entries that make room must
 	// get past them, and further bodies are declined anyway.
-	if len(e.writes) > 0 && !e.stuck {
-		finished = min(finished, e.writes[0].intake)
+	if len(l.writes) > 0 && !l.stuck {
+		finished = min(finished, l.writes[0].intake)
 	}
-	if len(e.unsynced) > 0 {
-		finished = min(finished, e.unsynced[0].intake)
+	if len(l.unsynced) > 0 {
+		finished = min(finished, l.unsynced[0].intake)
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -83,11 +85,11 @@ func (e *Engine) releaseIntake() {
 
 // postFor is post for a peer's message without entries. One for an ordinary group is
 // dropped if the loop is far behind, which Raft takes as it does any loss.
-func (e *Engine) postFor(group uint64, task func()) {
-	e.mu.Lock()
-	if isUrgent(group) || len(e.tasks) < maxTasks {
-		e.tasks = append(e.tasks, task)
+func (l *loop) postFor(group uint64, run func()) {
+	l.tasksMu.Lock()
+	if isUrgent(group) || len(l.tasks) < maxTasks {
+		l.tasks = append(l.tasks, task{run: run})
 	}
-	e.mu.Unlock()
-	e.wakeLoop()
+	l.tasksMu.Unlock()
+	l.wakeLoop()
 }

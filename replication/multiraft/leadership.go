@@ -32,6 +32,8 @@ func (g *Group) updateLeadership() {
 
 func (g *Group) resign() {
 	g.dropped = false
+	g.gathered.clear()
+	g.setInFlight(false)
 	if g.leading != 0 {
 		g.leading = 0
 		g.spec.Machine.Resign()

@@ -53,7 +53,7 @@ func (g *Group) rearrange() bool {
 		caughtUp := p.State == tracker.StateReplicate && p.Match >= g.tail.beforeIndex
 		if p.IsLearner && !promoted && e.Live(id) && caughtUp {
 			promoted = true
-			e.post(func() { g.promote(id) })
+			g.loop.post(func() { g.promote(id) })
 		}
 	})
 	for _, id := range wanted {
@@ -71,6 +71,11 @@ func (g *Group) promote(id uint64) {
 	}
 }
 
+func (g *Group) setMembers(m membership) {
+	g.members = m
+	g.encodedMembers = m.encode()
+}
+
 func (g *Group) applyChange(entry *pb.Entry) {
 	change := g.members.decodeChange(entry.Data)
 	if change == nil {
@@ -79,7 +84,7 @@ func (g *Group) applyChange(entry *pb.Entry) {
 	id := change.GetNodeId()
 	state := g.node.ApplyConfChange(change)
 	size := varint.NewReader(change.Context)
-	g.members = membership{size: int(size.Int()), voters: state.Voters, learners: state.Learners}
+	g.setMembers(membership{size: int(size.Int()), voters: state.Voters, learners: state.Learners})
 	if g.leader == g.engine.id {
 		g.log.Info("replicas changed", "voters", g.members.voters, "learners", g.members.learners)
 		if !g.members.has(id) {

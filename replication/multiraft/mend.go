@@ -67,7 +67,7 @@ func (g *Group) startMender() {
 	g.mender = mender{running: true}
 	g.engine.running.Go(func() {
 		g.runMender()
-		g.engine.post(func() {
+		g.loop.post(func() {
 			g.mender.running = false
 			if g.mender.again && g.node != nil {
 				g.startMender()
@@ -85,7 +85,7 @@ func (g *Group) runMender() {
 			return
 		}
 		r := g.ask(wants[:min(len(wants), maxFetch)])
-		if !e.await(func() { g.conclude(r) }) {
+		if !g.loop.await(func() { g.conclude(r) }) {
 			return
 		}
 		if r.mended > 0 {

@@ -34,9 +34,9 @@ const (
 // by the id, since a reader must tell before the loop has looked the group up.
 func isUrgent(group uint64) bool { return group == raftlog.ControlGroup }
 
-// dataConn is the data connection to one peer. It is the loop's own.
+// dataConn is one loop's use of the data connection to a peer.
 type dataConn struct {
-	pipe    *transport.Pipe
+	*dataPipe
 	waiting []*outbox // in the order that they are to be served
 }
 
@@ -52,7 +52,9 @@ type outbox struct {
 	// unanswered is where the last append with entries began, until it is answered.
 	unanswered position
 	// last is the last append of any kind.
-	last    appendHeader
+	last appendHeader
+	// sent is where the last one with entries ended.
+	sent    position
 	pruning pruning
 }
 
@@ -67,19 +69,20 @@ type appendHeader struct {
 
 // runData keeps a data connection until it ends. Only keep-alives come back.
 func (e *Engine) runData(id uint64, pipe *transport.Pipe) {
-	e.post(func() { e.setDataConn(id, pipe) })
+	shared := &dataPipe{pipe: pipe, peer: id, sending: sendings.Add(1)}
+	e.postAll(func(l *loop) { l.setDataConn(id, shared) })
 	_, _, _ = pipe.Receive()
-	e.post(func() { e.setDataConn(id, nil) })
+	e.postAll(func(l *loop) { l.setDataConn(id, nil) })
 }
 
-func (e *Engine) setDataConn(id uint64, pipe *transport.Pipe) {
-	delete(e.dataConns, id)
+func (l *loop) setDataConn(id uint64, pipe *dataPipe) {
+	delete(l.dataConns, id)
 	if pipe != nil {
-		e.dataConns[id] = &dataConn{pipe: pipe}
+		l.dataConns[id] = &dataConn{dataPipe: pipe}
 	}
-	for _, g := range e.groups {
+	for _, g := range l.groups {
 		g.outboxes = slices.DeleteFunc(g.outboxes, func(o *outbox) bool { return o.to == id })
-		if !isUrgent(g.id) && g.leader == e.id {
+		if !isUrgent(g.id) && g.leader == l.id {
 			g.node.ReportUnreachable(id)
 			g.wake()
 		}
@@ -98,18 +101,18 @@ func (g *Group) outbox(to uint64) *outbox {
 }
 
 // sendAppend sends an ordinary group's MsgApp, or leaves it in its outbox until the connection has room.
-func (e *Engine) sendAppend(g *Group, m *pb.Message) {
-	conn := e.dataConns[m.GetTo()]
+func (l *loop) sendAppend(g *Group, m *pb.Message) {
+	conn := l.dataConns[m.GetTo()]
 	if conn == nil || g.withholds(m) {
 		return
 	}
 	o := g.outbox(m.GetTo())
-	backlog := conn.pipe.Queued()
+	backlog := l.backlog(conn.pipe)
 	if o.lost || !o.filter(m, backlog) {
 		return
 	}
 	if len(conn.waiting) == 0 && backlog < dataBudget {
-		e.transmit(conn.pipe, g, m)
+		l.transmitAppend(conn.dataPipe, g, m)
 		return
 	}
 	o.add(m)
@@ -124,6 +127,10 @@ func (e *Engine) sendAppend(g *Group, m *pb.Message) {
 // Raft repeats its last append at every answer to a heartbeat, and those
 // overtake the data connection. A repeat goes without its entries: the answer to it still
 // tells whether they arrived.
+//
+// Raft also sends an empty append whenever more is committed. That would nearly double
+// the messages of a round, and the next append or heartbeat says the same. So it is
+// left out, unless it is repeated.
 func (o *outbox) filter(m *pb.Message, backlog int) bool {
 	at := position{term: m.GetTerm(), index: m.GetIndex()}
 	if len(m.Entries) > 0 && at == o.unanswered {
@@ -134,9 +141,13 @@ func (o *outbox) filter(m *pb.Message, backlog int) bool {
 	}
 	if len(m.Entries) > 0 {
 		o.unanswered = at
+		o.sent = position{term: at.term, index: at.index + uint64(len(m.Entries))}
 	}
 	previous := o.last
 	o.last = appendHeader{position: at, commit: m.GetCommit()}
+	if len(m.Entries) == 0 && at == o.sent && o.last.commit > previous.commit {
+		return false
+	}
 	return len(m.Entries) > 0 || o.last != previous || backlog < congested
 }
 
@@ -175,7 +186,7 @@ func (g *Group) dropPending(index uint64) {
 // closeOutboxes keeps the data connections from holding on to a group that is closed.
 func (g *Group) closeOutboxes() {
 	for _, o := range g.outboxes {
-		if conn := g.engine.dataConns[o.to]; conn != nil && o.waiting {
+		if conn := g.loop.dataConns[o.to]; conn != nil && o.waiting {
 			conn.waiting = slices.DeleteFunc(conn.waiting, func(other *outbox) bool { return other == o })
 		}
 	}
@@ -184,13 +195,13 @@ func (g *Group) closeOutboxes() {
 
 // drainOutboxes sends one append of each waiting outbox after another, while there is
 // room. Answers and ticks bring the loop here for as long as a peer is behind.
-func (e *Engine) drainOutboxes() {
-	for _, conn := range e.dataConns {
-		for len(conn.waiting) > 0 && conn.pipe.Queued() < dataBudget {
+func (l *loop) drainOutboxes() {
+	for _, conn := range l.dataConns {
+		for len(conn.waiting) > 0 && l.backlog(conn.pipe) < dataBudget {
 			o := conn.waiting[0]
 			conn.waiting[0] = nil
 			conn.waiting = conn.waiting[1:]
-			o.sendNext(conn.pipe)
+			o.sendNext(conn.dataPipe)
 			o.waiting = len(o.pending) > 0
 			if o.waiting {
 				conn.waiting = append(conn.waiting, o)
@@ -200,7 +211,7 @@ func (e *Engine) drainOutboxes() {
 }
 
 // sendNext sends the first pending append, or tells Raft that some were discarded.
-func (o *outbox) sendNext(pipe *transport.Pipe) {
+func (o *outbox) sendNext(conn *dataPipe) {
 	g := o.group
 	if o.lost {
 		o.lost = false
@@ -208,7 +219,7 @@ func (o *outbox) sendNext(pipe *transport.Pipe) {
 		g.node.ReportUnreachable(o.to)
 		g.wake()
 	} else if len(o.pending) > 0 {
-		g.engine.transmit(pipe, g, o.pending[0])
+		g.loop.transmitAppend(conn, g, o.pending[0])
 		o.pending[0] = nil
 		o.pending = o.pending[1:]
 	}

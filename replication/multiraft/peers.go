@@ -13,7 +13,7 @@ import (
 
 const raftService = "raft"
 
-// The kinds of frame between engines. Each starts with the group's id. All but
+// The kinds of frame between engines. Each of the first seven starts with the group's id. All but
 // kindRaft and kindProposal are notices, which hold one more number.
 const (
 	// kindRaft holds a message of Raft's own.
@@ -28,6 +28,13 @@ const (
 	kindProposal
 	// kindRoom says, for no group, whether the sender is short of disk space.
 	kindRoom
+	// kindLacks says that an append was dropped for lack of a bundle.
+	kindLacks
+
+	// kindMessages holds messages of Raft's own, for any ordinary groups (frames.go).
+	kindMessages
+	// kindBundle holds a bundle that the next kindMessages names (attach.go).
+	kindBundle
 )
 
 // SetPeers names the other nodes, with their addresses, and has every leader
@@ -38,24 +45,17 @@ func (e *Engine) SetPeers(addresses map[uint64]string) {
 	e.mu.Unlock()
 	e.controlDialer.SetPeers(addresses)
 	e.dataDialer.SetPeers(addresses)
-	e.post(func() {
-		for _, g := range e.groups {
+	e.postAll(func(l *loop) {
+		for _, g := range l.groups {
 			g.wake()
 		}
 	})
 }
 
-func (e *Engine) peers() map[uint64]*transport.Pipe {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return maps.Clone(e.pipes)
-}
+// peers returns the control connections, which the caller must not change.
+func (e *Engine) peers() map[uint64]*transport.Pipe { return *e.pipes.Load() }
 
-func (e *Engine) pipe(id uint64) *transport.Pipe {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.pipes[id]
-}
+func (e *Engine) pipe(id uint64) *transport.Pipe { return e.peers()[id] }
 
 // Live reports whether a node is this one or is connected.
 func (e *Engine) Live(id uint64) bool { return id == e.id || e.pipe(id) != nil }
@@ -79,14 +79,16 @@ func (e *Engine) runControl(id uint64, pipe *transport.Pipe) {
 // followers learn of their leader's death in no other way.
 func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 	e.mu.Lock()
-	e.pipes[id] = pipe
+	pipes := maps.Clone(e.peers())
+	pipes[id] = pipe
 	if pipe == nil {
-		delete(e.pipes, id)
+		delete(pipes, id)
 	}
+	e.pipes.Store(&pipes)
 	watchers := e.watchers
 	e.mu.Unlock()
-	e.post(func() {
-		for _, g := range e.groups {
+	e.postAll(func(l *loop) {
+		for _, g := range l.groups {
 			g.wake()
 			if pipe == nil {
 				g.node.ReportUnreachable(id)
@@ -102,18 +104,18 @@ func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 }
 
 // send passes one of Raft's messages to the connection that it belongs on.
-func (e *Engine) send(g *Group, m *pb.Message) {
+func (l *loop) send(g *Group, m *pb.Message) {
 	if invariant.Enabled {
 		g.checkSpeaks(m)
 	}
 	if !isUrgent(g.id) && m.GetType() == pb.MsgApp {
 		if g.withholdIncomplete(m) {
-			e.sendAppend(g, m)
+			l.sendAppend(g, m)
 		}
 		return
 	}
-	pipe := e.pipe(m.GetTo())
-	if pipe == nil {
+	pipe := l.pipe(m.GetTo())
+	if pipe == nil || isAssumedElection(m) {
 		return
 	}
 	// Heartbeats alone come at a rate that a slow peer does not lower, so they are shed.
@@ -121,19 +123,40 @@ func (e *Engine) send(g *Group, m *pb.Message) {
 	if expendable && pipe.Queued() >= congested {
 		return
 	}
-	e.transmit(pipe, g, m)
+	l.transmit(pipe, g, m)
 }
 
-func (e *Engine) transmit(pipe *transport.Pipe, g *Group, m *pb.Message) {
+// transmitAppend is transmit for an ordinary group's MsgApp. One whose bundles have
+// left memory is dropped, which Raft takes as it does any loss.
+func (l *loop) transmitAppend(conn *dataPipe, g *Group, m *pb.Message) {
+	if !takesFrames(conn.pipe) {
+		m = g.forOldPeer(m)
+	} else if !l.frameFor(conn.pipe).attach(g, m, conn) {
+		m = nil
+	}
+	if m != nil {
+		l.transmit(conn.pipe, g, m)
+	}
+}
+
+func (l *loop) transmit(pipe *transport.Pipe, g *Group, m *pb.Message) {
 	if invariant.Enabled {
 		g.checkComplete(m)
 	}
-	encoded, err := proto.MarshalOptions{}.MarshalAppend(varint.Append(e.encoded[:0], g.id), m)
+	if !isUrgent(g.id) && takesFrames(pipe) && fitsInFrame(m) {
+		f := l.frameFor(pipe)
+		f.encoded = appendMessage(f.encoded, g.id, m)
+		if len(f.encoded)+f.attachedSize >= fullFrame {
+			f.send()
+		}
+		return
+	}
+	encoded, err := proto.MarshalOptions{}.MarshalAppend(varint.Append(l.encoded[:0], g.id), m)
 	if err == nil {
 		pipe.Send(kindRaft, encoded)
 	}
 	if cap(encoded) <= 4<<20 {
-		e.encoded = encoded
+		l.encoded = encoded
 	}
 }
 

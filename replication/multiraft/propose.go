@@ -52,16 +52,16 @@ func (g *Group) Submit(data []byte, deadline time.Time) {
 }
 
 // takeProposal handles the payload of a kindProposal, after the group's id.
-func (e *Engine) takeProposal(id, from uint64, payload []byte) {
+func (l *loop) takeProposal(id, from uint64, payload []byte) {
 	r := varint.NewReader(payload)
 	term := r.Uint()
 	boot := r.Uint()
 	number := r.Uint()
-	g := e.groups[id]
+	g := l.groups[id]
 	if r.Failed() || g == nil || !g.spec.Forwards || g.abstaining {
 		return
 	}
-	if status := g.node.BasicStatus(); status.Lead != e.id || status.GetTerm() != term {
+	if status := g.node.BasicStatus(); status.Lead != l.id || status.GetTerm() != term {
 		return
 	}
 	s := &g.submissions
@@ -76,22 +76,4 @@ func (e *Engine) takeProposal(id, from uint64, payload []byte) {
 	s.taken[who] = number
 	_ = g.node.Propose(r.Rest()) // the submitter notices a loss
 	g.wake()
-}
-
-// Propose appends data to the log if this replica still leads in the given
-// term. A group that Forwards takes term zero, and forwards to its leader.
-func (g *Group) Propose(term uint64, data []byte) {
-	g.do(func() {
-		g.checkDamage()
-		// Nothing may follow a dropped proposal, or the log would have them with a gap.
-		resigning := term != 0 && (term != g.leading || g.dropped)
-		if resigning || g.abstaining {
-			return
-		}
-		err := g.node.Propose(data)
-		if err != nil && term != 0 {
-			g.dropped = true
-		}
-		g.wake()
-	})
 }

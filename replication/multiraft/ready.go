@@ -15,6 +15,7 @@ import (
 type write struct {
 	group *Group
 	*pb.Message
+	entries []raftlog.Entry // the message's, with their bundles
 	// intake is how many bytes had come from peers before any of its entries. While
 	// it is the oldest unfinished write, just those count as finished (intake.go).
 	intake uint64
@@ -28,13 +29,16 @@ type unsyncedWrite struct {
 	intake    uint64 // as in the write
 }
 
-// handleReady does what Raft asks for in each dirty group.
-func (e *Engine) handleReady() {
-	for g := range e.dirty {
-		delete(e.dirty, g)
+// handleReady does what Raft asks for in each dirty group, which may make it dirty again.
+func (l *loop) handleReady() {
+	for i := 0; i < len(l.dirty); i++ {
+		g := l.dirty[i]
+		l.dirty[i] = nil
+		g.dirty = false
 		if g.node == nil || g.abstaining {
 			continue
 		}
+		g.proposeGathered()
 		if g.node.HasReady() {
 			g.handleReady()
 		}
@@ -42,10 +46,13 @@ func (e *Engine) handleReady() {
 			g.updateLeadership()
 		}
 	}
+	l.dirty = l.dirty[:0]
+	clear(l.arrived)
+	l.retained.trim(l.tailBytes())
 }
 
 func (g *Group) handleReady() {
-	e := g.engine
+	l := g.loop
 	ready := g.node.Ready()
 	if ready.SoftState != nil && ready.Lead != g.leader {
 		g.leader = ready.Lead
@@ -55,42 +62,59 @@ func (g *Group) handleReady() {
 		g.wake()
 		g.publishStatus()
 	}
+	// The write comes first, since the appends need the bundles that it keeps.
+	for _, m := range ready.Messages {
+		if m.GetType() == pb.MsgStorageAppend {
+			g.startWrite(m)
+		}
+	}
 	for _, m := range ready.Messages {
 		switch m.GetType() {
 		case pb.MsgStorageAppend:
-			e.writes = append(e.writes, write{group: g, Message: m, intake: e.intake.earlier})
-			g.restored = max(g.restored, m.GetSnapshot().GetMetadata().GetIndex())
 		case pb.MsgStorageApply:
 			g.startApply(m)
 		case pb.MsgSnap:
-			e.running.Go(func() { e.sendSnapshot(g, m) })
+			l.running.Go(func() { l.sendSnapshot(g, m) })
 		default:
 			if invariant.Enabled {
 				g.checkNeedsNoSync(m)
 			}
-			e.send(g, m)
+			l.send(g, m)
 		}
 	}
 }
 
-// size bounds the log space of the write. It allows for three records of progress.
-func (w write) size(entries []raftlog.Entry) int {
-	state := w.Snapshot.GetMetadata().GetConfState()
-	members := membership{voters: slices.Concat(w.group.members.all(), state.GetVoters(), state.GetLearners())}.encode()
-	return ledger.LogSize(entries, members) + 2*ledger.LogSize(nil, members) + len(w.Snapshot.GetData())
+func (g *Group) startWrite(m *pb.Message) {
+	l := g.loop
+	entries, err := g.takeEntries(m.Entries)
+	if err != nil {
+		l.ledger.Store().Fail(err)
+		return
+	}
+	l.writes = append(l.writes, write{group: g, Message: m, entries: entries, intake: l.intake.earlier})
+	g.restored = max(g.restored, m.GetSnapshot().GetMetadata().GetIndex())
+}
+
+// overhead bounds the log space of the write beside its entries. It allows for three records of progress.
+func (w *write) overhead() int {
+	members := w.group.encodedMembers
+	if state := w.Snapshot.GetMetadata().GetConfState(); state != nil {
+		members = membership{voters: slices.Concat(w.group.members.all(), state.GetVoters(), state.GetLearners())}.encode()
+	}
+	return 3*ledger.LogSize(nil, members) + len(w.Snapshot.GetData())
 }
 
 // mustSync is false for a write of only the commit index, which can be learned again.
-func (w write) mustSync() bool {
+func (w *write) mustSync() bool {
 	if len(w.Entries) > 0 || w.Snapshot != nil {
 		return true
 	}
 	return w.Term != nil && (w.GetTerm() != w.group.term || w.GetVote() != w.group.vote)
 }
 
-// store adds a write, with its converted entries, to a flush. reserved says that
+// store adds a write to a flush. reserved says that
 // the flush has log space.
-func (g *Group) store(tx *ledger.Tx, w write, entries []raftlog.Entry, reserved bool) {
+func (g *Group) store(tx *ledger.Tx, w *write, reserved bool) {
 	must := reserved && w.mustSync()
 	if w.Term != nil {
 		g.term = w.GetTerm()
@@ -103,15 +127,16 @@ func (g *Group) store(tx *ledger.Tx, w write, entries []raftlog.Entry, reserved 
 	if snapshot := w.Snapshot; snapshot != nil {
 		data := varint.NewReader(snapshot.Data)
 		state := snapshot.GetMetadata().GetConfState()
-		g.members = membership{size: int(data.Int()), voters: state.GetVoters(), learners: state.GetLearners()}
+		g.setMembers(membership{size: int(data.Int()), voters: state.GetVoters(), learners: state.GetLearners()})
 		g.applied = snapshot.GetMetadata().GetIndex()
 		g.appliedTerm = snapshot.GetMetadata().GetTerm()
 		g.tail = tail{group: g, beforeIndex: g.applied, beforeTerm: g.appliedTerm}
+		g.forgetBundles(g.applied)
 		tx.Install(g.spec.Replica, g.progress(), data.Rest())
 	} else if tx.Progress(g.spec.Replica).Member != g.engine.id {
 		tx.SetProgress(g.spec.Replica, g.progress()) // the entries are numbered from its Applied
 	}
-	tx.Append(g.spec.Replica, entries)
+	tx.Append(g.spec.Replica, w.entries)
 	g.tail.append(w.Entries)
 	tx.SetProgress(g.spec.Replica, g.progress())
 }
@@ -119,20 +144,20 @@ func (g *Group) store(tx *ledger.Tx, w write, entries []raftlog.Entry, reserved 
 func (g *Group) progress() raftlog.Progress {
 	return raftlog.Progress{
 		Member: g.engine.id, Term: g.term, Vote: g.vote, Commit: max(g.commit, g.applied),
-		Applied: g.applied, AppliedTerm: g.appliedTerm, Membership: g.members.encode(),
+		Applied: g.applied, AppliedTerm: g.appliedTerm, Membership: g.encodedMembers,
 	}
 }
 
 // answerSynced sends the responses of the writes that have reached the disk.
-func (e *Engine) answerSynced() {
-	synced := e.synced.Load()
+func (l *loop) answerSynced() {
+	synced := l.synced.Load()
 	n := 0
-	for n < len(e.unsynced) && e.unsynced[n].flush <= synced {
-		e.unsynced[n].group.respond(e.unsynced[n].responses)
+	for n < len(l.unsynced) && l.unsynced[n].flush <= synced {
+		l.unsynced[n].group.respond(l.unsynced[n].responses)
 		n++
 	}
-	clear(e.unsynced[:n])
-	e.unsynced = e.unsynced[n:]
+	clear(l.unsynced[:n])
+	l.unsynced = l.unsynced[n:]
 }
 
 func (g *Group) respond(responses []*pb.Message) {
@@ -142,9 +167,9 @@ func (g *Group) respond(responses []*pb.Message) {
 	for _, m := range responses {
 		if m.GetTo() == g.engine.id {
 			_ = g.node.Step(m) // it declines only what is out of date
-			g.engine.dirty[g] = struct{}{}
+			g.markDirty()
 		} else {
-			g.engine.send(g, m)
+			g.loop.send(g, m)
 		}
 	}
 }

@@ -63,13 +63,15 @@ func (p *Position) Precedes(other *Position) bool {
 // Positions describes the open replicas by group. It waits for the loop.
 func (e *Engine) Positions() (map[uint64]Position, error) {
 	positions := map[uint64]Position{}
-	ran := e.await(func() {
-		for id, g := range e.groups {
-			positions[id] = g.position()
+	for _, l := range e.loops {
+		ran := l.await(func() {
+			for id, g := range l.groups {
+				positions[id] = g.position()
+			}
+		})
+		if !ran {
+			return nil, e.life.Err()
 		}
-	})
-	if !ran {
-		return nil, e.life.Err()
 	}
 	return positions, nil
 }
@@ -151,7 +153,7 @@ func (g *Group) amendAndReseat(seam Seam, unapplied []raftlog.Entry, amend func(
 		err = amend()
 	}
 	var seamErr error
-	ran := g.engine.await(func() {
+	ran := g.loop.await(func() {
 		if err == nil {
 			seamErr = g.writeSeam(seam, unapplied)
 		}
@@ -220,7 +222,7 @@ func (g *Group) whenQuiet(last, lastTerm uint64, task func() error) error {
 	timeout := time.After(quietWait)
 	for {
 		var err error
-		if !g.engine.await(func() { err = attempt() }) {
+		if !g.loop.await(func() { err = attempt() }) {
 			return g.engine.life.Err()
 		}
 		if !errors.Is(err, errGroupBusy) {

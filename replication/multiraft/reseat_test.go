@@ -25,7 +25,7 @@ func TestAReplicaReseatedAmidASnapshotStoresNewMessages(t *testing.T) {
 		}
 
 		var g *Group
-		e.await(func() { g = e.groups[ordinaryGroup] })
+		e.loops[0].await(func() { g = e.loops[0].groups[ordinaryGroup] })
 		if err := g.Reseat(Seam{Last: p.Last, LastTerm: p.LastTerm, HighestIndex: p.Last}, nil); err != nil {
 			t.Fatal(err)
 		}
@@ -49,7 +49,7 @@ func TestDiscardWaitsForASnapshotToEnd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e, _ := follower(t)
 		var g *Group
-		e.await(func() { g = e.groups[ordinaryGroup] })
+		e.loops[0].await(func() { g = e.loops[0].groups[ordinaryGroup] })
 		near, far := net.Pipe()
 		leader := transport.NewPipe(far)
 		defer leader.Close()

@@ -32,6 +32,8 @@ type room struct {
 	promised, allowance int64
 	// proposing is the part of promised that leaders have yet to give to Raft.
 	proposing int64
+	// writers counts the loops that have writes left at the end of a round.
+	writers int
 	// wanted is the size of something that did not fit, at wantedAt.
 	wanted   int64
 	wantedAt time.Time
@@ -54,11 +56,24 @@ func (r *room) written(size int) {
 	r.promised = max(r.promised-int64(size), r.proposing)
 }
 
+// noteWriting counts the loops whose writes wait.
+func (r *room) noteWriting(writing bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if writing {
+		r.writers++
+	} else {
+		r.writers--
+	}
+}
+
 // endPromises also ends the promises that led to no write, once nothing waits to be written.
 func (r *room) endPromises() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.promised = r.proposing
+	if r.writers == 0 {
+		r.promised = r.proposing
+	}
 }
 
 func (r *room) addProposing(size int) {
@@ -146,8 +161,8 @@ func (e *Engine) setShort(node uint64, short bool) bool {
 	r.anyShort.Store(len(r.short) > 0)
 	r.mu.Unlock()
 	if changed {
-		e.post(func() {
-			for _, g := range e.groups {
+		e.postAll(func(l *loop) {
+			for _, g := range l.groups {
 				if g.leader == e.id {
 					g.wake()
 				}
@@ -157,7 +172,7 @@ func (e *Engine) setShort(node uint64, short bool) bool {
 	return changed
 }
 
-// watchRoom keeps the shortages current. A peer that stops repeating its shortage
+// watchRoom keeps the shortages current, and the cache of bundles. A peer that stops repeating its shortage
 // is gone, or its word that the shortage is over was lost.
 func (e *Engine) watchRoom() {
 	ticker := time.NewTicker(roomPeriod)
@@ -168,8 +183,9 @@ func (e *Engine) watchRoom() {
 		}
 		if e.room.isShort(e.id) {
 			e.announceRoom(true)
-			e.wakeLoop() // a round ends the promises that led to no write
+			e.loops[0].wakeLoop() // a round ends the promises that led to no write
 		}
+		e.ledger.Bundles().Expire()
 		e.room.mu.Lock()
 		short := maps.Clone(e.room.short)
 		e.room.mu.Unlock()

@@ -187,15 +187,16 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 		return err
 	}
 	id := offer.Uint()
-	m, err := e.decode(offer.Rest(), from)
-	if err != nil {
+	l := e.loopOf(id)
+	m := new(pb.Message)
+	if err := e.decode(m, offer.Rest(), from); err != nil {
 		return err
 	} else if m.GetType() != pb.MsgSnap {
 		return errSnapshotOrder
 	}
 	var g *Group
-	ran := e.await(func() {
-		if open := e.groups[id]; open != nil && !open.abstaining && !open.receiving {
+	ran := l.await(func() {
+		if open := l.groups[id]; open != nil && !open.abstaining && !open.receiving {
 			g = open
 			g.receiving = true
 		}
@@ -219,7 +220,7 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 		switch {
 		case err != nil:
 		case kind == kindEnd:
-			g.do(func() { e.step(id, m) })
+			g.do(func() { l.step(id, m) })
 			pipe.Send(kindEnd)
 			return nil
 		case kind != kindChunk:

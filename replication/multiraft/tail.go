@@ -103,6 +103,7 @@ func (t *tail) trim(index uint64, keep int) {
 		t.entries = t.entries[1:]
 	}
 	t.group.dropPending(t.beforeIndex)
+	t.group.forgetBundles(t.beforeIndex)
 	if invariant.Enabled {
 		t.checkBytes()
 	}

@@ -21,17 +21,30 @@ const (
 	idleTailBytes = 8 << 10
 )
 
+// tailBytes is the loop's share of that bound.
+func (l *loop) tailBytes() int { return tailBytes / len(l.loops) }
+
+// markDirty has the group looked at in this round.
+func (g *Group) markDirty() {
+	if !g.dirty {
+		g.dirty = true
+		g.loop.dirty = append(g.loop.dirty, g)
+	}
+}
+
 // wake has the group looked at in this round, and tick for a while.
 func (g *Group) wake() {
+	if g.awakeTicks != minAwakeTicks { // or else it is awake, and has not ticked since it was woken
+		g.loop.awake[g] = struct{}{}
+	}
 	g.awakeTicks = minAwakeTicks
-	g.engine.awake[g] = struct{}{}
-	g.engine.dirty[g] = struct{}{}
+	g.markDirty()
 }
 
 // tick advances the group's timers, and quiesces it if it has nothing left to do.
 func (g *Group) tick() {
 	e := g.engine
-	e.dirty[g] = struct{}{}
+	g.markDirty()
 	g.ticks++
 	g.awakeTicks--
 	if g.membershipChecks > 0 && g.ticks%upkeepTicks == 0 {
@@ -63,8 +76,8 @@ func (g *Group) tick() {
 	}
 	g.publishStatus()
 	if !busy {
-		g.tail.trim(g.applied, idleTailBytes)
-		delete(e.awake, g)
+		g.trimIdle()
+		delete(g.loop.awake, g)
 	}
 }
 
@@ -72,7 +85,7 @@ func (g *Group) tick() {
 func (g *Group) hasWork() bool {
 	e := g.engine
 	last := g.tail.last()
-	behind := g.applied < last
+	behind := g.applied < last || len(g.gathered.entries) > 0
 	liveVoters := 0
 	g.node.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) {
 		if e.Live(id) {

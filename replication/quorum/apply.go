@@ -4,6 +4,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
@@ -39,12 +40,11 @@ func (l *leader) Apply(request raftlog.Request, batch *queue.Batch, done func([]
 		l.propose(request, p, c.Data())
 		return
 	}
-	entry := c.Builder(size.Bytes)
-	p.admitted = l.addMessages(&entry, batch.Messages, c.Refused)
+	data, bundles := l.buildEntry(&c, batch, size.Bytes, &p.admitted)
 	if invariant.Enabled && int(p.admitted.Count)+len(c.Refused) != len(batch.Messages) {
 		invariant.Failf("of %d messages, %d are in the entry and %d are refused", len(batch.Messages), p.admitted.Count, len(c.Refused))
 	}
-	l.propose(request, p, entry.Data())
+	l.propose(request, p, data, bundles...)
 }
 
 // admit returns the messages that the queue's limits or a seal refuse. It needs admitting.
@@ -84,8 +84,27 @@ func (l *leader) settle(batch *queue.Batch, refused []int, c *queuemachine.Comma
 	l.Settle(batch.Settlements, c)
 }
 
-// addMessages adds those that are not refused, and counts them. It needs admitting.
-func (l *leader) addMessages(entry *raftlog.Builder, messages []queue.Message, refused []int) (added qindex.Tally) {
+// buildEntry returns the entry of c and the messages that it does not refuse, and counts
+// those in added. It only names them if they are in bundles. It needs admitting.
+func (l *leader) buildEntry(c *queuemachine.Command, batch *queue.Batch, size int, added *qindex.Tally) ([]byte, bundle.Table) {
+	if len(batch.Shares) == 0 { // they came from a node of release 0.1
+		entry := c.Builder(size)
+		*added = l.eachAdmitted(batch.Messages, c.Refused, func(i int, place qindex.Entry) {
+			entry.Add(queue.Envelope(&batch.Messages[i].Content), place)
+		})
+		return entry.Data(), nil
+	}
+	var entry raftlog.BundledBuilder
+	entry.Grow(len(batch.Messages))
+	*added = l.eachAdmitted(batch.Messages, c.Refused, func(i int, place qindex.Entry) {
+		entry.Add(batch.Shares[i].Ref, place)
+	})
+	l.encoded = c.Append(l.encoded[:0])
+	return entry.Data(l.encoded), entry.Bundles
+}
+
+// eachAdmitted visits the messages that are not refused, and counts them. It needs admitting.
+func (l *leader) eachAdmitted(messages []queue.Message, refused []int, visit func(i int, place qindex.Entry)) (added qindex.Tally) {
 	var clock dispatch.Clock
 	settings := l.Settings()
 	for i := range messages {
@@ -94,8 +113,7 @@ func (l *leader) addMessages(entry *raftlog.Builder, messages []queue.Message, r
 			continue
 		}
 		m := &messages[i]
-		place := qindex.Entry{Expires: clock.Expiry(l.owner.typ.config.Ledger, m, settings), Gated: l.holdsBack(m.Stamp)}
-		entry.Add(queue.Envelope(&m.Content), place)
+		visit(i, qindex.Entry{Expires: clock.Expiry(l.owner.typ.config.Ledger, m, settings), Gated: l.holdsBack(m.Stamp)})
 		added.Count++
 		added.Bytes += int64(len(m.Body))
 	}
@@ -103,14 +121,14 @@ func (l *leader) addMessages(entry *raftlog.Builder, messages []queue.Message, r
 }
 
 // propose has p answered once the entry with data is applied.
-func (l *leader) propose(request raftlog.Request, p proposal, data []byte) {
+func (l *leader) propose(request raftlog.Request, p proposal, data []byte, bundles ...*bundle.Bundle) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if request.Seq != 0 {
 		request.Floor = 0 // a repeat may have another, and must find the same key
 		l.waiting[request] = p
 	}
-	l.group.Propose(l.term, data)
+	l.group.ProposeBundled(l.term, data, bundles)
 }
 
 // applied hands out what has arrived, and answers those who wait for these requests.

@@ -32,7 +32,8 @@ type leader struct {
 	// admitting is held from a batch's admission until it is proposed, so that
 	// limits and seals see all messages that are on their way.
 	admitting sync.Mutex
-	// epoch is the last that was proposed. admitting guards it.
+	// encoded is scratch space, and epoch the last that was proposed. admitting guards them.
+	encoded  []byte
 	epoch    uint64
 	declined remote.Declined
 

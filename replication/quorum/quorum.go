@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -34,13 +35,18 @@ type Config struct {
 	// id that one has ever had. Neither may block.
 	Nodes      func() []Node
 	LastNodeID func() uint64
-	Logger     *slog.Logger
+	// IsCurrent, if set, reports whether this node's definitions have every change
+	// that was made before this run. It must not block.
+	IsCurrent func() bool
+	Logger    *slog.Logger
 }
 
 // Type is the queue.Type of quorum queues.
 type Type struct {
 	config  Config
 	running sync.WaitGroup
+	// started is set once the queues that were defined before this run are open.
+	started atomic.Bool
 
 	mu     sync.Mutex
 	queues map[uint64]*replicated
@@ -58,6 +64,7 @@ func New(config Config) *Type {
 		replicas: map[uint64]int{},
 		leaders:  map[uint64]int{},
 	}
+	t.config.Server.UseLedger(config.Ledger)
 	t.config.Engine.OnStranger(func(id uint64) {
 		if r := t.find(id); r != nil {
 			r.adopt()
@@ -72,6 +79,7 @@ func (t *Type) Close() { t.running.Wait() }
 // Open implements queue.Type.
 func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (queue.Queue, error) {
 	r := &replicated{typ: t, def: def, host: host, settings: settings, store: t.config.Ledger.Queue(def.ID, true)}
+	r.unled = t.started.Load() && t.config.IsCurrent != nil && t.config.IsCurrent()
 	r.start() // first, or a leader's heartbeat could have a second group opened on the same replica
 	t.mu.Lock()
 	t.queues[def.ID] = r
@@ -89,7 +97,7 @@ func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (q
 }
 
 // Start implements queue.Type.
-func (t *Type) Start() {}
+func (t *Type) Start() { t.started.Store(true) }
 
 // Apply implements queue.Type.
 func (t *Type) Apply(batch *queue.Batch, done func([]int, error)) {

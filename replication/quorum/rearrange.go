@@ -26,6 +26,12 @@ func (l *leader) Placement() queue.Placement {
 	return placement
 }
 
+// Members implements remote.Backend.
+func (l *leader) Members() []uint64 {
+	status := l.group.Status()
+	return slices.Concat(status.Voters, status.Learners)
+}
+
 // Rearrange implements remote.Backend. Raft ignores a change while another is under
 // way, and gives up a transfer that takes too long. So this asks again whenever the
 // group's status is renewed, until that shows the change.

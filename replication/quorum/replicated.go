@@ -17,6 +17,8 @@ type replicated struct {
 	typ  *Type
 	def  meta.Queue
 	host queue.Host
+	// unled says that the queue was defined during this run: see multiraft.Spec.
+	unled bool
 
 	mu       sync.Mutex
 	settings queue.Settings
@@ -82,6 +84,7 @@ func (r *replicated) open(founders []uint64) {
 		Founders:   founders,
 		FirstIndex: 1,
 		Size:       sizeOf(&r.def),
+		Unled:      r.unled,
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,8 @@ const (
 	maxPayload = 768 << 20
 
 	chunkSize = 256 << 10
+	// leastLent is the size from which a copy costs more than the rest of a chunk, which lending leaves unused.
+	leastLent = chunkSize / 4
 	// AwaitRoom blocks while more than queueWatermark is queued, and more than maxQueue fails the pipe.
 	queueWatermark = 4 << 20
 	maxQueue       = 1 << 30
@@ -29,7 +32,13 @@ const (
 var errBacklog = fmt.Errorf("the peer is more than %d MiB behind", maxQueue>>20)
 
 // chunk is a piece of the send queue, and one write.
-type chunk struct{ data []byte }
+type chunk struct {
+	data []byte
+	// lent data is the sender's own, and is neither added to nor used again.
+	lent bool
+}
+
+func (c *chunk) isClosed() bool { return c.lent || len(c.data) == chunkSize }
 
 var chunks = sync.Pool{New: func() any { return &chunk{data: make([]byte, 0, chunkSize)} }}
 
@@ -63,8 +72,19 @@ func NewPipe(conn net.Conn) *Pipe {
 // Send queues a copy of the parts as one message. It never blocks, may be called
 // from any goroutine, and does nothing once the pipe is closed. A message over
 // 768 MiB or a queue over 1 GiB fails the pipe.
-func (p *Pipe) Send(kind uint8, parts ...[]byte) {
-	size := 0
+func (p *Pipe) Send(kind uint8, parts ...[]byte) { p.send(kind, parts, nil) }
+
+// SendShared is Send for a message that ends in bytes which never change, and so need no copy.
+func (p *Pipe) SendShared(kind uint8, head, shared []byte) {
+	if len(shared) < leastLent {
+		p.Send(kind, head, shared)
+	} else {
+		p.send(kind, [][]byte{head}, shared)
+	}
+}
+
+func (p *Pipe) send(kind uint8, parts [][]byte, lent []byte) {
+	size := len(lent)
 	for _, part := range parts {
 		size += len(part)
 	}
@@ -93,6 +113,9 @@ func (p *Pipe) Send(kind uint8, parts ...[]byte) {
 	for _, part := range parts {
 		p.enqueue(part)
 	}
+	for piece := range slices.Chunk(lent, chunkSize) {
+		p.queue = append(p.queue, &chunk{data: piece, lent: true})
+	}
 	p.mu.Unlock()
 	if first {
 		p.wakeWriter()
@@ -106,7 +129,7 @@ func oversized(size uint64) error {
 // enqueue copies data to the end of the queue. It needs mu.
 func (p *Pipe) enqueue(data []byte) {
 	for len(data) > 0 {
-		if len(p.queue) == 0 || len(p.queue[len(p.queue)-1].data) == chunkSize {
+		if len(p.queue) == 0 || p.queue[len(p.queue)-1].isClosed() {
 			p.queue = append(p.queue, chunks.Get().(*chunk))
 		}
 		c := p.queue[len(p.queue)-1]
@@ -235,7 +258,7 @@ func (p *Pipe) write() {
 
 func (p *Pipe) writeBatch(batch []*chunk) error {
 	for i, c := range batch {
-		if _, err := p.conn.Write(c.data); err != nil {
+		if err := p.writeChunk(c.data, i+1 < len(batch)); err != nil {
 			return err
 		}
 		p.mu.Lock()
@@ -244,11 +267,23 @@ func (p *Pipe) writeBatch(batch []*chunk) error {
 			p.room.Broadcast()
 		}
 		p.mu.Unlock()
-		c.data = c.data[:0]
 		batch[i] = nil
-		chunks.Put(c)
+		if !c.lent {
+			c.data = c.data[:0]
+			chunks.Put(c)
+		}
 	}
 	return nil
+}
+
+// writeChunk lets a short chunk share a system call with the next, if more follow.
+func (p *Pipe) writeChunk(data []byte, more bool) (err error) {
+	if secure, ok := p.conn.(*secureConn); ok {
+		_, err = secure.write(data, more)
+	} else {
+		_, err = p.conn.Write(data)
+	}
+	return err
 }
 
 // linger waits for the peer to close first. Closing a socket that has unread

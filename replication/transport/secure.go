@@ -45,7 +45,10 @@ func (c *secureConn) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (c *secureConn) Write(p []byte) (n int, err error) {
+func (c *secureConn) Write(p []byte) (int, error) { return c.write(p, false) }
+
+// write may keep the last of p for the next call, if more follows at once.
+func (c *secureConn) write(p []byte, more bool) (n int, err error) {
 	if err := c.tls.Handshake(); err != nil {
 		return 0, translateAlert(err)
 	}
@@ -55,7 +58,7 @@ func (c *secureConn) Write(p []byte) (n int, err error) {
 		part := p[n:min(len(p), n+chunkSize)]
 		c.socket.cork()
 		_, err := c.tls.Write(part)
-		if flushErr := c.socket.flush(); err == nil {
+		if flushErr := c.socket.flush(err == nil && (more || n+len(part) < len(p))); err == nil {
 			err = flushErr
 		}
 		if err != nil {
@@ -113,9 +116,13 @@ func (s *socket) cork() {
 	s.corked = true
 }
 
-func (s *socket) flush() error {
+// flush writes what was collected, unless that is under a chunk and more follows.
+func (s *socket) flush(more bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if more && len(s.out) < chunkSize {
+		return s.err
+	}
 	if s.err == nil {
 		_, s.err = s.Conn.Write(s.out)
 	}

@@ -249,7 +249,8 @@ func TestLargeMessagesOverHTTPStayWithinMemory(t *testing.T) {
 	}
 }
 
-func TestAMessageTooLargeForItsQuorumQueuesIsRefused(t *testing.T) {
+// Eight copies of it would be more than the memory for writes.
+func TestALargeMessageTakesMemoryOnceForAllItsQuorumQueues(t *testing.T) {
 	t.Parallel()
 	b := withMemory(t, 64)
 	c := harness.Connect(t, b.URL)
@@ -258,9 +259,9 @@ func TestAMessageTooLargeForItsQuorumQueuesIsRefused(t *testing.T) {
 		check(t, err)
 		check(t, c.QueueBind(fmt.Sprint(i), "", "amq.fanout", false, nil))
 	}
-	r := harness.OpenRaw(t, b.URL)
-	r.Put(harness.Message("amq.fanout", "", make([]byte, 4<<20)))
-	wantLimit(t, r, "channel 406 PRECONDITION_FAILED 60/40", "too large for 8 quorum queues")
-	c.SendText("amq.fanout", "", "small")
-	c.WantDrained("7", "small")
+	large := strings.Repeat("x", 4<<20)
+	c.SendText("amq.fanout", "", large)
+	for i := range 8 {
+		c.WantDrained(fmt.Sprint(i), large)
+	}
 }

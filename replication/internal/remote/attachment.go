@@ -46,7 +46,7 @@ func (a *attachment) tellCancelled(consumer uint64) {
 
 // subscribe adds a consumer that has no credit yet.
 func (a *attachment) subscribe(sub subscription) (err error) {
-	p := &proxy{attachment: a, id: sub.ID}
+	p := &proxy{attachment: a, id: sub.ID, direct: sub.sink}
 	p.Consumer, err = a.backend.Consume(queue.ConsumerOptions{Sink: p, Exclusive: sub.Exclusive, Priority: sub.Priority, Window: new(queue.Window)})
 	resigned := a.term != 0 && a.withdrawn.Load()
 	if resigned && errors.Is(err, queue.ErrDeleted) {

@@ -10,7 +10,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
 )
 
 // maxUnanswered is how much may be on its way to one queue before publishers wait.
@@ -19,7 +19,7 @@ const maxUnanswered = 8 << 20
 // unavailable names the queue, since a batch may have many.
 func (q *Queue) unavailable() error { return fmt.Errorf("%s %w", q.spec.Name, queue.ErrUnavailable) }
 
-// submit waits until the queue may be sent more, encodes a part, and sends it.
+// submit waits until the queue may be sent more, and sends a part. The caller then flushes.
 func (q *Queue) submit(p *part, batch *queue.Batch) {
 	notice := stallNotice{tell: batch.Stalled}
 	defer notice.end()
@@ -32,19 +32,10 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 		}
 		// The settlements still go, since nobody would send them again.
 		p.places = nil
+		p.named = nil
+		p.bundles = nil
 		p.size = 0
 		p.outcome = unawaited()
-	}
-	if len(p.places) > 0 {
-		p.messages = make([]byte, 0, p.size+len(batch.Messages[p.places[0]].Origin))
-	}
-	var sequence envelope.Sequence
-	for n, i := range p.places {
-		var stamp queue.Stamp
-		if n < len(p.stamps) {
-			stamp = p.stamps[n]
-		}
-		p.messages = appendMessage(p.messages, &sequence, &batch.Messages[i], stamp)
 	}
 	for _, s := range p.settlements {
 		c, _ := s.Consumer.(*consumer)
@@ -55,7 +46,7 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 		}
 	}
 	p.settlements = nil
-	q.enqueue(p)
+	q.enqueue(p, true)
 }
 
 // awaitRoom needs the lock, and reports false if it was cancelled.
@@ -100,11 +91,11 @@ func (q *Queue) takeOutstanding(c *consumer, ids []uint64) []uint64 {
 func (q *Queue) settleUnawaited(outcome queue.Outcome, ids []uint64) {
 	p := &part{queue: q, outcome: unawaited()}
 	p.settle(outcome, ids)
-	q.enqueue(p)
+	q.enqueue(p, false)
 }
 
 // enqueue numbers and sends a part, or ends it if it cannot wait for a route. It needs the lock.
-func (q *Queue) enqueue(p *part) {
+func (q *Queue) enqueue(p *part, more bool) {
 	unreachable := q.route.link == nil && (!q.spec.Replicated || q.gateway.closed())
 	switch {
 	case q.deleted:
@@ -115,7 +106,7 @@ func (q *Queue) enqueue(p *part) {
 		q.failLeaderless(p)
 	default:
 		q.number(p)
-		q.send(p)
+		q.send(p, more)
 		q.watchOutage()
 		p.returning = nil
 	}
@@ -126,9 +117,18 @@ func (q *Queue) number(p *part) {
 	q.lastSeq++
 	p.seq = q.lastSeq
 	q.unanswered = append(q.unanswered, p)
-	q.unansweredBytes += p.size
+	q.count(p, 1)
 	if invariant.Enabled {
 		q.checkUnanswered()
+	}
+}
+
+// count adds a part to the unanswered bytes, or takes it off if sign is -1.
+func (q *Queue) count(p *part, sign int) {
+	q.unansweredBytes += sign * p.size
+	q.pinnedBytes += sign * p.pinned
+	if lagging := q.pinnedBytes > maxPinned; lagging != q.lagging.Load() {
+		q.lagging.Store(lagging)
 	}
 }
 
@@ -147,17 +147,22 @@ func (q *Queue) checkUnanswered() {
 	}
 }
 
-// send transmits an unanswered part, if the queue has a route. It needs the lock.
-func (q *Queue) send(p *part) {
-	r := q.route
-	if r.link == nil {
+// send transmits an unanswered part, if the queue has a route. It needs the lock. more is as for sendPart.
+func (q *Queue) send(p *part, more bool) {
+	if q.route.link == nil {
 		return
 	}
-	floor := q.unanswered[0].seq
-	head := varint.Append(nil, q.spec.ID, r.offerID, q.gateway.boot, p.seq, floor, p.wireMode())
-	head = varint.AppendBytes(head, p.ending)
-	head = varint.AppendBytes(head, p.returning)
-	r.link.pipe.Send(kindBatch, head, p.messages)
+	r := request{
+		queue:     q.spec.ID,
+		offerID:   q.route.offerID,
+		numbers:   raftlog.Request{Node: q.gateway.self, Boot: q.gateway.boot, Seq: p.seq, Floor: q.unanswered[0].seq},
+		mode:      p.wireMode(),
+		ending:    p.ending,
+		returning: p.returning,
+		named:     p.named,
+		stamps:    p.stamps,
+	}
+	q.route.link.sendPart(&r, p.bundles, more)
 }
 
 // stored takes the rest of a kindStored.
@@ -182,7 +187,7 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		return
 	}
 	p := q.unanswered[i]
-	q.unansweredBytes -= p.size
+	q.count(p, -1)
 	if i == 0 {
 		q.unanswered[0] = nil
 		q.unanswered = q.unanswered[1:]

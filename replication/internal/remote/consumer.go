@@ -24,6 +24,7 @@ type consumer struct {
 	confirmed, cancelled bool
 	// mailbox holds the deliveries that have arrived and that the client has not read.
 	mailbox []queue.Delivery
+	handed  handed
 	// granted is the prefetch that the Server was last told.
 	granted int
 	// wasActive is the Server's last answer to Active, and needs no lock.
@@ -39,7 +40,17 @@ func (c *consumer) grant() {
 
 func (c *consumer) subscription(outstanding []uint64) subscription {
 	c.granted = c.credit.Grant()
-	return subscription{ID: c.id, Exclusive: c.exclusive, Priority: c.priority, Prefetch: c.granted, Outstanding: outstanding}
+	sub := subscription{ID: c.id, Exclusive: c.exclusive, Priority: c.priority, Prefetch: c.granted, Outstanding: outstanding}
+	if !c.queue.spec.SingleActive {
+		sub.sink = (*directSink)(c)
+	}
+	return sub
+}
+
+// emptyMailbox forgets the deliveries that the client has not read. It is for the Server to take them back.
+func (c *consumer) emptyMailbox() {
+	c.mailbox = nil
+	c.handed.items = nil
 }
 
 // Consume implements queue.Queue.
@@ -64,7 +75,7 @@ func (q *Queue) Consume(options queue.ConsumerOptions) (queue.Consumer, error) {
 func (c *consumer) drop() {
 	delete(c.queue.consumers, c.id)
 	c.cancelled = true
-	c.mailbox = nil
+	c.emptyMailbox()
 	c.sink.Cancelled()
 }
 
@@ -106,6 +117,9 @@ func (c *consumer) receive(r *varint.Reader) {
 func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err error) {
 	q := c.queue
 	q.mu.Lock()
+	if len(c.mailbox) == 0 && (c.isDirect() || len(c.handed.items) > 0) {
+		return c.readDirect(budget, visit)
+	}
 	n := 0
 	size := 0
 	var ids []uint64
@@ -134,7 +148,7 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 		c.credit.Refund(len(ids))
 	}
 	if r := q.route; n > 0 && r.link != nil {
-		r.link.pipe.Send(kindCredit, varint.Append(nil, q.spec.ID, r.offerID, c.id, uint64(size)))
+		r.link.sendCredit(q.spec.ID, r.offerID, c.id, size)
 	}
 	q.mu.Unlock()
 	for i := range deliveries {
@@ -164,7 +178,8 @@ func (c *consumer) Resume() {
 	defer c.queue.mu.Unlock()
 	c.grant()
 	// A sink that wakes and gets nothing resumes its consumers, so a needless Wake would spin.
-	if len(c.mailbox) > 0 && c.credit.WindowHasRoom() {
+	waiting := len(c.mailbox)+len(c.handed.items) > 0 || c.handed.due.Load()
+	if waiting && c.credit.WindowHasRoom() {
 		c.sink.Wake()
 	}
 }
@@ -202,7 +217,7 @@ func (c *consumer) Cancel() {
 	defer q.mu.Unlock()
 	delete(q.consumers, c.id)
 	c.cancelled = true
-	c.mailbox = nil
+	c.emptyMailbox()
 	var outstanding []uint64
 	for id, holder := range q.outstanding {
 		if holder == c {

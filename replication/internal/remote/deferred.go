@@ -102,7 +102,7 @@ func (q *Queue) deferFollowing() {
 			rest.ending = p.ending
 		}
 		q.unanswered[i] = rest
-		q.unansweredBytes -= p.size
+		q.count(p, -1)
 		if p.canWait() {
 			q.deferPart(p)
 		} else {
@@ -121,7 +121,7 @@ func (q *Queue) scheduleDeferred() {
 		case q.hasMessagesUnanswered():
 			q.scheduleDeferred()
 		default:
-			q.endDeferred(q.enqueue)
+			q.endDeferred(func(p *part) { q.enqueue(p, false) })
 		}
 	})
 	q.deferred.timer = timer

@@ -3,6 +3,7 @@ package remote
 import (
 	"net"
 
+	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -10,4 +11,6 @@ import (
 func (s *Server) Serve(conn net.Conn, node uint64) { s.serve(conn, node) }
 
 // Run is the Gateway's end of a connection to a node.
-func (g *Gateway) Run(conn net.Conn, node uint64) { g.run(node, transport.NewPipe(conn)) }
+func (g *Gateway) Run(conn net.Conn, node uint64) {
+	g.runWith(node, transport.NewPipe(conn), feature.All)
+}

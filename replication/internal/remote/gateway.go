@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math/rand/v2"
-	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,19 +12,24 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
 // Gateway makes the queues that are served elsewhere look local. It is their
 // queue.Type as far as batches go.
 type Gateway struct {
-	self    uint64
-	server  *Server
-	nameOf  func(node uint64) string
-	boot    uint64 // tells this run's batches from an earlier one's
-	dialer  transport.Dialer
-	transit *budget.Pool
-	lastID  atomic.Uint64 // of calls, consumers and seals
+	self       uint64
+	server     *Server
+	nameOf     func(node uint64) string
+	boot       uint64 // tells this run's batches from an earlier one's
+	dialer     transport.Dialer
+	transit    *budget.Pool
+	lastID     atomic.Uint64 // of calls, consumers and seals
+	lastBundle atomic.Uint64
+	local      atomic.Pointer[localLink]
+	// links lists those that are up. The slice is replaced under mu, and never changed.
+	links atomic.Pointer[[]*link]
 
 	mu     sync.Mutex
 	queues map[uint64]*Queue
@@ -57,27 +62,11 @@ func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(u
 		early:   map[uint64]report{},
 		closing: make(chan struct{}),
 	}
+	g.links.Store(new([]*link))
 	g.dialer = transport.Dialer{Node: node, Service: service, Run: g.run}
+	g.local.Store(newLocalLink(g))
 	g.running.Go(g.runLocal)
 	return g
-}
-
-// runLocal reaches this node's own leaders the same way as any other, so that
-// a change of leader has one path.
-func (g *Gateway) runLocal() {
-	for !g.closed() {
-		near, far := net.Pipe()
-		pipe := transport.NewPipe(near)
-		var both sync.WaitGroup
-		both.Go(func() { g.server.serve(far, g.self) })
-		both.Go(func() { g.run(g.self, pipe) })
-		select {
-		case <-pipe.Done():
-		case <-g.closing:
-		}
-		pipe.Close()
-		both.Wait()
-	}
 }
 
 // SetPeers names the other nodes, with their addresses.
@@ -128,21 +117,35 @@ func (g *Gateway) Terms() map[uint64]uint64 {
 	return terms
 }
 
-// run reads a connection to a Server until it ends, and then forgets the routes through it.
+// run reads a connection to another node's Server until it ends.
 func (g *Gateway) run(node uint64, pipe *transport.Pipe) {
+	g.runWith(node, pipe, feature.Set(pipe.Peer().Features))
+}
+
+func (g *Gateway) runWith(node uint64, pipe *transport.Pipe, features feature.Set) {
 	l := newLink(node, pipe)
-	for {
-		kind, payload, err := pipe.Receive()
-		if err == nil {
-			err = g.receive(l, kind, payload)
+	l.remote = pipe
+	l.takesBundles = features.Has(feature.Bundles)
+	g.use(l, func() {
+		for {
+			kind, payload, err := pipe.Receive()
+			if err != nil || g.receive(l, kind, payload) != nil {
+				return
+			}
 		}
-		if err != nil {
-			break
-		}
-	}
-	pipe.Close()
+	})
+}
+
+// use has a link up until read returns, and then forgets the routes through it.
+func (g *Gateway) use(l *link, read func()) {
+	g.mu.Lock()
+	g.links.Store(new(append(slices.Clone(*g.links.Load()), l)))
+	g.mu.Unlock()
+	read()
+	l.pipe.Close()
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.links.Store(new(slices.DeleteFunc(slices.Clone(*g.links.Load()), func(other *link) bool { return other == l })))
 	for id, r := range g.routes {
 		if r.link == l {
 			g.setRoute(id, route{term: r.term})
@@ -228,7 +231,7 @@ func (g *Gateway) setRoute(id uint64, r route) {
 	if q != nil {
 		q.reroute(r)
 	} else if r.link != nil && r.term != 0 {
-		sendJSON(r.link.pipe, kindCall, call{Queue: id, OfferID: r.offerID, Op: opAttach})
+		r.link.sendCall(call{Queue: id, OfferID: r.offerID, Op: opAttach})
 	}
 }
 
@@ -255,7 +258,7 @@ func (g *Gateway) Open(spec Spec) *Queue {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queues[spec.ID] = q
-	q.report = g.early[spec.ID]
+	q.setReport(g.early[spec.ID])
 	delete(g.early, spec.ID)
 	q.setRoute(g.routes[spec.ID])
 	return q

@@ -5,7 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -13,7 +15,17 @@ import (
 // share it, so one queue's slow call never ends it.
 type link struct {
 	node uint64
-	pipe *transport.Pipe
+	pipe conn
+	// One of these two is the pipe.
+	local  *localLink
+	remote *transport.Pipe
+	// takesBundles is false for this node, and for one of release 0.1.
+	takesBundles bool
+
+	// lending is held from counting a loan until its frame is sent.
+	lending sync.Mutex
+	loans   map[*bundle.Bundle]int
+
 	// slowQuestion is the last opActive call that timed out.
 	slowQuestion atomic.Uint64
 
@@ -24,8 +36,47 @@ type link struct {
 	overdue map[uint64]func(*answer)
 }
 
-func newLink(node uint64, pipe *transport.Pipe) *link {
-	return &link{node: node, pipe: pipe, waiting: map[uint64]chan answer{}, overdue: map[uint64]func(*answer){}}
+func newLink(node uint64, pipe conn) *link {
+	return &link{node: node, pipe: pipe, waiting: map[uint64]chan answer{}, overdue: map[uint64]func(*answer){}, loans: map[*bundle.Bundle]int{}}
+}
+
+func (l *link) sendCall(c call) {
+	if l.local == nil {
+		sendJSON(l.pipe, kindCall, c)
+		return
+	}
+	l.local.requests.put(request{queue: c.Queue, call: &c})
+	l.local.requests.signal()
+}
+
+// sendCredit says that a consumer has read so many bytes.
+func (l *link) sendCredit(queue, offerID, consumer uint64, read int) {
+	if l.local == nil {
+		l.pipe.Send(kindCredit, varint.Append(nil, queue, offerID, consumer, uint64(read)))
+		return
+	}
+	l.local.requests.put(request{queue: queue, offerID: offerID, consumer: consumer, credit: read})
+	l.local.requests.signal()
+}
+
+// sendPart sends a part whose messages are in bundles. If more is set, one for this
+// node waits for the caller's flush.
+func (l *link) sendPart(r *request, bundles bundle.Table, more bool) {
+	switch {
+	case l.local != nil:
+		l.local.requests.put(*r)
+		if !more {
+			l.local.requests.signal()
+		}
+	case !l.takesBundles || len(bundles) == 0:
+		l.pipe.Send(kindBatch, r.appendMessages(r.appendHead(nil)))
+	default:
+		for _, b := range bundles {
+			l.lend(b)
+			defer l.endLoan(b)
+		}
+		l.pipe.Send(kindPart, r.appendNames(r.appendHead(nil), bundles))
+	}
 }
 
 // ask sends a call, and returns where its answer will be.
@@ -34,7 +85,7 @@ func (l *link) ask(c call) chan answer {
 	l.mu.Lock()
 	l.waiting[c.ID] = reply
 	l.mu.Unlock()
-	sendJSON(l.pipe, kindCall, c)
+	l.sendCall(c)
 	return reply
 }
 

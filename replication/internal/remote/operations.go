@@ -24,7 +24,7 @@ func (q *Queue) tell(c call) {
 	if r := q.route; r.link != nil {
 		c.Queue = q.spec.ID
 		c.OfferID = r.offerID
-		sendJSON(r.link.pipe, kindCall, c)
+		r.link.sendCall(c)
 	}
 }
 
@@ -98,7 +98,7 @@ func (q *Queue) undo(c *call, from route, a *answer) {
 	}
 }
 
-func (q *Queue) noteStatus(a *answer) { q.report = *a.Report }
+func (q *Queue) noteStatus(a *answer) { q.setReport(*a.Report) }
 
 // CurrentStatus implements queue.Remote.
 func (q *Queue) CurrentStatus() (queue.Status, error) {

@@ -1,7 +1,11 @@
 package remote
 
 import (
+	"sync"
+
+	"github.com/siltmq/siltmq/internal/base/idtable"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 )
 
 // part is one queue's share of a batch.
@@ -21,11 +25,16 @@ type part struct {
 	// that requeue them. Only the first are ever sent again, since a new leader has
 	// requeued whatever nobody claims.
 	ending, returning []byte
-	// messages holds the encoded messages, and size is what they count for in credit.
-	messages []byte
-	size     int
-	places   []int         // of the messages, in the batch
-	stamps   []queue.Stamp // of the messages; nil if none came through an entrance
+	// named has the messages, which are in bundles. size is what they count for in credit.
+	named   []bundle.Ref
+	bundles bundle.Table
+	size    int
+	// pinned is the size of the bundles that stay in memory as long as it does.
+	pinned int
+	// apart says that it shares no memory with the other parts of its batch.
+	apart  bool
+	places []int         // of the messages, in the batch
+	stamps []queue.Stamp // of the messages; nil if none came through an entrance
 	// settlements are the batch's own, until they are encoded.
 	settlements []*queue.Settlement
 	outcome     *queue.Join
@@ -34,53 +43,105 @@ type part struct {
 // unawaited is the outcome of a part that nobody waits for.
 func unawaited() *queue.Join { return queue.NewJoin(1, func([]int, error) {}) }
 
-// split returns a batch's part for each queue that was opened with t.
-func split(t queue.Type, batch *queue.Batch) (parts []*part) {
-	byQueue := map[*Queue]*part{}
-	var last *part
-	partFor := func(target queue.Queue) *part {
-		q, ok := target.(*Queue)
-		if e, isEntrance := target.(*entrance); isEntrance {
-			q = e.Queue
-			ok = true
-		}
-		if !ok || q.spec.Type != t {
-			return nil
-		}
-		if last == nil || last.queue != q {
-			last = byQueue[q]
-			if last == nil {
-				last = &part{queue: q, mode: batch.Mode, strict: batch.Strict, refusing: batch.Refusing, stored: batch.Stored}
-				last.awaited = batch.Awaits != nil && batch.Awaits(q)
-				byQueue[q] = last
-				parts = append(parts, last)
-			}
-		}
-		return last
-	}
+// split returns a batch's part for each queue that was opened with t. shares says where its messages are.
+func split(t queue.Type, batch *queue.Batch, shares []bundle.Share) []*part {
+	s := splitters.Get().(*splitter)
+	defer s.recycle()
+	// The first pass only counts, so that all parts can have their lists in two arrays.
+	total := 0
 	for i := range batch.Messages {
 		for _, target := range batch.Messages[i].Queues {
-			if p := partFor(target); p != nil {
-				p.add(i, &batch.Messages[i], target)
+			if at := s.place(t, target); at >= 0 {
+				s.counts[at]++
+				total++
 			}
 		}
 	}
 	for i := range batch.Settlements {
-		if p := partFor(batch.Settlements[i].Queue); p != nil {
-			p.settlements = append(p.settlements, &batch.Settlements[i])
+		s.place(t, batch.Settlements[i].Queue)
+	}
+
+	parts := make([]*part, len(s.queues))
+	together := make([]part, len(s.queues))
+	places := make([]int, total)
+	named := make([]bundle.Ref, total)
+	for at, q := range s.queues {
+		count := s.counts[at]
+		p := &together[at]
+		if q.lagging.Load() { // it must not keep the others' bundles in memory
+			p = &part{apart: true}
+		} else {
+			p.places = places[:0:count]
+			p.named = named[:0:count]
+			places = places[count:]
+			named = named[count:]
+		}
+		p.queue = q
+		p.mode = batch.Mode
+		p.strict = batch.Strict
+		p.refusing = batch.Refusing
+		p.stored = batch.Stored
+		p.awaited = batch.Awaits != nil && batch.Awaits(q)
+		parts[at] = p
+	}
+	for i := range batch.Messages {
+		m := &batch.Messages[i]
+		size := contentSize(&m.Content)
+		for _, target := range m.Queues {
+			if at := s.place(t, target); at >= 0 {
+				parts[at].add(i, shares[i].Ref, size, target)
+			}
+		}
+	}
+	for i := range batch.Settlements {
+		if at := s.place(t, batch.Settlements[i].Queue); at >= 0 {
+			parts[at].settlements = append(parts[at].settlements, &batch.Settlements[i])
 		}
 	}
 	return parts
 }
 
-func (p *part) add(place int, m *queue.Message, target queue.Queue) {
+// splitter is the scratch space of split.
+type splitter struct {
+	places idtable.Table
+	queues []*Queue
+	counts []int // of their messages
+}
+
+var splitters = sync.Pool{New: func() any { return new(splitter) }}
+
+// place returns that of a target's queue, or -1 unless it was opened with t.
+func (s *splitter) place(t queue.Type, target queue.Queue) int {
+	q := standIn(target)
+	if q == nil || q.spec.Type != t {
+		return -1
+	}
+	at, isNew := s.places.Place(q.spec.ID)
+	if isNew {
+		s.queues = append(s.queues, q)
+		s.counts = append(s.counts, 0)
+	}
+	return at
+}
+
+func (s *splitter) recycle() {
+	s.places.Reset()
+	clear(s.queues)
+	s.queues = s.queues[:0]
+	s.counts = s.counts[:0]
+	splitters.Put(s)
+}
+
+func (p *part) add(place int, m bundle.Ref, size int, target queue.Queue) {
 	if e, isEntrance := target.(*entrance); isEntrance {
 		unstamped := len(p.places) - len(p.stamps)
 		p.stamps = append(p.stamps, make([]queue.Stamp, unstamped)...)
 		p.stamps = append(p.stamps, e.stamp)
 	}
 	p.places = append(p.places, place)
-	p.size += contentSize(&m.Content)
+	p.named = append(p.named, m)
+	p.bundles.Include(m.Bundle)
+	p.size += size
 }
 
 // settle adds a settlement to the part.

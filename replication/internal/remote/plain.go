@@ -95,6 +95,8 @@ func (plain) BeginTenure(Tenure)                      {}
 func (plain) Open()                                   {}
 func (plain) Placement() queue.Placement              { return queue.Placement{} }
 
+func (plain) Members() []uint64 { return nil }
+
 func (p plain) Purge(<-chan struct{}) (int64, error)               { return p.Queue.Purge() }
 func (plain) Rearrange(queue.Rearrangement, <-chan struct{}) error { return errNotReplicated }
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/replication/transport"
 )
 
 const service = "queues"
@@ -24,6 +23,10 @@ const (
 	kindFailed     // a failedBatch
 	// From a Gateway.
 	kindGoodbye // nothing; the node is stopping for good
+	// These three need the feature Bundles. The first two do not start with a queue.
+	kindBundle // a bundle, which the Server holds until kindForget
+	kindForget // a bundle's ID
+	kindPart   // as a kindBatch, but it names its messages in bundles
 )
 
 // modeAwaited follows the values of queue.Mode on the wire. It is Independent, with Awaits true.
@@ -75,6 +78,8 @@ type subscription struct {
 	Outstanding []uint64 `json:"Held"`
 	// Served marks the node's latest single active consumer.
 	Served bool `json:",omitempty"`
+	// sink is set for a Server on the same node that is to wake the client itself.
+	sink queue.Sink
 }
 
 type answer struct {
@@ -113,9 +118,11 @@ type report struct {
 	Status    queue.Status
 	Starved   bool
 	Placement queue.Placement
+	// Members are the ids of the nodes in Placement.
+	Members []uint64 `json:",omitempty"`
 }
 
-func sendJSON(pipe *transport.Pipe, kind uint8, v any) {
+func sendJSON(pipe conn, kind uint8, v any) {
 	encoded, _ := json.Marshal(v) // these types always encode
 	pipe.Send(kind, encoded)
 }

@@ -13,12 +13,20 @@ type proxy struct {
 	queue.Consumer
 	attachment *attachment
 	id         uint64
+	// direct is the client itself, if that is on this node and reads from the log (direct.go).
+	direct queue.Sink
 	// unread counts the bytes that were sent and that the Gateway has not passed on.
 	unread int
 	ended  bool
 }
 
-func (p *proxy) Wake() { p.attachment.session.Load().post(p.forward) }
+func (p *proxy) Wake() {
+	if p.direct != nil {
+		p.direct.Wake()
+	} else {
+		p.attachment.session.Load().post(p.forward)
+	}
+}
 
 func (p *proxy) Cancelled() { p.attachment.tellCancelled(p.id) }
 

@@ -18,6 +18,9 @@ type Queue struct {
 	announcedBy time.Time
 	// served and here say whether the route leads anywhere, and to this node.
 	served, here atomic.Bool
+	// These are its part in a destination (bundling.go). The first two are nodeSets.
+	serving, replicas atomic.Uint64
+	lagging           atomic.Bool
 
 	mu      sync.Mutex
 	route   route
@@ -35,8 +38,10 @@ type Queue struct {
 	lastSeq         uint64
 	unanswered      []*part
 	unansweredBytes int
-	outage          outage
-	deferred        deferred
+	// pinnedBytes adds up what each of them has pinned.
+	pinnedBytes int
+	outage      outage
+	deferred    deferred
 
 	consumers map[uint64]*consumer
 	// outstanding maps the deliveries that clients have to their consumer, or to nil after Get.
@@ -62,6 +67,7 @@ func (q *Queue) signalChange() {
 func (q *Queue) awaitChange(cancel <-chan struct{}, timeout <-chan time.Time) bool {
 	changed := q.changed
 	q.watched = true
+	q.gateway.signalLocal() // the change may be the answer to a part that awaits the caller's flush
 	q.mu.Unlock()
 	defer q.mu.Lock()
 	select {
@@ -78,6 +84,16 @@ func (q *Queue) setRoute(r route) {
 	q.route = r
 	q.served.Store(r.link != nil)
 	q.here.Store(r.link != nil && r.link.node == q.gateway.self)
+	var serving nodeSet
+	if r.link != nil {
+		serving = setOf(r.link.node)
+	}
+	q.serving.Store(uint64(serving))
+}
+
+func (q *Queue) setReport(r report) {
+	q.report = r
+	q.replicas.Store(uint64(setOf(r.Members...)))
 }
 
 // Watch implements watch.Source.
@@ -140,6 +156,8 @@ func (q *Queue) endUnanswered(end func(*part)) {
 	}
 	q.unanswered = nil
 	q.unansweredBytes = 0
+	q.pinnedBytes = 0
+	q.lagging.Store(false)
 	q.outage.stop()
 }
 
@@ -147,7 +165,7 @@ func (q *Queue) applyUpdate(u *update) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if u.Report != nil {
-		q.report = *u.Report
+		q.setReport(*u.Report)
 		for _, changed := range q.watchers {
 			changed()
 		}

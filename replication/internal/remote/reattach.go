@@ -29,14 +29,14 @@ func (q *Queue) attach() {
 	}
 	attach := call{Op: opAttach}
 	if q.spec.SingleActive {
-		attach.Tenure = &q.tenure
+		attach.Tenure = new(q.tenure)
 	}
 	if len(unowned.Outstanding) > 0 {
 		attach.Consumers = append(attach.Consumers, unowned)
 	}
 	for _, id := range slices.Sorted(maps.Keys(q.consumers)) { // in order of arrival
 		c := q.consumers[id]
-		c.mailbox = nil // the new leader sends these again, in order
+		c.emptyMailbox() // the new leader sends these again, in order
 		if c.confirmed {
 			sub := c.subscription(outstanding[c])
 			sub.Served = q.spec.SingleActive && id == q.lastServed
@@ -45,7 +45,7 @@ func (q *Queue) attach() {
 	}
 	q.tell(attach)
 	for _, p := range q.unanswered {
-		q.send(p)
+		q.send(p, false)
 	}
 }
 
@@ -96,7 +96,7 @@ func (g *Gateway) sayGoodbye() {
 	var sending sync.WaitGroup
 	for l := range links {
 		l.pipe.Send(kindGoodbye)
-		sending.Go(l.pipe.CloseAfterSend)
+		sending.Go(l.remote.CloseAfterSend)
 	}
 	sending.Wait()
 }

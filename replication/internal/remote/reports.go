@@ -14,7 +14,7 @@ func (o *Offer) noteChange() { o.server.changed.Note(o, &o.changed) }
 func (s *Server) ReportAll() { s.allChanged.Store(true) }
 
 func (o *Offer) report() report {
-	return report{Status: o.backend.Status(), Starved: o.backend.Starved(), Placement: o.backend.Placement()}
+	return report{Status: o.backend.Status(), Starved: o.backend.Starved(), Placement: o.backend.Placement(), Members: o.backend.Members()}
 }
 
 // runReports tells all nodes of the queues whose counts have changed.

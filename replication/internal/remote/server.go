@@ -7,6 +7,8 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
+	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/transport"
 )
@@ -37,6 +39,8 @@ type Backend interface {
 	// Open says that all nodes have made their claims.
 	Open()
 	Placement() queue.Placement
+	// Members returns the ids of the nodes that have a replica.
+	Members() []uint64
 	Rearrange(change queue.Rearrangement, cancel <-chan struct{}) error
 	Turn(generation uint64, cancel <-chan struct{}) (queue.Turn, error)
 }
@@ -52,6 +56,9 @@ type Server struct {
 	// awaitLease is nil on a node that runs alone.
 	awaitLease func(cancel <-chan struct{}) bool
 
+	// ledger is nil until UseLedger, and spare then stands in for its cache.
+	ledger atomic.Pointer[ledger.Ledger]
+	spare  bundle.Cache
 	// changed holds the offers whose reports may be out of date.
 	changed    watch.List[*Offer]
 	allChanged atomic.Bool
@@ -68,6 +75,22 @@ func NewServer(node *transport.Node) *Server {
 	}
 	s.running.Go(s.runReports)
 	return s
+}
+
+// UseLedger names the node's storage. Its Raft groups then find the bundles that
+// come this way, and a session knows when the store would have it wait.
+func (s *Server) UseLedger(l *ledger.Ledger) { s.ledger.Store(l) }
+
+func (s *Server) cache() *bundle.Cache {
+	if l := s.ledger.Load(); l != nil {
+		return l.Bundles()
+	}
+	return &s.spare
+}
+
+func (s *Server) isThrottled() bool {
+	l := s.ledger.Load()
+	return l != nil && l.Store().Throttled()
 }
 
 // RequireLease has the queues take messages and seals only once await returns

@@ -1,14 +1,11 @@
 package remote
 
 import (
-	"encoding/json"
 	"net"
 	"sync"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
-	"github.com/siltmq/siltmq/internal/storage/envelope"
-	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -16,8 +13,10 @@ import (
 type session struct {
 	server *Server
 	node   uint64
-	pipe   *transport.Pipe
-	calls  sync.WaitGroup
+	pipe   conn
+	// local is nil unless the Gateway is this node's.
+	local *localLink
+	calls sync.WaitGroup
 	// detached is closed once it will apply no more batches, and has given up its attachments.
 	detached chan struct{}
 
@@ -32,26 +31,62 @@ type session struct {
 	tasks  []func() // for the pump, which runs them under mu
 	wake   chan struct{}
 
+	backlog backlog
+	// lateBatch is the backlog's own.
+	lateBatch queue.Batch
+
 	// The reader's own.
 	batch queue.Batch
 	// saidGoodbye means that the node has stopped for good.
 	saidGoodbye bool
 }
 
-// serve announces all queues to a node that has connected, and then serves it until the connection ends.
-func (s *Server) serve(conn net.Conn, node uint64) {
+func (s *Server) newSession(node uint64, pipe conn) *session {
 	session := &session{
-		server: s, node: node, pipe: transport.NewPipe(conn), attachments: map[*Offer]*attachment{},
-		wake: make(chan struct{}, 1), detached: make(chan struct{}),
+		server:      s,
+		node:        node,
+		pipe:        pipe,
+		attachments: map[*Offer]*attachment{},
+		wake:        make(chan struct{}, 1),
+		detached:    make(chan struct{}),
 	}
-	defer session.pipe.Close()
+	session.backlog.init()
+	return session
+}
+
+// serve takes another node's connection.
+func (s *Server) serve(conn net.Conn, node uint64) {
+	pipe := transport.NewPipe(conn)
+	session := s.newSession(node, pipe)
+	session.run(func() { session.read(pipe) })
+}
+
+// run announces all queues to the node, and then serves it until read returns.
+func (s *session) run(read func()) {
+	defer s.pipe.Close()
+	if !s.server.admit(s) {
+		return
+	}
+	defer s.server.running.Done()
+	var workers sync.WaitGroup
+	workers.Go(s.pump)
+	workers.Go(s.runBacklog)
+	read()
+	s.pipe.Close()
+	workers.Wait()
+	s.end()
+	s.calls.Wait()
+}
+
+// admit makes a session its node's only one, unless the Server is closed.
+func (s *Server) admit(session *session) bool {
+	node := session.node
 	s.mu.Lock()
 	if s.closed {
 		s.mu.Unlock()
-		return
+		return false
 	}
 	s.running.Add(1)
-	defer s.running.Done()
 	earlier := s.latest[node]
 	s.latest[node] = session
 	s.sessions[session] = struct{}{}
@@ -72,13 +107,7 @@ func (s *Server) serve(conn net.Conn, node uint64) {
 		earlier.pipe.Close()
 		<-earlier.detached
 	}
-	var pumping sync.WaitGroup
-	pumping.Go(session.pump)
-	session.read()
-	session.pipe.Close()
-	pumping.Wait()
-	session.end()
-	session.calls.Wait()
+	return true
 }
 
 // end follows the reader and the pump.
@@ -144,96 +173,66 @@ func (s *session) pump() {
 	}
 }
 
-func (s *session) read() {
-	for {
-		kind, payload, err := s.pipe.Receive()
-		if err != nil {
-			return
-		}
-		r := varint.NewReader(payload)
-		switch kind {
-		case kindCall:
-			var c call
-			err := json.Unmarshal(payload, &c)
-			incomplete := c.Op == opSearch && c.Search == nil
-			if err != nil || incomplete {
-				return
-			}
-			s.handle(&c)
-		case kindBatch:
-			s.apply(&r)
-			if r.Failed() {
-				return
-			}
-		case kindGoodbye:
-			s.saidGoodbye = true
-			return
-		case kindCredit:
-			s.takeCredit(&r)
-		}
-	}
-}
-
-// takeCredit takes a kindCredit.
-func (s *session) takeCredit(r *varint.Reader) {
-	id := r.Uint()
-	offerID := r.Uint()
-	consumer := r.Uint()
-	read := int(r.Int())
+func (s *session) takeCredit(r *request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if a := s.attachment(id, offerID); a != nil {
-		a.consumers[consumer].credit(read)
+	if a := s.attachment(r.queue, r.offerID); a != nil {
+		a.consumers[r.consumer].credit(r.credit)
 	}
 }
 
-// apply takes a kindBatch, and has the Backend answer it.
-func (s *session) apply(r *varint.Reader) {
-	id := r.Uint()
-	offerID := r.Uint()
-	request := raftlog.Request{Node: s.node, Boot: r.Uint(), Seq: r.Uint(), Floor: r.Uint()}
-	batch := &s.batch
-	*batch = queue.Batch{Messages: batch.Messages[:0], Cancel: s.pipe.Done()}
-	if mode := r.Uint(); mode == modeAwaited {
+// serveRequest takes a call, or has the Backend answer a part. batch is scratch
+// space, and cancel ends a wait for the store.
+func (s *session) serveRequest(r *request, batch *queue.Batch, cancel <-chan struct{}) {
+	if r.call != nil {
+		s.handle(r.call)
+		return
+	}
+	shares := batch.Shares[:0]
+	*batch = queue.Batch{Messages: batch.Messages[:0], Shares: shares, Cancel: cancel}
+	if r.mode == modeAwaited {
 		batch.Awaits = func(queue.Queue) bool { return true }
 	} else {
-		batch.Mode = queue.Mode(mode)
+		batch.Mode = queue.Mode(r.mode)
 	}
-	ending := r.Bytes()
-	returning := r.Bytes()
-	var sequence envelope.Sequence
-	for len(r.Rest()) > 0 {
-		batch.Messages = append(batch.Messages, queue.Message{})
-		readMessage(r, &sequence, &batch.Messages[len(batch.Messages)-1])
-	}
+	decoded := r.addMessages(batch)
 	defer clear(batch.Messages)
-	if r.Failed() {
+	defer clear(batch.Shares)
+	if !decoded {
+		s.pipe.Close()
 		return
 	}
-	if len(batch.Messages) > 0 && s.server.offer(id) != nil && !s.awaitLease() {
-		s.pipe.Close() // which fails the batch, or has it sent again
-		return
-	}
+
 	s.mu.Lock()
-	a := s.attachment(id, offerID)
+	a := s.attachment(r.queue, r.offerID)
 	if a != nil && !a.evicting {
 		settle := func(outcome queue.Outcome, id uint64) { a.settle(batch, outcome, id) }
-		readSettlements(ending, settle)
-		readSettlements(returning, settle)
+		readSettlements(r.ending, settle)
+		readSettlements(r.returning, settle)
 	}
 	s.mu.Unlock()
 	if a == nil {
 		return // the Gateway will hear that the queue has moved
 	}
-	a.backend.Apply(request, batch, func(refused []int, err error) {
-		failed := failureOf(err)
-		if failed.Code != "" {
-			sendJSON(s.pipe, kindFailed, failedBatch{Queue: id, Seq: request.Seq, failure: failed})
+	seq := r.numbers.Seq
+	a.backend.Apply(r.numbers, batch, func(refused []int, err error) { s.answerPart(a.Offer, seq, refused, err) })
+}
+
+func (s *session) answerPart(o *Offer, seq uint64, refused []int, err error) {
+	failed := failureOf(err)
+	positions := make([]uint64, len(refused))
+	for i, position := range refused {
+		positions[i] = uint64(position)
+	}
+	if s.local != nil {
+		if q := s.local.gateway.queue(o.queueID); q != nil {
+			q.answerBatch(seq, positions, failed.err())
 		}
-		reply := varint.AppendBytes(varint.Append(nil, id, offerID, request.Seq), []byte(failed.Text))
-		for _, i := range refused {
-			reply = varint.Append(reply, uint64(i))
-		}
-		s.pipe.Send(kindStored, reply)
-	})
+		return
+	}
+	if failed.Code != "" {
+		sendJSON(s.pipe, kindFailed, failedBatch{Queue: o.queueID, Seq: seq, failure: failed})
+	}
+	reply := varint.AppendBytes(varint.Append(nil, o.queueID, o.offerID, seq), []byte(failed.Text))
+	s.pipe.Send(kindStored, varint.Append(reply, positions...))
 }

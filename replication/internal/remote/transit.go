@@ -9,10 +9,10 @@ import (
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
-// Each queue gets a copy of its own of a batch's messages, which is copied again
-// in the connection and in its leader's log. maxUnanswered bounds that for one
-// queue, but not for a hundred. So a batch leaves in groups of parts, and each
-// group is charged to a pool that all queues share until it is answered.
+// A batch's messages stay in their bundles until all its parts are answered.
+// maxUnanswered bounds that for one queue, but not for a hundred. So the bundles are
+// charged to a pool that all queues share. A node of release 0.1 needs a copy for each
+// part, so such parts leave in groups, and each group is charged until it is answered.
 //
 // A queue without a leader or without disk space may not answer for long, and must
 // not hold up the others. So a charge also expires after a while, and whatever
@@ -29,28 +29,58 @@ func (g *Gateway) LimitTransit(pool *budget.Pool) { g.transit = pool }
 
 // Apply is queue.Type's, for the queues that were opened with t.
 func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []int, err error)) {
-	parts := split(t, batch)
-	all := queue.NewJoin(1, done)
+	shares, planned := g.bundleUp(batch)
+	parts := split(t, batch, shares)
+	size := 0
+	for _, p := range planned {
+		size += p.Size()
+	}
+	for _, p := range parts {
+		p.pinned = p.size
+		if len(p.places) > 0 && !p.apart {
+			p.pinned = max(p.size, size)
+		}
+	}
+	refund := g.chargeTransit(int64(size), batch.Cancel)
+	endLoans := g.spread(planned)
+	all := queue.NewJoin(1, func(refused []int, err error) {
+		refund()
+		endLoans()
+		done(refused, err)
+	})
 	for len(parts) > 0 {
-		n := 0
-		size := 0
-		for ; n < len(parts) && size < transitGroupSize; n++ {
+		parts = g.submitGroup(parts, batch, all)
+	}
+	g.flushLocal()
+	all.Finish(nil, nil)
+}
+
+// submitGroup submits the first of parts, and returns the rest.
+func (g *Gateway) submitGroup(parts []*part, batch *queue.Batch, all *queue.Join) []*part {
+	var old nodeSet
+	for _, l := range *g.links.Load() {
+		if l.remote != nil && !l.takesBundles {
+			old |= setOf(l.node)
+		}
+	}
+	n := 0
+	size := 0
+	for ; n < len(parts) && size < transitGroupSize; n++ {
+		if q := parts[n].queue; nodeSet(q.serving.Load())&old != 0 {
 			size += parts[n].size
 		}
-		refund := g.chargeTransit(int64(size), batch.Cancel)
-		all.Add()
-		group := queue.NewJoin(n, func(refused []int, err error) {
-			refund()
-			all.Finish(refused, err)
-		})
-		for i, p := range parts[:n] {
-			parts[i] = nil // or its copy would outlive its answer
-			p.outcome = group
-			p.queue.submit(p, batch)
-		}
-		parts = parts[n:]
 	}
-	all.Finish(nil, nil)
+	refund := g.chargeTransit(int64(size), batch.Cancel)
+	all.Add()
+	group := queue.NewJoin(n, func(refused []int, err error) {
+		refund()
+		all.Finish(refused, err)
+	})
+	for _, p := range parts[:n] {
+		p.outcome = group
+		p.queue.submit(p, batch)
+	}
+	return parts[n:]
 }
 
 // chargeTransit waits until the pool has room. A batch that is cancelled meanwhile goes
@@ -68,7 +98,12 @@ func (g *Gateway) chargeTransit(size int64, cancel <-chan struct{}) (refund func
 	if !charged {
 		return func() {}
 	}
-	release := sync.OnceFunc(func() { pool.Release(size) })
+	return expiring(func() { pool.Release(size) })
+}
+
+// expiring returns a function that calls release, unless that was done once transitExpiry had passed.
+func expiring(release func()) func() {
+	release = sync.OnceFunc(release)
 	expiry := time.AfterFunc(transitExpiry, release)
 	return func() {
 		expiry.Stop()
@@ -77,6 +112,7 @@ func (g *Gateway) chargeTransit(size int64, cancel <-chan struct{}) (refund func
 }
 
 func (g *Gateway) awaitTransit(size int64, cancel <-chan struct{}) (charged bool) {
+	g.signalLocal()
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	go func() {
