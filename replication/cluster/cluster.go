@@ -48,6 +48,8 @@ type Config struct {
 	Dismissed func(error)
 	// Release is this node's version, for the other members to show.
 	Release string
+	// RaftLoops is how many goroutines run the Raft groups. Zero chooses by the cores.
+	RaftLoops int
 	// Withhold has the node advertise no feature, as release 0.1 does. It is for tests of upgrades.
 	Withhold bool
 }
@@ -167,7 +169,7 @@ func (c *Cluster) start(ctx context.Context) error {
 // startServices makes the parts that a node needs for its quorum queues, with or without peers.
 func (c *Cluster) startServices() {
 	id := c.Self()
-	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log})
+	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log, Loops: c.config.RaftLoops})
 	c.engine.SendOriginsIf(c.allowsOrigins)
 	c.server = remote.NewServer(c.node)
 	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 )
 
-// A batch's messages may have to wait, for the node's lease or for the store to
-// catch up. Whoever reads the connection must not wait with them: behind them are
+// A batch's messages may have to wait, for their bundles, for the node's lease or
+// for the store to catch up. Whoever reads the connection must not wait with them: behind them are
 // other queues' acknowledgements, calls and credit. So they go to the session's
 // backlog, and a goroutine of its own waits. A queue's requests keep their order, so
 // while it has any there its later ones follow them.
@@ -66,7 +66,9 @@ func (s *session) take(r *request) {
 		s.takeCredit(r)
 		return
 	}
-	mustWait := s.backlog.has(r.queue) || r.hasMessages() && !s.takesMessages()
+	// A bundle is forgotten only after all earlier parts, of any queue.
+	isBehind := s.backlog.has(r.queue) || r.forgets && s.backlog.count.Load() > 0
+	mustWait := isBehind || r.hasMessages() && !s.takesMessages() || !s.hasBundles(r)
 	if !mustWait {
 		s.serveRequest(r, &s.batch, noWait)
 		return
@@ -95,19 +97,34 @@ func (s *session) takesMessages() bool {
 func (s *session) runBacklog() {
 	b := &s.backlog
 	b.requests.run(func(r *request) {
+		// After a failure the queue keeps its count, so that none of its later requests overtakes this one.
+		if !s.awaitBundles(r) {
+			return
+		}
 		if r.hasMessages() && s.server.offer(r.queue) != nil && !s.awaitLease() {
 			s.pipe.Close() // which fails the batch, or has it sent again
-		}
-		select {
-		case <-s.pipe.Done(): // the queue keeps its count, so that none of its later requests overtakes this one
 			return
-		default:
 		}
 		s.serveRequest(r, &s.lateBatch, s.pipe.Done())
 		b.note(r.queue, -1)
+		signal(b.shrunk)
+	}, s.pipe.Done())
+}
+
+// awaitBundles reports false if the session has ended.
+func (s *session) awaitBundles(r *request) bool {
+	for {
 		select {
-		case b.shrunk <- struct{}{}:
+		case <-s.pipe.Done():
+			return false
 		default:
 		}
-	}, s.pipe.Done())
+		if s.hasBundles(r) {
+			return true
+		}
+		select {
+		case <-s.borrowed.arrived:
+		case <-s.pipe.Done():
+		}
+	}
 }

@@ -30,6 +30,8 @@ func setOf(nodes ...uint64) (set nodeSet) {
 	return set
 }
 
+func (s nodeSet) has(node uint64) bool { return s&setOf(node) != 0 }
+
 // destination is where a message goes. Those with the same one share a bundle.
 type destination struct {
 	// serving are the nodes that serve its queues, and replicas those that store them.
@@ -159,20 +161,20 @@ func (g *Gateway) spread(planned []plannedBundle) (endLoans func()) {
 		if p.to.serving&^here == 0 {
 			continue
 		}
-		from := len(loans)
+		links := g.holders(p.to)
 		p.Holders = append(p.Holders, g.self)
-		several := bits.OnesCount64(uint64(p.to.serving)) > 1
-		for _, l := range *g.links.Load() {
-			serves := p.to.serving&setOf(l.node) != 0
-			follows := several && p.to.replicas&setOf(l.node) != 0
-			if l.takesBundles && (serves || follows && l.remote.Queued() < slowLink) {
-				p.Holders = append(p.Holders, l.node)
-				loans = append(loans, loan{link: l, bundle: p.Bundle})
-			}
+		for _, l := range links {
+			p.Holders = append(p.Holders, l.node)
 		}
 		g.server.cache().Add(p.Bundle)
-		for _, lent := range loans[from:] {
-			lent.link.lend(lent.bundle)
+		for _, l := range links {
+			if p.to.serving.has(l.node) {
+				l.lend(p.Bundle)
+				loans = append(loans, loan{link: l, bundle: p.Bundle})
+			} else {
+				head, rest := p.Encode()
+				l.data.SendShared(kindReplicaBundle, head, rest)
+			}
 		}
 	}
 	if len(loans) == 0 {
@@ -185,6 +187,18 @@ func (g *Gateway) spread(planned []plannedBundle) (endLoans func()) {
 	})
 }
 
+// holders returns the links to the nodes that get a bundle from here.
+func (g *Gateway) holders(to destination) (links []*link) {
+	several := bits.OnesCount64(uint64(to.serving)) > 1
+	for _, l := range *g.links.Load() {
+		follows := several && to.replicas.has(l.node)
+		if l.takesBundles && (to.serving.has(l.node) || follows && l.data.Queued() < slowLink) {
+			links = append(links, l)
+		}
+	}
+	return links
+}
+
 // lend has the Server hold a bundle until endLoan, and sends it unless that holds it already.
 func (l *link) lend(b *bundle.Bundle) {
 	l.lending.Lock()
@@ -192,7 +206,7 @@ func (l *link) lend(b *bundle.Bundle) {
 	l.loans[b]++
 	if l.loans[b] == 1 {
 		head, rest := b.Encode()
-		l.remote.SendShared(kindBundle, head, rest)
+		l.data.SendShared(kindBundle, head, rest)
 	}
 }
 

@@ -3,7 +3,6 @@ package remote
 import (
 	"net"
 
-	"github.com/siltmq/siltmq/replication/internal/feature"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -12,5 +11,6 @@ func (s *Server) Serve(conn net.Conn, node uint64) { s.serve(conn, node) }
 
 // Run is the Gateway's end of a connection to a node.
 func (g *Gateway) Run(conn net.Conn, node uint64) {
-	g.runWith(node, transport.NewPipe(conn), feature.All)
+	pipe := transport.NewPipe(conn)
+	g.runLanes(node, pipe, pipe, true)
 }

@@ -31,8 +31,9 @@ type Gateway struct {
 	// links lists those that are up. The slice is replaced under mu, and never changed.
 	links atomic.Pointer[[]*link]
 
-	mu     sync.Mutex
-	queues map[uint64]*Queue
+	mu        sync.Mutex
+	queues    map[uint64]*Queue
+	addresses map[uint64]string
 	// routes holds the announcements, which may come before a queue is opened.
 	routes map[uint64]route
 	// early holds the last report of each queue that is announced and not yet opened.
@@ -70,7 +71,12 @@ func NewGateway(self uint64, server *Server, node *transport.Node, nameOf func(u
 }
 
 // SetPeers names the other nodes, with their addresses.
-func (g *Gateway) SetPeers(addresses map[uint64]string) { g.dialer.SetPeers(addresses) }
+func (g *Gateway) SetPeers(addresses map[uint64]string) {
+	g.mu.Lock()
+	g.addresses = addresses
+	g.mu.Unlock()
+	g.dialer.SetPeers(addresses)
+}
 
 // Close ends the connections, and with them all waiting. It comes before the Server's.
 func (g *Gateway) Close() {
@@ -117,22 +123,41 @@ func (g *Gateway) Terms() map[uint64]uint64 {
 	return terms
 }
 
-// run reads a connection to another node's Server until it ends.
-func (g *Gateway) run(node uint64, pipe *transport.Pipe) {
-	g.runWith(node, pipe, feature.Set(pipe.Peer().Features))
+// run uses a connection to another node's Server until it ends.
+func (g *Gateway) run(node uint64, control *transport.Pipe) {
+	takesBundles := feature.Set(control.Peer().Features).Has(feature.Bundles)
+	data := control
+	if takesBundles {
+		var err error
+		if data, err = g.dialLane(node, control); err != nil {
+			return // the dialer tries again
+		}
+	}
+	g.runLanes(node, control, data, takesBundles)
 }
 
-func (g *Gateway) runWith(node uint64, pipe *transport.Pipe, features feature.Set) {
-	l := newLink(node, pipe)
-	l.remote = pipe
-	l.takesBundles = features.Has(feature.Bundles)
-	g.use(l, func() {
+func (g *Gateway) runLanes(node uint64, control, data *transport.Pipe, takesBundles bool) {
+	l := newLink(node, control)
+	l.remote = control
+	l.data = data
+	l.takesBundles = takesBundles
+	read := func(lane *transport.Pipe) {
+		defer control.Close()
+		defer data.Close()
 		for {
-			kind, payload, err := pipe.Receive()
+			kind, payload, err := lane.Receive()
 			if err != nil || g.receive(l, kind, payload) != nil {
 				return
 			}
 		}
+	}
+	g.use(l, func() {
+		var reading sync.WaitGroup
+		if data != control {
+			reading.Go(func() { read(data) })
+		}
+		read(control)
+		reading.Wait()
 	})
 }
 

@@ -19,6 +19,8 @@ type link struct {
 	// One of these two is the pipe.
 	local  *localLink
 	remote *transport.Pipe
+	// data is the lane for bundles, which may be remote itself.
+	data *transport.Pipe
 	// takesBundles is false for this node, and for one of release 0.1.
 	takesBundles bool
 

@@ -43,12 +43,7 @@ func (m *mailbox[T]) put(item T) {
 	m.items = append(m.items, item)
 }
 
-func (m *mailbox[T]) signal() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
+func (m *mailbox[T]) signal() { signal(m.wake) }
 
 // run handles the items that are signalled, until done is closed. None is handled after it returns.
 func (m *mailbox[T]) run(handle func(*T), done <-chan struct{}) {

@@ -23,10 +23,14 @@ const (
 	kindFailed     // a failedBatch
 	// From a Gateway.
 	kindGoodbye // nothing; the node is stopping for good
-	// These three need the feature Bundles. The first two do not start with a queue.
-	kindBundle // a bundle, which the Server holds until kindForget
-	kindForget // a bundle's ID
-	kindPart   // as a kindBatch, but it names its messages in bundles
+	// These four need the feature Bundles. The first three do not start with a queue.
+	kindBundle        // a bundle, which the Server holds until kindForget
+	kindForget        // a bundle's ID
+	kindReplicaBundle // a bundle that only the Server's node's Raft groups will want
+	kindPart          // as a kindBatch, but it names its messages in bundles
+
+	// From either, and it needs that feature too.
+	kindLane // a token: see lane.go
 )
 
 // modeAwaited follows the values of queue.Mode on the wire. It is Independent, with Awaits true.

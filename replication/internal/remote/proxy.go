@@ -56,7 +56,7 @@ func (p *proxy) forward() {
 		s.pipe.Close()
 	} else if len(s.encoded) > empty {
 		a.beforeDelivery()
-		s.pipe.Send(kindDeliveries, s.encoded)
+		s.deliveryLane(a).Send(kindDeliveries, s.encoded)
 	}
 	if cap(s.encoded) > creditBytes {
 		s.encoded = nil

@@ -12,7 +12,7 @@ import (
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
-// request is what a Gateway asks of one queue: a call, credit, or else a part of a batch.
+// request is what a Gateway asks: a call, credit, the end of a loan, or else a part of a batch.
 type request struct {
 	queue, offerID uint64
 
@@ -22,6 +22,9 @@ type request struct {
 	consumer uint64
 	credit   int
 
+	forgets   bool
+	forgotten bundle.ID
+
 	numbers           raftlog.Request
 	mode              uint64
 	ending, returning []byte
@@ -29,15 +32,18 @@ type request struct {
 	named   []bundle.Ref
 	stamps  []queue.Stamp
 	encoded []byte
+	// names is the end of a kindPart, until its bundles have come and it can be read.
+	names []byte
 }
 
-func (r *request) hasMessages() bool { return len(r.named)+len(r.encoded) > 0 }
+func (r *request) hasMessages() bool { return len(r.named)+len(r.encoded)+len(r.names) > 0 }
 
 // detach has r outlive the frame that it came in.
 func (r *request) detach() {
 	r.ending = bytes.Clone(r.ending)
 	r.returning = bytes.Clone(r.returning)
 	r.encoded = bytes.Clone(r.encoded)
+	r.names = bytes.Clone(r.names)
 }
 
 // appendHead encodes what a kindBatch and a kindPart start with.
@@ -77,12 +83,28 @@ func (r *request) appendNames(dst []byte, bundles bundle.Table) []byte {
 	return dst
 }
 
-func (r *request) readNames(in *varint.Reader, find func(bundle.ID) *bundle.Bundle) {
-	bundles, found := bundle.ReadTable(in, find)
-	if !found {
-		in.Fail()
-		return
+// hasBundles reports whether those that r needs have come, and then reads its names.
+// It ends a session whose Gateway names what is not in them.
+func (s *session) hasBundles(r *request) bool {
+	if r.forgets {
+		return s.borrowed.find(r.forgotten) != nil
 	}
+	if len(r.names) == 0 {
+		return true
+	}
+	in := varint.NewReader(r.names)
+	bundles, found := bundle.ReadTable(&in, s.borrowed.find)
+	if found {
+		r.readNames(&in, bundles)
+	}
+	if in.Failed() {
+		s.pipe.Close()
+		return false
+	}
+	return found
+}
+
+func (r *request) readNames(in *varint.Reader, bundles bundle.Table) {
 	r.named = make([]bundle.Ref, in.Count(2))
 	r.stamps = make([]queue.Stamp, in.Count(2))
 	for i := range r.named {
@@ -91,6 +113,9 @@ func (r *request) readNames(in *varint.Reader, find func(bundle.ID) *bundle.Bund
 	for i := range r.stamps {
 		r.stamps[i].Generation = uint32(in.Uint())
 		r.stamps[i].Moved = in.Bool()
+	}
+	if !in.Failed() {
+		r.names = nil
 	}
 }
 
@@ -134,29 +159,18 @@ func (r *request) addMessages(batch *queue.Batch) bool {
 	return !in.Failed()
 }
 
-// requestReader turns the frames of a connection into requests.
-type requestReader struct {
-	session *session
-	// lent holds the bundles that the Gateway has sent, until it has them forgotten.
-	lent map[bundle.ID]*bundle.Bundle
-}
-
-// read serves a connection until it ends.
+// read serves the control lane until it ends.
 func (s *session) read(pipe *transport.Pipe) {
-	reader := requestReader{session: s, lent: map[bundle.ID]*bundle.Bundle{}}
 	for {
 		kind, payload, err := pipe.Receive()
-		if err != nil || !reader.take(kind, payload) {
+		if err != nil || !s.takeFrame(kind, payload) {
 			return
 		}
 	}
 }
 
-func (rr *requestReader) find(id bundle.ID) *bundle.Bundle { return rr.lent[id] }
-
-// take reports whether the connection goes on.
-func (rr *requestReader) take(kind uint8, payload []byte) bool {
-	s := rr.session
+// takeFrame reports whether the connection goes on.
+func (s *session) takeFrame(kind uint8, payload []byte) bool {
 	in := varint.NewReader(payload)
 	var r request
 	switch kind {
@@ -180,16 +194,12 @@ func (rr *requestReader) take(kind uint8, payload []byte) bool {
 		r.encoded = in.Rest()
 	case kindPart:
 		r.readHead(&in, s.node)
-		r.readNames(&in, rr.find)
-	case kindBundle:
-		b, err := s.server.cache().Receive(payload)
-		if err == nil {
-			rr.lent[b.ID] = b
-		}
-		return err == nil
+		r.names = in.Rest()
+	case kindBundle, kindReplicaBundle:
+		return s.takeBundle(kind, payload) == nil
 	case kindForget:
-		delete(rr.lent, bundle.ReadID(&in))
-		return true
+		r.forgets = true
+		r.forgotten = bundle.ReadID(&in)
 	case kindGoodbye:
 		s.saidGoodbye = true
 		return false

@@ -72,6 +72,7 @@ func NewServer(node *transport.Node) *Server {
 	s := &Server{offers: map[uint64]*Offer{}, sessions: map[*session]struct{}{}, latest: map[uint64]*session{}, closing: make(chan struct{})}
 	if node != nil {
 		node.Handle(service, func(conn net.Conn, peer transport.Hello) { s.serve(conn, peer.ID) })
+		node.Handle(laneService, func(conn net.Conn, peer transport.Hello) { s.serveLane(conn, peer.ID) })
 	}
 	s.running.Go(s.runReports)
 	return s

@@ -1,11 +1,14 @@
 package remote
 
 import (
+	"math/rand/v2"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/replication/transport"
 )
 
@@ -14,6 +17,10 @@ type session struct {
 	server *Server
 	node   uint64
 	pipe   conn
+	// lane is the data lane, which a Gateway opens with token. pipe is then the control lane.
+	lane     atomic.Pointer[transport.Pipe]
+	token    uint64
+	borrowed borrowed
 	// local is nil unless the Gateway is this node's.
 	local *localLink
 	calls sync.WaitGroup
@@ -50,6 +57,8 @@ func (s *Server) newSession(node uint64, pipe conn) *session {
 		wake:        make(chan struct{}, 1),
 		detached:    make(chan struct{}),
 	}
+	session.token = rand.Uint64()
+	session.borrowed = borrowed{arrived: make(chan struct{}, 1), byID: map[bundle.ID]borrowing{}}
 	session.backlog.init()
 	return session
 }
@@ -97,6 +106,9 @@ func (s *Server) admit(session *session) bool {
 			o.awaited[session] = struct{}{}
 		}
 	}
+	if session.local == nil {
+		session.pipe.Send(kindLane, varint.Append(nil, session.token))
+	}
 	session.tell(all...)
 	s.mu.Unlock()
 
@@ -142,10 +154,7 @@ func (s *session) post(task func()) {
 	s.wakeMu.Lock()
 	s.tasks = append(s.tasks, task)
 	s.wakeMu.Unlock()
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	signal(s.wake)
 }
 
 // pump runs the posted tasks, most of which forward a consumer's deliveries.
@@ -186,6 +195,10 @@ func (s *session) takeCredit(r *request) {
 func (s *session) serveRequest(r *request, batch *queue.Batch, cancel <-chan struct{}) {
 	if r.call != nil {
 		s.handle(r.call)
+		return
+	}
+	if r.forgets {
+		s.borrowed.forget(r.forgotten)
 		return
 	}
 	shares := batch.Shares[:0]

@@ -32,11 +32,11 @@ func floodSlowLink(a *actor) {
 	s, slow := a.aimAtPair()
 	h := a.newHistory()
 	h.excuse = func(*message) string { return "x-max-length dropped it" }
-	requests := []wire.Method{&wire.ConfirmSelect{}, &wire.ExchangeDeclare{Exchange: "flood", Type: "fanout", Durable: true}}
+	requests := []wire.Method{&wire.ConfirmSelect{}}
 	var deletions []wire.Method
 	for i := range floodQueues {
 		name := fmt.Sprint("flood.", i)
-		requests = append(requests, quorumQueue(name, wire.Table{"x-max-length": int64(1)}), &wire.QueueBind{Queue: name, Exchange: "flood"})
+		requests = append(requests, quorumQueue(name, wire.Table{"x-max-length": int64(1)}))
 		deletions = append(deletions, &wire.QueueDelete{Queue: name})
 	}
 	publisher := a.connectWith(s.node, "/", requests...)
@@ -47,10 +47,13 @@ func floodSlowLink(a *actor) {
 	a.note("%s floods %s, which receives 256 KiB a second on each connection", s.name, slow.name)
 	a.net.Throttle(s.name, slow.name, 256<<10)
 	for range floodMessages {
-		m := a.newMessage(h, "flood", "")
-		m.words = floodWords
+		batch := make([]*message, floodQueues) // one for each, since a fanout would send its body once
+		for i := range batch {
+			batch[i] = a.newMessage(h, "", fmt.Sprint("flood.", i))
+			batch[i].words = floodWords
+		}
 		a.within(patience, "confirm of a flood", func() bool {
-			publisher.publish(m)
+			publisher.publish(batch...)
 			return publisher.awaitConfirms()
 		})
 	}

@@ -18,12 +18,16 @@ type storedCopy struct {
 	sum  uint32
 	m    *message
 	path string
-	// offset is within the body.
+	// offset is within the body or, if that is shared, within the record that refers to it.
 	offset int64
+	// sharedAt is where a shared body is, or zero.
+	sharedAt msgstore.Address
+	def      meta.Queue
 }
 
 // intactCopies lists a queue's messages on a node, but for those that GC has packed or that are damaged anywhere.
-func (n *node) intactCopies(id uint64) (copies []storedCopy, err error) {
+func (n *node) intactCopies(def meta.Queue) (copies []storedCopy, err error) {
+	id := def.ID
 	paths := map[uint64]string{}
 	for _, segment := range n.ledger.Store().Segments() {
 		if !segment.Packed && !segment.Locked {
@@ -33,6 +37,13 @@ func (n *node) intactCopies(id uint64) (copies []storedCopy, err error) {
 	err = n.eachStored(n.stored(id), func(item *ledger.Item, m *envelope.Envelope) {
 		address := msgstore.Address(item.Addr)
 		c := storedCopy{id: copyID{queue: id, seq: item.Seq}, sum: checksumOf(m), path: paths[address.Segment()], offset: address.Offset() + int64(item.Size) - 5}
+		c.def = def
+		if m.Body != nil {
+			c.sharedAt = n.sharedAt(item)
+		}
+		if c.sharedAt != 0 {
+			c.offset = address.Offset() + recordHeaderSize
+		}
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		c.m = n.messageOf(m.Body)
@@ -43,26 +54,67 @@ func (n *node) intactCopies(id uint64) (copies []storedCopy, err error) {
 	return copies, err
 }
 
-// rot flips a bit in a stored message. No message rots twice, so with one lost disk at a time, one of three copies stays intact.
+const recordHeaderSize = 16
+
+func (n *node) sharedAt(item *ledger.Item) (at msgstore.Address) {
+	_ = n.ledger.Store().View(func(r *msgstore.Reader) error { // one that has left meanwhile is not damaged anyway
+		record, err := r.Read(msgstore.Location{Addr: msgstore.Address(item.Addr), Size: item.Size})
+		if err == nil {
+			at = record.SharedAt()
+		}
+		return err
+	})
+	return at
+}
+
+// sharers returns the copies of all queues on a node that have one body.
+func (n *node) sharers(body msgstore.Address) (all []storedCopy, err error) {
+	for _, def := range n.queues() {
+		copies, err := n.intactCopies(def)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, slices.DeleteFunc(copies, func(c storedCopy) bool { return c.sharedAt != body })...)
+	}
+	return all, nil
+}
+
+// rot flips a bit in a stored message, for one queue or for all that share its body. No
+// message rots twice, so with one lost disk at a time, one of three copies stays intact.
 func (a *actor) rot(n *node, def meta.Queue) {
 	draw := a.random.Int()
-	c, err := inspect(n, nil, func() (storedCopy, error) {
-		copies, err := n.intactCopies(def.ID)
+	hitsBody := !a.oneIn(3)
+	hit, err := inspect(n, nil, func() ([]storedCopy, error) {
+		copies, err := n.intactCopies(def)
 		if len(copies) == 0 {
-			return storedCopy{}, err
+			return nil, err
 		}
 		c := copies[draw%len(copies)]
-		return c, n.storage.disk.FlipBit(c.path, c.offset, 0)
+		hit := []storedCopy{c}
+		n.locked(func() { hitsBody = hitsBody && !c.m.damaged })
+		if c.sharedAt != 0 && hitsBody {
+			c.offset = c.sharedAt.Offset() + recordHeaderSize
+			if hit, err = n.sharers(c.sharedAt); err != nil || len(hit) == 0 {
+				return nil, err
+			}
+		}
+		return hit, n.storage.disk.FlipBit(c.path, c.offset, 0)
 	})
-	if err != nil || c.m == nil { // GC or a consumer was quicker
+	if err != nil || len(hit) == 0 { // GC or a consumer was quicker
 		return
 	}
-	a.note("message %d of %s rots on %s", c.m.id, def.Name, n.name)
+	a.note("message %d of %s rots on %s, for %d queues", hit[0].m.id, def.Name, n.name, len(hit))
 	a.count("bits flipped", 1)
-	a.locked(func() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, c := range hit {
 		a.harm.rotten[c.id] = rot{node: n.name, sum: c.sum}
-		c.m.rotten = def.Home != ""
-	})
+		c.m.damaged = true
+		for _, m := range append([]*message{c.m}, c.m.twins...) {
+			isOnlyCopy := c.def.Home != "" && (len(c.m.twins) == 0 || m.key == c.def.Name)
+			m.rotten = m.rotten || isOnlyCopy
+		}
+	}
 }
 
 // backlog makes the cluster whole, suspends the clients, and returns a quorum queue with messages if there is one.

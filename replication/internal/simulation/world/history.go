@@ -60,6 +60,9 @@ type message struct {
 	acked, rejected moment
 	// rotten says that its only copy was damaged.
 	rotten bool
+	// twins stand for it in the histories of its other queues. damaged says that any copy of any was.
+	twins   []*message
+	damaged bool
 }
 
 type delivery struct {
@@ -140,6 +143,9 @@ func (m *message) violated(format string, args ...any) {
 
 // answer records the answer to a publish. It needs mu.
 func (m *message) answer(o outcome) {
+	for _, twin := range m.twins {
+		twin.answer(o)
+	}
 	m.outcome = o
 	m.answered = m.history.now()
 	since := moment(m.session.node.minoritySince.Load())
@@ -155,6 +161,7 @@ func (h *history) deliver(d *delivery, body []byte) {
 	if m == nil || m.sent == 0 {
 		h.violate(h.subject, d.at, "%s delivered a body that nobody sent: %.40x", d.queue, body)
 	}
+	m = m.twinIn(h)
 	var err error
 	if m.history != h && !h.isFromDeletedQueue(m, d) {
 		err = fmt.Errorf("came from %s, where it was not routed", d.queue)

@@ -19,6 +19,7 @@ type workload struct {
 var workloads = []workload{
 	{"quorum", startQuorum},
 	{"classic", startClassic},
+	{"fanout", startFanout},
 	{"exclusive", startExclusive},
 	{"deletion", startDeletion},
 	{"expiry", startExpiry},
@@ -83,6 +84,8 @@ type mix struct {
 	faults    []fault // in their order
 	// upgrades has the nodes start without the features that release 0.1 lacks.
 	upgrades bool
+	// loops is how many Raft loops each node runs.
+	loops int
 	// These are the most that a write to the network and a sync usually take.
 	networkDelay, syncDelay time.Duration
 }
@@ -107,6 +110,8 @@ func drawMix(seed uint64, only string) (mix, error) {
 	for range 2 + random.IntN(3) {
 		kinds = append(kinds, oneOf(random, weighted...))
 	}
+
+	m.loops = oneOf(random, 1, 1, 2, 3)
 
 	var namedWorkloads []workload
 	var namedFaults []fault
@@ -151,6 +156,6 @@ func (m mix) String() string {
 	for _, f := range m.faults {
 		faultNames = append(faultNames, f.name)
 	}
-	return fmt.Sprintf("seed %d: %d nodes, network delay up to %v, syncs up to %v; workloads %s; faults %s",
-		m.seed, m.nodes, m.networkDelay, m.syncDelay, strings.Join(workloadNames, ","), strings.Join(faultNames, ","))
+	return fmt.Sprintf("seed %d: %d nodes, %d loops, network delay up to %v, syncs up to %v; workloads %s; faults %s",
+		m.seed, m.nodes, m.loops, m.networkDelay, m.syncDelay, strings.Join(workloadNames, ","), strings.Join(faultNames, ","))
 }

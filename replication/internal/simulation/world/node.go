@@ -142,6 +142,7 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	config := cluster.Config{
 		Name: n.name, Network: peers, Peers: map[string]string{}, FS: n.storage.disk, IdentityFile: "membership",
 		Definitions: n.storage, Ledger: n.ledger, Classic: classics, Logger: log, Withhold: n.withholds,
+		RaftLoops: n.mix.loops,
 		Dismissed: func(reason error) {
 			n.failed(reason)
 			n.cancel()

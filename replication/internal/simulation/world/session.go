@@ -122,6 +122,10 @@ func (s *session) publish(messages ...*message) {
 	for _, m := range messages {
 		m.session = s
 		m.sent = s.now()
+		for _, twin := range m.twins {
+			twin.session = s
+			twin.sent = m.sent
+		}
 		s.unconfirmed = append(s.unconfirmed, m)
 		if err := batch.Publish([]byte(m.exchange), []byte(m.key), true, m.properties.Append(nil), m.body()); err != nil {
 			m.violated("cannot be sent: %v", err)
