@@ -6,15 +6,9 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
-)
-
-// Unpinned mappings are kept up to these bounds, which hold down the resident
-// set and stay far from the kernel's limit on mappings.
-const (
-	maxIdleMappings    = 256
-	maxIdleMappedBytes = 64 << 20
 )
 
 // maxOpening bounds the files that are being mapped at once, each with a descriptor.
@@ -31,13 +25,21 @@ type fileTable struct {
 
 	// opening is held, by file, across the system calls that map one. mu never is.
 	opening [maxOpening]sync.Mutex
+	// lowering is held while capTimer unmaps, so that close can wait for it. It comes before mu.
+	lowering sync.Mutex
 
 	mu sync.Mutex
 	// segments is sorted. Changing it takes both the Writer and mu, so either
 	// is enough to read it.
-	segments  []*segment
+	segments []*segment
+	// The rest belongs to idle.go.
 	idle      list.List // of *mapping, most recently used first
 	idleBytes int
+	// addedCap is how far the cap is above its minimum. capTimer is nil if it is not.
+	addedCap int
+	capTimer *time.Timer
+	// evictions holds the latest ones, oldest first.
+	evictions []eviction
 }
 
 // mapping is a mapped file. The last unpin of a retired mapping unmaps it.
@@ -127,6 +129,7 @@ func (t *fileTable) mapFile(g *segment) (*mapping, error) {
 	if current && err == nil {
 		g.mapping = m
 		m.pins = 1
+		t.raiseCapFor(m)
 		t.mu.Unlock()
 		return m, nil
 	}
@@ -174,34 +177,17 @@ func (t *fileTable) unpin(m *mapping) {
 	if m.pins == 0 && m.retired {
 		unused = append(unused, m)
 	} else if m.pins == 0 {
-		m.idle = t.idle.PushFront(m)
-		t.idleBytes += len(m.data)
-		for t.tooManyIdle() {
-			oldest := t.idle.Back().Value.(*mapping)
-			unused = t.retire(oldest.segment, unused)
-		}
+		t.enterIdle(m)
+		unused = t.evict()
 	}
 	t.mu.Unlock()
 	unmap(unused)
-}
-
-// tooManyIdle lets two mappings stay whatever their size. It needs mu.
-func (t *fileTable) tooManyIdle() bool {
-	return t.idle.Len() > maxIdleMappings || t.idle.Len() > 2 && t.idleBytes > maxIdleMappedBytes
 }
 
 func (t *fileTable) isPinned(g *segment) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return g.pins > 0
-}
-
-func (t *fileTable) leaveIdle(m *mapping) {
-	if m.idle != nil {
-		t.idle.Remove(m.idle)
-		t.idleBytes -= len(m.data)
-		m.idle = nil
-	}
 }
 
 // retire detaches g's mapping, and appends it to unused if nobody reads it.
@@ -299,8 +285,11 @@ func (t *fileTable) shrink(g *segment, size int64) bool {
 }
 
 func (t *fileTable) close() {
+	t.lowering.Lock()
+	defer t.lowering.Unlock()
 	var unused []*mapping
 	t.mu.Lock()
+	t.resetCap()
 	for _, g := range t.segments {
 		unused = t.retire(g, unused)
 	}
