@@ -5,8 +5,8 @@ import (
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
-// The checks here need Broker.mu, so that they see an update's permissions and
-// names change together.
+// The checks here need Broker.mu or a publisher's pass, so that they see an update's
+// permissions and names change together.
 
 // permit checks one right of the session's principal.
 func (s *Session) permit(right access.Right, on resource) error {

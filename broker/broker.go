@@ -76,17 +76,22 @@ type Broker struct {
 	ownsDrops bool
 	logins    access.Authenticator
 
+	// readers lets publishers read the tables without mu.
+	readers readers
+
 	mu     sync.RWMutex
 	vhosts map[string]*vhost
 	// users changes under mu like the other tables, and may be read without it.
 	users access.Users
 	// version counts the changes to the tables, so that caches know their age.
 	version   uint64
-	replies   map[string]*replyConsumer
 	observers []func([]meta.Change)
 	// The rest of this group belongs to the updates. applying is kept only in test builds.
 	applying  atomic.Bool
 	openError error // the first queue that could not be opened
+
+	// replies holds each *replyConsumer by its address.
+	replies sync.Map
 
 	sessionsMu sync.Mutex
 	sessions   map[*Session]struct{}
@@ -117,11 +122,11 @@ func New(config Config) (*Broker, error) {
 		components: map[string]func(meta.Parameter) error{VHostLimitsComponent: checkVHostLimits},
 		links:      map[string]Links{},
 		vhosts:     map[string]*vhost{},
-		replies:    map[string]*replyConsumer{},
 		sessions:   map[*Session]struct{}{},
 		usage:      newUsage(),
 		closed:     make(chan struct{}),
 	}
+	b.readers.left = make(chan struct{}, 1)
 	b.logins = access.Authenticator{Users: &b.users, Sources: config.Sources, LoopbackUsers: config.LoopbackUsers}
 	if b.log == nil {
 		b.log = slog.New(slog.DiscardHandler)

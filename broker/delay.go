@@ -33,6 +33,7 @@ func (delayStage) divert(r *router, x *exchange) bool {
 
 func (delayStage) entrance(*router, *Queue) *entrance { return nil }
 func (delayStage) fixedBindings(*exchange) error      { return nil }
+func (delayStage) hasState() bool                     { return false }
 func (delayStage) follow(*Broker, *exchange) []func() { return nil }
 
 // delayQueueSettings are out of the policies' reach.

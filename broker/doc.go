@@ -39,7 +39,8 @@
 //  1. The tables mirror the log's state, and change only in an update (update.go),
 //     which matches no policy and opens no queue under Broker.mu.
 //  2. A queue's messages are freed only after its definition is gone for good.
-//  3. Routing takes the read lock once for a batch, and calls no queue under it.
+//  3. A publisher routes a batch from a copy of the tables that does not change
+//     meanwhile, with no lock (readers.go), and calls no queue while it does.
 //  4. In a cluster, a batch is routed only after a lease has shown the tables to
 //     be current (lease.go), and a deletion's condition holds until it is decided (mark.go).
 //
@@ -52,7 +53,7 @@
 //
 // # Lock order
 //
-// vhost.declaring, the log's apply, Broker.mu, then a queue type's locks or
+// vhost.declaring, the log's apply, Broker.mu or a pass, then a queue type's locks or
 // Queue.mu. After any of those, Broker.sessionsMu and then Session.mu. Only
 // vhost.declaring is held across meta.Log.Submit. alarms.mu,
 // backgroundChanges.mu and epoch.mu are leaves.

@@ -60,7 +60,7 @@ type epochUse struct {
 }
 
 // useEpoch counts the batch as in flight in an entrance's epoch, once. It needs
-// Broker.mu, so that an epoch that is over gets no new batch.
+// Broker.mu or a pass, so that an epoch that is over gets no new batch.
 func (o *outgoing) useEpoch(via *entrance) {
 	for i := range o.epochUses {
 		if use := &o.epochUses[i]; use.epoch == via.epoch {

@@ -81,7 +81,7 @@ func (u *update) noteMark(p meta.Parameter, deleted bool) {
 	var m mark
 	_ = json.Unmarshal(p.Value, &m) // only the broker writes it
 	if q := u.draftOf(p.VHost).queue(string(m.Queue)); q != nil && q.def.ID == m.ID {
-		u.underLock(func() { q.applyMark(p.Name, m, deleted) })
+		u.besidePublishers(func() { q.applyMark(p.Name, m, deleted) })
 	}
 }
 

@@ -40,8 +40,20 @@ func (u *update) draftOf(name string) *draft {
 	return d
 }
 
-// underLock has do run in the update's first hold of Broker.mu.
-func (u *update) underLock(do func()) { u.together = append(u.together, do) }
+// underLock has do run in the update's first hold of Broker.mu, while no publisher routes.
+func (u *update) underLock(do func()) {
+	u.stopsPublishers = true
+	u.besidePublishers(do)
+}
+
+// besidePublishers is underLock for a change to what publishers never read.
+func (u *update) besidePublishers(do func()) {
+	u.together = append(u.together, func(s side) {
+		if s == primary {
+			do()
+		}
+	})
+}
 
 func (u *update) note(change meta.Change) {
 	deleted := change.Deleted
@@ -87,8 +99,8 @@ func (u *update) noteVHost(def meta.VHost, deleted bool) {
 	default:
 		u.newVHosts[def.Name] = &vhost{
 			def:       def,
-			exchanges: map[string]*exchange{},
-			queues:    map[string]*Queue{},
+			names:     newNames(),
+			standby:   newNames(),
 			handovers: map[string]*Handover{},
 		}
 	}
@@ -117,7 +129,9 @@ func (u *update) noteExchange(def meta.Exchange, deleted bool) {
 		return
 	}
 	kind := route.MatchingKind(def.Type, def.Arguments)
-	x := &exchange{def: def, matcher: matcher, kind: kind, picksOne: route.PicksOne(kind), stage: stageFor(def)}
+	x := &exchange{def: def, kind: kind, picksOne: route.PicksOne(kind), stage: stageFor(def)}
+	x.matcher = matcher
+	x.standby.matcher, _ = route.New[destination](def.Type, def.Arguments) // it has just made the same
 	d.exchanges[def.Name] = x
 	u.created[x] = true
 	u.noteStaged(x)
@@ -126,6 +140,7 @@ func (u *update) noteExchange(def meta.Exchange, deleted bool) {
 func (u *update) noteStaged(x *exchange) {
 	if x != nil && x.stage != nil {
 		u.staged[x] = true
+		u.stopsPublishers = u.stopsPublishers || x.stage.hasState()
 	}
 }
 
@@ -183,13 +198,14 @@ func (u *update) noteBinding(change meta.Change) {
 	}
 }
 
-// apply needs Broker.mu, unless the source is not in the tables yet.
-func (c *bindingChange) apply() {
+// apply is an edit of one side.
+func (c *bindingChange) apply(s side) {
 	def := c.Object.(meta.Binding)
+	matcher := c.source.routesOn(s).matcher
 	if c.Deleted {
-		c.source.matcher.Unbind(def.Key, def.Arguments, c.to)
+		matcher.Unbind(def.Key, def.Arguments, c.to)
 	} else {
-		c.source.matcher.Bind(def.Key, def.Arguments, c.to)
+		matcher.Bind(def.Key, def.Arguments, c.to)
 	}
 }
 
@@ -198,7 +214,7 @@ func (u *update) noteParameter(p meta.Parameter, deleted bool) {
 	case VHostLimitsComponent:
 		v := u.draftOf(p.VHost).vhost
 		limits := parseVHostLimits(p.Value, deleted)
-		u.underLock(func() { v.limits = limits })
+		u.besidePublishers(func() { v.limits = limits })
 	case markComponent:
 		u.noteMark(p, deleted)
 	case HandoverComponent:

@@ -31,6 +31,7 @@ type Publisher struct {
 	session *Session
 	out     outgoing
 	router  router
+	stripe  *readerStripe
 	replies []pendingReply
 	load    load
 
@@ -57,7 +58,7 @@ type pendingReply struct {
 // NewPublisher returns a Publisher. Closing cancel ends its waits for the
 // store, and stalled, if set, is told when one for disk space begins and ends.
 func (s *Session) NewPublisher(cancel <-chan struct{}, stalled func(bool)) *Publisher {
-	p := &Publisher{session: s}
+	p := &Publisher{session: s, stripe: s.broker.readers.nextStripe()}
 	p.out.broker = s.broker
 	p.out.Cancel = cancel
 	p.out.Stalled = stalled
@@ -104,7 +105,7 @@ func (p *Publisher) Add(messages []Publishing) (int, error) {
 
 // AddPart is Add that also stops, with no error, once writing what it took
 // would need so many bytes of memory. That grows as messages times queues, and
-// so does the time for which routing and writing hold locks.
+// so does the time for which routing holds up changes and writing holds locks.
 func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 	b := p.session.broker
 	if err := b.awaitLease(p.out.Cancel); err != nil {
@@ -113,12 +114,8 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 	if p.out.publisher == nil {
 		p.out.publisher = p.session.origin()
 	}
-	b.mu.RLock()
-	defer b.mu.RUnlock()
-	if p.version != b.version {
-		p.version = b.version
-		clear(p.writable)
-	}
+	p.enterTables()
+	defer p.leaveTables()
 	var last lastRoute
 	defer func() { last.count(b) }()
 	p.out.grow(len(messages))
@@ -136,6 +133,22 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 		}
 	}
 	return len(messages), nil
+}
+
+// enterTables gives the router a pass.
+func (p *Publisher) enterTables() {
+	b := p.session.broker
+	p.router.pass = b.readers.enter(p.stripe, &b.mu)
+	if version := p.router.pass.version; p.version != version {
+		p.version = version
+		clear(p.writable)
+	}
+}
+
+func (p *Publisher) leaveTables() {
+	b := p.session.broker
+	b.readers.leave(p.router.pass, &b.mu)
+	p.router.pass = pass{}
 }
 
 // add checks one message, and fills in m with it and its queues.
@@ -202,7 +215,7 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 	return nil
 }
 
-// exchange returns an exchange that the session may publish to. It needs Broker.mu.
+// exchange returns an exchange that the session may publish to. It needs a pass.
 func (p *Publisher) exchange(name []byte) (*exchange, error) {
 	if x := p.writable[string(name)]; x != nil {
 		return x, nil
@@ -212,7 +225,7 @@ func (p *Publisher) exchange(name []byte) (*exchange, error) {
 	if err := s.permit(access.Write, it); err != nil {
 		return nil, err
 	}
-	x := s.vhost.exchanges[it.name]
+	x := s.vhost.namesOn(p.router.pass.side).exchanges[it.name]
 	if x == nil {
 		return nil, it.missing()
 	}

@@ -46,9 +46,7 @@ func (c *Channel) consumeReplies(sub Subscription, sink queue.Sink) (queue.Consu
 	b := c.session.broker
 	address := RandomName(fmt.Sprintf("%s.%d.", replyQueue, b.self()))
 	c.reply = &replyConsumer{channel: c, vhost: c.session.vhost, address: []byte(address), sink: sink}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.replies[address] = c.reply
+	b.replies.Store(address, c.reply)
 	return c.reply, nil
 }
 
@@ -62,9 +60,16 @@ func (b *Broker) checkReplyQueue(vhost, name string) (Declared, error) {
 	return Declared{Name: name, Status: queue.Status{Consumers: 1}}, nil
 }
 
-// replyTarget returns where replies to an address go, or nil. It needs Broker.mu.
+// requester returns the consumer on this node that has a reply address, or nil.
+func (b *Broker) requester(address string) *replyConsumer {
+	entry, _ := b.replies.Load(address)
+	c, _ := entry.(*replyConsumer)
+	return c
+}
+
+// replyTarget returns where replies to an address go, or nil. It needs Broker.mu or a pass.
 func (b *Broker) replyTarget(v *vhost, address string) replyTarget {
-	if c := b.replies[address]; c != nil && c.vhost == v {
+	if c := b.requester(address); c != nil && c.vhost == v {
 		return c
 	}
 	if b.config.Cluster == nil || v == nil {
@@ -95,7 +100,7 @@ func (r remoteRequester) deliver(m *queue.Content) {
 // DeliverReply takes a reply that another node has forwarded.
 func (b *Broker) DeliverReply(vhost string, reply *queue.Content) {
 	b.mu.RLock()
-	c := b.replies[string(reply.RoutingKey)]
+	c := b.requester(string(reply.RoutingKey))
 	found := c != nil && c.vhost == b.vhosts[vhost]
 	b.mu.RUnlock()
 	if found {
@@ -164,9 +169,7 @@ func (r *replyConsumer) Active() bool    { return true }
 
 func (r *replyConsumer) Cancel() {
 	b := r.channel.session.broker
-	b.mu.Lock()
-	delete(b.replies, string(r.address))
-	b.mu.Unlock()
+	b.replies.Delete(string(r.address))
 	r.channel.reply = nil
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -11,7 +11,7 @@ import (
 // rig is a broker with the vhost "/", whose queues only note what they are sent.
 type rig struct {
 	*Broker
-	t     *testing.T
+	t     testing.TB
 	admin *Session
 	// reached has the name of a queue for each message that it got.
 	reached []string
@@ -44,7 +44,7 @@ func (q *rigQueue) Status() queue.Status           { return queue.Status{} }
 func (q *rigQueue) Seal(_, _ bool) (func(), error) { return func() {}, nil }
 func (q *rigQueue) Delete() int64                  { return 0 }
 
-func newRig(t *testing.T, config Config) *rig {
+func newRig(t testing.TB, config Config) *rig {
 	r := &rig{t: t}
 	if config.Definitions == nil {
 		config.Definitions = meta.NewMemory()

@@ -12,8 +12,10 @@ import (
 )
 
 // router follows a message through exchanges to its queues. It is one
-// goroutine's scratch space, and its methods need Broker.mu.
+// goroutine's scratch space, and its methods need Broker.mu or a pass.
 type router struct {
+	// pass is zero under Broker.mu, which guards the primary side.
+	pass pass
 	// keys are the routing key, and those of the CC and BCC headers.
 	keys      [][]byte
 	message   route.Message
@@ -42,8 +44,8 @@ func (r *router) setKeys(key, copies, hidden []byte) {
 
 // route leaves in queues and replies where a message with the set keys goes.
 func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Properties) {
-	if invariant.Enabled && b.mu.TryLock() {
-		invariant.Failf("a message is routed without the lock on the tables")
+	if invariant.Enabled && r.pass.count == nil && b.mu.TryLock() {
+		invariant.Failf("a message is routed with no pass and no lock on the tables")
 	}
 	r.queues = r.queues[:0]
 	r.replies = r.replies[:0]
@@ -51,6 +53,7 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 	r.delay = 0
 	r.message.Properties = properties
 	r.exchanges = append(r.exchanges[:0], from)
+	names := v.namesOn(r.pass.side)
 	for i := 0; i < len(r.exchanges); i++ {
 		x := r.exchanges[i]
 		if x.def.Name == "" {
@@ -60,17 +63,18 @@ func (r *router) route(b *Broker, v *vhost, from *exchange, properties *wire.Pro
 		if x.stage != nil && x.stage.divert(r, x) {
 			continue
 		}
+		routes := x.routesOn(r.pass.side)
 		r.found = r.found[:0]
-		r.keyOnly = r.keyOnly && x.matcher.KeyOnly()
+		r.keyOnly = r.keyOnly && routes.matcher.KeyOnly()
 		for _, key := range r.keys {
 			r.message.Key = key
-			r.found = x.matcher.Match(&r.message, r.found)
+			r.found = routes.matcher.Match(&r.message, r.found)
 			if x.picksOne {
 				break
 			}
 		}
-		if len(r.found) == 0 && x.hasAlternate {
-			r.visit(v.exchanges[x.alternate])
+		if len(r.found) == 0 && routes.hasAlternate {
+			r.visit(names.exchanges[routes.alternate])
 		}
 		for _, to := range r.found {
 			switch {
@@ -129,7 +133,7 @@ func (r *router) visit(x *exchange) {
 // routeByName is the default exchange.
 func (r *router) routeByName(b *Broker, v *vhost) {
 	for _, key := range r.keys {
-		if q := v.queues[string(key)]; q != nil && q.delaysFor == nil {
+		if q := v.namesOn(r.pass.side).queues[string(key)]; q != nil && q.delaysFor == nil {
 			r.queues = append(r.queues, target{Queue: q})
 		} else if bytes.HasPrefix(key, []byte(replyQueue)) {
 			if c := b.replyTarget(v, string(key)); c != nil && !slices.Contains(r.replies, c) {

@@ -32,6 +32,8 @@ type entranceKey struct {
 
 func (*shardStage) divert(*router, *exchange) bool { return false }
 
+func (*shardStage) hasState() bool { return true }
+
 func (s *shardStage) entrance(r *router, to *Queue) *entrance {
 	moved := s.previous != nil && !slices.Contains(s.previous.Match(&r.message, r.scratch[:0]), destination{queue: to})
 	return s.entrances[entranceKey{queue: to, moved: moved}]

@@ -9,7 +9,8 @@ import (
 // A stage is what an exchange does beyond matching. It may divert a message before
 // that is matched, as a delayed exchange does (delay.go), or choose how the message
 // enters its queues and hold its confirm, as a sharded queue's does (sharding.go).
-// The router and the updates know only this interface. Its methods need Broker.mu.
+// The router and the updates know only this interface. Its methods need
+// Broker.mu, or a pass if they take a router.
 type stage interface {
 	// divert reports whether the router's message is not to be matched. It may add targets instead.
 	divert(r *router, x *exchange) bool
@@ -18,6 +19,8 @@ type stage interface {
 	// fixedBindings returns why clients cannot change the bindings, or nil. If they
 	// cannot, publishers see each list of changes to them at once.
 	fixedBindings(x *exchange) error
+	// hasState reports whether follow changes what the router reads, so that publishers must wait for it.
+	hasState() bool
 	// follow is called after an update has changed x, its bindings or its parameter,
 	// or has deleted it. It returns the confirms that need not be held any more.
 	follow(b *Broker, x *exchange) (confirms []func())

@@ -12,11 +12,12 @@ import (
 )
 
 // vhost is what publishers read of a virtual host. Broker.mu guards it, apart
-// from its policies. Only an update changes it.
+// from its policies and its standby. Only an update changes it.
 type vhost struct {
-	def       meta.VHost
-	exchanges map[string]*exchange
-	queues    map[string]*Queue
+	def meta.VHost
+	names
+	// standby is the second copy of names (readers.go).
+	standby   names
 	policies  policy.Set
 	limits    vhostLimits
 	handovers map[string]*Handover // by exchange
@@ -26,17 +27,41 @@ type vhost struct {
 	declaring sync.Mutex
 }
 
-type exchange struct {
-	def     meta.Exchange
+// names is one copy of what the names in a vhost mean.
+type names struct {
+	exchanges map[string]*exchange
+	queues    map[string]*Queue
+}
+
+func newNames() names {
+	return names{exchanges: map[string]*exchange{}, queues: map[string]*Queue{}}
+}
+
+func (v *vhost) namesOn(s side) *names {
+	if s == standby {
+		return &v.standby
+	}
+	return &v.names
+}
+
+// routes is one copy of where an exchange sends messages.
+type routes struct {
 	matcher route.Matcher[destination]
-	// kind is the type that it matches by, and picksOne is route.PicksOne of that.
-	kind     string
-	picksOne bool
 	// alternate takes what no binding matches, if hasAlternate.
 	alternate    string
 	hasAlternate bool
-	matched      policy.Matched
-	applied      policy.Applied
+}
+
+type exchange struct {
+	def meta.Exchange
+	routes
+	// standby is the second copy of routes (readers.go).
+	standby routes
+	// kind is the type that it matches by, and picksOne is route.PicksOne of that.
+	kind     string
+	picksOne bool
+	matched  policy.Matched
+	applied  policy.Applied
 	// stage is nil if it only matches.
 	stage stage
 	// owned are the queues that it keeps for its stage, oldest first.
@@ -46,8 +71,20 @@ type exchange struct {
 	changed                   watch.Flag
 }
 
-// configure needs Broker.mu, unless x is not in the tables yet.
-func (x *exchange) configure(matched policy.Matched) {
+func (x *exchange) routesOn(s side) *routes {
+	if s == standby {
+		return &x.standby
+	}
+	return &x.routes
+}
+
+// configure is an edit of one side. The primary comes first.
+func (x *exchange) configure(s side, matched policy.Matched) {
+	if s == standby {
+		x.standby.alternate = x.alternate
+		x.standby.hasAlternate = x.hasAlternate
+		return
+	}
 	x.matched = matched
 	x.applied = matched.Merge()
 	x.alternate, x.hasAlternate = x.def.Arguments[policy.AlternateExchange].(string)

@@ -12,7 +12,8 @@ import (
 // One list of changes may be an import of 50,000 queues, or a policy that must
 // be matched against as many. Publishers cannot wait for that, so an update holds
 // Broker.mu only to install what it has prepared. Updates never overlap and
-// nothing else changes the tables, so it can read them without the lock.
+// nothing else changes the tables, so it can read them without the lock. Each hold
+// changes both copies of the tables, while publishers route by the other (readers.go).
 //
 //  1. Without the lock it notes what each name will mean (notes.go), matches new
 //     queues and exchanges against the policies, opens the queues, and gives the
@@ -20,7 +21,7 @@ import (
 //  2. In one hold of the lock it installs the names, and all else that must change
 //     as one: users, permissions, marks, and the bindings that a stage has fixed.
 //  3. It edits the exchanges that were there before, in order, and lets waiting
-//     publishers in after every editsPerHold. A short list is done in the same hold.
+//     readers in after every editsPerHold. A short list is done in the same hold.
 //  4. Without the lock it reconfigures the queues whose policy has changed, and
 //     ends the deleted ones.
 //
@@ -50,8 +51,10 @@ type update struct {
 	bindings         []bindingChange
 
 	// together is for the first hold of the lock, and edits may take several.
-	together []func()
+	together []func(side)
 	edits    []edit
+	// stopsPublishers says that the first hold changes something of which they have no second copy.
+	stopsPublishers bool
 
 	evictions []eviction
 	// changedPermissions holds the users whose permissions changed.
@@ -62,7 +65,7 @@ type update struct {
 
 type edit struct {
 	cost int
-	do   func()
+	do   func(side)
 }
 
 // apply is the callback of the metadata log.
@@ -147,7 +150,8 @@ func (u *update) prepareBindings() {
 		case u.removed[x]: // its bindings go with its matcher
 		case c.to.queue != nil && c.to.queue.queue == nil: // it could not be opened
 		case u.created[x]:
-			c.apply()
+			c.apply(primary)
+			c.apply(standby)
 		case x.checkBindingsMayChange() != nil:
 			u.together = append(u.together, c.apply)
 		case x.picksOne:
@@ -163,7 +167,9 @@ func (u *update) prepareExchanges() {
 	for v, d := range u.drafts {
 		for _, x := range d.exchanges {
 			if x != nil && x.def.Name != "" {
-				x.configure(v.policies.Match(x.def.Name, policy.Exchange))
+				matched := v.policies.Match(x.def.Name, policy.Exchange)
+				x.configure(primary, matched)
+				x.configure(standby, matched)
 			}
 		}
 		if !d.policiesChanged {
@@ -174,7 +180,7 @@ func (u *update) prepareExchanges() {
 				continue
 			}
 			if matched := v.policies.Rematch(x.matched, x.def.Name, policy.Exchange); matched != x.matched {
-				u.edits = append(u.edits, edit{cost: 1, do: func() { x.configure(matched) }})
+				u.edits = append(u.edits, edit{cost: 1, do: func(s side) { x.configure(s, matched) }})
 			}
 		}
 	}
@@ -183,34 +189,59 @@ func (u *update) prepareExchanges() {
 // install is steps 2 and 3. It returns the confirms that need wait no longer, and the observers to tell.
 func (u *update) install() (confirms []func(), observers []func([]meta.Change)) {
 	defer close(u.installed)
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.version++
-	rename(u.vhosts, u.newVHosts)
+	detour := standby
+	if u.stopsPublishers {
+		detour = locked
+	}
+	edits := u.takeEdits()
+	u.readers.change(&u.mu, detour, func(s side) {
+		u.installTogether(s)
+		if s == primary {
+			for x := range u.staged {
+				confirms = append(confirms, x.stage.follow(u.Broker, x)...)
+			}
+			observers = u.observers
+		}
+		u.installEdits(s, edits)
+	})
+	for len(u.edits) > 0 {
+		edits = u.takeEdits()
+		u.readers.change(&u.mu, standby, func(s side) { u.installEdits(s, edits) })
+	}
+	return confirms, observers
+}
+
+func (u *update) installTogether(s side) {
+	if s == primary {
+		rename(u.vhosts, u.newVHosts)
+	}
 	for v, d := range u.drafts {
-		rename(v.exchanges, d.exchanges)
-		rename(v.queues, d.queues)
+		rename(v.namesOn(s).exchanges, d.exchanges)
+		rename(v.namesOn(s).queues, d.queues)
 	}
 	for _, do := range u.together {
-		do()
+		do(s)
 	}
-	for x := range u.staged {
-		confirms = append(confirms, x.stage.follow(u.Broker, x)...)
-	}
+}
 
-	spent := 0
-	for _, e := range u.edits {
-		if spent >= editsPerHold {
-			// The readers that wait are let in before the lock is granted again.
-			u.mu.Unlock()
-			u.mu.Lock()
-			u.version++
-			spent = 0
-		}
-		e.do()
-		spent += e.cost
+// takeEdits returns the edits of the next hold.
+func (u *update) takeEdits() []edit {
+	n := 0
+	for spent := 0; n < len(u.edits) && spent < editsPerHold; n++ {
+		spent += u.edits[n].cost
 	}
-	return confirms, u.observers
+	taken := u.edits[:n]
+	u.edits = u.edits[n:]
+	return taken
+}
+
+func (u *update) installEdits(s side, edits []edit) {
+	if s == primary {
+		u.version++
+	}
+	for _, e := range edits {
+		e.do(s)
+	}
 }
 
 // rename gives names their new meanings, and removes those that have none.
@@ -255,6 +286,9 @@ func (u *update) check() {
 		for v := range u.drafts {
 			name := v.def.Name
 			mirrored := len(v.queues) == s.Count(meta.KindQueue, name) && len(v.exchanges) == s.Count(meta.KindExchange, name)
+			if len(v.standby.queues) != len(v.queues) || len(v.standby.exchanges) != len(v.exchanges) {
+				invariant.Failf("the two copies of the names in vhost %q differ", name)
+			}
 			if u.vhosts[name] == v && !mirrored {
 				invariant.Failf("vhost %q has %d queues and %d exchanges, unlike its definitions", name, len(v.queues), len(v.exchanges))
 			}
