@@ -1,6 +1,7 @@
 package amqp
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/siltmq/siltmq/broker"
@@ -131,9 +132,14 @@ func (e *encoder) content(d *queue.Delivery, from *broker.Source) {
 		e.redelivered++
 	}
 	w.Frames = wire.AppendContentHeader(w.Frames, ch.number, len(d.Body), message.AMQP091(&d.Content))
+	maxPayload := e.conn.frameMax - wire.FrameOverhead
+	if w.Lends(len(d.Body), maxPayload) {
+		e.lendBody(d.Body, maxPayload)
+		return
+	}
 	body := d.Body
 	for len(body) > 0 {
-		payload := body[:min(len(body), e.conn.frameMax-wire.FrameOverhead)]
+		payload := body[:min(len(body), maxPayload)]
 		body = body[len(payload):]
 		w.Frames = wire.BeginBodyFrame(w.Frames, ch.number, len(payload))
 		if !w.Fits(len(payload)) {
@@ -146,6 +152,18 @@ func (e *encoder) content(d *queue.Delivery, from *broker.Source) {
 		e.track()
 		w.Flush()
 	}
+}
+
+// lendBody sends a body from where it lies. It flushes, since the body is gone after the visit.
+func (e *encoder) lendBody(body []byte, maxPayload int) {
+	w := e.writer
+	e.track()
+	for payload := range slices.Chunk(body, maxPayload) {
+		w.Frames = wire.BeginBodyFrame(w.Frames, e.channel.number, len(payload))
+		w.Lend(payload)
+		w.Frames = wire.EndFrame(w.Frames)
+	}
+	w.Flush()
 }
 
 // track lists the encoded deliveries with their channel. It comes before every

@@ -59,8 +59,9 @@ type Conn struct {
 
 	// The rest is the reader's own.
 
-	// shrinking says that a timer will take the large read buffer back.
+	// shrinking says that a timer will take the large read buffer and the spare back.
 	shrinking bool
+	spare     spare
 	// charged is what the connection has of Memory.Clients, and writing what it has of Memory.Writes.
 	charged, writing int64
 	// admitted says that a Partial has passed the alarms, and is being written.
@@ -79,6 +80,7 @@ func newConn(s *Server, socket net.Conn) *Conn {
 	c.In.init(c.life, socket, &s.Memory)
 	c.Out.init(c.life.Done(), s.Memory.Answers)
 	c.Writer.init(c)
+	c.spare.allowance = s.Memory.ReadBuffers
 	return c
 }
 
@@ -132,8 +134,13 @@ func (c *Conn) run() {
 	<-c.Writer.done
 
 	_ = c.socket.Close()
-	c.In.release()
+	c.releaseBuffers()
 	if invariant.Enabled && (c.charged != 0 || c.partials != 0 || c.transactions != 0) {
 		invariant.Failf("an ended connection holds %d bytes, %d half-received messages and %d transactions", c.charged, c.partials, c.transactions)
 	}
+}
+
+func (c *Conn) releaseBuffers() {
+	c.In.release()
+	c.spare.drop()
 }

@@ -16,12 +16,14 @@
 //	input.go        the read buffer
 //	outbox.go       answers that wait for the writer, and consumers that have messages
 //	writer.go       the writer's goroutine and its buffer
+//	lend.go         sends large bodies without a copy
 //	confirm.go      confirms in publish order
 //	unacked.go      unacknowledged deliveries; timeout.go and throttle.go limit them
 //	settlements.go  groups settled deliveries by source
 //	alarm.go        blocks a publisher while the node is short of something
 //	charges.go      charges a publisher's work to the memory budget
 //	partial.go      half-received messages, and the admission of large ones
+//	spare.go        reuses the memory of large messages
 //	txspace.go      the memory and the file of an open transaction
 //
 // # Memory

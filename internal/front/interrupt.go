@@ -56,9 +56,13 @@ func (c *Conn) Fill(need int) error {
 
 // shrinkLater takes the large buffer from a reader that may be idle by then. It
 // need only interrupt, since the read after an empty one takes the small buffer.
+// The spare goes too, which costs a busy publisher one allocation.
 func (c *Conn) shrinkLater() {
 	c.shrinking = true
 	time.AfterFunc(shrinkDelay, func() {
-		c.Interrupt(func() { c.shrinking = false })
+		c.Interrupt(func() {
+			c.shrinking = false
+			c.spare.drop()
+		})
 	})
 }

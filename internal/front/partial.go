@@ -126,7 +126,7 @@ func (c *Conn) tryPartial(size int) (*Partial, error) {
 		p.file = file
 	}
 	if p.file == nil {
-		p.data = make([]byte, 0, size)
+		p.data = c.spare.take(size)
 		s.partialBytes.Add(n)
 	}
 	c.partials++
@@ -246,6 +246,11 @@ func (p *Partial) Release() {
 	}
 	c.server.partialBytes.Add(-int64(p.size))
 	c.refund(int64(p.size))
+	c.spare.giveBack(p.data, p.size)
+	p.data = nil
+	if c.spare.buffer != nil && !c.shrinking {
+		c.shrinkLater()
+	}
 }
 
 // pauseForRoom tells the client why it is blocked, and returns when it is time to look again.

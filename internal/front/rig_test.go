@@ -52,7 +52,7 @@ func withRig(t *testing.T, test func(r *rig)) {
 
 		test(r)
 
-		r.conn.In.release()
+		r.conn.releaseBuffers()
 		r.is([]int64{r.server.PartialBytes(), spill.Bytes(), r.server.Memory.Blocked.Used()}, "[0 0 0]")
 		r.is([]int{r.conn.partials, r.conn.transactions}, "[0 0]")
 		for _, part := range r.server.Memory.Usage() {

@@ -1,6 +1,7 @@
 package front
 
 import (
+	"net"
 	"sync"
 	"sync/atomic"
 )
@@ -12,6 +13,8 @@ const (
 	writeSize       = 256 << 10
 	writeBufferCost = 2 * writeSize
 	leanWriteSize   = 8 << 10
+	// maxWrite keeps writes short, so that the heartbeat can tell a slow client from a dead one.
+	maxWrite = 2 * writeSize
 )
 
 // A connection borrows a write buffer for as long as it has something to send.
@@ -23,13 +26,15 @@ var (
 // Writer writes to the socket. In each round it takes the outbox's frames, has
 // each ready Sink pull deliveries behind them, and flushes.
 //
-// Frames and the methods from Size to Abort need the Writer's lock, which a
+// Frames and the methods from Size to Abort, and Lend, need the Writer's lock, which a
 // Sink's pull function and the work of WriteNow have.
 type Writer struct {
 	// Frames is what the next Flush writes. A protocol appends deliveries to it.
 	Frames []byte
 
 	conn *Conn
+	// tcp is nil unless the socket is plain TCP.
+	tcp  *net.TCPConn
 	sent atomic.Int64
 	// writing is true while the Writer waits for the socket.
 	writing atomic.Bool
@@ -46,10 +51,16 @@ type Writer struct {
 	answersCharge int64
 	failed        bool
 	ready         []*Sink
+
+	// loans are what the next Flush writes among Frames, and vectors is its scratch space.
+	loans     []loan
+	lentBytes int
+	vectors   net.Buffers
 }
 
 func (w *Writer) init(c *Conn) {
 	w.conn = c
+	w.tcp = plainTCP(c.socket)
 	w.done = make(chan struct{})
 }
 
@@ -165,20 +176,27 @@ func (w *Writer) WriteMost(body []byte) (rest []byte) {
 // Flush writes Frames to the socket. The deliveries in them must have been
 // tracked, since their acknowledgements may come at once.
 func (w *Writer) Flush() {
+	if len(w.loans) > 0 {
+		w.flushLoans()
+		return
+	}
 	rest := w.Frames
 	for len(rest) > 0 && !w.failed {
-		// It writes in pieces, so that the heartbeat can tell a slow client from a dead one.
-		piece := rest[:min(len(rest), 2*writeSize)]
 		w.writing.Store(true)
-		n, err := w.conn.socket.Write(piece)
-		w.writing.Store(false)
-		w.sent.Add(int64(n))
+		n, err := w.conn.socket.Write(rest[:min(len(rest), maxWrite)])
+		w.wrote(int64(n), err)
 		rest = rest[n:]
-		if err != nil {
-			w.Abort(err)
-		}
 	}
 	w.Frames = w.Frames[:0]
+}
+
+// wrote follows a write to the socket.
+func (w *Writer) wrote(n int64, err error) {
+	w.writing.Store(false)
+	w.sent.Add(n)
+	if err != nil {
+		w.Abort(err)
+	}
 }
 
 // Abort stops the connection, and has nothing more written. It follows a failure

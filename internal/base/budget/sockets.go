@@ -65,6 +65,9 @@ func (s *socket) Close() error {
 	return s.Conn.Close()
 }
 
+// Unwrap returns the connection itself, for writes of several buffers at once. It must not be closed.
+func (s *socket) Unwrap() net.Conn { return s.Conn }
+
 // CloseWrite ends the sending direction.
 func (s *socket) CloseWrite() error {
 	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok {
