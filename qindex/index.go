@@ -262,14 +262,24 @@ func (x *Index) at(seq uint64, p *page) (*Entry, error) {
 		}
 		e = &p.entries[seq-p.from]
 	}
-	if e.Addr == 0 || e.Volatile && seq < x.vanishedBelow {
+	if x.isHole(e, seq) {
 		return nil, nil
 	}
 	return e, nil
 }
 
+func (x *Index) isHole(e *Entry, seq uint64) bool {
+	return e.Addr == 0 || e.Volatile && seq < x.vanishedBelow
+}
+
 // firstUnread moves the cursor to the first unread entry and returns it, if any.
 func (x *Index) firstUnread() (*Entry, error) {
+	// Nearly always the entry at the cursor is in memory, and is the one.
+	if at := x.cursor - x.recentFrom; at < uint64(len(x.recent)) && x.removed.empty() && len(x.takenAhead) == 0 {
+		if e := &x.recent[at]; !x.isHole(e, x.cursor) {
+			return e, nil
+		}
+	}
 	passedHole := false
 	for next := x.Next(); x.cursor < next; x.cursor++ {
 		x.skipRemoved()

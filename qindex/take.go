@@ -108,9 +108,12 @@ func (x *Index) Requeue(seq uint64, seen bool) {
 
 // Settle forgets a taken entry and gives it back.
 func (x *Index) Settle(seq uint64) (Entry, bool) {
-	if e, ok := x.leaveAhead(seq); ok {
-		x.markRemoved(seq, seq+1)
-		return e, true
+	if seq >= x.cursor {
+		e, ok := x.leaveAhead(seq)
+		if ok {
+			x.markRemoved(seq, seq+1)
+		}
+		return e, ok
 	}
 	e := x.outstanding.find(seq)
 	if e == nil || e.state != taken {

@@ -51,7 +51,10 @@ func (ch *channel) publish(method, rest []byte) (taken, need int, err error) {
 	if immediate {
 		return 0, 0, exceptionf(wire.NotImplemented, wire.IDBasicPublish, "immediate=true")
 	}
-	m := broker.Publishing{Channel: ch.core, Exchange: exchange, RoutingKey: key}
+	var m broker.Publishing // set field by field, since a literal would be copied, and stall the CPU
+	m.Exchange = exchange
+	m.RoutingKey = key
+	m.Channel = ch.core
 	taken, need = ch.parseContent(&m, rest)
 	switch {
 	case taken > 0:
@@ -113,7 +116,14 @@ func (ch *channel) gather(m *broker.Publishing, mandatory bool) error {
 		b.messages = b.borrowed.messages
 		b.origins = b.borrowed.origins
 	}
-	b.messages = append(b.messages, *m)
+	// Copying the whole of a struct whose fields were just set stalls the CPU.
+	b.messages = append(b.messages, broker.Publishing{})
+	added := &b.messages[len(b.messages)-1]
+	added.Channel = m.Channel
+	added.Exchange = m.Exchange
+	added.RoutingKey = m.RoutingKey
+	added.Properties = m.Properties
+	added.Body = m.Body
 	b.origins = append(b.origins, origin{
 		channel:   ch,
 		mandatory: mandatory,
