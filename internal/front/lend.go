@@ -41,10 +41,10 @@ func (w *Writer) Lends(bodySize, pieceSize int) bool {
 // caller must Flush while piece is still valid.
 func (w *Writer) Lend(piece []byte) {
 	for len(piece) > 0 {
-		if w.lentBytes == maxWrite {
+		if len(w.Frames)+w.lentBytes >= maxWrite {
 			w.Flush()
 		}
-		n := min(len(piece), maxWrite-w.lentBytes)
+		n := min(len(piece), maxWrite-len(w.Frames)-w.lentBytes)
 		w.loans = append(w.loans, loan{at: len(w.Frames), piece: piece[:n]})
 		w.lentBytes += n
 		piece = piece[n:]
