@@ -1,7 +1,7 @@
 package broker
 
 import (
-	"strings"
+	"slices"
 
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -29,33 +29,21 @@ type load struct {
 	content, copies int64
 }
 
-func (l *load) add(m *queue.Message, copyingQueues int) {
+func (l *load) add(m *queue.Message, isCopied bool) {
 	size := int64(queue.Envelope(&m.Content).Size())
 	l.messages++
 	l.references += int64(len(m.Queues))
 	l.content += size
-	l.copies += size * int64(copyingQueues)
+	if isCopied {
+		l.copies += size
+	}
 }
 
-func countCopyingQueues(targets []target) (n int) {
-	for _, q := range targets {
-		if q.traits.CopiesBodies {
-			return 1
-		}
-	}
-	return 0
+func anyCopies(targets []target) bool {
+	return slices.ContainsFunc(targets, func(q target) bool { return q.traits.CopiesBodies })
 }
 
 func (l *load) memory() int64 { return l.references*referenceMemory + l.copies }
-
-// checkCopies refuses a message whose copies for its queues could never be in memory together.
-func (b *Broker) checkCopies(m *queue.Message, copyingQueues int) error {
-	if err := b.config.Memory.Writes.Check(int64(len(m.Body)) * int64(copyingQueues)); err != nil {
-		types := b.types.With(func(t *queue.Traits) bool { return t.CopiesBodies })
-		return errorf(Invalid, "the message is too large for %d %s queues: %v", copyingQueues, strings.Join(types, " or "), err)
-	}
-	return nil
-}
 
 // checkOneWrite refuses a transaction that the store could not write atomically.
 func (l *load) checkOneWrite() error {

@@ -81,8 +81,8 @@ type lastRoute struct {
 	topicRule *access.Rule
 	key       []byte
 	queues    []queue.Queue
-	// copyingQueues is how many of them keep a copy of their own.
-	copyingQueues int
+	// isCopied says that a message for them is copied before it is stored.
+	isCopied bool
 	// reusable says that another message with just this key goes to the same queues.
 	reusable bool
 	// in and out count the messages that came to the exchange and that it routed, until count adds them to its own.
@@ -190,18 +190,13 @@ func (p *Publisher) add(in *Publishing, m *queue.Message, last *lastRoute) error
 		last.key = in.RoutingKey
 		last.queues = p.out.addTargets(r.queues)
 		last.reusable = oneKey && r.keyOnly && len(r.replies) == 0
-		last.copyingQueues = countCopyingQueues(r.queues)
+		last.isCopied = anyCopies(r.queues)
 		for _, to := range r.replies {
 			p.replies = append(p.replies, pendingReply{to: to, message: len(p.out.Messages) - 1, content: m.Content})
 		}
 	}
 	m.Queues = last.queues
-	if last.copyingQueues > 1 {
-		if err := s.broker.checkCopies(m, last.copyingQueues); err != nil {
-			return err
-		}
-	}
-	p.load.add(m, last.copyingQueues)
+	p.load.add(m, last.isCopied)
 	if p.out.tentative {
 		if err := p.load.checkOneWrite(); err != nil {
 			return err

@@ -180,3 +180,12 @@ func (s *Store) unlockAlone() {
 	s.mu.Unlock()
 	s.pipeline.gate.Unlock()
 }
+
+// EditIndex calls edit with the Writer, as Pipelined.Apply has it, without waiting for
+// the flushes that are under way. It is for a change that depends on none of those.
+func (s *Store) EditIndex(edit func(*Writer)) {
+	s.mu.Lock()
+	defer s.relievePressure()
+	defer s.mu.Unlock()
+	edit(&s.writer)
+}

@@ -104,10 +104,9 @@ func (g *Group) applyRun(entries []*pb.Entry) (whole bool, err error) {
 	if entries[0].GetType() == pb.EntryConfChange {
 		g.applyChange(entries[0])
 	}
-	var reached uint64
-	tx := l.ledger.Begin()
-	reached, l.receipts = tx.TryApply(g.spec.Replica, last, g.encodedMembers, l.receipts[:0])
-	if _, err := tx.Commit(); err != nil {
+	reached, receipts, err := l.ledger.TryApply(g.spec.Replica, last, g.encodedMembers, l.receipts[:0])
+	l.receipts = receipts
+	if err != nil {
 		return false, err
 	}
 	if reached < first {

@@ -20,8 +20,8 @@ type portion struct {
 // a quarter of a segment at most. The rest follows in the next round.
 func (l *loop) store() {
 	stored := true
-	if len(l.writes) > 0 {
-		l.writes, stored = l.flush(l.writes, int(l.segments(1)/4))
+	if limit := int(l.segments(1) / 4); len(l.writes) > 0 && !l.flushSteady(limit) {
+		l.writes, stored = l.flush(l.writes, limit)
 	}
 	if !stored {
 		l.storeWhatFits()
@@ -34,6 +34,62 @@ func (l *loop) store() {
 		l.room.noteWriting(writing)
 	}
 	l.room.endPromises()
+}
+
+// flushSteady stores all the writes through the log's pipeline, where other loops can
+// write at the same time. It reports false, and does nothing, unless each only adds
+// entries or moves the commit index, and they fit in limit bytes.
+func (l *loop) flushSteady(limit int) bool {
+	for i := range l.writes {
+		w := &l.writes[i]
+		if !w.isSteady() || !w.addTo(&l.appends) || l.appends.Size() > limit {
+			l.appends.Clear()
+			return false
+		}
+	}
+	size := l.appends.Size()
+	var position msgstore.Address
+	if size > 0 {
+		end, written, err := l.appends.Commit(l.ledger)
+		if !written || err != nil { // flush then meets the same error
+			return false
+		}
+		position = end
+	}
+	l.room.written(size)
+	l.lastWrite++
+	for i := range l.writes {
+		w := &l.writes[i]
+		w.group.takeHardState(w)
+		w.group.tail.append(w.Entries)
+		l.noteUnsynced(w)
+	}
+	clear(l.writes)
+	l.writes = l.writes[:0]
+	l.awaitSync(position)
+	return true
+}
+
+// isSteady reports whether the write changes neither the term nor the vote of an open group, and has no snapshot.
+func (w *write) isSteady() bool {
+	g := w.group
+	return g.node != nil && w.Snapshot == nil && (w.Term == nil || w.GetTerm() == g.term && w.GetVote() == g.vote)
+}
+
+func (w *write) addTo(appends *ledger.Appends) bool {
+	if len(w.entries) == 0 {
+		return true
+	}
+	p := w.group.progress()
+	p.Commit = max(p.Commit, w.GetCommit())
+	return appends.Add(w.group.spec.Replica, w.entries, p)
+}
+
+// noteUnsynced has the responses of a write that is in the latest flush wait for its sync.
+func (l *loop) noteUnsynced(w *write) {
+	if len(w.Responses) > 0 || len(w.entries) > 0 {
+		l.unsynced = append(l.unsynced, unsyncedWrite{group: w.group, flush: l.lastWrite, responses: w.Responses, intake: w.intake})
+	}
 }
 
 // storeWhatFits writes in small flushes, so that on a full disk no group waits
@@ -86,17 +142,12 @@ func (l *loop) flush(writes []write, limit int) (rest []write, stored bool) {
 		}
 		if g := w.group; g.node != nil {
 			g.store(tx, &w, size > 0)
-			if len(w.Responses) > 0 || len(w.entries) > 0 {
-				l.unsynced = append(l.unsynced, unsyncedWrite{group: g, flush: l.lastWrite, responses: w.Responses, intake: w.intake})
-			}
+			l.noteUnsynced(&w)
 		}
 	}
 	clear(writes[:finished])
-	position, err := tx.Commit()
-	// A write of nothing still waits for the earlier ones.
-	l.lastPosition = max(l.lastPosition, position)
-	if err == nil && len(l.unsynced) > 0 { // after an error the store has failed, and the node is stopping
-		l.awaitSync(l.lastWrite)
+	if position, err := tx.Commit(); err == nil { // or else the store has failed, and the node is stopping
+		l.awaitSync(position)
 	}
 	if finished == len(writes) {
 		return writes[:0], true
@@ -167,8 +218,13 @@ func (w write) split(count int) (first, second write) {
 	return first, second
 }
 
-// awaitSync has the loop told when the flush of that number is on disk.
-func (l *loop) awaitSync(number uint64) {
+// awaitSync has the loop told when the latest flush, which ends at position, is on disk.
+func (l *loop) awaitSync(position msgstore.Address) {
+	l.lastPosition = max(l.lastPosition, position) // a write of nothing still waits for the earlier ones
+	if last := len(l.unsynced) - 1; last < 0 || l.unsynced[last].flush != l.lastWrite {
+		return
+	}
+	number := l.lastWrite
 	l.ledger.Store().AfterSync(l.lastPosition, func(err error) {
 		for old := l.synced.Load(); err == nil && old < number; old = l.synced.Load() {
 			l.synced.CompareAndSwap(old, number)

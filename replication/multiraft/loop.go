@@ -46,6 +46,7 @@ type loop struct {
 	unsynced     []unsyncedWrite // in order
 	stuck        bool            // the writes wait for disk space
 	writing      bool            // it is counted in room.writers
+	appends      ledger.Appends
 	planner      ledger.Planner
 	portions     []portion
 	lastWrite    uint64

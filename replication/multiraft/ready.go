@@ -116,11 +116,7 @@ func (w *write) mustSync() bool {
 // the flush has log space.
 func (g *Group) store(tx *ledger.Tx, w *write, reserved bool) {
 	must := reserved && w.mustSync()
-	if w.Term != nil {
-		g.term = w.GetTerm()
-		g.vote = w.GetVote()
-		g.commit = w.GetCommit()
-	}
+	g.takeHardState(w)
 	if !must {
 		return
 	}
@@ -139,6 +135,14 @@ func (g *Group) store(tx *ledger.Tx, w *write, reserved bool) {
 	tx.Append(g.spec.Replica, w.entries)
 	g.tail.append(w.Entries)
 	tx.SetProgress(g.spec.Replica, g.progress())
+}
+
+func (g *Group) takeHardState(w *write) {
+	if w.Term != nil {
+		g.term = w.GetTerm()
+		g.vote = w.GetVote()
+		g.commit = w.GetCommit()
+	}
 }
 
 func (g *Group) progress() raftlog.Progress {

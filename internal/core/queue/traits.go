@@ -24,8 +24,8 @@ type Traits struct {
 	// AlwaysPersistent queues store every message on disk, whatever its delivery
 	// mode. A message that is moved out of one stays persistent.
 	AlwaysPersistent bool
-	// CopiesBodies says that each queue keeps its own copy of a body, so that a
-	// publisher is charged once for each of them.
+	// CopiesBodies says that a body is copied in memory before it is stored, once
+	// for all such queues, so that a publisher is charged for that.
 	CopiesBodies bool
 	// CountsReturns says that a requeue counts towards Settings.DeliveryLimit.
 	CountsReturns bool

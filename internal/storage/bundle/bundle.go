@@ -123,7 +123,7 @@ func (b *Bundle) Add(m *envelope.Envelope, a Attributes, shared *msgstore.Shared
 func (b *Bundle) Seal() { b.sequence = envelope.Sequence{} }
 
 func (b *Bundle) index(attributes, payload, end int, m *envelope.Envelope, shared *msgstore.SharedPayload) {
-	if envelope.HasInlineOrigin(b.data[payload:end]) {
+	if len(m.Origin) > 0 && envelope.HasInlineOrigin(b.data[payload:end]) {
 		b.origins = append(b.origins, slices.Clone(m.Origin))
 	}
 	found := message{attributes: uint32(attributes), payload: uint32(payload), end: uint32(end), bodySize: uint32(len(m.Body)), shared: shared}

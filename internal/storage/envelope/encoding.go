@@ -24,6 +24,7 @@ import (
 
 const (
 	firstLead = 256
+	leadSize  = 2
 
 	placeMask     = 0b11
 	deathShift    = 2
@@ -62,7 +63,6 @@ func (e *Envelope) MaxPayload() int { return e.PlainSize() + maxOverhead }
 // StoredSize returns the exact length of e's head and body. The head is
 // AppendLinkedHead's if linked is set and e has an origin, and otherwise AppendHead's.
 func (e *Envelope) StoredSize(linked bool) int {
-	const leadSize = 2
 	size := partSize(len(e.Exchange)) + partSize(len(e.RoutingKey)) + partSize(len(e.Properties)) + len(e.Body)
 	switch {
 	case e.IsPlain():
@@ -100,11 +100,18 @@ func (e *Envelope) AppendLinkedHead(dst []byte, to Link) []byte {
 // Relink is AppendLinkedHead for e as it was decoded from a payload of a Sequence.
 // The rest of that payload follows the head as it is, which saves encoding it again.
 func (e *Envelope) Relink(dst, payload []byte, to Link) (head, rest []byte) {
+	return e.appendLink(dst, to), afterOrigin(payload)
+}
+
+// RelinkedSize returns the length of what Relink makes of a payload.
+func RelinkedSize(payload []byte) int { return leadSize + linkSize + len(afterOrigin(payload)) }
+
+func afterOrigin(payload []byte) []byte {
 	in := varint.NewReader(payload)
 	if place(in.Uint()&placeMask) == inline {
 		in.Bytes()
 	}
-	return e.appendLink(dst, to), in.Rest()
+	return in.Rest()
 }
 
 func (e *Envelope) appendLink(dst []byte, to Link) []byte {
@@ -156,7 +163,6 @@ func (e *Envelope) Decode(payload []byte) bool {
 // that came in a batch, since every delivery reads one. The origin must be at a
 // place that takes so many bytes. It returns what follows the head, or nil if that is of any other kind.
 func (e *Envelope) readUsual(b []byte, origin place, originSize int) (rest []byte) {
-	const leadSize = 2
 	if len(b) < leadSize+originSize || b[0] != 0x80|byte(origin) || b[1] != firstLead>>7 {
 		return nil
 	}

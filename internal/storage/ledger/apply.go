@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
 
@@ -23,6 +24,15 @@ func (t *Tx) TryApply(r *Replica, index uint64, membership []byte, receipts []Re
 		return index, receipts
 	}
 	return min(r.log.Progress.Applied, index), receipts
+}
+
+// TryApply is that of a Tx, but holds up no pipelined write. Its error is the store's failure.
+func (l *Ledger) TryApply(r *Replica, index uint64, membership []byte, receipts []Receipt) (reached uint64, _ []Receipt, err error) {
+	l.store.EditIndex(func(w *msgstore.Writer) {
+		l.tx.writer = w
+		reached, receipts = l.tx.TryApply(r, index, membership, receipts)
+	})
+	return reached, receipts, l.store.Err()
 }
 
 func (t *Tx) applyBy(run func(*lane, func() error) (bool, error), r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {

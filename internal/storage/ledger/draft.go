@@ -172,7 +172,6 @@ func (d *Draft) HasMessages() bool { return len(d.messages) > 0 }
 
 // bound is the most log space that the draft can take.
 func (d *Draft) bound() int {
-	const seqGrowth = seqBits/7 - 1
 	return d.size + seqGrowth*len(d.entries) + d.shares*msgstore.AliasSize(0)
 }
 
@@ -197,10 +196,18 @@ func (d *Draft) number() (size int) {
 		}
 		l.seq = l.lane.next
 		l.lane.next += l.count
-		// A varint takes one more byte at each power of 128.
-		for longer := uint64(1 << 7); longer < l.lane.next; longer <<= 7 {
-			size += int(l.lane.next - max(l.seq, longer))
-		}
+		size += longerSeqs(l.seq, l.lane.next)
+	}
+	return size
+}
+
+// seqGrowth is the most that a sequence number takes beyond one byte.
+const seqGrowth = seqBits/7 - 1
+
+// longerSeqs returns how much the numbers of a range take beyond one byte each.
+func longerSeqs(from, to uint64) (size int) {
+	for longer := uint64(1 << 7); longer < to; longer <<= 7 { // a varint grows at each power of 128
+		size += int(to - max(from, longer))
 	}
 	return size
 }

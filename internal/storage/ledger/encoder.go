@@ -6,6 +6,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // encoder makes the records of one flush's messages, and of their origins (origins.go).
@@ -75,4 +76,12 @@ func (e *encoder) relink(sequence *envelope.Sequence, payload []byte) (head, res
 		e.head, payload = m.Relink(e.head, payload, e.linkTo(m.Origin))
 	}
 	return e.head, payload, uint32(len(m.Body))
+}
+
+// appendBody writes the next payload of a sequence as a replica's message.
+func (e *encoder) appendBody(kind uint8, ref msgstore.Ref, sequence *envelope.Sequence, payload []byte) qindex.Entry {
+	head, rest, bodySize := e.relink(sequence, payload)
+	e.refs = append(e.refs[:0], ref)
+	at := e.out.Append(kind, e.refs, head, rest)
+	return qindex.Entry{Addr: uint64(at.Addr), Size: at.Size, BodySize: bodySize}.WithTag(ref.Tag)
 }

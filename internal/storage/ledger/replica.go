@@ -21,6 +21,7 @@ type Replica struct {
 	lane    *lane
 	log     raftlog.Log
 	machine queuemachine.Machine
+	placed  placedTail
 	// sharedBelow follows the last message that may share its payload with another queue.
 	sharedBelow uint64
 
@@ -166,14 +167,11 @@ func (t *Tx) appendBodies(r *Replica, encoded []byte) []qindex.Entry {
 
 // appendBody writes the next payload of a sequence as a replica's message.
 func (t *Tx) appendBody(kind uint8, ref msgstore.Ref, sequence *envelope.Sequence, payload []byte) qindex.Entry {
-	e := &t.encoder
-	head, rest, bodySize := e.relink(sequence, payload)
-	if e.origin != nil {
+	entry := t.encoder.appendBody(kind, ref, sequence, payload)
+	if t.encoder.origin != nil {
 		t.ledger.noteAnnotated()
 	}
-	e.refs = append(e.refs[:0], ref)
-	at := t.writer.Append(kind, e.refs, head, rest)
-	return qindex.Entry{Addr: uint64(at.Addr), Size: at.Size, BodySize: bodySize}.WithTag(ref.Tag)
+	return entry
 }
 
 // SetProgress logs the Raft state. Applied and AppliedTerm are Apply's and
