@@ -125,7 +125,9 @@ func (l *Ledger) sweepQueue(q *Queue) (more bool) {
 	more = q.sweeping()
 	if !more && q.dropped && l.queues[q.id] == q {
 		q.noteLanesChanged()
-		l.tx.writer.Touch()
+		if len(q.lanes) > 0 { // no checkpoint knows a queue that never had a message
+			l.tx.writer.Touch()
+		}
 		delete(l.queues, q.id)
 		l.replicas.Delete(q.id)
 	}
