@@ -14,7 +14,7 @@ func Backup(l Log, draft string, omit func(Object) bool) (file []byte, err error
 	var entries []*entry
 	l.View(func(s *State) {
 		m = s.mark
-		entries = s.entries()
+		entries = s.loggedEntries()
 	})
 	lineage := m.lineage
 	lineage.LastQueueID = m.lastQueueID
@@ -64,6 +64,9 @@ func Compose(draft string, lineage Lineage, objects []Object) (file []byte, err 
 
 // keepIfDurable adds an object that is new, if a node that runs alone would store it.
 func (s *State) keepIfDurable(serial uint64, o Object) {
+	if _, isBlock := asBlock(o); isBlock {
+		return
+	}
 	// A replica that was loaded takes all its entries for durable, so they are judged anew.
 	if durable, err := s.admit(o); err != nil || !durable || s.find(o) != nil {
 		return

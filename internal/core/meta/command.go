@@ -45,6 +45,9 @@ var ErrInUse = errors.New("in use")
 // DeleteUnused is Delete for an exchange that is the source of no binding.
 func DeleteUnused(x Exchange) Command { return Command{Object: x, Delete: true, ifUnused: true} }
 
+// OnlyIfUnused reports whether DeleteUnused made c.
+func OnlyIfUnused(c Command) bool { return c.ifUnused }
+
 // Change reports an object as created or replaced, or as deleted. In a list, a
 // thing is created before, and deleted after, whatever refers to it.
 type Change struct {

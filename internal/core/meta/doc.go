@@ -15,7 +15,8 @@
 //  5. A queue id that anybody saw is never assigned again.
 //  6. A Replica that has joined stores all of its state, so a restart changes
 //     nothing, and replicas that applied the same commands are identical,
-//     apart from the [Lineage] that each node keeps for itself.
+//     apart from the [Lineage] that each node keeps for itself, and from the
+//     unlogged objects of a [Block], which no logged command can see.
 //
 // Objects that come out of the package share their maps and slices with the
 // state and must not be modified. Objects that go in are copied.

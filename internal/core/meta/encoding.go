@@ -22,6 +22,7 @@ const (
 	tagPolicy
 	tagParameter
 	tagPlacedQueue
+	tagBlockChange
 )
 
 var errMalformed = errors.New("malformed object")
@@ -47,6 +48,8 @@ func encodeObject(o Object) ([]byte, error) {
 		e.byte(tagPolicy).text(o.VHost, o.Name).flag(o.Operator).text(o.Pattern, o.ApplyTo).int(o.Priority).text(string(o.Definition))
 	case Parameter:
 		e.byte(tagParameter).text(o.VHost, o.Component, o.Name, string(o.Value), o.Author)
+	case blockChange:
+		e.blockChange(o)
 	default:
 		return nil, fmt.Errorf("%T is not a definition", o)
 	}
@@ -99,6 +102,8 @@ func decodeObject(buf []byte) (Object, error) {
 		}
 	case tagParameter:
 		o = Parameter{VHost: d.text(), Component: d.text(), Name: d.text(), Value: d.bytes(), Author: d.text()}
+	case tagBlockChange:
+		o = d.blockChange()
 	default:
 		return nil, fmt.Errorf("unknown kind of object %d", tag)
 	}

@@ -194,7 +194,7 @@ func references(o Object) []key {
 	case Permission, TopicPermission:
 		return []key{vhost, User{Name: o.key().name}.key()}
 	case Parameter:
-		if o.VHost == "" && o.Component == "" {
+		if o.VHost == "" && (o.Component == "" || o.Component == blockComponent) {
 			return nil
 		}
 	}

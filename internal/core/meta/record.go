@@ -17,11 +17,11 @@ func (t *transition) durable() bool {
 	return slices.ContainsFunc(t.steps, func(s step) bool { return s.subject().durable })
 }
 
-// records encodes the steps that are stored: the durable ones, or in a replica all.
+// records encodes the steps that are stored: the durable ones, or in a replica all that are logged.
 func (t *transition) records() (records []record) {
 	for _, s := range t.steps {
 		e := s.subject()
-		if !e.durable && !t.after.joined {
+		if !e.isLogged() || !e.durable && !t.after.joined {
 			continue
 		}
 		r := record{serial: e.serial}
@@ -42,6 +42,9 @@ func (s *State) resume(m mark) {
 // restore adds a stored object. Records must come in order of serial.
 func (s *State) restore(r record) error {
 	o, err := decodeObject(r.object)
+	if _, isCommand := o.(blockChange); isCommand {
+		err = errMalformed
+	}
 	if err == nil {
 		_, err = s.admit(o)
 	}

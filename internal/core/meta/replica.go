@@ -21,12 +21,12 @@ type Replica interface {
 	// zero Result. It needs Join, and an index above Applied. An error means that
 	// nothing took effect.
 	Apply(index uint64, batches ...[]Command) ([][]Result, error)
-	// Snapshot returns the whole state as of index. Equal states give equal data.
+	// Snapshot returns all that is logged as of index. Equal states give equal data.
 	Snapshot() (index uint64, data []byte)
 	// Restore durably replaces the state with a snapshot, and so joins. It reports
 	// only the difference: deletions, then creations and replacements.
 	Restore(index uint64, data []byte) error
-	// Join durably ends running alone. From then on every object is stored,
+	// Join durably ends running alone. From then on every logged object is stored,
 	// transient and exclusive ones too, and Submit fails. Joining again does nothing.
 	Join() error
 	// Joined reports whether Join or Restore ever succeeded.
@@ -48,7 +48,7 @@ func (l *localLog) Snapshot() (index uint64, data []byte) {
 	var entries []*entry
 	l.View(func(s *State) {
 		m = s.mark
-		entries = s.entries()
+		entries = s.loggedEntries()
 	})
 	return m.applied, encodeSnapshot(m.counters, entries)
 }
@@ -123,8 +123,9 @@ func (l *localLog) Restore(index uint64, data []byte) error {
 	}
 	old := l.state
 	next.lineage = old.lineage
+	next.inheritUnlogged(old)
 	var deletions []record
-	for _, e := range old.entries() {
+	for _, e := range old.loggedEntries() {
 		deletions = append(deletions, record{serial: e.serial})
 	}
 	if err := l.store.write(append(deletions, records...), next.mark); err != nil {

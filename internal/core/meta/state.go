@@ -18,6 +18,11 @@ type State struct {
 	groups map[group]map[*entry]struct{}
 	totals map[Kind]int
 	queues map[uint64]*entry // by id
+	// blocks holds the open ones by token, and unlogged their entries. lastUnlogged
+	// counts those, and differs between replicas.
+	blocks       map[uint64]Block
+	unlogged     map[uint64]map[*entry]struct{}
+	lastUnlogged uint64
 	mark
 }
 
@@ -38,8 +43,11 @@ type entry struct {
 	serial  uint64 // creation order, and the key on disk
 	object  Object
 	durable bool
+	block   uint64 // the token of its Block, or zero if it is logged
 	next    *entry // in its slot
 }
+
+func bySerial(a, b *entry) int { return cmp.Compare(a.serial, b.serial) }
 
 // group is an index: the entries that stand in one relation to one name.
 type group struct {
@@ -91,10 +99,12 @@ func slotOf(o Object) uint64 {
 
 func newState() *State {
 	return &State{
-		slots:  map[uint64]*entry{},
-		groups: map[group]map[*entry]struct{}{},
-		totals: map[Kind]int{},
-		queues: map[uint64]*entry{},
+		slots:    map[uint64]*entry{},
+		groups:   map[group]map[*entry]struct{}{},
+		totals:   map[Kind]int{},
+		queues:   map[uint64]*entry{},
+		blocks:   map[uint64]Block{},
+		unlogged: map[uint64]map[*entry]struct{}{},
 	}
 }
 
@@ -128,7 +138,7 @@ func (s *State) members(groups ...group) []*entry {
 	for _, g := range groups {
 		entries = slices.AppendSeq(slices.Grow(entries, len(s.groups[g])), maps.Keys(s.groups[g]))
 	}
-	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.serial, b.serial) })
+	slices.SortFunc(entries, bySerial)
 	return slices.Compact(entries)
 }
 
@@ -147,6 +157,7 @@ func (s *State) link(e *entry) {
 	e.next = s.slots[at]
 	s.slots[at] = e
 	s.totals[e.object.key().kind]++
+	s.indexBlocks(e)
 	if q, ok := e.object.(Queue); ok {
 		s.queues[q.ID] = e
 	}
@@ -172,6 +183,7 @@ func (s *State) unlink(e *entry) {
 		delete(s.slots, at)
 	}
 	s.totals[e.object.key().kind]--
+	s.unindexBlocks(e)
 	if q, ok := e.object.(Queue); ok {
 		delete(s.queues, q.ID)
 	}

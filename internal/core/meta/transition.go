@@ -38,12 +38,15 @@ func (t *transition) runBatch(commands []Command, results []Result) {
 			standing, _ := lookup(t.state, p)
 			conflict = conflict || !bytes.Equal(standing.Value, p.Value)
 		}
+		change, changesBlock := c.Object.(blockChange)
 		switch {
 		case c.Object == nil:
 		case conflict:
 			results[i] = Result{Err: ErrConflict}
 		case c.guard:
 			results[i] = Result{}
+		case changesBlock:
+			results[i] = t.changeBlock(change)
 		case c.Delete:
 			results[i] = t.delete(c)
 		default:
@@ -68,9 +71,11 @@ func (t *transition) redo() {
 }
 
 func (t *transition) changes() []Change {
-	changes := make([]Change, len(t.steps))
-	for i, s := range t.steps {
-		changes[i] = Change{Object: s.subject().object, Deleted: s.in == nil}
+	changes := make([]Change, 0, len(t.steps))
+	for _, s := range t.steps {
+		if onlyLogs := s.out != nil && !s.out.isLogged() && s.in != nil; !onlyLogs {
+			changes = append(changes, Change{Object: s.subject().object, Deleted: s.in == nil})
+		}
 	}
 	return changes
 }
@@ -81,12 +86,16 @@ func (t *transition) swap(out, in *entry) {
 }
 
 func (t *transition) put(o Object) Result {
-	if old := t.state.find(o); old != nil {
+	old := t.state.find(o)
+	if old.isLogged() {
 		return t.replace(old, o)
 	}
 	durable, err := t.state.admit(o)
 	if err != nil {
 		return Result{Err: err}
+	}
+	if old != nil { // an unlogged queue gives way
+		t.remove(old, nil)
 	}
 	if q, ok := o.(Queue); ok {
 		t.state.lastQueueID++
@@ -126,7 +135,7 @@ func (s *State) admit(o Object) (durable bool, err error) {
 	}
 	for _, k := range references(o) {
 		e := s.named(k)
-		if e == nil {
+		if !e.isLogged() {
 			return false, &NotFoundError{Kind: k.kind, VHost: k.vhost, Name: k.name}
 		}
 		switch needed := e.object.(type) {
@@ -146,7 +155,10 @@ func (s *State) admit(o Object) (durable bool, err error) {
 
 func (t *transition) delete(c Command) Result {
 	e := t.state.find(c.Object)
-	if e == nil {
+	if !e.isLogged() {
+		return Result{}
+	}
+	if _, isBlock := asBlock(e.object); isBlock { // only a blockChange ends one
 		return Result{}
 	}
 	if c.asOf != 0 && e.serial > c.asOf {
@@ -155,7 +167,7 @@ func (t *transition) delete(c Command) Result {
 	if q, ok := c.Object.(Queue); ok && q.ID != 0 && q.ID != e.object.(Queue).ID {
 		return Result{}
 	}
-	if c.ifUnused && len(t.state.groups[leaving.of(e.object.key())]) > 0 {
+	if c.ifUnused && slices.ContainsFunc(t.state.members(leaving.of(e.object.key())), (*entry).isLogged) {
 		return Result{Object: e.object, Err: ErrInUse}
 	}
 	for sources := t.remove(e, nil); len(sources) > 0; {
