@@ -10,8 +10,8 @@ import (
 //
 //  1. When a majority's grants to it have run out, the definitions' leader marks
 //     it Away. Its jobs move, and it holds no lease until it has cleared the mark.
-//  2. If it stays away and has transient or exclusive queues, the leader marks it
-//     Abandoned and deletes those, which frees their names.
+//  2. If it stays away and has transient or exclusive queues, or an open block of
+//     them, the leader marks it Abandoned and deletes those, which frees their names.
 //  3. When it is back in touch it clears both marks. If it was Abandoned, it first
 //     does what a restart would: it closes its clients and deletes those queues.
 //
@@ -109,7 +109,7 @@ func (a *awayTracker) mark(c *Cluster, r *roster, m member) {
 			return
 		}
 		a.away[m.ID] = time.Now() // so that the queues are not searched at every round
-		if len(c.transientQueues(m.Name)) == 0 {
+		if len(c.transientQueues(m.Name)) == 0 && len(c.unlogged.blocksOf(m.ID)) == 0 {
 			return
 		}
 		m.Abandoned = true
@@ -144,7 +144,7 @@ func (c *Cluster) returnToService(wait time.Duration) {
 		c.transientsDeleted = false
 	}
 	// Without a lease nobody has declared a queue here, so all are from before.
-	if !c.transientsDeleted && !c.deleteQueues(c.transientQueues(c.config.Name)) {
+	if !c.transientsDeleted && !(c.unlogged.closeOwn(wait) && c.deleteQueues(c.transientQueues(c.config.Name))) {
 		return
 	}
 	c.transientsDeleted = true

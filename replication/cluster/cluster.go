@@ -74,6 +74,7 @@ type Cluster struct {
 	gossip      transport.Dialer
 	replies     transport.Dialer
 	leases      *leases
+	unlogged    *unlogged
 	jobs        jobs
 	// changes wakes those in await after a change to the leases, the definitions or the connections.
 	changes notifier
@@ -148,12 +149,15 @@ func (c *Cluster) start(ctx context.Context) error {
 	started := time.Now()
 	clock := func() time.Duration { return time.Since(started) }
 	c.leases = newLeases(c.Self(), c.config.Definitions.Applied(), c.roster.Load(), clock, c.changes.notify)
+	c.unlogged = newUnlogged(c)
+	c.leases.setFollowsAll(c.unlogged.afterApply())
 	c.startServices()
 	c.server.RequireLease(func(cancel <-chan struct{}) bool { return c.await(c.leases.held, cancel, yieldAfter) })
 	c.gossip = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runGossip}
 	c.replies = transport.Dialer{Node: c.node, Service: gossipService, Run: c.runReplies}
 	c.node.Handle(relayService, c.serveRelay)
 	c.node.Handle(gossipService, c.serveGossip)
+	c.node.Handle(unloggedService, c.unlogged.serve)
 	c.engine.Watch(c.notifyWatchers)
 	c.adopt(c.roster.Load())
 	// Last, since the log may hold a newer roster, which is adopted on another goroutine.

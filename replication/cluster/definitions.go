@@ -133,6 +133,7 @@ func (d *definitions) afterApply(index uint64) {
 		c.jobs.replace(c.roster.Load(), index)
 		c.adopt(r)
 	}
+	c.leases.setFollowsAll(c.unlogged.afterApply())
 	c.leases.setApplied(index)
 	c.broadcastState()
 }

@@ -11,6 +11,8 @@
 //     on grants from a majority (lease.go).
 //   - A change has spread once no node can hold a lease without having applied it.
 //   - A member is away once a majority has recorded that its lease has run out (away.go).
+//   - An unlogged queue is a transient one that the nodes keep only in memory. It belongs
+//     to a block, which its node owns and the others follow (unlogged.go).
 //   - A job, such as a shovel, is work that just one member must run (jobs.go).
 //   - A member is dropped when an operator forgets it, an empty node replaces it, or
 //     a forced recovery leaves it out. It is dismissed once it knows that (dismissal.go).
@@ -29,16 +31,18 @@
 //  4. A cluster is founded only when all configured peers say that there is none.
 //  5. A majority decides who is away, and a job has one runner.
 //  6. The cluster uses only the features that all its members have (features.go).
+//  7. A node with a lease has every unlogged queue and binding that was answered.
 //
 // # Goroutines
 //
 // There is one for each kind of maintenance (maintenance.go), and there are readers
 // for each peer and relayed connection. Close waits for them. Leave starts one that
-// ends with Close. Those that wait for something on this node use await (wait.go).
+// ends with Close, as does each change that times out. Those that wait for something
+// on this node use await (wait.go).
 //
 // # Lock order
 //
-// Cluster.changing, definitions.applying, the core's locks, Cluster.broadcasting, then
-// jobs.mu. Cluster.mu, leases.mu, proposals.mu and network.mu come after those, and
-// notifier.mu is last.
+// Cluster.changing or unlogged.opening, definitions.applying, unlogged.mu, the core's locks,
+// Cluster.broadcasting, then jobs.mu. Cluster.mu, leases.mu, proposals.mu, link.mu and
+// network.mu come after those, and notifier.mu is last.
 package cluster

@@ -71,6 +71,8 @@ type leases struct {
 	carriedUntil time.Duration
 	// enabled is false while the node starts and after it has stopped, when it must not use a lease.
 	enabled bool
+	// missesBlock says that the tables may lack unlogged queues (unlogged.go), which rules out a lease.
+	missesBlock bool
 }
 
 // peerLease is the grants between this node and one other.
@@ -145,7 +147,7 @@ func (l *leases) update(change func()) {
 		}
 	}
 	var expiry time.Duration
-	if me := l.roster.byID(l.self); l.enabled && me.ID != 0 && !me.Away {
+	if me := l.roster.byID(l.self); l.enabled && !l.missesBlock && me.ID != 0 && !me.Away {
 		expiry = l.backedUntil()
 	}
 	previous := time.Duration(l.expiry.Swap(int64(expiry)))
@@ -197,6 +199,9 @@ func (l *leases) untilNextExpiry() time.Duration {
 }
 
 func (l *leases) setEnabled(enabled bool) { l.update(func() { l.enabled = enabled }) }
+
+// setFollowsAll takes whether the node follows every open block. It comes before setApplied for the same index.
+func (l *leases) setFollowsAll(follows bool) { l.update(func() { l.missesBlock = !follows }) }
 
 // setApplied takes the index of the definitions that the core's tables show.
 func (l *leases) setApplied(applied uint64) { l.update(func() { l.applied = applied }) }

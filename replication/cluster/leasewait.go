@@ -31,7 +31,7 @@ func (d *definitions) Left() <-chan struct{} { return d.cluster.life.Done() }
 // applied, so that a client may rely on it wherever it goes next.
 func (d *definitions) AwaitSpread() error {
 	c := d.cluster
-	if d.AwaitLease(nil, submitTimeout) && c.awaitSpread(d.Applied()) {
+	if d.AwaitLease(nil, submitTimeout) && c.unlogged.awaitClaims(submitTimeout) && c.awaitSpread(d.Applied()) {
 		return nil
 	}
 	return c.unlessClosed(errNoMajority)

@@ -17,6 +17,7 @@ const (
 // startMaintenance gives each kind of background work its own goroutine, so that
 // one that waits for a majority or a disk holds up no other.
 func (c *Cluster) startMaintenance(b *broker.Broker) {
+	c.running.Go(c.unlogged.tend)
 	c.returnToService(catchUpWait)
 	if c.transientsDeleted {
 		c.requestGrants()

@@ -31,6 +31,7 @@ func (c *Cluster) adopt(r *roster) {
 	c.gateway.SetPeers(addresses)
 	c.gossip.SetPeers(addresses)
 	c.replies.SetPeers(addresses)
+	c.unlogged.setPeers(r, addresses)
 	c.notifyWatchers()
 }
 

@@ -28,11 +28,13 @@ func (c *Cluster) transientQueues(node string) []meta.Queue {
 
 // deleteOrphans deletes the queues that went with their nodes, and reports whether they are gone.
 func (c *Cluster) deleteOrphans() bool {
-	orphans := c.classicQueues(func(def *meta.Queue, home member) bool {
+	isOrphan := func(def *meta.Queue, home member) bool {
 		isForgotten := home.ID == 0
 		return isForgotten || home.Abandoned && !def.Durable
-	})
-	if !c.deleteQueues(orphans) {
+	}
+	orphans := c.classicQueues(isOrphan)
+	// Unlogged queues go with their block, unless its owner has just logged them. So the rest is listed afterwards.
+	if !c.unlogged.dropOrphaned() || !c.deleteQueues(c.classicQueues(isOrphan)) {
 		return false
 	}
 	counts := map[string]int{}

@@ -167,11 +167,20 @@ func (d *definitions) hasLeader() bool {
 // Submit is the core's way to change the definitions. It needs a lease, since
 // the core has checked the commands against this node's tables.
 func (d *definitions) Submit(commands ...meta.Command) ([]meta.Result, error) {
-	start := time.Now()
+	deadline := time.Now().Add(submitTimeout)
 	if !d.AwaitLease(nil, submitTimeout) {
 		return nil, d.cluster.unlessClosed(errNoMajority)
 	}
-	return d.submit(submitTimeout-time.Since(start), commands...)
+	if len(commands) == 1 {
+		result, err := d.cluster.unlogged.submit(commands[0], deadline)
+		if err == nil {
+			return []meta.Result{result}, nil
+		}
+		if !errors.Is(err, meta.ErrNeedsLog) {
+			return nil, err
+		}
+	}
+	return d.cluster.unlogged.submitLogged(commands, deadline)
 }
 
 // submit returns once the commands are applied on every node that holds a

@@ -20,6 +20,7 @@ func (c *Cluster) Leave() {
 	if c.node == nil {
 		return
 	}
+	c.unlogged.leave()
 	// A transfer needs another node to win an election, and Raft may drop it, so it is retried.
 	deadline := time.Now().Add(leaderTransferWait)
 	for c.yieldLeaders() > 0 && time.Now().Before(deadline) {
@@ -44,6 +45,9 @@ func (c *Cluster) close() {
 	}
 	c.gossip.Close()
 	c.replies.Close()
+	if c.unlogged != nil {
+		c.unlogged.dialer.Close()
+	}
 	if c.engine != nil {
 		c.gateway.Close()
 		c.engine.Close()

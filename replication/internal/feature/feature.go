@@ -34,11 +34,13 @@ const (
 	Recovery
 	// Envelopes carry a message's origin and format, between nodes and in Raft entries.
 	Envelopes
+	// UnloggedQueues are transient queues that their node tells the others of, without the log.
+	UnloggedQueues
 	// Bundles carry bodies apart from the batches and entries that name them, and one frame holds many groups' messages.
 	Bundles
 )
 
-var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery", "envelopes", "bundles"}
+var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery", "envelopes", "unlogged_queues", "bundles"}
 
 // All is what this release has.
 const All Set = 1<<len(names) - 1

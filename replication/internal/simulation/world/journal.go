@@ -45,6 +45,15 @@ func (j *journal) see(n *node, changes []meta.Change) {
 	}
 }
 
+// seeClosing notes the end of a block's queues, apart from those that are kept.
+func (j *journal) seeClosing(n *node, block meta.Block, kept map[uint64]meta.Queue) {
+	for _, q := range j.queues {
+		if _, isKept := kept[q.ID]; block.Has(q.ID) && !isKept && q.deleted == 0 {
+			j.see(n, []meta.Change{{Object: q.Queue, Deleted: true}})
+		}
+	}
+}
+
 // named returns the incarnations of a name, oldest first. Names are unique across vhosts.
 func (j *journal) named(name string) (found []*incarnation) {
 	for _, q := range j.queues {

@@ -21,6 +21,7 @@ var workloads = []workload{
 	{"classic", startClassic},
 	{"fanout", startFanout},
 	{"exclusive", startExclusive},
+	{"transient", startTransient},
 	{"deletion", startDeletion},
 	{"expiry", startExpiry},
 	{"vhosts", startVHosts},

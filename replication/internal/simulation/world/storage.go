@@ -133,6 +133,23 @@ func (s *storage) journalDeletions() func() {
 	}
 }
 
+// journalClosings is for unlogged queues that only nodes which have since died ever had.
+// The function that it returns journals those of the blocks that have closed since.
+func (s *storage) journalClosings() func() {
+	var before []meta.Block
+	s.View(func(state *meta.State) { before = meta.Blocks(state) })
+	return func() {
+		for _, block := range before {
+			var isOpen bool
+			s.View(func(state *meta.State) { _, isOpen = meta.FindBlock(state, block.Token) })
+			if !isOpen {
+				kept := s.queues()
+				s.node.locked(func() { s.node.journal.seeClosing(s.node, block, kept) })
+			}
+		}
+	}
+}
+
 func (s *storage) queues() map[uint64]meta.Queue {
 	defs := map[uint64]meta.Queue{}
 	s.View(func(state *meta.State) {
@@ -149,6 +166,7 @@ func (s *storage) Apply(index uint64, batches ...[]meta.Command) ([][]meta.Resul
 	if err := s.beforeDefinitionsWrite(); err != nil {
 		return nil, err
 	}
+	defer s.journalClosings()()
 	defer s.journalDeletions()()
 	return s.Memory.Apply(index, batches...)
 }
@@ -157,6 +175,7 @@ func (s *storage) Restore(index uint64, data []byte) error {
 	if err := s.beforeDefinitionsWrite(); err != nil {
 		return err
 	}
+	defer s.journalClosings()()
 	defer s.journalDeletions()()
 	return s.Memory.Restore(index, data)
 }
