@@ -24,6 +24,21 @@ type definitions struct {
 	proposals *proposals
 	// applying keeps entries and snapshots apart.
 	applying sync.Mutex
+	// parsed is the stored roster as of the last entry or snapshot, and parsedFrom its text. applying guards them.
+	parsed     *roster
+	parsedFrom []byte
+}
+
+// latestRoster is storedRoster, and parses it only if it has changed. It needs applying.
+func (d *definitions) latestRoster() *roster {
+	d.View(func(s *meta.State) {
+		p, _ := s.Parameter("", "", broker.MembersParameter)
+		if d.parsed == nil || !bytes.Equal(p.Value, d.parsedFrom) {
+			d.parsed = rosterIn(s)
+			d.parsedFrom = p.Value
+		}
+	})
+	return d.parsed
 }
 
 func openDefinitions(c *Cluster, log *ledger.Replica, founding bool) *definitions {
@@ -72,7 +87,7 @@ func (z groupZero) Apply(entries []ledger.Entry) error {
 	var ids []uint64
 	var batches [][]meta.Command
 	var index uint64
-	version := storedRoster(d).Version
+	version := d.latestRoster().Version
 	for _, e := range entries {
 		isRaftsOwn := e.Type != 0 || len(e.Data) == 0
 		if isRaftsOwn || e.Index <= d.Applied() {
@@ -129,7 +144,7 @@ func dropStaleRosters(commands []meta.Command, version uint64) uint64 {
 // already show, and adopts its roster if that is new. It needs applying.
 func (d *definitions) afterApply(index uint64) {
 	c := d.cluster
-	if r := storedRoster(d); r.Version > c.roster.Load().Version {
+	if r := d.latestRoster(); r.Version > c.roster.Load().Version {
 		c.jobs.replace(c.roster.Load(), index)
 		c.adopt(r)
 	}
