@@ -144,7 +144,7 @@ func (c *Cluster) returnToService(wait time.Duration) {
 		c.transientsDeleted = false
 	}
 	// Without a lease nobody has declared a queue here, so all are from before.
-	if !c.transientsDeleted && !(c.unlogged.closeOwn(wait) && c.deleteQueues(c.transientQueues(c.config.Name))) {
+	if !c.transientsDeleted && !c.deleteOwnTransients(wait) {
 		return
 	}
 	c.transientsDeleted = true
@@ -154,4 +154,9 @@ func (c *Cluster) returnToService(wait time.Duration) {
 		me.Abandoned = false
 		_ = c.replaceRoster(r, r.with(me), catchUpWait) // the next round tries again
 	}
+}
+
+// deleteOwnTransients reports whether this node's transient queues are gone, the unlogged ones too.
+func (c *Cluster) deleteOwnTransients(wait time.Duration) bool {
+	return c.unlogged.closeOwn(wait) && c.deleteQueues(c.transientQueues(c.config.Name))
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -9,6 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/replication/internal/peertest"
 	"github.com/siltmq/siltmq/replication/internal/remote"
@@ -94,5 +96,27 @@ func FuzzJoinAnswer(f *testing.F) {
 		if id, err := c.loadIdentity(); err != nil || id.Cluster == "" || id.ID == 0 || id.ID > id.Roster.LastID {
 			t.Fatalf("joined as %+v: %v", id, err)
 		}
+	})
+}
+
+// FuzzUnlogged checks that no request about a block crashes a node, or changes what it stores.
+func FuzzUnlogged(f *testing.F) {
+	peertest.SkipMinimizing(f)
+	const token = 7
+	put, _ := meta.EncodeCommands([]meta.Command{meta.Put(meta.Queue{ID: 1, VHost: "/", Name: "q", Type: "classic", Home: "b"})})
+	change := append([]byte{kindChange}, request{token: token, commands: put}.encode()...)
+	f.Add(append([]byte{kindClaim}, request{token: token, name: subject{vhost: "/", name: "q"}}.encode()...), change)
+	f.Add(change[:len(change)-1], []byte{kindFollow, token, 99, 0, 0, 0})
+	f.Fuzz(func(t *testing.T, first, second []byte) {
+		withFounder(t, func(t *testing.T, c *Cluster) {
+			if _, err := c.definitions.submit(submitTimeout, meta.Put(meta.VHost{Name: "/"}), meta.OpenBlock(token, 2)); err != nil {
+				t.Fatal(err)
+			}
+			index, before := c.config.Definitions.Snapshot()
+			peertest.Play(func(conn net.Conn) { c.unlogged.serve(conn, transport.Hello{Name: "b", ID: 2}) }, first, second)
+			if later, after := c.config.Definitions.Snapshot(); later == index && !bytes.Equal(before, after) {
+				t.Fatal("the stored definitions changed with no entry")
+			}
+		})
 	})
 }

@@ -133,7 +133,7 @@ func (u *unlogged) submitLogged(commands []meta.Command, deadline time.Time) ([]
 	c := u.cluster
 	for {
 		in := u.reserve(commands)
-		cleared := false
+		var cleared bool
 		switch {
 		case in.answer != nil:
 			if err := c.definitions.AwaitSpread(); err != nil {

@@ -93,10 +93,10 @@ func (u *unlogged) submit(command meta.Command, deadline time.Time) (meta.Result
 	if b == nil {
 		return meta.Result{}, meta.ErrNeedsLog
 	}
-	if _, isBinding := command.Object.(meta.Binding); !isBinding && !(isQueue && b.Has(def.ID)) {
-		return meta.Result{}, meta.ErrNeedsLog
+	if _, isBinding := command.Object.(meta.Binding); isBinding || isQueue && b.Has(def.ID) {
+		return u.change(b, command, deadline)
 	}
-	return u.change(b, command, deadline)
+	return meta.Result{}, meta.ErrNeedsLog
 }
 
 func (u *unlogged) declare(def meta.Queue, deadline time.Time) (meta.Result, error) {
@@ -118,7 +118,7 @@ func (u *unlogged) declare(def meta.Queue, deadline time.Time) (meta.Result, err
 		return meta.Result{}, meta.ErrNeedsLog
 	}
 	result, err := u.change(b, meta.Put(def), deadline)
-	if _, isUndecided := errors.AsType[undecidedError](err); !isUndecided { // or else the claim ends with the block
+	if err == nil || errors.Is(err, meta.ErrNeedsLog) { // or else the claim ends with the block
 		u.release(b, subjectOf(def))
 	}
 	return result, err

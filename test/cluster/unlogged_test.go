@@ -72,7 +72,9 @@ func deleteQueue(t *testing.T, c *harness.Client, name string) {
 // unloggedQueue returns an exclusive, bound queue that its declaration did not store.
 func unloggedQueue(t *testing.T, node *harness.Broker, c *harness.Client) (name string) {
 	t.Helper()
-	stored := func() string { return fingerprint([]*harness.Broker{node})[filepath.Join(node.DataDir, "definitions.db")] }
+	stored := func() string {
+		return fingerprint([]*harness.Broker{node})[filepath.Join(node.DataDir, "definitions.db")]
+	}
 	harness.Eventually(t, func() error {
 		before := stored()
 		name = boundQueue(t, c, "", true)
@@ -171,6 +173,20 @@ func TestUnloggedQueuesBehaveAsOthersOnEveryNode(t *testing.T) {
 		deleteQueue(t, other, "shared")
 		if owner.HasQueue("shared") {
 			t.Fatal("the queue is still on its own node")
+		}
+	})
+	t.Run("a binding and a deletion of its exchange as unused never both succeed", func(t *testing.T) {
+		for round := range 2 {
+			x, q := fmt.Sprint("contested", round), unloggedQueue(t, c.Nodes[0], owner)
+			check(t, other.ExchangeDeclare(x, "fanout", true, false, false, false, nil))
+			binder, deleter := owner.Sibling(), other.Sibling()
+			deleted := make(chan error, 1)
+			go func() { deleted <- deleter.ExchangeDelete(x, true, false) }()
+			time.Sleep(time.Duration(round) * 300 * time.Microsecond) // so that the deletion is on its way through the log
+			bindErr := binder.QueueBind(q, "", x, false, nil)
+			if deleteErr := <-deleted; (bindErr == nil) == (deleteErr == nil) {
+				t.Fatalf("the binding gave %v, and the deletion %v", bindErr, deleteErr)
+			}
 		}
 	})
 	t.Run("one declaration wins a name", func(t *testing.T) {

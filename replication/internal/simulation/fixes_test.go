@@ -33,6 +33,9 @@ var removedFixes = []removedFix{
 		{"replication/cluster/lease.go", "if needed == 0 ||", "if true ||"},
 		{"replication/cluster/leasewait.go", "return c.await(func() bool { return c.leases.hasSpread(index) }, nil, spreadTimeout)", ""},
 	}},
+	{"an unlogged binding that was answered routes on every node", regexp.MustCompile(`^transient: .* was taken from its owner`), []edit{
+		{"replication/cluster/unlogged.go", "outcome == accepted {", "true || outcome == accepted {"},
+	}},
 	{"a replica with a damaged message goes on voting", regexp.MustCompile(`^cluster: waited .* for (all replicas to vote|the cluster to recover)`), []edit{
 		{"internal/storage/ledger/want.go", "return nil, 0, r.want(item.Seq,", "r.damaged.Store(true)\nreturn nil, 0, r.want(item.Seq,"},
 	}},
