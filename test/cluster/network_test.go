@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 type network struct {
 	nodes   []*harness.Broker
 	proxies sync.WaitGroup
+	passed  atomic.Int64 // bytes, in all directions
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -174,6 +176,7 @@ func (n *network) pass(c *proxiedConn, d direction, dst, src net.Conn) {
 			if err != nil {
 				return
 			}
+			n.passed.Add(int64(admitted))
 			rest = rest[admitted:]
 			if len(rest) == 0 {
 				break

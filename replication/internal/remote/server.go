@@ -56,6 +56,8 @@ type Server struct {
 	// awaitLease is nil on a node that runs alone.
 	awaitLease func(cancel <-chan struct{}) bool
 
+	// hasLanes says that it can be dialled for a data lane.
+	hasLanes bool
 	// ledger is nil until UseLedger, and spare then stands in for its cache.
 	ledger atomic.Pointer[ledger.Ledger]
 	spare  bundle.Cache
@@ -71,6 +73,7 @@ type Server struct {
 func NewServer(node *transport.Node) *Server {
 	s := &Server{offers: map[uint64]*Offer{}, sessions: map[*session]struct{}{}, latest: map[uint64]*session{}, closing: make(chan struct{})}
 	if node != nil {
+		s.hasLanes = true
 		node.Handle(service, func(conn net.Conn, peer transport.Hello) { s.serve(conn, peer.ID) })
 		node.Handle(laneService, func(conn net.Conn, peer transport.Hello) { s.serveLane(conn, peer.ID) })
 	}

@@ -106,7 +106,7 @@ func (s *Server) admit(session *session) bool {
 			o.awaited[session] = struct{}{}
 		}
 	}
-	if session.local == nil {
+	if session.local == nil && s.hasLanes {
 		session.pipe.Send(kindLane, varint.Append(nil, session.token))
 	}
 	session.tell(all...)
