@@ -1,6 +1,7 @@
 // Package multiraft runs all of a node's Raft groups, on etcd's RawNode, over
-// the node's one log: the entries of all groups in a round share one write and
-// one sync.
+// the node's one log: the entries of all groups in a round share one write, one
+// sync, and one frame to each peer (frames.go). Most only name their bodies, which
+// come in bundles that all groups share (attach.go).
 //
 // A group ticks only while it is awake, and quiesces when it has nothing to do.
 // Whether a node is alive is known from its control connection, so a quiesced group
@@ -41,13 +42,15 @@
 //
 // # Goroutines
 //
-// One loop owns every RawNode and calls the Machines, and all others post work to
-// it. One goroutine watches the disk's free space. Each peer has four readers, and
+// A few loops share the groups. Each owns its groups' RawNodes and calls their
+// Machines, and all others post work to it.
+// One goroutine watches the disk's free space. Each peer has four readers, and
 // each snapshot a sender. A group has one while its state machine is prepared or
 // its log is emptied, and one while any of its bodies is damaged. Close waits for
 // all but the readers that the transport owns.
 //
 // # Lock order
 //
-// The locks of the Engine, its intake and its room are leaves.
+// A dataPipe's lock is held while it sends. Those of the Engine, its room, and a
+// loop's tasks and intake are leaves.
 package multiraft

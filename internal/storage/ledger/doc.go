@@ -3,8 +3,9 @@
 // checkpoints the indexes. It knows no consumer, name or policy.
 //
 // A [Queue] has one lane, with one index, for each priority in use. A classic
-// queue changes through a [Tx]. A replicated one has a [Replica], which keeps its
-// Raft log in the same store and applies that to the queue's one lane.
+// queue changes through a [Tx] or, beside other writers, a [Draft]. A replicated one
+// has a [Replica], which keeps its Raft log in the same store and applies that to the
+// queue's one lane.
 //
 // The ledger joins parts that are defined in the packages beside it:
 //

@@ -17,6 +17,7 @@
 //   - An attachment is what one session has of one Offer: consumers, deliveries and seals.
 //   - A delivery is outstanding from when a client gets it until the client settles
 //     it. To claim it is to ask for it back after the route has changed.
+//   - A bundle is a batch's messages, encoded once for all its queues (bundling.go).
 //   - A part is one queue's share of a batch. Its floor is the number of the oldest
 //     part that is unanswered when it is sent.
 //   - A tenure is a run of deliveries to single active consumers in which no node
@@ -33,16 +34,20 @@
 //     their connection.
 //  3. A consumer's unread deliveries and a queue's unanswered batches are bounded,
 //     and so are the recent batches of all queues together: see transit.go.
+//  4. No reader waits for the store, a lease or a bundle: see backlog.go.
 //
 // # Goroutines
 //
 // A Server has one that reports the counts of the queues that changed.
-// Each connection has a reader at both ends, and at the Server's a pump for
-// deliveries and a goroutine for each call that may wait. A parked attachment
-// has one for its grace period. Close waits for them.
+// Each lane of a connection has a reader at both ends (lane.go). A session also has a
+// pump for deliveries, one for its backlog, and one for each call that may wait. A parked
+// attachment has one for its grace period. Close waits for them. A node's link to
+// itself mostly runs on its callers' (local.go).
 //
 // # Lock order
 //
-// Gateway.mu, then Queue.mu. session.mu, tenureState.mu, the Backend's locks,
-// then session.wakeMu or Server.mu.
+// A mailbox's handling lock, and then either of these chains. Gateway.mu, Queue.mu,
+// link.lending. session.mu, tenureState.mu, the Backend's locks, then session.wakeMu or
+// Server.mu. A local answer takes the first chain under none of the second but the
+// leader's lock on admission.
 package remote
