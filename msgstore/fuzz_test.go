@@ -142,3 +142,22 @@ func FuzzCheckpoint(f *testing.F) {
 		}
 	})
 }
+
+func FuzzAlias(f *testing.F) {
+	f.Add([]byte{100, 84, 1})
+	f.Add([]byte{100, 100, 1})
+	f.Add(bytes.Repeat([]byte{0xFF}, 12))
+	f.Fuzz(func(t *testing.T, payload []byte) {
+		addr := addressOf(3, 4000)
+		r := Record{Location: Location{Addr: addr, Size: uint32(recordHeaderSize + len(payload))}, Payload: payload, form: alias}
+		r.resolve(func(loc Location) *Record {
+			if loc.Addr.Segment() != addr.Segment() || loc.Addr >= addr {
+				t.Fatalf("the alias at %v leads to %+v", addr, loc)
+			}
+			return nil
+		})
+		if !r.Damaged || r.Payload != nil {
+			t.Fatalf("an alias without its payload is %+v", r)
+		}
+	})
+}

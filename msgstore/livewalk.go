@@ -76,13 +76,16 @@ func (w *liveWalk) visitIfLive(record *Record) error {
 	if held == 0 {
 		return nil
 	}
+	// An alias's own prefix came with its payload. But a later record may need this
+	// one, and by then it would be out of the order of addresses.
+	if err := w.visitPrefix(); err != nil {
+		return err
+	}
 	size := record.Size
-	if record.form != alias {
-		if err := w.visitPrefix(); err != nil {
-			return err
+	if record.form == alias {
+		if target, ok := record.target(); ok {
+			size = record.fullSize(target)
 		}
-	} else if target, ok := record.target(); ok { // its prefix came with its payload
-		size = record.fullSize(target)
 	}
 	w.found.weight += held * int64(size)
 	w.found.end = record.Addr.Offset() + int64(record.Size)

@@ -82,12 +82,14 @@ func (s *summary) countPayload(size uint32) { s.measuredLive += int64(size) }
 
 // countAlias counts an alias that takes stored bytes and stands for size. Its payload has so many sharers.
 func (s *summary) countAlias(stored, size uint32, refs []Ref, sharers uint32) {
+	s.fanout = max(s.fanout, int64(sharers), 2) // even one alias does not weigh what it takes
 	if len(refs) == 0 {
+		// Its references were volatile. It counts as released, or else its payload would pass for live.
+		s.measuredWeight += int64(size)
 		return
 	}
 	s.countRefs(size, refs)
 	s.measuredLive += int64(stored) - int64(size)
-	s.fanout = max(s.fanout, int64(sharers), 2) // even one alias does not weigh what it takes
 }
 
 func (s *summary) countPrefix(size uint32) {
