@@ -63,9 +63,9 @@ func (p *Plan) readCopies() error {
 // its origin and all its references.
 func (p *Plan) messages(pass string, visit func(*msgstore.Record, *envelope.Envelope, []msgstore.Ref) error) error {
 	var m envelope.Envelope
-	// The origin of a message is the last one before it, unless that record is lost.
-	var originAt msgstore.Address
-	var origin []byte
+	// origins holds those of one segment, since an alias has the one before its payload, however far back.
+	origins := map[msgstore.Address][]byte{}
+	var segment uint64
 	visitRecord := func(record *msgstore.Record, refs []msgstore.Ref) error {
 		if !m.Decode(record.Payload) {
 			return nil
@@ -73,8 +73,8 @@ func (p *Plan) messages(pass string, visit func(*msgstore.Record, *envelope.Enve
 		switch link, linked := records.OriginOf(record.Addr, record.Payload); {
 		case !linked:
 			m.Origin = bytes.Clone(m.Origin)
-		case link.Addr == originAt:
-			m.Origin = origin
+		case origins[link.Addr] != nil:
+			m.Origin = origins[link.Addr]
 		default:
 			m.Origin = envelope.UnknownOrigin
 		}
@@ -101,8 +101,11 @@ func (p *Plan) messages(pass string, visit func(*msgstore.Record, *envelope.Enve
 			case err != nil || replaced || record.Damaged:
 				return err
 			case record.Kind == records.KindOrigin && len(record.Payload) <= envelope.MaxOriginSize:
-				originAt = record.Addr
-				origin = bytes.Clone(record.Payload)
+				if record.Addr.Segment() != segment {
+					segment = record.Addr.Segment()
+					clear(origins)
+				}
+				origins[record.Addr] = bytes.Clone(record.Payload)
 			case records.RoleOf(record.Kind) == records.Message:
 				refs = record.AppendRefs(refs[:0])
 				return visitRecord(record, refs)

@@ -11,6 +11,7 @@
 //  1. A message is left out only if an intact record or checkpoint says that it is
 //     gone. Where records are lost, messages may come back, and none goes missing.
 //  2. The old files are set aside, never deleted.
+//  3. Messages that shared a payload go on sharing one (space.go).
 //
 // The package has no goroutines and no locks.
 package repair
@@ -21,7 +22,6 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
-	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
@@ -70,6 +70,8 @@ type Plan struct {
 
 	firstCopy msgstore.Address // or zero
 	copies    []salvagedCopy
+	// together has the log space that each segment's survivors take, from its first alias on.
+	together map[uint64]int
 }
 
 // lane is what the checkpoint and the log's tail say of one.
@@ -197,14 +199,9 @@ func (p *Plan) count() error {
 	for owner := range p.lanes {
 		p.Queues[owner.Queue()] = &Outlook{}
 	}
-	var bytes, entries int64
-	var sequence envelope.Sequence
+	need := newSpace()
 	err := p.survivors("finding messages", func(record *msgstore.Record, m *envelope.Envelope, refs []msgstore.Ref) error {
-		bytes += int64(record.Size)
-		if m.Origin != nil && !sequence.Repeats(m) {
-			bytes += int64(msgstore.RecordSize(len(m.Origin), 0))
-		}
-		entries += int64(len(refs))
+		need.add(record, m, len(refs))
 		for _, ref := range refs {
 			owner := records.Owner(ref.Owner)
 			outlook := p.Queues[owner.Queue()]
@@ -221,9 +218,8 @@ func (p *Plan) count() error {
 	for owner, l := range p.lanes {
 		p.Queues[owner.Queue()].Lost += l.lost()
 	}
-	const indexEntrySize = 25 // with its share of a block's header
-	// Segments have unused ends until the next checkpoint lets GC trim them.
-	p.Space = bytes + bytes/16 + min(bytes, ledger.LoadCheckpointBytes) + entries*indexEntrySize + msgstore.DefaultSegmentSize + 1<<20
+	p.Space = need.total()
+	p.together = need.together
 	return err
 }
 

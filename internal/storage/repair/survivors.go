@@ -16,11 +16,18 @@ func (p *Plan) copySurvivors(dir string) error {
 	if err != nil {
 		return err
 	}
-	err = p.survivors("copying messages", func(_ *msgstore.Record, m *envelope.Envelope, refs []msgstore.Ref) error {
+	var segment uint64 // the last that had an alias
+	err = p.survivors("copying messages", func(record *msgstore.Record, m *envelope.Envelope, refs []msgstore.Ref) error {
+		if at := record.SharedAt(); at != 0 && at.Segment() != segment {
+			segment = at.Segment()
+			if err := loader.KeepTogether(p.together[segment]); err != nil {
+				return err
+			}
+		}
 		for i := range refs {
 			refs[i].Tag = p.retag(refs[i])
 		}
-		return loader.Add(m, refs)
+		return loader.Add(m, refs, record.SharedAt())
 	})
 	return errors.Join(err, loader.Close())
 }
