@@ -92,8 +92,14 @@ func (d *dumper) log(r *msgstore.Reader) error {
 		}
 	}
 	advance := d.bar.start("dumping", total)
+	var counted msgstore.Address // the last shared payload that the bar has had
 	return r.Scan(from, func(record *msgstore.Record) bool {
-		advance(int64(record.Size))
+		size := int64(record.Size)
+		if at := record.SharedAt(); at != 0 && at <= counted {
+			size -= int64(len(record.Payload))
+		}
+		counted = max(counted, record.SharedAt())
+		advance(size)
 		return d.selects(record.Addr) && d.emit(d.describe(record))
 	})
 }

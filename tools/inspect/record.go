@@ -28,6 +28,8 @@ type dumpedRecord struct {
 	Damage      string `json:"damage,omitempty"`
 	Redelivered bool   `json:"redelivered,omitempty"`
 	Unapplied   bool   `json:"unapplied,omitempty"`
+	// SharedAt is where the payload is stored, if other records can share it. Size includes it all the same.
+	SharedAt *place `json:"shared_at,omitempty"`
 	dumpedOrigin
 	*dumpedMessage
 	*dumpedRaft
@@ -77,8 +79,14 @@ func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
 		Size:  record.Size,
 		Kind:  records.Name(record.Kind),
 	}
+	if at := record.SharedAt(); at != 0 {
+		dumped.SharedAt = &place{Segment: at.Segment(), Offset: at.Offset()}
+	}
 	if record.Damaged {
 		dumped.Damage = "the record's checksum is wrong"
+		if dumped.SharedAt != nil {
+			dumped.Damage = "its shared payload is wrong or missing"
+		}
 		return dumped
 	}
 	decoder := records.Decoder{Handler: describer{dumper: d, dumped: dumped}}
@@ -231,6 +239,9 @@ func (p *page) record(r *dumpedRecord) {
 	p.line("%s", title)
 	if r.Damage != "" {
 		p.field("damaged", "%s", r.Damage)
+	}
+	if r.SharedAt != nil {
+		p.field("payload", "shared, at %d:%d", r.SharedAt.Segment, r.SharedAt.Offset)
 	}
 	if !r.Arrived.IsZero() {
 		p.field("arrived", "%s", r.Arrived.Format("2006-01-02T15:04:05.000Z07:00"))

@@ -22,8 +22,10 @@ type segmentRow struct {
 	FileBytes   int64                `json:"file_bytes"`
 	UsedBytes   int64                `json:"used_bytes"`
 	LiveBytes   int64                `json:"live_bytes"`
-	References  int64                `json:"references"`
-	Queues      []holder             `json:"queues"`
+	// ReferencedBytes counts a message once for each queue that holds it, where the other sizes count it once.
+	ReferencedBytes int64    `json:"referenced_bytes"`
+	References      int64    `json:"references"`
+	Queues          []holder `json:"queues"`
 }
 
 type holder struct {
@@ -47,16 +49,17 @@ func (in *Inspector) segmentRows(v *view) ([]segmentRow, error) {
 	rows := make([]segmentRow, len(files))
 	for i, f := range files {
 		rows[i] = segmentRow{
-			File:        f.FileName(),
-			First:       f.First,
-			Last:        f.Last,
-			Packed:      f.Packed,
-			Compression: f.Compression,
-			FileBytes:   f.FileBytes,
-			UsedBytes:   f.UsedBytes,
-			LiveBytes:   f.LiveBytes,
-			References:  f.Refs,
-			Queues:      []holder{},
+			File:            f.FileName(),
+			First:           f.First,
+			Last:            f.Last,
+			Packed:          f.Packed,
+			Compression:     f.Compression,
+			FileBytes:       f.FileBytes,
+			UsedBytes:       f.UsedBytes,
+			LiveBytes:       f.LiveBytes,
+			ReferencedBytes: f.ReferencedBytes,
+			References:      f.Refs,
+			Queues:          []holder{},
 		}
 	}
 	bar := in.progress()
@@ -90,7 +93,7 @@ func (p *page) segments(rows []segmentRow) {
 		p.line("The log has no files.")
 		return
 	}
-	table := [][]string{{"SEGMENT", "FORM", "ON DISK", "RECORDS", "LIVE", "REFS", "HELD BY"}}
+	table := [][]string{{"SEGMENT", "FORM", "ON DISK", "RECORDS", "LIVE", "REFS", "REFERENCED", "HELD BY"}}
 	var total segmentRow
 	for _, row := range rows {
 		name := fmt.Sprint(row.First)
@@ -105,14 +108,17 @@ func (p *page) segments(rows []segmentRow) {
 			form += " " + row.Compression.String()
 		}
 		table = append(table, []string{
-			name, form, size(row.FileBytes), size(row.UsedBytes), shareBar(row.LiveBytes, row.UsedBytes), humanize.Comma(row.References), holders(row.Queues),
+			name, form, size(row.FileBytes), size(row.UsedBytes), shareBar(row.LiveBytes, row.UsedBytes),
+			humanize.Comma(row.References), size(row.ReferencedBytes), holders(row.Queues),
 		})
 		total.FileBytes += row.FileBytes
 		total.LiveBytes += row.LiveBytes
+		total.ReferencedBytes += row.ReferencedBytes
 		total.References += row.References
 	}
-	p.table("llrrlrl", table)
-	p.line("\n%s, %s on disk, %s live, %s", counted(int64(len(rows)), "file"), size(total.FileBytes), size(total.LiveBytes), counted(total.References, "reference"))
+	p.table("llrrlrrl", table)
+	p.line("\n%s, %s on disk, %s live, %s to %s", counted(int64(len(rows)), "file"), size(total.FileBytes), size(total.LiveBytes),
+		counted(total.References, "reference"), size(total.ReferencedBytes))
 }
 
 func shareBar(part, whole int64) string {

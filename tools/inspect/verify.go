@@ -168,7 +168,11 @@ func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
 			queues = append(queues, id)
 		}
 	}
-	v.report(path, record.Addr, "the "+records.Name(record.Kind)+" record fails its checksum", queues...)
+	reason := "the " + records.Name(record.Kind) + " record fails its checksum"
+	if at := record.SharedAt(); at != 0 {
+		reason = fmt.Sprintf("the %s record shares the payload at %v, which is wrong or missing", records.Name(record.Kind), at)
+	}
+	v.report(path, record.Addr, reason, queues...)
 	if len(queues) > 0 && len(v.damagedRecords) < maxFaults {
 		v.damagedRecords[record.Addr] = queues
 	}
