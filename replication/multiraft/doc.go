@@ -32,7 +32,8 @@
 //     a learner. An empty one never votes.
 //  3. A Machine leads only after it has applied an entry of its own term.
 //  4. Memory holds a bounded tail of applied entries. A follower that needs
-//     older ones gets a snapshot, on a connection of its own.
+//     older ones gets a snapshot, on a connection of its own. Bodies that groups
+//     share come ahead of that, for all of them together (joint.go).
 //  5. One budget bounds what waits for a peer, and one what waits for the disk,
 //     whatever the number of groups. The appends of the control group wait for neither.
 //  6. A damaged body is fetched from a peer. No entry or snapshot leaves

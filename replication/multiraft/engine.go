@@ -41,6 +41,7 @@ type Engine struct {
 	controlDialer transport.Dialer // of the control connections
 	dataDialer    transport.Dialer // of the data connections
 	room          room
+	joint         joint
 	loops         []*loop
 	allowsOrigins func() bool
 	life          context.Context
@@ -81,12 +82,14 @@ func newEngine(config Config) *Engine {
 	}
 	e.pipes.Store(&map[uint64]*transport.Pipe{})
 	e.room.short = map[uint64]time.Time{}
+	e.joint.receiving = make(chan struct{}, 1)
 	e.life, e.end = context.WithCancel(context.Background())
 	if e.node != nil {
 		e.controlDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runControl}
 		e.dataDialer = transport.Dialer{Node: e.node, Service: raftService, Run: e.runData}
 		e.node.Handle(raftService, e.servePeer)
 		e.node.Handle(snapshotService, e.receiveSnapshot)
+		e.node.Handle(jointService, e.serveJoint)
 		e.node.Handle(fetchService, e.serveFetch)
 	}
 	return e

@@ -66,6 +66,7 @@ func (e *Engine) snapshotSlots(g *Group, to uint64) chan struct{} {
 func (e *Engine) sendSnapshot(g *Group, m *pb.Message) {
 	if !isUrgent(g.id) {
 		e.pauseIfFull(m.GetTo())
+		e.awaitJointTransfer(g, m.GetTo())
 	}
 	slots := e.snapshotSlots(g, m.GetTo())
 	select {

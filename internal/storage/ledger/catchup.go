@@ -45,6 +45,8 @@ import (
 // comes after the outline, and finds a hole. The one thing that must never happen
 // is a hole for a message that is live. So Send stops at a damaged message, and
 // Receive refuses to go on in a replica that was emptied since Prune.
+//
+// Messages that several replicas share come ahead of all this: see joint.go.
 
 // maxChunkSpan bounds the holes that one chunk adds to an index in memory.
 const maxChunkSpan = 1 << 17

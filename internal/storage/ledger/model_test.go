@@ -18,7 +18,11 @@ import (
 type model struct {
 	queues            []*modelQueue
 	commits, confirms int
+	// replicated are the queues that change only by Raft entries.
+	replicated []*modelQueue
 }
+
+func (m *model) all() []*modelQueue { return slices.Concat(m.queues, m.replicated) }
 
 type modelQueue struct {
 	id      uint64
@@ -124,7 +128,7 @@ func (q *modelQueue) ready() []*modelCopy {
 // checkpointed notes that all so far is durable.
 func (m *model) checkpointed() {
 	m.confirms = m.commits
-	for _, q := range m.queues {
+	for _, q := range m.all() {
 		q.copies = slices.DeleteFunc(q.copies, func(c *modelCopy) bool { return c.removed != never })
 	}
 }
@@ -133,7 +137,7 @@ func (m *model) checkpointed() {
 // the copies that it holds.
 func (m *model) check(l *Ledger) map[*modelCopy]bool {
 	found := map[*modelCopy]bool{}
-	for _, q := range m.queues {
+	for _, q := range m.all() {
 		if q.durable {
 			q.readBack(l, found)
 		}
@@ -149,7 +153,7 @@ func (m *model) check(l *Ledger) map[*modelCopy]bool {
 }
 
 func (m *model) differsAt(cut int, found map[*modelCopy]bool) string {
-	for _, q := range m.queues {
+	for _, q := range m.all() {
 		for _, c := range q.copies {
 			want := !c.volatile && c.published <= cut && (cut < c.removed || c.unlogged && found[c])
 			if want != found[c] {
@@ -199,7 +203,7 @@ func expiryOf(id uint64) int64 { return int64(id%2*id) << 20 }
 func (m *model) adopt(found map[*modelCopy]bool) {
 	m.confirms = m.commits
 	m.queues = slices.DeleteFunc(m.queues, func(q *modelQueue) bool { return !q.durable })
-	for _, q := range m.queues {
+	for _, q := range m.all() {
 		q.copies = slices.DeleteFunc(q.copies, func(c *modelCopy) bool { return !found[c] })
 		for _, c := range q.copies {
 			c.removed, c.unlogged, c.taken = never, false, false

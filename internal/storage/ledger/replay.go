@@ -98,6 +98,9 @@ func (r *replayer) Replay(w *msgstore.Writer, record *msgstore.Record) error {
 // Message implements records.Handler.
 func (r *replayer) Message(record *msgstore.Record, m *envelope.Envelope) error {
 	r.refs = record.AppendRefs(r.refs[:0])
+	if record.SharedAt() != 0 && record.Kind != records.KindMessage {
+		r.noteShared()
+	}
 	if record.Kind == records.KindReplicated {
 		return r.stage(record, m)
 	}

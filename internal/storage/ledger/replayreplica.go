@@ -23,6 +23,14 @@ func (r *replayer) stage(record *msgstore.Record, m *envelope.Envelope) error {
 	return nil
 }
 
+// noteShared is for a replica's alias, whose references are in refs.
+func (r *replayer) noteShared() {
+	for _, ref := range r.refs {
+		replica := r.queue(records.Owner(ref.Owner).Queue()).makeReplica()
+		replica.sharedBelow = max(replica.sharedBelow, ref.Seq+1)
+	}
+}
+
 // Entry implements records.Handler.
 func (r *replayer) Entry(group uint64, e raftlog.Entry) error {
 	replica := r.queue(group).makeReplica()

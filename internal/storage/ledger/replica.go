@@ -24,6 +24,8 @@ type Replica struct {
 	placed  placedTail
 	// sharedBelow follows the last message that may share its payload with another queue.
 	sharedBelow uint64
+	// emptied counts the times that Reset has begun. Changing it takes the queue's lock too.
+	emptied uint64
 
 	damaged atomic.Bool
 	// unfound counts the messages that its rebuilt index lacks, until they are reported.
@@ -49,6 +51,7 @@ func (q *Queue) makeReplica() *Replica {
 		lane = q.addLane(0, nil)
 	}
 	r := &Replica{queue: q, lane: lane, log: raftlog.Log{Group: q.id, NextSeq: lane.Next()}}
+	r.sharedBelow = lane.Next() // a repair may have left messages, and they may be aliases
 	r.machine.Order = laneOrder{r}
 	q.replica = r
 	q.ledger.replicas.Store(q.id, r)
@@ -84,12 +87,13 @@ func (t *Tx) Progress(r *Replica) raftlog.Progress { return r.log.Progress }
 
 // checkpointState encodes all of the replica but its lane.
 func (r *Replica) checkpointState() []byte {
-	saved := records.Replica{Log: r.log, Machine: r.machine.State, Damaged: r.Damaged()}
+	saved := records.Replica{Log: r.log, Machine: r.machine.State, Damaged: r.Damaged(), SharedBelow: r.sharedBelow}
 	return saved.Encode()
 }
 
 func (r *Replica) restore(saved records.Replica) {
 	r.log = saved.Log
+	r.sharedBelow = saved.SharedBelow
 	r.machine.Restore(saved.Machine)
 	r.damaged.Store(saved.Damaged)
 }

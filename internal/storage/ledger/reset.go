@@ -45,6 +45,8 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 	q.touch(r.lane)
 	t.writer.Touch()
 	if first {
+		r.emptied++
+		r.sharedBelow = 0
 		r.truncate(0)
 		r.log.Progress = raftlog.Progress{Member: resetting, Term: r.log.Progress.Term, Vote: r.log.Progress.Vote}
 		r.lane.Drop(t.release)

@@ -17,6 +17,9 @@ func (w *world) step() {
 	if w.rival {
 		w.rivalStep()
 	}
+	if w.shares && w.sharingStep() {
+		return
+	}
 	switch n := w.rng.IntN(100); {
 	case w.bursts:
 		w.commit(w.tinyMessages(q, 1), nil, nil)
@@ -368,6 +371,10 @@ func (w *world) packVersion(pack msgstore.SegmentInfo) byte {
 
 // drain settles everything, after which the store must give its space back.
 func (w *world) drain() {
+	w.shares = false
+	for _, q := range w.replicated {
+		w.removeReplicated(q)
+	}
 	for _, q := range w.queues {
 		w.take(q, len(q.copies))
 		w.commit(nil, q, w.someTaken(q, 1))

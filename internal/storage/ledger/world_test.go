@@ -29,6 +29,7 @@ type world struct {
 	tally  *tally
 	lastID uint64
 	lastOp fakedisk.Op
+	fanout fanout
 
 	full bool
 	// interfere, if set, may fail or skip an operation. Images are then taken
@@ -53,6 +54,8 @@ type scenario struct {
 	churns bool
 	// rival is another program that fills the disk for long stretches. copies has the disk copy on write.
 	rival, copies bool
+	// shares has classic and replicated queues come for the same payloads.
+	shares bool
 }
 
 // scenarioOf mixes long runs, which give GC work, with short ones that crash
@@ -60,6 +63,9 @@ type scenario struct {
 func scenarioOf(seed uint64) scenario {
 	if seed%32 == 3 {
 		return scenario{seed: seed, steps: 8, churns: true}
+	}
+	if seed%32 == 23 {
+		return sharingScenario(seed)
 	}
 	if seed%4 == 1 {
 		return scenario{seed: seed, steps: 40, crashOdds: 0.04, bursts: true}
@@ -77,6 +83,7 @@ func scenarioOf(seed uint64) scenario {
 type tally struct {
 	crashes, inRecovery, kills, refused, indexWrites, merged int
 	due, picked, recycled, trimmed                           int
+	aliases, bundled                                         int
 	released, renamed                                        int
 	sharedWrites, sharedRemoved, increments                  int
 	deleted, truncated, compacted                            int64
@@ -142,6 +149,7 @@ func (w *world) retire() {
 		w.tally.compacted += stats.Compacted
 	}
 	w.ledger = nil
+	w.fanout = fanout{}
 }
 
 func (w *world) start() {
@@ -157,6 +165,9 @@ func (w *world) start() {
 	}
 	w.adopt(w.verify(l))
 	w.ledger = l
+	if w.shares {
+		must(l.UseNewFormat(), "raising the format")
+	}
 	if w.rng.IntN(3) == 0 || w.bursts {
 		w.checkpoint()
 		w.collect()

@@ -104,6 +104,8 @@ type Replica struct {
 	Machine queuemachine.State
 	// Damaged says that it has lost Raft state.
 	Damaged bool
+	// SharedBelow follows the last message that may share its payload with another queue.
+	SharedBelow uint64
 }
 
 // Encode returns the Replica of a Lane.
@@ -120,6 +122,9 @@ func (r *Replica) Encode() []byte {
 		for _, body := range entry.Bodies {
 			dst = varint.Append(dst, body.Addr, uint64(body.Size), uint64(body.BodySize), body.Tag())
 		}
+	}
+	if r.SharedBelow != 0 {
+		dst = varint.Append(dst, r.SharedBelow)
 	}
 	return dst
 }
@@ -138,6 +143,9 @@ func (l *Lane) DecodeReplica() (r Replica, ok bool) {
 			bodies = append(bodies, body.WithTag(in.Uint()))
 		}
 		r.Log.Append(entry, bodies)
+	}
+	if len(in.Rest()) > 0 {
+		r.SharedBelow = in.Uint()
 	}
 	return r, !in.Failed()
 }
