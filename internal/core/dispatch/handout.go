@@ -15,9 +15,20 @@ type Handout interface {
 	// HandOut appends about budget bytes of messages to items, and reports whether
 	// more wait. They count as delivered, and must be settled even if the consumer is NoAck.
 	HandOut(items []ledger.Item, budget int) (_ []ledger.Item, more bool)
-	// Visit reads messages that were handed out, and returns how many it has visited.
-	// It stops short at one that cannot be read now. lost then says that it never will be.
-	Visit(items []ledger.Item, visit func(*queue.Delivery)) (visited int, lost bool, err error)
+	// Visit reads messages that were handed out.
+	Visit(items []ledger.Item, visit func(*queue.Delivery)) (Visited, error)
+	// GiveBack returns messages that Visit did not get to, with all that was set aside
+	// behind them, in one step. Deliveries then wait for mended, unless that is nil.
+	GiveBack(items []ledger.Item, mended <-chan struct{})
+}
+
+// Visited is how far Visit got.
+type Visited struct {
+	// Count is of the first items. They were visited, but for the Lost, which cannot be read and are to be settled.
+	Count int
+	Lost  []ledger.Key
+	// Mended is set if the next item is damaged, and closed once it can be read.
+	Mended <-chan struct{}
 }
 
 func (c *consumer) HandOut(items []ledger.Item, budget int) ([]ledger.Item, bool) {
@@ -27,7 +38,7 @@ func (c *consumer) HandOut(items []ledger.Item, budget int) ([]ledger.Item, bool
 	return append(items, collected...), more
 }
 
-func (c *consumer) Visit(items []ledger.Item, visit func(*queue.Delivery)) (visited int, lost bool, err error) {
+func (c *consumer) Visit(items []ledger.Item, visit func(*queue.Delivery)) (v Visited, err error) {
 	scratch := readings.Get().(*reading)
 	defer readings.Put(scratch)
 	delivery := &scratch.delivery
@@ -35,9 +46,14 @@ func (c *consumer) Visit(items []ledger.Item, visit func(*queue.Delivery)) (visi
 		r.Prefetch(len(items), func(i int) msgstore.Location {
 			return msgstore.Location{Addr: msgstore.Address(items[i].Addr), Size: items[i].Size}
 		})
-		for ; visited < len(items); visited++ {
-			item := &items[visited]
-			if err := c.queue.store.Read(r, item, queue.Envelope(&delivery.Content)); err != nil {
+		for ; v.Count < len(items); v.Count++ {
+			item := &items[v.Count]
+			err := c.queue.store.Read(r, item, queue.Envelope(&delivery.Content))
+			if errors.Is(err, ledger.ErrLost) {
+				v.Lost = append(v.Lost, item.Key())
+				continue
+			}
+			if err != nil {
 				return err
 			}
 			delivery.ID = item.Key()
@@ -49,11 +65,10 @@ func (c *consumer) Visit(items []ledger.Item, visit func(*queue.Delivery)) (visi
 	})
 	delivery.Content = queue.Content{}
 	if mending := asMending(err); mending != nil {
-		c.halt(mending.Done, nil)
-		return visited, false, nil
+		v.Mended = mending.Done
+		return v, nil
 	}
-	if errors.Is(err, ledger.ErrLost) {
-		return visited, true, nil
-	}
-	return visited, false, err
+	return v, err
 }
+
+func (c *consumer) GiveBack(items []ledger.Item, mended <-chan struct{}) { c.halt(mended, items) }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/core/dispatch"
@@ -44,20 +45,28 @@ func (s *directSink) Wake() {
 func (s *session) handOut(id, offerID, consumer uint64, items []ledger.Item, budget int) (_ []ledger.Item, from dispatch.Handout, more bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	a := s.attachments[s.server.offer(id)]
-	if a == nil || a.offerID != offerID {
-		return items, nil, false
-	}
-	p := a.consumers[consumer]
-	if p == nil || p.direct == nil {
+	p := s.directProxy(id, offerID, consumer)
+	if p == nil {
 		return items, nil, false
 	}
 	from = p.Consumer.(dispatch.Handout)
 	items, more = from.HandOut(items, budget)
 	for i := range items {
-		a.own(items[i].Key(), p)
+		p.attachment.own(items[i].Key(), p)
 	}
 	return items, from, more
+}
+
+// directProxy returns nil unless that Offer serves the consumer directly. It needs mu.
+func (s *session) directProxy(id, offerID, consumer uint64) *proxy {
+	a := s.attachments[s.server.offer(id)]
+	if a == nil || a.offerID != offerID {
+		return nil
+	}
+	if p := a.consumers[consumer]; p != nil && p.direct != nil {
+		return p
+	}
+	return nil
 }
 
 // isDirect reports whether the consumer's deliveries are to be fetched, and needs the lock.
@@ -107,60 +116,87 @@ func (c *consumer) readDirect(budget int, visit func(*queue.Delivery)) (more boo
 	}
 	from := c.handed.from
 	mask := q.idMask
+	r := q.route
 	q.mu.Unlock()
 	if n == 0 {
 		return more, nil
 	}
 
-	visited, lost, err := from.Visit(items, func(d *queue.Delivery) {
+	visited, err := from.Visit(items, func(d *queue.Delivery) {
 		d.ID ^= mask
 		q.addDeliveryCount(d)
 		visit(d)
 	})
-	if visited < n || c.credit.NoAck {
-		c.settleUnseen(items, visited, lost, mask)
+	ended := visited.Lost
+	if c.credit.NoAck {
+		ended = keysOf(items[:visited.Count])
+	}
+	if len(ended) > 0 {
+		q.mu.Lock()
+		c.settleForClient(queue.Ack, ended, mask)
+		q.mu.Unlock()
+	}
+	if visited.Count < n {
+		c.giveBack(items[visited.Count:], r, mask, visited.Mended)
 	}
 	return more, err
 }
 
-// settleUnseen ends those of items that the client never will: all that a NoAck
-// consumer has visited, one that is lost, and the rest, which go back.
-func (c *consumer) settleUnseen(items []ledger.Item, visited int, lost bool, mask uint64) {
-	q := c.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	end := func(outcome queue.Outcome, items []ledger.Item) {
-		ids := make([]uint64, len(items))
-		for i := range items {
-			ids[i] = items[i].Key() ^ mask
-		}
-		c.credit.Refund(len(ids))
-		if ids = q.takeOutstanding(c, ids); len(ids) > 0 {
-			q.settleUnawaited(outcome, ids)
-		}
+func keysOf(items []ledger.Item) []uint64 {
+	keys := make([]uint64, len(items))
+	for i := range items {
+		keys[i] = items[i].Key()
 	}
-	if c.credit.NoAck {
-		end(queue.Ack, items[:visited])
+	return keys
+}
+
+// withdraw ends the client's hold on deliveries that it will not settle, and returns
+// those that it still had. They were made outstanding under mask. It needs the lock.
+func (c *consumer) withdraw(keys []uint64, mask uint64) []uint64 {
+	for i := range keys {
+		keys[i] ^= mask
 	}
-	rest := items[visited:]
-	if lost {
-		end(queue.Ack, rest[:1])
-		rest = rest[1:]
-	}
-	end(queue.Unseen, rest)
-	if visited < len(items) { // these must not overtake what goes back
-		c.returnHanded()
+	c.credit.Refund(len(keys))
+	return c.queue.takeOutstanding(c, keys)
+}
+
+// settleForClient needs the lock.
+func (c *consumer) settleForClient(outcome queue.Outcome, keys []uint64, mask uint64) {
+	if ids := c.withdraw(keys, mask); len(ids) > 0 {
+		c.queue.settleUnawaited(outcome, ids)
 	}
 }
 
-// returnHanded gives back the deliveries that wait for credit, and needs the lock.
-func (c *consumer) returnHanded() {
-	var ids []uint64
-	for i := range c.handed.items {
-		ids = append(ids, c.handed.items[i].Key())
+// giveBack returns the deliveries from a damaged one on, which came by route r. A
+// settlement would come too late: the message may be mended, and those behind it
+// handed out, before that is applied.
+func (c *consumer) giveBack(unread []ledger.Item, r route, mask uint64, mended <-chan struct{}) {
+	q := c.queue
+	q.mu.Lock()
+	if q.route != r || !c.isDirect() { // they were claimed, or listed in the cancellation
+		c.settleForClient(queue.Unseen, keysOf(unread), mask)
+		q.mu.Unlock()
+		return
 	}
+	c.withdraw(keysOf(unread), mask)
+	unread = slices.Concat(unread, c.handed.items)
 	c.handed.items = nil
-	if len(ids) > 0 {
-		c.queue.settleUnawaited(queue.Unseen, ids)
+	q.mu.Unlock()
+	r.link.local.session.takeBack(q.spec.ID, r.offerID, c.id, unread, mended)
+}
+
+// takeBack undoes handOut.
+func (s *session) takeBack(id, offerID, consumer uint64, items []ledger.Item, mended <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.directProxy(id, offerID, consumer)
+	if p == nil {
+		return // the Server has taken them back
 	}
+	owners := p.attachment.owners
+	items = slices.DeleteFunc(items, func(item ledger.Item) bool { return owners[item.Key()] != p })
+	for i := range items {
+		delete(owners, items[i].Key())
+	}
+	p.Consumer.(dispatch.Handout).GiveBack(items, mended)
 }
