@@ -3,6 +3,8 @@ package cluster
 import (
 	"time"
 
+	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 )
 
@@ -13,7 +15,8 @@ import (
 //  2. If it stays away and has transient or exclusive queues, or an open block of
 //     them, the leader marks it Abandoned and deletes those, which frees their names.
 //  3. When it is back in touch it clears both marks. If it was Abandoned, it first
-//     does what a restart would: it closes its clients and deletes those queues.
+//     does what a restart would: it deletes those queues and closes its clients.
+//     Only the node itself knows if its block was empty. If it lost no queue, its clients stay.
 //
 // Release 0.1 would never clear a mark. So until leases are in force, the leader
 // marks nobody, and deletes those queues once it has long had no connection to their node.
@@ -138,15 +141,14 @@ func (c *Cluster) returnToService(wait time.Duration) {
 	}
 	r := c.roster.Load()
 	me := r.byID(c.Self())
-	if me.Abandoned && c.transientsDeleted {
-		c.log.Warn(abandonedReason)
-		c.evictClients(c.broker.Load(), abandonedReason, everyClient)
+	if me.Abandoned {
 		c.transientsDeleted = false
 	}
 	// Without a lease nobody has declared a queue here, so all are from before.
 	if !c.transientsDeleted && !c.deleteOwnTransients(wait) {
 		return
 	}
+	c.evictIfQueuesWereLost()
 	c.transientsDeleted = true
 	c.leases.setEnabled(true)
 	if me.Away && c.await(c.leases.backed, nil, tickPeriod) {
@@ -159,4 +161,33 @@ func (c *Cluster) returnToService(wait time.Duration) {
 // deleteOwnTransients reports whether this node's transient queues are gone, the unlogged ones too.
 func (c *Cluster) deleteOwnTransients(wait time.Duration) bool {
 	return c.unlogged.closeOwn(wait) && c.deleteQueues(c.transientQueues(c.config.Name))
+}
+
+// noteLostQueues follows each change of the definitions.
+func (c *Cluster) noteLostQueues(changes []meta.Change) {
+	if c.leases.begun.Load() == 0 { // no client of this run has declared a queue
+		return
+	}
+	// The stored roster counts, since the mark may have come with these very changes.
+	r := c.definitions.latestRoster()
+	if !r.byID(c.Self()).Abandoned {
+		return
+	}
+	for _, change := range changes {
+		def, isQueue := change.Object.(meta.Queue)
+		if isQueue && change.Deleted && def.Type == broker.ClassicType && !def.Durable && r.homeOf(&def) == c.config.Name {
+			c.lostQueues.Store(true)
+		}
+	}
+}
+
+// evictIfQueuesWereLost closes the clients, which have no other way to learn that their queues are gone.
+func (c *Cluster) evictIfQueuesWereLost() {
+	c.definitions.applying.Lock() // a deletion shows in the state before it is noted
+	lost := c.lostQueues.Swap(false)
+	c.definitions.applying.Unlock()
+	if lost {
+		c.log.Warn(abandonedReason)
+		c.evictClients(c.broker.Load(), abandonedReason, everyClient)
+	}
 }

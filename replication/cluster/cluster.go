@@ -81,6 +81,8 @@ type Cluster struct {
 	// transientsDeleted says that the queues that ended with the last run, or while
 	// the node was away, are gone. Only returnToService changes it.
 	transientsDeleted bool
+	// lostQueues says that one of those was deleted while the node was Abandoned, and its clients are yet to be closed.
+	lostQueues atomic.Bool
 	// slow says that the disk or the Raft loop has lately stood still for a while.
 	slow atomic.Bool
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"sync"
+	"sync/atomic"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/varint"
@@ -24,21 +25,26 @@ type definitions struct {
 	proposals *proposals
 	// applying keeps entries and snapshots apart.
 	applying sync.Mutex
-	// parsed is the stored roster as of the last entry or snapshot, and parsedFrom its text. applying guards them.
-	parsed     *roster
-	parsedFrom []byte
+	parsed   atomic.Pointer[parsedRoster]
 }
 
-// latestRoster is storedRoster, and parses it only if it has changed. It needs applying.
+// parsedRoster is a roster, and the stored text that it was made from.
+type parsedRoster struct {
+	roster *roster
+	text   []byte
+}
+
+// latestRoster is storedRoster, and parses it only if it has changed.
 func (d *definitions) latestRoster() *roster {
+	parsed := d.parsed.Load()
 	d.View(func(s *meta.State) {
 		p, _ := s.Parameter("", "", broker.MembersParameter)
-		if d.parsed == nil || !bytes.Equal(p.Value, d.parsedFrom) {
-			d.parsed = rosterIn(s)
-			d.parsedFrom = p.Value
+		if parsed == nil || !bytes.Equal(p.Value, parsed.text) {
+			parsed = &parsedRoster{roster: rosterIn(s), text: p.Value}
+			d.parsed.Store(parsed)
 		}
 	})
-	return d.parsed
+	return parsed.roster
 }
 
 func openDefinitions(c *Cluster, log *ledger.Replica, founding bool) *definitions {
@@ -58,6 +64,7 @@ func (d *definitions) Start(apply func([]meta.Change)) error {
 	return d.Replica.Start(func(changes []meta.Change) {
 		apply(changes)
 		d.cluster.withdrawDeleted(changes)
+		d.cluster.noteLostQueues(changes)
 	})
 }
 

@@ -275,3 +275,23 @@ func TestUnloggedQueuesEndWithTheirNode(t *testing.T) {
 	awaitGone(t, other, "named")
 	boundQueue(t, other, "named", true)
 }
+
+func TestAbsentNodeKeepsItsClientsIfItLostNoQueue(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3)
+	home := c.Nodes[0]
+	client := connect(t, home)
+	client.DurableQueue("kept")
+	deleteQueue(t, client, unloggedQueue(t, home, client))
+
+	// A node that starts has the paused node's block dropped.
+	home.Pause()
+	c.Nodes[2].Kill()
+	c.Nodes[2].Start()
+	connect(t, c.Nodes[2]).SendText("amq.direct", "nowhere", "unroutable")
+	home.Resume()
+
+	unloggedQueue(t, home, connect(t, home)) // it is back in service
+	client.SendText("", "kept", "on the same connection")
+	client.WantDrained("kept", "on the same connection")
+}
