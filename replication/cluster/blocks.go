@@ -155,9 +155,15 @@ func (u *unlogged) awaitClosed(token uint64, deadline time.Time) bool {
 func (u *unlogged) tend() {
 	tick := time.NewTicker(tickPeriod)
 	defer tick.Stop()
+	lastLeaderless := time.Now()
 	for {
 		u.closeOwn(catchUpWait)
-		u.endUnfollowed()
+		// Without a majority all nodes seem gone, and a verdict would take effect just as they return.
+		if u.cluster.definitions.hasLeader() {
+			u.endUnfollowed(time.Since(lastLeaderless) > transientGrace)
+		} else {
+			lastLeaderless = time.Now()
+		}
 		select {
 		case <-u.wake:
 		case <-tick.C:
@@ -218,8 +224,9 @@ func (u *unlogged) dropOrphaned() bool {
 
 // endUnfollowed frees this node of the blocks that keep it from a lease, and whose
 // owners cannot close them. It does not leave that to the leader, which may have no
-// lease for the same reason, and it gives an owner without a lease no further grace.
-func (u *unlogged) endUnfollowed() {
+// lease for the same reason, and it gives an owner that is out of reach no further grace.
+// One that is connected is spared unless hadTime says that a majority has been there for long enough to renew its lease.
+func (u *unlogged) endUnfollowed(hadTime bool) {
 	c := u.cluster
 	for _, b := range u.blocks() {
 		u.mu.Lock()
@@ -233,7 +240,8 @@ func (u *unlogged) endUnfollowed() {
 		owner := r.byID(b.Node)
 		_, isStillOpen := u.findBlock(b.Token) // as of that roster, or later
 		isGone := owner.Away || slices.Contains(c.leases.absent(), owner.ID)
-		if isStillOpen && isGone && !owner.Abandoned {
+		mayBeReturning := c.engine.Live(owner.ID) && !hadTime
+		if isStillOpen && isGone && !mayBeReturning && !owner.Abandoned {
 			owner.Away = true
 			owner.Abandoned = true
 			_ = c.replaceRoster(r, r.with(owner), catchUpWait) // the next round tries again

@@ -295,3 +295,21 @@ func TestAbsentNodeKeepsItsClientsIfItLostNoQueue(t *testing.T) {
 	client.SendText("", "kept", "on the same connection")
 	client.WantDrained("kept", "on the same connection")
 }
+
+// Without its owner there is no majority, so nobody has gone on without the queue.
+func TestUnloggedQueueOutlastsAnOutageOfTheMajority(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 2)
+	home, other := c.Nodes[0], c.Nodes[1]
+	owner := connect(t, home)
+	q := unloggedQueue(t, home, owner)
+
+	home.Pause()
+	other.Kill()
+	other.Start()
+	awaitLog(t, other, "it holds publishes")
+	home.Resume()
+
+	connect(t, other).SendText("amq.direct", q, "after the outage")
+	owner.WantDrained(q, "after the outage")
+}
