@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -17,6 +18,8 @@ type replicatedLog interface {
 	AwaitLease(cancel <-chan struct{}, limit time.Duration) bool
 	// AwaitSpread waits until every node with a lease has all that this one has.
 	AwaitSpread() error
+	// AwaitDeclared comes before AwaitSpread for a queue, whose declaration may bypass the log.
+	AwaitDeclared(def meta.Queue) error
 	// Conditional reports whether every node honours marks.
 	Conditional() bool
 	// Left is closed when the node stops following the log, which is before its clients are gone.

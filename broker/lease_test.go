@@ -29,6 +29,8 @@ func (l *leasedLog) HoldsLease() bool   { return l.renewed.Load() == nil }
 func (l *leasedLog) AwaitSpread() error { return nil }
 func (l *leasedLog) Conditional() bool  { return true }
 
+func (l *leasedLog) AwaitDeclared(meta.Queue) error { return nil }
+
 func (l *leasedLog) AwaitLease(cancel <-chan struct{}, limit time.Duration) bool {
 	if renewed := l.renewed.Load(); renewed != nil {
 		select {

@@ -149,6 +149,9 @@ func (q *Queue) redeclared() (Declared, error) {
 	if log == nil {
 		return declared, err
 	}
+	if err := log.AwaitDeclared(q.def); err != nil {
+		return Declared{}, err
+	}
 	// This comes after the use, so that a deletion's second check sees that, or this sees its mark.
 	if err := log.AwaitSpread(); err != nil {
 		return Declared{}, err

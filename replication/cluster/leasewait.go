@@ -3,6 +3,7 @@ package cluster
 import (
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/internal/feature"
 )
 
@@ -31,10 +32,19 @@ func (d *definitions) Left() <-chan struct{} { return d.cluster.life.Done() }
 // applied, so that a client may rely on it wherever it goes next.
 func (d *definitions) AwaitSpread() error {
 	c := d.cluster
-	if d.AwaitLease(nil, submitTimeout) && c.unlogged.awaitClaims(submitTimeout) && c.awaitSpread(d.Applied()) {
+	if d.AwaitLease(nil, submitTimeout) && c.awaitSpread(d.Applied()) {
 		return nil
 	}
 	return c.unlessClosed(errNoMajority)
+}
+
+// AwaitDeclared waits until every node with a lease has a queue that this one has, if
+// it is unlogged. The log does not show that, and AwaitSpread covers all other queues.
+func (d *definitions) AwaitDeclared(def meta.Queue) error {
+	if def.Durable || d.cluster.unlogged.awaitClaim(subjectOf(def), submitTimeout) {
+		return nil
+	}
+	return d.cluster.unlessClosed(errNoMajority)
 }
 
 // awaitSpread reports whether the change at index may be answered.

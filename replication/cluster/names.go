@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -104,24 +103,22 @@ func (u *unlogged) release(b *ownBlock, name subject) {
 	}
 }
 
-// awaitClaims waits for the declarations that are under way in blocks, whose queues
-// this node may have before others do. It reports whether they have ended.
-func (u *unlogged) awaitClaims(limit time.Duration) bool {
-	u.mu.Lock()
-	pending := maps.Clone(u.claims)
-	u.mu.Unlock()
-	return u.cluster.await(func() bool {
+// awaitClaim waits for a declaration of that name that is under way in a block, whose
+// queue this node may have before others do. It reports whether that has ended.
+func (u *unlogged) awaitClaim(name subject, limit time.Duration) bool {
+	claimant := func() uint64 {
 		u.mu.Lock()
 		defer u.mu.Unlock()
-		maps.DeleteFunc(pending, func(name subject, token uint64) bool { return u.claims[name] != token })
-		return len(pending) == 0
-	}, nil, limit)
+		return u.claims[name]
+	}
+	token := claimant()
+	return token == 0 || u.cluster.await(func() bool { return claimant() != token }, nil, limit)
 }
 
 // obstacle is what keeps commands from the log. At most one field is set.
 type obstacle struct {
-	// claimed says that a queue of the same name is being declared.
-	claimed bool
+	// claimed is a name of theirs that is being declared in a block.
+	claimed *subject
 	// block has a queue that they name.
 	block uint64
 	// answer is what the only command comes to, given the unlogged objects.
@@ -140,8 +137,8 @@ func (u *unlogged) submitLogged(commands []meta.Command, deadline time.Time) ([]
 				return nil, err
 			}
 			return []meta.Result{*in.answer}, nil
-		case in.claimed:
-			cleared = u.awaitClaims(time.Until(deadline))
+		case in.claimed != nil:
+			cleared = u.awaitClaim(*in.claimed, time.Until(deadline))
 		case in.block != 0:
 			cleared = u.awaitClosed(in.block, deadline)
 		default:
@@ -176,7 +173,7 @@ func (u *unlogged) reserve(commands []meta.Command) (in obstacle) {
 func (u *unlogged) obstacleTo(s *meta.State, command meta.Command, isAlone bool) obstacle {
 	it, contests := contestedBy(command)
 	if contests && u.claims[it] != 0 {
-		return obstacle{claimed: true}
+		return obstacle{claimed: &it}
 	}
 	if contests && it.kind == meta.KindExchange {
 		for def := range s.BindingsFrom(it.vhost, it.name) {

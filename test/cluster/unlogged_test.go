@@ -313,3 +313,27 @@ func TestUnloggedQueueOutlastsAnOutageOfTheMajority(t *testing.T) {
 	connect(t, other).SendText("amq.direct", q, "after the outage")
 	owner.WantDrained(q, "after the outage")
 }
+
+// Clients declare their queues and exchanges again just when a node has died.
+func TestDeclarationThatDiedWithItsNodeHoldsUpNoOtherName(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3)
+	home, slow := c.Nodes[0], c.Nodes[2]
+	owner, other := connect(t, home), connect(t, c.Nodes[1])
+	other.DurableQueue("lasting")
+	check(t, other.ExchangeDeclare("x", "fanout", true, false, false, false, nil))
+	q := unloggedQueue(t, home, owner)
+
+	slow.Pause()
+	_, err := owner.QueueDeclare("unfinished", false, false, true, true, nil)
+	check(t, err)
+	time.Sleep(300 * time.Millisecond) // so that the name is claimed, and the paused node's answer awaited
+	home.Kill()
+	slow.Resume()
+
+	other.DurableQueue("lasting")
+	check(t, other.ExchangeDeclare("x", "fanout", true, false, false, false, nil))
+	if _, err := other.QueueDeclarePassive(q, false, false, true, false, nil); harness.Code(err) != amqp.ResourceLocked {
+		t.Fatalf("the declarations waited until the dead node's queues were deleted: %v", err)
+	}
+}
