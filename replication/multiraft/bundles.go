@@ -38,6 +38,14 @@ func isBundled(group uint64, entry *pb.Entry) bool {
 
 func (g *Group) isBundled(entry *pb.Entry) bool { return isBundled(g.id, entry) }
 
+// fullSize is the size of an entry's data with the messages that it names, which travel with it.
+func (g *Group) fullSize(entry *pb.Entry) int {
+	if g.isBundled(entry) {
+		return raftlog.FullSize(entry.Data)
+	}
+	return len(entry.Data)
+}
+
 // takeEntries converts the entries that Raft wants stored, and keeps their bundles.
 func (g *Group) takeEntries(entries []*pb.Entry) ([]raftlog.Entry, error) {
 	if len(entries) == 0 {
@@ -117,7 +125,8 @@ func (g *Group) trimIdle() {
 
 // retained bounds the bundles that a loop's applied entries keep in memory. A bundle
 // may be shared by many groups, so it is the loop that counts it, with its first
-// entry. The oldest entries go first.
+// entry. Each loop that has it counts it, since any of them may be the last to let
+// it go. The oldest entries go first.
 type retained struct {
 	entries []retainedEntry
 	bytes   int
@@ -132,7 +141,7 @@ type retainedEntry struct {
 func (r *retained) add(g *Group, index uint64, bundles bundle.Table) {
 	bytes := entryOverhead
 	for _, b := range bundles {
-		if b.Claim() {
+		if b.Claim(g.loop.number) {
 			bytes += b.Size()
 		}
 	}

@@ -76,9 +76,9 @@ func newEngine(config Config) *Engine {
 		log:       config.Logger,
 		snapshots: map[snapshotClass]chan struct{}{},
 	}
-	count := cmp.Or(config.Loops, defaultLoops())
-	for range count {
-		e.loops = append(e.loops, newLoop(e, count))
+	count := min(cmp.Or(config.Loops, defaultLoops()), maxLoops)
+	for number := range count {
+		e.loops = append(e.loops, newLoop(e, number, count))
 	}
 	e.pipes.Store(&map[uint64]*transport.Pipe{})
 	e.room.short = map[uint64]time.Time{}

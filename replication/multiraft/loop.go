@@ -20,6 +20,7 @@ func defaultLoops() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), maxLoops) 
 // loop is one goroutine that runs a share of the groups. A group stays with the loop of its id.
 type loop struct {
 	*Engine
+	number int // its place among the loops
 	intake intake
 	synced atomic.Uint64 // the last write that is on disk
 
@@ -64,9 +65,10 @@ type task struct {
 	proposed int
 }
 
-func newLoop(e *Engine, count int) *loop {
+func newLoop(e *Engine, number, count int) *loop {
 	l := &loop{
 		Engine:    e,
+		number:    number,
 		wakeup:    make(chan struct{}, 1),
 		groups:    map[uint64]*Group{},
 		awake:     map[*Group]struct{}{},

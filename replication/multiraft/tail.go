@@ -42,7 +42,7 @@ func (t *tail) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	n := 0
 	size := uint64(0)
 	for ; n < len(entries); n++ {
-		size += uint64(len(entries[n].Data))
+		size += uint64(t.group.fullSize(entries[n]))
 		if size > maxSize && n > 0 {
 			break
 		}

@@ -60,7 +60,7 @@ type Bundle struct {
 	origins  [][]byte
 	sequence envelope.Sequence // while it is being filled
 
-	claimed atomic.Bool
+	claimed atomic.Uint64 // a bit for each keeper
 	mu      sync.Mutex
 	sentOn  []uint64
 }
@@ -203,8 +203,12 @@ func readAttributes(in *varint.Reader) (a Attributes, shared bool) {
 	return a, flags&2 != 0
 }
 
-// Claim reports true to its first caller, who then accounts for the bundle's memory.
-func (b *Bundle) Claim() bool { return !b.claimed.Load() && !b.claimed.Swap(true) }
+// Claim reports true the first time that a keeper calls it, which then accounts for
+// the bundle's memory. Keepers are numbered from 0 to 63.
+func (b *Bundle) Claim(keeper int) bool {
+	bit := uint64(1) << keeper
+	return b.claimed.Load()&bit == 0 && b.claimed.Or(bit)&bit == 0
+}
 
 // MarkSent notes that b is being sent on the connection with some number, and
 // reports false if that was done before.
