@@ -116,6 +116,16 @@ func (g *Gateway) bundleUp(batch *queue.Batch) ([]bundle.Share, []plannedBundle)
 	return shares, planned
 }
 
+// sizeOfBundles returns the size of all bundles of a batch, also those that an earlier call made.
+func sizeOfBundles(shares []bundle.Share) (size int) {
+	for _, share := range shares {
+		if share.Bundle != nil && share.Index == 0 { // each has one first message
+			size += share.Bundle.Size()
+		}
+	}
+	return size
+}
+
 func placeOf(to destination, places map[destination]int, planned *[]plannedBundle) int {
 	place, known := places[to]
 	if !known {

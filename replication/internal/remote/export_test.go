@@ -14,3 +14,6 @@ func (g *Gateway) Run(conn net.Conn, node uint64) {
 	pipe := transport.NewPipe(conn)
 	g.runLanes(node, pipe, pipe, true)
 }
+
+// IsLagging reports whether q's messages get bundles of their own.
+func (q *Queue) IsLagging() bool { return q.lagging.Load() }

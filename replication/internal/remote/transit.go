@@ -35,10 +35,11 @@ func (g *Gateway) Apply(t queue.Type, batch *queue.Batch, done func(refused []in
 	for _, p := range planned {
 		size += p.Size()
 	}
+	pinned := sizeOfBundles(shares)
 	for _, p := range parts {
 		p.pinned = p.size
 		if len(p.places) > 0 && !p.apart {
-			p.pinned = max(p.size, size)
+			p.pinned = max(p.size, pinned)
 		}
 	}
 	refund := g.chargeTransit(int64(size), batch.Cancel)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/core/queue"
+	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/replication/internal/remote"
 )
 
@@ -35,5 +36,26 @@ func TestQueueThatDoesNotAnswerHoldsOthersUpOnlyBriefly(t *testing.T) {
 			t.Errorf("the batch took %v, and should have waited for the other's charge to expire", waited)
 		}
 		r.wantCounts(10, 0)
+	})
+}
+
+// otherType stands for a second type of queue that is reached through the Gateway.
+type otherType struct{ queue.Type }
+
+func TestStalledQueueStopsSharingBundlesThatWereMadeForAnotherType(t *testing.T) {
+	onRig(t, unlimited(), func(r *rig) {
+		n := r.addNode()
+		stalled := n.gateway.Open(remote.Spec{ID: 2, Replicated: true})
+		other := n.gateway.Open(remote.Spec{ID: 3, Replicated: true, Type: otherType{}})
+		batch := queue.Batch{Messages: n.messages(0, 2), Shares: make([]bundle.Share, 2)}
+		batch.Messages[0].Queues = []queue.Queue{stalled}
+		batch.Messages[1].Queues = []queue.Queue{other}
+		batch.Messages[1].Body = make([]byte, 17<<20)
+		for _, typ := range []queue.Type{otherType{}, nil} {
+			n.gateway.Apply(typ, &batch, func([]int, error) {})
+		}
+		if !stalled.IsLagging() {
+			t.Error("a queue whose one small message keeps 17 MiB in memory may go on sharing bundles")
+		}
 	})
 }
