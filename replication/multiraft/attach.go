@@ -28,7 +28,7 @@ import (
 //  2. A leader sends a bundle ahead of its entry, unless the follower is a holder or
 //     has had it on that connection, for any group.
 //  3. The follower looks for the entry's bundles in its cache. One may still be on its
-//     way from the publisher's node, so it waits a little.
+//     way from the publisher's node, so it waits a little, and longer for large messages.
 //  4. If one does not come, it drops the append and says that it lacks a bundle. The
 //     leader then trusts neither holders nor earlier sends for a while, and Raft
 //     repeats the append as it would any lost one.
@@ -42,8 +42,10 @@ import (
 // bundle to both. Node 2's appends of A to nodes 1 and 3 only name m, and so do node
 // 3's of B. Each node ends with two entries and one m, which was sent twice in all.
 const (
-	// bundlePatience is how long a follower waits in step 3.
+	// bundlePatience is how long a follower waits in step 3, and patiencePerMiB what
+	// it adds for the time that the entry's messages take to arrive.
 	bundlePatience = 100 * time.Millisecond
+	patiencePerMiB = 20 * time.Millisecond
 	// distrustLasts is how long step 4 holds.
 	distrustLasts = 5 * time.Second
 	// trustedAge is the age up to which a bundle is taken to be in its holders' caches.
@@ -160,7 +162,7 @@ func (f *bundleFinder) receive(encoded []byte) error {
 	return err
 }
 
-func (f *bundleFinder) find(id bundle.ID) *bundle.Bundle {
+func (f *bundleFinder) find(id bundle.ID, patience time.Duration) *bundle.Bundle {
 	if f.last != nil && f.last.ID == id {
 		return f.last
 	}
@@ -170,12 +172,18 @@ func (f *bundleFinder) find(id bundle.ID) *bundle.Bundle {
 	}
 	f.last = f.cache.Find(id)
 	if f.last == nil && time.Since(f.gaveUp) > distrustLasts {
-		f.last = f.cache.Await(id, bundlePatience)
+		f.last = f.cache.Await(id, patience)
 		if f.last == nil {
 			f.gaveUp = time.Now()
 		}
 	}
 	return f.last
+}
+
+// patienceFor bounds the wait by distrustLasts, since the appends of all groups are behind it.
+func patienceFor(entry *pb.Entry) time.Duration {
+	mebibytes := raftlog.FullSize(entry.Data) >> 20
+	return min(bundlePatience+time.Duration(mebibytes)*patiencePerMiB, distrustLasts)
 }
 
 // resolve sets the bundles of a message's entries. valid is false if they lack what it names.
@@ -184,7 +192,7 @@ func (f *bundleFinder) resolve(m *inbound) (found, valid bool) {
 		if !isBundled(m.group, entry) {
 			continue
 		}
-		bundles, found := raftlog.FindBundles(entry.Data, f.find)
+		bundles, found := raftlog.FindBundles(entry.Data, func(id bundle.ID) *bundle.Bundle { return f.find(id, patienceFor(entry)) })
 		if !found {
 			return false, true
 		}

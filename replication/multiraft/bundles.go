@@ -149,10 +149,11 @@ func (r *retained) add(g *Group, index uint64, bundles bundle.Table) {
 	r.bytes += bytes
 }
 
-// trim has the oldest entries leave their tails, until no more than keep bytes remain.
-// One that is not applied yet leaves when it is.
+// trim has the oldest entries leave their tails, until no more than keep bytes follow
+// the oldest. So even a bundle that is larger than that stays for a follower that needs
+// its append repeated. An entry that is not applied yet leaves when it is.
 func (r *retained) trim(keep int) {
-	for r.bytes > keep {
+	for len(r.entries) > 0 && r.bytes-r.entries[0].bytes > keep {
 		oldest := r.entries[0]
 		r.entries[0] = retainedEntry{}
 		r.entries = r.entries[1:]

@@ -3,6 +3,8 @@ package multiraft
 import (
 	"log/slog"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -68,4 +70,30 @@ func TestNamedMessagesCountTowardsTheSizeOfAnAppend(t *testing.T) {
 			t.Errorf("%d entries fit in %d bytes (error: %v), want %d", len(entries), limit, err, want)
 		}
 	}
+}
+
+// Without it, a follower that had dropped the append would need a snapshot of the whole queue.
+func TestEntryOfAVeryLargeMessageCanBeRepeatedOnceItIsApplied(t *testing.T) {
+	g := groupOnEachLoop(t, 1)[0]
+	for index := uint64(1); index <= 2; index++ {
+		appendBundled(t, tailBytes+1, g)
+		if first, _ := g.tail.FirstIndex(); first != index || len(g.bundled) != 1 {
+			t.Errorf("the tail starts at %d and has %d bundles, want just entry %d", first, len(g.bundled), index)
+		}
+	}
+}
+
+func TestFollowerWaitsLongerForALargerBundle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := bundle.New(bundle.ID{Run: 9, Number: 1}, 0, 0)
+		var entry raftlog.BundledBuilder
+		entry.Add(b.Add(&envelope.Envelope{Body: make([]byte, 16<<20)}, bundle.Attributes{}, nil), qindex.Entry{})
+		m := &inbound{group: ordinaryGroup}
+		m.Entries = []*pb.Entry{{Data: entry.Data([]byte("command"))}}
+		finder := bundleFinder{cache: new(bundle.Cache)}
+		time.AfterFunc(2*bundlePatience, func() { finder.cache.Add(b) })
+		if found, _ := finder.resolve(m); !found {
+			t.Error("it gave up on 16 MiB that came at 80 MiB a second")
+		}
+	})
 }
