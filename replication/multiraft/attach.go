@@ -18,11 +18,11 @@ import (
 // # Goal
 //
 // A body should cross the network once for each node that stores it, even if its
-// queues have their leaders on several nodes.
+// groups have their leaders on several nodes.
 //
 // # Steps
 //
-//  1. The publisher's node gives a bundle to the nodes that lead its queues. If those
+//  1. The publisher's node gives a bundle to the nodes that lead its groups. If those
 //     are several, it gives it to the other replicas' nodes too. The bundle lists
 //     them all as its Holders.
 //  2. A leader sends a bundle ahead of its entry, unless the follower is a holder or
@@ -38,7 +38,7 @@ import (
 //
 // # Example
 //
-// Node 1 publishes m to queue A, led by node 2, and to B, led by node 3. It sends the
+// Node 1 publishes m to group A, led by node 2, and to B, led by node 3. It sends the
 // bundle to both. Node 2's appends of A to nodes 1 and 3 only name m, and so do node
 // 3's of B. Each node ends with two entries and one m, which was sent twice in all.
 const (
