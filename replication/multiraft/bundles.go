@@ -57,6 +57,9 @@ func (g *Group) takeEntries(entries []*pb.Entry) ([]raftlog.Entry, error) {
 
 	converted := toLogEntries(entries)
 	for i, entry := range entries {
+		if entry.GetType() != pb.EntryNormal || len(entry.Data) == 0 {
+			g.lastChange = entry.GetIndex()
+		}
 		if !g.isBundled(entry) {
 			continue
 		}

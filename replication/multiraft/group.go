@@ -87,6 +87,8 @@ type Group struct {
 	encodedMembers     []byte
 	// appended is the last entry that Raft has asked to have stored.
 	appended uint64
+	// lastChange is the last of those that changes the members, or is a new leader's first.
+	lastChange uint64
 	// bundled has the bundles of the entries from the tail's first on, in order.
 	// Those up to expired are to leave the tail once they are applied.
 	bundled  []bundledEntry

@@ -130,7 +130,8 @@ func (l *loop) sendAppend(g *Group, m *pb.Message) {
 //
 // Raft also sends an empty append whenever more is committed. That would nearly double
 // the messages of a round, and the next append or heartbeat says the same. So it is
-// left out, unless it is repeated.
+// left out, unless it is repeated or tells of a change of members or of leader: if the
+// leader died next, the others might need to know that to elect another.
 func (o *outbox) filter(m *pb.Message, backlog int) bool {
 	at := position{term: m.GetTerm(), index: m.GetIndex()}
 	if len(m.Entries) > 0 && at == o.unanswered {
@@ -145,7 +146,7 @@ func (o *outbox) filter(m *pb.Message, backlog int) bool {
 	}
 	previous := o.last
 	o.last = appendHeader{position: at, commit: m.GetCommit()}
-	if len(m.Entries) == 0 && at == o.sent && o.last.commit > previous.commit {
+	if len(m.Entries) == 0 && at == o.sent && o.last.commit > previous.commit && previous.commit >= o.group.lastChange {
 		return false
 	}
 	return len(m.Entries) > 0 || o.last != previous || backlog < congested
