@@ -48,8 +48,6 @@ const (
 	patiencePerMiB = 20 * time.Millisecond
 	// distrustLasts is how long step 4 holds.
 	distrustLasts = 5 * time.Second
-	// trustedAge is the age up to which a bundle is taken to be in its holders' caches.
-	trustedAge = bundle.Lifetime / 2
 )
 
 // sendings numbers the spells for which a connection remembers what it has sent.
@@ -95,7 +93,8 @@ func (c *dataPipe) sendAttached(bundles bundle.Table, messages []byte) {
 	now := time.Now()
 	trusts := now.Sub(c.lacked) > distrustLasts
 	for _, b := range bundles {
-		holds := trusts && now.Sub(b.Arrived) < trustedAge && slices.Contains(b.Holders, c.peer)
+		isFresh := now.Sub(b.Arrived) < b.Lifetime()/2 // so it is still in its holders' caches
+		holds := trusts && isFresh && slices.Contains(b.Holders, c.peer)
 		if !holds && b.MarkSent(c.sending) {
 			head, rest := b.Encode()
 			c.pipe.SendShared(kindBundle, head, rest)

@@ -10,9 +10,16 @@ import (
 const (
 	// cacheBytes is about what Raft keeps for followers that lag, which is mostly the same bundles.
 	cacheBytes = 16 << 20
-	// Lifetime is how long a Cache keeps a bundle that newer ones have not pushed out.
+	// Lifetime is how long a Cache keeps a small bundle that newer ones have not pushed out.
 	Lifetime = 2 * time.Second
+	// lifetimePerMiB allows for the time that a large one takes to be sent and stored.
+	lifetimePerMiB = 100 * time.Millisecond
 )
+
+// Lifetime returns how long a Cache keeps b, unless newer ones push it out.
+func (b *Bundle) Lifetime() time.Duration {
+	return max(Lifetime, time.Duration(b.Size()>>20)*lifetimePerMiB)
+}
 
 // Cache holds the bundles that have lately reached a node, until the entries that
 // name them follow. The zero value is empty, and it is safe for concurrent use.
@@ -75,7 +82,7 @@ func (c *Cache) dropOldest() {
 func (c *Cache) Expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.oldest) > 0 && time.Since(c.oldest[0].Arrived) > Lifetime {
+	for len(c.oldest) > 0 && time.Since(c.oldest[0].Arrived) > c.oldest[0].Lifetime() {
 		c.dropOldest()
 	}
 }
