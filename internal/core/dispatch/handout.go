@@ -17,18 +17,17 @@ type Handout interface {
 	HandOut(items []ledger.Item, budget int) (_ []ledger.Item, more bool)
 	// Visit reads messages that were handed out.
 	Visit(items []ledger.Item, visit func(*queue.Delivery)) (Visited, error)
-	// GiveBack returns messages that Visit did not get to, with all that was set aside
-	// behind them, in one step. Deliveries then wait for mended, unless that is nil.
-	GiveBack(items []ledger.Item, mended <-chan struct{})
+	// GiveBack returns the messages that Visit did not get to, with all that was set
+	// aside behind them, in one step. why is what Visit returned.
+	GiveBack(items []ledger.Item, why Visited)
 }
 
-// Visited is how far Visit got.
+// Visited is how far Visit got, and why it stopped if that was short.
 type Visited struct {
-	// Count is of the first items. They were visited, but for the Lost, which cannot be read and are to be settled.
 	Count int
-	Lost  []ledger.Key
-	// Mended is set if the next item is damaged, and closed once it can be read.
-	Mended <-chan struct{}
+	// mended is closed once the next message can be read. lost names it if it never can.
+	mended <-chan struct{}
+	lost   []ledger.Key
 }
 
 func (c *consumer) HandOut(items []ledger.Item, budget int) ([]ledger.Item, bool) {
@@ -50,8 +49,8 @@ func (c *consumer) Visit(items []ledger.Item, visit func(*queue.Delivery)) (v Vi
 			item := &items[v.Count]
 			err := c.queue.store.Read(r, item, queue.Envelope(&delivery.Content))
 			if errors.Is(err, ledger.ErrLost) {
-				v.Lost = append(v.Lost, item.Key())
-				continue
+				v.lost = []ledger.Key{item.Key()}
+				return nil
 			}
 			if err != nil {
 				return err
@@ -65,10 +64,29 @@ func (c *consumer) Visit(items []ledger.Item, visit func(*queue.Delivery)) (v Vi
 	})
 	delivery.Content = queue.Content{}
 	if mending := asMending(err); mending != nil {
-		v.Mended = mending.Done
+		v.mended = mending.Done
 		return v, nil
 	}
 	return v, err
 }
 
-func (c *consumer) GiveBack(items []ledger.Item, mended <-chan struct{}) { c.halt(mended, items) }
+// A lost message is removed by this Dispatcher or not at all. It may be lost only to
+// a replica that was dropped, so no later leader may take that for an acknowledgement.
+func (c *consumer) GiveBack(items []ledger.Item, why Visited) {
+	d := c.queue
+	discards := len(why.lost) > 0 && len(items) > 0 && items[0].Key() == why.lost[0]
+	if discards {
+		d.owner.Discard(why.lost)
+		items = items[1:]
+	}
+	d.store.Lock()
+	defer d.UnlockAndDispatch(0)
+	if discards {
+		c.refund(1)
+	}
+	if why.mended != nil {
+		d.mended = why.mended
+	}
+	c.giveBack(items)
+	c.emptyMailbox()
+}

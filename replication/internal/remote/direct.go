@@ -127,17 +127,13 @@ func (c *consumer) readDirect(budget int, visit func(*queue.Delivery)) (more boo
 		q.addDeliveryCount(d)
 		visit(d)
 	})
-	ended := visited.Lost
 	if c.credit.NoAck {
-		ended = keysOf(items[:visited.Count])
-	}
-	if len(ended) > 0 {
 		q.mu.Lock()
-		c.settleForClient(queue.Ack, ended, mask)
+		c.settleForClient(queue.Ack, keysOf(items[:visited.Count]), mask)
 		q.mu.Unlock()
 	}
 	if visited.Count < n {
-		c.giveBack(items[visited.Count:], r, mask, visited.Mended)
+		c.giveBack(items[visited.Count:], r, mask, visited)
 	}
 	return more, err
 }
@@ -170,7 +166,7 @@ func (c *consumer) settleForClient(outcome queue.Outcome, keys []uint64, mask ui
 // giveBack returns the deliveries from a damaged one on, which came by route r. A
 // settlement would come too late: the message may be mended, and those behind it
 // handed out, before that is applied.
-func (c *consumer) giveBack(unread []ledger.Item, r route, mask uint64, mended <-chan struct{}) {
+func (c *consumer) giveBack(unread []ledger.Item, r route, mask uint64, why dispatch.Visited) {
 	q := c.queue
 	q.mu.Lock()
 	if q.route != r || !c.isDirect() { // they were claimed, or listed in the cancellation
@@ -182,11 +178,11 @@ func (c *consumer) giveBack(unread []ledger.Item, r route, mask uint64, mended <
 	unread = slices.Concat(unread, c.handed.items)
 	c.handed.items = nil
 	q.mu.Unlock()
-	r.link.local.session.takeBack(q.spec.ID, r.offerID, c.id, unread, mended)
+	r.link.local.session.takeBack(q.spec.ID, r.offerID, c.id, unread, why)
 }
 
 // takeBack undoes handOut.
-func (s *session) takeBack(id, offerID, consumer uint64, items []ledger.Item, mended <-chan struct{}) {
+func (s *session) takeBack(id, offerID, consumer uint64, items []ledger.Item, why dispatch.Visited) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := s.directProxy(id, offerID, consumer)
@@ -198,5 +194,5 @@ func (s *session) takeBack(id, offerID, consumer uint64, items []ledger.Item, me
 	for i := range items {
 		delete(owners, items[i].Key())
 	}
-	p.Consumer.(dispatch.Handout).GiveBack(items, mended)
+	p.Consumer.(dispatch.Handout).GiveBack(items, why)
 }
