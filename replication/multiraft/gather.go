@@ -17,6 +17,9 @@ import (
 // applied, as TCP does in Nagle's algorithm. A group then has one round under way,
 // and its rounds grow with the load. There is no timer, and a loop with few busy
 // groups keeps nothing back.
+//
+// A proposal may also say that it can wait. It then goes with the group's next one, or
+// at the next tick, and so mostly costs no round of its own.
 const (
 	// busyGroups is how many must be waiting for a commit before any holds back.
 	busyGroups = 8
@@ -30,6 +33,7 @@ type proposal struct {
 	term    uint64
 	data    []byte
 	bundles bundle.Table
+	canWait bool
 }
 
 // gathered is the proposals that a leader has yet to give to Raft. It is the loop's own.
@@ -37,6 +41,8 @@ type gathered struct {
 	entries []*pb.Entry
 	bundles []*bundle.Bundle
 	size    int
+	// due says that one of them cannot wait.
+	due bool
 	// inFlight says that earlier ones are not yet applied.
 	inFlight bool
 }
@@ -50,6 +56,18 @@ func (g *Group) ProposeBundled(term uint64, data []byte, bundles bundle.Table) {
 	g.loop.add(task{proposal: proposal{group: g, term: term, data: data, bundles: bundles}})
 	g.loop.wakeLoop()
 }
+
+// ProposeLater is Propose for data that may wait up to 50 ms for the group's next
+// proposal, or for Hurry. It is no part of the stable API.
+func (g *Group) ProposeLater(term uint64, data []byte) {
+	g.loop.add(task{proposal: proposal{group: g, term: term, data: data, canWait: true}})
+	if !g.loop.ticking.Load() { // or else the tick finds it
+		g.loop.wakeLoop()
+	}
+}
+
+// Hurry ends the wait of what was given to ProposeLater. It is no part of the stable API.
+func (g *Group) Hurry() { g.do(func() { g.gathered.due = len(g.gathered.entries) > 0 }) }
 
 func (g *Group) gather(p *proposal) {
 	if g.node == nil {
@@ -69,12 +87,14 @@ func (g *Group) gather(p *proposal) {
 	g.gathered.entries = append(g.gathered.entries, &pb.Entry{Data: p.data})
 	g.gathered.bundles = append(g.gathered.bundles, p.bundles...)
 	g.gathered.size += raftlog.FullSize(p.data)
+	g.gathered.due = g.gathered.due || !p.canWait
 }
 
 // proposeGathered gives Raft the proposals, unless they are better held back.
 func (g *Group) proposeGathered() {
 	waiting := &g.gathered
-	holdsBack := waiting.inFlight && g.loop.inFlight >= busyGroups && waiting.size < worthARound
+	isBehindOthers := waiting.inFlight && g.loop.inFlight >= busyGroups
+	holdsBack := (!waiting.due || isBehindOthers) && waiting.size < worthARound
 	if len(waiting.entries) == 0 || holdsBack {
 		return
 	}
@@ -96,6 +116,7 @@ func (w *gathered) clear() {
 	w.entries = w.entries[:0]
 	w.bundles = w.bundles[:0]
 	w.size = 0
+	w.due = false
 	if cap(w.entries) > keep || cap(w.bundles) > keep {
 		w.entries = nil
 		w.bundles = nil

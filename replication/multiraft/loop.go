@@ -24,6 +24,9 @@ type loop struct {
 	intake intake
 	synced atomic.Uint64 // the last write that is on disk
 
+	// ticking says that the loop will look at its tasks within a tick, without being woken.
+	ticking atomic.Bool
+
 	tasksMu sync.Mutex
 	tasks   []task
 	wakeup  chan struct{}
@@ -132,12 +135,14 @@ func (l *loop) run() {
 	for {
 		if tick == nil && len(l.awake)+len(l.writes) > 0 {
 			tick = time.After(tickPeriod)
+			l.ticking.Store(true)
 		}
 		ticked := false
 		select {
 		case <-l.wakeup:
 		case <-tick:
 			tick = nil
+			l.ticking.Store(false) // before the tasks are taken
 			ticked = true
 		case <-l.life.Done():
 			return

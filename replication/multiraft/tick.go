@@ -45,6 +45,7 @@ func (g *Group) wake() {
 func (g *Group) tick() {
 	e := g.engine
 	g.markDirty()
+	g.gathered.due = len(g.gathered.entries) > 0
 	g.ticks++
 	g.awakeTicks--
 	if g.membershipChecks > 0 && g.ticks%upkeepTicks == 0 {

@@ -1,6 +1,8 @@
 package quorum
 
 import (
+	"slices"
+
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -37,15 +39,32 @@ func (l *leader) Apply(request raftlog.Request, batch *queue.Batch, done func([]
 
 	storesNothing := isAborted(batch, c.Refused) || len(c.Refused) >= len(batch.Messages)
 	if storesNothing {
+		p.canWait = l.canWait(batch, p.at)
 		l.propose(request, p, c.Data())
 		return
 	}
+	l.publishedAt = p.at
 	data, bundles := l.buildEntry(&c, batch, size.Bytes, &p.admitted)
 	if invariant.Enabled && int(p.admitted.Count)+len(c.Refused) != len(batch.Messages) {
 		invariant.Failf("of %d messages, %d are in the entry and %d are refused", len(batch.Messages), p.admitted.Count, len(c.Refused))
 	}
 	l.propose(request, p, data, bundles...)
 }
+
+// busyPublishers is the pause between two messages, in milliseconds, up to which a third is expected.
+const busyPublishers = 10
+
+// canWait reports whether a batch may share the round of the next one with messages.
+// It must only acknowledge deliveries, whose consumers have their credit back already
+// and are told nothing. It needs admitting.
+func (l *leader) canWait(batch *queue.Batch, now int64) bool {
+	isOther := func(s queue.Settlement) bool { return s.Outcome != queue.Ack || s.Consumer == nil }
+	onlyAcknowledges := len(batch.Messages) == 0 && batch.Mode == queue.Independent && !slices.ContainsFunc(batch.Settlements, isOther)
+	return onlyAcknowledges && now-l.publishedAt <= busyPublishers
+}
+
+// Hurry implements remote.Backend.
+func (l *leader) Hurry() { l.group.Hurry() }
 
 // admit returns the messages that the queue's limits or a seal refuse. It needs admitting.
 func (l *leader) admit(batch *queue.Batch) (refused []int) {
@@ -128,7 +147,11 @@ func (l *leader) propose(request raftlog.Request, p proposal, data []byte, bundl
 		request.Floor = 0 // a repeat may have another, and must find the same key
 		l.waiting[request] = p
 	}
-	l.group.ProposeBundled(l.term, data, bundles)
+	if p.canWait {
+		l.group.ProposeLater(l.term, data)
+	} else {
+		l.group.ProposeBundled(l.term, data, bundles)
+	}
 }
 
 // applied hands out what has arrived, and answers those who wait for these requests.

@@ -33,9 +33,11 @@ type leader struct {
 	// limits and seals see all messages that are on their way.
 	admitting sync.Mutex
 	// encoded is scratch space, and epoch the last that was proposed. admitting guards them.
-	encoded  []byte
-	epoch    uint64
-	declined remote.Declined
+	encoded []byte
+	epoch   uint64
+	// publishedAt is when messages were last proposed, in Unix milliseconds. admitting guards it.
+	publishedAt int64
+	declined    remote.Declined
 
 	mu sync.Mutex
 	// waiting holds the requests that are proposed and not yet applied, without their Floor.
@@ -52,6 +54,8 @@ type proposal struct {
 	admitted qindex.Tally
 	at       int64 // Unix milliseconds
 	done     func([]int, error)
+	// canWait lets it go with a later one.
+	canWait bool
 }
 
 // countDeleted accounts for the messages that go with the queue, as its followers do not.

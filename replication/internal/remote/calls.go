@@ -62,6 +62,9 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 		delete(a.seals, c.Seal)
 		unseal()
 	}
+	if c.Op == opHurry || c.Op == opCancel { // a consumer that leaves may be followed by a stop of its node
+		a.backend.Hurry()
+	}
 	if c.Op == opEvicted {
 		a.evicting = false
 	}

@@ -36,6 +36,9 @@ func (q *Queue) call(c call, answered func(*answer)) (answer, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	lastBatch := q.lastSeq
+	if len(q.unanswered) > 0 {
+		q.tell(call{Op: opHurry})
+	}
 	var tried route
 	for {
 		r := q.route

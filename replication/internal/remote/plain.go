@@ -95,6 +95,7 @@ func (plain) BeginTenure(Tenure)                      {}
 func (plain) Open()                                   {}
 func (plain) Placement() queue.Placement              { return queue.Placement{} }
 
+func (plain) Hurry()            {}
 func (plain) Members() []uint64 { return nil }
 
 func (p plain) Purge(<-chan struct{}) (int64, error)               { return p.Queue.Purge() }

@@ -53,6 +53,8 @@ const (
 	opUnseal    operation = "unseal"
 	opRearrange operation = "rearrange"
 	opTurn      operation = "turn"
+	// opHurry comes from a Gateway whose call waits behind its batches. Release 0.1 ignores it.
+	opHurry operation = "hurry"
 	// opDiscarded has a move's deletions counted. Release 0.1 answers it and does nothing.
 	opDiscarded operation = "discarded"
 )

@@ -26,6 +26,8 @@ type Backend interface {
 	// Apply is queue.Type's, for a batch that names no queue. done is not
 	// called if the batch is lost to a change of leader.
 	Apply(request raftlog.Request, batch *queue.Batch, done func(refused []int, err error))
+	// Hurry says that someone waits for the acknowledgements that Apply has been given. It does not block.
+	Hurry()
 	// Claim returns those of ids that it could give back to their holder, who
 	// becomes the single active consumer unless another holds deliveries.
 	Claim(holder queue.Consumer, ids []uint64) []uint64
