@@ -47,6 +47,14 @@ func (c *trackedConn) Close() error {
 // CloseWrite ends the sending direction.
 func (c *trackedConn) CloseWrite() error { return closeWrite(c.Conn) }
 
+// WriteMore is Write for bytes that others follow at once, and that may share their system call.
+func (c *trackedConn) WriteMore(p []byte) (int, error) {
+	if corking, ok := c.Conn.(interface{ WriteMore([]byte) (int, error) }); ok {
+		return corking.WriteMore(p)
+	}
+	return c.Write(p)
+}
+
 func closeWrite(conn net.Conn) error {
 	if half, ok := conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()

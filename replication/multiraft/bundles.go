@@ -75,6 +75,9 @@ func (g *Group) takeEntries(entries []*pb.Entry) ([]raftlog.Entry, error) {
 }
 
 func (g *Group) findBundled(index uint64) (at int, found bool) {
+	if count := len(g.bundled); count == 0 || g.bundled[count-1].index < index { // as at every append
+		return count, false
+	}
 	return slices.BinarySearchFunc(g.bundled, index, func(e bundledEntry, index uint64) int { return cmp.Compare(e.index, index) })
 }
 

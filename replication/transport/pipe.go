@@ -278,12 +278,17 @@ func (p *Pipe) writeBatch(batch []*chunk) error {
 
 // writeChunk lets a short chunk share a system call with the next, if more follow.
 func (p *Pipe) writeChunk(data []byte, more bool) (err error) {
-	if secure, ok := p.conn.(*secureConn); ok {
-		_, err = secure.write(data, more)
+	if corking, ok := p.conn.(corker); ok && more {
+		_, err = corking.WriteMore(data)
 	} else {
 		_, err = p.conn.Write(data)
 	}
 	return err
+}
+
+// corker is a connection that can keep the end of a write for a Write that follows at once.
+type corker interface {
+	WriteMore(p []byte) (int, error)
 }
 
 // linger waits for the peer to close first. Closing a socket that has unread

@@ -47,6 +47,9 @@ func (c *secureConn) Read(p []byte) (int, error) {
 
 func (c *secureConn) Write(p []byte) (int, error) { return c.write(p, false) }
 
+// WriteMore implements corker.
+func (c *secureConn) WriteMore(p []byte) (int, error) { return c.write(p, true) }
+
 // write may keep the last of p for the next call, if more follows at once.
 func (c *secureConn) write(p []byte, more bool) (n int, err error) {
 	if err := c.tls.Handshake(); err != nil {

@@ -15,7 +15,7 @@ type attachment struct {
 	session   atomic.Pointer[session]
 	consumers map[uint64]*proxy
 	// owners maps each delivery to its consumer, or to nil if it came from Get.
-	owners map[uint64]*proxy
+	owners holders[*proxy]
 	seals  map[uint64]func()
 
 	// toldTenure is the last tenure that the node was sent.
@@ -31,7 +31,7 @@ func (s *session) attachment(id, offerID uint64) *attachment {
 		return nil
 	}
 	if s.attachments[o] == nil {
-		a := &attachment{Offer: o, consumers: map[uint64]*proxy{}, owners: map[uint64]*proxy{}, seals: map[uint64]func(){}}
+		a := &attachment{Offer: o, consumers: map[uint64]*proxy{}, seals: map[uint64]func(){}}
 		a.session.Store(s)
 		s.attachments[o] = a
 	}
@@ -76,7 +76,7 @@ func (s *session) detach(o *Offer, mayReturn bool) {
 	}
 	clear(a.seals)
 	// A node that has not heard of its eviction would return with stale deliveries.
-	worthParking := a.tenures != nil && !a.evicting && len(a.consumers)+len(a.owners) > 0
+	worthParking := a.tenures != nil && !a.evicting && len(a.consumers)+a.owners.len() > 0
 	if mayReturn && worthParking {
 		a.park(s.node)
 	} else {
@@ -99,7 +99,7 @@ func (a *attachment) isBeingServed() bool {
 			return true
 		}
 	}
-	return len(a.owners) > 0
+	return a.owners.len() > 0
 }
 
 // endConsumers returns the deliveries first, so that the next consumer starts with them.
@@ -121,17 +121,17 @@ func (a *attachment) recall(which func(id uint64, owner *proxy) bool) {
 // own notes that the node has a delivery, for a consumer or, given nil, for none.
 func (a *attachment) own(id uint64, owner *proxy) {
 	if invariant.Enabled {
-		if _, owned := a.owners[id]; owned {
+		if _, owned := a.owners.get(id); owned {
 			invariant.Failf("delivery %d of queue %d was handed out twice", id, a.queueID)
 		}
 	}
-	a.owners[id] = owner
+	a.owners.set(id, owner)
 }
 
 // settleAll gives up some of the node's deliveries, and returns their settlements.
 func (a *attachment) settleAll(outcome queue.Outcome, which func(id uint64, owner *proxy) bool) []queue.Settlement {
 	var batch queue.Batch
-	for id, owner := range a.owners {
+	for id, owner := range a.owners.all {
 		if which(id, owner) {
 			a.settle(&batch, outcome, id)
 		}
@@ -141,11 +141,11 @@ func (a *attachment) settleAll(outcome queue.Outcome, which func(id uint64, owne
 
 // settle moves a delivery that the node owns into a batch.
 func (a *attachment) settle(batch *queue.Batch, outcome queue.Outcome, id uint64) {
-	owner, owned := a.owners[id]
+	owner, owned := a.owners.get(id)
 	if !owned {
 		return
 	}
-	delete(a.owners, id)
+	a.owners.delete(id)
 	var consumer queue.Consumer
 	if owner != nil {
 		consumer = owner.Consumer

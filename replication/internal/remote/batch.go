@@ -46,7 +46,9 @@ func (q *Queue) submit(p *part, batch *queue.Batch) {
 		}
 	}
 	p.settlements = nil
-	q.enqueue(p, true)
+	if !q.hold(p) {
+		q.enqueue(p, true)
+	}
 }
 
 // awaitRoom needs the lock, and reports false if it was cancelled.
@@ -79,8 +81,8 @@ func (q *Queue) takeOutstanding(c *consumer, ids []uint64) []uint64 {
 	kept := make([]uint64, 0, len(ids))
 	for _, id := range ids {
 		id ^= q.idMask
-		if holder, found := q.outstanding[id]; found && holder == c {
-			delete(q.outstanding, id)
+		if holder, found := q.outstanding.get(id); found && holder == c {
+			q.outstanding.delete(id)
 			kept = append(kept, id)
 		}
 	}
@@ -96,6 +98,7 @@ func (q *Queue) settleUnawaited(outcome queue.Outcome, ids []uint64) {
 
 // enqueue numbers and sends a part, or ends it if it cannot wait for a route. It needs the lock.
 func (q *Queue) enqueue(p *part, more bool) {
+	q.release(more)
 	unreachable := q.route.link == nil && (!q.spec.Replicated || q.gateway.closed())
 	switch {
 	case q.deleted:
@@ -127,6 +130,9 @@ func (q *Queue) number(p *part) {
 func (q *Queue) count(p *part, sign int) {
 	q.unansweredBytes += sign * p.size
 	q.pinnedBytes += sign * p.pinned
+	if len(p.places) > 0 {
+		q.countCarrying(sign)
+	}
 	if lagging := q.pinnedBytes > maxPinned; lagging != q.lagging.Load() {
 		q.lagging.Store(lagging)
 	}
@@ -140,6 +146,9 @@ func (q *Queue) checkUnanswered() {
 	}
 	if count > 1 && q.unanswered[count-2].seq >= q.unanswered[count-1].seq {
 		invariant.Failf("%s has its unanswered batches out of order", q.spec.Name)
+	}
+	if len(q.held) > 0 && (q.carrying == 0 || q.route.link == nil) {
+		invariant.Failf("%s holds back parts, and no answer will release them", q.spec.Name)
 	}
 	leaked := count == 0 && q.unansweredBytes != 0
 	if leaked || q.unansweredBytes < 0 {
@@ -187,6 +196,10 @@ func (q *Queue) answerBatch(seq uint64, positions []uint64, err error) {
 		return
 	}
 	p := q.unanswered[i]
+	// These go while p still counts for their floor, so that they follow it if it was declined.
+	if len(p.places) > 0 && (q.carrying == 1 || err != nil) {
+		q.release(false)
+	}
 	q.count(p, -1)
 	if i == 0 {
 		q.unanswered[0] = nil

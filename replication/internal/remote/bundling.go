@@ -171,7 +171,7 @@ func (g *Gateway) spread(planned []plannedBundle) (endLoans func()) {
 		if p.to.serving&^here == 0 {
 			continue
 		}
-		links := g.holders(p.to)
+		links := g.recipients(p.to)
 		p.Holders = append(p.Holders, g.self)
 		for _, l := range links {
 			p.Holders = append(p.Holders, l.node)
@@ -197,8 +197,8 @@ func (g *Gateway) spread(planned []plannedBundle) (endLoans func()) {
 	})
 }
 
-// holders returns the links to the nodes that get a bundle from here.
-func (g *Gateway) holders(to destination) (links []*link) {
+// recipients returns the links to the nodes that get a bundle from here.
+func (g *Gateway) recipients(to destination) (links []*link) {
 	several := bits.OnesCount64(uint64(to.serving)) > 1
 	for _, l := range *g.links.Load() {
 		follows := several && to.replicas.has(l.node)

@@ -133,7 +133,7 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err
 		if c.credit.NoAck {
 			ids = append(ids, d.ID)
 		} else {
-			q.outstanding[d.ID] = c
+			q.outstanding.set(d.ID, c)
 			d.ID ^= q.idMask
 		}
 	}
@@ -219,7 +219,7 @@ func (c *consumer) Cancel() {
 	c.cancelled = true
 	c.emptyMailbox()
 	var outstanding []uint64
-	for id, holder := range q.outstanding {
+	for id, holder := range q.outstanding.all {
 		if holder == c {
 			outstanding = append(outstanding, id)
 		}

@@ -104,7 +104,7 @@ func (c *consumer) readDirect(budget int, visit func(*queue.Delivery)) (more boo
 	}
 	n := 0
 	for n < len(c.handed.items) && c.credit.Take() {
-		q.outstanding[c.handed.items[n].Key()] = c
+		q.outstanding.set(c.handed.items[n].Key(), c)
 		n++
 	}
 	items := c.handed.items[:n]
@@ -189,10 +189,13 @@ func (s *session) takeBack(id, offerID, consumer uint64, items []ledger.Item, wh
 	if p == nil {
 		return // the Server has taken them back
 	}
-	owners := p.attachment.owners
-	items = slices.DeleteFunc(items, func(item ledger.Item) bool { return owners[item.Key()] != p })
+	owners := &p.attachment.owners
+	items = slices.DeleteFunc(items, func(item ledger.Item) bool {
+		owner, _ := owners.get(item.Key())
+		return owner != p
+	})
 	for i := range items {
-		delete(owners, items[i].Key())
+		owners.delete(items[i].Key())
 	}
 	p.Consumer.(dispatch.Handout).GiveBack(items, why)
 }

@@ -28,6 +28,8 @@ type Gateway struct {
 	lastID     atomic.Uint64 // of calls, consumers and seals
 	lastBundle atomic.Uint64
 	local      atomic.Pointer[localLink]
+	// carrying counts the queues that have messages unanswered.
+	carrying atomic.Int32
 	// links lists those that are up. The slice is replaced under mu, and never changed.
 	links atomic.Pointer[[]*link]
 
@@ -277,7 +279,7 @@ type Spec struct {
 
 // Open returns the stand-in for a queue.
 func (g *Gateway) Open(spec Spec) *Queue {
-	q := &Queue{gateway: g, spec: spec, consumers: map[uint64]*consumer{}, outstanding: map[uint64]*consumer{}, changed: make(chan struct{})}
+	q := &Queue{gateway: g, spec: spec, consumers: map[uint64]*consumer{}, changed: make(chan struct{})}
 	q.announcedBy = time.Now().Add(announceTimeout)
 	q.outage.since = time.Now()
 	g.mu.Lock()

@@ -35,6 +35,7 @@ func (q *Queue) call(c call, answered func(*answer)) (answer, error) {
 	defer deadline.Stop()
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	q.release(false)
 	lastBatch := q.lastSeq
 	if len(q.unanswered) > 0 {
 		q.tell(call{Op: opHurry})
@@ -127,7 +128,7 @@ func (q *Queue) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, error
 		if a.Delivery != nil && noAck {
 			q.settleUnawaited(queue.Ack, []uint64{a.Delivery.ID})
 		} else if a.Delivery != nil {
-			q.outstanding[a.Delivery.ID] = nil
+			q.outstanding.set(a.Delivery.ID, nil)
 			a.Delivery.ID ^= q.idMask
 		}
 	})
@@ -147,7 +148,7 @@ func (q *Queue) Search(s queue.Search) (queue.Page, error) {
 		}
 		for i := range a.Page.Messages {
 			m := &a.Page.Messages[i]
-			q.outstanding[m.ID] = nil
+			q.outstanding.set(m.ID, nil)
 			m.ID ^= q.idMask
 		}
 	})

@@ -40,12 +40,17 @@ type Queue struct {
 	unansweredBytes int
 	// pinnedBytes adds up what each of them has pinned.
 	pinnedBytes int
-	outage      outage
-	deferred    deferred
+	// carrying counts those of them that have messages.
+	carrying int
+	// held has the parts that wait to be merged (merge.go), only while carrying is not zero.
+	held      []*part
+	heldBytes int
+	outage    outage
+	deferred  deferred
 
 	consumers map[uint64]*consumer
 	// outstanding maps the deliveries that clients have to their consumer, or to nil after Get.
-	outstanding map[uint64]*consumer
+	outstanding holders[*consumer]
 	// idMask is XORed into the ids that clients see, and changes when their
 	// deliveries are lost: a node that crashed may give the same ids to other messages.
 	idMask uint64
@@ -117,6 +122,7 @@ func (q *Queue) reroute(r route) {
 	if invariant.Enabled {
 		defer q.checkUnanswered()
 	}
+	q.release(false)
 	lost := q.route.link != nil
 	q.setRoute(r)
 	q.signalChange()
@@ -143,7 +149,7 @@ func (q *Queue) reroute(r route) {
 func (q *Queue) abandon(end func(*part)) {
 	q.endDeferred(end)
 	q.endUnanswered(end)
-	clear(q.outstanding)
+	q.outstanding.clear()
 	q.idMask = rand.Uint64()
 	for _, c := range q.consumers {
 		c.drop()
@@ -151,6 +157,7 @@ func (q *Queue) abandon(end func(*part)) {
 }
 
 func (q *Queue) endUnanswered(end func(*part)) {
+	q.countCarrying(-q.carrying)
 	for _, p := range q.unanswered {
 		end(p)
 	}
@@ -230,6 +237,7 @@ func (q *Queue) Delete() int64 {
 	}
 	g.mu.Unlock()
 	q.mu.Lock()
+	q.release(false)
 	q.deleted = true
 	q.abandon((*part).drop)
 	q.signalChange()

@@ -20,7 +20,7 @@ func (q *Queue) attach() {
 		readSettlements(p.ending, func(_ queue.Outcome, id uint64) { unowned.Outstanding = append(unowned.Outstanding, id) })
 	}
 	outstanding := map[*consumer][]uint64{}
-	for id, c := range q.outstanding {
+	for id, c := range q.outstanding.all {
 		if c == nil || c.cancelled {
 			unowned.Outstanding = append(unowned.Outstanding, id)
 		} else {
@@ -71,12 +71,12 @@ func (q *Queue) evicted() {
 
 // forgetDeliveries cancels the consumers that hold any, and needs the lock.
 func (q *Queue) forgetDeliveries() {
-	for _, c := range q.outstanding {
+	for _, c := range q.outstanding.all {
 		if c != nil && !c.cancelled {
 			c.drop()
 		}
 	}
-	clear(q.outstanding)
+	q.outstanding.clear()
 	q.idMask = rand.Uint64()
 	q.lastServed = 0
 }
