@@ -129,10 +129,15 @@ func (q *Queue) number(p *part) {
 // count adds a part to the unanswered bytes, or takes it off if sign is -1.
 func (q *Queue) count(p *part, sign int) {
 	q.unansweredBytes += sign * p.size
-	q.pinnedBytes += sign * p.pinned
 	if len(p.places) > 0 {
 		q.countCarrying(sign)
 	}
+	q.countPinned(sign * p.pinned)
+}
+
+// countPinned notes a change in what the queue's parts keep in memory.
+func (q *Queue) countPinned(change int) {
+	q.pinnedBytes += change
 	if lagging := q.pinnedBytes > maxPinned; lagging != q.lagging.Load() {
 		q.lagging.Store(lagging)
 	}

@@ -17,3 +17,13 @@ func (g *Gateway) Run(conn net.Conn, node uint64) {
 
 // IsLagging reports whether q's messages get bundles of their own.
 func (q *Queue) IsLagging() bool { return q.lagging.Load() }
+
+// BusyQueues and FullPart are the thresholds of merging.
+const BusyQueues, FullPart = busyQueues, fullPart
+
+// HeldParts returns how many parts wait to be merged.
+func (q *Queue) HeldParts() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.held)
+}

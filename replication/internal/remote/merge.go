@@ -42,6 +42,7 @@ func (q *Queue) hold(p *part) bool {
 	}
 	q.held = append(q.held, p)
 	q.heldBytes += p.size
+	q.countPinned(p.pinned)
 	if settles || q.heldBytes >= fullPart {
 		q.release(true)
 	}
@@ -53,6 +54,9 @@ func (q *Queue) release(more bool) {
 	parts := q.held
 	q.held = nil
 	q.heldBytes = 0
+	for _, p := range parts {
+		q.pinnedBytes -= p.pinned // enqueue counts it again, so lagging stays as it is
+	}
 	switch len(parts) {
 	case 0:
 	case 1:

@@ -38,9 +38,9 @@ type Queue struct {
 	lastSeq         uint64
 	unanswered      []*part
 	unansweredBytes int
-	// pinnedBytes adds up what each of them has pinned.
+	// pinnedBytes adds up what each of them has pinned, and each held part.
 	pinnedBytes int
-	// carrying counts those of them that have messages.
+	// carrying counts the unanswered parts that have messages.
 	carrying int
 	// held has the parts that wait to be merged (merge.go), only while carrying is not zero.
 	held      []*part
