@@ -181,6 +181,8 @@ func (s *Snapshot) Holds(seq uint64) bool {
 
 // Append encodes what Restore needs beside the blocks.
 func (s *Snapshot) Append(dst []byte) []byte {
+	const usualPrefix = 5 // of an outstanding entry
+	dst = slices.Grow(dst, len(s.tail)*entrySize+len(s.outstanding)*(usualPrefix+entrySize))
 	dst = varint.Append(dst, s.cursor, s.redeliveredBelow, uint64(s.unreadDurable.Count), uint64(s.unreadDurable.Bytes), s.tailFrom)
 	dst = varint.Append(dst, uint64(len(s.tail)*entrySize))
 	for i := range s.tail {

@@ -124,3 +124,20 @@ func (x *Index) Settle(seq uint64) (Entry, bool) {
 	x.outstanding.tidy()
 	return entry, true
 }
+
+// SettleRecord is Settle for a caller that needs only the entry's record. It is
+// quicker, since a whole Entry that comes back in registers stalls the CPU when it is stored.
+func (x *Index) SettleRecord(seq uint64) (addr uint64, size uint32, volatile, ok bool) {
+	if seq >= x.cursor {
+		e, ok := x.Settle(seq)
+		return e.Addr, e.Size, e.Volatile, ok
+	}
+	e := x.outstanding.find(seq)
+	if e == nil || e.state != taken {
+		return 0, 0, false, false
+	}
+	addr, size, volatile = e.Addr, e.Size, e.Volatile
+	x.outstanding.settle(e)
+	x.outstanding.tidy()
+	return addr, size, volatile, true
+}

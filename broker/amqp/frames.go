@@ -26,9 +26,9 @@ func (c *conn) readFrames() error {
 	}
 }
 
-// flush hands on what the frames so far have gathered. Publishes are stored
-// before acknowledgements, so that a client that forwards a message and then
-// acknowledges it never loses it to a crash.
+// flush hands on what the frames so far have gathered. Publishes go before
+// acknowledgements, so that a client that forwards a message between this node's
+// classic queues and then acknowledges it never loses it to a crash.
 func (c *conn) flush() error {
 	refused, err := c.flushPublishes()
 	unknownTags := c.flushSettlements()

@@ -204,6 +204,9 @@ func (e *laneEncoder) add(owner records.Owner, l savedLane) {
 	if l.replica != nil {
 		stored.Replica = l.replica.state
 	}
+	if len(stored.Index) > cap(e.state)-len(e.state) { // append would grow it by only a quarter
+		e.state = slices.Grow(e.state, len(e.state)+len(stored.Index))
+	}
 	e.state = stored.Append(e.state)
 }
 

@@ -280,11 +280,11 @@ func (s *settlement) apply(w *msgstore.Writer) {
 		if l == nil {
 			continue
 		}
-		e, ok := l.Settle(seq)
+		addr, size, volatile, ok := l.SettleRecord(seq)
 		if !ok {
 			continue
 		}
-		w.Release(locate(&e), e.Volatile)
+		w.Release(msgstore.Location{Addr: msgstore.Address(addr), Size: size}, volatile)
 		if !touched {
 			q.touch(l)
 			touched = true
