@@ -15,7 +15,7 @@ import (
 // Ten quorum queues with leaders on all nodes, and two classic queues on each node.
 func TestAFanoutIsSentAndStoredOnceForEachNode(t *testing.T) {
 	t.Parallel()
-	const count, size, window = 6000, 4 << 10, 200
+	const count, size, window = 4400, 4 << 10, 200 // more than a segment
 	const payload = count * size
 	c, network := startOnNetwork(t, 3)
 	clients := []*harness.Client{connect(t, c.Nodes[0]), connect(t, c.Nodes[1]), connect(t, c.Nodes[2])}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,21 +28,26 @@ func benchListing(t *testing.T, b *harness.Broker, path string) string {
 func TestBenchRunsEveryScenarioAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	b, saved := harness.Start(t), filepath.Join(t.TempDir(), "r.json")
-	args := []string{"bench", "run", "--url", b.URL, "--http-url", b.HTTPURL, "--json", saved, "--messages", "100", "--repeats", "1", "--warmup", "0"}
 	scenarios, err := bench.Scenarios("")
 	harness.Check(t, err)
-	for _, s := range scenarios {
-		args = append(args, s.Name)
+	var results bench.Results
+	var measurements []bench.Measurement
+	for some := range slices.Chunk(scenarios, 6) { // all at once could outlast a command's time limit
+		args := []string{"bench", "run", "--url", b.URL, "--http-url", b.HTTPURL, "--json", saved, "--messages", "100", "--repeats", "1", "--warmup", "0"}
+		for _, s := range some {
+			args = append(args, s.Name)
+		}
+		if code, output := harness.Run(t, args...); code != 0 {
+			t.Fatal(output)
+		}
+		results, err = bench.ReadResults(saved)
+		harness.Check(t, err)
+		measurements = append(measurements, results.Measurements...)
 	}
-	if code, output := harness.Run(t, args...); code != 0 {
-		t.Fatal(output)
+	if len(measurements) != len(scenarios)+1 {
+		t.Errorf("got\n%v", measurements)
 	}
-	results, err := bench.ReadResults(saved)
-	harness.Check(t, err)
-	if len(results.Measurements) != len(scenarios)+1 {
-		t.Errorf("got\n%v", results)
-	}
-	for _, m := range results.Measurements {
+	for _, m := range measurements {
 		driver := "codec"
 		if strings.HasPrefix(m.Workload, "operations: ") {
 			driver = "amqp091"
