@@ -18,7 +18,7 @@ const (
 	maxPayload = 768 << 20
 
 	chunkSize = 256 << 10
-	// leastLent is the size from which a copy costs more than the rest of a chunk, which lending leaves unused.
+	// leastLent is the size from which a copy costs more than ending a chunk early.
 	leastLent = chunkSize / 4
 	// AwaitRoom blocks while more than queueWatermark is queued, and more than maxQueue fails the pipe.
 	queueWatermark = 4 << 20
@@ -34,7 +34,7 @@ var errBacklog = fmt.Errorf("the peer is more than %d MiB behind", maxQueue>>20)
 // chunk is a piece of the send queue, and one write.
 type chunk struct {
 	data []byte
-	// lent data is the sender's own, and is neither added to nor used again.
+	// lent data is not the pool's, and is neither added to nor used again.
 	lent bool
 }
 
@@ -113,6 +113,9 @@ func (p *Pipe) send(kind uint8, parts [][]byte, lent []byte) {
 	for _, part := range parts {
 		p.enqueue(part)
 	}
+	if len(lent) > 0 {
+		p.trimLast()
+	}
 	for piece := range slices.Chunk(lent, chunkSize) {
 		p.queue = append(p.queue, &chunk{data: piece, lent: true})
 	}
@@ -124,6 +127,18 @@ func (p *Pipe) send(kind uint8, parts [][]byte, lent []byte) {
 
 func oversized(size uint64) error {
 	return fmt.Errorf("a message of %d bytes is over the limit of %d MiB", size, maxPayload>>20)
+}
+
+// trimLast gives back the room of a chunk that is ending mostly empty, since only
+// its data counts against the queue's bounds. It needs mu.
+func (p *Pipe) trimLast() {
+	last := p.queue[len(p.queue)-1]
+	if last.lent || len(last.data) > chunkSize/2 {
+		return
+	}
+	p.queue[len(p.queue)-1] = &chunk{data: slices.Clone(last.data), lent: true}
+	last.data = last.data[:0]
+	chunks.Put(last)
 }
 
 // enqueue copies data to the end of the queue. It needs mu.

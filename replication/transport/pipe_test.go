@@ -129,6 +129,33 @@ func TestStuckPeerHoldsSendersButNotClosing(t *testing.T) {
 	})
 }
 
+func TestSharedMessagesKeepLittleMemoryWhileTheyWait(t *testing.T) {
+	const count = 50
+	near, far := net.Pipe()
+	sender := pipeOn(t, near)
+	shared := bytes.Repeat([]byte("body"), leastLent/4)
+	for i := range count {
+		sender.SendShared(1, []byte{byte(i)}, shared)
+	}
+	sender.mu.Lock()
+	kept := 0
+	for _, c := range sender.queue {
+		kept += cap(c.data)
+	}
+	sender.mu.Unlock()
+	if kept > 2*count*len(shared) {
+		t.Errorf("messages of %d bytes in all keep %d", count*len(shared), kept)
+	}
+	receiver := pipeOn(t, far)
+	for i := range count {
+		_, payload, err := receiver.Receive()
+		is(t, err, nil)
+		if !bytes.Equal(payload, append([]byte{byte(i)}, shared...)) {
+			t.Fatalf("message %d was altered", i)
+		}
+	}
+}
+
 func BenchmarkPipeOverTLS(b *testing.B) {
 	near, far := connected(b)
 	from, to, body := pipeOn(b, near), pipeOn(b, far), make([]byte, 1024)
