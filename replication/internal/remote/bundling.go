@@ -8,7 +8,7 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 )
 
-// A batch's messages are copied once, into a bundle for each set of nodes that any
+// A batch's messages are copied once, into bundles for each set of nodes that any
 // of them go to. Its parts only name them. The comment in multiraft's attach.go
 // follows a bundle from here to the replicas.
 
@@ -16,6 +16,9 @@ const (
 	// maxPinned is how much a queue's unanswered parts may keep in memory of bundles that
 	// are mostly for others. Beyond it, that queue's messages get bundles of their own.
 	maxPinned = 2 * maxUnanswered
+	// fullBundle is the size that only a single message takes a bundle beyond. A larger
+	// one would grow the receive buffer of every connection that it crosses.
+	fullBundle = 240 << 10
 	// slowLink is the backlog at which a node that only follows is left to its leaders.
 	slowLink = 4 << 20
 )
@@ -108,8 +111,13 @@ func (g *Gateway) bundleUp(batch *queue.Batch) ([]bundle.Share, []plannedBundle)
 			}
 			shares[i].Payload = &payloads[i]
 		}
+		size := queue.Envelope(&m.Content).PlainSize()
+		if p := &planned[place]; p.count > 0 && p.size+size > fullBundle {
+			delete(places, p.to)
+			place = placeOf(p.to, places, &planned)
+		}
 		planned[place].count++
-		planned[place].size += queue.Envelope(&m.Content).PlainSize()
+		planned[place].size += size
 		shares[i].Index = place + 1
 	}
 	g.fill(planned, batch.Messages, shares)
