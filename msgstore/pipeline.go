@@ -58,8 +58,11 @@ type Pipelined interface {
 type pipeline struct {
 	// gate is held shared for the whole of a pipelined flush, and exclusively by Store.Lock.
 	gate sync.RWMutex
-	// idle holds the slots that are not in use.
-	idle chan *slot
+	// entered has an element for each flush that is under way, and so bounds them.
+	entered chan struct{}
+	// idle is a stack of the slots that are not in use, so that a lone writer keeps to
+	// one buffer, which stays in the CPU's cache. The Writer guards it.
+	idle []*slot
 	// last is the latest flush to be placed, until it is applied. The Writer guards it.
 	last *slot
 }
@@ -77,9 +80,9 @@ type slot struct {
 }
 
 func (p *pipeline) init(s *Store) {
-	p.idle = make(chan *slot, pipelineDepth)
+	p.entered = make(chan struct{}, pipelineDepth)
 	for range pipelineDepth {
-		p.idle <- &slot{Appender: Appender{store: s}, turn: make(chan struct{}, 1)}
+		p.idle = append(p.idle, &slot{Appender: Appender{store: s}, turn: make(chan struct{}, 1)})
 	}
 }
 
@@ -87,12 +90,13 @@ func (p *pipeline) init(s *Store) {
 // bound bytes, but lets others write at the same time. It reports false, having
 // written nothing, if the flush needs a new segment or has called itself off.
 func (s *Store) Pipeline(bound int, flush Pipelined) (end Address, written bool, err error) {
-	t := <-s.pipeline.idle
-	defer func() { s.pipeline.idle <- t }()
+	s.pipeline.entered <- struct{}{}
+	defer func() { <-s.pipeline.entered }()
 	s.pipeline.gate.RLock()
 	defer s.pipeline.gate.RUnlock()
 
-	if !s.place(t, bound, flush) {
+	t := s.place(bound, flush)
+	if t == nil {
 		return 0, false, nil
 	}
 	flush.Encode(&t.Appender)
@@ -111,23 +115,26 @@ func (s *Store) Pipeline(bound int, flush Pipelined) (end Address, written bool,
 	return end, true, err
 }
 
-// place is step 1.
-func (s *Store) place(t *slot, bound int, flush Pipelined) bool {
+// place is step 1. It returns nil if the flush gets no place.
+func (s *Store) place(bound int, flush Pipelined) *slot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w := &s.writer
 	// What is under way does not show on the disk yet, and may be as much as the segment holds.
 	hasRoom := w.fits(int64(bound)+trailerSize) && !w.vital && s.mayWrite(w.limit, false)
 	if !hasRoom || s.Err() != nil {
-		return false
+		return nil
 	}
 	size, ok := flush.Place()
 	if !ok {
-		return false
+		return nil
 	}
 	if size > bound {
 		panic("msgstore: a pipelined flush is longer than its bound")
 	}
+	top := len(s.pipeline.idle) - 1
+	t := s.pipeline.idle[top]
+	s.pipeline.idle = s.pipeline.idle[:top]
 	w.noteMark()
 	t.marked = w.marked
 	t.active = w.active
@@ -147,7 +154,7 @@ func (s *Store) place(t *slot, bound int, flush Pipelined) bool {
 		s.pipeline.last.next = t
 	}
 	s.pipeline.last = t
-	return true
+	return t
 }
 
 // apply is step 4.
@@ -167,6 +174,7 @@ func (s *Store) apply(t *slot, flush Pipelined) (Address, error) {
 	} else {
 		s.pipeline.last = nil
 	}
+	s.pipeline.idle = append(s.pipeline.idle, t)
 	return w.end, err
 }
 
