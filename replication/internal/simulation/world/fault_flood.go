@@ -17,7 +17,7 @@ const (
 	floodMessages = 64
 	floodWords    = 112 << 10 / 8
 	// maxGrowth is what all nodes together may gain in heap, of the 168 MiB that a slow peer is owed.
-	// The budget of its lane and the tails of the logs come to about 95.
+	// The budget of its lane, the tails of the logs and the caches of bundles come to about 110 on five nodes.
 	maxGrowth = 128 << 20
 )
 
