@@ -260,6 +260,7 @@ func (s *Store) runCheckpointer() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	wanted := s.checkpointWanted
+	var due time.Time
 	for {
 		select {
 		case <-wanted:
@@ -267,6 +268,12 @@ func (s *Store) runCheckpointer() {
 				continue
 			}
 		case <-timer.C:
+			if left := time.Until(due); left > 0 {
+				// Until the last mark is on disk, damage to the flush before it passes for a torn write.
+				wake(s.syncer.wanted)
+				timer.Reset(min(left, checkpointInterval))
+				continue
+			}
 		case <-s.closing:
 			return
 		}
@@ -288,6 +295,7 @@ func (s *Store) runCheckpointer() {
 			}
 		}
 		// A large index must not take more than a tenth of the time.
-		timer.Reset(max(checkpointInterval, min(10*time.Since(start), 10*checkpointInterval)))
+		due = time.Now().Add(min(10*time.Since(start), 10*checkpointInterval))
+		timer.Reset(checkpointInterval)
 	}
 }
