@@ -158,7 +158,8 @@ func (u *unlogged) reserve(commands []meta.Command) (in obstacle) {
 	defer u.mu.Unlock()
 	u.state.View(func(s *meta.State) {
 		for _, command := range commands {
-			if in = u.obstacleTo(s, command, len(commands) == 1); in != (obstacle{}) {
+			in = u.obstacleTo(s, command, len(commands) == 1)
+			if in != (obstacle{}) {
 				return
 			}
 		}
