@@ -16,9 +16,12 @@ const (
 	// maxPinned is how much a queue's unanswered parts may keep in memory of bundles that
 	// are mostly for others. Beyond it, that queue's messages get bundles of their own.
 	maxPinned = 2 * maxUnanswered
-	// fullBundle is the size that only a single message takes a bundle beyond. A larger
+	// fullBundle is the size at which a batch is cut into another bundle. A larger
 	// one would grow the receive buffer of every connection that it crosses.
 	fullBundle = 240 << 10
+	// largeBatch is the size from which a batch is not cut. An entry needs all its bundles
+	// at once. A cache keeps one of any size, but many small ones push each other out.
+	largeBatch = 4 << 20
 	// slowLink is the backlog at which a node that only follows is left to its leaders.
 	slowLink = 4 << 20
 )
@@ -88,6 +91,7 @@ func (g *Gateway) bundleUp(batch *queue.Batch) ([]bundle.Share, []plannedBundle)
 	var payloads []msgstore.SharedPayload
 	var last []queue.Queue
 	var count, place int
+	cuts := !isLarge(batch)
 	// Until a message is added, its Index is its place in planned, counted from 1.
 	for i := range batch.Messages {
 		m := &batch.Messages[i]
@@ -112,7 +116,7 @@ func (g *Gateway) bundleUp(batch *queue.Batch) ([]bundle.Share, []plannedBundle)
 			shares[i].Payload = &payloads[i]
 		}
 		size := queue.Envelope(&m.Content).PlainSize()
-		if p := &planned[place]; p.count > 0 && p.size+size > fullBundle {
+		if p := &planned[place]; cuts && p.count > 0 && p.size+size > fullBundle {
 			delete(places, p.to)
 			place = placeOf(p.to, places, &planned)
 		}
@@ -122,6 +126,17 @@ func (g *Gateway) bundleUp(batch *queue.Batch) ([]bundle.Share, []plannedBundle)
 	}
 	g.fill(planned, batch.Messages, shares)
 	return shares, planned
+}
+
+// isLarge reports whether a batch's bundles would take about largeBatch or more.
+func isLarge(batch *queue.Batch) bool {
+	const usualOverhead = 64
+	size := 0
+	for i := range batch.Messages {
+		m := &batch.Messages[i]
+		size += len(m.Body) + len(m.Properties) + usualOverhead
+	}
+	return size >= largeBatch
 }
 
 // sizeOfBundles returns the size of all bundles of a batch, also those that an earlier call made.
