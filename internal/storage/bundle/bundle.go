@@ -14,7 +14,7 @@
 // # Invariants
 //
 //  1. A Bundle's bytes never change, and no two have the same ID.
-//  2. A [Cache] is bounded in bytes, apart from its newest bundle, and in time.
+//  2. A [Cache] is bounded in bytes, apart from its newest large bundle, and in time.
 //
 // The package has no goroutines. Its locks are leaves.
 package bundle

@@ -10,6 +10,9 @@ import (
 const (
 	// cacheBytes is about what Raft keeps for followers that lag, which is mostly the same bundles.
 	cacheBytes = 16 << 20
+	// Large is the size from which a Cache counts bundles apart from the others. They take long
+	// to be sent and stored, and any small message would otherwise push them out meanwhile.
+	Large = 4 << 20
 	// Lifetime is how long a Cache keeps a small bundle that newer ones have not pushed out.
 	Lifetime = 2 * time.Second
 	// lifetimePerMiB allows for the time that a large one takes to be sent and stored.
@@ -24,12 +27,17 @@ func (b *Bundle) Lifetime() time.Duration {
 // Cache holds the bundles that have lately reached a node, until the entries that
 // name them follow. The zero value is empty, and it is safe for concurrent use.
 type Cache struct {
-	mu     sync.Mutex
-	byID   map[ID]*Bundle
-	oldest []*Bundle // in order of arrival
-	bytes  int
+	mu           sync.Mutex
+	byID         map[ID]*Bundle
+	small, large shelf
 	// added is closed at the next Add, if anyone waits for that.
 	added chan struct{}
+}
+
+// shelf is the bundles of one class of size.
+type shelf struct {
+	oldest []*Bundle // in order of arrival
+	bytes  int
 }
 
 // Receive decodes a bundle and adds it. If the cache has one of that ID it returns
@@ -56,13 +64,17 @@ func (c *Cache) Add(b *Bundle) *Bundle {
 	if c.byID == nil {
 		c.byID = map[ID]*Bundle{}
 	}
-	// The newest is not counted, so that one large bundle does not push out all the others.
-	for c.bytes > cacheBytes {
-		c.dropOldest()
+	s := &c.small
+	if b.Size() >= Large {
+		s = &c.large
+	}
+	// The newest is not counted, so that there is room for one of any size.
+	for s.bytes > cacheBytes {
+		c.dropOldest(s)
 	}
 	c.byID[b.ID] = b
-	c.oldest = append(c.oldest, b)
-	c.bytes += b.Size()
+	s.oldest = append(s.oldest, b)
+	s.bytes += b.Size()
 	if c.added != nil {
 		close(c.added)
 		c.added = nil
@@ -70,11 +82,11 @@ func (c *Cache) Add(b *Bundle) *Bundle {
 	return b
 }
 
-func (c *Cache) dropOldest() {
-	b := c.oldest[0]
-	c.oldest[0] = nil
-	c.oldest = c.oldest[1:]
-	c.bytes -= b.Size()
+func (c *Cache) dropOldest(s *shelf) {
+	b := s.oldest[0]
+	s.oldest[0] = nil
+	s.oldest = s.oldest[1:]
+	s.bytes -= b.Size()
 	delete(c.byID, b.ID)
 }
 
@@ -82,8 +94,10 @@ func (c *Cache) dropOldest() {
 func (c *Cache) Expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.oldest) > 0 && time.Since(c.oldest[0].Arrived) > c.oldest[0].Lifetime() {
-		c.dropOldest()
+	for _, s := range [...]*shelf{&c.small, &c.large} {
+		for len(s.oldest) > 0 && time.Since(s.oldest[0].Arrived) > s.oldest[0].Lifetime() {
+			c.dropOldest(s)
+		}
 	}
 }
 

@@ -24,3 +24,27 @@ func TestCacheKeepsALargeBundleLonger(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyLargeBundlesPushALargeOneOut(t *testing.T) {
+	var c bundle.Cache
+	body := make([]byte, 17<<20)
+	var last uint64
+	add := func(size int) bundle.ID {
+		last++
+		b := bundle.New(bundle.ID{Run: 1, Number: last}, 1, size)
+		b.Add(&envelope.Envelope{Body: body[:size]}, bundle.Attributes{}, nil)
+		return c.Add(b).ID
+	}
+	large := add(len(body))
+	small := add(1 << 20)
+	for range 17 {
+		add(1 << 20)
+	}
+	if c.Find(large) == nil || c.Find(small) != nil {
+		t.Error("small bundles should push out the oldest small one, and not the large one")
+	}
+	add(len(body))
+	if c.Find(large) != nil {
+		t.Error("it keeps two bundles that are each over its bound")
+	}
+}

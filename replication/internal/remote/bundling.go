@@ -21,7 +21,7 @@ const (
 	fullBundle = 240 << 10
 	// largeBatch is the size from which a batch is not cut. An entry needs all its bundles
 	// at once. A cache keeps one of any size, but many small ones push each other out.
-	largeBatch = 4 << 20
+	largeBatch = bundle.Large
 	// slowLink is the backlog at which a node that only follows is left to its leaders.
 	slowLink = 4 << 20
 )
