@@ -69,6 +69,17 @@ func (g *Group) noteSplitVote(request *pb.Message) {
 	}
 }
 
+// awaitCandidate puts off this replica's campaign if it has granted a request for its vote.
+// A candidate grants pre-votes until it has won, so a campaign now could depose it at once.
+func (g *Group) awaitCandidate(request *pb.Message) {
+	status := g.node.BasicStatus()
+	granted := status.GetTerm() == request.GetTerm() && status.GetVote() == request.GetFrom()
+	rank := slices.Index(g.campaignOrder(), g.engine.id)
+	if granted && status.Lead == 0 && rank >= 0 {
+		g.campaignIn = 1 + staggerTicks*(1+rank)
+	}
+}
+
 func (g *Group) campaign() {
 	g.campaignIn = 0
 	if status := g.node.BasicStatus(); status.Lead == 0 {

@@ -56,7 +56,9 @@ func (g *Group) handleReady() {
 	ready := g.node.Ready()
 	if ready.SoftState != nil && ready.Lead != g.leader {
 		g.leader = ready.Lead
-		if g.leader == 0 && g.campaignIn <= 0 {
+		if g.leader != 0 {
+			g.campaignIn = 0 // or what is left of it would delay the next search
+		} else if g.campaignIn <= 0 {
 			g.seekLeader()
 		}
 		g.wake()

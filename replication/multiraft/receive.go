@@ -237,6 +237,9 @@ func (l *loop) step(id uint64, m *pb.Message) {
 	}
 	_ = g.node.Step(m) // it declines only what is out of date
 	g.markDirty()
+	if kind == pb.MsgVote {
+		g.awaitCandidate(m)
+	}
 	if kind == pb.MsgSnap && g.node.HasReady() {
 		g.handleReady() // Raft has the snapshot's members now, so no older change may be applied
 	}
