@@ -2,8 +2,8 @@ package msgstore
 
 import (
 	"fmt"
-	"hash/crc32"
 
+	"github.com/siltmq/siltmq/internal/base/crc32c"
 	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
@@ -98,9 +98,9 @@ func (a *Appender) append(kind uint8, f form, refs []Ref, parts ...[]byte) Locat
 func (a *Appender) appendLarge(at int, addr Address, kind uint8, formAndSize uint32, parts [][]byte) {
 	var sum uint32
 	for _, part := range parts {
-		sum = crc32.Update(sum, castagnoli, part)
+		sum = crc32c.Update(sum, part)
 	}
-	a.seal(at, addr, kind, formAndSize, crc32.Update(sum, castagnoli, a.refs))
+	a.seal(at, addr, kind, formAndSize, crc32c.Update(sum, a.refs))
 	for _, part := range parts {
 		if len(a.buffer)+len(part) <= writeBufferSize {
 			a.buffer = append(a.buffer, part...)

@@ -2,10 +2,10 @@ package msgstore
 
 import (
 	"cmp"
-	"hash/crc32"
 	"maps"
 	"slices"
 
+	"github.com/siltmq/siltmq/internal/base/crc32c"
 	"github.com/siltmq/siltmq/internal/base/varint"
 )
 
@@ -92,7 +92,7 @@ var unfinishedBody = checkpointBody{size: 0, sum: 1}
 func (b checkpointBody) with(pieces [][]byte) checkpointBody {
 	for _, piece := range pieces {
 		b.size += int64(len(piece))
-		b.sum = crc32.Update(b.sum, castagnoli, piece)
+		b.sum = crc32c.Update(b.sum, piece)
 	}
 	return b
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math/bits"
+
+	"github.com/siltmq/siltmq/internal/base/crc32c"
 )
 
 var (
@@ -21,7 +23,7 @@ var (
 
 const checksumSize = 4
 
-func checksum(b []byte) uint32 { return crc32.Checksum(b, castagnoli) }
+func checksum(b []byte) uint32 { return crc32c.Checksum(b) }
 
 // mend returns a copy of data with the one wrong byte corrected that would
 // explain the syndrome (the computed checksum xor the stored one). data may be

@@ -40,6 +40,11 @@ func NewReader(b []byte) Reader { return Reader{rest: b} }
 
 // Uint reads one value.
 func (r *Reader) Uint() uint64 {
+	// Most values take one byte.
+	if rest := r.rest; len(rest) > 0 && rest[0] < 0x80 {
+		r.rest = rest[1:]
+		return uint64(rest[0])
+	}
 	v, n := binary.Uvarint(r.rest)
 	if n <= 0 {
 		r.Fail()
