@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -197,6 +199,9 @@ func (s *Server) shrink(c *call) (any, error) {
 	return s.resize(c, queues, removing, func(members []string) bool { return len(members) == 0 || slices.Contains(members, c.names["node"]) })
 }
 
+// resizedAtOnce is large, since only replicas that catch up together share the bodies of a fanout.
+const resizedAtOnce = 1024
+
 // resize changes the queues whose members call for it, and reports on each.
 func (s *Server) resize(c *call, queues []*broker.Queue, change func(string) queue.Rearrangement, wanted func(members []string) bool) (any, error) {
 	node := c.names["node"]
@@ -204,20 +209,27 @@ func (s *Server) resize(c *call, queues []*broker.Queue, change func(string) que
 	if err := s.checkMember(node); err != nil {
 		return nil, err
 	}
+	var changes errgroup.Group
+	changes.SetLimit(resizedAtOnce)
 	for _, q := range queues {
 		p := s.placementOf(q, s.members())
 		if !wanted(p.Members) || c.Context().Err() != nil {
 			continue
 		}
 		result := object{"vhost": q.Definition().VHost, "name": q.Definition().Name, "result": "ok"}
-		if p.State == "minority" { // or each would wait out its timeout
-			result["result"] = "a majority of its replicas is down"
-		} else if err := q.Remote().Rearrange(change(node)); err != nil {
-			result["result"] = err.Error()
-		}
 		results = append(results, result)
+		if p.State == "minority" { // or it would wait out its timeout
+			result["result"] = "a majority of its replicas is down"
+			continue
+		}
+		changes.Go(func() error {
+			if err := q.Remote().Rearrange(change(node)); err != nil {
+				result["result"] = err.Error()
+			}
+			return nil
+		})
 	}
-	return results, nil
+	return results, changes.Wait()
 }
 
 func (s *Server) rebalance(c *call) (any, error) {

@@ -27,7 +27,8 @@ import (
 //  1. The sender offers each group with shared bodies that the peer has or is to
 //     have, whether it leads that or not, with the term of its last applied entry.
 //  2. The receiver takes one transfer at a time. It answers with what it lacks of each.
-//     Both first wait a little for groups that have yet to hear from a leader (patience.go).
+//     Both first wait a little for groups that have yet to hear from a leader, and the
+//     sender for as long as more replicas are being added to the peer (patience.go).
 //  3. The bodies follow in chunks (ledger/joint.go).
 //  4. The snapshots go as ever, and send whatever is still lacked.
 //
@@ -113,6 +114,8 @@ func (e *Engine) allowsJointTransfers() bool { return e.allowsOrigins == nil || 
 type offered struct {
 	jointOffer
 	stretch ledger.Stretch
+	// added says that the peer's replica is new, and has yet to vote.
+	added bool
 }
 
 // offersFor returns the groups for a peer, and whether any would have more once it has heard from a leader.
@@ -122,6 +125,7 @@ func (e *Engine) offersFor(to uint64) (all []offered, early bool, err error) {
 			for _, g := range l.groups {
 				offer, comesEarly := g.offer()
 				if (comesEarly || !offer.stretch.IsEmpty()) && g.isOrWillBeOn(to) {
+					offer.added = slices.Contains(g.members.learners, to)
 					all = append(all, offer)
 					early = early || comesEarly
 				}
@@ -152,9 +156,11 @@ func (g *Group) isOrWillBeOn(node uint64) bool {
 
 func (e *Engine) sendJointly(to uint64, line *jointLine) error {
 	var offers []offered
+	var arriving arrivals
 	err := line.patience.await(e.life, func() (early bool, err error) {
 		offers, early, err = e.offersFor(to)
-		return early, err
+		more := arriving.expectMore(offers)
+		return early || more, err
 	})
 	if err != nil || len(offers) < 2 { // one group has none to share with
 		return err

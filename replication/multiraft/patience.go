@@ -35,3 +35,26 @@ func (p *patience) await(ctx context.Context, look func() (early bool, err error
 		}
 	}
 }
+
+// calmLooks is how many looks in a row must find no further replica added.
+const calmLooks = 2
+
+// arrivals follows the replicas that an operator adds to one node. Nothing
+// announces them, so after one has come, others may be on their way.
+type arrivals struct{ most, calm int }
+
+// expectMore takes the offers of one look, and reports whether another look may find more.
+func (a *arrivals) expectMore(offers []offered) bool {
+	added := 0
+	for _, offer := range offers {
+		if offer.added {
+			added++
+		}
+	}
+	a.calm++
+	if added > a.most {
+		a.most = added
+		a.calm = 0
+	}
+	return added > 0 && a.calm < calmLooks
+}

@@ -111,3 +111,14 @@ func TestReplacementAndItsBackupStoreAFanoutOnce(t *testing.T) {
 	awaitOneCopy(t, alone.DataDir, count)
 	wantNumbered(t, connect(t, alone), fanoutQueue(fanoutQueues-1), 0, count)
 }
+
+func TestGrowingOntoANodeStoresAFanoutOnce(t *testing.T) {
+	t.Parallel()
+	const count = 5000 // more than the 16 MiB that leaders keep in memory, and would send queue by queue
+	c := startFanout(t)
+	admin := operate(t, c.Nodes[0])
+	admin.ctl(0, "shrink n3", "ok")
+	fanOut(t, c.Nodes[0], count)
+	admin.ctl(0, "grow n3 all", "ok")
+	awaitOneCopy(t, c.Nodes[2].DataDir, count)
+}
