@@ -38,7 +38,7 @@ var canFold = cpu.X86.HasSSE42 && cpu.X86.HasAVX2 && cpu.X86.HasVPCLMULQDQ
 const maxFold = 256 << 10
 
 // multipliers are those of the distances that fold uses.
-var multipliers = [3][2]uint64{multiplierFor(128), multiplierFor(32), multiplierFor(16)} //nolint:unused // the assembly reads it
+var multipliers = [3][2]uint64{multiplierFor(128), multiplierFor(32), multiplierFor(16)}
 
 // multiplierFor returns what moves each half of a lane ahead by so many bytes. The halves
 // are 64 bits apart, and a product comes out 33 bits further on than its factors say.
@@ -67,13 +67,13 @@ func Update(sum uint32, data []byte) uint32 {
 		return crc32.Update(sum, table, data)
 	}
 	for len(data) > maxFold {
-		sum = fold(sum, data[:maxFold])
+		sum = fold(sum, data[:maxFold], &multipliers)
 		data = data[maxFold:]
 	}
-	return fold(sum, data)
+	return fold(sum, data, &multipliers)
 }
 
 // fold is Update for a processor that canFold. It reads nothing beyond data.
 //
 //go:noescape
-func fold(sum uint32, data []byte) uint32
+func fold(sum uint32, data []byte, multipliers *[3][2]uint64) uint32

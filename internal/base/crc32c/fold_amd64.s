@@ -7,10 +7,10 @@
 	VPXOR      onto, Y5, Y5;          \
 	VPXOR      Y5, from, result
 
-// func fold(sum uint32, data []byte) uint32
+// func fold(sum uint32, data []byte, multipliers *[3][2]uint64) uint32
 //
 // fold_amd64.go has the steps. AX is the sum, SI the next byte, and CX how many are left.
-TEXT ·fold(SB), NOSPLIT, $0-36
+TEXT ·fold(SB), NOSPLIT, $0-44
 	MOVL sum+0(FP), AX
 	MOVQ data_base+8(FP), SI
 	MOVQ data_len+16(FP), CX
@@ -19,12 +19,13 @@ TEXT ·fold(SB), NOSPLIT, $0-36
 	JB   words
 
 	// Step 1. The sum so far is added to the first four bytes.
+	MOVQ           multipliers+32(FP), DI
 	VMOVD          AX, X0
 	VPXOR          (SI), Y0, Y0
 	VMOVDQU        32(SI), Y1
 	VMOVDQU        64(SI), Y2
 	VMOVDQU        96(SI), Y3
-	VBROADCASTI128 ·multipliers+0(SB), Y4
+	VBROADCASTI128 (DI), Y4
 	ADDQ           $128, SI
 	SUBQ           $128, CX
 
@@ -42,12 +43,12 @@ blocks:
 	JAE  blocks
 
 	// Step 3.
-	VBROADCASTI128 ·multipliers+16(SB), Y4
+	VBROADCASTI128 16(DI), Y4
 	FOLD(Y0, Y1, Y1)
 	FOLD(Y1, Y2, Y2)
 	FOLD(Y2, Y3, Y3)
 	VEXTRACTI128   $1, Y3, X1
-	VBROADCASTI128 ·multipliers+32(SB), Y4
+	VBROADCASTI128 32(DI), Y4
 	FOLD(Y3, Y1, Y0)
 
 	// Step 4.
@@ -85,5 +86,5 @@ one:
 
 done:
 	NOTL AX
-	MOVL AX, ret+32(FP)
+	MOVL AX, ret+40(FP)
 	RET
