@@ -80,6 +80,13 @@ func (g *Group) awaitCandidate(request *pb.Message) {
 	}
 }
 
+// loseCandidate ends that wait, if it is for a node that is gone.
+func (g *Group) loseCandidate(id uint64) {
+	if status := g.node.BasicStatus(); status.Lead == 0 && status.GetVote() == id {
+		g.seekLeader()
+	}
+}
+
 func (g *Group) campaign() {
 	g.campaignIn = 0
 	if status := g.node.BasicStatus(); status.Lead == 0 {

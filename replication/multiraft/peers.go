@@ -93,6 +93,7 @@ func (e *Engine) setPipe(id uint64, pipe *transport.Pipe) {
 			if pipe == nil {
 				g.node.ReportUnreachable(id)
 				g.loseLeader(id)
+				g.loseCandidate(id)
 			} else if g.leader == 0 {
 				g.seekLeader()
 			}

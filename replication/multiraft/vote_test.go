@@ -30,8 +30,8 @@ func hearFromThirdVoter(e *Engine, kind pb.MessageType) {
 	})
 }
 
-func campaignsWithin(e *Engine, ticks time.Duration) (campaigns bool) {
-	time.Sleep(ticks*tickPeriod + time.Millisecond)
+func campaignsWithin(e *Engine, ticks int) (campaigns bool) {
+	time.Sleep(time.Duration(ticks)*tickPeriod + time.Millisecond)
 	synctest.Wait()
 	e.loops[0].await(func() {
 		campaigns = e.loops[0].groups[ordinaryGroup].node.BasicStatus().RaftState != raft.StateFollower
@@ -59,6 +59,18 @@ func TestVoterLeavesItsCandidateTimeToWin(t *testing.T) {
 		}
 		if !campaignsWithin(e, 1) {
 			t.Error("it still waits for a candidate that has not won")
+		}
+	})
+}
+
+func TestVoterDoesNotWaitForACandidateThatIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := followPeer(t)
+		e.setPipe(peer.ID, nil)
+		hearFromThirdVoter(e, pb.MsgVote)
+		e.setPipe(thirdVoter, nil)
+		if !campaignsWithin(e, 1) {
+			t.Error("it is first in line, and still waits")
 		}
 	})
 }
