@@ -1,6 +1,10 @@
 package msgstore
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/siltmq/siltmq/internal/base/disk"
+)
 
 // The commit pipeline
 //
@@ -19,6 +23,8 @@ import "sync"
 //  3. The flush waits until the one before it has been through step 4.
 //  4. Apply, under the Writer: the end of the log moves past the flush, its
 //     references are counted, and the caller changes its index.
+//  5. Under no lock, a flush that completes a stride of the file starts that on its
+//     way to the device. Most of a sync's CPU time is such work, and there is one syncer.
 //
 // # Invariants
 //
@@ -42,6 +48,9 @@ import "sync"
 
 // pipelineDepth bounds the flushes that are under way at once, each with a buffer.
 const pipelineDepth = 8
+
+// syncStride is the unit of step 5. Shorter ones cost more in requests to the device than they save.
+const syncStride = 512 << 10
 
 // Pipelined is a flush for [Store.Pipeline]. Its methods are called in this order,
 // on the caller's goroutine.
@@ -110,9 +119,26 @@ func (s *Store) Pipeline(bound int, flush Pipelined) (end Address, written bool,
 	if t.behind && t.recycled {
 		t.writeAt(t.withheld[:], t.start)
 	}
+	file, from, to := t.file, t.start, t.limit // apply gives the slot away
 	end, err = s.apply(t, flush)
+	if err == nil {
+		s.beginSync(file, from, to)
+	}
 	s.relievePressure()
 	return end, true, err
+}
+
+// beginSync is step 5, for the flush between two offsets. A flush that outgrows the write
+// buffer is left to the syncer: its publisher waits for the disk, and would only be held up.
+func (s *Store) beginSync(file disk.File, from, to int64) {
+	if s.options.NoSync || to-from > writeBufferSize {
+		return
+	}
+	from -= from % syncStride
+	to -= to % syncStride
+	if from < to {
+		file.BeginSync(from, to-from)
+	}
 }
 
 // place is step 1. It returns nil if the flush gets no place.

@@ -70,6 +70,9 @@ type File interface {
 	// Discard gives back the space of a range, where the file system can. What
 	// is read there afterwards is undefined.
 	Discard(offset, length int64) error
+	// BeginSync starts writing a range to the device, so that the next Sync has less
+	// to do. It makes nothing durable, and leaves any error for that Sync to report.
+	BeginSync(offset, length int64)
 	// Sync makes the file's bytes and size durable.
 	Sync() error
 	// Map maps the first size bytes read-only. The mapping sees later writes,

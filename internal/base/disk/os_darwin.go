@@ -10,6 +10,9 @@ import (
 // the bytes in the drive's cache.
 func (f osFile) Sync() error { return f.File.Sync() }
 
+// BeginSync leaves all the work to Sync.
+func (osFile) BeginSync(int64, int64) {}
+
 func (osFile) reserve(int64) error { return errors.ErrUnsupported }
 
 // CopiesOnWrite is false, since APFS copies only what a snapshot or a clone shares.

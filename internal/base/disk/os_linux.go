@@ -10,6 +10,17 @@ import (
 
 func (f osFile) Sync() error { return f.control("sync", unix.Fdatasync) }
 
+// BeginSync must not use the flags that wait: they would take a write-back error
+// for themselves, and the next fdatasync would succeed.
+func (f osFile) BeginSync(offset, length int64) {
+	if length <= 0 { // the system call reads zero as "to the end"
+		return
+	}
+	_ = f.control("begin sync", func(fd int) error {
+		return unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE)
+	})
+}
+
 func (f osFile) reserve(size int64) error {
 	return f.control("allocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
 }

@@ -110,6 +110,9 @@ func (f *file) Discard(offset, length int64) error {
 	})
 }
 
+// BeginSync changes nothing, since a crash may already keep any unsynced write.
+func (*file) BeginSync(int64, int64) {}
+
 func (f *file) Sync() error {
 	called := f.disk.now()
 	err := f.disk.mutate(Sync, f.path, func() error {
