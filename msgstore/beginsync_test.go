@@ -19,15 +19,18 @@ func (f *begunFile) BeginSync(offset, length int64) {
 }
 
 func TestPipelinedFlushesBeginTheSyncOfEachWholeStride(t *testing.T) {
+	const short, long = idleSyncStride, syncStride
 	for name, test := range map[string]struct {
-		size, count int
-		noSync      bool
-		want        [][2]int64
+		size, count              int
+		syncing, noSync, hurried bool
+		want                     [][2]int64
 	}{
-		"small flushes":   {size: syncStride / 4, count: 10, want: [][2]int64{{0, syncStride}, {syncStride, syncStride}}},
-		"two at once":     {size: syncStride * 7 / 4, count: 2, want: [][2]int64{{0, syncStride}, {syncStride, 2 * syncStride}}},
+		"small flushes":   {size: short / 4, count: 10, want: [][2]int64{{0, short}, {short, short}}},
+		"two at once":     {size: short * 7 / 4, count: 2, want: [][2]int64{{0, short}, {short, 2 * short}}},
+		"during a sync":   {size: long / 4, count: 10, syncing: true, want: [][2]int64{{0, long}, {long, long}}},
 		"a large message": {size: writeBufferSize, count: 2},
-		"no syncs":        {size: syncStride / 4, count: 10, noSync: true},
+		"no syncs":        {size: long, count: 2, noSync: true},
+		"not asked for":   {size: long, count: 2, hurried: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := openFixture(t, "/store", Options{FS: fakedisk.New(1), Manual: true, NoSync: test.noSync})
@@ -35,8 +38,13 @@ func TestPipelinedFlushesBeginTheSyncOfEachWholeStride(t *testing.T) {
 			file := &begunFile{File: f.writer.file}
 			f.writer.file = file
 			synced := f.syncer.position()
+			if test.syncing {
+				f.syncer.current.Store(1)
+			}
 			for i := range test.count {
-				f.piped(uint64(2+i), test.size).write()
+				flush := f.piped(uint64(2+i), test.size)
+				flush.hurried = test.hurried
+				flush.write()
 			}
 			if !slices.Equal(file.begun, test.want) {
 				t.Errorf("began %v, want %v", file.begun, test.want)

@@ -23,15 +23,15 @@ import (
 //  3. The flush waits until the one before it has been through step 4.
 //  4. Apply, under the Writer: the end of the log moves past the flush, its
 //     references are counted, and the caller changes its index.
-//  5. Under no lock, a flush that completes a stride of the file starts that on its
-//     way to the device. Most of a sync's CPU time is such work, and there is one syncer.
+//  5. Without the Writer: a flush that completes a stride of the file starts that on its
+//     way to the device. Half of a sync's CPU time is such work, and there is one syncer.
 //
 // # Invariants
 //
 //   - The end of the log never passes a flush that is not wholly written, so no
 //     sync covers a gap. After a crash, replay stops at the first one.
 //   - Flushes are applied in the order of the log.
-//   - Store.Lock waits until no flush is between steps 1 and 4, and keeps new ones
+//   - Store.Lock waits until no flush is between steps 1 and 5, and keeps new ones
 //     out. So its holder, a checkpoint for one, finds the log and the index in step.
 //   - Only such a holder starts a segment. A flush that does not fit in the active
 //     one is turned away, and its caller uses Lock.
@@ -49,8 +49,11 @@ import (
 // pipelineDepth bounds the flushes that are under way at once, each with a buffer.
 const pipelineDepth = 8
 
-// syncStride is the unit of step 5. Shorter ones cost more in requests to the device than they save.
-const syncStride = 512 << 10
+// The strides of step 5. During a sync short ones would delay it with their requests to the device.
+const (
+	syncStride     = 512 << 10
+	idleSyncStride = 64 << 10
+)
 
 // Pipelined is a flush for [Store.Pipeline]. Its methods are called in this order,
 // on the caller's goroutine.
@@ -62,6 +65,8 @@ type Pipelined interface {
 	Encode(*Appender)
 	// Apply has the Writer, and may Release but not append. It is left out if the store has failed.
 	Apply(*Writer)
+	// BeginsSync reports whether the flush takes step 5, which can wait for a busy device.
+	BeginsSync() bool
 }
 
 type pipeline struct {
@@ -121,7 +126,7 @@ func (s *Store) Pipeline(bound int, flush Pipelined) (end Address, written bool,
 	}
 	file, from, to := t.file, t.start, t.limit // apply gives the slot away
 	end, err = s.apply(t, flush)
-	if err == nil {
+	if err == nil && flush.BeginsSync() {
 		s.beginSync(file, from, to)
 	}
 	s.relievePressure()
@@ -134,8 +139,12 @@ func (s *Store) beginSync(file disk.File, from, to int64) {
 	if s.options.NoSync || to-from > writeBufferSize {
 		return
 	}
-	from -= from % syncStride
-	to -= to % syncStride
+	stride := int64(syncStride)
+	if s.RunningSync() == 0 {
+		stride = idleSyncStride
+	}
+	from -= from % stride
+	to -= to % stride
 	if from < to {
 		file.BeginSync(from, to-from)
 	}

@@ -18,11 +18,15 @@ type piped struct {
 	at      Location
 	// encoding, if set, is called before the record is appended.
 	encoding func()
+	// hurried keeps the flush from beginning a sync.
+	hurried bool
 }
 
 func (p *piped) size() int { return RecordSize(len(p.payload), 0) + p.ref.Size() }
 
 func (p *piped) Place() (int, bool) { return p.size(), true }
+
+func (p *piped) BeginsSync() bool { return !p.hurried }
 
 func (p *piped) Encode(out *Appender) {
 	if p.encoding != nil {

@@ -21,7 +21,7 @@ import (
 
 // The system calls that a hung disk does not finish, as patterns for strace.
 const (
-	syncCalls  = "/^f(data)?sync$"
+	syncCalls  = "/^(f(data)?sync|sync_file_range2?)$"
 	writeCalls = "/^pwrite"
 )
 

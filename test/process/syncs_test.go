@@ -15,7 +15,8 @@ import (
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
-var syncCall = regexp.MustCompile(`(?m)^\d+ +\w*sync\w*\(`)
+// syncCall leaves out sync_file_range, which makes nothing durable.
+var syncCall = regexp.MustCompile(`(?m)^\d+ +\w*sync\(`)
 
 func TestToolSyncsUnderStrace(t *testing.T) {
 	persistent := harness.Persistent(harness.Body(1, 1024))

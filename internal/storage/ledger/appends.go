@@ -117,6 +117,9 @@ func (a *Appends) Clear() {
 // pipelinedAppends is Appends as a msgstore.Pipelined.
 type pipelinedAppends Appends
 
+// BeginsSync is false, since a Raft loop that waited for the device would miss its heartbeats.
+func (*pipelinedAppends) BeginsSync() bool { return false }
+
 func (a *pipelinedAppends) Place() (size int, ok bool) {
 	defer func() {
 		for i := range a.items {

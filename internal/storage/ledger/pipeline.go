@@ -69,3 +69,6 @@ func (p *pipelined) Place() (size int, ok bool) {
 
 func (p *pipelined) Encode(out *msgstore.Appender) { (*Draft)(p).encode(out, false) }
 func (p *pipelined) Apply(w *msgstore.Writer)      { (*Draft)(p).apply(w) }
+
+// BeginsSync is false for what waits for no sync, such as transient messages.
+func (p *pipelined) BeginsSync() bool { return p.durable }
