@@ -21,6 +21,9 @@ const (
 	maxGrowth = 128 << 20
 )
 
+// At the usual rate most of a flood's bodies go unsampled, and heapOfNodes is off by 8 MiB or more.
+func init() { runtime.MemProfileRate = 64 << 10 }
+
 // floodSlowLink sends far more through many queues than a follower can receive, and requires memory to stay bounded.
 func floodSlowLink(a *actor) {
 	if a.flooded {
@@ -68,7 +71,8 @@ func floodSlowLink(a *actor) {
 	a.sleep(time.Second)
 }
 
-// heapOfNodes estimates the live heap without the fake disks and network, and names the function that allocated most of it.
+// heapOfNodes estimates the live heap without the fake disks, the network and the workloads'
+// connections, and names the function that allocated most of it.
 func heapOfNodes() (total int64, largest string) {
 	runtime.GC()
 	runtime.GC() // pools keep their content for one cycle
@@ -79,6 +83,9 @@ func heapOfNodes() (total int64, largest string) {
 	for _, r := range records[:n] {
 		function := firstOwnFunction(r.Stack())
 		if r.InUseObjects() == 0 || strings.Contains(function, "/fakedisk.") || strings.Contains(function, "/fakenet.") {
+			continue
+		}
+		if isWorkloadConnection(r.Stack()) {
 			continue
 		}
 		// The profile samples bytes, so it misses most small objects.
@@ -99,6 +106,19 @@ func firstOwnFunction(stack []uintptr) string {
 		frame, more := frames.Next()
 		if !more || strings.Contains(frame.Function, "/siltmq/") {
 			return frame.Function
+		}
+	}
+}
+
+func isWorkloadConnection(stack []uintptr) bool {
+	frames := runtime.CallersFrames(stack)
+	for {
+		frame, more := frames.Next()
+		if strings.HasSuffix(frame.Function, "/world.(*world).connect") {
+			return true
+		}
+		if !more {
+			return false
 		}
 	}
 }
