@@ -75,13 +75,13 @@ func (p *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 }
 
 // until waits for a script's expression to be true. It has the arguments as a and b,
-// $ and $$ for queries, and the open dialog or else the body as scope.
+// $ and $$ for queries, and the topmost dialog or else the body as scope.
 func (p *tab) until(expression string, args ...string) {
 	p.t.Helper()
 	encoded, err := json.Marshal(append([]string{}, args...))
 	check(p.t, err)
 	script := fmt.Sprintf(`((a, b) => {
-		const $ = s => document.querySelector(s), $$ = s => [...document.querySelectorAll(s)], scope = $('dialog[open]') ?? document.body;
+		const $ = s => document.querySelector(s), $$ = s => [...document.querySelectorAll(s)], scope = $$('dialog[open]').at(-1) ?? document.body;
 		return Boolean(%s);
 	})(...%s)`, expression, encoded)
 	harness.Eventually(p.t, func() error {
@@ -106,10 +106,11 @@ func (p *tab) focus(selector string) {
 	p.until(`(scope.querySelector(a)?.focus(), document.activeElement.matches(a))`, selector)
 }
 
-// press reaches the link or button with that text by keyboard. A form that is busy would ignore it.
+// press reaches the link or button with that text by keyboard. It waits while the button is disabled or its form is busy.
 func (p *tab) press(label string) {
 	p.t.Helper()
-	p.until(`[...scope.querySelectorAll('a, button')].some(e => e.textContent === a && !e.closest('form')?.ariaBusy && (e.focus(), document.activeElement === e))`, label)
+	p.until(`[...scope.querySelectorAll('a, button')].some(e => e.textContent === a &&
+		e.ariaDisabled !== 'true' && !e.closest('form')?.ariaBusy && (e.focus(), document.activeElement === e))`, label)
 	p.do(chromedp.KeyEvent(kb.Enter))
 }
 

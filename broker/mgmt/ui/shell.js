@@ -2,6 +2,7 @@ import { get } from './core/api.js';
 import { h } from './core/dom.js';
 import { live } from './core/live.js';
 import { can, logOut, user } from './core/user.js';
+import { address, viewParam, viewPath } from './core/view.js';
 import { routes } from './routes.js';
 import { button, notice, pageHead } from './widgets/layout.js';
 import { themeToggle } from './widgets/theme.js';
@@ -12,7 +13,7 @@ function menu() {
   const groups = Map.groupBy(routes.filter(r => can(r.needs)), r => r.group);
   return h('nav', { 'aria-label': 'Pages' }, [...groups].map(([group, members]) => [
     h('p', {}, group),
-    members.map(r => h('a', { href: `#/${r.path}` }, r.title)),
+    members.map(r => h('a', { 'data-path': r.path }, r.title)),
   ]));
 }
 
@@ -51,12 +52,21 @@ function pageAt([path, ...names]) {
 export function shell(body) {
   const main = h('main', { tabindex: -1 });
   const nav = menu();
+  // The menu's links carry the chosen vhost along. The page of one object has no choice, and leaves it as it was.
+  let vhost = '';
+  const pointMenu = () => {
+    const [current, ...names] = viewPath();
+    if (names.length === 0) vhost = viewParam('vhost');
+    for (const a of nav.querySelectorAll('a')) {
+      a.href = address(`#/${a.dataset.path}`, { vhost });
+      a.ariaCurrent = a.dataset.path === (current || 'overview') ? 'page' : null;
+    }
+  };
   const show = () => {
-    const segments = location.hash.slice(2).split('/');
-    document.querySelector('dialog')?.close();
-    main.replaceChildren(...pageAt(segments).filter(Boolean));
+    for (const dialog of document.querySelectorAll('dialog')) dialog.close();
+    main.replaceChildren(...pageAt(viewPath()).filter(Boolean));
     document.title = `${main.querySelector('h1').textContent} · SiltMQ`;
-    for (const a of nav.querySelectorAll('a')) a.ariaCurrent = a.hash === `#/${segments[0] || 'overview'}` ? 'page' : null;
+    pointMenu();
     nav.querySelector('[aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'center' });
   };
   body.replaceChildren(
@@ -70,6 +80,7 @@ export function shell(body) {
         button('Log out', () => logOut().catch(error => toast(error.message))))),
     h('div.content', {}, health(), main),
     toasts);
+  addEventListener('viewchange', pointMenu);
   addEventListener('hashchange', () => {
     show();
     main.focus({ preventScroll: true });

@@ -5,29 +5,81 @@ import { form } from './form.js';
 import { button } from './layout.js';
 import { toast } from './toast.js';
 
+/** @typedef {import('../core/dom.js').Child} Child */
+
 /**
- * Opens a form over the page. It closes once submit has succeeded.
- * @param {import('./form.js').Form & {title: string, text?: string, next?: string}} spec
- *   next is the address to go to afterwards.
- * @returns {void}
+ * @typedef {import('./form.js').Form & {title: string, text?: Child | (() => Promise<Child>), next?: string}} Dialog
+ *   A function as text is called at each opening, and the button waits for it. next is the address to go to afterwards.
  */
-export function ask({ title, text, next, ...spec }) {
-  const submit = async values => {
-    await spec.submit(values);
-    dialog.close();
-    toast(`${title}: done`);
-    if (next) location.hash = next;
-    else refresh();
+
+/**
+ * @param {Dialog} spec Its submit gives false to keep the dialog open.
+ * @returns {HTMLDialogElement} Open, until submit has succeeded or the user cancels.
+ */
+function open({ title, text, ...spec }) {
+  let working = false;
+  const setWorking = now => {
+    working = now;
+    cancel.ariaDisabled = String(now);
+    dialog.closedBy = now ? 'none' : 'closerequest';
   };
-  const dialog = h('dialog', { 'aria-label': title, onclose: () => dialog.remove() },
-    h('h2', {}, title), text && h('p', {}, text), form({ ...spec, submit }, button('Cancel', () => dialog.close())));
+  const submit = async values => {
+    setWorking(true);
+    try {
+      if (await spec.submit(values) !== false) dialog.close();
+    } catch (error) {
+      // Going back closes even a dialog that is working.
+      if (!dialog.open) toast(`${title} failed: ${error.message}`);
+      throw error;
+    } finally {
+      setWorking(false);
+    }
+  };
+  const about = h('div.about');
+  const tell = words => about.replaceChildren(...h('div', {}, words).childNodes);
+  tell(typeof text === 'function' ? 'Checking…' : text);
+  const ready = typeof text === 'function' ? Promise.resolve().then(text).finally(tell).then(tell) : undefined;
+  const cancel = button('Cancel', () => working || dialog.close());
+  const dialog = h('dialog', { 'aria-label': title, oncancel: () => !working, onclose: () => dialog.remove() },
+    h('h2', {}, title), about, form({ ...spec, submit, ready }, cancel));
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
+}
+
+/**
+ * Opens a form over the page. It closes once submit has succeeded, and cannot be cancelled meanwhile.
+ * If submit gives a string, that is what the user is told. If it gives false, nothing was done and the form stays.
+ * @param {Dialog} spec
+ * @returns {void}
+ */
+export function ask({ next, ...spec }) {
+  const submit = async values => {
+    const outcome = await spec.submit(values);
+    if (outcome === false) return false;
+    toast(typeof outcome === 'string' ? outcome : `${spec.title}: done`);
+    if (next && dialog.open) location.hash = next;
+    else refresh();
+    return true;
+  };
+  const dialog = open({ ...spec, submit });
+}
+
+/**
+ * Asks once more before something is lost. In a submit: `if (!await confirmLoss(…)) return false`.
+ * @param {Pick<Dialog, 'title' | 'text' | 'verb'>} spec
+ * @returns {Promise<boolean>} Whether the user agreed.
+ */
+export function confirmLoss(spec) {
+  return new Promise(resolve => {
+    const dialog = open({ ...spec, danger: true, submit: async () => resolve(true) });
+    dialog.addEventListener('close', () => resolve(false));
+  });
 }
 
 /**
  * A button that opens a form and is named after it.
- * @param {Parameters<typeof ask>[0]} spec
+ * @param {Dialog} spec
  * @returns {HTMLElement}
  */
 export function formButton(spec) {
@@ -39,7 +91,7 @@ export function formButton(spec) {
  * @param {string} verb
  * @param {string} what Such as "queue orders".
  * @param {string} target The API path.
- * @param {{text?: string, next?: string}} [more]
+ * @param {Partial<Dialog>} [more]
  * @returns {HTMLElement}
  */
 export function deleteButton(verb, what, target, more) {

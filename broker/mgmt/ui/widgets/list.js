@@ -2,6 +2,7 @@ import { get, path } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { count } from '../core/format.js';
 import { live } from '../core/live.js';
+import { setViewParams, viewParam } from '../core/view.js';
 import { namesAt } from './fields.js';
 import { table } from './table.js';
 import { toast } from './toast.js';
@@ -9,81 +10,86 @@ import { toast } from './toast.js';
 const pageSize = 50;
 const typingPause = 200;
 
-/** The filter, order and page of each list with a toolbar, kept while the user looks at a row. */
-const views = new Map();
-
 /**
  * @typedef {Parameters<typeof table>[0] & {source: string, search?: boolean, byVHost?: boolean}} List
  *   source is an API path. search adds a filter by name, and byVHost a choice of source/{vhost}.
  */
 
+/** @typedef {(changes: object, options?: {replace?: boolean}) => void} Change */
+
 /**
- * A live table that the broker filters, sorts and pages.
+ * A live table that the broker filters, sorts and pages. All three are kept in the address.
  * @param {List} spec
  * @returns {HTMLElement}
  */
 export function list(spec) {
-  const view = views.get(spec.source) ?? { vhost: '', query: { page: 1, page_size: pageSize, name: '', use_regex: false, sort: '', sort_reverse: false } };
-  const { query } = view;
   const hasToolbar = spec.search || spec.byVHost;
-  if (hasToolbar) views.set(spec.source, view);
+  // A page has one list with a toolbar at most. The keys of any other start with its name, as in "bindings.sort".
+  const prefix = hasToolbar ? '' : `${spec.source.split('/').at(-1)}.`;
+  const view = Object.fromEntries(['filter', 'regex', 'sort', 'reverse', 'page'].map(key => [key, viewParam(prefix + key)]));
+  view.vhost = spec.byVHost ? viewParam('vhost') : '';
 
-  const load = () => get(spec.source + (view.vhost && path`/${view.vhost}`), query).catch(error => {
-    if (!error.message.startsWith('page_out_of_range')) throw error;
-    query.page = 1;
-    return load();
-  });
-  const change = changes => {
-    Object.assign(query, { page: 1 }, changes);
+  const remember = (changes, options) => {
+    Object.assign(view, changes);
+    if (region.isConnected) setViewParams(Object.fromEntries(Object.entries(changes).map(([key, value]) => [prefix + key, value])), options);
+  };
+  /** @type {Change} */
+  const change = (changes, options) => {
+    remember({ page: '', ...changes }, options);
     region.refresh();
   };
-  const choose = ({ field, kind }) => change({ sort: field, sort_reverse: query.sort === field ? !query.sort_reverse : kind === 'number' });
+  const load = () => get(spec.source + (view.vhost && path`/${view.vhost}`), {
+    name: view.filter, use_regex: Boolean(view.regex), sort: view.sort, sort_reverse: Boolean(view.reverse), page: view.page || 1, page_size: pageSize,
+  }).catch(error => {
+    if (!error.message.startsWith('page_out_of_range')) throw error;
+    remember({ page: '' }, { replace: true });
+    return load();
+  });
+  const choose = ({ field, kind }) => change({ sort: field, reverse: view.sort === field ? !view.reverse : kind === 'number' });
   const region = live(load, page => [
-    table(query.name ? { ...spec, none: 'Nothing matches the filter.' } : spec, page.items, { by: query.sort, reverse: query.sort_reverse, choose }),
+    table(view.filter ? { ...spec, none: 'Nothing matches the filter.' } : spec, page.items, { by: view.sort, reverse: view.reverse, choose }),
     (hasToolbar || page.page_count > 1) && page.item_count > 0 && pager(page, change),
   ]);
-  return h('div.list', {}, hasToolbar && h('div.toolbar', {}, spec.search && search(query, change), spec.byVHost && vhostChoice(view, change)), region);
+  return h('div.list', {},
+    hasToolbar && h('div.toolbar', {}, spec.search && search(view, change), spec.byVHost && vhostChoice(vhost => change({ vhost }))), region);
 }
 
 /**
- * @param {{name: string, use_regex: boolean}} query
- * @param {(changes: object) => void} change
+ * @param {{filter: string, regex: string | boolean}} view
+ * @param {Change} change
  * @returns {HTMLElement[]}
  */
-function search(query, change) {
+function search(view, change) {
   let timer;
   const oninput = ({ target }) => {
     clearTimeout(timer);
-    timer = setTimeout(() => change({ name: target.value }), typingPause);
+    timer = setTimeout(() => change({ filter: target.value }, { replace: Boolean(view.filter && target.value) }), typingPause);
   };
   return [
-    h('input', { type: 'search', 'aria-label': 'Filter by name', placeholder: 'Filter by name', value: query.name, oninput }),
+    h('input', { type: 'search', 'aria-label': 'Filter by name', placeholder: 'Filter by name', value: view.filter, oninput }),
     h('label.checkbox', {}, h('span', {}, 'Regex'),
-      h('input', { type: 'checkbox', checked: query.use_regex, onchange: ({ target }) => change({ use_regex: target.checked }) })),
+      h('input', { type: 'checkbox', checked: Boolean(view.regex), onchange: ({ target }) => change({ regex: target.checked }) })),
   ];
 }
 
 /**
- * @param {{vhost: string}} view
- * @param {(changes: object) => void} change
+ * A choice of vhosts that starts at the one in the address, even if there is no such vhost.
+ * @param {(vhost: string) => void} choose Given "" for all.
  * @returns {HTMLElement}
  */
-function vhostChoice(view, change) {
-  const choose = () => {
-    view.vhost = select.value;
-    change({});
-  };
-  const select = h('select', { 'aria-label': 'Virtual host', onchange: choose }, h('option', { value: '' }, 'All virtual hosts'));
+export function vhostChoice(choose) {
+  const chosen = viewParam('vhost');
+  const select = h('select', { 'aria-label': 'Virtual host', onchange: () => choose(select.value) }, h('option', { value: '' }, 'All virtual hosts'));
   namesAt('vhosts').then(names => {
-    select.append(...names.map(name => h('option', { value: name, selected: name === view.vhost }, name)));
-    if (select.value !== view.vhost) choose(); // it has been deleted
+    if (chosen && !names.includes(chosen)) names.push(chosen);
+    select.append(...names.map(name => h('option', { value: name, selected: name === chosen }, name)));
   }, error => toast(error.message));
   return select;
 }
 
 /**
  * @param {{page: number, page_count: number, item_count: number, filtered_count: number}} answer
- * @param {(changes: object) => void} change
+ * @param {Change} change
  * @returns {HTMLElement}
  */
 function pager({ page, page_count: last, item_count: shown, filtered_count: total }, change) {
