@@ -30,7 +30,28 @@ export function path(parts, ...names) {
  * @param {Record<string, any>} [query]
  * @returns {Promise<any>}
  */
-export async function send(method, target, body, query = {}) {
+export async function send(method, target, body, query) {
+  return (await call(method, target, body, query)).answer;
+}
+
+/**
+ * Declares a queue or the like, which changes nothing if it exists.
+ * @param {string} target
+ * @param {object} body
+ * @returns {Promise<boolean>} Whether it is new.
+ */
+export async function declare(target, body) {
+  return (await call('PUT', target, body)).status === 201;
+}
+
+/**
+ * @param {string} method
+ * @param {string} target
+ * @param {object | Blob} [body]
+ * @param {Record<string, any>} [query]
+ * @returns {Promise<{status: number, answer: any}>}
+ */
+async function call(method, target, body, query = {}) {
   // A browser resolves these even when encoded, and would reach another object.
   if (target.split('/').some(segment => segment === '.' || segment === '..')) {
     throw new Error('A browser cannot address the names "." and "..". Use an AMQP client or the API.');
@@ -48,7 +69,7 @@ export async function send(method, target, body, query = {}) {
     throw Object.assign(new Error('The broker cannot be reached.'), { status: 0 });
   }
   const answer = response.headers.get('Content-Type')?.includes('json') && text ? JSON.parse(text) : null;
-  if (response.ok) return answer;
+  if (response.ok) return { status: response.status, answer };
   // A missing permission is a 401 too.
   if (response.status === 401 && answer?.reason === 'Login failed') loginLost();
   throw Object.assign(new Error(answer?.reason ?? `The answer was HTTP ${response.status}.`), { status: response.status });

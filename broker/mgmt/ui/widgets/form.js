@@ -1,6 +1,6 @@
 import { h } from '../core/dom.js';
 import { viewParam } from '../core/view.js';
-import { control, valueOf } from './fields.js';
+import { control, labelled, valueOf } from './fields.js';
 import { notice } from './layout.js';
 
 /**
@@ -39,7 +39,7 @@ export function form({ fields = [], verb, danger, ready, submit }, ...buttons) {
   const own = h('button', { type: 'submit', class: danger ? 'primary danger' : 'primary', 'aria-disabled': ready && 'true' }, verb);
   ready?.then(() => own.removeAttribute('aria-disabled'), fail);
   const element = h('form', { onsubmit },
-    fields.map((field, i) => h('label', { class: field.type === 'checkbox' && 'checkbox' }, h('span', {}, field.label), controls[i])),
+    fields.map((field, i) => labelled(field, controls[i])),
     problem,
     h('div.actions', {}, buttons, own));
   return element;
