@@ -59,6 +59,8 @@ type MoveStatus struct {
 	Total, Scanned, Moved, Skipped int64
 	// Damaged could not be read. A move that meets any goes on, and fails in the end.
 	Damaged int64
+	// Destinations divides the Moved of a replay by the queue that they went back to.
+	Destinations map[string]int64
 }
 
 // StartMove starts a move in the background, with the user's permissions. It
@@ -168,5 +170,7 @@ func publicMoveStatus(s move.Status) MoveStatus {
 		Moved:   s.Moved,
 		Skipped: s.Skipped,
 		Damaged: s.Damaged,
+
+		Destinations: s.Destinations,
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -147,11 +146,7 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 	for i := range page.Messages {
 		m := &page.Messages[i]
 		shown := foundJSON{Position: m.Position, Truncated: len(m.Body) < m.BodySize, Unacked: m.Unacked, DeliveryCount: m.Returns}
-		payload := m.Body
-		if shown.Truncated && !base64 {
-			payload = withoutCutCharacter(payload)
-		}
-		shown.messageJSON = showMessage(&m.Delivery, payload, m.BodySize, base64)
+		shown.messageJSON = showMessage(&m.Delivery, m.Body, m.BodySize, base64)
 		at := time.UnixMilli(min(m.Expires, lastJSONTime)).UTC()
 		if m.Expires != 0 && delays {
 			shown.Due = at
@@ -178,13 +173,3 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 
 // lastJSONTime is the end of the year 9999, in Unix milliseconds.
 const lastJSONTime = 253402300799999
-
-// withoutCutCharacter keeps text from turning into base64 because it was truncated.
-func withoutCutCharacter(payload []byte) []byte {
-	for end := len(payload) - 1; end >= max(len(payload)-utf8.UTFMax+1, 0); end-- {
-		if !utf8.FullRune(payload[end:]) && utf8.Valid(payload[:end]) {
-			return payload[:end]
-		}
-	}
-	return payload
-}

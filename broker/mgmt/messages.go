@@ -31,10 +31,10 @@ func (s *Server) messageRoutes() []route {
 
 func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 	var body struct {
-		Properties propertiesJSON `json:"properties"`
-		RoutingKey string         `json:"routing_key"`
-		Payload    *string        `json:"payload"`
-		Encoding   string         `json:"payload_encoding"`
+		Properties publishedProperties `json:"properties"`
+		RoutingKey string              `json:"routing_key"`
+		Payload    *string             `json:"payload"`
+		Encoding   string              `json:"payload_encoding"`
 	}
 	// Base64 makes a body a third larger.
 	if err := c.decodeUpTo(int64(s.broker.Limits().MaxMessageSize)/3*4+maxBody, flatWeight, &body); err != nil {
@@ -68,7 +68,11 @@ func (s *Server) publish(c *call, session *broker.Session) (any, error) {
 		}
 	}
 	err = send(c, session, m)
-	return object{"routed": !m[0].Unroutable}, err
+	answer := object{"routed": !m[0].Unroutable}
+	if len(body.Properties.ignored) > 0 {
+		answer["ignored_properties"] = body.Properties.ignored
+	}
+	return answer, err
 }
 
 // send publishes messages, and returns once they are safe or the client has gone.
@@ -99,6 +103,14 @@ func send(c *call, session *broker.Session, m []broker.Publishing) error {
 	}
 }
 
+// reportLoss answers a purge or a deletion. RabbitMQ's clients expect no body, so the counts must be asked for.
+func (c *call) reportLoss(ready, unacked int64) any {
+	if !c.flag("report") {
+		return noContent
+	}
+	return depth{Messages: ready + unacked, Ready: ready, Unacked: unacked}
+}
+
 type messageJSON struct {
 	Exchange     string         `json:"exchange"`
 	RoutingKey   string         `json:"routing_key"`
@@ -115,6 +127,9 @@ var errEncoding = badRequest("encoding must be auto or base64")
 
 // showMessage shows payload, which is all or part of a body of that size.
 func showMessage(d *queue.Delivery, payload []byte, size int, alwaysBase64 bool) messageJSON {
+	if len(payload) < size && !alwaysBase64 {
+		payload = withoutCutCharacter(payload)
+	}
 	m := messageJSON{
 		Exchange:     string(d.Exchange),
 		RoutingKey:   string(d.RoutingKey),

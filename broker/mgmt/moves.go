@@ -42,6 +42,8 @@ type moveJSON struct {
 	Moved       int64             `json:"moved"`
 	Skipped     int64             `json:"skipped"`
 	Damaged     int64             `json:"damaged"`
+	// Destinations is of replays.
+	Destinations map[string]int64 `json:"destinations,omitempty"`
 }
 
 func (s *Server) showMove(m *broker.MoveStatus) moveJSON {
@@ -49,6 +51,7 @@ func (s *Server) showMove(m *broker.MoveStatus) moveJSON {
 		ID: m.ID, VHost: m.VHost, Queue: m.Queue, Action: m.Action, Destination: m.Destination, Filter: showFilter(&m.Filter),
 		Limit: m.Limit, Rate: m.Rate, DryRun: m.DryRun, User: m.User, Node: s.config.NodeName, State: m.State, Error: m.Error,
 		Started: m.Started.UTC(), Ended: m.Ended.UTC(), Total: m.Total, Scanned: m.Scanned, Moved: m.Moved, Skipped: m.Skipped, Damaged: m.Damaged,
+		Destinations: m.Destinations,
 	}
 }
 

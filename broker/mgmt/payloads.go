@@ -56,3 +56,13 @@ func (m *messageJSON) writePayload(out *bufio.Writer) {
 		rest = rest[end:]
 	}
 }
+
+// withoutCutCharacter keeps text from turning into base64 because it was truncated.
+func withoutCutCharacter(payload []byte) []byte {
+	for end := len(payload) - 1; end >= max(len(payload)-utf8.UTFMax+1, 0); end-- {
+		if !utf8.FullRune(payload[end:]) && utf8.Valid(payload[:end]) {
+			return payload[:end]
+		}
+	}
+	return payload
+}

@@ -1,6 +1,12 @@
 package mgmt
 
 import (
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
 
@@ -19,6 +25,34 @@ type propertiesJSON struct {
 	UserID          *string  `json:"user_id,omitempty"`
 	AppID           *string  `json:"app_id,omitempty"`
 	ClusterID       *string  `json:"cluster_id,omitempty"`
+}
+
+// publishedProperties also notes the names that are no property. RabbitMQ
+// ignores them, so its clients must not be refused.
+type publishedProperties struct {
+	propertiesJSON
+	ignored []string
+}
+
+func (p *publishedProperties) UnmarshalJSON(data []byte) error {
+	if err := json.Unmarshal(data, &p.propertiesJSON); err != nil {
+		return err
+	}
+	var given map[string]json.RawMessage
+	err := json.Unmarshal(data, &given)
+	p.ignored = slices.DeleteFunc(slices.Sorted(maps.Keys(given)), isProperty)
+	return err
+}
+
+// isProperty ignores case, as the decoder does.
+func isProperty(name string) bool {
+	for field := range reflect.TypeFor[propertiesJSON]().Fields() {
+		known, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if strings.EqualFold(name, known) {
+			return true
+		}
+	}
+	return false
 }
 
 // textProperty pairs the two forms of a property that is a short string.

@@ -24,15 +24,17 @@ func (s *Server) queueRoutes() []route {
 		on("GET /api/queues/{vhost}/{queue}", management, s.getQueue),
 		on("PUT /api/queues/{vhost}/{queue}", management, inSession(putQueue)),
 		on("DELETE /api/queues/{vhost}/{queue}", management, inSession(func(c *call, session *broker.Session) (any, error) {
-			if s.broker.Queue(c.names["vhost"], c.names["queue"]) == nil {
+			q := s.broker.Queue(c.names["vhost"], c.names["queue"])
+			if q == nil {
 				return nil, errNotFound
 			}
-			_, err := session.DeleteQueue(c.names["queue"], c.flag("if-unused"), c.flag("if-empty"))
-			return noContent, err
+			unacked := q.Status().Unacked
+			ready, err := session.DeleteQueue(c.names["queue"], c.flag("if-unused"), c.flag("if-empty"))
+			return c.reportLoss(ready, unacked), err
 		})),
 		on("DELETE /api/queues/{vhost}/{queue}/contents", management, inSession(func(c *call, session *broker.Session) (any, error) {
-			_, err := session.PurgeQueue(c.names["queue"])
-			return noContent, err
+			ready, err := session.PurgeQueue(c.names["queue"])
+			return c.reportLoss(ready, 0), err
 		})),
 	}
 }
@@ -54,6 +56,8 @@ type queueJSON struct {
 	// MessageStats is absent until there are any, as in RabbitMQ.
 	MessageStats    flowStats      `json:"message_stats,omitzero"`
 	ConsumerDetails []consumerJSON `json:"consumer_details,omitzero"`
+	// ShardOf names the sharded queue that it is part of. Lists leave it out.
+	ShardOf string `json:"shard_of,omitempty"`
 }
 
 var noDefinition = object{}
@@ -109,6 +113,7 @@ func (s *Server) getQueue(c *call) (any, error) {
 	}
 	item := s.showQueue(q, s.members(), s.sampler.Window(), timeline)
 	item.ConsumerDetails = c.consumers()
+	item.ShardOf = c.shardOf(q.Definition())
 	return item, nil
 }
 

@@ -2,10 +2,12 @@ package mgmt
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -131,6 +133,33 @@ func (s *Server) listShardedQueues(c *call) (any, error) {
 		}
 	}
 	return listed(c, items)
+}
+
+// shardOf returns the name of the sharded queue that q is part of, if any.
+func (c *call) shardOf(q *meta.Queue) string {
+	dot := strings.LastIndexByte(q.Name, '.')
+	if dot < 0 {
+		return ""
+	}
+	name := q.Name[:dot]
+	isShard := view(c, func(s *meta.State) bool {
+		if x, _ := s.Exchange(q.VHost, name); !broker.IsSharded(x) {
+			return false
+		}
+		for binding := range s.BindingsTo(q.VHost, q.Name, false) {
+			if binding.Source == name {
+				return true
+			}
+		}
+		// In a resize, a shard that joins or leaves can be without its binding.
+		stored, _ := s.Parameter(q.VHost, broker.HandoverComponent, name)
+		h := broker.ParseHandover(stored)
+		return h.Stage != broker.Steady && h.Previous[q.Name]+h.Next[q.Name] > 0
+	})
+	if !isShard {
+		return ""
+	}
+	return name
 }
 
 // shardRequest tells a number that is absent from a zero, which the core would take for the default.

@@ -27,6 +27,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -110,7 +111,9 @@ func (m *Move) Cancel() { m.cancel() }
 func (m *Move) Status() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.status
+	status := m.status
+	status.Destinations = maps.Clone(status.Destinations)
+	return status
 }
 
 func (m *Move) update(change func(*Status)) {
@@ -231,6 +234,7 @@ func (m *Move) send(tx Transaction, messages []queue.Found) (moved, skipped int6
 		}
 		if sent {
 			moved += int64(len(g.messages))
+			m.countReplayed(g)
 			continue
 		}
 		if err == nil {
@@ -242,6 +246,19 @@ func (m *Move) send(tx Transaction, messages []queue.Found) (moved, skipped int6
 		tx.GiveBack(staying)
 	}
 	return moved, skipped, err
+}
+
+// countReplayed notes where a replay sent a group, which its request does not tell.
+func (m *Move) countReplayed(g *group) {
+	if m.config.Request.Action != Replay {
+		return
+	}
+	m.update(func(s *Status) {
+		if s.Destinations == nil {
+			s.Destinations = map[string]int64{}
+		}
+		s.Destinations[g.destination] += int64(len(g.messages))
+	})
 }
 
 // sendGroup returns false with no error for dead letters that have no queue to go back to.

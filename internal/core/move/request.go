@@ -84,4 +84,5 @@ type Status struct {
 	Error                                   string
 	Started, Ended                          time.Time
 	Total, Scanned, Moved, Skipped, Damaged int64
+	Destinations                            map[string]int64
 }

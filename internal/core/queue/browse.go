@@ -2,7 +2,11 @@ package queue
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
+	"math"
+	"strconv"
+	"strings"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 )
@@ -31,14 +35,52 @@ func (f *Filter) Matches(c *Content) bool {
 		return false
 	}
 	field, found := wire.FindField(props.Headers, f.Header)
-	switch {
-	case !found || f.HeaderValue == nil:
+	if f.HeaderValue == nil {
 		return found
-	case field.Type == 'S' || field.Type == 'x':
-		return string(field.Value) == *f.HeaderValue
+	}
+	if found {
+		return readsAs(field, *f.HeaderValue)
+	}
+	// This is "a = b". Spaces count where a header has them in its name.
+	name := strings.TrimRight(f.Header, " ")
+	if name == f.Header {
+		return false
+	}
+	field, found = wire.FindField(props.Headers, name)
+	return found && readsAs(field, strings.TrimLeft(*f.HeaderValue, " "))
+}
+
+// readsAs reports whether text is a way to write a field's value. The one
+// that the HTTP API shows is among them.
+func readsAs(field wire.Field, text string) bool {
+	if field.Type == 'S' || field.Type == 'x' {
+		return string(field.Value) == text
 	}
 	value, err := field.Decode()
-	return err == nil && fmt.Sprint(value) == *f.HeaderValue
+	if err != nil {
+		return false
+	}
+	return fmt.Sprint(value) == text || isShownAs(value, text)
+}
+
+// isShownAs covers the values that JSON writes in another way than Go prints them.
+func isShownAs(value any, text string) bool {
+	switch v := value.(type) {
+	case float64:
+		n, err := strconv.ParseFloat(text, 64)
+		return err == nil && n == v
+	case float32:
+		n, err := strconv.ParseFloat(text, 32)
+		return err == nil && float32(n) == v
+	case wire.Decimal:
+		return isShownAs(float64(v.Value)/math.Pow10(int(v.Scale)), text)
+	case nil, []any, wire.Table:
+		var shown strings.Builder
+		encoder := json.NewEncoder(&shown)
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(v) == nil && shown.String() == text+"\n"
+	}
+	return false
 }
 
 // Search asks for a stretch of a queue, in the order of delivery. Places are opaque.
