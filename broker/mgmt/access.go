@@ -18,6 +18,8 @@ const (
 	policymaker        = access.Policymaker
 	monitoring         = access.Monitoring
 	administrator      = access.Administrator
+	// linkWatcher is either tag. A policymaker makes links, and sees those of their own vhosts.
+	linkWatcher = monitoring + " or " + policymaker
 )
 
 // caller returns whom the call is served for. It may do nothing before a login.
@@ -39,7 +41,12 @@ func (c *call) setCaller(p access.Principal) {
 }
 
 // is reports whether the caller has a role.
-func (c *call) is(r role) bool { return c.caller().Is(r) }
+func (c *call) is(r role) bool {
+	if r == linkWatcher {
+		return c.is(monitoring) || c.is(policymaker)
+	}
+	return c.caller().Is(r)
+}
 
 func (c *call) fromLoopback() bool {
 	host, _, _ := net.SplitHostPort(c.RemoteAddr)
@@ -63,7 +70,8 @@ func (c *call) authorize(needs role) error {
 	if !named {
 		return nil
 	}
-	if needs != monitoring && !c.sees(vhost) {
+	watchesAll := (needs == monitoring || needs == linkWatcher) && c.is(monitoring)
+	if !watchesAll && !c.sees(vhost) {
 		return unauthorized("User not authorised to access virtual host")
 	}
 	if _, exists := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(vhost) }); !exists {

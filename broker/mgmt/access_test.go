@@ -17,6 +17,7 @@ var admitted = map[string][]string{
 	"management":    {"management", "policymaker", "monitoring", "administrator"},
 	"policymaker":   {"policymaker", "administrator"},
 	"monitoring":    {"monitoring", "administrator"},
+	"link watcher":  {"policymaker", "monitoring", "administrator"},
 	"administrator": {"administrator"},
 }
 
@@ -48,11 +49,14 @@ var expectedAccess = map[string]string{
 		GET vhost-limits vhost-limits/V policies policies/V policies/V/* operator-policies operator-policies/V operator-policies/V/*`,
 	"policymaker": `
 		PUT,DELETE policies/V/*
+		POST policies/V/*/preview
+		GET policies/V/*/deletion-preview
 		GET parameters parameters/* parameters/*/V global-parameters global-parameters/*
 		GET,PUT,DELETE parameters/*/V/*
 		DELETE shovels/vhost/V/* shovels/vhost/V/*/restart federation-links/vhost/V/*/*/restart`,
 	"monitoring": `
-		GET nodes nodes/* vhosts/V store /metrics /metrics/per-object
+		GET nodes nodes/* vhosts/V store /metrics /metrics/per-object`,
+	"link watcher": `
 		GET shovels shovels/V shovels/vhost/V/* federation-links federation-links/V`,
 	"administrator": `
 		PUT cluster-name
@@ -65,6 +69,8 @@ var expectedAccess = map[string]string{
 		POST users/bulk-delete backup
 		GET,PUT,DELETE users/* permissions/V/* topic-permissions/V/*
 		DELETE topic-permissions/V/*/*
+		POST import-preview import-preview/V operator-policies/V/*/preview
+		GET operator-policies/V/*/deletion-preview
 		GET,POST definitions definitions/V all-configuration
 		GET /debug/pprof/profile /debug/pprof/trace /debug/pprof/*`,
 }
@@ -105,7 +111,8 @@ func TestEveryRouteEnforcesTagsAndVHosts(t *testing.T) {
 		for _, who := range admitted["anyone"] {
 			for _, vhost := range []string{"own", "other"} {
 				want := slices.Contains(admitted[level], who)
-				if vhost == "other" && strings.Contains(line, "/V") && who != "administrator" && level != "monitoring" {
+				watchesAll := who == "monitoring" && (level == "monitoring" || level == "link watcher")
+				if vhost == "other" && strings.Contains(line, "/V") && who != "administrator" && !watchesAll {
 					want = false
 				}
 				reached = false

@@ -31,6 +31,8 @@ type call struct {
 	user    meta.User
 	// principal is read through caller.
 	principal access.Principal
+	// silent names the members whose share is missing from a list.
+	silent []string
 	// release gives back the memory that the request was charged, if any.
 	release func()
 }
@@ -173,7 +175,8 @@ func shown[T, J any](c *call, read func(*meta.State) (T, bool), show func(T) J) 
 	return nil, errNotFound
 }
 
-func (c *call) put(o meta.Object, existed bool) (any, error) {
+// store is put without its condition.
+func (c *call) store(o meta.Object, existed bool) (any, error) {
 	err := c.server.broker.Put(o)
 	if broker.KindOf(err) == broker.NotFound { // the object refers to it, and is not it
 		err = badRequest("%v", err)

@@ -117,12 +117,21 @@ type connectionJSON struct {
 	RecvOctDetails   rate     `json:"recv_oct_details"`
 	SendOct          int64    `json:"send_oct"`
 	SendOctDetails   rate     `json:"send_oct_details"`
+	// Unacked is nil from a node of release 0.1.
+	Unacked *int64 `json:"messages_unacknowledged,omitempty"`
 }
 
 func hostAndPort(address net.Addr) (string, int) {
 	host, portText, _ := net.SplitHostPort(address.String())
 	port, _ := strconv.Atoi(portText)
 	return host, port
+}
+
+func unackedOf(session *broker.Session) (total int64) {
+	for _, ch := range session.Channels() {
+		total += ch.Activity.Unacked.Load()
+	}
+	return total
 }
 
 func (s *Server) connections(c *call) (items []connectionJSON) {
@@ -137,6 +146,7 @@ func (s *Server) connections(c *call) (items []connectionJSON) {
 			ClientProperties: table(info.Properties), RecvOct: info.ReceivedBytes, SendOct: info.SentBytes,
 			RecvOctDetails: rateOf(traffic, metrics.In), SendOctDetails: rateOf(traffic, metrics.Out),
 		}
+		item.Unacked = new(unackedOf(session))
 		item.UserProvidedName, _ = info.Properties["connection_name"].(string)
 		item.Host, item.Port = hostAndPort(info.Local)
 		item.PeerHost, item.PeerPort = hostAndPort(info.Peer)

@@ -21,7 +21,10 @@ func (s *Server) definitionRoutes() (routes []route) {
 	for _, path := range []string{"/api/definitions", "/api/definitions/{vhost}", "/api/all-configuration"} {
 		routes = append(routes, on("GET "+path, administrator, s.exportDefinitions), on("POST "+path, administrator, s.postDefinitions))
 	}
-	return routes
+	return append(routes,
+		on("POST /api/import-preview", administrator, s.previewImport),
+		on("POST /api/import-preview/{vhost}", administrator, s.previewImport),
+	)
 }
 
 // DefinitionsFile is the content of a file, and the name to call it by.
@@ -44,6 +47,14 @@ func Import(b *broker.Broker, log *slog.Logger, files ...DefinitionsFile) error 
 }
 
 func (s *Server) postDefinitions(c *call) (any, error) {
+	in, err := s.readImport(c)
+	if err != nil {
+		return nil, err
+	}
+	return applyImport(in, s.broker, s.log)
+}
+
+func (s *Server) readImport(c *call) (*definitions.Import, error) {
 	body, err := c.body(MaxDefinitionsSize, nestedWeight)
 	if err != nil {
 		return nil, err
@@ -60,7 +71,7 @@ func (s *Server) postDefinitions(c *call) (any, error) {
 	if err := in.Read(body); err != nil {
 		return nil, badRequest("%v", err)
 	}
-	return applyImport(in, s.broker, s.log)
+	return in, nil
 }
 
 func uploadedFile(form *multipart.Reader) ([]byte, error) {

@@ -39,6 +39,12 @@ func (l limitChange) appliedTo(limits map[string]int) map[string]int {
 	return changed
 }
 
+// checkCondition applies the request's condition to the one limit, not to the object that holds it.
+func (l limitChange) checkCondition(c *call, limits map[string]int) error {
+	_, exists := limits[l.name]
+	return c.checkCondition(objectName{Kind: "limit", Name: l.name}.String(), exists)
+}
+
 func changingLimit(apply func(*call, limitChange) (any, error)) handler {
 	return func(c *call) (any, error) {
 		change := limitChange{name: c.names["limit"]}
@@ -67,13 +73,16 @@ func changeVHostLimit(c *call, change limitChange) (any, error) {
 	if old, found := lookup(c, func(s *meta.State) (meta.Parameter, bool) { return s.Parameter(p.VHost, p.Component, p.Name) }); found {
 		_ = json.Unmarshal(old.Value, &limits) // it was checked when it was set
 	}
+	if err := change.checkCondition(c, limits); err != nil {
+		return nil, err
+	}
 	limits = change.appliedTo(limits)
 	if len(limits) == 0 {
 		_, err := c.server.broker.Remove(p)
 		return noContent, err
 	}
 	p.Value, _ = json.Marshal(limits)
-	return c.put(p, true)
+	return c.store(p, true)
 }
 
 func listUserLimits(c *call) (any, error) {
@@ -93,6 +102,9 @@ func changeUserLimit(c *call, change limitChange) (any, error) {
 	if !found {
 		return nil, errNotFound
 	}
+	if err := change.checkCondition(c, user.Limits); err != nil {
+		return nil, err
+	}
 	user.Limits = change.appliedTo(user.Limits)
-	return c.put(user, true)
+	return c.store(user, true)
 }

@@ -20,15 +20,15 @@ func (s *Server) linkRoutes() []route {
 	}
 	const shovel = "/api/shovels/vhost/{vhost}/{name}"
 	return []route{
-		on("GET /api/shovels", monitoring, list(broker.Shovels)),
-		on("GET /api/shovels/{vhost}", monitoring, list(broker.Shovels)),
-		on("GET "+shovel, monitoring, getShovel),
+		on("GET /api/shovels", linkWatcher, list(broker.Shovels)),
+		on("GET /api/shovels/{vhost}", linkWatcher, list(broker.Shovels)),
+		on("GET "+shovel, linkWatcher, getShovel),
 		on("DELETE "+shovel, policymaker, func(c *call) (any, error) {
 			return c.remove(meta.Parameter{VHost: c.names["vhost"], Component: shovelComponent, Name: c.names["name"]})
 		}),
 		on("DELETE "+shovel+"/restart", policymaker, restartLink(broker.Shovels)),
-		on("GET /api/federation-links", monitoring, list(broker.FederationLinks)),
-		on("GET /api/federation-links/{vhost}", monitoring, list(broker.FederationLinks)),
+		on("GET /api/federation-links", linkWatcher, list(broker.FederationLinks)),
+		on("GET /api/federation-links/{vhost}", linkWatcher, list(broker.FederationLinks)),
 		on("DELETE /api/federation-links/vhost/{vhost}/{name}/{node}/restart", policymaker, restartLink(broker.FederationLinks)),
 	}
 }
@@ -77,6 +77,12 @@ func restartLink(kind string) handler {
 func (c *call) links(kind string) []object {
 	c.names[linkKind] = kind
 	links := withWholeNumbers(gatherAll(c, linksTopic))
+	if !c.is(monitoring) { // static shovels are in nobody's vhost
+		links = slices.DeleteFunc(links, func(l object) bool { return l["vhost"] == nil })
+	}
+	if kind == broker.Shovels && c.flag("include_absent") {
+		links = append(links, c.absentShovels(links)...)
+	}
 	slices.SortStableFunc(links, func(a, b object) (order int) {
 		for _, field := range []string{"vhost", "name", "id"} {
 			x, _ := a[field].(string)
@@ -86,6 +92,26 @@ func (c *call) links(kind string) []object {
 		return order
 	})
 	return links
+}
+
+// absentShovels returns those that are defined, but that no node has reported.
+// A node without a majority runs none.
+func (c *call) absentShovels(reported []object) (absent []object) {
+	seen := map[[2]any]bool{}
+	for _, shovel := range reported {
+		seen[[2]any{shovel["vhost"], shovel["name"]}] = true
+	}
+	vhosts := c.watchedVHosts()
+	c.server.broker.View(func(s *meta.State) {
+		for _, vhost := range vhosts {
+			for p := range s.Parameters(vhost) {
+				if p.Component == shovelComponent && !seen[[2]any{vhost, p.Name}] {
+					absent = append(absent, object{"vhost": vhost, "name": p.Name, "type": "dynamic", "state": "absent"})
+				}
+			}
+		}
+	})
+	return absent
 }
 
 func (c *call) ownLinks() (shown []object) {
@@ -106,6 +132,8 @@ func (s *Server) showLink(kind string, l broker.LinkStatus) object {
 	o := object{
 		"node": s.config.NodeName, "timestamp": l.Since.UTC().Format(time.DateTime),
 		"forwarded": l.Forwarded, "refused": l.Refused, "pending": l.InFlight, "backlog": l.Backlog,
+		// A link asks its source only while it is connected.
+		"backlog_known": l.State == broker.LinkRunning || l.State == broker.LinkBlocked,
 	}
 	maps.Copy(o, l.Details)
 	if kind == broker.Shovels {

@@ -29,9 +29,13 @@ func listed[T any](c *call, items []T) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	isNamed := func(i int) bool {
+		given := textOf(at(i, "user_provided_name")) // people know a connection by this
+		return matches(textOf(at(i, "name"))) || given != "" && matches(given)
+	}
 	order := make([]int, 0, total)
 	for i := range items {
-		if matches == nil || matches(textOf(at(i, "name"))) {
+		if matches == nil || isNamed(i) {
 			order = append(order, i)
 		}
 	}
@@ -77,6 +81,9 @@ func listed[T any](c *call, items []T) (any, error) {
 	}
 	page["items"] = rows
 	page["item_count"] = len(rows)
+	if len(c.silent) > 0 {
+		page["silent"] = c.silent
+	}
 	return page, nil
 }
 

@@ -3,15 +3,16 @@ package mgmt
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
 const (
-	loginCookie   = "siltmq_login"
 	loginLifetime = 8 * time.Hour
 	maxLogins     = 4096
 )
@@ -56,8 +57,16 @@ func (l *logins) dropOldest() {
 	delete(l.byToken, oldest)
 }
 
+// cookieName differs between the brokers of one host, since a browser sends a cookie to every port.
+// The address tells them apart by port, and the cluster and node behind one proxy.
+func (c *call) cookieName() string {
+	cluster, _ := lookup(c, func(s *meta.State) (meta.Parameter, bool) { return s.Parameter("", "", ClusterIDParameter) })
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", c.Host, cluster.Value, c.server.config.NodeName))
+	return fmt.Sprintf("siltmq_login_%x", sum[:6])
+}
+
 func (c *call) loginKey() (key [sha256.Size]byte) {
-	if cookie, err := c.Cookie(loginCookie); err == nil {
+	if cookie, err := c.Cookie(c.cookieName()); err == nil {
 		key = sha256.Sum256([]byte(cookie.Value))
 	}
 	return key
@@ -65,8 +74,9 @@ func (c *call) loginKey() (key [sha256.Size]byte) {
 
 func (c *call) resumeLogin() error {
 	l := &c.server.logins
+	key := c.loginKey()
 	l.mu.Lock()
-	login, found := l.byToken[c.loginKey()]
+	login, found := l.byToken[key]
 	l.mu.Unlock()
 	if !found || time.Now().After(login.expires) {
 		return errLogin
@@ -80,7 +90,7 @@ func (c *call) resumeLogin() error {
 
 func (c *call) setLoginCookie(token string, maxAge time.Duration) {
 	http.SetCookie(c.response, &http.Cookie{
-		Name: loginCookie, Value: token, Path: "/", MaxAge: int(maxAge.Seconds()),
+		Name: c.cookieName(), Value: token, Path: "/", MaxAge: int(maxAge.Seconds()),
 		HttpOnly: true, Secure: c.TLS != nil, SameSite: http.SameSiteStrictMode,
 	})
 }
@@ -102,9 +112,10 @@ func (s *Server) loginRoutes() []route {
 			return whoami(c)
 		}),
 		on("DELETE /api/login", anyone, func(c *call) (any, error) {
+			key := c.loginKey()
 			s.logins.mu.Lock()
-			defer s.logins.mu.Unlock()
-			delete(s.logins.byToken, c.loginKey())
+			delete(s.logins.byToken, key)
+			s.logins.mu.Unlock()
 			c.setLoginCookie("", -time.Second)
 			return noContent, nil
 		}),

@@ -125,8 +125,16 @@ func gather[T any](c *call, t topic[T]) (shares []T, silent []string) {
 }
 
 // gatherAll joins the lists of the nodes that answer. The result is not nil.
+// It notes the others in c.silent.
 func gatherAll[T any](c *call, t topic[[]T]) []T {
-	shares, _ := gather(c, t)
+	shares, silent := gather(c, t)
+	for _, m := range c.server.members() {
+		if !m.Running {
+			silent = append(silent, m.Name)
+		}
+	}
+	slices.Sort(silent)
+	c.silent = slices.Compact(silent)
 	return append([]T{}, slices.Concat(shares...)...)
 }
 

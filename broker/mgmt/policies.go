@@ -21,15 +21,9 @@ func policyRoutesAt(path string, operator bool, changer role) []route {
 		on("GET "+path+"/{vhost}", management, list),
 		on("GET "+path+"/{vhost}/{name}", management, func(c *call) (any, error) { return shown(c, named(c), definitions.PolicyOf) }),
 		on("PUT "+path+"/{vhost}/{name}", changer, func(c *call) (any, error) {
-			var body definitions.Policy
-			if err := c.decode(&body); err != nil {
-				return nil, err
-			}
-			body.VHost = c.names["vhost"]
-			body.Name = c.names["name"]
-			policy, err := body.Object(operator)
+			policy, err := c.decodePolicy(operator)
 			if err != nil {
-				return nil, badRequest("%v", err)
+				return nil, err
 			}
 			_, existed := lookup(c, named(c))
 			return c.put(policy, existed)
@@ -37,5 +31,32 @@ func policyRoutesAt(path string, operator bool, changer role) []route {
 		on("DELETE "+path+"/{vhost}/{name}", changer, func(c *call) (any, error) {
 			return c.remove(meta.Policy{VHost: c.names["vhost"], Name: c.names["name"], Operator: operator})
 		}),
+		on("POST "+path+"/{vhost}/{name}/preview", changer, func(c *call) (any, error) {
+			policy, err := c.decodePolicy(operator)
+			if err != nil {
+				return nil, err
+			}
+			return c.server.previewPolicies(meta.Change{Object: policy}), nil
+		}),
+		on("GET "+path+"/{vhost}/{name}/deletion-preview", changer, func(c *call) (any, error) {
+			return shown(c, named(c), func(p meta.Policy) policyEffect {
+				return c.server.previewPolicies(meta.Change{Object: p, Deleted: true})
+			})
+		}),
 	}
+}
+
+// decodePolicy reads the policy that the path names from the body.
+func (c *call) decodePolicy(operator bool) (meta.Policy, error) {
+	var body definitions.Policy
+	if err := c.decode(&body); err != nil {
+		return meta.Policy{}, err
+	}
+	body.VHost = c.names["vhost"]
+	body.Name = c.names["name"]
+	policy, err := body.Object(operator)
+	if err != nil {
+		return policy, badRequest("%v", err)
+	}
+	return policy, nil
 }

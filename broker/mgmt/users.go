@@ -42,11 +42,14 @@ func putUser(c *call) (any, error) {
 	c.server.editing.Lock()
 	defer c.server.editing.Unlock()
 	user, existed := lookup(c, c.namedUser)
+	if err := c.checkCondition(describe(meta.User{Name: body.Name}).String(), existed); err != nil {
+		return nil, err
+	}
 	user, err := body.AppliedTo(user)
 	if err != nil {
 		return nil, badRequest("%v", err)
 	}
-	return c.put(user, existed)
+	return c.store(user, existed)
 }
 
 func (s *Server) deleteUsers(c *call) (any, error) {

@@ -8,14 +8,31 @@ import (
 
 // Statuses implements broker.Links.
 func (s *Shovels) Statuses() (statuses []broker.LinkStatus) {
+	var sources []*end
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	for at := range s.shovels {
 		if sh := s.runningHere(at); sh != nil {
 			statuses = append(statuses, sh.status())
+			sources = append(sources, &sh.definition.source)
+		}
+	}
+	s.mu.Unlock()
+	// A link that has failed cannot ask its source, which is when the backlog matters most.
+	for i, source := range sources {
+		if q := s.localQueue(source); q != nil {
+			statuses[i].Backlog = q.Status().Ready
+			statuses[i].Details["backlog_known"] = true
 		}
 	}
 	return statuses
+}
+
+// localQueue returns an end's queue if that is on this broker, or else nil.
+func (s *Shovels) localQueue(e *end) *broker.Queue {
+	if e.queue == nil || len(e.uris) != 1 || !e.uris[0].Local() {
+		return nil
+	}
+	return s.broker.Queue(e.uris[0].VHost, *e.queue)
 }
 
 func (sh *shovel) status() broker.LinkStatus {

@@ -170,7 +170,7 @@ func TestShovelRoutesNeedTheirTags(t *testing.T) {
 	for _, user := range []struct {
 		tag                   string
 		read, restart, remove int
-	}{{"management", 401, 401, 401}, {"monitoring", 200, 401, 401}, {"policymaker", 401, 204, 204}} {
+	}{{"management", 401, 401, 401}, {"monitoring", 200, 401, 401}, {"policymaker", 200, 204, 204}} {
 		h.api.Put(harness.Object{"password": "p", "tags": user.tag}, "users", user.tag)
 		h.api.Permit("/", user.tag, "", "", "")
 		api := harness.NewAdmin(t, strings.Replace(h.HTTPURL, "guest:guest", user.tag+":p", 1))

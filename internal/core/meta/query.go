@@ -20,6 +20,9 @@ func list[T Object](s *State, g group) iter.Seq[T] {
 	}
 }
 
+// Current returns the object that like identifies.
+func (s *State) Current(like Object) (Object, bool) { return lookup(s, like) }
+
 // VHost returns the vhost of that name.
 func (s *State) VHost(name string) (VHost, bool) { return lookup(s, VHost{Name: name}) }
 
