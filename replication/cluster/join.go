@@ -21,6 +21,9 @@ import (
 // answer and none is a member, one of them founds the cluster: the one that has
 // queues from running alone, or else the one whose name sorts first. In any other
 // case the node pauses and asks again.
+//
+// A stale DNS record can lead to another node than the one that was meant. Any
+// member will do for joining, but only a peer itself can say that it is none.
 
 // joinRetry is the pause between two rounds of asking other nodes.
 const joinRetry = 100 * time.Millisecond
@@ -120,7 +123,7 @@ func (c *Cluster) survey(ctx context.Context) (answers map[string]joinAnswer, ad
 		} else if errors.Is(o.err, transport.ErrSecret) {
 			wrongSecrets++
 			wrongSecret = fmt.Errorf("node '%s': %w", o.name, transport.ErrSecret)
-		} else if o.err == nil {
+		} else if o.err == nil && (o.Formed || o.from == o.name) {
 			answers[o.name] = o.joinAnswer
 			accepted = accepted || o.Formed
 		}

@@ -35,11 +35,17 @@ type joinAnswer struct {
 	Cluster           string
 	Names             []string // of the members
 	Roster            *roster  // once the join has succeeded
+	// from is the name that the answering node greeted with.
+	from string
 }
 
 func askToJoin(ctx context.Context, from *transport.Node, address string, request joinRequest) (joinAnswer, error) {
-	var answer joinAnswer
-	err := joinCall.send(ctx, from, address, 0, request, &answer)
+	conn, peer, err := from.Dial(ctx, address, joinService, 0)
+	if err != nil {
+		return joinAnswer{}, err
+	}
+	answer := joinAnswer{from: peer.Name}
+	err = joinCall.exchange(ctx, conn, request, &answer)
 	return answer, err
 }
 

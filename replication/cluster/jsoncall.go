@@ -24,6 +24,11 @@ func (j jsonCall) send(ctx context.Context, from *transport.Node, address string
 	if err != nil {
 		return err
 	}
+	return j.exchange(ctx, conn, request, answer)
+}
+
+// exchange makes the call over conn, which it closes.
+func (j jsonCall) exchange(ctx context.Context, conn net.Conn, request, answer any) error {
 	defer conn.Close()
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stop()
