@@ -55,6 +55,11 @@ type AppliedPolicy policy.Applied
 // Policy returns the policies in force on the queue.
 func (q *Queue) Policy() AppliedPolicy { return AppliedPolicy(q.settings.Load().Applied) }
 
+// DeliveryLimit returns how often the queue takes a message back, or queue.Unlimited, if it counts that.
+func (q *Queue) DeliveryLimit() (limit int64, counts bool) {
+	return q.settings.Load().Settings.DeliveryLimit, q.traits.CountsReturns
+}
+
 // ExchangeInfo is an exchange at one moment.
 type ExchangeInfo struct {
 	meta.Exchange

@@ -66,10 +66,21 @@ func (r *Reader) mayBeCold() bool {
 
 // prepareRead precedes the reading of a range of a pinned file that may be cold.
 func (r *Reader) prepareRead(from, to int64) {
-	if r.pinned.dense() {
+	switch {
+	case r.glancing:
+		r.pinned.await(from, to)
+	case r.pinned.dense():
 		r.readAheadFrom(from)
-	} else {
+	default:
 		r.pinned.fetch(from, to)
+	}
+}
+
+// await brings in just the pages of a range, and does not count them towards the window.
+func (m *mapping) await(from, to int64) {
+	m.Prefetch(from, to-from)
+	if file, ok := m.Mapping.(interface{ Await(offset, length int64) }); ok {
+		file.Await(from, to-from)
 	}
 }
 

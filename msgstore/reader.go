@@ -16,6 +16,8 @@ type Reader struct {
 	private []byte
 	// payloads reads those of aliases, from the same pinned file.
 	payloads *Reader
+	// glancing is set during a Glance.
+	glancing bool
 }
 
 var readers = sync.Pool{New: func() any { return new(Reader) }}
@@ -23,9 +25,16 @@ var readers = sync.Pool{New: func() any { return new(Reader) }}
 // View calls read with a Reader, and takes no lock that a writer or GC holds
 // for long. Records point into mapped files and must not be touched after read
 // returns. If the disk cannot supply a page, read is cut short and the store fails.
-func (s *Store) View(read func(*Reader) error) (err error) {
+func (s *Store) View(read func(*Reader) error) error { return s.view(read, false) }
+
+// Glance is View for a reader that nothing depends on, and that must do no harm.
+// It reads nothing ahead, and a page that the disk cannot supply fails only read.
+func (s *Store) Glance(read func(*Reader) error) error { return s.view(read, true) }
+
+func (s *Store) view(read func(*Reader) error, glancing bool) (err error) {
 	r := readers.Get().(*Reader)
 	r.store = s
+	r.glancing = glancing
 	wasSet := debug.SetPanicOnFault(true)
 	defer debug.SetPanicOnFault(wasSet)
 	defer func() {
@@ -33,7 +42,10 @@ func (s *Store) View(read func(*Reader) error) (err error) {
 			if _, isFault := cause.(interface{ Addr() uintptr }); !isFault || r.pinned == nil {
 				panic(cause)
 			}
-			err = s.fail(fmt.Errorf("%s is %w: the disk cannot read it", s.files.path(r.pinned.segment), ErrDamaged))
+			err = fmt.Errorf("%s is %w: the disk cannot read it", s.files.path(r.pinned.segment), ErrDamaged)
+			if !glancing {
+				err = s.fail(err)
+			}
 			s.noteDamage(r.pinned.segment, "the disk cannot read it")
 		}
 		r.unpin()

@@ -139,6 +139,7 @@ func (r *Reader) readPayload(loc Location) *Record {
 	second := r.payloads
 	second.store = r.store
 	second.pinned = r.pinned
+	second.glancing = r.glancing
 	if second.readStored(loc) != nil {
 		return nil
 	}

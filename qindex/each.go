@@ -31,6 +31,32 @@ func (x *Index) Each(seq uint64, visit func(item *Item, isTaken bool) bool) erro
 	return x.eachUnread(seq, noSeq, &x.sidePage, visit)
 }
 
+// Probe is one search for the oldest entry. It has a page of its own, so that
+// the index keeps nothing of what it reads. The zero Probe is ready for use.
+type Probe struct {
+	from uint64
+	page page
+}
+
+// Oldest returns the first entry that is ready or taken, if there is one. It
+// changes no entry. After a *NotLoadedError it can go on with the same Probe.
+func (x *Index) Oldest(p *Probe) (oldest Item, found bool, err error) {
+	for i := range x.outstanding.entries {
+		if e := &x.outstanding.entries[i]; e.state != settled {
+			return Item{Entry: e.Entry, Seq: e.seq}, true, nil
+		}
+	}
+	err = x.eachUnread(p.from, noSeq, &p.page, func(item *Item, _ bool) bool {
+		oldest = *item
+		found = true
+		return false
+	})
+	if read, deferred := errors.AsType[*NotLoadedError](err); deferred {
+		p.from = read.Seq
+	}
+	return oldest, found, err
+}
+
 func (x *Index) eachUnread(from, to uint64, p *page, visit func(item *Item, isTaken bool) bool) error {
 	return x.eachIn(x.removed.gaps(max(from, x.cursor), min(to, x.Next())), p, func(item *Item) bool {
 		_, isTaken := x.takenAhead[item.Seq]

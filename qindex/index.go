@@ -135,6 +135,7 @@ type Index struct {
 	purged Set
 	// takenAhead has the entries from the cursor on that were taken out of order.
 	takenAhead map[uint64]Entry
+	aheadBytes int64 // in their bodies
 	// removed lies beyond the cursor: entries that were given back before it came to them.
 	removed Set
 	expiry  expiryIndex
@@ -189,6 +190,11 @@ func (x *Index) Ready() Tally {
 // Taken counts the entries that were taken and neither settled nor requeued.
 func (x *Index) Taken() int64 {
 	return int64(x.outstanding.live+len(x.takenAhead)) - x.readyOutstanding.Count
+}
+
+// TakenBytes adds up their bodies.
+func (x *Index) TakenBytes() int64 {
+	return x.outstanding.bytes + x.aheadBytes - x.readyOutstanding.Bytes
 }
 
 // Append adds an entry at the tail.

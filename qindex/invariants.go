@@ -13,6 +13,7 @@ import (
 func (x *Index) check() {
 	var live int
 	var ready, passedOver Tally
+	var takenBytes int64
 	for i := range x.outstanding.entries {
 		e := &x.outstanding.entries[i]
 		if e.seq >= x.cursor || i > 0 && e.seq <= x.outstanding.entries[i-1].seq {
@@ -23,6 +24,9 @@ func (x *Index) check() {
 			if x.purged.Has(e.seq) {
 				invariant.Failf("index %d has entry %d both outstanding and purged", x.id, e.seq)
 			}
+		}
+		if e.state == taken {
+			takenBytes += int64(e.BodySize)
 		}
 		if e.state == parked {
 			passedOver.add(&e.Entry, 1)
@@ -37,10 +41,14 @@ func (x *Index) check() {
 	if passedOver != x.parked {
 		invariant.Failf("index %d has %+v parked, and counts %+v", x.id, passedOver, x.parked)
 	}
-	for seq := range x.takenAhead {
+	for seq, e := range x.takenAhead {
+		takenBytes += int64(e.BodySize)
 		if seq < x.cursor || seq >= x.Next() || x.removed.Has(seq) {
 			invariant.Failf("index %d has entry %d taken ahead, which is removed or not between %d and %d", x.id, seq, x.cursor, x.Next())
 		}
+	}
+	if takenBytes != x.TakenBytes() {
+		invariant.Failf("index %d has %d bytes taken, and counts %d", x.id, takenBytes, x.TakenBytes())
 	}
 	if x.unreadVolatile.Count < 0 || x.unread.Count < x.unreadVolatile.Count {
 		invariant.Failf("index %d has %+v unread, of which %+v are volatile", x.id, x.unread, x.unreadVolatile)

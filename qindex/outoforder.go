@@ -55,6 +55,7 @@ func (x *Index) takeAhead(e *Entry, seq uint64) {
 		x.takenAhead = map[uint64]Entry{}
 	}
 	x.takenAhead[seq] = *e
+	x.aheadBytes += int64(e.BodySize)
 	x.countUnread(e, -1)
 }
 
@@ -63,6 +64,7 @@ func (x *Index) leaveAhead(seq uint64) (e Entry, ok bool) {
 	if len(x.takenAhead) > 0 {
 		e, ok = x.takenAhead[seq]
 		delete(x.takenAhead, seq)
+		x.aheadBytes -= int64(e.BodySize)
 	}
 	return e, ok
 }

@@ -33,7 +33,8 @@ func (e *outstandingEntry) ready() bool { return e.state == requeued || e.state 
 // Settled ones linger as tombstones until they are half of the slice.
 type outstandingSet struct {
 	entries []outstandingEntry
-	live    int // the entries that are not tombstones
+	live    int   // the entries that are not tombstones
+	bytes   int64 // in their bodies
 	// hint is where the last lookup ended, since most come in order.
 	hint int
 	// requeued is a min-heap of the requeued entries' sequence numbers. It may
@@ -50,6 +51,7 @@ func (h *outstandingSet) add(e *Entry, seq uint64, deliveries uint32, state entr
 	added.deliveries = deliveries
 	added.state = state
 	h.live++
+	h.bytes += int64(e.BodySize)
 	if state == requeued {
 		h.pushRequeued(seq)
 	}
@@ -79,6 +81,7 @@ func (h *outstandingSet) settle(e *outstandingEntry) {
 	}
 	e.state = settled
 	h.live--
+	h.bytes -= int64(e.BodySize)
 }
 
 // tidy drops the tombstones once they are the majority.

@@ -66,6 +66,7 @@ func (x *Index) Purge(from uint64) error {
 	x.cursor = x.Next()
 	x.removed = Set{}
 	x.takenAhead = nil
+	x.aheadBytes = 0
 	x.expiry = expiryIndex{requeued: x.expiry.requeued}
 	x.unread = Tally{}
 	x.unreadVolatile = Tally{}

@@ -3,6 +3,7 @@ package mgmt
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
@@ -49,6 +50,7 @@ type queueJSON struct {
 	placement
 	depth
 	lengthHistory
+	queueState
 	ReadyBytes int64 `json:"message_bytes_ready"`
 	Consumers  int   `json:"consumers"`
 	// Dropped counts by reason, and leaves out the reasons that have none.
@@ -66,15 +68,14 @@ func depthIn(s *queue.Status) depth {
 	return depth{Messages: s.Ready + s.Unacked, Ready: s.Ready, Unacked: s.Unacked}
 }
 
-func (s *Server) showQueue(q *broker.Queue, members []broker.Node, w metrics.Window, timeline *metrics.Timeline) queueJSON {
+func (s *Server) showQueue(q *broker.Queue, status *queue.Status, members []broker.Node, w metrics.Window, timeline *metrics.Timeline) queueJSON {
 	def := q.Definition()
-	status := q.Status()
 	policy := q.Policy()
 	item := queueJSON{
 		Queue: definitions.QueueOf(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
-		depth: depthIn(&status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
-		MessageStats: showFlow(w.Queue(def.ID, &status)),
+		depth: depthIn(status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
+		MessageStats: showFlow(w.Queue(def.ID, status)), queueState: showQueueState(q, status, time.Now()),
 	}
 	item.lengthHistory = showLengthHistory(timeline, def.ID, item.depth)
 	if item.PolicyDefinition == nil {
@@ -88,16 +89,18 @@ func (s *Server) listQueues(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	var items []queueJSON
+	var queues []*broker.Queue
+	for _, vhost := range c.vhosts() {
+		inVHost := s.broker.Queues(vhost)
+		slices.SortFunc(inVHost, func(a, b *broker.Queue) int { return cmp.Compare(a.Definition().Name, b.Definition().Name) })
+		queues = append(queues, inVHost...)
+	}
+	statuses := metrics.Statuses(queues)
 	w := s.sampler.Window()
 	members := s.members()
-	for _, vhost := range c.vhosts() {
-		queues := s.broker.Queues(vhost)
-		slices.SortFunc(queues, func(a, b *broker.Queue) int { return cmp.Compare(a.Definition().Name, b.Definition().Name) })
-		items = slices.Grow(items, len(queues))
-		for _, q := range queues {
-			items = append(items, s.showQueue(q, members, w, timeline))
-		}
+	items := make([]queueJSON, len(queues))
+	for i, q := range queues {
+		items[i] = s.showQueue(q, &statuses[i], members, w, timeline)
 	}
 	return listed(c, items)
 }
@@ -111,7 +114,8 @@ func (s *Server) getQueue(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	item := s.showQueue(q, s.members(), s.sampler.Window(), timeline)
+	status := metrics.Statuses([]*broker.Queue{q})[0]
+	item := s.showQueue(q, &status, s.members(), s.sampler.Window(), timeline)
 	item.ConsumerDetails = c.consumers()
 	item.ShardOf = c.shardOf(q.Definition())
 	return item, nil

@@ -25,3 +25,6 @@ func availableBytes(stat *unix.Statfs_t) int64 { return int64(stat.Bavail * uint
 
 // Discard keeps the space until the file is removed.
 func (osFile) Discard(int64, int64) error { return nil }
+
+// populate leaves all the work to the page faults.
+func populate([]byte) {}

@@ -53,3 +53,6 @@ func (f osFile) Discard(offset, length int64) error {
 	}
 	return err
 }
+
+// populate leaves to the page faults what it cannot read, which is all before Linux 5.14.
+func populate(mapped []byte) { _ = unix.Madvise(mapped, unix.MADV_POPULATE_READ) }

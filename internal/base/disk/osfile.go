@@ -109,6 +109,15 @@ func (m *osMapping) Prefetch(offset, length int64) {
 	_ = unix.Madvise(m.data[start:end], unix.MADV_WILLNEED) // only a hint
 }
 
+// Await returns once a range is in memory, or cannot be read. A goroutine that
+// waits here, unlike one that waits in a page fault, does not hold up Go's garbage collector.
+func (m *osMapping) Await(offset, length int64) {
+	start := max(offset, 0) &^ int64(os.Getpagesize()-1)
+	if end := min(offset+length, int64(len(m.data))); start < end {
+		populate(m.data[start:end])
+	}
+}
+
 func (m *osMapping) Close() error {
 	data := m.data
 	if data == nil {

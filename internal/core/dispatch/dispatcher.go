@@ -68,6 +68,9 @@ type Dispatcher struct {
 
 	published, delivered, redelivered, acked int64
 	watchers                                 []func()
+	activity                                 activity
+	saturation                               queue.Saturation
+	oldest                                   oldest
 
 	// unusedSeals and emptySeals count the deletions that rely on the queue staying so.
 	unusedSeals int32
@@ -109,6 +112,7 @@ func (d *Dispatcher) init(pool *Pool, options Options) {
 	d.owner = options.Owner
 	d.source = options.Source
 	d.ranksConsumers = options.RanksConsumers
+	d.activity.at = pool.ledger.Now()
 }
 
 // Store returns the queue's messages. Its lock is the Dispatcher's too.
@@ -135,29 +139,6 @@ func (d *Dispatcher) Configure(settings queue.Settings) {
 		d.wakeAt(atOnce)
 	} else if soonest := d.store.Soonest(); soonest != 0 {
 		d.wakeAt(soonest)
-	}
-}
-
-// Status implements queue.Queue.
-func (d *Dispatcher) Status() queue.Status {
-	d.store.Lock()
-	defer d.store.Unlock()
-	ready := d.store.Ready()
-	unacked := d.store.Taken()
-	if !d.settings.Load().Delays { // where the evicted are on their way to be delivered
-		unacked = max(unacked-int64(d.evictedCount()), 0)
-	}
-	return queue.Status{
-		Ready:       ready.Count,
-		ReadyBytes:  ready.Bytes,
-		Unacked:     unacked,
-		Held:        d.store.Parked().Count,
-		Consumers:   len(d.consumers),
-		Published:   d.published,
-		Delivered:   d.delivered,
-		Redelivered: d.redelivered,
-		Acked:       d.acked,
-		Dropped:     d.pool.ledger.Drops().Of(d.store.ID()),
 	}
 }
 

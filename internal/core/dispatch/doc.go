@@ -40,10 +40,10 @@
 // Work runs on its caller's goroutine, and a queue has none of its own. What no
 // caller waits for goes to the workers of the [Pool], which share one timer: up to
 // maxWakers dispatch at a wake-up, maxForwarders send dead letters, and maxPagers
-// wait for an index. Close stops them and waits.
+// wait for an index. One reads the queues' oldest messages (oldest.go). Close stops them and waits.
 //
 // # Lock order
 //
-// The ledger's Tx, one queue's lock, then workers.mu or whatever a Sink takes.
+// The ledger's Tx, one queue's lock, then finder.mu and workers.mu, or whatever a Sink takes.
 // The Host is given letters with no lock held.
 package dispatch

@@ -65,6 +65,7 @@ func (d *Dispatcher) evictionRoom() int { return int(d.evictionLimit) - d.evicte
 // unlockAndStartRound starts a round if one is due. It reports whether one ran and
 // changed what can be delivered. here allows dead-lettering on this goroutine.
 func (d *Dispatcher) unlockAndStartRound(here bool) bool {
+	d.noteSaturation()
 	switch {
 	case d.inRound || d.state == stopped:
 	case len(d.evicted) == 0 && d.retry == nil:

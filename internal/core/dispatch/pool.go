@@ -14,6 +14,7 @@ type Pool struct {
 	ledger  *ledger.Ledger
 	log     *slog.Logger
 	workers *workers
+	finder  *finder
 	// laggingQueues counts the queues whose dead letters are left to the forwarders.
 	laggingQueues atomic.Int32
 	// refusedBytes is the size of all queues' refusals.
@@ -22,7 +23,8 @@ type Pool struct {
 
 // NewPool returns the pool for the queues that are stored in l.
 func NewPool(l *ledger.Ledger, log *slog.Logger) *Pool {
-	return &Pool{ledger: l, log: log, workers: newWorkers(l.Now)}
+	workers := newWorkers(l.Now)
+	return &Pool{ledger: l, log: log, workers: workers, finder: newFinder(workers)}
 }
 
 // Start lets the background work begin, once all queues and bindings exist.

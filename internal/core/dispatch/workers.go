@@ -29,6 +29,7 @@ type workers struct {
 	wakeups                    wakeups
 	timer                      *time.Timer
 	wakers, forwarders, pagers workerGroup
+	finders                    workerGroup
 }
 
 // workerGroup begins its work in order, on a bounded number of goroutines.
@@ -43,6 +44,7 @@ func newWorkers(now func() int64) *workers {
 		wakers:     workerGroup{limit: maxWakers},
 		forwarders: workerGroup{limit: maxForwarders},
 		pagers:     workerGroup{limit: maxPagers},
+		finders:    workerGroup{limit: 1},
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	return w
@@ -56,6 +58,7 @@ func (w *workers) start() {
 	w.spawn(&w.wakers)
 	w.spawn(&w.forwarders)
 	w.spawn(&w.pagers)
+	w.spawn(&w.finders)
 }
 
 // close waits for the work that is under way, and abandons the rest.

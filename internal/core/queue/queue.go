@@ -14,7 +14,6 @@ package queue
 import (
 	"errors"
 
-	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -183,17 +182,4 @@ type Settings struct {
 // nothing through, so each new one needs its Unlimited here.
 func NoLimits() Settings {
 	return Settings{MessageTTL: Unlimited, MaxLength: Unlimited, MaxBytes: Unlimited, DeliveryLimit: Unlimited}
-}
-
-// Status is a queue's counts at one moment.
-type Status struct {
-	Ready, ReadyBytes, Unacked int64
-	// Held is those of the ready that wait behind a Barrier for its next epoch.
-	Held      int64
-	Consumers int
-	// The rest count since the queue was opened.
-	Published, Delivered, Redelivered, Acked int64
-	// Dropped is nil until the serving node drops any of the queue's messages.
-	// It must not be modified, and is no part of the stable API.
-	Dropped *drops.Counts `json:",omitempty"`
 }

@@ -14,7 +14,8 @@ var deliveryCases = []contractCase{
 		q.holds(0, 5000)
 		c.settle(queue.Ack, all)
 		q.holds(0, 0)
-		f.is(q.Status(), queue.Status{Consumers: 1, Published: 5000, Delivered: 5000, Acked: 5000})
+		status := q.Status()
+		f.is(status, queue.Status{Consumers: 1, Published: 5000, Delivered: 5000, Acked: 5000, ActiveAt: status.ActiveAt, Saturation: status.Saturation})
 	}},
 	{"every part of a message is copied to every queue", func(f *fixture) {
 		a := f.open(nil)

@@ -36,8 +36,8 @@ const (
 // Run tests the types that start returns: a new one for each test, empty, not
 // yet started, and stopped by the test's cleanup.
 func Run(t *testing.T, start func(*testing.T) queue.Type, lacks ...Capability) {
-	cases := slices.Concat(deliveryCases, lifetimeCases, limitCases, searchCases)
-	for capability, more := range [...][]contractCase{Priorities: priorityCases, AtomicTransactions: atomicCases, Nearness: nearCases} {
+	cases := slices.Concat(deliveryCases, lifetimeCases, limitCases, searchCases, statusCases)
+	for capability, more := range [...][]contractCase{Priorities: append(priorityCases, oldestOfAnyPriority), AtomicTransactions: atomicCases, Nearness: nearCases} {
 		if !slices.Contains(lacks, Capability(capability)) {
 			cases = append(cases, more...)
 		}

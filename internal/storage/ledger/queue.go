@@ -108,6 +108,14 @@ func (q *Queue) Taken() (taken int64) {
 	return taken
 }
 
+// TakenBytes adds up their bodies.
+func (q *Queue) TakenBytes() (bytes int64) {
+	for _, l := range q.lanes {
+		bytes += l.TakenBytes()
+	}
+	return bytes
+}
+
 // Head returns the priority and expiry time of the first ready
 // message, if there is one. It finds none, too, while the queue WantsPage for it.
 func (q *Queue) Head() (priority uint8, expires int64, ok bool) {
