@@ -12,6 +12,9 @@ import (
 // checkAliveness sends a message through a queue of its own. It acts as the
 // node, so that a probe's user needs no right to write.
 func (s *Server) checkAliveness(c *call) (string, object, error) {
+	if reason, _, _ := s.checkStatus()(c); reason != "" {
+		return reason, nil, nil
+	}
 	if reason, details, _ := s.checkAlarms(false)(c); reason != "" {
 		return reason, details, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
+	"github.com/siltmq/siltmq/internal/core/health"
 )
 
 func (s *Server) healthRoutes() []route {
@@ -29,9 +31,8 @@ func (s *Server) healthRoutes() []route {
 			return withStatus{status: http.StatusServiceUnavailable, body: details}, nil
 		})
 	}
-	// A node serves HTTP only while all its vhosts run.
-	running := func(*call) (string, object, error) { return "", nil, nil }
 	return []route{
+		on("GET /api/doctor", management, diagnose),
 		check("aliveness-test/{vhost}", s.checkAliveness),
 		check("health/checks/alarms", s.checkAlarms(false)),
 		check("health/checks/local-alarms", s.checkAlarms(true)),
@@ -40,14 +41,82 @@ func (s *Server) healthRoutes() []route {
 		check("health/checks/protocol-listener/{protocol}", s.checkProtocol),
 		check("health/checks/below-node-connection-limit", s.checkConnectionLimit),
 		check("health/checks/ready-to-serve-clients", s.checkReady),
-		check("health/checks/virtual-hosts", running),
-		check("health/checks/is-in-service", running),
+		check("health/checks/virtual-hosts", s.checkStatus(health.Drained)),
+		check("health/checks/is-in-service", s.checkStatus()),
+		check("health/checks/metadata-store/initialized", s.checkDefinitions),
+		check("health/checks/metadata-store/initialized/with-data", s.checkDefinitions),
+		check("health/checks/reached-target-cluster-size", s.checkClusterSize),
+		check("health/checks/quorum-queues-without-elected-leaders", s.checkLeaders),
+		check("health/checks/quorum-queues-without-elected-leaders/all-vhosts", s.checkLeaders),
+		check("health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/{pattern}", s.checkLeaders),
+		check("health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}", s.checkLeaders),
+		check("health/checks/quorum-queues-without-elected-leaders/vhost/{vhost}/pattern/{pattern}", s.checkLeaders),
 		check("health/checks/node-is-quorum-critical", s.checkQuorumCritical),
 	}
 }
 
-func (s *Server) checkAlarms(onlyLocal bool) func(*call) (string, object, error) {
+// healthOfCore stands in for Config.Health in a program that gives none.
+func (s *Server) healthOfCore() (status health.Status) {
+	if metrics.Alarmed(s.broker, broker.Lease) {
+		status.NotReady = []health.Reason{health.Fenced}
+	}
+	return status
+}
+
+// checkStatus fails as /readyz does, except for the reasons to ignore.
+func (s *Server) checkStatus(ignore ...health.Reason) func(*call) (string, object, error) {
 	return func(*call) (string, object, error) {
+		status := s.config.Health()
+		return status.Explain(ignore...), nil, nil
+	}
+}
+
+// checkDefinitions passes whenever it is asked: a node has them before it serves the API.
+func (s *Server) checkDefinitions(*call) (string, object, error) { return "", nil, nil }
+
+func (s *Server) checkClusterSize(*call) (string, object, error) {
+	members := s.members()
+	running := countRunning(members)
+	if target := max(len(members), s.config.TargetSize); running < target {
+		return fmt.Sprintf("Target cluster size has not been reached: %d of %d nodes are running", running, target), nil, nil
+	}
+	return "", nil, nil
+}
+
+func countRunning(members []broker.Node) (running int) {
+	for _, m := range members {
+		if m.Running {
+			running++
+		}
+	}
+	return running
+}
+
+func (s *Server) checkLeaders(c *call) (string, object, error) {
+	pattern, err := regexp.Compile(c.names["pattern"])
+	if err != nil {
+		return "", nil, badRequest("the pattern is not a regular expression: %v", err)
+	}
+	members := s.members()
+	var leaderless []object
+	for _, vhost := range c.watchedVHosts() {
+		for _, q := range s.broker.Queues(vhost) {
+			def := q.Definition()
+			if def.Type == broker.QuorumType && pattern.MatchString(def.Name) && s.placementOf(q, members).State != "running" {
+				leaderless = append(leaderless, object{
+					"name": def.Name, "virtual_host": vhost, "type": def.Type, "readable_name": fmt.Sprintf("queue '%s' in vhost '%s'", def.Name, vhost),
+				})
+			}
+		}
+	}
+	if leaderless == nil {
+		return "", nil, nil
+	}
+	return "Detected quorum queues without an elected leader", object{"queues": leaderless}, nil
+}
+
+func (s *Server) checkAlarms(onlyLocal bool) func(*call) (string, object, error) {
+	return func(c *call) (string, object, error) {
 		var raised broker.Alarm
 		var alarms []object
 		if alarm := s.broker.Alarm(); alarm != nil {
@@ -59,8 +128,8 @@ func (s *Server) checkAlarms(onlyLocal bool) func(*call) (string, object, error)
 				}
 			}
 		}
-		if alarms == nil {
-			return "", nil, nil
+		if alarms == nil { // a node that cannot confirm must not pass for one that can
+			return s.checkStatus(health.Drained)(c)
 		}
 		return "The node is " + raised.Reason(), object{"alarms": alarms}, nil
 	}
@@ -121,8 +190,8 @@ func (s *Server) checkProtocol(c *call) (string, object, error) {
 }
 
 func (s *Server) checkReady(c *call) (string, object, error) {
-	if metrics.Alarmed(s.broker, broker.Lease) {
-		return "The node is " + (&broker.Alarm{Resources: []broker.Resource{broker.Lease}}).Reason(), nil, nil
+	if reason, _, _ := s.checkStatus()(c); reason != "" {
+		return reason, nil, nil
 	}
 	return s.checkConnectionLimit(c)
 }
@@ -141,12 +210,7 @@ func (s *Server) checkQuorumCritical(c *call) (string, object, error) {
 	if len(members) == 1 {
 		return "", object{"reason": "single node cluster"}, nil
 	}
-	running := 0
-	for _, m := range members {
-		if m.Running {
-			running++
-		}
-	}
+	running := countRunning(members)
 	critical := 0
 	shown := []object{}
 	visible := c.watchedVHosts()

@@ -13,6 +13,7 @@ func (s *Server) metricRoutes() (routes []route) {
 		Version:     s.config.Version,
 		NodeName:    s.config.NodeName,
 		Logger:      s.log,
+		Health:      s.config.Health,
 		Resources:   s.resourceMetrics,
 		Store:       s.storeMetrics,
 		Descriptors: s.config.Descriptors,

@@ -10,6 +10,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
+	"github.com/siltmq/siltmq/internal/core/health"
 )
 
 func (s *Server) nodeRoutes() []route {
@@ -114,6 +115,7 @@ func (s *Server) node() object {
 		"disk_free": status.DiskFree, "disk_free_limit": status.DiskFreeLimit, "disk_free_alarm": metrics.Alarmed(s.broker, broker.Disk),
 		"db_dir": status.DataDir, "rates_mode": "basic", "exchange_types": exchangeTypes(), "goroutines": runtime.NumGoroutine(),
 	}
+	s.addHealth(node, status.Listeners)
 	if open, limit, known := metrics.FileDescriptors(); known {
 		node["fd_used"] = open
 		node["fd_total"] = limit
@@ -123,4 +125,19 @@ func (s *Server) node() object {
 		node["sockets_total"] = s.config.Descriptors.Limit()
 	}
 	return node
+}
+
+func (s *Server) addHealth(node object, listeners []Listener) {
+	status := s.config.Health()
+	node["ready"] = status.Ready()
+	node["not_ready"] = append([]health.Reason{}, status.NotReady...)
+	node["cluster_links"] = append([]health.Peer{}, status.Peers...)
+	node["damage"] = status.Damage
+	certificates := map[string]time.Time{}
+	for _, l := range listeners {
+		if l.Certificate != nil {
+			certificates[l.Protocol] = l.Certificate.NotAfter
+		}
+	}
+	node["certificates_expire"] = certificates
 }

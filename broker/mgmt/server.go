@@ -34,6 +34,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/core/health"
 	"github.com/siltmq/siltmq/internal/storage/backup"
 )
 
@@ -49,7 +50,10 @@ type Config struct {
 	Join func(ctx context.Context, seed string) error
 	// Backup begins the stream and sends the node's files.
 	Backup func(*backup.Sender) error
-	// The budgets must be left zero outside this module. They are no part of the stable API.
+	// The rest must be left zero outside this module. They are no part of the stable API.
+	Health health.Source
+	// TargetSize is how many members the node was told to expect.
+	TargetSize  int
 	Descriptors *budget.Descriptors
 	Memory      budget.Memory
 	Spill       *budget.Spill
@@ -98,6 +102,9 @@ func NewServer(b *broker.Broker, config Config) *Server {
 		started: time.Now(),
 		sampler: metrics.StartSampler(b),
 		origins: http.NewCrossOriginProtection(),
+	}
+	if config.Health == nil {
+		s.config.Health = s.healthOfCore
 	}
 	s.routes = slices.Concat(
 		s.loginRoutes(),

@@ -85,6 +85,9 @@ type Cluster struct {
 	lostQueues atomic.Bool
 	// slow says that the disk or the Raft loop has lately stood still for a while.
 	slow atomic.Bool
+	// stuck says that they still do, after too many of the watchdog's rounds, which stalledRounds counts.
+	stuck         atomic.Bool
+	stalledRounds atomic.Int64
 
 	// broadcasting keeps this node's states in order on their way to the peers. It
 	// guards released, which says that this run has given up its lease for good.
@@ -161,6 +164,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.node.Handle(gossipService, c.serveGossip)
 	c.node.Handle(unloggedService, c.unlogged.serve)
 	c.engine.Watch(c.notifyWatchers)
+	c.engine.Watch((&peerLog{cluster: c, connected: map[uint64]bool{}}).review)
 	c.adopt(c.roster.Load())
 	// Last, since the log may hold a newer roster, which is adopted on another goroutine.
 	c.definitions = openDefinitions(c, log, founding)
@@ -175,10 +179,12 @@ func (c *Cluster) start(ctx context.Context) error {
 // startServices makes the parts that a node needs for its quorum queues, with or without peers.
 func (c *Cluster) startServices() {
 	id := c.Self()
+	nameOf := func(id uint64) string { return c.roster.Load().byID(id).Name }
 	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log, Loops: c.config.RaftLoops})
+	c.engine.NameNodesBy(nameOf)
 	c.engine.SendOriginsIf(c.allowsOrigins)
 	c.server = remote.NewServer(c.node)
-	c.gateway = remote.NewGateway(id, c.server, c.node, func(id uint64) string { return c.roster.Load().byID(id).Name })
+	c.gateway = remote.NewGateway(id, c.server, c.node, nameOf)
 	c.quorum = quorum.New(quorum.Config{
 		Self:       id,
 		IsCurrent:  func() bool { return c.node != nil && c.leases.held() },
@@ -217,6 +223,8 @@ func (c *Cluster) Serve(b *broker.Broker) {
 	c.broker.Store(b)
 	if c.node != nil {
 		c.startMaintenance(b)
+	} else {
+		c.startWatchdog()
 	}
 }
 

@@ -44,6 +44,8 @@ type peer struct {
 	reaches []uint64
 	// leased and slow are whether it last said that it holds a lease, and that its disk is slow.
 	leased, slow bool
+	// wasSlow is slow, but outlasts the connection, which a node with a hung disk drops.
+	wasSlow bool
 }
 
 func (c *Cluster) updatePeer(id uint64, change func(*peer)) {
@@ -197,6 +199,7 @@ func (c *Cluster) receiveState(from uint64, s *state) {
 		p.reaches = s.reaches
 		p.leased = s.leased
 		p.slow = s.slow
+		p.wasSlow = s.slow
 	})
 	pipe := c.peer(from).pipe
 	if s.request.run == 0 || pipe == nil {

@@ -94,16 +94,15 @@ func (n *network) drop(matches func(*trackedConn) bool) {
 }
 
 // suspend drops all connections and refuses new ones or, given false, takes them
-// again. It reports whether that is a change.
-func (n *network) suspend(suspended bool) (changed bool) {
+// again.
+func (n *network) suspend(suspended bool) {
 	n.mu.Lock()
-	changed = n.suspended != suspended
+	changed := n.suspended != suspended
 	n.suspended = suspended
 	n.mu.Unlock()
 	if changed && suspended {
 		n.drop(func(*trackedConn) bool { return true })
 	}
-	return changed
 }
 
 func (n *network) isSuspended() bool {

@@ -50,7 +50,7 @@ func (c *Cluster) stuckLimit() int {
 	}
 	keepingUp := len(members) - 1 - slow
 	slownessIsShared := slow > 0 && keepingUp <= len(members)/2
-	if slownessIsShared && !c.network.isSuspended() {
+	if slownessIsShared && !c.stuck.Load() {
 		return sharedRounds
 	}
 	return stuckRounds
@@ -78,7 +78,14 @@ func (c *Cluster) startWatchdog() {
 		loopStuck := loop.rounds >= limit
 		syncStuck := sync.rounds >= limit
 		stuck := loopStuck || syncStuck
-		switch changed := c.network.suspend(stuck); {
+		c.stalledRounds.Store(int64(max(loop.rounds, sync.rounds)))
+		changed := c.stuck.Swap(stuck) != stuck
+		if c.node != nil {
+			c.network.suspend(stuck)
+		}
+		switch {
+		case changed && stuck && c.node == nil:
+			c.log.Error("this node makes no progress", "log_stuck", loopStuck, "sync_stuck", syncStuck)
 		case changed && stuck:
 			c.log.Error("this node makes no progress, and leaves its cluster until it does", "log_stuck", loopStuck, "sync_stuck", syncStuck)
 		case changed:

@@ -38,6 +38,8 @@ type Engine struct {
 	ledger        *ledger.Ledger
 	node          *transport.Node
 	log           *slog.Logger
+	nameOf        func(id uint64) string
+	mended        atomic.Int64
 	controlDialer transport.Dialer // of the control connections
 	dataDialer    transport.Dialer // of the data connections
 	room          room

@@ -101,6 +101,8 @@ type Group struct {
 	// restored is the index of the last snapshot that Raft took, stored or not.
 	restored uint64
 	leader   uint64
+	// hadLeader says that this replica has known a leader since it was opened.
+	hadLeader bool
 	// leading is the term in which the Machine was told to lead, or zero.
 	leading uint64
 	// dropped says that a proposal was refused although this replica may still lead.

@@ -1,6 +1,8 @@
 package multiraft
 
 import (
+	"cmp"
+
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/tracker"
 
@@ -73,4 +75,21 @@ func (g *Group) transfer(to uint64, suitable func(uint64) bool) {
 		g.node.TransferLeader(best[g.id%uint64(len(best))])
 		g.wake()
 	}
+}
+
+// NameNodesBy has the log call nodes by name. It must precede the first group, and is no part of the stable API.
+func (e *Engine) NameNodesBy(name func(id uint64) string) { e.nameOf = name }
+
+// logLeader comes before each change of leader. A group's first leader is no news.
+func (g *Group) logLeader(next uint64) {
+	var name any = cmp.Or(next, g.leader)
+	if nameOf := g.engine.nameOf; nameOf != nil {
+		name = nameOf(cmp.Or(next, g.leader))
+	}
+	if next == 0 {
+		g.log.Info("lost the leader", "leader", name)
+	} else if g.hadLeader {
+		g.log.Info("there is a leader again", "leader", name)
+	}
+	g.hadLeader = true
 }

@@ -141,6 +141,7 @@ func (g *Group) askPeer(peer uint64, r *round) error {
 		return nil
 	})
 	if mended > 0 {
+		g.engine.mended.Add(int64(mended))
 		g.log.Warn("mended damaged messages with another replica's copies", "messages", mended, "from", peer)
 		r.mended += mended
 		r.open = slices.DeleteFunc(r.open, func(q inquiry) bool { return q.holdings[peer] == ledger.Intact })
@@ -235,3 +236,7 @@ func (g *Group) mendByRebuild(q inquiry, outdated []uint64) {
 		g.checkDamage()
 	}
 }
+
+// Mended returns how many damaged messages this run has replaced with another
+// replica's copies. It is no part of the stable API.
+func (e *Engine) Mended() int64 { return e.mended.Load() }

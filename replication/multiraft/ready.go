@@ -55,6 +55,7 @@ func (g *Group) handleReady() {
 	l := g.loop
 	ready := g.node.Ready()
 	if ready.SoftState != nil && ready.Lead != g.leader {
+		g.logLeader(ready.Lead)
 		g.leader = ready.Lead
 		if g.leader != 0 {
 			g.campaignIn = 0 // or what is left of it would delay the next search

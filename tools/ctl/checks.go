@@ -8,8 +8,18 @@ import (
 )
 
 var checkCommands = []command{
-	{usage: "ping", about: "Check that the node answers", run: checking("is-in-service", "Ping succeeded")},
-	{usage: "check_running", about: "Check that the node has started", run: checking("is-in-service", "The node is fully booted and running")},
+	{usage: "doctor [--unconsumed-after=TIME]", about: "Say what is wrong or at risk in the cluster, and what to do", run: runDoctor},
+	{usage: "ping", about: "Check that the node answers", run: ping},
+	{usage: "check_running", about: "Check that the node can confirm", run: checking("virtual-hosts", "The node is fully booted and running")},
+	{usage: "check_ready", about: "Check that it can confirm, is not drained, and takes more connections", run: checking("ready-to-serve-clients", "The node is ready")},
+	{
+		usage: "check_if_metadata_store_is_initialized", about: "Check that the node has the definitions",
+		run: checking("metadata-store/initialized", "The node has its definitions"),
+	},
+	{
+		usage: "check_for_quorum_queues_without_an_elected_leader [<pattern>] [--across-all-vhosts]",
+		about: "Check that quorum queues have leaders", run: checkLeaders,
+	},
 	{usage: "check_alarms", about: "Check that no node has an alarm", run: checking("alarms", "The node reported no alarms, local or clusterwide")},
 	{usage: "check_local_alarms", about: "Check that this node has no alarm", run: checking("local-alarms", "The node reported no local alarms")},
 	{usage: "check_virtual_hosts", about: "Check that all virtual hosts run", run: checking("virtual-hosts", "The node reported all vhosts as running")},
@@ -36,6 +46,25 @@ func checking(check, passed string) action {
 		}
 		return c.conclude("%s", c.expand(passed))
 	}
+}
+
+// pingPath is answered by every release, whatever its health.
+const pingPath = "whoami"
+
+func ping(c *call) error {
+	if err := c.get(pingPath, nil); err != nil {
+		return err
+	}
+	return c.conclude("Ping succeeded")
+}
+
+func checkLeaders(c *call) error {
+	scope := "vhost/{vhost}"
+	if c.has("across-all-vhosts") {
+		scope = "all-vhosts"
+	}
+	c.values["pattern"] = cmp.Or(c.values["pattern"], ".*")
+	return checking("quorum-queues-without-elected-leaders/"+scope+"/pattern/{pattern}", "The node reported no quorum queues without a leader")(c)
 }
 
 func checkCertificates(c *call) error {

@@ -236,7 +236,7 @@ func awaitStartup(c *call) error {
 	for {
 		c.api = nil // the socket may have appeared
 		c.timeout = max(time.Until(deadline), pause)
-		err := c.get("health/checks/is-in-service", nil)
+		err := c.get(pingPath, nil)
 		if err == nil || exitCode(err) != exitUnavailable {
 			return err
 		}

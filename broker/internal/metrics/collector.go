@@ -14,6 +14,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/core/health"
 )
 
 // maxScrapes bounds the scrapes of one path at a time, since they may need no login.
@@ -23,7 +24,8 @@ const maxScrapes = 4
 type Config struct {
 	Version, NodeName string
 	Logger            *slog.Logger
-	// Resources and Store are called at each scrape.
+	// Health, Resources and Store are called at each scrape.
+	Health    health.Source
 	Resources func() Resources
 	Store     func() Store
 	// A budget that is left zero has no series.
@@ -56,6 +58,7 @@ func (c *Collector) Handler(perObject bool) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		scrape{Collector: c, perObject: perObject},
+		c.config.Health,
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)

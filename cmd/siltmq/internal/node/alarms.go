@@ -34,6 +34,7 @@ func (n *node) diskLimit() int64 {
 func (n *node) diskGauge() gauge {
 	return gauge{resource: broker.Disk, limit: n.diskLimit(), headroom: func() (int64, error) {
 		space, err := n.ledger.Store().Space()
+		n.lastSpace.Store(&space)
 		// Spill files go only when their publishers do, so they must not block those
 		// while the log has room for them.
 		return min(space.Headroom()+n.spill.Bytes(), space.ForLog()), err

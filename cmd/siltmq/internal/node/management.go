@@ -15,6 +15,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker/mgmt"
 	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
+	"github.com/siltmq/siltmq/msgstore"
 )
 
 // httpListener is a socket for the protocol "http", "https" or "metrics".
@@ -36,7 +37,7 @@ func (n *node) listenHTTP() error {
 		// A second node on one machine needs only an AMQP address of its own.
 		optional := protocol == "http" && address == defaults.HTTPListen && cfg.AMQPListen != defaults.AMQPListen
 		if optional && errors.Is(err, syscall.EADDRINUSE) {
-			n.httpPortTaken = true
+			n.log.Warn("the default HTTP port is in use, so this node serves no management API; set --http-listen", "address", address)
 			continue
 		} else if err != nil {
 			return fmt.Errorf("cannot listen for %s: %w", protocol, err)
@@ -59,78 +60,66 @@ func (n *node) listenHTTP() error {
 	return nil
 }
 
-func (n *node) serveManagement() {
-	api := mgmt.NewServer(n.broker, mgmt.Config{
-		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
-		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill,
-	})
-	n.onClose(api.Close)
+// serveProbes answers on the HTTP ports before there is a store or a cluster to wait for.
+func (n *node) serveProbes() {
+	for _, l := range n.httpListeners {
+		n.serveHTTP(l.Listener, l.protocol)
+		n.log.Info("listening", "protocol", l.protocol, "address", l.Addr().String())
+	}
 	// Consumers must get to drain a full disk, so this is no reason to stop.
 	if control, remove, err := n.dir.ListenControl(); err != nil {
 		n.log.Warn("there is no control socket for siltmq ctl", "error", err)
 	} else {
 		n.stops = append(n.stops, remove)
-		n.serveHTTP(n.descriptors.Control.Limit(control), api.Trusted())
-	}
-	if n.httpPortTaken {
-		n.log.Warn("the default HTTP port is in use, so this node serves no management API; set --http-listen", "address", n.config.HTTPListen)
-	}
-	for _, l := range n.httpListeners {
-		if l.protocol == "metrics" {
-			n.serveHTTP(l.Listener, api.Metrics())
-		} else {
-			n.serveHTTP(l.Listener, api)
-		}
-		n.log.Info("listening", "protocol", l.protocol, "address", l.Addr().String())
+		n.serveHTTP(n.descriptors.Control.Limit(control), "control")
 	}
 }
 
-func (n *node) serveHTTP(l net.Listener, handler http.Handler) {
-	ctx, cancel := context.WithCancel(context.Background())
-	draining := &drainingHandler{handler: handler, open: ctx}
+// serveManagement puts the API behind the gates, until the node closes.
+func (n *node) serveManagement() {
+	api := mgmt.NewServer(n.broker, mgmt.Config{
+		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
+		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill, Health: n.health,
+		TargetSize: len(n.config.ClusterPeers),
+	})
+	n.onClose(api.Close)
+	handlers := map[string]http.Handler{"http": api, "https": api, "metrics": api.Metrics(), "control": api.Trusted()}
+	for _, g := range n.gates {
+		g.open(handlers[g.protocol])
+		n.onClose(g.shut)
+	}
+}
+
+func (n *node) serveHTTP(l net.Listener, protocol string) {
+	g := newGate(n.health, protocol)
+	n.gates = append(n.gates, g)
 	server := &http.Server{
-		Handler:           draining,
-		BaseContext:       func(net.Listener) context.Context { return ctx },
+		Handler:           g,
+		BaseContext:       func(net.Listener) context.Context { return g.life },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 	}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(l) }) // it retries all errors but a closed listener
 	n.onClose(func() {
-		cancel()
+		g.shut()
 		_ = server.Close()
 		serving.Wait()
-		draining.drain()
 	})
 }
 
-// drainingHandler refuses requests once shutdown has begun, and can wait for
-// those in flight, so that none outlives the store.
-type drainingHandler struct {
-	handler http.Handler
-	// open ends when the node begins to stop.
-	open    context.Context
-	running sync.RWMutex
-}
-
-func (h *drainingHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.running.RLock()
-	defer h.running.RUnlock()
-	if h.open.Err() != nil {
-		http.Error(w, "The node is stopping", http.StatusServiceUnavailable)
-		return
+// space is the store's, or the last that was read if the disk may hang.
+func (n *node) space() msgstore.Space {
+	if last := n.lastSpace.Load(); last != nil && n.health().Stalled > 0 {
+		return *last
 	}
-	h.handler.ServeHTTP(w, r)
-}
-
-func (h *drainingHandler) drain() {
-	h.running.Lock()
-	defer h.running.Unlock()
+	space, _ := n.ledger.Store().Space() // the gauge logs a failure
+	return space
 }
 
 func (n *node) status() mgmt.NodeStatus {
 	status := mgmt.NodeStatus{DataDir: string(n.dir), MemoryUsed: n.memoryUsed(), MemoryLimit: n.memoryLimit()}
-	space, _ := n.ledger.Store().Space() // the gauge logs a failure
+	space := n.space()
 	status.DiskFree = space.Unused()
 	status.DiskFreeLimit = space.Limit
 	add := func(protocol string, l net.Listener) {
@@ -158,9 +147,8 @@ func (n *node) status() mgmt.NodeStatus {
 func (n *node) storeStatus() mgmt.StoreStatus {
 	store := n.ledger.Store()
 	faults := n.ledger.Stats()
-	space, _ := store.Space() // the gauge logs a failure
 	return mgmt.StoreStatus{
-		Space:   space,
+		Space:   n.space(),
 		Options: n.storeOptions(), Stats: store.Stats(), Usage: store.Usage(), ListSegments: store.Segments,
 		LostMessages: faults.LostMessages, RebuiltIndexes: faults.RebuiltIndexes, OldestSegment: n.ledger.OldestSegment,
 	}

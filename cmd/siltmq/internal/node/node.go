@@ -1,9 +1,9 @@
 // Package node wires the store, the core and the front ends into one broker,
 // and takes them down again in the opposite order.
 //
-// Each alarm and the trimming of memory have a goroutine, as has each HTTP
-// listener and each TLS handshake; Run waits for them. The only lock is one for
-// each HTTP listener, with which a stop waits for its running requests.
+// Each alarm, the trimming of memory and the disk's probe have a goroutine, as has each
+// HTTP listener and each TLS handshake; Run waits for them. The only lock
+// is one for each HTTP listener, with which a stop waits for its running requests.
 package node
 
 import (
@@ -16,6 +16,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -60,8 +61,13 @@ type node struct {
 
 	clientListeners []clientListener
 	httpListeners   []httpListener
-	httpPortTaken   bool
+	gates           []*gate
 	tlsServers      []*tlsServer
+
+	phase     atomic.Int32
+	diskProbe diskProbe
+	// lastSpace is what the disk gauge last read, for when the disk hangs.
+	lastSpace atomic.Pointer[msgstore.Space]
 
 	// stops undoes the start, last first.
 	stops []func() error
@@ -121,6 +127,7 @@ func (n *node) awaitShutdown(ctx context.Context, reload <-chan os.Signal) (seed
 // launch opens the data directory and begins to serve. ctx ends only a wait for the cluster.
 func launch(ctx context.Context, cfg config.Config, log *slog.Logger) (*node, error) {
 	n := &node{config: cfg, log: log, dir: datadir.Dir(cfg.DataDir), joins: make(chan config.Peers, 1), dismissed: make(chan error, 1)}
+	n.diskProbe.epoch = time.Now()
 	if err := n.start(ctx); err != nil {
 		_ = n.close() // it could only add noise to the cause
 		return nil, n.withAdvice(err)
@@ -130,6 +137,7 @@ func launch(ctx context.Context, cfg config.Config, log *slog.Logger) (*node, er
 
 // close disconnects the clients, checkpoints and unlocks the data directory.
 func (n *node) close() (err error) {
+	n.phase.Store(stopping)
 	for _, stop := range slices.Backward(n.stops) {
 		err = errors.Join(err, stop())
 	}
@@ -171,6 +179,7 @@ func (n *node) start(ctx context.Context) error {
 	if err := n.listenHTTP(); err != nil {
 		return err
 	}
+	n.serveProbes()
 	if err := n.restoreBackup(); err != nil {
 		return err
 	}
@@ -191,7 +200,10 @@ func (n *node) start(ctx context.Context) error {
 	n.watch(n.diskGauge())
 	n.watch(n.memoryGauge())
 	n.trimMemory()
+	n.startDiskProbe()
 
+	// The ports are open already, so a client that comes now waits only until they are served.
+	n.phase.Store(serving)
 	n.serveManagement()
 	n.startLinks(linkEndpoint{Server: n.serveAMQP(), sockets: n.descriptors.Links})
 	n.onClose(n.cluster.Leave)
