@@ -4,8 +4,10 @@ package browser
 
 import (
 	"fmt"
+	"strconv"
 	"testing"
 
+	"github.com/chromedp/chromedp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/siltmq/siltmq/test/internal/harness"
@@ -15,6 +17,65 @@ import (
 func (p *tab) set(form, name, value string) {
 	p.t.Helper()
 	p.until(`$(a) && ($(a).value = b) === b`, form+` [name="`+name+`"]`, value)
+}
+
+// addRow adds a typed row to the table whose rows have that noun.
+func (p *tab) addRow(noun, name, kind, value string) {
+	p.t.Helper()
+	p.press("Add " + noun)
+	for i, text := range []string{name, kind, value} {
+		p.until(`(document.activeElement.closest('.row').children[a].value = b) === b`, strconv.Itoa(i), text)
+	}
+}
+
+// openObject builds the page of a queue or an exchange in the vhost "/" anew, and waits until it has loaded.
+func (p *tab) openObject(kind, name string) {
+	p.t.Helper()
+	p.until(`($('h1').textContent = '', history.pushState(null, '', '#/' + a + '/%2F/' + encodeURIComponent(b)), dispatchEvent(new Event('hashchange')))`, kind, name)
+	p.until(`$('h1').textContent === a && $('.facts')`, name)
+}
+
+// warns waits for the dialog on top to have all the texts.
+func (p *tab) warns(texts ...string) {
+	p.t.Helper()
+	for _, text := range texts {
+		p.until(`scope.matches('dialog') && scope.textContent.includes(a)`, text)
+	}
+}
+
+// answer presses a dialog's button, and waits for it to close.
+func (p *tab) answer(label string) {
+	p.t.Helper()
+	p.press(label)
+	p.until(`!$('dialog')`)
+}
+
+func (p *tab) lacksButton(label string) {
+	p.t.Helper()
+	p.until(`!$$('main button').some(e => e.textContent === a)`, label)
+}
+
+// fitsTheWindow checks that nothing needs scrolling sideways, and that a dialog needs none at all.
+func (p *tab) fitsTheWindow() {
+	p.t.Helper()
+	p.until(`innerWidth === 1280 && innerHeight === 800 && $$('html, .scroll').every(e => e.scrollWidth <= e.clientWidth)`)
+	p.until(`$$('dialog').every(e => e.scrollHeight <= e.clientHeight)`)
+}
+
+// openLaptop logs in with a window of 1280×800.
+func openLaptop(t *testing.T, b *harness.Broker, failedRequests ...string) *tab {
+	t.Helper()
+	p := open(t, b, failedRequests...)
+	p.do(chromedp.EmulateViewport(1280, 800))
+	p.logIn("guest", "guest")
+	return p
+}
+
+func declareQueue(t *testing.T, c *harness.Client, name string, arguments amqp.Table, bodies ...string) {
+	t.Helper()
+	_, err := c.QueueDeclare(name, true, false, false, false, arguments)
+	check(t, err)
+	c.SendText("", name, bodies...)
 }
 
 func TestToolUIBrowseAndMove(t *testing.T) {
@@ -42,6 +103,13 @@ func TestToolUIBrowseAndMove(t *testing.T) {
 	shows("50 55 60")
 	p.until(`$('.browse .pager button:last-child').ariaDisabled === 'true'`)
 	p.press("Previous")
+	shows("0 5 10 15 20 25 30 35 40 45")
+	p.until(`(history.back(), true)`)
+	shows("50 55 60")
+	p.do(chromedp.Reload())
+	shows("50 55 60")
+	p.until(`$$('[name=filter_header]').map(e => e.value).join() === 'fifth=0,fifth=0'`)
+	p.press("Start of queue")
 	shows("0 5 10 15 20 25 30 35 40 45")
 	p.set(".browse", "offset", "52")
 	p.press("Browse")

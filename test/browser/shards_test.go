@@ -13,8 +13,7 @@ func TestToolUIShardedQueues(t *testing.T) {
 	t.Parallel()
 	const name = "s" + hostile
 	b := harness.StartCluster(t, 3).Nodes[0]
-	c, p := harness.Connect(t, b.URL), open(t, b, "400", "404") // a refusal, and a refresh that crosses the delete
-	p.logIn("guest", "guest")
+	c, p := harness.Connect(t, b.URL), openLaptop(t, b, "400", "404") // a refusal, and a refresh that crosses the delete
 	p.visit("Sharded queues")
 	p.sees(".empty", "No sharded queues")
 	p.press("Add sharded queue")
@@ -47,7 +46,23 @@ func TestToolUIShardedQueues(t *testing.T) {
 		check(t, err)
 	}
 	p.until(`!$('.waits') && $$('td .badge').filter(badge => badge.textContent === 'active').length === 4`)
-	p.submit("Delete", "Delete")
+
+	p.openObject("queues", name+".3")
+	p.sees(".facts", "Shard of"+name)
+	p.lacksButton("Delete")
+	p.openObject("exchanges", name)
+	p.sees(".facts", "Part of sharded queue")
+	p.lacksButton("Delete")
+	p.visit("Sharded queues")
+	p.submit("Add sharded queue", "Add", "name", name, "shards", "4")
+	p.sees(".toasts", "already existed")
+	p.visit(name)
+	p.sees("td", name+".3")
+	p.fitsTheWindow()
+	p.press("Delete")
+	p.warns("4 shards will be lost", " ready message", "0 unacknowledged", "0 consumers")
+	p.answer("Delete")
+	p.sees(".toasts", "which had 4 shards")
 	p.sees(".empty", "No sharded queues")
 	if c.HasExchange(name) || c.HasQueue(name+".3") {
 		t.Error("the delete left the exchange or a shard")

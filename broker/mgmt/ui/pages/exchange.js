@@ -1,14 +1,28 @@
 import { get, path } from '../core/api.js';
-import { h } from '../core/dom.js';
+import { h, patch } from '../core/dom.js';
 import { count, rate } from '../core/format.js';
 import { live } from '../core/live.js';
+import { exchangeArguments, idleArguments } from '../widgets/arguments.js';
 import { bindButton, bindingList } from '../widgets/bindings.js';
 import { chart, record } from '../widgets/chart.js';
-import { deleteButton } from '../widgets/dialog.js';
 import { card, columns, facts, pageHead, pairs } from '../widgets/layout.js';
-import { delayPrefix } from '../widgets/links.js';
-import { publishCard } from '../widgets/messages.js';
+import { delayingExchange, shardedQueueLink } from '../widgets/links.js';
+import { deleteExchangeButton } from '../widgets/losses.js';
+import { publishCard } from '../widgets/publish.js';
 import { exchangeFeatures } from './exchanges.js';
+
+/** @type {(x: object) => boolean} */
+const isSharded = x => x.type === 'x-consistent-hash' && 'x-shard-replicas' in x.arguments;
+
+/**
+ * @param {string} vhost
+ * @param {string} name
+ * @returns {Promise<object[]>} The queues in which an exchange's delayed messages wait. A node that was once alone has two.
+ */
+async function delayQueues(vhost, name) {
+  const queues = await get(path`queues/${vhost}`, { name: 'amq.delayed', columns: 'name,messages' });
+  return queues.filter(q => delayingExchange(q.name) === name);
+}
 
 /**
  * @param {string} vhost
@@ -17,20 +31,24 @@ import { exchangeFeatures } from './exchanges.js';
  */
 export function exchangePage(vhost, name) {
   const source = path`exchanges/${vhost}/${name}`, history = [], bindable = name !== 'amq.default';
+  const removal = h('span');
   const load = async () => {
     const x = await get(source);
     record(history, { In: x.message_stats.publish_in_details.rate, Out: x.message_stats.publish_out_details.rate });
-    return x;
+    // Without its exchange, a sharded queue would leave its shards behind.
+    patch(removal, !name.startsWith('amq.') && !isSharded(x) && deleteExchangeButton(vhost, name));
+    return { ...x, waitingIn: 'messages_delayed' in x && await delayQueues(vhost, name) };
   };
   return [
-    pageHead(name, `Exchange in virtual host ${vhost}`, !name.startsWith('amq.') &&
-      deleteButton('Delete', `exchange ${name}`, source, { text: 'The exchange and its bindings will be lost.', next: '#/exchanges' })),
+    pageHead(name, `Exchange in virtual host ${vhost}`, removal),
     live(load, x => columns(
       card('Message rates', chart(history, { In: 'ochre', Out: 'teal' }, rate)),
       card('Details', facts({
         Type: x.type, Features: exchangeFeatures(x), Arguments: pairs(x.arguments), Policy: x.policy,
+        'Arguments with no effect': idleArguments(x.arguments, exchangeArguments(x)).join(', '),
+        'Part of sharded queue': isSharded(x) && [shardedQueueLink(vhost, name), h('small', {}, 'Resize or delete it there.')],
         'Messages in': count(x.message_stats.publish_in), 'Messages out': count(x.message_stats.publish_out),
-        'Messages delayed': 'messages_delayed' in x && h('a', { href: path`#/queues/${vhost}/${delayPrefix + name}` }, count(x.messages_delayed)),
+        'Messages delayed': x.waitingIn && x.waitingIn.map((q, i) => [i > 0 && ' + ', h('a', { href: path`#/queues/${vhost}/${q.name}` }, count(q.messages))]),
       })))),
     card('Routes to', bindingList(`${source}/bindings/source`, 'destination'), bindable && bindButton({ vhost, source: name })),
     bindable && card('Receives from', bindingList(`${source}/bindings/destination`, 'source')),

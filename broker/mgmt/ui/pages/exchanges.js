@@ -1,4 +1,5 @@
-import { get, path, send } from '../core/api.js';
+import { declare, get, path } from '../core/api.js';
+import { checkArguments, exchangeArguments, exchangeArgumentsField, keepIdleField } from '../widgets/arguments.js';
 import { formButton } from '../widgets/dialog.js';
 import { nameField, vhostField } from '../widgets/fields.js';
 import { badges, pageHead } from '../widgets/layout.js';
@@ -16,6 +17,17 @@ const delayedType = 'x-delayed-message';
 /** @type {() => Promise<string[]>} */
 const routingTypes = async () => (await get('overview')).exchange_types.map(t => t.name).filter(name => name !== delayedType);
 
+/**
+ * @param {Record<string, any>} values
+ * @returns {Promise<string>} What happened.
+ */
+async function addExchange({ vhost, name, delayed, ...given }) {
+  const x = delayed ? { ...given, type: delayedType, arguments: { ...given.arguments, 'x-delayed-type': given.type } } : given;
+  const note = checkArguments(x, exchangeArguments(x));
+  const isNew = await declare(path`exchanges/${vhost}/${name}`, x);
+  return isNew ? `Added exchange ${name} to ${vhost}.${note}` : `Exchange ${name} already existed in ${vhost}. Nothing was changed.`;
+}
+
 /** @returns {Node[]} */
 export function exchangesPage() {
   return [
@@ -24,14 +36,14 @@ export function exchangesPage() {
       fields: [
         nameField(), vhostField(),
         { name: 'type', label: 'Type', value: 'direct', required: true, options: routingTypes },
-        { name: 'arguments', label: 'Arguments', type: 'json', hint: '{"alternate-exchange": "unrouted"}' },
+        exchangeArgumentsField,
         { name: 'durable', label: 'Durable', type: 'checkbox', value: true },
         { name: 'auto_delete', label: 'Auto-delete', type: 'checkbox' },
         { name: 'internal', label: 'Internal', type: 'checkbox' },
         { name: 'delayed', label: 'Delay messages by their x-delay header', type: 'checkbox' },
+        keepIdleField,
       ],
-      submit: ({ delayed, ...x }) => send('PUT', path`exchanges/${x.vhost}/${x.name}`,
-        delayed ? { ...x, type: delayedType, arguments: { ...x.arguments, 'x-delayed-type': x.type } } : x),
+      submit: addExchange,
     })),
     list({
       source: 'exchanges', search: true, byVHost: true, none: 'No exchanges.',

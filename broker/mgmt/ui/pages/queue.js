@@ -1,16 +1,20 @@
 import { get, path } from '../core/api.js';
+import { h, patch } from '../core/dom.js';
 import { bytes, count } from '../core/format.js';
 import { live } from '../core/live.js';
+import { idleArguments, queueArguments } from '../widgets/arguments.js';
 import { bindButton, bindingList } from '../widgets/bindings.js';
-import { browseCard } from '../widgets/browse.js';
-import { deleteButton } from '../widgets/dialog.js';
-import { card, columns, facts, pageHead, pairs, tiles } from '../widgets/layout.js';
-import { delayPrefix, exchangeLink } from '../widgets/links.js';
-import { getCard, publishCard } from '../widgets/messages.js';
+import { browseCard, takeFilter } from '../widgets/browse.js';
+import { getCard } from '../widgets/get.js';
+import { card, columns, facts, notice, pageHead, pairs, tiles } from '../widgets/layout.js';
+import { delayingExchange, exchangeLink, shardedQueueLink } from '../widgets/links.js';
+import { deleteQueueButton, purgeQueueButton } from '../widgets/losses.js';
 import { movesCard } from '../widgets/moves.js';
+import { publishCard } from '../widgets/publish.js';
+import { outageOf } from '../widgets/risks.js';
 import { recordTraffic, trafficCharts } from '../widgets/traffic.js';
 import { consumerCard } from './consumers.js';
-import { queueFeatures, queueReplicas } from './queues.js';
+import { oldestAge, queueFeatures, queueReplicas } from './queues.js';
 
 /**
  * @param {string} vhost
@@ -18,32 +22,36 @@ import { queueFeatures, queueReplicas } from './queues.js';
  * @returns {Node[]}
  */
 export function queuePage(vhost, name) {
-  const source = path`queues/${vhost}/${name}`, history = [], delays = name.startsWith(delayPrefix);
+  const source = path`queues/${vhost}/${name}`, history = [], delays = delayingExchange(name);
+  const removal = h('span'), moves = movesCard(vhost, name);
   const load = async () => {
     const q = await get(source);
     recordTraffic(history, q.message_stats, q);
+    // A shard goes with its sharded queue or by a resize, and a queue of delayed messages with its exchange.
+    patch(removal, !delays && !q.shard_of && deleteQueueButton(vhost, name));
     return q;
   };
   return [
-    pageHead(name, `Queue in virtual host ${vhost}`,
-      deleteButton('Purge', `queue ${name}`, `${source}/contents`, { text: 'All its ready messages will be lost.' }),
-      !delays && deleteButton('Delete', `queue ${name}`, source, { text: 'The queue, its bindings and its messages will be lost.', next: '#/queues' })),
+    pageHead(name, `Queue in virtual host ${vhost}`, purgeQueueButton(vhost, name, delays), removal),
     live(load, q => [
+      outageOf(q) && notice(outageOf(q).text),
       tiles(['Ready', count(q.messages_ready)], ['Unacked', count(q.messages_unacknowledged)],
-        ['Ready size', bytes(q.message_bytes_ready)], ['Consumers', count(q.consumers)]),
+        ['Ready size', bytes(q.message_bytes_ready)], ['Oldest message', oldestAge(q)], ['Consumers', count(q.consumers)]),
       trafficCharts(history),
       card('Details', facts({
         Type: q.type, State: q.state, [q.members ? 'Leader' : 'Node']: q.node, Replicas: queueReplicas(q),
-        'Delays messages for': delays && exchangeLink(vhost, name.slice(delayPrefix.length)),
+        'Delays messages for': delays && exchangeLink(vhost, delays),
+        'Shard of': q.shard_of && [shardedQueueLink(vhost, q.shard_of), h('small', {}, 'Resize or delete it there.')],
         'Dropped messages': pairs(q.messages_dropped),
         Features: queueFeatures(q), Arguments: pairs(q.arguments),
+        'Arguments with no effect': !delays && idleArguments(q.arguments, queueArguments).join(', '),
         Policy: q.policy, 'Operator policy': q.operator_policy, 'Effective policy': pairs(q.effective_policy_definition),
       })),
       !delays && consumerCard(q.consumer_details),
     ]),
     !delays && card('Bindings', bindingList(`${source}/bindings`, 'source'), bindButton({ vhost, destination: name, destination_type: 'queue' })),
     !delays && columns(publishCard(vhost, 'amq.default', name), getCard(vhost, name)),
-    browseCard(vhost, name),
-    movesCard(vhost, name),
+    browseCard(vhost, name, () => takeFilter(moves)),
+    moves,
   ];
 }

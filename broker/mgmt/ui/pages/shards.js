@@ -1,15 +1,17 @@
-import { get, path, send } from '../core/api.js';
+import { declare, get, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { clock, count } from '../core/format.js';
+import { clock, count, plural } from '../core/format.js';
 import { live } from '../core/live.js';
-import { deleteButton, formButton } from '../widgets/dialog.js';
+import { formButton } from '../widgets/dialog.js';
 import { nameField, vhostField } from '../widgets/fields.js';
-import { badge, card, facts, meter, pageHead, tiles } from '../widgets/layout.js';
-import { exchangeLink, queueLink } from '../widgets/links.js';
+import { badge, card, facts, meter, notice, pageHead, tiles } from '../widgets/layout.js';
+import { exchangeLink, queueLink, shardedQueueLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
+import { deleteShardedQueueButton } from '../widgets/losses.js';
+import { outageOf } from '../widgets/risks.js';
 import { numberColumn, rateColumn, table, vhostColumn } from '../widgets/table.js';
 import { recordTraffic, trafficCharts } from '../widgets/traffic.js';
-import { queueReplicas } from './queues.js';
+import { outageBadge, queueReplicas } from './queues.js';
 
 /** @type {import('../widgets/fields.js').Field} */
 const shardsField = { name: 'shards', label: 'Shards', type: 'number', required: true, hint: '1 to 256' };
@@ -18,6 +20,19 @@ const tones = { running: 'good', active: 'good', degraded: 'bad' };
 
 /** @type {(item: {state: string}) => HTMLElement} */
 const stateBadge = ({ state }) => badge(state, tones[state]);
+
+/** @type {(shard: object) => object} */
+const asQueue = shard => ({ ...shard, state: shard.queue_state });
+
+/** @type {(q: object) => object[]} */
+const ailingShards = q => q.shards.filter(shard => outageOf(asQueue(shard)));
+
+/** @type {(q: object) => HTMLElement} One that is served is not well while a replica is offline. */
+const healthBadge = q => q.state === 'running' && ailingShards(q).length > 0 ? badge('at risk', 'bad') : stateBadge(q);
+
+/** @type {(q: object) => HTMLElement | false} */
+const outageNotice = q => ailingShards(q).length > 0 && notice(`${ailingShards(q).length} of its ${plural(q.shards.length, 'shard')} ` +
+  (q.state === 'degraded' ? 'lack a replica or a leader. Keys whose shard is not served can be neither published nor consumed.' : 'lack a replica, so it is at risk.'));
 
 /** @type {(q: object) => string} */
 const hashed = q => q.hash_header ? `header ${q.hash_header}` : q.hash_property ? `property ${q.hash_property}` : 'routing key';
@@ -39,13 +54,14 @@ export function shardedQueuesPage() {
         { name: 'hash_header', label: 'Hash a header instead of the routing key' },
         { name: 'hash_property', label: 'Or hash a property', options: { '': 'None', message_id: 'message_id', correlation_id: 'correlation_id', timestamp: 'timestamp' } },
       ],
-      submit: ({ vhost, name, ...spec }) => send('PUT', path`sharded-queues/${vhost}/${name}`, spec),
+      submit: async ({ vhost, name, ...spec }) => await declare(path`sharded-queues/${vhost}/${name}`, spec)
+        ? `Added sharded queue ${name} to ${vhost}.` : `Sharded queue ${name} already existed in ${vhost}. Nothing was changed.`,
     })),
     list({
       source: 'sharded-queues', search: true, byVHost: true, none: 'No sharded queues yet.',
       columns: [
-        { title: 'Name', field: 'name', cell: q => h('a', { href: path`#/sharded-queues/${q.vhost}/${q.name}` }, q.name) }, vhostColumn,
-        { title: 'State', field: 'state', cell: stateBadge }, numberColumn('Shards', 'shard_count'), ...loadColumns,
+        { title: 'Name', field: 'name', cell: q => shardedQueueLink(q.vhost, q.name) }, vhostColumn,
+        { title: 'State', field: 'state', cell: healthBadge }, numberColumn('Shards', 'shard_count'), ...loadColumns,
       ],
     }),
   ];
@@ -71,7 +87,7 @@ function shardTable({ vhost, shards }) {
     none: 'No shards.',
     columns: [
       { title: 'Shard', cell: s => queueLink(vhost, s.name) },
-      { title: 'State', cell: s => h('span.badges', {}, stateBadge(s), s.queue_state !== 'running' && badge(s.queue_state, 'bad')) },
+      { title: 'State', cell: s => h('span.badges', {}, stateBadge(s), s.queue_state === 'deleted' ? badge('deleted', 'bad') : outageBadge(asQueue(s))) },
       { title: 'Share', cell: s => [`${(100 * s.share).toFixed(1)}%`, meter(s.share)] },
       ...loadColumns,
       { title: 'Leader', field: 'leader' }, { title: 'Replicas', cell: queueReplicas },
@@ -91,19 +107,26 @@ export function shardedQueuePage(vhost, name) {
     recordTraffic(history, q.message_stats, q);
     return q;
   };
+  const resize = async spec => {
+    const before = (await get(source)).shard_count;
+    await send('POST', `${source}/resize`, spec);
+    const shards = plural(spec.shards, 'shard');
+    return spec.shards === before ? `${name} already has ${shards}. Nothing was changed.` : `Started to resize ${name} from ${before} to ${shards}.`;
+  };
   return [
     pageHead(name, `Sharded queue in virtual host ${vhost}`,
       formButton({
         title: 'Start a resize', verb: 'Resize', text: 'Publishers go on. A moved key’s new messages are held until its old ones are settled.',
         fields: [shardsField, { name: 'weight', label: 'Weight of each added shard', type: 'number', hint: '1' }],
-        submit: spec => send('POST', `${source}/resize`, spec),
+        submit: resize,
       }),
-      deleteButton('Delete', `sharded queue ${name}`, source, { text: 'The exchange, the shards and their messages will be lost.', next: '#/sharded-queues' })),
+      deleteShardedQueueButton(vhost, name)),
     live(load, q => [
+      outageNotice(q),
       tiles(['Shards', count(q.shard_count)], ['Ready', count(q.messages_ready)], ['Unacked', count(q.messages_unacknowledged)],
         ['Held', count(q.messages_held)], ['Consumers', count(q.consumers)]),
       q.resize && handoverCard(q.resize),
-      card('Shards', shardTable(q), stateBadge(q)),
+      card('Shards', shardTable(q), healthBadge(q)),
       trafficCharts(history),
       card('Details', facts({ 'Publish to': exchangeLink(vhost, name), Hashes: hashed(q), 'Replicas of each shard': q.replicas })),
     ]),

@@ -4,8 +4,11 @@ import { h } from '../core/dom.js';
 /** @type {(name: string) => string} How paths name an exchange. */
 export const exchangeName = name => name || 'amq.default';
 
-/** Before an exchange's name, it names the queue of its delayed messages. */
-export const delayPrefix = 'amq.delayed.';
+/** @type {(queue: string) => string | undefined} The exchange whose delayed messages a queue holds, if any. */
+export const delayingExchange = queue => /^amq\.delayed(?:-quorum)?\.(.*)/s.exec(queue)?.[1];
+
+/** @type {(vhost: string, name: string) => HTMLElement} */
+export const shardedQueueLink = (vhost, name) => h('a', { href: path`#/sharded-queues/${vhost}/${name}` }, name);
 
 /** @type {(vhost: string, name: string) => HTMLElement} */
 export const queueLink = (vhost, name) => h('a', { href: path`#/queues/${vhost}/${name}` }, name);

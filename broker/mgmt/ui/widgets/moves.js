@@ -3,10 +3,10 @@ import { h } from '../core/dom.js';
 import { clock, count, share } from '../core/format.js';
 import { live, refresh } from '../core/live.js';
 import { filterFields, filterOf } from './browse.js';
-import { ask } from './dialog.js';
 import { form } from './form.js';
 import { badge, button, card, meter, pairs } from './layout.js';
 import { queueLink } from './links.js';
+import { approveMove, movePath, startMove } from './moveplan.js';
 import { buttonColumn, numberColumn, table } from './table.js';
 import { toast } from './toast.js';
 
@@ -15,7 +15,7 @@ const verbs = { move: 'Move', replay: 'Replay', delete: 'Delete' };
 const tones = { done: 'good', failed: 'bad' };
 
 /** @type {(m: object) => HTMLElement} */
-const cancelButton = m => button('Cancel', () => send('DELETE', path`moves/${m.vhost}/${m.id}`).then(refresh, error => toast(error.message)));
+const cancelButton = m => button('Cancel', () => send('DELETE', movePath(m)).then(refresh, error => toast(error.message)));
 
 /** @type {import('./table.js').Column[]} */
 const moveColumns = [
@@ -35,11 +35,16 @@ const moveColumns = [
  */
 export function movesCard(vhost, queue) {
   const submit = async values => {
-    const { action, destination, limit, rate, dry_run } = values, filter = filterOf(values);
-    const start = () => send('POST', path`queues/${vhost}/${queue}/moves`, { action, destination: destination || undefined, filter, limit, rate, dry_run });
-    if (action !== 'delete' || dry_run) return start().then(refresh);
-    const which = Object.keys(filter).length ? 'The ready messages that match the filter' : 'There is no filter, so all ready messages';
-    ask({ title: 'Start deleting', verb: 'Delete', danger: true, text: `${which} will be lost${limit ? `, up to ${count(limit)}` : ''}.`, submit: start });
+    const { action, destination, limit, rate, dry_run } = values;
+    const q = await get(path`queues/${vhost}/${queue}`);
+    const wanted = { action, destination: destination || undefined, filter: filterOf(values), limit, rate, dry_run };
+    if (action === 'move' && !destination) throw new Error('A move needs a destination queue.');
+    const request = dry_run ? wanted : await approveMove(q, wanted);
+    if (request) {
+      await startMove(q, request);
+      toast(dry_run ? 'Started a dry run, which changes nothing.' : `Started to ${action} messages. The table shows how it ends.`);
+    }
+    refresh();
   };
   const load = async () => (await get(path`moves/${vhost}`)).filter(m => m.queue === queue).reverse()
     .filter((m, age) => age < shownMoves || m.state === 'running');
@@ -50,7 +55,7 @@ export function movesCard(vhost, queue) {
       { name: 'destination', label: 'Destination queue', hint: 'only for a move' },
       { name: 'limit', label: 'At most', type: 'number', hint: 'all' },
       { name: 'rate', label: 'Messages a second', type: 'number', hint: 'no limit' },
-      ...filterFields,
+      ...filterFields(),
       { name: 'dry_run', label: 'Dry run: only count', type: 'checkbox', value: true },
     ],
   }), live(load, moves => moves.length > 0 && table({ columns: moveColumns, key: m => [m.id] }, moves))));

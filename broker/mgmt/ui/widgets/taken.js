@@ -1,0 +1,41 @@
+// The messages that Get has removed from their queues. This tab has the only copy, so they are
+// kept across later Gets, other pages and reloads, until the user discards them.
+import { user } from '../core/user.js';
+
+const key = 'siltmq.taken';
+
+/** @type {{user: string, byQueue: Record<string, object[]>} | undefined} */
+let taken;
+let stored = true;
+
+/** @returns {Record<string, object[]>} */
+function byQueue() {
+  taken ??= JSON.parse(sessionStorage.getItem(key));
+  if (taken?.user !== user.name) taken = { user: user.name, byQueue: {} };
+  return taken.byQueue;
+}
+
+/** @type {(queue: string) => object[]} The queue is given by its API path. */
+export const takenFrom = queue => byQueue()[queue] ?? [];
+
+/** @type {() => boolean} Whether a reload would find them all. The browser's storage holds a few megabytes. */
+export const takenAreStored = () => stored;
+
+/**
+ * @param {string} queue Its API path.
+ * @param {object[]} messages
+ * @returns {void}
+ */
+export function setTaken(queue, messages) {
+  byQueue()[queue] = messages;
+  try {
+    sessionStorage.setItem(key, JSON.stringify(taken));
+    stored = true;
+  } catch {
+    stored = false;
+  }
+}
+
+addEventListener('beforeunload', event => {
+  if (!stored) event.preventDefault();
+});
