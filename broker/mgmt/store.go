@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
+	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -88,31 +90,62 @@ type holderJSON struct {
 	VHost         string `json:"vhost"`
 	Name          string `json:"name"`
 	Messages      int64  `json:"messages"`
+	Bytes         int64  `json:"message_bytes"`
 	ReadyBytes    int64  `json:"message_bytes_ready"`
+	UnackedBytes  int64  `json:"message_bytes_unacknowledged"`
 	OldestSegment uint64 `json:"oldest_segment"`
 	id            uint64
 }
 
-// holders returns the queues with the most bytes waiting, among those that the caller sees.
-func (s *Server) holders(c *call, oldestSegment func(uint64) uint64) []holderJSON {
-	holders := []holderJSON{}
-	for _, vhost := range c.vhosts() {
+// unlistedJSON adds up holders that are not named.
+type unlistedJSON struct {
+	Queues   int   `json:"queues"`
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"message_bytes"`
+}
+
+func sumHolders(holders []holderJSON) unlistedJSON {
+	sum := unlistedJSON{Queues: len(holders)}
+	for _, h := range holders {
+		sum.Messages += h.Messages
+		sum.Bytes += h.Bytes
+	}
+	return sum
+}
+
+// isStoredHere reports whether this node has a queue's messages, or a replica of them.
+func (s *Server) isStoredHere(q *broker.Queue) bool {
+	remote := q.Remote()
+	if remote == nil || remote.Here() || q.Definition().Home == s.config.NodeName {
+		return true
+	}
+	return slices.ContainsFunc(remote.Placement().Replicas, func(r queue.Replica) bool { return r.Node == s.config.NodeName })
+}
+
+// holders returns the queues that have messages on this node, the largest first:
+// those that the caller sees, and the others.
+func (s *Server) holders(c *call) (seen, hidden []holderJSON) {
+	seen = []holderJSON{}
+	for _, vhost := range c.watchedVHosts() {
+		list := &hidden
+		if c.sees(vhost) {
+			list = &seen
+		}
 		for _, q := range s.broker.Queues(vhost) {
 			def := q.Definition()
 			status := q.Status()
-			if status.Ready+status.Unacked > 0 {
-				holders = append(holders, holderJSON{VHost: vhost, Name: def.Name, Messages: status.Ready + status.Unacked, ReadyBytes: status.ReadyBytes, id: def.ID})
+			if status.Ready+status.Unacked > 0 && s.isStoredHere(q) {
+				*list = append(*list, holderJSON{
+					VHost: vhost, Name: def.Name, Messages: status.Ready + status.Unacked, id: def.ID,
+					Bytes: status.ReadyBytes + status.UnackedBytes, ReadyBytes: status.ReadyBytes, UnackedBytes: status.UnackedBytes,
+				})
 			}
 		}
 	}
-	slices.SortFunc(holders, func(a, b holderJSON) int {
-		return cmp.Or(cmp.Compare(b.ReadyBytes, a.ReadyBytes), cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.id, b.id))
+	slices.SortFunc(seen, func(a, b holderJSON) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.id, b.id))
 	})
-	holders = holders[:min(len(holders), maxHolders)]
-	for i := range holders {
-		holders[i].OldestSegment = oldestSegment(holders[i].id)
-	}
-	return holders
+	return seen, hidden
 }
 
 func (s *Server) store(c *call) (any, error) {
@@ -135,7 +168,14 @@ func (s *Server) store(c *call) (any, error) {
 		}
 		latency = append(latency, bucket)
 	}
+	seen, hidden := s.holders(c)
+	largest := seen[:min(len(seen), maxHolders)]
+	for i := range largest {
+		largest[i].OldestSegment = status.OldestSegment(largest[i].id)
+	}
+	node := s.config.Node()
 	return object{
+		"node": s.config.NodeName, "disk_free": node.DiskFree, "disk_free_limit": node.DiskFreeLimit,
 		"settings": object{
 			"sync": !options.NoSync, "segment_size": options.SegmentSize, "gc_threshold": options.GCThreshold,
 			"gc_rate": options.GCRate, "compression": options.Compression,
@@ -151,6 +191,6 @@ func (s *Server) store(c *call) (any, error) {
 		"sync":     object{"count": stats.Syncs, "seconds": stats.SyncTime.Seconds(), "latency": latency},
 		"damage":   object{"lost_messages": status.LostMessages, "rebuilt_indexes": status.RebuiltIndexes, "mended_bytes": stats.Mended, "set_aside_files": stats.SetAside},
 		"segments": rows,
-		"queues":   s.holders(c, status.OldestSegment),
+		"queues":   largest, "smaller_queues": sumHolders(seen[len(largest):]), "hidden_queues": sumHolders(hidden),
 	}, nil
 }

@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"testing"
@@ -23,11 +24,13 @@ func runCases(t *testing.T, cases map[string]func(*testing.T, *tab, *stage)) {
 	t.Helper()
 	b := harness.Start(t)
 	shared := openLaptop(t, b, "400", "404") // refusals, and looking for what is not there
-	for name, run := range cases {
+	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		t.Run(name, func(t *testing.T) {
 			p := *shared
 			p.t = t
-			run(t, &p, &stage{Client: harness.Connect(t, b.URL), admin: harness.NewAdmin(t, b.HTTPURL)})
+			p.until(`location.hash = '#/overview'`) // which also ends the choice of a vhost
+			p.until(`$('h1').textContent === 'Overview'`)
+			cases[name](t, &p, &stage{Client: harness.Connect(t, b.URL), admin: harness.NewAdmin(t, b.HTTPURL)})
 		})
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
@@ -67,4 +69,48 @@ func TestToolUIShardedQueues(t *testing.T) {
 	if c.HasExchange(name) || c.HasQueue(name+".3") {
 		t.Error("the delete left the exchange or a shard")
 	}
+}
+
+func TestToolUIShowsQueuesAtRiskAndWhereTheyAreStored(t *testing.T) {
+	t.Parallel()
+	nodes := harness.StartCluster(t, 3).Nodes
+	near, far := harness.Connect(t, nodes[0].URL), harness.Connect(t, nodes[2].URL)
+	declareQueue(t, near, "near", nil, "1")
+	declareQueue(t, far, "far", nil, "22")
+	declareQueue(t, far, "far alone", amqp.Table{"x-queue-type": "quorum", "x-quorum-initial-group-size": 1}, "333")
+	declareQueue(t, far, "everywhere", amqp.Table{"x-queue-type": "quorum"}, "4444")
+	harness.NewAdmin(t, nodes[0].HTTPURL).Put(harness.Object{"shards": 1}, "sharded-queues", "/", "sharded")
+	check(t, near.ExchangeDeclare("later", "x-delayed-message", true, false, false, false, amqp.Table{"x-delayed-type": "direct"}))
+	p := openLaptop(t, nodes[0], "503")
+	p.visit("Queues")
+	p.until(`$$('td.number').filter(e => /^[1-4] B$/.test(e.textContent)).length === 4 && !$('tbody .bad')`)
+	p.visit("Storage")
+	p.sees(".page-head", "Node n1")
+	p.until(`$$('tbody a').map(e => e.text).join() === 'everywhere,near'`)
+	p.openObject("exchanges", "later")
+	p.press("0")
+	p.sees(".facts", "Delays messages for")
+	p.lacksButton("Delete")
+
+	marked := func(queue, mark string) {
+		t.Helper()
+		p.visit("Queues")
+		p.until(`$$('td:first-child').some(e => e.textContent === a + ' ' + b && e.querySelector('.bad'))`, queue, mark)
+		p.visit(queue)
+	}
+	nodes[2].Kill()
+	marked("far", "down")
+	p.sees("main .notice", "its node n3 cannot be reached")
+	p.press("Delete")
+	p.warns("1 ready message", "counts are the last known")
+	p.answer("Cancel")
+	marked("everywhere", "at risk")
+	p.sees("main .notice", "served by 2 of its 3 replicas. Offline: n3")
+	p.visit("Sharded queues")
+	p.sees("td .bad", "at risk")
+	p.visit("sharded")
+	p.sees("main .notice", "1 of 1 shard")
+	nodes[1].Kill()
+	marked("everywhere", "minority")
+	p.sees("main .notice", "Too few of this queue’s replicas are online")
 }

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/siltmq/siltmq/test/internal/harness"
 )
 
 func TestToolUIDeclaresPublishesAndShowsTruly(t *testing.T) {
@@ -19,6 +21,7 @@ func TestToolUIDeclaresPublishesAndShowsTruly(t *testing.T) {
 		"a binding":               addingABinding,
 		"publishing":              publishing,
 		"finding and showing":     findingMessages,
+		"storage":                 showingStorage,
 		"long names":              fittingLongNames,
 	})
 }
@@ -38,7 +41,6 @@ func (s *stage) wantArguments(t *testing.T, want string, path ...string) {
 func addingAQueue(t *testing.T, p *tab, c *stage) {
 	c.admin.Put(nil, "vhosts", "shop")
 	c.admin.Permit("shop", "guest", ".*", ".*", ".*")
-	p.visit("Queues")
 	p.until(`location.hash = '#/queues?vhost=shop'`)
 	p.until(`$('.toolbar select').value === 'shop'`)
 	p.press("Add queue")
@@ -137,12 +139,31 @@ func findingMessages(_ *testing.T, p *tab, c *stage) {
 	p.press("Get")
 	p.press("Browse")
 	p.until(`$$('.message pre').filter(e => e.textContent === '€'.repeat(16_666)).length === 2`)
-	p.sees(".browse .pair", "n: 1234567")
+	p.sees(".browse .pair", `"n":1234567`)
 	for filter, body := range map[string]string{"n=1234567": "double", "a = b": "spaced"} {
 		p.set(".browse", "filter_header", filter)
 		p.press("Browse")
 		p.until(`$$('.browse pre').map(e => e.textContent).join() === a`, body)
 	}
+}
+
+func showingStorage(t *testing.T, p *tab, c *stage) {
+	declareQueue(t, c.Client, "held", nil, strings.Repeat("x", 200<<10))
+	declareQueue(t, c.Client, "waiting", nil, strings.Repeat("x", 100<<10))
+	harness.Receive(t, c.Sibling().Subscribe("held", 1))
+	p.visit("Storage")
+	p.until(`$$('tbody tr:first-child td').slice(0, 4).map(e => e.textContent).join() === 'held,200 KiB,,200 KiB'`)
+	p.until(`/^Node \S+\. /.test($('.page-head p').textContent) && /^Free space[1-9]/.test($('.tiles').textContent)`)
+	p.press("segment 1")
+	p.until(`location.hash.includes('segment=1')`)
+
+	c.admin.Put(harness.Object{"password": "secret", "tags": "monitoring"}, "users", "watcher")
+	p.press("Log out")
+	p.logIn("watcher", "secret")
+	p.sees(".card", "In virtual hosts where you have no permissions")
+	p.until(`!/No queue holds|held/.test($('main').textContent)`)
+	p.press("Log out")
+	p.logIn("guest", "guest")
 }
 
 func fittingLongNames(t *testing.T, p *tab, c *stage) {

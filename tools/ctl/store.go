@@ -27,8 +27,9 @@ func printStoreStatus(c *call) error {
 	var holders []string
 	queues, _ := store["queues"].([]any)
 	for _, q := range queues {
-		holders = append(holders, fmt.Sprintf("Queue '%v' in vhost '%v': %v messages, %s ready",
-			field(q, "name"), field(q, "vhost"), field(q, "messages"), bytesText(int64(number(q, "message_bytes_ready")))))
+		holders = append(holders, fmt.Sprintf("Queue '%v' in vhost '%v': %v messages, %s ready, %s unacknowledged",
+			field(q, "name"), field(q, "vhost"), field(q, "messages"), bytesText(int64(number(q, "message_bytes_ready"))),
+			bytesText(int64(number(q, "message_bytes_unacknowledged")))))
 	}
 	printSection(c, "Largest queues", holders...)
 	return nil

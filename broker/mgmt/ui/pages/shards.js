@@ -30,9 +30,15 @@ const ailingShards = q => q.shards.filter(shard => outageOf(asQueue(shard)));
 /** @type {(q: object) => HTMLElement} One that is served is not well while a replica is offline. */
 const healthBadge = q => q.state === 'running' && ailingShards(q).length > 0 ? badge('at risk', 'bad') : stateBadge(q);
 
-/** @type {(q: object) => HTMLElement | false} */
-const outageNotice = q => ailingShards(q).length > 0 && notice(`${ailingShards(q).length} of its ${plural(q.shards.length, 'shard')} ` +
-  (q.state === 'degraded' ? 'lack a replica or a leader. Keys whose shard is not served can be neither published nor consumed.' : 'lack a replica, so it is at risk.'));
+/**
+ * @param {object} q
+ * @returns {HTMLElement | false}
+ */
+function outageNotice(q) {
+  const ailing = ailingShards(q).length;
+  const effect = q.state === 'degraded' ? 'Keys whose shard is not served can be neither published nor consumed.' : 'All are still served.';
+  return ailing > 0 && notice(`A replica or the leader is missing in ${ailing} of ${plural(q.shards.length, 'shard')}. ${effect}`);
+}
 
 /** @type {(q: object) => string} */
 const hashed = q => q.hash_header ? `header ${q.hash_header}` : q.hash_property ? `property ${q.hash_property}` : 'routing key';

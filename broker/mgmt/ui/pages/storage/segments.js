@@ -1,5 +1,6 @@
 import { h, patch } from '../../core/dom.js';
 import { bytes, count, percent, share } from '../../core/format.js';
+import { setViewParams, viewParam } from '../../core/view.js';
 import { card, facts } from '../../widgets/layout.js';
 
 /** @typedef {{first: number, last: number, files: number, file_bytes: number, used_bytes: number, live_bytes: number, references: number, packed: boolean, compression: string, active: boolean, locked: boolean}} Segment */
@@ -52,7 +53,7 @@ function details(g, queues) {
  * @returns {{element: HTMLElement, update: (store: object) => void, show: (segment: number) => void}}
  */
 export function segmentMap() {
-  let store, chosen = Infinity; // a segment number, which outlives the file that holds it
+  let store, chosen = Number(viewParam('segment')) || Infinity; // a segment number, which outlives the file that holds it
   const grid = h('div.segments', { role: 'listbox', 'aria-label': 'Segments, oldest first', 'aria-orientation': 'horizontal' });
   const legend = h('div.legend'), inspector = h('div');
   const position = () => {
@@ -81,7 +82,10 @@ export function segmentMap() {
     Object.assign(element, { ariaSelected: 'true', tabIndex: 0 });
     describe(store.segments[position()]);
   };
-  grid.addEventListener('focusin', choose);
+  grid.addEventListener('focusin', event => {
+    choose(event);
+    setViewParams({ segment: chosen }, { replace: true });
+  });
   grid.addEventListener('pointermove', choose);
   grid.addEventListener('keydown', event => {
     const across = getComputedStyle(grid).gridTemplateColumns.split(' ').length, last = grid.children.length - 1;

@@ -9,25 +9,33 @@ import { gcCard, watchGC } from './gc.js';
 import { latencyCard } from './latency.js';
 import { segmentMap } from './segments.js';
 
+/** @type {(sum: {queues: number, messages: number, message_bytes: number}) => string} */
+const unlisted = sum => `${plural(sum.queues, 'queue')}, with ${plural(sum.messages, 'message')} and ${bytes(sum.message_bytes)}.`;
+
 /**
- * @param {object[]} queues
+ * @param {object} s The answer of api/store.
  * @param {(segment: number) => void} show Points out a segment in the map.
  * @returns {HTMLElement}
  */
-function holderCard(queues, show) {
-  const most = queues[0]?.message_bytes_ready;
-  return card('Queues that hold the disk', table({
-    none: 'No queue holds a message.',
+function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidden }, show) {
+  const most = queues[0]?.message_bytes;
+  const spec = {
+    none: `No queue holds a message on ${node}.`,
     columns: [
-      { title: 'Queue', cell: q => queueLink(q.vhost, q.name) }, numberColumn('Ready size', 'message_bytes_ready', bytes),
-      { title: 'Relative size', cell: q => meter(share(q.message_bytes_ready, most)) },
-      vhostColumn, numberColumn('Messages', 'messages'),
+      { title: 'Queue', cell: q => queueLink(q.vhost, q.name) }, numberColumn('Size', 'message_bytes', bytes),
+      { title: 'Relative size', cell: q => meter(share(q.message_bytes, most)) },
+      numberColumn('Of it unacked', 'message_bytes_unacknowledged', bytes), vhostColumn, numberColumn('Messages', 'messages'),
       {
         title: 'Oldest in', kind: 'number',
         cell: q => q.oldest_segment > 0 && h('button', { type: 'button', onclick: () => show(q.oldest_segment) }, `segment ${q.oldest_segment}`),
       },
     ],
-  }, queues));
+  };
+  return card('Queues that hold the disk', [
+    (queues.length > 0 || hidden.queues === 0) && table(spec, queues),
+    smaller.queues > 0 && h('p.muted', {}, `Smaller, and not listed: ${unlisted(smaller)}`),
+    hidden.queues > 0 && h('p.muted', {}, `In virtual hosts where you have no permissions: ${unlisted(hidden)}`),
+  ]);
 }
 
 /**
@@ -47,6 +55,7 @@ function damageNotice(d) {
 function totals(s) {
   const shared = s.bytes_saved_by_sharing, { compression } = s.settings;
   return tiles(
+    ['Free space', bytes(s.disk_free), `publishers stop at ${bytes(s.disk_free_limit)}`],
     ['On disk', bytes(s.file_bytes), `in ${plural(s.files, 'file')}`],
     ['Live data', bytes(s.live_bytes), plural(s.references, 'reference')],
     ['Saved by sharing', bytes(shared), `${percent(share(shared, shared + s.live_bytes))} less than a copy per queue`],
@@ -55,7 +64,7 @@ function totals(s) {
 
 /** @returns {Node[]} */
 export function storagePage() {
-  const gc = { history: [], events: [] }, map = segmentMap(), below = h('div.live');
+  const gc = { history: [], events: [] }, map = segmentMap(), below = h('div.live'), node = h('b');
   const load = async () => {
     const store = await get('store');
     watchGC(gc, store);
@@ -63,9 +72,10 @@ export function storagePage() {
   };
   // The map has handlers and a choice of its own, so it stands outside the region that feeds it.
   const above = live(load, store => {
+    patch(node, `Node ${store.node}. `);
     map.update(store);
-    patch(below, columns(gcCard(gc, store), latencyCard(store)), holderCard(store.queues, map.show));
+    patch(below, columns(gcCard(gc, store), latencyCard(store)), holderCard(store, map.show));
     return [damageNotice(store.damage), totals(store)];
   });
-  return [pageHead('Storage', 'One log holds every message once, however many queues it reaches.'), above, map.element, below];
+  return [pageHead('Storage', [node, 'One log holds every message once, however many queues it reaches.']), above, map.element, below];
 }
