@@ -122,6 +122,23 @@ func (s *Server) isStoredHere(q *broker.Queue) bool {
 	return slices.ContainsFunc(remote.Placement().Replicas, func(r queue.Replica) bool { return r.Node == s.config.NodeName })
 }
 
+// countUnserved counts the queues that have no leader to tell their counts, and
+// that have a replica here or may have.
+func (s *Server) countUnserved(c *call) (n int) {
+	for _, vhost := range c.watchedVHosts() {
+		for _, q := range s.broker.Queues(vhost) {
+			remote := q.Remote()
+			if remote == nil || remote.Served() || q.Definition().Type != broker.QuorumType {
+				continue
+			}
+			if s.isStoredHere(q) || len(remote.Placement().Replicas) == 0 {
+				n++
+			}
+		}
+	}
+	return n
+}
+
 // holders returns the queues that have messages on this node, the largest first:
 // those that the caller sees, and the others.
 func (s *Server) holders(c *call) (seen, hidden []holderJSON) {
@@ -192,5 +209,7 @@ func (s *Server) store(c *call) (any, error) {
 		"damage":   object{"lost_messages": status.LostMessages, "rebuilt_indexes": status.RebuiltIndexes, "mended_bytes": stats.Mended, "set_aside_files": stats.SetAside},
 		"segments": rows,
 		"queues":   largest, "smaller_queues": sumHolders(seen[len(largest):]), "hidden_queues": sumHolders(hidden),
+
+		"unserved_queues": s.countUnserved(c),
 	}, nil
 }

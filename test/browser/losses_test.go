@@ -156,7 +156,7 @@ func movingIntoLimits(t *testing.T, p *tab, c *stage) {
 	declareQueue(t, c.Client, "brief", amqp.Table{"x-message-ttl": 500, "x-dead-letter-exchange": "nowhere"})
 	p.openObject("queues", "five")
 	for destination, warning := range map[string]string{
-		"short": "its oldest 4 will be lost, since short has no dead-letter exchange",
+		"short": "its oldest 4 will be lost, since the queue has no dead-letter exchange",
 		"small": "Up to 2 B of its oldest messages will be lost",
 		"brief": "after 500 ms. Any of the 5 that are not consumed by then will be lost, since the dead-letter exchange nowhere does not exist",
 	} {
@@ -236,7 +236,7 @@ func gettingAndRejecting(t *testing.T, p *tab, c *stage) {
 	declareQueue(t, c.Client, "no way out", nil, "1")
 	declareQueue(t, c.Client, "dead end", amqp.Table{"x-dead-letter-exchange": "unbound"}, "1")
 	for queue, fate := range map[string]string{
-		"no way out": "lost, since no way out has no dead-letter exchange",
+		"no way out": "lost, since the queue has no dead-letter exchange",
 		"dead end":   "lost, since the dead-letter exchange unbound has no bindings",
 	} {
 		p.openObject("queues", queue)

@@ -95,7 +95,7 @@ func TestToolUIShowsQueuesAtRiskAndWhereTheyAreStored(t *testing.T) {
 	marked := func(queue, mark string) {
 		t.Helper()
 		p.visit("Queues")
-		p.until(`$$('td:first-child').some(e => e.textContent === a + ' ' + b && e.querySelector('.bad'))`, queue, mark)
+		p.until(`$$('td:first-child p').some(e => e.textContent === a + ' ' + b && e.querySelector('.bad'))`, queue, mark)
 		p.visit(queue)
 	}
 	nodes[2].Kill()
@@ -113,4 +113,6 @@ func TestToolUIShowsQueuesAtRiskAndWhereTheyAreStored(t *testing.T) {
 	nodes[1].Kill()
 	marked("everywhere", "minority")
 	p.sees("main .notice", "Too few of this queue’s replicas are online")
+	p.visit("Storage")
+	p.sees(".card .notice", "Queues with no leader")
 }

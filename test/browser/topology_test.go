@@ -59,10 +59,10 @@ func addingAQueue(t *testing.T, p *tab, c *stage) {
 		`"x-queue-type":"classic","x-single-active-consumer":true}`, "queues", "shop", "full")
 
 	for _, outcome := range []string{"Added queue twice to shop.", "Queue twice already existed in shop. Nothing was changed."} {
-		p.submit("Add queue", "Add", "name", "twice", "type", "quorum", "x-delivery-limit", "2")
+		p.submit("Add queue", "Add", "name", "twice", "type", "quorum", "x-delivery-limit", "2", "x-dead-letter-exchange", "amq.default")
 		p.sees(".toasts", outcome)
 	}
-	c.wantArguments(t, `{"x-delivery-limit":2,"x-queue-type":"quorum"}`, "queues", "shop", "twice")
+	c.wantArguments(t, `{"x-dead-letter-exchange":"","x-delivery-limit":2,"x-queue-type":"quorum"}`, "queues", "shop", "twice")
 	p.visit("full")
 	p.sees(".facts", "Arguments with no effectconsumer-timeout")
 }

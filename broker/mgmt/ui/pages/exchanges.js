@@ -48,7 +48,7 @@ export function exchangesPage() {
     list({
       source: 'exchanges', search: true, byVHost: true, none: 'No exchanges.',
       columns: [
-        { title: 'Name', field: 'name', cell: x => exchangeLink(x.vhost, x.name) }, vhostColumn, { title: 'Type', field: 'type' },
+        { title: 'Name', field: 'name', kind: 'prose', cell: x => exchangeLink(x.vhost, x.name) }, vhostColumn, { title: 'Type', field: 'type' },
         { title: 'Features', cell: exchangeFeatures }, rateColumn('In', 'publish_in'), rateColumn('Out', 'publish_out'),
       ],
     }),

@@ -26,6 +26,9 @@ export const outageBadge = q => outageOf(q) && badge(outageOf(q).label, 'bad');
 export const oldestAge = q => q.messages > 0 && q.oldest_message_age >= 0 ? duration(1000 * q.oldest_message_age) : '–';
 
 /** @type {(q: object) => import('../core/dom.js').Child} */
+const queueName = q => [h('p', {}, queueLink(q.vhost, q.name), ' ', outageBadge(q)), queueFeatures(q)];
+
+/** @type {(q: object) => import('../core/dom.js').Child} */
 const queueNode = q => [q.node, q.members && h('small', {}, `${q.online.length} of ${q.members.length} online`)];
 
 /**
@@ -58,9 +61,7 @@ export function queuesPage() {
     list({
       source: 'queues', search: true, byVHost: true, none: 'No queues yet.',
       columns: [
-        { title: 'Name', field: 'name', cell: q => [queueLink(q.vhost, q.name), ' ', outageBadge(q)] }, vhostColumn,
-        { title: 'Features', cell: queueFeatures },
-        { title: 'Node', field: 'node', cell: queueNode },
+        { title: 'Name', field: 'name', kind: 'prose', cell: queueName }, vhostColumn, { title: 'Node', field: 'node', kind: 'prose', cell: queueNode },
         numberColumn('Ready', 'messages_ready'), numberColumn('Unacked', 'messages_unacknowledged'),
         numberColumn('Size', 'message_bytes_ready', bytes), { title: 'Oldest', field: 'oldest_message_age', kind: 'number', cell: oldestAge },
         numberColumn('Consumers', 'consumers'), rateColumn('In', 'publish'), rateColumn('Out', 'deliver_get'),

@@ -66,7 +66,7 @@ export function shardedQueuesPage() {
     list({
       source: 'sharded-queues', search: true, byVHost: true, none: 'No sharded queues yet.',
       columns: [
-        { title: 'Name', field: 'name', cell: q => shardedQueueLink(q.vhost, q.name) }, vhostColumn,
+        { title: 'Name', field: 'name', kind: 'prose', cell: q => shardedQueueLink(q.vhost, q.name) }, vhostColumn,
         { title: 'State', field: 'state', cell: healthBadge }, numberColumn('Shards', 'shard_count'), ...loadColumns,
       ],
     }),
@@ -92,11 +92,11 @@ function shardTable({ vhost, shards }) {
   return table({
     none: 'No shards.',
     columns: [
-      { title: 'Shard', cell: s => queueLink(vhost, s.name) },
+      { title: 'Shard', kind: 'prose', cell: s => queueLink(vhost, s.name) },
       { title: 'State', cell: s => h('span.badges', {}, stateBadge(s), s.queue_state === 'deleted' ? badge('deleted', 'bad') : outageBadge(asQueue(s))) },
       { title: 'Share', cell: s => [`${(100 * s.share).toFixed(1)}%`, meter(s.share)] },
       ...loadColumns,
-      { title: 'Leader', field: 'leader' }, { title: 'Replicas', cell: queueReplicas },
+      { title: 'Replicas', cell: s => [queueReplicas(s), s.leader && h('small', {}, `led by ${s.leader}`)] },
     ],
   }, shards);
 }

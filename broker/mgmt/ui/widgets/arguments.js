@@ -15,12 +15,12 @@ export const queueSettingFields = prefix => [
     options: { '': 'Default', 'drop-head': 'Drop the oldest', 'reject-publish': 'Refuse new ones', 'reject-publish-dlx': 'Refuse and dead-letter' },
   },
   { name: 'delivery-limit', label: 'Delivery limit (quorum)', type: 'number' },
-  { name: 'dead-letter-exchange', label: 'Dead-letter exchange' },
+  { name: 'dead-letter-exchange', label: 'Dead-letter exchange', emptyAs: 'amq.default', hint: 'name, or amq.default' },
   { name: 'dead-letter-routing-key', label: 'Dead-letter routing key' },
 ].map(field => ({ ...field, name: prefix + field.name }));
 
 /** @type {Field} It has one name as an argument and in a policy. */
-export const alternateExchangeField = { name: 'alternate-exchange', label: 'Alternate exchange' };
+export const alternateExchangeField = { name: 'alternate-exchange', label: 'Alternate exchange', emptyAs: 'amq.default' };
 
 /** @type {Field} */
 export const queueArgumentsField = {

@@ -14,9 +14,9 @@ const between = b => path`bindings/${b.vhost}/e/${b.source}/${b.destination_type
 
 /** @type {Record<string, import('./table.js').Column>} */
 const ends = {
-  source: { title: 'From exchange', field: 'source', cell: b => exchangeLink(b.vhost, b.source) },
+  source: { title: 'From exchange', field: 'source', kind: 'prose', cell: b => exchangeLink(b.vhost, b.source) },
   destination: {
-    title: 'To', field: 'destination',
+    title: 'To', field: 'destination', kind: 'prose',
     cell: b => [(b.destination_type === 'queue' ? queueLink : exchangeLink)(b.vhost, b.destination), ' ', badge(b.destination_type)],
   },
 };
@@ -31,7 +31,7 @@ export function bindingList(source, end) {
     source, none: 'No bindings.', key: b => [between(b), b.properties_key],
     columns: [
       ends[end],
-      { title: 'Routing key', field: 'routing_key', cell: b => h('code', {}, b.routing_key) },
+      { title: 'Routing key', field: 'routing_key', kind: 'prose', cell: b => h('code', {}, b.routing_key) },
       { title: 'Arguments', cell: b => pairs(b.arguments) },
       buttonColumn(b => b.source && unbindButton(b, between(b) + path`/${b.properties_key}`)),
     ],

@@ -13,6 +13,7 @@ import { rowEditor } from './rows.js';
  * @property {boolean} [required]
  * @property {boolean} [fixed] Shown, but not to be changed.
  * @property {string} [hint] A placeholder.
+ * @property {string} [emptyAs] What is typed in a table's real field for an empty text.
  * @property {Field[]} [common] A table's real fields, each named by its key. One that is left empty is left out.
  * @property {string} [noun] What a table calls one of its rows, such as "header".
  * @property {string[]} [names] The names that a table suggests for its rows.
@@ -82,11 +83,15 @@ function canShow({ type, options }, value) {
  * @returns {HTMLElement & {read: () => object}}
  */
 function tableControl({ name, label, value = {}, common = [], ...rowSpec }, fail) {
-  const shown = common.filter(field => canShow(field, value[field.name])).map(field => field.name);
-  const inputs = common.map(field => control({ ...field, value: shown.includes(field.name) ? value[field.name] : undefined }, fail));
+  const typed = field => value[field.name] === '' ? field.emptyAs : value[field.name];
+  const shown = common.filter(field => canShow(field, typed(field))).map(field => field.name);
+  const inputs = common.map(field => control({ ...field, value: shown.includes(field.name) ? typed(field) : undefined }, fail));
   const rows = rowEditor(Object.entries(value).filter(([key]) => !shown.includes(key)), rowSpec);
   const read = () => {
-    const filled = common.map((field, i) => [field.name, valueOf(field, inputs[i])]).filter(([, v]) => ![undefined, '', false].includes(v));
+    const filled = common.flatMap((field, i) => {
+      const given = valueOf(field, inputs[i]);
+      return [undefined, '', false].includes(given) ? [] : [[field.name, given === field.emptyAs ? '' : given]];
+    });
     const entries = [...filled, ...rows.read()];
     const twice = entries.find(([key], i) => entries.findIndex(([other]) => other === key) !== i);
     if (twice) throw new Error(`${label}: ${twice[0]} is given twice.`);

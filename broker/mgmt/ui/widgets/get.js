@@ -11,7 +11,7 @@ import { deadLetterFate } from './risks.js';
 import { setTaken, takenAreStored, takenFrom } from './taken.js';
 import { toast } from './toast.js';
 
-const modes = { ack_requeue_true: 'Put them back, as redelivered', ack_requeue_false: 'Remove them', reject_requeue_false: 'Reject them (dead-letter)' };
+const modes = { ack_requeue_true: 'Put them back', ack_requeue_false: 'Remove them', reject_requeue_false: 'Reject them (dead-letter)' };
 
 /**
  * @param {string} source The queue's API path.

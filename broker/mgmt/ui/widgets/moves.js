@@ -19,8 +19,8 @@ const cancelButton = m => button('Cancel', () => send('DELETE', movePath(m)).the
 
 /** @type {import('./table.js').Column[]} */
 const moveColumns = [
-  { title: 'Action', cell: m => [verbs[m.action], m.destination && [' to ', queueLink(m.vhost, m.destination)], m.dry_run && [' ', badge('dry run')]] },
-  { title: 'Filter', cell: m => pairs(m.filter) },
+  { title: 'Action', kind: 'prose', cell: m => [verbs[m.action], m.destination && [' to ', queueLink(m.vhost, m.destination)], m.dry_run && [' ', badge('dry run')]] },
+  { title: 'Filter', kind: 'prose', cell: m => pairs(m.filter) },
   { title: 'Started', cell: m => clock(Date.parse(m.started_at)) },
   { title: 'State', cell: m => [badge(m.state, tones[m.state]), m.error && h('p', {}, m.error)] },
   { title: 'Looked at', cell: m => [`${count(m.scanned)} of ${count(m.total)}`, m.state === 'running' && meter(share(m.scanned, m.total))] },

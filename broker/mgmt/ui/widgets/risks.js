@@ -46,7 +46,7 @@ export function outageOf({ state, node, members, online }) {
  */
 export async function deadLetterFate(q) {
   const name = settingOf(q, 'dead-letter-exchange'), key = settingOf(q, 'dead-letter-routing-key');
-  if (name === undefined) return `lost, since ${q.name} has no dead-letter exchange`;
+  if (name === undefined) return 'lost, since the queue has no dead-letter exchange';
   if (name === '' && key) {
     return await find(path`queues/${q.vhost}/${key}`) ? `dead-lettered to queue ${key}` : `lost, since the dead-letter queue ${key} does not exist`;
   }

@@ -17,12 +17,12 @@ const unlisted = sum => `${plural(sum.queues, 'queue')}, with ${plural(sum.messa
  * @param {(segment: number) => void} show Points out a segment in the map.
  * @returns {HTMLElement}
  */
-function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidden }, show) {
+function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidden, unserved_queues: unserved }, show) {
   const most = queues[0]?.message_bytes;
   const spec = {
     none: `No queue holds a message on ${node}.`,
     columns: [
-      { title: 'Queue', cell: q => queueLink(q.vhost, q.name) }, numberColumn('Size', 'message_bytes', bytes),
+      { title: 'Queue', kind: 'prose', cell: q => queueLink(q.vhost, q.name) }, numberColumn('Size', 'message_bytes', bytes),
       { title: 'Relative size', cell: q => meter(share(q.message_bytes, most)) },
       numberColumn('Of it unacked', 'message_bytes_unacknowledged', bytes), vhostColumn, numberColumn('Messages', 'messages'),
       {
@@ -32,9 +32,10 @@ function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidd
     ],
   };
   return card('Queues that hold the disk', [
-    (queues.length > 0 || hidden.queues === 0) && table(spec, queues),
+    (queues.length > 0 || hidden.queues + unserved === 0) && table(spec, queues),
     smaller.queues > 0 && h('p.muted', {}, `Smaller, and not listed: ${unlisted(smaller)}`),
     hidden.queues > 0 && h('p.muted', {}, `In virtual hosts where you have no permissions: ${unlisted(hidden)}`),
+    unserved > 0 && notice(`Queues with no leader, whose counts are old or missing here: ${count(unserved)}.`),
   ]);
 }
 
@@ -55,7 +56,7 @@ function damageNotice(d) {
 function totals(s) {
   const shared = s.bytes_saved_by_sharing, { compression } = s.settings;
   return tiles(
-    ['Free space', bytes(s.disk_free), `publishers stop at ${bytes(s.disk_free_limit)}`],
+    ['Free space', bytes(s.disk_free), `alarm at ${bytes(s.disk_free_limit)}`],
     ['On disk', bytes(s.file_bytes), `in ${plural(s.files, 'file')}`],
     ['Live data', bytes(s.live_bytes), plural(s.references, 'reference')],
     ['Saved by sharing', bytes(shared), `${percent(share(shared, shared + s.live_bytes))} less than a copy per queue`],
