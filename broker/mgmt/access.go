@@ -2,11 +2,13 @@ package mgmt
 
 import (
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/front/proxy"
 )
 
 // role is the tag that a route needs.
@@ -49,6 +51,9 @@ func (c *call) is(r role) bool {
 }
 
 func (c *call) fromLoopback() bool {
+	if _, proxied := c.Context().Value(http.LocalAddrContextKey).(proxy.Addr); proxied {
+		return false
+	}
 	host, _, _ := net.SplitHostPort(c.RemoteAddr)
 	ip, err := netip.ParseAddr(host)
 	return err == nil && ip.IsLoopback()

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -88,9 +90,19 @@ func (c *call) resumeLogin() error {
 	return nil
 }
 
+// pathPrefix is what a handler in front, such as http.StripPrefix, took off the path that the browser asked for.
+func (c *call) pathPrefix() string {
+	if asked, err := url.ParseRequestURI(c.RequestURI); err == nil {
+		if prefix, stripped := strings.CutSuffix(asked.EscapedPath(), c.URL.EscapedPath()); stripped {
+			return prefix
+		}
+	}
+	return ""
+}
+
 func (c *call) setLoginCookie(token string, maxAge time.Duration) {
 	http.SetCookie(c.response, &http.Cookie{
-		Name: c.cookieName(), Value: token, Path: "/", MaxAge: int(maxAge.Seconds()),
+		Name: c.cookieName(), Value: token, Path: c.pathPrefix() + "/", MaxAge: int(maxAge.Seconds()),
 		HttpOnly: true, Secure: c.TLS != nil, SameSite: http.SameSiteStrictMode,
 	})
 }

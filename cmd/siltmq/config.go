@@ -33,6 +33,9 @@ func configCommand() *cobra.Command {
 			if len(cfg.Ignored) > 0 {
 				cmd.PrintErrln("warning: these RabbitMQ keys have no meaning here:", strings.Join(cfg.Ignored, ", "))
 			}
+			for _, unused := range cfg.Unused {
+				cmd.PrintErrln("warning: this RabbitMQ key has no effect:", unused)
+			}
 			if len(cfg.Overriding) > 0 {
 				cmd.PrintErrln("warning: these variables override the file:", strings.Join(cfg.Overriding, ", "))
 			}

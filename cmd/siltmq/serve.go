@@ -17,7 +17,7 @@ func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the broker",
-		Long: "Run the broker. SIGHUP reloads its certificates and cluster secrets.\n\n" +
+		Long: "Run the broker. It reloads its certificates and cluster secrets when their files change, and on SIGHUP.\n\n" +
 			"Each flag is also a variable and a key: --data-dir, SILTMQ_DATA_DIR, data_dir.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

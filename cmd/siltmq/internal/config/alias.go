@@ -16,6 +16,9 @@ type alias struct {
 	edit    func(edit) (string, error)
 	// weak aliases give way to the setting's other keys.
 	weak bool
+	// lenient aliases were ignored by release 0.1. A file that it took must still
+	// be taken, so one that cannot be used gets a warning and not an error.
+	lenient bool
 }
 
 // edit is one key's change to a setting.
@@ -45,6 +48,11 @@ func same(key string) alias {
 
 func weak(a alias) alias {
 	a.weak = true
+	return a
+}
+
+func lenient(a alias) alias {
+	a.lenient = true
 	return a
 }
 

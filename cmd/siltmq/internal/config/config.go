@@ -8,6 +8,7 @@ package config
 
 import (
 	"log/slog"
+	"net/netip"
 	"os"
 	"strings"
 	"time"
@@ -33,8 +34,15 @@ type Config struct {
 	HTTPListen, HTTPSListen, MetricsListen string
 	// Load fills the files that HTTPS leaves out from TLS.
 	TLS, HTTPS TLS
+	// PathPrefix is empty, or begins with a slash and does not end with one.
+	PathPrefix     string
+	ProxyProtocol  bool
+	TrustedProxies []netip.Prefix
 
+	// Load fills ClusterPeers from ClusterDNS and ClusterSize, if those are set.
 	ClusterPeers                     Peers
+	ClusterDNS                       string
+	ClusterSize                      int
 	ClusterListen, ClusterSecretFile string
 	ClusterAcceptedSecretFile        string
 
@@ -68,12 +76,16 @@ type Config struct {
 	Shovels map[string]Term
 	// Ignored lists the file's RabbitMQ keys that have no meaning here.
 	Ignored []string
+	// Unused says which of the file's RabbitMQ keys could have an effect but have none, and why.
+	Unused []string
 	// Overriding lists the variables that change what the file sets.
 	Overriding []string
 	// hidden names the settings that took a secret from another key.
 	hidden map[string]bool
 	// origins says, by name, where each setting that is not a default came from.
 	origins map[string]string
+	// lenientKeys has the file's lenient keys by their origin.
+	lenientKeys map[string]string
 }
 
 // TLS describes one TLS server.

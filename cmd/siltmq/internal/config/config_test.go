@@ -129,7 +129,7 @@ func TestRefusals(t *testing.T) {
 		"default_permissions.read = (":                     "invalid pattern",
 		"auth_backends.1 = ldap":                           "test.conf:1: cannot honour auth_backends.1",
 		"ssl_options.crl_check = true":                     "cannot honour",
-		"proxy_protocol = true":                            "cannot honour",
+		"proxy_protocol = true":                            "test.conf:1: the PROXY protocol needs",
 		"ssl_options.versions.1 = tlsv1.1":                 "is not tlsv1.2 or tlsv1.3",
 		"auth_mechanisms.1 = ANONYMOUS":                    "is not PLAIN, AMQPLAIN or EXTERNAL",
 		"auth_mechanisms.1 = EXTERNAL":                     "cannot honour EXTERNAL alone",

@@ -95,16 +95,19 @@ func (c *Config) applyEntry(settings []setting, x *expander, file string, e entr
 		c.Shovels[name] = Term{Text: term, File: file, Line: e.line}
 		return nil
 	}
-	var ours []string
+	var ours []alias
 	for _, s := range settings {
 		for _, a := range s.keys() {
 			name, ok := matchKey(a.pattern, e.key)
 			if !ok {
-				ours = append(ours, a.pattern)
+				ours = append(ours, a)
 				continue
 			}
-			if err := c.applyAlias(s, a, x, name, file, e); err != nil {
+			err := c.applyAlias(s, a, x, name, file, e)
+			if err != nil && !a.lenient {
 				return fmt.Errorf("%s: %w", e.key, err)
+			} else if err != nil {
+				c.Unused = append(c.Unused, fmt.Sprintf("%s: %v", e.key, err))
 			}
 			return nil
 		}
@@ -143,6 +146,9 @@ func (c *Config) applyAlias(s setting, a alias, x *expander, name, file string, 
 		return s.set(before)
 	}
 	c.origins[s.flag] = fmt.Sprintf("%s:%d", file, e.line)
+	if a.lenient {
+		c.lenientKeys[c.origins[s.flag]] = e.key
+	}
 	if filled && value.secret {
 		c.hidden[s.flag] = true
 	}
@@ -151,8 +157,16 @@ func (c *Config) applyAlias(s setting, a alias, x *expander, name, file string, 
 
 // applyForeign deals with a key that sets nothing here. The placeholders of one
 // that is ignored are not looked at.
-func (c *Config) applyForeign(ours []string, x *expander, e entry) error {
-	known := slices.Concat(ours, meaningless)
+func (c *Config) applyForeign(aliases []alias, x *expander, e entry) error {
+	var ours, tolerated []string
+	for _, a := range aliases {
+		if a.lenient {
+			tolerated = append(tolerated, a.pattern)
+		} else {
+			ours = append(ours, a.pattern)
+		}
+	}
+	known := slices.Concat(ours, tolerated, meaningless)
 	for _, r := range refusals {
 		if matchesAny(r.patterns, e.key) {
 			return r.check(x, e.key)

@@ -44,7 +44,6 @@ var refusals = []refusal{
 	refuse("credential_validator.NAME", "rabbit_credential_validator_accept_everything", "there are no rules for passwords"),
 	refuse("anonymous_login_user anonymous_login_pass", none, "there is no anonymous login"),
 	refuse("default_users.NAME", "", "put further users in a definitions file"),
-	refuse("proxy_protocol", "false", "the PROXY protocol is not spoken"),
 	refuse("ssl_cert_login_from", "common_name", "EXTERNAL takes the certificate's common name"),
 	refuse(ofTLS("password")+"ssl_options.cert ssl_options.key.NAME ssl_options.psk_identity", "", "the certificate and its key must be unencrypted PEM files"),
 	refuse(ofTLS("ciphers.NAME"), "", "the cipher suites are Go's defaults"),
@@ -80,7 +79,7 @@ var meaningless = strings.Fields(ofTLS("client_renegotiation secure_renegotiate 
 	management.cors.NAME management.csp.NAME management.db_cache_multiplier management.delegate_count
 	management.disable_stats management.enable_queue_totals management.headers.NAME management.hsts.NAME
 	management.http.NAME management.http_log_dir management.listener.server.NAME management.login_session_timeout
-	management.oauth_NAME management.path_prefix management.rates_mode management.require_auth_for_api_reference
+	management.oauth_NAME management.rates_mode management.require_auth_for_api_reference
 	management.sample_retention_policies.NAME management.tcp.NAME management_agent.NAME
 
 	amqp1_0.NAME auth_cache.NAME auth_http.NAME auth_ldap.NAME auth_oauth2.NAME aws.NAME classic_queue.NAME

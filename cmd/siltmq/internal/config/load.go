@@ -43,6 +43,7 @@ func AddFlags(flags *pflag.FlagSet) {
 func Load(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Config, error) {
 	c := Defaults()
 	c.origins = map[string]string{}
+	c.lenientKeys = map[string]string{}
 	c.hidden = map[string]bool{}
 	c.Shovels = map[string]Term{}
 	named, _ := lookupEnv(fileVariable)
@@ -61,10 +62,13 @@ func Load(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) (Config, 
 		c.HTTPS.KeyFile = c.TLS.KeyFile
 	}
 	c.HTTPS.CAFile = cmp.Or(c.HTTPS.CAFile, c.TLS.CAFile)
+	if err := c.derivePeers(); err != nil {
+		return c, err
+	}
 	return c, errors.Join(
 		c.checkTLS(c.AMQPSListen != "", "amqps-listen", "tls", c.TLS),
 		c.checkTLS(c.HTTPSListen != "", "https-listen", "https", c.HTTPS),
-		c.checkMechanisms(), c.checkCluster(),
+		c.checkMechanisms(), c.checkCluster(), c.checkProxies(),
 	)
 }
 

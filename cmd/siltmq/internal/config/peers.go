@@ -43,9 +43,9 @@ func (p *Peers) UnmarshalText(text []byte) error {
 func (c *Config) checkCluster() error {
 	switch {
 	case len(c.ClusterPeers) == 0 && (c.ClusterSecretFile != "" || c.ClusterListen != ""):
-		return errors.New("cluster-secret-file and cluster-listen need cluster-peers")
+		return errors.New("cluster-secret-file and cluster-listen need cluster-peers or cluster-dns")
 	case len(c.ClusterPeers) == 0 && c.ClusterAcceptedSecretFile != "":
-		return errors.New("cluster-accepted-secret-file needs cluster-peers")
+		return errors.New("cluster-accepted-secret-file needs cluster-peers or cluster-dns")
 	case len(c.ClusterPeers) == 0:
 		return nil
 	case c.ClusterPeers[c.NodeName] == "":

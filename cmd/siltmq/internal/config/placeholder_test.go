@@ -87,8 +87,8 @@ func TestBadPlaceholdersAreRefused(t *testing.T) {
 		"default_user = $(BIG0)":        "larger than 64 KiB",
 		"default_user = $(DEEP0)":       "nested more than",
 		"heartbeat = $(V)":              `what "$(V)" stands for is not a valid duration`,
-		"proxy_protocol = $(ABSENT)":    "no key",
-		"proxy_protocol = $(V)":         "cannot honour",
+		"auth_backends.1 = $(ABSENT)":   "no key",
+		"auth_backends.1 = $(V)":        "cannot honour",
 		`shovels.a = ["$(ABSENT)"]`:     "shovels.a: a $(...) within the value: no key",
 
 		"default_user = $(node_name)\nnode_name = $(default_user)":            "refers to itself",

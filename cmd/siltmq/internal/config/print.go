@@ -23,6 +23,8 @@ func (c Config) String() string {
 			switch text := s.get(); {
 			case s.secret || c.hidden[s.flag]:
 				line("# "+s.key()+" is hidden", c.origins[s.flag])
+			case s.flag == "cluster-peers" && c.ClusterDNS != "":
+				line("# "+s.key()+" is "+text, c.origins["cluster-dns"])
 			case text == "" && c.origins[s.flag] == "":
 				line("# "+s.key()+" is unset", "")
 			default:

@@ -24,13 +24,28 @@ func (n *node) joinCluster(ctx context.Context, classics *classic.Type) (err err
 	}
 	member.Dismissed = func(reason error) { n.dismissed <- reason }
 	if len(cfg.ClusterPeers) > 0 {
-		if err := n.loadSecrets(); err != nil {
+		if err := n.followSecrets(); err != nil {
 			return err
 		}
-		member.Network = n.secrets.NetworkOver(peerSockets{n.descriptors})
+		peers := newNamedPeers(peerSockets{n.descriptors}, n.log)
+		if err := peers.awaitName(ctx, n.addressToAwait()); err != nil {
+			return err
+		}
+		member.Network = n.secrets.NetworkOver(peers)
 	}
 	n.cluster, err = cluster.Start(ctx, member)
 	return err
+}
+
+// addressToAwait must resolve before the node goes on. That is the one to listen on, except
+// that a new node in DNS waits for its own record: it should not join while no member can dial it.
+func (n *node) addressToAwait() string {
+	cfg := &n.config
+	own := cfg.ClusterPeers[cfg.NodeName]
+	if cfg.ClusterDNS != "" && !n.definitions.Joined() {
+		return own
+	}
+	return cmp.Or(cfg.ClusterListen, own)
 }
 
 // answerTime lets the answer to a request go out before the node restarts.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
+	"github.com/siltmq/siltmq/internal/front/proxy"
 )
 
 // clientListener is a socket for a messaging protocol, such as "amqp" or "amqps".
@@ -31,7 +32,7 @@ func (n *node) listenOn(addresses config.Addresses, protocol string, secure *tls
 		if err != nil {
 			return fmt.Errorf("cannot listen for %s: %w", strings.ToUpper(protocol), err)
 		}
-		l = n.descriptors.AMQP.Limit(l)
+		l = n.behindProxies(n.descriptors.AMQP.Limit(l))
 		n.onClose(func() { _ = l.Close() })
 		if secure != nil {
 			l = n.newTLSListener(l, secure)
@@ -39,6 +40,15 @@ func (n *node) listenOn(addresses config.Addresses, protocol string, secure *tls
 		n.clientListeners = append(n.clientListeners, clientListener{Listener: l, protocol: protocol})
 	}
 	return nil
+}
+
+// behindProxies has l take PROXY headers, if they are turned on. It goes under TLS, and over the descriptors' budget.
+func (n *node) behindProxies(l net.Listener) net.Listener {
+	cfg := &n.config
+	if !cfg.ProxyProtocol {
+		return l
+	}
+	return proxy.Listen(l, proxy.Config{Trusted: cfg.TrustedProxies, Timeout: cfg.HandshakeTimeout, Log: n.log})
 }
 
 func (n *node) listenersOf(protocols ...string) (listeners []clientListener) {

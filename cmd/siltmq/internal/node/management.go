@@ -47,6 +47,9 @@ func (n *node) listenHTTP() error {
 			share = n.descriptors.Metrics
 		}
 		l = share.Limit(l)
+		if protocol != "metrics" {
+			l = n.behindProxies(l)
+		}
 		n.onClose(func() { _ = l.Close() })
 		if protocol == "https" {
 			secure, err := n.httpTLS()
@@ -93,8 +96,12 @@ func (n *node) serveManagement() {
 func (n *node) serveHTTP(l net.Listener, protocol string) {
 	g := newGate(n.health, protocol)
 	n.gates = append(n.gates, g)
+	handler := http.Handler(g)
+	if protocol == "http" || protocol == "https" {
+		handler = underPrefix(n.config.PathPrefix, g)
+	}
 	server := &http.Server{
-		Handler:           g,
+		Handler:           handler,
 		BaseContext:       func(net.Listener) context.Context { return g.life },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, WriteTimeout: 5 * time.Minute, IdleTimeout: time.Minute,
 		MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),

@@ -2,8 +2,8 @@
 // and takes them down again in the opposite order.
 //
 // Each alarm, the trimming of memory and the disk's probe have a goroutine, as has each
-// HTTP listener and each TLS handshake; Run waits for them. The only lock
-// is one for each HTTP listener, with which a stop waits for its running requests.
+// HTTP listener, TLS handshake and set of reloaded files; Run waits for them. Each HTTP listener
+// has a lock with which a stop waits for its running requests. The other locks are leaves.
 package node
 
 import (
@@ -48,6 +48,7 @@ type node struct {
 	definitions meta.Replica
 	cluster     *cluster.Cluster
 	secrets     transport.Keyring
+	secretFiles *reloader
 	ledger      *ledger.Ledger
 	broker      *broker.Broker
 	joins       chan config.Peers
@@ -240,6 +241,9 @@ func (n *node) warnOfUnusedSettings() {
 	cfg := &n.config
 	if len(cfg.Ignored) > 0 {
 		n.log.Warn("these RabbitMQ keys have no meaning here", "keys", strings.Join(cfg.Ignored, " "))
+	}
+	for _, unused := range cfg.Unused {
+		n.log.Warn("this RabbitMQ key has no effect", "reason", unused)
 	}
 	if len(cfg.Overriding) > 0 {
 		n.log.Warn("these variables override the file", "variables", strings.Join(cfg.Overriding, " "))

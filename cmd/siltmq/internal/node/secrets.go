@@ -25,14 +25,26 @@ func (n *node) loadSecrets() error {
 	return nil
 }
 
+// followSecrets loads the secrets, and again whenever their files change. That is safe
+// because open connections stay, and each step of a change of secret works beside the one before.
+func (n *node) followSecrets() error {
+	n.secretFiles = newReloader(func() {
+		if err := n.loadSecrets(); err != nil {
+			n.log.Error("keeping the old cluster secrets", "error", err)
+		} else {
+			n.log.Info("reloaded the cluster secrets")
+		}
+	}, n.config.ClusterSecretFile, n.config.ClusterAcceptedSecretFile)
+	if err := n.loadSecrets(); err != nil {
+		return err
+	}
+	n.keepPolling(n.secretFiles)
+	return nil
+}
+
 // reloadSecrets reads the files again, for new connections.
 func (n *node) reloadSecrets() {
-	if len(n.config.ClusterPeers) == 0 {
-		return
+	if n.secretFiles != nil {
+		n.secretFiles.force()
 	}
-	if err := n.loadSecrets(); err != nil {
-		n.log.Error("keeping the old cluster secrets", "error", err)
-		return
-	}
-	n.log.Info("reloaded the cluster secrets")
 }

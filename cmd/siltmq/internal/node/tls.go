@@ -23,48 +23,64 @@ type tlsServer struct {
 	// logsIn lets a client's certificate stand for a login.
 	logsIn  bool
 	current atomic.Pointer[tls.Config]
+	files   *reloader
+}
+
+func amqpTLSServer(cfg *config.Config) *tlsServer {
+	return &tlsServer{protocol: "amqps", settings: cfg.TLS, logsIn: slices.Contains(cfg.AuthMechanisms, config.External)}
+}
+
+func httpTLSServer(cfg *config.Config) *tlsServer {
+	return &tlsServer{protocol: "https", settings: cfg.HTTPS}
 }
 
 // CheckTLS reports whether the certificates of cfg's listeners can be used.
 func CheckTLS(cfg config.Config) (err error) {
-	n := &node{config: cfg}
 	if cfg.AMQPSListen != "" {
-		_, err = n.amqpTLS()
+		err = amqpTLSServer(&cfg).start()
 	}
 	if err == nil && cfg.HTTPSListen != "" {
-		_, err = n.httpTLS()
+		err = httpTLSServer(&cfg).start()
 	}
 	return err
 }
 
-func (n *node) amqpTLS() (*tls.Config, error) {
-	return n.addTLS(&tlsServer{protocol: "amqps", settings: n.config.TLS, logsIn: slices.Contains(n.config.AuthMechanisms, config.External)})
-}
-
-func (n *node) httpTLS() (*tls.Config, error) {
-	return n.addTLS(&tlsServer{protocol: "https", settings: n.config.HTTPS})
-}
+func (n *node) amqpTLS() (*tls.Config, error) { return n.addTLS(amqpTLSServer(&n.config)) }
+func (n *node) httpTLS() (*tls.Config, error) { return n.addTLS(httpTLSServer(&n.config)) }
 
 func (n *node) addTLS(s *tlsServer) (*tls.Config, error) {
-	if err := s.load(); err != nil {
-		return nil, fmt.Errorf("cannot serve %s: %w", s.protocol, err)
+	s.files = newReloader(func() { s.reload(n.log) }, s.settings.CertFile, s.settings.KeyFile, s.settings.CAFile)
+	if err := s.start(); err != nil {
+		return nil, err
 	}
+	n.keepPolling(s.files)
 	n.tlsServers = append(n.tlsServers, s)
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return s.current.Load(), nil }}, nil
 }
 
-// reloadCertificates reads the certificate files again, for new connections.
-// A listener whose files are unusable keeps what it has.
+// reloadCertificates reads the certificate files again, whether or not they have changed.
 func (n *node) reloadCertificates() {
 	if len(n.tlsServers) == 0 {
 		n.log.Info("there are no certificates to reload")
 	}
 	for _, s := range n.tlsServers {
-		if err := s.load(); err != nil {
-			n.log.Error("keeping the old certificates", "protocol", s.protocol, "error", err)
-		} else {
-			n.log.Info("reloaded the certificates", "protocol", s.protocol, "expires", s.current.Load().Certificates[0].Leaf.NotAfter)
-		}
+		s.files.force()
+	}
+}
+
+func (s *tlsServer) start() error {
+	if err := s.load(); err != nil {
+		return fmt.Errorf("cannot serve %s: %w", s.protocol, err)
+	}
+	return nil
+}
+
+// reload is for new connections. A listener whose files are unusable keeps what it has.
+func (s *tlsServer) reload(log *slog.Logger) {
+	if err := s.load(); err != nil {
+		log.Error("keeping the old certificates", "protocol", s.protocol, "error", err)
+	} else {
+		log.Info("reloaded the certificates", "protocol", s.protocol, "expires", s.current.Load().Certificates[0].Leaf.NotAfter)
 	}
 }
 
