@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 )
 
 const (
@@ -24,6 +25,10 @@ var clusterCommands = []command{
 	{
 		usage: "check_if_node_is_quorum_critical", about: "Check that stopping this node would cost no majority",
 		run: checking("node-is-quorum-critical", "The node reported no queues with minimum quorum"),
+	},
+	{
+		usage: "await_online_quorum_plus_one", about: "Wait until stopping this node would cost no majority, for up to 120 seconds",
+		run: awaitSpareQuorum, timeout: 2 * time.Minute,
 	},
 	{usage: "quorum_status <queue>", about: "List a quorum queue's replicas", banner: "Status of quorum queue {queue} ...", run: printQuorumStatus},
 	{
