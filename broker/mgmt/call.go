@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -33,6 +34,8 @@ type call struct {
 	principal access.Principal
 	// silent names the members whose share is missing from a list.
 	silent []string
+	// history is the samples that the request asks for.
+	history metrics.Query
 	// release gives back the memory that the request was charged, if any.
 	release func()
 }

@@ -51,9 +51,16 @@ type channelJSON struct {
 }
 
 func (s *Server) channels(c *call) (items []channelJSON) {
-	w := s.sampler.Window()
+	sessions := c.sessions()
 	want, one := c.names["channel"]
-	for _, session := range c.sessions() {
+	count := 1
+	if !one && c.wantsHistory() {
+		for _, session := range sessions {
+			count += len(session.Channels())
+		}
+	}
+	w := c.sharedWindow(count)
+	for _, session := range sessions {
 		peer := peerOf(session)
 		for _, ch := range channelsOf(session) {
 			if one && peer.channelName(ch) != want {
@@ -64,7 +71,7 @@ func (s *Server) channels(c *call) (items []channelJSON) {
 				Name: peer.channelName(ch), Number: ch.Number(), Node: s.config.NodeName, VHost: session.VHost(), User: session.User(),
 				State: "running", Connection: peer, Confirm: a.Confirming.Load(), Transactional: a.Transactional.Load(),
 				ConsumerCount: len(ch.Consumers()), PrefetchCount: a.Prefetch.Load(), GlobalPrefetchCount: ch.SharedPrefetch(),
-				Unacked: a.Unacked.Load(), Unconfirmed: a.Unconfirmed.Load(), MessageStats: showTraffic(w.Channel(ch)),
+				Unacked: a.Unacked.Load(), Unconfirmed: a.Unconfirmed.Load(), MessageStats: showTraffic(w.Channel(session, ch)),
 			}
 			if one {
 				item.Consumers = s.appendConsumers([]consumerJSON{}, session, ch, nil)

@@ -135,8 +135,9 @@ func unackedOf(session *broker.Session) (total int64) {
 }
 
 func (s *Server) connections(c *call) (items []connectionJSON) {
-	w := s.sampler.Window()
-	for _, session := range c.sessions() {
+	sessions := c.sessions()
+	w := c.sharedWindow(len(sessions))
+	for _, session := range sessions {
 		info := session.Client().Info()
 		traffic := w.Connection(session, &info)
 		item := connectionJSON{

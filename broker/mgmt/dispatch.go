@@ -32,6 +32,10 @@ func (s *Server) dispatch(c *call, routes []route) (any, error) {
 		if err := c.authorize(r.needs); err != nil {
 			return nil, err
 		}
+		var err error
+		if c.history, err = parseHistory(c.URL.Query()); err != nil {
+			return nil, err
+		}
 		return r.handle(c)
 	}
 	if allowed == nil {

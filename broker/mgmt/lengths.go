@@ -1,65 +1,55 @@
 package mgmt
 
-import (
-	"strconv"
+import "github.com/siltmq/siltmq/broker/internal/metrics"
 
-	"github.com/siltmq/siltmq/broker/internal/metrics"
-)
-
-// lengthHistory is how a queue's depth has moved.
+// lengthHistory is how a depth has moved. It is empty unless the request asks for that.
 type lengthHistory struct {
 	// A queue embeds both this and depth. If a field here had the Go name of one
 	// there, neither could be found by the query's sort and columns.
-	TotalDetails   *lengthDetails `json:"messages_details,omitempty"`
-	ReadyDetails   *lengthDetails `json:"messages_ready_details,omitempty"`
-	UnackedDetails *lengthDetails `json:"messages_unacknowledged_details,omitempty"`
+	TotalDetails   *rate `json:"messages_details,omitempty"`
+	ReadyDetails   *rate `json:"messages_ready_details,omitempty"`
+	UnackedDetails *rate `json:"messages_unacknowledged_details,omitempty"`
 }
 
-type lengthDetails struct {
-	// Rate is the change a second between the two newest samples, and AvgRate
-	// that over all of them.
-	Rate    float64        `json:"rate"`
-	AvgRate float64        `json:"avg_rate"`
-	Avg     float64        `json:"avg"`
-	Samples []lengthSample `json:"samples"`
+func (d depth) current() metrics.Depth { return metrics.Depth{Ready: d.Ready, Unacked: d.Unacked} }
+
+func showLengths(l metrics.Lengths) lengthHistory {
+	return lengthHistory{TotalDetails: showGauge(l.Total), ReadyDetails: showGauge(l.Ready), UnackedDetails: showGauge(l.Unacked)}
 }
 
-type lengthSample struct {
-	Sample    int64 `json:"sample"`
-	Timestamp int64 `json:"timestamp"`
+// showGauge returns nil if there are no samples.
+func showGauge(samples metrics.Series) *rate {
+	if len(samples) == 0 {
+		return nil
+	}
+	return new(rateWith(samples.Rate(), samples))
 }
 
-// timeline returns the samples that lengths_age and lengths_incr select, or nil
-// if the query does not ask for any.
-func (c *call) timeline() (*metrics.Timeline, error) {
-	query := c.URL.Query()
-	if !query.Has("lengths_age") && !query.Has("lengths_incr") {
-		return nil, nil
-	}
-	age, _ := strconv.Atoi(query.Get("lengths_age"))
-	step, _ := strconv.Atoi(query.Get("lengths_incr"))
-	if age < 1 || step < 1 {
-		return nil, badRequest("lengths_age and lengths_incr must both be a number of seconds")
-	}
-	return c.server.sampler.Timeline(age, step), nil
+// queueTotals are the overview's.
+type queueTotals struct {
+	depth
+	lengthHistory
 }
 
-func showLengthHistory(timeline *metrics.Timeline, queueID uint64, now depth) lengthHistory {
-	if timeline == nil {
-		return lengthHistory{}
-	}
-	total, ready, unacked := timeline.Lengths(queueID, metrics.Depth{Ready: now.Ready, Unacked: now.Unacked})
-	return lengthHistory{
-		TotalDetails:   showLengths(total),
-		ReadyDetails:   showLengths(ready),
-		UnackedDetails: showLengths(unacked),
-	}
+func (c *call) queueTotals(total depth, vhosts []string) queueTotals {
+	return queueTotals{depth: total, lengthHistory: showLengths(c.window(1).VHostLengths(total.current(), vhosts...))}
 }
 
-func showLengths(lengths metrics.Lengths) *lengthDetails {
-	details := &lengthDetails{Rate: lengths.Rate(), AvgRate: lengths.MeanRate(), Avg: lengths.Mean()}
-	for _, p := range lengths {
-		details.Samples = append(details.Samples, lengthSample{Sample: p.Messages, Timestamp: p.UnixMilli})
+// gaugeFields are the fields of a node that have a history.
+var gaugeFields = map[string]metrics.NodeGauge{
+	"mem_used": metrics.MemoryUsed, "disk_free": metrics.DiskFree, "fd_used": metrics.OpenFiles, "sockets_used": metrics.OpenSockets,
+}
+
+// ownNode describes this node, with the history that the request asks for.
+func (c *call) ownNode() object {
+	node := c.server.node()
+	w := c.window(1)
+	for field, gauge := range gaugeFields {
+		if current, known := node[field].(int64); known {
+			if details := showGauge(w.Gauge(gauge, current)); details != nil {
+				node[field+"_details"] = details
+			}
+		}
 	}
-	return details
+	return node
 }

@@ -21,7 +21,10 @@ const (
 )
 
 // listed answers with items, after the query's name filter, sort order, page and columns.
-func listed[T any](c *call, items []T) (any, error) {
+func listed[T any](c *call, items []T) (any, error) { return listedWith(c, items, func([]int) {}) }
+
+// listedWith lets complete add what is costly to the items that are in the answer, given their indexes.
+func listedWith[T any](c *call, items []T, complete func(chosen []int)) (any, error) {
 	query := c.URL.Query()
 	total := len(items)
 	at := func(i int, path string) reflect.Value { return fieldAt(reflect.ValueOf(&items[i]).Elem(), path) }
@@ -69,6 +72,7 @@ func listed[T any](c *call, items []T) (any, error) {
 	if len(columns) > maxColumns {
 		return nil, badRequest("there may be at most %d columns", maxColumns)
 	}
+	complete(order)
 	rows := make([]any, len(order))
 	for row, i := range order {
 		rows[row] = &items[i]

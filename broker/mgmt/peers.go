@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
@@ -36,6 +37,8 @@ type question struct {
 	Trusted     bool
 	Names       map[string]string
 	Reason      string
+	// History is ignored by release 0.1, whose shares then have no samples.
+	History metrics.Query `json:",omitzero"`
 }
 
 // topic is something that each node knows or does only for itself.
@@ -52,7 +55,7 @@ func (t topic[T]) answer(c *call, name string) (any, bool) {
 }
 
 var (
-	nodeTopic        = topic[object]{name: "node", share: func(c *call) object { return c.server.node() }}
+	nodeTopic        = topic[object]{name: "node", share: (*call).ownNode}
 	activityTopic    = topic[activity]{name: "activity", share: (*call).activity}
 	connectionsTopic = topic[[]connectionJSON]{
 		name:  "connections",
@@ -157,7 +160,7 @@ func (c *call) ask(node, topic string, into any) error {
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	q := question{Topic: topic, User: c.user.Name, Trusted: c.trusted, Names: c.names, Reason: c.Header.Get("X-Reason")}
+	q := question{Topic: topic, User: c.user.Name, Trusted: c.trusted, Names: c.names, Reason: c.Header.Get("X-Reason"), History: c.history}
 	if err := json.NewEncoder(conn).Encode(q); err != nil {
 		return err
 	}
@@ -176,6 +179,8 @@ func (s *Server) answerPeer(conn net.Conn) {
 		return
 	}
 	c := &call{Request: &http.Request{Header: http.Header{"X-Reason": {q.Reason}}}, server: s, names: q.Names, trusted: q.Trusted}
+	c.history = q.History
+	defer c.refund()
 	var known bool
 	c.user, known = lookup(c, func(s *meta.State) (meta.User, bool) { return s.User(q.User) })
 	if !known && !c.trusted {

@@ -68,16 +68,16 @@ func depthIn(s *queue.Status) depth {
 	return depth{Messages: s.Ready + s.Unacked, Ready: s.Ready, Unacked: s.Unacked}
 }
 
-func (s *Server) showQueue(q *broker.Queue, status *queue.Status, members []broker.Node, w metrics.Window, timeline *metrics.Timeline) queueJSON {
+func (s *Server) showQueue(q *broker.Queue, status *queue.Status, members []broker.Node, w metrics.Window) queueJSON {
 	def := q.Definition()
 	policy := q.Policy()
 	item := queueJSON{
 		Queue: definitions.QueueOf(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
 		depth: depthIn(status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
-		MessageStats: showFlow(w.Queue(def.ID, status)), queueState: showQueueState(q, status, time.Now()),
+		MessageStats: showFlow(w.QueueWithHistory(def, status)), queueState: showQueueState(q, status, time.Now()),
 	}
-	item.lengthHistory = showLengthHistory(timeline, def.ID, item.depth)
+	item.lengthHistory = showLengths(w.QueueLengths(item.current(), def))
 	if item.PolicyDefinition == nil {
 		item.PolicyDefinition = noDefinition
 	}
@@ -85,8 +85,7 @@ func (s *Server) showQueue(q *broker.Queue, status *queue.Status, members []brok
 }
 
 func (s *Server) listQueues(c *call) (any, error) {
-	timeline, err := c.timeline()
-	if err != nil {
+	if err := c.checkLengths(); err != nil {
 		return nil, err
 	}
 	var queues []*broker.Queue
@@ -96,13 +95,21 @@ func (s *Server) listQueues(c *call) (any, error) {
 		queues = append(queues, inVHost...)
 	}
 	statuses := metrics.Statuses(queues)
-	w := s.sampler.Window()
+	w := c.sortingWindow(len(queues))
 	members := s.members()
 	items := make([]queueJSON, len(queues))
 	for i, q := range queues {
-		items[i] = s.showQueue(q, &statuses[i], members, w, timeline)
+		items[i] = s.showQueue(q, &statuses[i], members, w)
 	}
-	return listed(c, items)
+	if !c.wantsHistory() {
+		return listed(c, items)
+	}
+	return listedWith(c, items, func(chosen []int) {
+		w := c.window(len(chosen))
+		for _, i := range chosen {
+			items[i] = s.showQueue(queues[i], &statuses[i], members, w)
+		}
+	})
 }
 
 func (s *Server) getQueue(c *call) (any, error) {
@@ -110,12 +117,11 @@ func (s *Server) getQueue(c *call) (any, error) {
 	if q == nil {
 		return nil, errNotFound
 	}
-	timeline, err := c.timeline()
-	if err != nil {
+	if err := c.checkLengths(); err != nil {
 		return nil, err
 	}
 	status := metrics.Statuses([]*broker.Queue{q})[0]
-	item := s.showQueue(q, &status, s.members(), s.sampler.Window(), timeline)
+	item := s.showQueue(q, &status, s.members(), c.window(1))
 	item.ConsumerDetails = c.consumers()
 	item.ShardOf = c.shardOf(q.Definition())
 	return item, nil

@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
@@ -80,29 +78,6 @@ func TestPublishAndGet(t *testing.T) {
 	r.want(400, get, `{}`)
 	r.want(404, "POST /api/queues/%2F/absent/get", `{"ackmode":"ack_requeue_true"}`)
 	r.want(404, "POST /api/exchanges/%2F/absent/publish", `{"payload":""}`)
-}
-
-func TestRatesAndLengthHistory(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t)
-		r.define(durableQueue("/", "q"))
-		r.publishTo("q", 5)
-		time.Sleep(132 * time.Second) // the samples are now 2, 7, 12 and more seconds old
-		r.publishTo("q", 200)
-		r.wantJSON("GET /api/queues?columns=message_stats.publish,message_stats.publish_details", "", `[{"message_stats":{"publish":205,"publish_details":{"rate":100}}}]`)
-		var q struct {
-			Details lengthDetails `json:"messages_details"`
-		}
-		r.get("/api/queues/%2F/q?lengths_age=45&lengths_incr=15", &q)
-		d := q.Details
-		if len(d.Samples) != 3 || d.Samples[0].Sample != 205 || d.Samples[2].Sample != 5 || d.Rate != 11.8 || d.AvgRate != 6.3 {
-			t.Errorf("from the samples of 17 and 32 seconds ago: %+v", d)
-		}
-		r.get("/api/queues/%2F/q?lengths_age=1000&lengths_incr=1", &q)
-		if got := len(q.Details.Samples); got != 14 {
-			t.Errorf("got %d samples, want the present and the 13 of a minute", got)
-		}
-	})
 }
 
 func TestAlivenessLeavesNothingAndFailsInAnAlarm(t *testing.T) {

@@ -5,9 +5,20 @@ import "github.com/siltmq/siltmq/broker/internal/metrics"
 // rate is the object that RabbitMQ puts beside a counter, under its name with _details.
 type rate struct {
 	Rate float64 `json:"rate"`
+	// The rest is there if the request asks for history. AvgRate is the change a second over all samples.
+	Samples metrics.Series `json:"samples,omitempty"`
+	Avg     *float64       `json:"avg,omitempty"`
+	AvgRate *float64       `json:"avg_rate,omitempty"`
 }
 
-func rateOf(r metrics.Reading, index int) rate { return rate{Rate: r.Rate(index)} }
+func rateOf(r metrics.Reading, index int) rate { return rateWith(r.Rate(index), r.History(index)) }
+
+func rateWith(perSecond float64, samples metrics.Series) rate {
+	if len(samples) == 0 {
+		return rate{Rate: perSecond}
+	}
+	return rate{Rate: perSecond, Samples: samples, Avg: new(samples.Mean()), AvgRate: new(samples.MeanRate())}
+}
 
 // flowStats are the message_stats of a queue.
 type flowStats struct {
@@ -74,10 +85,10 @@ func showExchangeTraffic(r metrics.Reading) exchangeStats {
 	}
 }
 
-// addCount adds another node's count and rate.
+// addCount adds another node's count, rate and history.
 func addCount(count *int64, r *rate, otherCount int64, otherRate rate) {
 	*count += otherCount
-	r.Rate = metrics.AddRates(r.Rate, otherRate.Rate)
+	*r = rateWith(metrics.AddRates(r.Rate, otherRate.Rate), r.Samples.Plus(otherRate.Samples))
 }
 
 func (t *trafficStats) add(o *trafficStats) {

@@ -57,6 +57,9 @@ type Config struct {
 	Descriptors *budget.Descriptors
 	Memory      budget.Memory
 	Spill       *budget.Spill
+	// HistoryDir, if set, keeps the history of depths and rates, in room that TakeRoom grants.
+	HistoryDir string
+	TakeRoom   func(bytes int64) (release func(), ok bool)
 }
 
 // NodeStatus is what only the node knows of itself.
@@ -100,12 +103,12 @@ func NewServer(b *broker.Broker, config Config) *Server {
 		config:  config,
 		log:     config.Logger,
 		started: time.Now(),
-		sampler: metrics.StartSampler(b),
 		origins: http.NewCrossOriginProtection(),
 	}
 	if config.Health == nil {
 		s.config.Health = s.healthOfCore
 	}
+	s.sampler = startSampler(s)
 	s.routes = slices.Concat(
 		s.loginRoutes(),
 		s.overviewRoutes(),

@@ -21,7 +21,7 @@ func (s *Server) shardRoutes() []route {
 			if err != nil {
 				return nil, err
 			}
-			return s.showShardedQueue(&sharded, s.members(), s.sampler.Window()), nil
+			return s.showShardedQueue(&sharded, s.members(), c.window(1)), nil
 		}),
 		on("PUT "+one, management, inSession(s.putShardedQueue)),
 		on("POST "+one+"/resize", management, inSession(s.resizeShardedQueue)),
@@ -42,6 +42,7 @@ type shardedQueueJSON struct {
 	// ShardCount leaves out the shards that are leaving.
 	ShardCount int `json:"shard_count"`
 	shardLoad
+	lengthHistory
 	Shards []shardJSON `json:"shards"`
 	Resize *resizeJSON `json:"resize"`
 }
@@ -73,17 +74,14 @@ type shardLoad struct {
 	Held         int64     `json:"messages_held"`
 	Consumers    int       `json:"consumers"`
 	MessageStats flowStats `json:"message_stats,omitzero"`
-	traffic      metrics.Reading
 }
 
-func (l *shardLoad) add(status *queue.Status, traffic metrics.Reading) {
+func (l *shardLoad) add(status *queue.Status) {
 	l.Ready += status.Ready
 	l.Unacked += status.Unacked
 	l.Messages = l.Ready + l.Unacked
 	l.Held += status.Held
 	l.Consumers += status.Consumers
-	l.traffic.Add(traffic)
-	l.MessageStats = showFlow(l.traffic)
 }
 
 func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker.Node, w metrics.Window) shardedQueueJSON {
@@ -95,6 +93,8 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 		item.State = "resizing"
 		item.Resize = &resizeJSON{From: r.From, To: r.To, Since: r.Since.UTC(), WaitsFor: r.WaitsFor}
 	}
+	var defs []*meta.Queue
+	var traffic metrics.Reading
 	for _, shard := range sharded.Shards {
 		row := shardJSON{Name: shard.Queue, Weight: shard.Weight, Share: shard.Share, State: shard.State, QueueState: "deleted"}
 		if q := s.broker.Queue(sharded.VHost, shard.Queue); q != nil {
@@ -104,9 +104,11 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 			row.Leader = optional(p.Leader)
 			row.Members = p.Members
 			row.Online = p.Online
-			traffic := w.Queue(q.Definition().ID, &status)
-			row.add(&status, traffic)
-			item.add(&status, traffic)
+			row.add(&status)
+			row.MessageStats = showFlow(w.Queue(q.Definition().ID, &status))
+			item.add(&status)
+			traffic.Add(w.QueueWithHistory(q.Definition(), &status))
+			defs = append(defs, q.Definition())
 			if p.State != "running" {
 				item.State = "degraded"
 			}
@@ -116,12 +118,21 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 		}
 		item.Shards = append(item.Shards, row)
 	}
+	item.MessageStats = showFlow(traffic)
+	item.lengthHistory = showLengths(w.QueueLengths(item.current(), defs...))
 	return item
+}
+
+func (s *Server) countShardedQueues(c *call) (count int) {
+	for _, vhost := range c.vhosts() {
+		count += len(s.broker.Shards().Names(vhost))
+	}
+	return count
 }
 
 func (s *Server) listShardedQueues(c *call) (any, error) {
 	var items []shardedQueueJSON
-	w := s.sampler.Window()
+	w := c.window(s.countShardedQueues(c))
 	members := s.members()
 	for _, vhost := range c.vhosts() {
 		for _, name := range s.broker.Shards().Names(vhost) {

@@ -1,16 +1,18 @@
 package mgmt
 
 import (
+	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 )
 
 // Each node counts what its own clients send and get, and the API adds it up.
 
 func (c *call) ownVHostTraffic() map[string]trafficStats {
-	w := c.server.sampler.Window()
+	vhosts := c.watchedVHosts()
+	w := c.sharedWindow(len(vhosts))
 	traffic := c.server.broker.Traffic()
 	stats := map[string]trafficStats{}
-	for _, vhost := range c.watchedVHosts() {
+	for _, vhost := range vhosts {
 		stats[vhost] = showTraffic(w.VHosts(traffic, vhost))
 	}
 	return stats
@@ -37,21 +39,30 @@ type exchangeShare struct {
 	Stats       exchangeStats
 }
 
-// ownExchangeTraffic leaves out the exchanges that have had none.
+// ownExchangeTraffic leaves out the exchanges that have had none since the node
+// started, unless their history is asked for.
 func (c *call) ownExchangeTraffic() (shares []exchangeShare) {
-	w := c.server.sampler.Window()
-	_, one := c.names["exchange"]
-	for _, vhost := range c.vhosts() {
-		for _, x := range c.server.broker.Exchanges(vhost) {
-			if one && x.Name != c.exchange("exchange") {
-				continue
-			}
-			if r := w.Exchange(vhost, &x); r.Now != (metrics.Counters{}) {
-				shares = append(shares, exchangeShare{VHost: vhost, Name: x.Name, Stats: showExchangeTraffic(r)})
-			}
+	exchanges := c.namedExchanges()
+	w := c.sharedWindow(len(exchanges))
+	for _, x := range exchanges {
+		if r := w.Exchange(x.VHost, &x); r.Now != (metrics.Counters{}) || c.wantsHistory() {
+			shares = append(shares, exchangeShare{VHost: x.VHost, Name: x.Name, Stats: showExchangeTraffic(r)})
 		}
 	}
 	return shares
+}
+
+// namedExchanges returns the exchange in the path, or all in the call's vhosts.
+func (c *call) namedExchanges() (exchanges []broker.ExchangeInfo) {
+	_, one := c.names["exchange"]
+	for _, vhost := range c.vhosts() {
+		if !one {
+			exchanges = append(exchanges, c.server.broker.Exchanges(vhost)...)
+		} else if x, found := c.server.broker.Exchange(vhost, c.exchange("exchange")); found {
+			exchanges = append(exchanges, x)
+		}
+	}
+	return exchanges
 }
 
 func (c *call) exchangeTraffic() map[exchangeKey]exchangeStats {

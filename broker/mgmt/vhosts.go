@@ -21,6 +21,7 @@ type vhostJSON struct {
 	Tracing      bool                      `json:"tracing"`
 	ClusterState map[string]string         `json:"cluster_state"`
 	depth
+	lengthHistory
 	MessageStats trafficStats `json:"message_stats"`
 }
 
@@ -33,12 +34,14 @@ func (s *Server) vhosts(c *call) (items []vhostJSON) {
 			states[m.Name] = "running"
 		}
 	}
-	for _, name := range c.watchedVHosts() {
+	names := c.watchedVHosts()
+	w := c.sharedWindow(len(names))
+	for _, name := range names {
 		if v, found := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(name) }); found {
 			total, _, _ := s.depthOf(name)
 			items = append(items, vhostJSON{
 				Name: name, VHostMetadata: definitions.MetadataOf(v), Metadata: definitions.MetadataOf(v), ClusterState: states,
-				depth: total, MessageStats: traffic[name],
+				depth: total, lengthHistory: showLengths(w.VHostLengths(total.current(), name)), MessageStats: traffic[name],
 			})
 		}
 	}

@@ -1,6 +1,6 @@
 // Package metrics measures a broker. A [Collector] serves its figures to
-// Prometheus, and a [Sampler] remembers enough of the last minute for the HTTP
-// API to give rates and the history of queue lengths.
+// Prometheus, and a [Sampler] gives the HTTP API its rates, and a day's history
+// of depths and rates, which it keeps in package timeseries.
 //
 // # Invariants
 //
@@ -12,7 +12,8 @@
 //
 // # Goroutines
 //
-// A Sampler has one, which Close stops. A scrape runs on the caller's goroutine
+// A Sampler has one, which Close stops, and leaves all that may wait for the
+// disk to others: those of its stores, and one that reads the node's gauges. A scrape runs on the caller's goroutine
 // and those of the Prometheus client.
 //
 // # Lock order

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/broker/internal/timeseries"
+	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // Counters are the numbers of one object that have rates.
-type Counters [7]int64
+type Counters [timeseries.Counters]int64
 
 // The indexes of Counters, for messages.
 const (
@@ -56,6 +58,9 @@ func ConnectionCounters(info *broker.ClientInfo) Counters {
 type Window struct {
 	start   counts
 	seconds float64
+	// stores is nil unless the readings are to have a past, which query selects.
+	stores *stores
+	query  Query
 }
 
 // minWindow is the shortest time over which a rate means much.
@@ -76,30 +81,54 @@ type Reading struct {
 	Now     Counters
 	before  Counters
 	seconds float64
+	// past has the points of each object that the reading sums up.
+	past [][]timeseries.Point
 }
 
 func (w Window) reading(now, before Counters) Reading {
 	return Reading{Now: now, before: before, seconds: w.seconds}
 }
 
-// Queue returns the reading of the queue with an id.
+// Queue returns the reading of the queue with an id, without its past.
 func (w Window) Queue(id uint64, status *queue.Status) Reading {
 	return w.reading(QueueCounters(status), w.start.queues.get(id))
 }
 
+// QueueWithHistory is Queue with the past that the query asks for, as the readings below have it.
+func (w Window) QueueWithHistory(def *meta.Queue, status *queue.Status) Reading {
+	r := w.Queue(def.ID, status)
+	if w.query.MessageRates.asked() {
+		r.past = append(r.past, w.read(w.stores.queues, queueKey(def), w.query.MessageRates))
+	}
+	return r
+}
+
 // Exchange returns the reading of an exchange.
 func (w Window) Exchange(vhost string, x *broker.ExchangeInfo) Reading {
-	return w.reading(ExchangeCounters(x), w.start.exchanges.get(exchangeKey{vhost: vhost, name: x.Name}))
+	key := exchangeKey{vhost: vhost, name: x.Name}
+	r := w.reading(ExchangeCounters(x), w.start.exchanges.get(key))
+	if w.query.MessageRates.asked() {
+		r.past = append(r.past, w.read(w.stores.queues, key.series(), w.query.MessageRates))
+	}
+	return r
 }
 
 // Connection returns the reading of a session's connection.
 func (w Window) Connection(session *broker.Session, info *broker.ClientInfo) Reading {
-	return w.reading(ConnectionCounters(info), w.start.connections[session])
+	r := w.reading(ConnectionCounters(info), w.start.connections[session])
+	if w.query.DataRates.asked() {
+		r.past = append(r.past, w.read(w.stores.clients, connectionKey(session), w.query.DataRates))
+	}
+	return r
 }
 
 // Channel returns the reading of a channel.
-func (w Window) Channel(ch *broker.Channel) Reading {
-	return w.reading(TrafficCounters(ch.Activity.Traffic()), w.start.channels[ch])
+func (w Window) Channel(session *broker.Session, ch *broker.Channel) Reading {
+	r := w.reading(TrafficCounters(ch.Activity.Traffic()), w.start.channels[channelOf{session: session, channel: ch}])
+	if w.query.MessageRates.asked() {
+		r.past = append(r.past, w.read(w.stores.clients, channelOf{session: session, channel: ch}.series(), w.query.MessageRates))
+	}
+	return r
 }
 
 // VHosts returns the sum of some vhosts, out of the traffic of all.
@@ -113,13 +142,18 @@ func (w Window) VHosts(traffic map[string]broker.Traffic, vhosts ...string) Read
 			before[i] += earlier[i]
 		}
 	}
-	return w.reading(now, before)
+	r := w.reading(now, before)
+	if w.query.MessageRates.asked() {
+		r.past = w.readVHosts(vhosts, w.query.MessageRates)
+	}
+	return r
 }
 
 // Add adds another reading of the same Window. A counter that has started again
 // from zero, as under a new leader, takes nothing from the rate of the others.
 func (r *Reading) Add(other Reading) {
 	r.seconds = other.seconds
+	r.past = append(r.past, other.past...)
 	for i, n := range other.Now {
 		r.Now[i] += n
 		r.before[i] += min(other.before[i], n)

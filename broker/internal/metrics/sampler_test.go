@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/classic"
@@ -48,14 +49,16 @@ func newBroker(t *testing.T, queues int) *broker.Broker {
 func TestSamplesReadTheQueuesThatChangedAndFewOthers(t *testing.T) {
 	const queues = 2000
 	b := newBroker(t, queues)
-	s := StartSampler(b)
-	s.Close() // the test takes the samples itself
+	s := newSampler(b, HistoryOptions{}) // the test takes the samples itself
+	s.recorder = newRecorder(s.stores, nil)
+	var clock sampleClock
 	session, err := b.ConnectTrusted("/", nil)
 	must(t, err)
 	defer session.Close()
 	want := func(name string, messages int64) {
 		t.Helper()
-		if got := s.take().depths.get(b.Queue("/", name).Definition().ID); got != (Depth{Ready: messages}) {
+		s.step(clock.advance(time.Now()))
+		if got := s.recorder.queues[b.Queue("/", name).Definition().ID].depth; got != (Depth{Ready: messages}) {
 			t.Errorf("the sample has %+v in %s, want %d ready", got, name, messages)
 		}
 	}

@@ -45,6 +45,9 @@ func (d Dir) Membership() string { return filepath.Join(string(d), "member.json"
 // Stamp returns the path of the note of which definitions the directory last started with.
 func (d Dir) Stamp() string { return filepath.Join(string(d), "stamp.json") }
 
+// History returns the directory of the charts' history, which no backup holds and nothing depends on.
+func (d Dir) History() string { return filepath.Join(string(d), "history") }
+
 func (d Dir) format() string { return d.Path(FormatName) }
 
 // Claim creates the directory if need be, locks it and checks its format.
