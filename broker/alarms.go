@@ -81,5 +81,6 @@ func (b *Broker) SetAlarm(resource Resource, short bool) bool {
 	if old != nil {
 		close(old.Changed)
 	}
+	b.announceAlarm(resource, short)
 	return true
 }

@@ -14,7 +14,7 @@ func (s *Session) Bind(def meta.Binding) error {
 	if err := s.vetBinding(def, true); err != nil {
 		return err
 	}
-	_, err := s.broker.submit(meta.Put(def))
+	_, err := s.broker.submit(s.actor, meta.Put(def))
 	return err
 }
 
@@ -24,7 +24,7 @@ func (s *Session) Unbind(def meta.Binding) error {
 	if err := s.vetBinding(def, false); err != nil {
 		return err
 	}
-	_, err := s.broker.submit(meta.Delete(def))
+	_, err := s.broker.submit(s.actor, meta.Delete(def))
 	return err
 }
 

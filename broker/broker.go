@@ -11,6 +11,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/move"
 	"github.com/siltmq/siltmq/internal/core/policy"
@@ -46,6 +47,10 @@ type Config struct {
 	Sources []access.Source
 	// AllowsOrigins, if set, is asked for each batch whether its messages may record their origin.
 	AllowsOrigins func() bool
+	// Audit, if set, records who changes what. EventVHost, if set as well, has the event exchange.
+	Audit      *audit.Trail
+	EventVHost string
+	NodeName   string
 }
 
 // Limits bound what clients may use of a node.
@@ -103,10 +108,14 @@ type Broker struct {
 	alarms     alarms
 	moves      *move.Registry
 	background backgroundChanges
+	events     eventExchange
+	firehose   outlet
 
 	// running is read-locked by work in the background, so that Close can wait for it.
 	running sync.RWMutex
-	closed  chan struct{}
+	// closing is closed as Close begins, for work that would otherwise keep it waiting, and closed after that work.
+	closing, closed chan struct{}
+	beginClosing    func()
 }
 
 // New loads the definitions and opens their queues.
@@ -126,6 +135,10 @@ func New(config Config) (*Broker, error) {
 		usage:      newUsage(),
 		closed:     make(chan struct{}),
 	}
+	b.closing = make(chan struct{})
+	b.beginClosing = sync.OnceFunc(func() { close(b.closing) })
+	b.events.outlet = outlet{broker: b, reason: drops.EventBacklog, limit: maxEventBacklog}
+	b.firehose = outlet{broker: b, reason: drops.TraceBacklog, limit: maxTraceBacklog, obeysAlarms: true}
 	b.readers.left = make(chan struct{}, 1)
 	b.logins = access.Authenticator{Users: &b.users, Sources: config.Sources, LoopbackUsers: config.LoopbackUsers}
 	if b.log == nil {
@@ -151,6 +164,7 @@ func New(config Config) (*Broker, error) {
 // Close stops the core's moves and timers. The front ends have closed their sessions before.
 func (b *Broker) Close() {
 	b.moves.Close()
+	b.beginClosing()
 	b.running.Lock()
 	defer b.running.Unlock()
 	if !b.isClosed() {
@@ -199,8 +213,8 @@ func (b *Broker) Observe(changed func([]meta.Change)) {
 func (b *Broker) View(read func(*meta.State)) { b.config.Definitions.View(read) }
 
 // submit returns the result of command. Any others follow it in the same write.
-func (b *Broker) submit(command meta.Command, others ...meta.Command) (meta.Result, error) {
-	results, err := b.config.Definitions.Submit(append([]meta.Command{command}, others...)...)
+func (b *Broker) submit(by audit.Actor, command meta.Command, others ...meta.Command) (meta.Result, error) {
+	results, err := b.change(by, "", append([]meta.Command{command}, others...)...)
 	if err != nil {
 		return meta.Result{}, err
 	}

@@ -22,7 +22,7 @@ func (s *Session) Change(commands ...meta.Command) error {
 			commands[i].Object = s.broker.place(def)
 		}
 	}
-	results, err := s.broker.config.Definitions.Submit(commands...)
+	results, err := s.broker.change(s.actor, "", commands...)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,7 @@ func (s *Session) OpenChannel(number int) (*Channel, error) {
 		return nil, err
 	}
 	c := &Channel{session: s, number: number}
+	c.announce("channel.created")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.channels == nil {
@@ -55,6 +56,7 @@ func (s *Session) OpenChannel(number int) (*Channel, error) {
 
 // Close ends the channel. Its consumers must be cancelled first.
 func (c *Channel) Close() {
+	c.announce("channel.closed")
 	s := c.session
 	s.broker.sessionsMu.Lock()
 	defer s.broker.sessionsMu.Unlock()

@@ -80,6 +80,7 @@ func (c *Channel) Consume(sub Subscription, sink queue.Sink) (*Consumer, error) 
 	c.session.mu.Lock()
 	c.consumers = append(c.consumers, consumer)
 	c.session.mu.Unlock()
+	consumer.announce("consumer.created")
 	consumer.review() // a change since attach would not have found it listed
 	return consumer, nil
 }
@@ -160,6 +161,13 @@ func integerArgument(q *Queue, arguments wire.Table, name string, least int64) (
 
 // Read is queue.Consumer's, and may be called from any one goroutine.
 func (c *Consumer) Read(budget int, visit func(*queue.Delivery)) (more bool, err error) {
+	if s := c.channel.session; s.vhost.tracing.Load() && c.queue != nil {
+		s.broker.firehose.pace()
+		return c.consumer.Read(budget, func(d *queue.Delivery) {
+			s.traceDelivery(c.queue, c.channel, d)
+			visit(d)
+		})
+	}
 	return c.consumer.Read(budget, visit)
 }
 
@@ -173,6 +181,7 @@ func (c *Consumer) Active() bool { return c.consumer.Active() }
 // be called once, even after the sink was told that the consumer is cancelled.
 func (c *Consumer) Cancel() {
 	c.consumer.Cancel()
+	c.announce("consumer.deleted")
 	channel := c.channel
 	channel.session.mu.Lock()
 	channel.consumers = slices.DeleteFunc(channel.consumers, func(other *Consumer) bool { return other == c })
@@ -189,6 +198,15 @@ func (c *Consumer) Cancel() {
 // Get visits the first ready message of a queue, with the number that remain
 // and, unless noAck is set, the Source that it must be settled with.
 func (s *Session) Get(name string, noAck bool, visit func(d *queue.Delivery, from *Source, remaining int64)) (found bool, err error) {
+	return s.get(nil, name, noAck, visit)
+}
+
+// Get is the session's, for a client that asks on this channel. It is no part of the stable API.
+func (c *Channel) Get(name string, noAck bool, visit func(d *queue.Delivery, from *Source, remaining int64)) (found bool, err error) {
+	return c.session.get(c, name, noAck, visit)
+}
+
+func (s *Session) get(channel *Channel, name string, noAck bool, visit func(*queue.Delivery, *Source, int64)) (found bool, err error) {
 	q, err := s.queueToConsume(name)
 	if err != nil {
 		return false, err
@@ -198,6 +216,11 @@ func (s *Session) Get(name string, noAck bool, visit func(d *queue.Delivery, fro
 			q.resource(), q.def.Type)
 	}
 	q.use(0)
-	found, err = q.queue.Get(noAck, func(d *queue.Delivery, remaining int64) { visit(d, &Source{queue: q}, remaining) })
+	found, err = q.queue.Get(noAck, func(d *queue.Delivery, remaining int64) {
+		if s.vhost.tracing.Load() {
+			s.traceDelivery(q, channel, d)
+		}
+		visit(d, &Source{queue: q}, remaining)
+	})
 	return found, q.explain(err)
 }

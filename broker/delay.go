@@ -8,6 +8,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -85,7 +86,7 @@ func (b *Broker) ReplicateDelays() error {
 	}
 	b.mu.RUnlock()
 	for _, x := range lacking {
-		if _, err := b.submit(b.newDelayQueue(x, meta.DelayPrefix+"-quorum.")); err != nil {
+		if _, err := b.submit(audit.Broker, b.newDelayQueue(x, meta.DelayPrefix+"-quorum.")); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -108,10 +109,14 @@ func (s *Session) ChangeIfDrained(queues []*Queue, commands ...meta.Command) err
 }
 
 // delete returns the number of messages that were ready.
-func (q *Queue) delete(c condition) (count int64, err error) {
+func (q *Queue) delete(by audit.Actor, c condition) (count int64, err error) {
+	cause := ""
+	if by == audit.Broker {
+		cause = q.causeOfEnd(c)
+	}
 	deleted := false
 	err = q.broker.changeIf([]*Queue{q}, c, func(guards []meta.Command) error {
-		results, err := q.broker.config.Definitions.Submit(append(guards, meta.Delete(q.def))...)
+		results, err := q.broker.change(by, cause, append(guards, meta.Delete(q.def))...)
 		if err != nil {
 			return err
 		}
@@ -126,6 +131,19 @@ func (q *Queue) delete(c condition) (count int64, err error) {
 	return q.lastCount, nil
 }
 
+// causeOfEnd says why a queue goes by itself, on a condition.
+func (q *Queue) causeOfEnd(c condition) string {
+	switch {
+	case c.Unused && c.due != nil:
+		return "it expired"
+	case c.Unused:
+		return "its last consumer left"
+	case q.def.Owner != 0:
+		return "its connection closed"
+	}
+	return ""
+}
+
 // deleteAfterLastConsumer follows the end of this node's last consumer of an auto-delete queue.
 func (q *Queue) deleteAfterLastConsumer() {
 	if _, isRemote := q.queue.(queue.Remote); !isRemote {
@@ -135,7 +153,7 @@ func (q *Queue) deleteAfterLastConsumer() {
 	// Only the queue's own node tries again. If that node is down, the consumer
 	// did not leave but was cut off, and a durable queue must outlast the restart.
 	if q.broker.holdsLease() && !q.hasEnded() {
-		_, _ = q.delete(condition{Unused: true})
+		_, _ = q.delete(audit.Broker, condition{Unused: true})
 	}
 }
 
@@ -152,7 +170,7 @@ func (q *Queue) deleteOnItsOwn(c condition) {
 	}
 	err := errNoLease
 	if q.broker.holdsLease() {
-		_, err = q.delete(c)
+		_, err = q.delete(audit.Broker, c)
 	}
 	if err == nil || errors.Is(err, queue.ErrInUse) || errors.Is(err, queue.ErrDeleted) {
 		return

@@ -39,7 +39,7 @@ func (s *Session) DeclareExchange(def meta.Exchange) (created bool, err error) {
 		return false, err
 	}
 	if existing == nil {
-		result, err := s.broker.submit(meta.Put(def), s.broker.delayQueueOf(def)...)
+		result, err := s.broker.submit(s.actor, meta.Put(def), s.broker.delayQueueOf(def)...)
 		if err != nil || result.Changed {
 			return result.Changed, err
 		}
@@ -127,7 +127,7 @@ func (s *Session) DeleteExchange(name string, ifUnused bool) error {
 	if ifUnused { // a binding may come first
 		deletion = meta.DeleteUnused(def)
 	}
-	_, err := s.broker.submit(deletion)
+	_, err := s.broker.submit(s.actor, deletion)
 	if errors.Is(err, meta.ErrInUse) {
 		return errorf(Invalid, "%v in use", it)
 	}

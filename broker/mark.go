@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -58,7 +59,7 @@ func (b *Broker) changeUnderMarks(queues []*Queue, c condition, change func(guar
 		guards = append(guards, meta.IfUnchanged(p))
 		removals = append(removals, meta.Delete(p))
 	}
-	if _, err := b.submit(marks[0], marks[1:]...); err != nil {
+	if _, err := b.submit(audit.Broker, marks[0], marks[1:]...); err != nil {
 		return err
 	}
 	unseal, err := sealAll(queues, c)
@@ -112,7 +113,7 @@ func (b *Broker) removeMark(p meta.Parameter) {
 		return
 	}
 	if b.holdsLease() {
-		_, _ = b.submit(meta.Delete(p)) // the next round shows whether it worked
+		_, _ = b.submit(audit.Broker, meta.Delete(p)) // the next round shows whether it worked
 	}
 	b.later(deletionRetry, func() { b.removeMark(p) })
 }

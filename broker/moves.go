@@ -78,6 +78,7 @@ func (s *Session) StartMove(request MoveRequest) (MoveStatus, error) {
 		User:           s.User(),
 		Source:         host,
 		Host:           host,
+		Report:         s.recordMove,
 		Memory:         config.Memory.Transfers,
 		MaxMessageSize: config.Limits.MaxMessageSize,
 	})

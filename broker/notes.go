@@ -66,6 +66,7 @@ func (u *update) note(change meta.Change) {
 		u.noteQueue(o, deleted)
 	case meta.Binding:
 		u.noteBinding(change)
+		u.countEventBindings(change)
 	case meta.User:
 		u.underLock(u.users.Prepare(change))
 		if deleted {

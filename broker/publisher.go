@@ -34,6 +34,9 @@ type Publisher struct {
 	stripe  *readerStripe
 	replies []pendingReply
 	load    load
+	// traced holds the firehose's copies of the batch. An untraced Publisher is the broker's own, and makes none.
+	traced   []tracedPublish
+	untraced bool
 
 	properties wire.Properties
 	// rewritten holds the properties that differ from the client's.
@@ -119,6 +122,7 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 	var last lastRoute
 	defer func() { last.count(b) }()
 	p.out.grow(len(messages))
+	tracing := p.session.vhost.tracing.Load() && !p.untraced
 	for i := range messages {
 		n := len(p.out.Messages)
 		p.out.Messages = p.out.Messages[:n+1]
@@ -127,6 +131,9 @@ func (p *Publisher) AddPart(messages []Publishing, memory int64) (int, error) {
 			p.out.Messages = p.out.Messages[:n]
 			p.replies = slices.DeleteFunc(p.replies, func(r pendingReply) bool { return r.message == n })
 			return i, err
+		}
+		if tracing {
+			p.traceAdded(&messages[i])
 		}
 		if p.load.memory() >= memory {
 			return i + 1, nil
@@ -259,6 +266,8 @@ func (p *Publisher) Settle(from *Source, outcome queue.Outcome, ids []uint64) {
 func (p *Publisher) Send(done func(refused []int, err error)) {
 	p.out.Mode = queue.Independent
 	p.out.Strict = false
+	p.fillTraces()
+	p.sendTraces() // before the copies of their deliveries
 	p.out.send(done)
 	p.finish(true)
 }
@@ -284,7 +293,11 @@ func (p *Publisher) Commit() error {
 		p.out.Settlements = nil
 		refusal = "transaction failed: a queue is full and refuses publishes; other queues may have taken theirs"
 	}
+	p.fillTraces()
 	err := p.commit(refusal)
+	if err == nil {
+		p.sendTraces()
+	}
 	if err == nil && len(later) > 0 {
 		p.out.Settlements = later
 		for i := range later {
@@ -325,6 +338,7 @@ func (p *Publisher) finish(sent bool) {
 		}
 	}
 	clear(p.replies)
+	p.traced = nil
 	// These point into the caller's buffer, and would keep it alive while idle.
 	clear(p.router.keys[:cap(p.router.keys)])
 	p.router.message = route.Message{}

@@ -39,7 +39,8 @@ type Queue struct {
 	unmarked chan struct{}
 	// failedDeletions are those that a timer will try again.
 	failedDeletions map[deletionKind]condition
-	lastCount       int64 // of ready messages, when it ended
+	// lastCount is the ready messages when it ended, and lastUnacked the others.
+	lastCount, lastUnacked int64
 }
 
 // queueSettings is a queue's arguments and policies, resolved. Queues may share one, so it is never modified.
@@ -147,11 +148,13 @@ func (q *Queue) currentStatus() (queue.Status, error) {
 
 // end follows the deletion of the definition.
 func (q *Queue) end() {
+	unacked := q.Status().Unacked
 	count := q.queue.Delete()
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.ended = true
 	q.lastCount = count
+	q.lastUnacked = unacked
 	q.wakeMarkWaiters()
 	q.noteChange()
 	q.broker.config.Drops.Forget(q.def.ID)

@@ -91,7 +91,7 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 		if created { // and deleted again by someone else
 			return Declared{Name: def.Name, Created: true}, nil
 		}
-		result, err := s.broker.submit(meta.Put(s.broker.place(def)))
+		result, err := s.broker.submit(s.actor, meta.Put(s.broker.place(def)))
 		if err != nil {
 			if exclusive { // the queue may still be made, after its owner has gone
 				s.broker.whenDecided(err, func() { s.deleteIfOwned(def.Name) })
@@ -215,6 +215,7 @@ func (s *Session) PurgeQueue(name string) (int64, error) {
 		return 0, err
 	}
 	count, err := q.queue.Purge()
+	s.recordPurge(q, count, err)
 	return count, q.explain(err)
 }
 
@@ -234,7 +235,7 @@ func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error
 	if err := q.refuseIfDelayQueue(); err != nil {
 		return 0, err
 	}
-	count, err := q.delete(condition{Unused: ifUnused, Empty: ifEmpty})
+	count, err := q.delete(s.actor, condition{Unused: ifUnused, Empty: ifEmpty})
 	return count, q.explain(err)
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
 
@@ -50,6 +51,7 @@ type Session struct {
 	vhost     *vhost
 	vhostName string
 	client    Client
+	actor     audit.Actor
 	// expiry evicts the client when its principal expires. Broker.sessionsMu guards it.
 	expiry *time.Timer
 
@@ -78,6 +80,16 @@ func (b *Broker) ConnectTrusted(vhost string, client Client) (*Session, error) {
 // ConnectAs is Connect for what Authenticate returned. The client is evicted
 // when the principal expires. It is no part of the stable API.
 func (b *Broker) ConnectAs(p access.Principal, vhost string, client Client) (*Session, error) {
+	s, err := b.admit(p, vhost, client)
+	if err == nil {
+		s.announceConnection("connection.created")
+	} else if client != nil {
+		b.recordRefusal(p.Name, vhost, client, err)
+	}
+	return s, err
+}
+
+func (b *Broker) admit(p access.Principal, vhost string, client Client) (*Session, error) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	s := &Session{
@@ -88,6 +100,7 @@ func (b *Broker) ConnectAs(p access.Principal, vhost string, client Client) (*Se
 		vhostName: vhost,
 		client:    client,
 	}
+	s.actor = s.findActor()
 	switch {
 	case s.vhost == nil:
 		return nil, errorf(NotAllowed, "vhost %s not found", vhost)
@@ -105,7 +118,7 @@ func (b *Broker) ConnectAs(p access.Principal, vhost string, client Client) (*Se
 	}
 	b.sessions[s] = struct{}{}
 	if !p.Expires.IsZero() {
-		s.expiry = b.later(time.Until(p.Expires), func() { client.Evict(access.ExpiredError(p.Name).Error()) })
+		s.expiry = b.later(time.Until(p.Expires), func() { s.Evict(audit.Broker, access.ExpiredError(p.Name).Error()) })
 	}
 	return s, nil
 }
@@ -119,6 +132,7 @@ func (s *Session) Close() {
 	for _, q := range exclusive {
 		q.deleteOnItsOwn(condition{})
 	}
+	s.announceConnection("connection.closed")
 	b.sessionsMu.Lock()
 	defer b.sessionsMu.Unlock()
 	if s.expiry != nil {
@@ -168,7 +182,7 @@ type eviction struct {
 func (b *Broker) evict(e eviction) {
 	for _, s := range b.Sessions() {
 		if e.affects(s) {
-			s.client.Evict(e.reason)
+			s.Evict(audit.Broker, e.reason)
 		}
 	}
 }

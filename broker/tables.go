@@ -23,6 +23,8 @@ type vhost struct {
 	handovers map[string]*Handover // by exchange
 	// pastTraffic is that of closed channels. Broker.sessionsMu guards it.
 	pastTraffic Traffic
+	// tracing says that the firehose is on. It needs no lock.
+	tracing atomic.Bool
 	// declaring lets one declaration run at a time while the queues have a limit.
 	declaring sync.Mutex
 }

@@ -99,7 +99,7 @@ func (e *encoder) get(ch *channel, name string, noAck bool) error {
 	w := e.writer
 	visited := false
 	e.begin(ch, nil, noAck)
-	found, err := e.conn.session.Get(name, noAck, func(d *queue.Delivery, from *broker.Source, remaining int64) {
+	found, err := ch.core.Get(name, noAck, func(d *queue.Delivery, from *broker.Source, remaining int64) {
 		visited = true
 		ch.lastTag++
 		w.Frames = wire.AppendMethod(w.Frames, ch.number, &wire.BasicGetOk{

@@ -168,7 +168,6 @@ func (c *conn) authenticate() (access.Principal, error) {
 	if !wire.Equal(has["authentication_failure_close"], true) {
 		return user, fmt.Errorf("login refused: %w", err)
 	}
-	c.log.Warn("login refused", "reason", err.Error())
 	return user, exceptionf(wire.AccessRefused, 0,
 		"Login was refused using authentication mechanism %s. For details see the broker logfile.", start.Mechanism)
 }
@@ -181,35 +180,43 @@ func (c *conn) certifiedName() string {
 	return c.info.TLS.VerifiedChains[0][0].Subject.CommonName
 }
 
-func (c *conn) login(mechanism, response string) (access.Principal, error) {
-	b := c.server.broker
+func (c *conn) login(mechanism, response string) (user access.Principal, err error) {
 	if c.vouchedUser != nil {
 		return access.Principal{Name: *c.vouchedUser}, nil
 	}
-	peer, isTCP := c.info.Peer.(*net.TCPAddr)
-	_, inProcess := c.info.Peer.(localAddress)
-	loopback := inProcess || isTCP && peer.IP.IsLoopback()
+	credentials, err := c.credentials(mechanism, response)
+	if err == nil {
+		peer, isTCP := c.info.Peer.(*net.TCPAddr)
+		_, inProcess := c.info.Peer.(localAddress)
+		credentials.Loopback = inProcess || isTCP && peer.IP.IsLoopback()
+		user, err = c.server.broker.Authenticate(credentials)
+	}
+	c.server.broker.RecordLogin("amqp", credentials.Name, &c.info, err)
+	return user, err
+}
+
+func (c *conn) credentials(mechanism, response string) (access.Credentials, error) {
 	switch mechanism {
 	case "PLAIN":
 		if parts := strings.SplitN(response, "\x00", 3); len(parts) == 3 {
-			return b.Authenticate(access.Credentials{Name: parts[1], Secret: parts[2], Loopback: loopback})
+			return access.Credentials{Name: parts[1], Secret: parts[2]}, nil
 		}
 	case "AMQPLAIN":
 		fields, _ := wire.DecodeTable([]byte(response))
 		name, hasName := fields["LOGIN"].(string)
 		password, hasPassword := fields["PASSWORD"].(string)
 		if hasName && hasPassword {
-			return b.Authenticate(access.Credentials{Name: name, Secret: password, Loopback: loopback})
+			return access.Credentials{Name: name, Secret: password}, nil
 		}
 	case "EXTERNAL":
 		if name := c.certifiedName(); name != "" {
-			return b.Authenticate(access.Credentials{Name: name, Verified: true, Loopback: loopback})
+			return access.Credentials{Name: name, Verified: true}, nil
 		}
-		return access.Principal{}, errors.New("EXTERNAL needs a verified client certificate with a common name")
+		return access.Credentials{}, errors.New("EXTERNAL needs a verified client certificate with a common name")
 	default:
-		return access.Principal{}, fmt.Errorf("unknown mechanism %q", mechanism)
+		return access.Credentials{}, fmt.Errorf("unknown mechanism %q", mechanism)
 	}
-	return access.Principal{}, fmt.Errorf("malformed %s response", mechanism)
+	return access.Credentials{}, fmt.Errorf("malformed %s response", mechanism)
 }
 
 func (c *conn) tune() error {

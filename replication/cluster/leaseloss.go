@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/audit"
 )
 
 const (
@@ -62,8 +63,8 @@ func everyClient(broker.Client) bool { return true }
 func (c *Cluster) evictClients(b *broker.Broker, reason string, which func(broker.Client) bool) {
 	closed := 0
 	for _, session := range b.Sessions() {
-		if client := session.Client(); which(client) {
-			client.Evict(reason)
+		if which(session.Client()) {
+			session.Evict(audit.Broker, reason)
 			closed++
 		}
 	}

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -34,7 +35,12 @@ func (c *Cluster) deleteOrphans() bool {
 	}
 	orphans := c.classicQueues(isOrphan)
 	// Unlogged queues go with their block, unless its owner has just logged them. So the rest is listed afterwards.
-	if !c.unlogged.dropOrphaned() || !c.deleteQueues(c.classicQueues(isOrphan)) {
+	if !c.unlogged.dropOrphaned() {
+		return false
+	}
+	logged := c.classicQueues(isOrphan)
+	c.recordDropped(orphans, logged)
+	if !c.deleteQueues(logged) {
 		return false
 	}
 	counts := map[string]int{}
@@ -47,6 +53,27 @@ func (c *Cluster) deleteOrphans() bool {
 	return true
 }
 
+// nodeLost is the cause that the audit gives for these deletions.
+const nodeLost = "its node was lost or restarted"
+
+// recordDropped notes the queues that went with a block: those that were there before, and are not left.
+func (c *Cluster) recordDropped(before, left []meta.Queue) {
+	isLeft := map[uint64]bool{}
+	for _, def := range left {
+		isLeft[def.ID] = true
+	}
+	var events []audit.Event
+	for _, def := range before {
+		if !isLeft[def.ID] {
+			e := audit.Describe(meta.Change{Object: def, Deleted: true}, nil)[0]
+			e.Actor = audit.Broker
+			e.Note("cause", nodeLost)
+			events = append(events, e)
+		}
+	}
+	c.broker.Load().Record(events...)
+}
+
 // deleteQueues deletes queues in one change, and reports whether they are gone.
 func (c *Cluster) deleteQueues(queues []meta.Queue) bool {
 	var deletions []meta.Command
@@ -56,6 +83,9 @@ func (c *Cluster) deleteQueues(queues []meta.Queue) bool {
 	if len(deletions) == 0 {
 		return true
 	}
-	_, err := c.definitions.submit(catchUpWait, deletions...)
+	submit := func(commands ...meta.Command) ([]meta.Result, error) {
+		return c.definitions.submit(catchUpWait, commands...)
+	}
+	_, err := c.broker.Load().Audited(audit.Broker, nodeLost, submit, deletions...)
 	return err == nil
 }

@@ -25,6 +25,9 @@ const (
 	// RefusedBacklog messages were nacked by reject-publish-dlx, and could not be dead-lettered.
 	RefusedBacklog
 	ReplyBacklog
+	// EventBacklog and TraceBacklog are of the broker's own messages: events, and the firehose's copies.
+	EventBacklog
+	TraceBacklog
 	reasonCount
 )
 
@@ -44,6 +47,8 @@ var reasons = [reasonCount]struct{ name, warning string }{
 	Damaged:              {name: "damaged", warning: "a damaged message was dropped"},
 	RefusedBacklog:       {name: "refused_backlog", warning: "a refused message that could not be dead-lettered was dropped"},
 	ReplyBacklog:         {name: "reply_backlog", warning: "a direct reply that could not be passed on was dropped"},
+	EventBacklog:         {name: "event_backlog", warning: "an event that could not be published was dropped"},
+	TraceBacklog:         {name: "trace_backlog", warning: "a copy for the firehose that could not be published was dropped"},
 }
 
 // String returns the name that metrics, the API and x-death use.

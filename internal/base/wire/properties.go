@@ -144,3 +144,32 @@ func (p *Properties) text(flag uint16) *[]byte {
 	}
 	return &p.ClusterID
 }
+
+// textNames has the specification's names of the properties that are short strings.
+var textNames = map[uint16]string{
+	FlagContentType: "content_type", FlagContentEncoding: "content_encoding", FlagCorrelationID: "correlation_id", FlagReplyTo: "reply_to",
+	FlagExpiration: "expiration", FlagMessageID: "message_id", FlagType: "type", FlagUserID: "user_id", FlagAppID: "app_id", FlagClusterID: "cluster_id",
+}
+
+// Table returns the properties that are set, by name.
+func (p *Properties) Table() Table {
+	t := Table{}
+	for flag, name := range textNames {
+		if p.Flags&flag != 0 {
+			t[name] = string(*p.text(flag))
+		}
+	}
+	if p.Flags&FlagDeliveryMode != 0 {
+		t["delivery_mode"] = int32(p.DeliveryMode)
+	}
+	if p.Flags&FlagPriority != 0 {
+		t["priority"] = int32(p.Priority)
+	}
+	if p.Flags&FlagTimestamp != 0 {
+		t["timestamp"] = int64(p.Timestamp)
+	}
+	if headers, err := DecodeTable(p.Headers); err == nil && p.Flags&FlagHeaders != 0 {
+		t["headers"] = headers
+	}
+	return t
+}

@@ -83,11 +83,8 @@ func (e *Event) Note(name string, value any) {
 }
 
 func (e *Event) level() slog.Level {
-	switch e.Class {
-	case Temporary:
+	if e.Class == Temporary {
 		return slog.LevelDebug
-	case Access:
-		return slog.LevelWarn
 	}
 	return slog.LevelInfo
 }

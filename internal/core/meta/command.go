@@ -30,6 +30,9 @@ var ErrConflict = errors.New("the definitions changed meanwhile")
 // p's Value or, if that is empty, does not exist.
 func IfUnchanged(p Parameter) Command { return Command{Object: p, guard: true} }
 
+// IsGuard reports whether IfUnchanged made c.
+func IsGuard(c Command) bool { return c.guard }
+
 // Put creates o. If o exists, an Exchange, Queue or Binding stays as it is, and
 // any other kind is replaced. A new VHost comes with its standard exchanges.
 func Put(o Object) Command { return Command{Object: o} }

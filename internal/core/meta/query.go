@@ -23,6 +23,30 @@ func list[T Object](s *State, g group) iter.Seq[T] {
 // Current returns the object that like identifies.
 func (s *State) Current(like Object) (Object, bool) { return lookup(s, like) }
 
+// Dependents returns what would go with the object that like identifies, and the
+// auto-delete exchanges that may follow, since they would lose a binding.
+func Dependents(s *State, like Object) (certain []Object, possible []Exchange) {
+	e := s.find(like)
+	if e == nil {
+		return nil, nil
+	}
+	seen := map[key]bool{e.object.key(): true}
+	dependents := s.dependents(e.object.key())
+	for _, d := range dependents {
+		certain = append(certain, d.object)
+		seen[d.object.key()] = true
+	}
+	for _, d := range append(dependents, e) {
+		if b, isBinding := d.object.(Binding); isBinding && !seen[b.source()] {
+			seen[b.source()] = true
+			if source, _ := s.Exchange(b.VHost, b.Source); source.AutoDelete {
+				possible = append(possible, source)
+			}
+		}
+	}
+	return certain, possible
+}
+
 // VHost returns the vhost of that name.
 func (s *State) VHost(name string) (VHost, bool) { return lookup(s, VHost{Name: name}) }
 

@@ -89,6 +89,8 @@ type Config struct {
 	ID, VHost, User string
 	Source          Source
 	Host            Host
+	// Report, if set, is told the first status and the last, before anyone else sees the end.
+	Report func(Status)
 	// Memory pays for the pages.
 	Memory *budget.Pool
 	// MaxMessageSize is by how much a page may pass forward.PageBytes.

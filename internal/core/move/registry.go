@@ -58,6 +58,7 @@ func (r *Registry) Start(config Config) (Status, error) {
 	r.moves = append(r.moves, m)
 	r.running.Go(func() {
 		defer cancel()
+		m.report(first)
 		err := m.run(ctx)
 		r.finish(m, err, ctx.Err() != nil)
 	})
@@ -98,7 +99,14 @@ func (r *Registry) finish(m *Move, err error, cancelled bool) {
 		// Whoever sees the new state finds this line in the log.
 		r.log.Info("a move has ended", "vhost", s.VHost, "queue", s.Request.Queue, "action", s.Request.Action,
 			"dry_run", s.Request.DryRun, "user", s.User, "state", s.State, "moved", s.Moved, "error", err)
+		m.report(*s)
 	})
+}
+
+func (m *Move) report(s Status) {
+	if m.config.Report != nil {
+		m.config.Report(s)
+	}
 }
 
 // Statuses lists the running and recent moves, oldest first.
