@@ -101,6 +101,10 @@ type Broker struct {
 	sessionsMu sync.Mutex
 	sessions   map[*Session]struct{}
 	usage      usage
+	// totals has the counts of the channels that are closed, and lacks those of the next two.
+	totals Totals
+	// routed and declared need no lock.
+	routed, declared atomic.Int64
 
 	// watcher is the one Changed that queues and exchanges tell, since each has one flag.
 	watcher atomic.Pointer[Changed]

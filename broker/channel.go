@@ -30,6 +30,8 @@ type Activity struct {
 	Delivered, Redelivered, Acked           atomic.Int64
 	Unacked, Unconfirmed, Prefetch          atomic.Int64
 	Confirming, Transactional               atomic.Bool
+	// Details is no part of the stable API.
+	Details [details]atomic.Int64
 }
 
 // OpenChannel opens a channel under the number that the client knows it by.
@@ -62,6 +64,8 @@ func (c *Channel) Close() {
 	defer s.broker.sessionsMu.Unlock()
 	s.broker.usage.addChannel(s, -1)
 	s.vhost.pastTraffic = s.vhost.pastTraffic.plus(c.Activity.Traffic())
+	s.broker.totals.add(&c.Activity)
+	s.broker.totals.ChannelsClosed++
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.channels, c)

@@ -22,6 +22,13 @@ type Cluster interface {
 	Self() uint64
 }
 
+// JobWatcher is a Cluster that knows of other nodes' jobs. It is no part of the stable API.
+type JobWatcher interface {
+	// Stranded reports whether a job that does not run here may run nowhere,
+	// since this node is not in touch with another that has it.
+	Stranded(job string) bool
+}
+
 // Node is a member of a cluster.
 type Node struct {
 	ID            uint64

@@ -91,6 +91,7 @@ func (b *Broker) admitChannel(s *Session) error {
 		return errorf(NotAllowed, "number of channels opened for user '%s' has reached the maximum allowed user limit of (%d)", s.User(), limit)
 	}
 	u.addChannel(s, 1)
+	b.totals.ChannelsOpened++
 	return nil
 }
 

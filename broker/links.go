@@ -42,6 +42,15 @@ type Links interface {
 	Restart(vhost, name string) bool
 }
 
+// PlacedLinks are Links that a cluster spreads over its nodes. It is no part of the stable API.
+type PlacedLinks interface {
+	// Elsewhere lists the links that are defined, and do not run on this node.
+	Elsewhere() []PlacedLink
+}
+
+// PlacedLink is a link under the names of its LinkStatus, with the Job by which the Cluster knows it.
+type PlacedLink struct{ VHost, Name, Job string }
+
 // The kinds of Links.
 const (
 	Shovels         = "shovel"

@@ -337,6 +337,9 @@ func (p *Publisher) finish(sent bool) {
 			p.replies[i].to.deliver(&p.replies[i].content)
 		}
 	}
+	if sent && p.load.references > 0 {
+		p.session.broker.routed.Add(p.load.references)
+	}
 	clear(p.replies)
 	p.traced = nil
 	// These point into the caller's buffer, and would keep it alive while idle.

@@ -51,6 +51,7 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 	if strings.HasPrefix(def.Name, replyQueue) {
 		return s.broker.checkReplyQueue(s.vhostName, def.Name)
 	}
+	s.broker.declared.Add(1)
 	reserved := strings.HasPrefix(def.Name, reservedPrefix)
 	def.ID = 0
 	def.VHost = s.vhostName

@@ -117,6 +117,7 @@ func (b *Broker) admit(p access.Principal, vhost string, client Client) (*Sessio
 		return nil, err
 	}
 	b.sessions[s] = struct{}{}
+	b.totals.ConnectionsOpened++
 	if !p.Expires.IsZero() {
 		s.expiry = b.later(time.Until(p.Expires), func() { s.Evict(audit.Broker, access.ExpiredError(p.Name).Error()) })
 	}
@@ -140,6 +141,7 @@ func (s *Session) Close() {
 	}
 	if _, listed := b.sessions[s]; listed {
 		delete(b.sessions, s)
+		b.totals.ConnectionsClosed++
 		b.usage.addConnection(s, -1)
 	}
 }

@@ -33,6 +33,8 @@ type encoder struct {
 	untracked *[]delivery
 	// delivered and redelivered have yet to be added to the channel's Activity.
 	delivered, redelivered int64
+	// manner is how they are counted there too.
+	manner broker.Detail
 }
 
 func (e *encoder) init(c *conn) {
@@ -44,9 +46,22 @@ func (e *encoder) init(c *conn) {
 func (e *encoder) begin(ch *channel, c *consumer, noAck bool) {
 	e.channel = ch
 	e.consumer = c
+	e.manner = mannerOf(c == nil, noAck)
 	if !noAck {
 		e.untracked = deliverySlices.Get().(*[]delivery)
 	}
+}
+
+func mannerOf(isGet, noAck bool) broker.Detail {
+	switch {
+	case isGet && noAck:
+		return broker.GotNoAck
+	case isGet:
+		return broker.GotWithAck
+	case noAck:
+		return broker.ConsumedNoAck
+	}
+	return broker.ConsumedWithAck
 }
 
 func (e *encoder) end() {
@@ -115,6 +130,7 @@ func (e *encoder) get(ch *channel, name string, noAck bool) error {
 	if err != nil && visited {
 		w.Abort(err)
 	} else if err == nil && !found {
+		ch.core.Activity.Details[broker.GotNothing].Add(1)
 		w.Frames = wire.AppendMethod(w.Frames, ch.number, &wire.BasicGetEmpty{})
 	}
 	return err
@@ -171,7 +187,10 @@ func (e *encoder) lendBody(body []byte, maxPayload int) {
 func (e *encoder) track() {
 	ch := e.channel
 	ch.core.Activity.Delivered.Add(e.delivered)
-	ch.core.Activity.Redelivered.Add(e.redelivered)
+	ch.core.Activity.Details[e.manner].Add(e.delivered)
+	if e.redelivered > 0 {
+		ch.core.Activity.Redelivered.Add(e.redelivered)
+	}
 	e.delivered = 0
 	e.redelivered = 0
 	if e.untracked == nil || len(*e.untracked) == 0 {

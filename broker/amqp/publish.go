@@ -226,15 +226,19 @@ func (c *conn) accepted(messages []broker.Publishing, origins []origin, confirms
 	for from := 0; from < len(messages); {
 		ch := origins[from].channel
 		to := from
+		bodyBytes := 0
 		for ; to < len(messages) && origins[to].channel == ch; to++ {
+			bodyBytes += len(messages[to].Body)
 			if messages[to].Unroutable {
 				ch.returnOrStop(&messages[to], origins[to].mandatory)
 			}
 		}
 		count := to - from
 		ch.core.Activity.Published.Add(int64(count))
+		ch.core.Activity.Details[broker.PublishedBytes].Add(int64(bodyBytes))
 		if ch.isConfirming() {
 			ch.core.Activity.Unconfirmed.Add(int64(count))
+			ch.core.Activity.Details[broker.PublishedForConfirm].Add(int64(count))
 		}
 		confirms.Add(&ch.confirms, count)
 		from = to

@@ -26,6 +26,7 @@ type transaction struct {
 
 	// published counts the messages, and size their bytes with txOverhead.
 	published, size int
+	bodyBytes       int64
 	// routing is what space has been charged for the publisher's targets.
 	routing int64
 	// returns are the mandatory messages that reached no queue, and dropped counts the others.
@@ -91,6 +92,7 @@ func (t *transaction) publish(m *broker.Publishing, mandatory bool) error {
 	message := t.published
 	body := m.Body
 	t.published++
+	t.bodyBytes += int64(len(body))
 	switch {
 	case kept[0].Unroutable && mandatory:
 		t.returns = append(t.returns, txReturn{Publishing: kept[0], message: message})
@@ -140,6 +142,7 @@ func (t *transaction) commit() error {
 		return err
 	}
 	ch.core.Activity.Published.Add(int64(t.published))
+	ch.core.Activity.Details[broker.PublishedBytes].Add(t.bodyBytes)
 	ch.core.Activity.Dropped.Add(t.dropped)
 	ch.unacked.Commit(&t.settled)
 	ch.offerCredit()

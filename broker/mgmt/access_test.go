@@ -26,9 +26,10 @@ var admitted = map[string][]string{
 var expectedAccess = map[string]string{
 	"anyone": `
 		POST,DELETE login
+		GET version auth
 		GET / /ui/*`,
 	"management": `
-		GET whoami overview cluster-name feature-flags deprecated-features vhosts aliveness-test/V
+		GET whoami overview cluster-name feature-flags deprecated-features deprecated-features/used vhosts aliveness-test/V
 		GET health/checks/alarms health/checks/local-alarms health/checks/certificate-expiration/*/* health/checks/port-listener/*
 		GET health/checks/protocol-listener/* health/checks/below-node-connection-limit health/checks/ready-to-serve-clients
 		GET doctor health/checks/metadata-store/initialized health/checks/metadata-store/initialized/with-data
@@ -59,7 +60,7 @@ var expectedAccess = map[string]string{
 		GET,PUT,DELETE parameters/*/V/*
 		DELETE shovels/vhost/V/* shovels/vhost/V/*/restart federation-links/vhost/V/*/*/restart`,
 	"monitoring": `
-		GET nodes nodes/* vhosts/V store /metrics /metrics/per-object`,
+		GET nodes nodes/* nodes/*/memory vhosts/V store /metrics /metrics/per-object /metrics/detailed`,
 	"link watcher": `
 		GET shovels shovels/V shovels/vhost/V/* federation-links federation-links/V`,
 	"administrator": `

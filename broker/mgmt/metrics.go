@@ -3,6 +3,7 @@ package mgmt
 import (
 	"net/http"
 	"sync"
+	"time"
 
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 )
@@ -20,9 +21,12 @@ func (s *Server) metricRoutes() (routes []route) {
 		Memory:      s.config.Memory,
 		Spill:       s.config.Spill,
 	})
-	for path, perObject := range map[string]bool{"/metrics": false, "/metrics/per-object": true} {
-		// The handler costs more to set up than all the rest of a Server.
-		scrape := sync.OnceValue(func() http.Handler { return collector.Handler(perObject) })
+	for path, handler := range map[string]func() http.Handler{
+		"/metrics":            func() http.Handler { return collector.Handler(false) },
+		"/metrics/per-object": func() http.Handler { return collector.Handler(true) },
+		"/metrics/detailed":   collector.DetailedHandler,
+	} {
+		scrape := sync.OnceValue(handler) // which costs more to set up than all the rest of a Server
 		serve := func(*call) (any, error) { return scrape(), nil }
 		routes = append(routes, on("GET "+path, monitoring, serve))
 		s.openRoutes = append(s.openRoutes, on("GET "+path, anyone, serve))
@@ -42,7 +46,19 @@ func (s *Server) resourceMetrics() metrics.Resources {
 		MemoryLimit:   status.MemoryLimit,
 		DiskFree:      status.DiskFree,
 		DiskFreeLimit: status.DiskFreeLimit,
+		Certificates:  status.certificateEnds(),
 	}
+}
+
+// certificateEnds returns when each TLS listener's certificate expires, by protocol.
+func (n *NodeStatus) certificateEnds() map[string]time.Time {
+	ends := map[string]time.Time{}
+	for _, l := range n.Listeners {
+		if l.Certificate != nil {
+			ends[l.Protocol] = l.Certificate.NotAfter
+		}
+	}
+	return ends
 }
 
 func (s *Server) storeMetrics() metrics.Store {

@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/definitions"
@@ -11,10 +12,8 @@ import (
 
 func (s *Server) overviewRoutes() []route {
 	// What RabbitMQ is phasing out and is kept here, under RabbitMQ's names.
-	deprecated := []object{
-		{"name": "global_qos", "desc": "A prefetch limit that a channel's consumers share"},
-		{"name": "transient_nonexcl_queues", "desc": "Queues that are neither durable nor exclusive"},
-	}
+	transientQueues := object{"name": "transient_nonexcl_queues", "desc": "Queues that are neither durable nor exclusive"}
+	deprecated := []object{{"name": "global_qos", "desc": "A prefetch limit that a channel's consumers share"}, transientQueues}
 	for _, feature := range deprecated {
 		feature["deprecation_phase"] = "permitted_by_default"
 		feature["state"] = "permitted"
@@ -32,7 +31,25 @@ func (s *Server) overviewRoutes() []route {
 		}),
 		on("GET /api/feature-flags", management, func(*call) (any, error) { return []object{}, nil }),
 		on("GET /api/deprecated-features", management, func(*call) (any, error) { return deprecated, nil }),
+		// As in RabbitMQ, only definitions are looked at, and not what clients do.
+		on("GET /api/deprecated-features/used", management, func(c *call) (any, error) {
+			if slices.ContainsFunc(c.watchedVHosts(), s.hasTransientQueue) {
+				return []object{transientQueues}, nil
+			}
+			return []object{}, nil
+		}),
+		// Clients ask these two before they log in. The version is that of the API.
+		on("GET /api/version", anyone, func(*call) (any, error) { return definitions.RabbitVersion, nil }),
+		on("GET /api/auth", anyone, func(*call) (any, error) { return object{"oauth_enabled": false}, nil }),
+		on("GET /api/nodes/{node}/memory", monitoring, nodeMemory),
 	}
+}
+
+func (s *Server) hasTransientQueue(vhost string) bool {
+	return slices.ContainsFunc(s.broker.Queues(vhost), func(q *broker.Queue) bool {
+		def := q.Definition()
+		return !def.Durable && def.Owner == 0
+	})
 }
 
 // depth is the messages in one or more queues.

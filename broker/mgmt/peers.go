@@ -80,6 +80,7 @@ var (
 	}{
 		nodeTopic, activityTopic, connectionsTopic, channelsTopic, consumersTopic, closeTopic, linksTopic, restartTopic,
 		vhostTrafficTopic, exchangeTrafficTopic, movesTopic, cancelMoveTopic,
+		memoryTopic,
 	}
 )
 

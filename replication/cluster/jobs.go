@@ -90,6 +90,12 @@ func (c *Cluster) Runs(job string) bool {
 	return c.leases.held()
 }
 
+// Stranded implements broker.JobWatcher.
+func (c *Cluster) Stranded(job string) bool {
+	runner := c.roster.Load().runner(job, func(m member) bool { return !m.Away })
+	return runner == c.Self() || !c.engine.Live(runner) || !c.hasMajority()
+}
+
 // runner chooses by rendezvous hashing: when a node goes, only its own jobs move.
 func (r *roster) runner(job string, present func(member) bool) (id uint64) {
 	var highest uint64

@@ -82,6 +82,11 @@ func (f *Federation) takeDirty() map[resource]bool {
 			dirty.resources[r] = true
 		}
 	}
+	for r := range f.elsewhere {
+		if dirty.vhosts[r.vhost] {
+			dirty.resources[r] = true
+		}
+	}
 	for vhost := range dirty.vhosts {
 		for _, x := range f.broker.Exchanges(vhost) {
 			if federates(x.Policy) {

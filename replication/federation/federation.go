@@ -25,6 +25,8 @@ type Federation struct {
 	dirty dirtySet
 	// links is changed only by follow, which replaces a slice rather than edit it.
 	links map[resource][]*federatedLink
+	// elsewhere has the links that are for other nodes to run. Only follow changes it.
+	elsewhere map[resource][]broker.PlacedLink
 	// ending holds what is closed once the resource's former links have ended.
 	ending map[resource]chan struct{}
 }
@@ -32,12 +34,13 @@ type Federation struct {
 // New makes the broker accept upstreams and sets of them, and report on links.
 func New(b *broker.Broker, log *slog.Logger) *Federation {
 	f := &Federation{
-		broker: b,
-		log:    log,
-		wake:   make(chan struct{}, 1),
-		dirty:  newDirtySet(),
-		links:  map[resource][]*federatedLink{},
-		ending: map[resource]chan struct{}{},
+		broker:    b,
+		log:       log,
+		wake:      make(chan struct{}, 1),
+		dirty:     newDirtySet(),
+		links:     map[resource][]*federatedLink{},
+		elsewhere: map[resource][]broker.PlacedLink{},
+		ending:    map[resource]chan struct{}{},
 	}
 	f.dirty.everything = true
 	b.AddComponent(upstreamKey, validator(f.checkUpstream))
@@ -99,6 +102,7 @@ func (f *Federation) reconcile(r resource) {
 	here := f.runsHere(r)
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.noteElsewhere(r, wanted, here)
 	var links []*federatedLink
 	for _, l := range f.links[r] {
 		p, defined := wanted[l.identity]

@@ -8,7 +8,9 @@ import (
 // Status is a group as one replica sees it.
 type Status struct {
 	Leader, Term, Applied uint64
-	Voters, Learners      []uint64
+	// Its log has the entries after Compacted up to Last, and it knows of those up to Commit that they are committed.
+	Compacted, Commit, Last uint64
+	Voters, Learners        []uint64
 	// Stored is, on the leader, the last entry that each replica is known to have.
 	Stored map[uint64]uint64
 }
@@ -28,6 +30,7 @@ func (g *Group) Changed() <-chan struct{} { return g.statusChange.next() }
 func (g *Group) publishStatus() {
 	s := &Status{
 		Leader: g.leader, Term: g.term, Applied: g.applied,
+		Compacted: g.tail.beforeIndex, Commit: max(g.commit, g.applied), Last: g.tail.last(),
 		Voters: g.members.voters, Learners: g.members.learners,
 	}
 	if g.leader == g.engine.id {

@@ -75,11 +75,11 @@ func (g *Group) tick() {
 		}
 		busy = busy || slices.Contains(g.members.voters, e.id)
 	}
-	g.publishStatus()
 	if !busy {
 		g.trimIdle()
 		delete(g.loop.awake, g)
 	}
+	g.publishStatus()
 }
 
 // hasWork reports whether a leader must go on ticking.

@@ -177,4 +177,7 @@ func (l *leader) applied(receipts []ledger.Receipt) {
 			done(receipts[i].Refused, nil)
 		}
 	}
+	if earliest != 0 {
+		l.commitLatency.Store(l.owner.typ.config.Ledger.Now() - earliest)
+	}
 }

@@ -2,6 +2,7 @@ package quorum
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
@@ -28,6 +29,8 @@ type leader struct {
 	offer *remote.Offer
 	// resigned is closed when the term of office ends.
 	resigned chan struct{}
+	// commitLatency is as in queue.OwnReplica.
+	commitLatency atomic.Int64
 
 	// admitting is held from a batch's admission until it is proposed, so that
 	// limits and seals see all messages that are on their way.

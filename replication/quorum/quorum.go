@@ -93,6 +93,7 @@ func (t *Type) Open(def meta.Queue, settings queue.Settings, host queue.Host) (q
 		SingleActive: settings.SingleActiveConsumer,
 		Configured:   r.configure,
 		Deleted:      r.delete,
+		OwnReplica:   r.describe,
 	}), nil
 }
 

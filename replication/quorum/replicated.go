@@ -137,6 +137,26 @@ func (r *replicated) currentGroup() *multiraft.Group {
 	return r.group
 }
 
+// describe returns how the replica here stands, if there is one.
+func (r *replicated) describe() (replica queue.OwnReplica, found bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.group == nil {
+		return replica, false
+	}
+	s := r.group.Status()
+	replica = queue.OwnReplica{Term: s.Term, Compacted: s.Compacted, Applied: s.Applied, Commit: s.Commit, Last: s.Last}
+	if r.leader != nil {
+		replica.CommitLatency = r.leader.commitLatency.Load()
+	}
+	r.store.Lock()
+	defer r.store.Unlock()
+	ready := r.store.Ready()
+	replica.Messages = ready.Count + r.store.Taken()
+	replica.Bytes = ready.Bytes + r.store.TakenBytes()
+	return replica, true
+}
+
 func (r *replicated) configure(settings queue.Settings) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -1,6 +1,10 @@
 package shovel
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/siltmq/siltmq/broker"
+)
 
 // In a cluster every node holds every dynamic shovel, and one of them runs it.
 
@@ -23,7 +27,7 @@ func (s *Shovels) clusterChanged() {
 // awaitPlacement waits until the shovel belongs here, or until it does not. It returns
 // false once the shovel has been told to stop.
 func (s *Shovels) awaitPlacement(sh *shovel, here bool) bool {
-	job := fmt.Sprintf("shovel %q %q", sh.vhost, sh.name)
+	job := sh.job()
 	for sh.life.Err() == nil {
 		if belongs := !s.isPlacedByCluster(sh) || s.broker.Cluster().Runs(job); belongs == here {
 			return true
@@ -42,4 +46,18 @@ func (s *Shovels) runningHere(at id) *shovel {
 		return sh
 	}
 	return nil
+}
+
+func (sh *shovel) job() string { return fmt.Sprintf("shovel %q %q", sh.vhost, sh.name) }
+
+// Elsewhere implements broker.PlacedLinks.
+func (s *Shovels) Elsewhere() (links []broker.PlacedLink) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for at := range s.shovels {
+		if sh := s.current(at); sh != nil && s.runningHere(at) == nil {
+			links = append(links, broker.PlacedLink{VHost: sh.vhost, Name: sh.name, Job: sh.job()})
+		}
+	}
+	return links
 }

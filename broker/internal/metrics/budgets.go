@@ -1,17 +1,13 @@
 package metrics
 
-import (
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/siltmq/siltmq/internal/base/budget"
-)
+import "github.com/siltmq/siltmq/internal/base/budget"
 
 func (c *Collector) collectBudgets(out series) {
 	if c.config.Memory != (budget.Memory{}) {
 		for _, u := range c.config.Memory.Usage() {
-			use := prometheus.Labels{"use": u.Name}
-			out.add(prometheus.GaugeValue, "siltmq_memory_budget_used_bytes", "Memory that one kind of work is charged", u.Used, use)
-			out.add(prometheus.GaugeValue, "siltmq_memory_budget_limit_bytes", "Memory that is set aside for one kind of work", u.Limit, use)
+			use := labels{"use": u.Name}
+			out.add(gauge, "siltmq_memory_budget_used_bytes", "Memory that one kind of work is charged", u.Used, use)
+			out.add(gauge, "siltmq_memory_budget_limit_bytes", "Memory that is set aside for one kind of work", u.Limit, use)
 		}
 	}
 	if c.config.Spill != nil {
@@ -21,9 +17,12 @@ func (c *Collector) collectBudgets(out series) {
 		out.gauge("rabbitmq_process_open_tcp_sockets", "Sockets and spill files in use", SocketsUsed(d))
 		out.gauge("rabbitmq_process_max_tcp_sockets", "Limit of sockets and spill files", d.Limit())
 		for _, u := range d.Usage() {
-			use := prometheus.Labels{"use": u.Name}
-			out.add(prometheus.GaugeValue, "siltmq_descriptor_budget_used", "File descriptors that one use holds", u.Used, use)
-			out.add(prometheus.GaugeValue, "siltmq_descriptor_budget_limit", "File descriptors that one use could hold just now", u.Limit, use)
+			use := labels{"use": u.Name}
+			out.add(gauge, "siltmq_descriptor_budget_used", "File descriptors that one use holds", u.Used, use)
+			out.add(gauge, "siltmq_descriptor_budget_limit", "File descriptors that one use could hold just now", u.Limit, use)
+			if u.Name == "amqp" {
+				out.gauge("rabbitmq_alarms_file_descriptor_limit", "1 while new clients wait for a file descriptor", oneIf(u.Used >= u.Limit))
+			}
 		}
 	}
 }

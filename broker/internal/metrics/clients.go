@@ -4,61 +4,83 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
-var trafficMetrics = [len(Counters{})]struct{ name, help string }{
-	Published:   {name: "received", help: "Messages that publishers sent"},
-	Confirmed:   {name: "confirmed", help: "Messages confirmed to publishers"},
-	Returned:    {name: "unroutable_returned", help: "Mandatory messages that reached no queue"},
-	Dropped:     {name: "unroutable_dropped", help: "Other messages that reached no queue"},
-	Delivered:   {name: "delivered", help: "Messages sent to clients"},
-	Redelivered: {name: "redelivered", help: "Messages sent to clients again"},
-	Acked:       {name: "acknowledged", help: "Messages that clients acknowledged"},
+// clients is a node's connections, and what they have done.
+type clients struct {
+	broker.Totals
+	// Publishers are the open channels that have published.
+	channels, consumers, publishers, unconfirmed int64
 }
 
-func (c scrape) collectClients(out series) {
-	sessions := c.broker.Sessions()
-	var channels, consumers, unconfirmed int64
-	for _, session := range sessions {
+func (c *Collector) readClients() clients {
+	r := clients{Totals: c.broker.Totals()}
+	for _, session := range c.broker.Sessions() {
 		for _, ch := range session.Channels() {
-			channels++
-			consumers += int64(len(ch.Consumers()))
-			unconfirmed += ch.Activity.Unconfirmed.Load()
+			r.channels++
+			r.consumers += int64(len(ch.Consumers()))
+			r.publishers += oneIf(ch.Activity.Published.Load() > 0)
+			r.unconfirmed += ch.Activity.Unconfirmed.Load()
 		}
 	}
-	out.gauge("rabbitmq_connections", "Open connections", int64(len(sessions)))
-	out.gauge("rabbitmq_channels", "Open channels", channels)
-	out.gauge("rabbitmq_consumers", "Consumers", consumers)
-	out.gauge("siltmq_messages_unconfirmed", "Messages whose publishers await a confirm", unconfirmed)
-	for i, n := range c.totalTraffic() {
-		out.add(prometheus.CounterValue, "rabbitmq_global_messages_"+trafficMetrics[i].name+"_total", trafficMetrics[i].help, n, prometheus.Labels{"protocol": "amqp091"})
+	return r
+}
+
+func (c *Collector) collectClients(out series, r *clients) {
+	protocol := labels{"protocol": "amqp091"}
+	out.gauge("rabbitmq_connections", "Open connections", r.ConnectionsOpened-r.ConnectionsClosed)
+	out.gauge("rabbitmq_channels", "Open channels", r.channels)
+	out.gauge("rabbitmq_consumers", "Consumers", r.consumers)
+	out.add(gauge, "rabbitmq_global_consumers", "Consumers", r.consumers, protocol)
+	out.add(gauge, "rabbitmq_global_publishers", "Open channels that have published", r.publishers, protocol)
+	out.gauge("siltmq_messages_unconfirmed", "Messages whose publishers await a confirm", r.unconfirmed)
+
+	messages := func(name, help string, count int64) {
+		out.add(counter, "rabbitmq_global_messages_"+name+"_total", help, count, protocol)
 	}
+	messages("received", "Messages that publishers sent", r.Published)
+	messages("received_confirm", "Messages that publishers sent in confirm mode", r.Details[broker.PublishedForConfirm])
+	messages("routed", "Published messages, once for each queue that they were routed to", r.Routed)
+	messages("confirmed", "Messages confirmed to publishers", r.Confirmed)
+	messages("unroutable_returned", "Mandatory messages that reached no queue", r.Returned)
+	messages("unroutable_dropped", "Other messages that reached no queue", r.Dropped)
+	messages("delivered", "Messages sent to clients", r.Delivered)
+	messages("delivered_consume_manual_ack", "Messages sent to consumers that acknowledge", r.Details[broker.ConsumedWithAck])
+	messages("delivered_consume_auto_ack", "Messages sent to consumers that do not acknowledge", r.Details[broker.ConsumedNoAck])
+	messages("delivered_get_manual_ack", "Messages taken by a basic.get that is to be acknowledged", r.Details[broker.GotWithAck])
+	messages("delivered_get_auto_ack", "Messages taken by a basic.get that is not to be acknowledged", r.Details[broker.GotNoAck])
+	messages("get_empty", "Times that a basic.get found no message", r.Details[broker.GotNothing])
+	messages("redelivered", "Messages sent to clients again", r.Redelivered)
+	messages("acknowledged", "Messages that clients acknowledged", r.Acked)
+	out.counter("rabbitmq_channel_messages_unroutable_returned_total", "Mandatory messages that reached no queue, on all channels", r.Returned)
+	out.counter("rabbitmq_channel_messages_unroutable_dropped_total", "Other messages that reached no queue, on all channels", r.Dropped)
+
+	// It has no buckets, since those would cost a search for each message.
+	sizes := prometheus.NewDesc("rabbitmq_message_size_bytes", "Sizes of the bodies that publishers sent", nil, protocol)
+	out <- prometheus.MustNewConstHistogram(sizes, uint64(r.Published), float64(r.Details[broker.PublishedBytes]), nil)
+	c.collectChurn(out, "rabbitmq_", r)
 }
 
-func (c *Collector) totalTraffic() Counters {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.traffic.update(c.broker.Traffic())
+func (c *Collector) collectChurn(out series, prefix string, r *clients) {
+	out.counter(prefix+"connections_opened_total", "Connections that have logged in", r.ConnectionsOpened)
+	out.counter(prefix+"connections_closed_total", "Connections that had logged in and have closed", r.ConnectionsClosed)
+	out.counter(prefix+"channels_opened_total", "Channels opened", r.ChannelsOpened)
+	out.counter(prefix+"channels_closed_total", "Channels closed", r.ChannelsClosed)
+	out.counter(prefix+"queues_declared_total", "Declarations of queues through this node, but for passive ones", r.QueuesDeclared)
+	out.counter(prefix+"queues_created_total", "Queues created since the node began to serve", c.queuesCreated.Load())
+	out.counter(prefix+"queues_deleted_total", "Queues deleted since the node began to serve", c.queuesDeleted.Load())
 }
 
-// trafficTotal adds up the traffic of vhosts. It keeps that of deleted ones,
-// because Prometheus takes a counter that falls for a restart.
-type trafficTotal struct {
-	total Counters
-	// last holds each vhost's counters at the last update.
-	last map[string]Counters
-}
-
-func (t *trafficTotal) update(byVHost map[string]broker.Traffic) Counters {
-	current := map[string]Counters{}
-	for vhost, traffic := range byVHost {
-		now := TrafficCounters(traffic)
-		before := t.last[vhost]
-		for i := range now {
-			t.total[i] += max(now[i]-before[i], 0)
+func (c *Collector) countQueues(changes []meta.Change) {
+	for _, change := range changes {
+		if _, isQueue := change.Object.(meta.Queue); !isQueue {
+			continue
 		}
-		current[vhost] = now
+		if change.Deleted {
+			c.queuesDeleted.Add(1)
+		} else {
+			c.queuesCreated.Add(1)
+		}
 	}
-	t.last = current
-	return t.total
 }

@@ -3,10 +3,8 @@ package metrics
 import (
 	"log/slog"
 	"net/http"
-	"strconv"
-	"sync"
 	"sync/atomic"
-	"unicode/utf8"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -36,18 +34,31 @@ type Config struct {
 
 // Collector reads all its figures at each scrape, apart from the few kept here.
 type Collector struct {
-	broker *broker.Broker
-	config Config
+	broker  *broker.Broker
+	config  Config
+	started time.Time
 
 	queuesCreated, queuesDeleted atomic.Int64
 
-	mu      sync.Mutex
-	traffic trafficTotal
+	identity  part[identity]
+	resources part[Resources]
+	clients   part[clients]
+	queues    part[[]queueReading]
+	exchanges part[[]exchangeReading]
+	links     part[[]linkReading]
+	store     part[Store]
 }
 
 // NewCollector returns a Collector that observes b for as long as b lives.
 func NewCollector(b *broker.Broker, config Config) *Collector {
-	c := &Collector{broker: b, config: config}
+	c := &Collector{broker: b, config: config, started: time.Now()}
+	c.identity.read = c.readIdentity
+	c.resources.read = config.Resources
+	c.clients.read = c.readClients
+	c.queues.read = c.readQueues
+	c.exchanges.read = c.readExchanges
+	c.links.read = c.readLinks
+	c.store.read = config.Store
 	b.Observe(c.countQueues)
 	return c
 }
@@ -55,13 +66,17 @@ func NewCollector(b *broker.Broker, config Config) *Collector {
 // Handler returns a handler of scrapes. With perObject there are series for each
 // queue, and without it their sums. It is costly to make, so keep it.
 func (c *Collector) Handler(perObject bool) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		scrape{Collector: c, perObject: perObject},
-		c.config.Health,
+	return c.serve(
+		scrape(func(out series) { c.collect(out, perObject) }),
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
+}
+
+func (c *Collector) serve(sources ...prometheus.Collector) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(c.config.Health)
+	registry.MustRegister(sources...)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		MaxRequestsInFlight: maxScrapes,
 		ErrorHandling:       promhttp.ContinueOnError,
@@ -69,54 +84,31 @@ func (c *Collector) Handler(perObject bool) http.Handler {
 	})
 }
 
-// scrape is the prometheus.Collector of one Handler.
-type scrape struct {
-	*Collector
-	perObject bool
-}
+// scrape is a prometheus.Collector.
+type scrape func(series)
 
 // Describe leaves the collector unchecked, so that a name is written only where it is measured.
 func (scrape) Describe(chan<- *prometheus.Desc) {}
 
-func (c scrape) Collect(into chan<- prometheus.Metric) {
-	out := series(into)
-	c.collectIdentity(out)
-	c.collectResources(out)
-	c.collectClients(out)
-	c.collectQueues(out)
+func (collect scrape) Collect(into chan<- prometheus.Metric) { collect(into) }
+
+func (c *Collector) collect(out series, perObject bool) {
+	endpoint := "aggregated"
+	if perObject {
+		endpoint = "per-object"
+	}
+	steps := []func(){
+		step(out, "identity", &c.identity, func(id *identity) { c.collectIdentity(out, id, endpoint) }),
+		step(out, "resources", &c.resources, func(r *Resources) { c.collectResources(out, r) }),
+		step(out, "clients", &c.clients, func(r *clients) { c.collectClients(out, r) }),
+		step(out, "queues", &c.queues, func(queues *[]queueReading) { collectQueues(out, *queues, perObject) }),
+		step(out, "links", &c.links, func(links *[]linkReading) { collectLinks(out, *links) }),
+		step(out, "store", &c.store, func(s *Store) { collectStore(out, s) }),
+	}
+	for _, finish := range steps {
+		finish()
+	}
+	c.collectAlarms(out)
 	c.collectDrops(out)
-	c.collectLinks(out)
 	c.collectBudgets(out)
-	c.collectStore(out)
-}
-
-// series takes the metrics of one scrape.
-type series chan<- prometheus.Metric
-
-func (s series) add(kind prometheus.ValueType, name, help string, value int64, labels prometheus.Labels) {
-	s <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, float64(value))
-}
-
-func (s series) gauge(name, help string, value int64) {
-	s.add(prometheus.GaugeValue, name, help, value, nil)
-}
-
-func (s series) counter(name, help string, value int64) {
-	s.add(prometheus.CounterValue, name, help, value, nil)
-}
-
-// label quotes a name that is not UTF-8, which a label must be.
-func label(name string) string {
-	if utf8.ValidString(name) {
-		return name
-	}
-	return strconv.Quote(name)
-}
-
-// oneIf is the value of a gauge that stands for yes or no.
-func oneIf(condition bool) int64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -3,117 +3,135 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/siltmq/siltmq/broker"
-	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
-var queueMetrics = []struct {
-	name, help string
-	kind       prometheus.ValueType
-	of         func(*queue.Status) int64
-}{
-	{
-		name: "rabbitmq_queue_messages", kind: prometheus.GaugeValue, help: "Messages ready or unacknowledged",
-		of: func(s *queue.Status) int64 { return s.Ready + s.Unacked },
-	},
-	{
-		name: "rabbitmq_queue_messages_ready", kind: prometheus.GaugeValue, help: "Messages ready for delivery",
-		of: func(s *queue.Status) int64 { return s.Ready },
-	},
-	{
-		name: "rabbitmq_queue_messages_unacked", kind: prometheus.GaugeValue, help: "Messages delivered and not settled",
-		of: func(s *queue.Status) int64 { return s.Unacked },
-	},
-	{
-		name: "rabbitmq_queue_messages_ready_bytes", kind: prometheus.GaugeValue, help: "Bytes in the bodies of ready messages",
-		of: func(s *queue.Status) int64 { return s.ReadyBytes },
-	},
-	{
-		name: "rabbitmq_queue_consumers", kind: prometheus.GaugeValue, help: "Consumers of queues",
-		of: func(s *queue.Status) int64 { return int64(s.Consumers) },
-	},
-	{
-		name: "siltmq_queue_published_total", kind: prometheus.CounterValue, help: "Messages that entered the queue",
-		of: func(s *queue.Status) int64 { return s.Published },
-	},
-	{
-		name: "siltmq_queue_delivered_total", kind: prometheus.CounterValue, help: "Deliveries from the queue",
-		of: func(s *queue.Status) int64 { return s.Delivered },
-	},
-	{
-		name: "siltmq_queue_acked_total", kind: prometheus.CounterValue, help: "Messages acknowledged in the queue",
-		of: func(s *queue.Status) int64 { return s.Acked },
-	},
+const (
+	delayedName, delayedHelp = "siltmq_exchange_messages_delayed", "Messages that wait in delayed exchanges"
+	lagName, lagHelp         = "siltmq_queue_replica_lag_entries", "Committed entries that a replica is not known to have"
+	infoName                 = "rabbitmq_queue_info"
+)
+
+func collectQueues(out series, queues []queueReading, perObject bool) {
+	var reported, down, replicas, leaders int64
+	for i := range queues {
+		r := &queues[i]
+		reported += oneIf(r.serves || r.standIn)
+		down += oneIf(r.down)
+		replicas += oneIf(r.own != nil)
+		leaders += oneIf(r.replicas != nil)
+	}
+	out.gauge("rabbitmq_queues", "Queues that the node serves, or stands in for", reported)
+	out.gauge("siltmq_queues_down", "Queues that no node within reach serves", down)
+	out.gauge("siltmq_quorum_replicas", "Replicas of quorum queues on the node", replicas)
+	out.gauge("siltmq_quorum_leaders", "Quorum queues that the node leads", leaders)
+	if !perObject {
+		collectQueueTotals(out, queues)
+		return
+	}
+	for i := range queueMetrics {
+		queueMetrics[i].collectEach(out, queueMetrics[i].name, queues)
+	}
+	collectMemberships(out, infoName, queues)
+	collectLags(out, lagName, queues)
+	for i := range queues {
+		r := &queues[i]
+		if r.serves {
+			collectQueueDrops(out, r)
+		}
+		if exchange, count, delays := r.delayed(); delays {
+			out.add(gauge, delayedName, delayedHelp, count, labels{"vhost": r.vhost, "exchange": label(exchange)})
+		}
+	}
 }
 
-func (c scrape) collectQueues(out series) {
-	totals := make([]int64, len(queueMetrics))
-	descs := make([]*prometheus.Desc, len(queueMetrics))
-	for i, m := range queueMetrics {
-		descs[i] = prometheus.NewDesc(m.name, m.help, []string{"vhost", "queue"}, nil)
+func collectQueueTotals(out series, queues []queueReading) {
+	for i := range queueMetrics {
+		if m := &queueMetrics[i]; m.total != none {
+			out.addFloat(m.kind, m.name, m.help, m.total.of(queues, m.of), nil)
+		}
 	}
-	const delayedName, delayedHelp = "siltmq_exchange_messages_delayed", "Messages that wait in delayed exchanges"
-	var count, delayed int64
-	for _, vhost := range VHosts(c.broker) {
-		for _, q := range c.broker.Queues(vhost) {
-			// Only the serving node reports a queue, so that sums over nodes are right.
-			if remote := q.Remote(); remote != nil && !remote.Here() {
-				continue
-			}
-			status := q.Status()
-			count++
-			if c.perObject {
-				collectQueueDrops(out, q.Definition(), status.Dropped)
-			}
-			if exchange, delays := q.Definition().Delays(); delays {
-				pending := status.Ready + status.Unacked
-				delayed += pending
-				if c.perObject {
-					out.add(prometheus.GaugeValue, delayedName, delayedHelp, pending, prometheus.Labels{"vhost": label(vhost), "exchange": label(exchange)})
-				}
-			}
-			for i, m := range queueMetrics {
-				totals[i] += m.of(&status)
-				if c.perObject {
-					out <- prometheus.MustNewConstMetric(descs[i], m.kind, float64(m.of(&status)), label(vhost), label(q.Definition().Name))
-				}
+	out.addFloat(gauge, "rabbitmq_raft_max_commit_latency_seconds", commitLatencyHelp, highest.of(queues, commitLatency), nil)
+	var delayed, lag int64
+	for i := range queues {
+		r := &queues[i]
+		_, count, _ := r.delayed()
+		delayed += count
+		if r.replicas != nil {
+			for _, replica := range r.replicas.Replicas {
+				lag = max(lag, lagOf(r.replicas, replica))
 			}
 		}
 	}
-	for i, m := range queueMetrics {
-		// A sum of counters would fall whenever a queue is deleted.
-		if !c.perObject && m.kind == prometheus.GaugeValue {
-			out.gauge(m.name, m.help, totals[i])
-		}
-	}
-	if !c.perObject {
-		out.gauge(delayedName, delayedHelp, delayed)
-	}
-	out.gauge("rabbitmq_queues", "Queues", count)
-	out.counter("rabbitmq_queues_created_total", "Queues created since the node began to serve", c.queuesCreated.Load())
-	out.counter("rabbitmq_queues_deleted_total", "Queues deleted since the node began to serve", c.queuesDeleted.Load())
+	out.gauge(delayedName, delayedHelp, delayed)
+	out.gauge(lagName, lagHelp, lag)
 }
 
-func (c *Collector) countQueues(changes []meta.Change) {
-	for _, change := range changes {
-		if _, isQueue := change.Object.(meta.Queue); !isQueue {
+func (t total) of(queues []queueReading, of figure) (result float64) {
+	if t == all {
+		result = 1
+	}
+	for i := range queues {
+		switch value, known := of(&queues[i]); {
+		case !known:
+		case t == sum:
+			result += value
+		case t == highest:
+			result = max(result, value)
+		default:
+			result = min(result, value)
+		}
+	}
+	return result
+}
+
+func (m *queueMetric) collectEach(out series, name string, queues []queueReading) {
+	desc := prometheus.NewDesc(name, m.help, []string{"vhost", "queue"}, nil)
+	for i := range queues {
+		r := &queues[i]
+		if value, known := m.of(r); known {
+			out <- prometheus.MustNewConstMetric(desc, m.kind, value, r.vhost, r.name)
+		}
+	}
+}
+
+// collectMemberships has a series for each queue that the node serves or has a replica of.
+func collectMemberships(out series, name string, queues []queueReading) {
+	desc := prometheus.NewDesc(name, "The queue's type, and the node's part in it", []string{"vhost", "queue", "queue_type", "membership"}, nil)
+	for i := range queues {
+		r := &queues[i]
+		membership := "follower"
+		if r.serves {
+			membership = "leader"
+		}
+		if r.serves || r.own != nil {
+			out <- prometheus.MustNewConstMetric(desc, gauge, 1, r.vhost, r.name, "rabbit_"+label(r.def.Type)+"_queue", membership)
+		}
+	}
+}
+
+func collectLags(out series, name string, queues []queueReading) {
+	desc := prometheus.NewDesc(name, lagHelp, []string{"vhost", "queue", "replica"}, nil)
+	for i := range queues {
+		r := &queues[i]
+		if r.replicas == nil {
 			continue
 		}
-		if change.Deleted {
-			c.queuesDeleted.Add(1)
-		} else {
-			c.queuesCreated.Add(1)
+		for _, replica := range r.replicas.Replicas {
+			out <- prometheus.MustNewConstMetric(desc, gauge, float64(lagOf(r.replicas, replica)), r.vhost, r.name, label(replica.Node))
 		}
 	}
 }
 
-// VHosts returns the names of all of b's vhosts.
-func VHosts(b *broker.Broker) (names []string) {
-	b.View(func(state *meta.State) {
-		for v := range state.VHosts() {
-			names = append(names, v.Name)
-		}
-	})
-	return names
+func lagOf(p *queue.Placement, replica queue.Replica) int64 {
+	return int64(p.Commit - min(replica.Stored, p.Commit))
+}
+
+// delayed returns the messages of a delayed exchange, if the queue holds those and this node reports it.
+func (r *queueReading) delayed() (exchange string, count int64, delays bool) {
+	exchange, delays = r.def.Delays()
+	if !delays || r.status == nil {
+		return "", 0, false
+	}
+	return exchange, r.status.Ready + r.status.Unacked, true
 }

@@ -64,19 +64,3 @@ func TestWindowIsAtLeastASecondLong(t *testing.T) {
 		}
 	})
 }
-
-func TestTotalTrafficOutlivesAVHost(t *testing.T) {
-	var total trafficTotal
-	for i, step := range []struct {
-		traffic map[string]broker.Traffic
-		want    int64
-	}{
-		{traffic: map[string]broker.Traffic{"a": {Published: 5}, "b": {Published: 7}}, want: 12},
-		{traffic: map[string]broker.Traffic{"a": {Published: 6}}, want: 13},
-		{traffic: map[string]broker.Traffic{"a": {Published: 6}, "b": {Published: 2}}, want: 15},
-	} {
-		if got := total.update(step.traffic)[Published]; got != step.want {
-			t.Errorf("step %d: got %d, want %d", i, got, step.want)
-		}
-	}
-}

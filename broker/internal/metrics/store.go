@@ -18,8 +18,7 @@ type Store struct {
 // SyncBucketMicroseconds is the upper bound of a bucket of msgstore.Stats.SyncLatency.
 func SyncBucketMicroseconds(i int) int { return 64 << i }
 
-func (c *Collector) collectStore(out series) {
-	status := c.config.Store()
+func collectStore(out series, status *Store) {
 	stats := &status.Stats
 	total := &status.Usage
 	out.gauge("siltmq_store_files", "Files in the message log", total.Files)
@@ -33,7 +32,7 @@ func (c *Collector) collectStore(out series) {
 	out.counter("siltmq_store_written_bytes_total", "Bytes appended to the log", stats.WrittenBytes)
 	out.counter("siltmq_store_checkpoints_total", "Checkpoints written", stats.Checkpoints)
 	for action, n := range map[string]int64{"delete": stats.Deleted, "truncate": stats.Truncated, "compact": stats.Compacted} {
-		out.add(prometheus.CounterValue, "siltmq_store_gc_files_total", "Files that GC worked on", n, prometheus.Labels{"action": action})
+		out.add(counter, "siltmq_store_gc_files_total", "Files that GC worked on", n, labels{"action": action})
 	}
 	out.counter("siltmq_store_gc_copied_bytes_total", "Bytes that GC wrote", stats.CopiedBytes)
 	out.counter("siltmq_store_gc_freed_bytes_total", "Bytes that GC gave back", stats.FreedBytes)

@@ -88,3 +88,20 @@ func ConsumerCapacity(s *Status, now time.Time) float64 {
 	}
 	return max(1-s.Saturation.At(now.UnixMilli()), 0)
 }
+
+// Replicated is a Remote queue of which this node may hold a replica. It is no part of the stable API.
+type Replicated interface {
+	OwnReplica() (replica OwnReplica, found bool)
+}
+
+// OwnReplica is a replica as its own node sees it, whether or not the queue has a leader.
+type OwnReplica struct {
+	Term uint64
+	// Its log has the entries after Compacted up to Last.
+	Compacted, Applied, Commit, Last uint64
+	// Messages and their Bytes are those that no applied entry has removed.
+	Messages, Bytes int64
+	// CommitLatency is how long the last messages took to be committed and applied, in
+	// milliseconds. It is zero unless this replica leads, and has taken some.
+	CommitLatency int64
+}

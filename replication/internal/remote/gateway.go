@@ -275,6 +275,8 @@ type Spec struct {
 	// Configured and Deleted, if set, are told of the calls of the same names.
 	Configured func(queue.Settings)
 	Deleted    func()
+	// OwnReplica is set if the queue is replicated, and does as in queue.Replicated.
+	OwnReplica func() (queue.OwnReplica, bool)
 }
 
 // Open returns the stand-in for a queue.

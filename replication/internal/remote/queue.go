@@ -226,6 +226,14 @@ func (q *Queue) Placement() queue.Placement {
 	return placement
 }
 
+// OwnReplica implements queue.Replicated.
+func (q *Queue) OwnReplica() (replica queue.OwnReplica, found bool) {
+	if q.spec.OwnReplica == nil {
+		return replica, false
+	}
+	return q.spec.OwnReplica()
+}
+
 // Delete implements queue.Queue.
 func (q *Queue) Delete() int64 {
 	g := q.gateway

@@ -1,0 +1,143 @@
+package metrics
+
+import (
+	"slices"
+	"time"
+
+	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/meta"
+	"github.com/siltmq/siltmq/internal/core/queue"
+)
+
+// Who reports a queue
+//
+// Sums over a cluster's nodes must count each queue once, and a queue's depth must not
+// vanish when it is lost, which would clear the alerts on it. So the node that serves a
+// queue reports it. While none does, the oldest member that runs stands in, with the
+// counts that it last heard. Every node that misses the queue says that it is down.
+//
+// A node that is cut off cannot tell that from the loss of all others, and stands in for
+// their queues too. Only then is a queue counted twice.
+
+// queueReading is what this node knows of one queue.
+type queueReading struct {
+	// vhost and name are fit for labels.
+	vhost, name string
+	def         *meta.Queue
+	at          time.Time
+	// serves says that this node serves the queue, and down that none which it can reach does.
+	serves, down bool
+	// status is nil unless this node serves the queue, or stands in and knows its counts.
+	status  *queue.Status
+	standIn bool
+	// passesOn is set only if it has messages and no consumer.
+	passesOn bool
+	// replicas is set if it serves a replicated queue, and own if it has a replica.
+	replicas *queue.Placement
+	own      *queue.OwnReplica
+}
+
+func (c *Collector) readQueues() []queueReading {
+	standsIn := c.isOldestRunningMember()
+	var readings []queueReading
+	var served []*broker.Queue
+	for _, vhost := range VHosts(c.broker) {
+		for _, q := range c.broker.Queues(vhost) {
+			remote := q.Remote()
+			if remote == nil || remote.Here() {
+				served = append(served, q)
+				continue
+			}
+			r := newQueueReading(q)
+			r.down = !remote.Served()
+			if r.down && standsIn {
+				r.standIn = true
+				r.setStatus(q, lastKnown(q, r.own))
+			}
+			if r.down || r.own != nil {
+				readings = append(readings, r)
+			}
+		}
+	}
+	statuses := Statuses(served)
+	readings = slices.Grow(readings, len(served))
+	for i, q := range served {
+		r := newQueueReading(q)
+		r.serves = true
+		r.setStatus(q, &statuses[i])
+		if r.own != nil {
+			r.replicas = new(q.Remote().Placement())
+		}
+		readings = append(readings, r)
+	}
+	now := time.Now()
+	for i := range readings {
+		readings[i].at = now
+	}
+	return readings
+}
+
+func newQueueReading(q *broker.Queue) queueReading {
+	def := q.Definition()
+	r := queueReading{vhost: label(def.VHost), name: label(def.Name), def: def}
+	if replicated, ok := q.Remote().(queue.Replicated); ok {
+		if own, found := replicated.OwnReplica(); found {
+			r.own = &own
+		}
+	}
+	return r
+}
+
+func (r *queueReading) setStatus(q *broker.Queue, status *queue.Status) {
+	r.status = status
+	if status != nil && status.Ready > 0 && status.Consumers == 0 {
+		r.passesOn = PassesOn(q)
+	}
+}
+
+// lastKnown returns the counts of a queue that is down. A node that has started
+// since has heard none, and goes by its own replica, or else returns nil.
+func lastKnown(q *broker.Queue, own *queue.OwnReplica) *queue.Status {
+	if status := q.Status(); status != (queue.Status{}) {
+		return &status
+	}
+	if own != nil {
+		return &queue.Status{Ready: own.Messages, ReadyBytes: own.Bytes}
+	}
+	return nil
+}
+
+func (c *Collector) isOldestRunningMember() bool {
+	cluster := c.broker.Cluster()
+	if cluster == nil {
+		return true
+	}
+	for _, n := range cluster.Nodes() {
+		if n.Running || n.ID == cluster.Self() {
+			return n.ID == cluster.Self()
+		}
+	}
+	return false
+}
+
+// PassesOn reports whether a queue is made to hold messages for a while, and then to send them elsewhere.
+func PassesOn(q *broker.Queue) bool {
+	def := q.Definition()
+	has := func(key string) bool {
+		_, isArgument := def.Arguments["x-"+key]
+		_, isPolicy := q.Policy().Definition[key]
+		return isArgument || isPolicy
+	}
+	_, delays := def.Delays()
+	return delays || has("message-ttl") && has("dead-letter-exchange")
+}
+
+// VHosts returns the names of all of b's vhosts.
+func VHosts(b *broker.Broker) (names []string) {
+	b.View(func(state *meta.State) {
+		for v := range state.VHosts() {
+			names = append(names, v.Name)
+		}
+	})
+	return names
+}
