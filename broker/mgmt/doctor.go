@@ -56,7 +56,7 @@ func (c *call) queuesToExamine() (queues []doctor.Queue) {
 				VHost: vhost, Name: def.Name, Node: p.Node, Serves: p.State == "running",
 				Members: p.Members, Voting: p.onlineVoters, Majority: p.majority,
 				Replicated: def.Type == broker.QuorumType, SizeChosen: sizeChosen,
-				Ready: status.Ready, Consumers: status.Consumers, Drains: passesOn(q) || reading.Rate(metrics.Delivered) > 0,
+				Ready: status.Ready, Consumers: status.Consumers, Drains: metrics.PassesOn(q) || reading.Rate(metrics.Delivered) > 0,
 			})
 		}
 	}
@@ -64,18 +64,6 @@ func (c *call) queuesToExamine() (queues []doctor.Queue) {
 		return cmp.Or(cmp.Compare(b.Ready, a.Ready), cmp.Compare(a.VHost, b.VHost), cmp.Compare(a.Name, b.Name))
 	})
 	return queues
-}
-
-// passesOn reports whether a queue is made to hold messages for a while, and then to send them elsewhere.
-func passesOn(q *broker.Queue) bool {
-	def := q.Definition()
-	has := func(key string) bool {
-		_, isArgument := def.Arguments["x-"+key]
-		_, isPolicy := q.Policy().Definition[key]
-		return isArgument || isPolicy
-	}
-	_, delays := def.Delays()
-	return delays || has("message-ttl") && has("dead-letter-exchange")
 }
 
 func (c *call) troubledLinks(kind, title string) (links []doctor.Link) {

@@ -46,14 +46,14 @@ func (s *Server) resourceMetrics() metrics.Resources {
 		MemoryLimit:   status.MemoryLimit,
 		DiskFree:      status.DiskFree,
 		DiskFreeLimit: status.DiskFreeLimit,
-		Certificates:  status.certificateEnds(),
+		Certificates:  certificateEnds(status.Listeners),
 	}
 }
 
 // certificateEnds returns when each TLS listener's certificate expires, by protocol.
-func (n *NodeStatus) certificateEnds() map[string]time.Time {
+func certificateEnds(listeners []Listener) map[string]time.Time {
 	ends := map[string]time.Time{}
-	for _, l := range n.Listeners {
+	for _, l := range listeners {
 		if l.Certificate != nil {
 			ends[l.Protocol] = l.Certificate.NotAfter
 		}

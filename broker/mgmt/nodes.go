@@ -133,11 +133,5 @@ func (s *Server) addHealth(node object, listeners []Listener) {
 	node["not_ready"] = append([]health.Reason{}, status.NotReady...)
 	node["cluster_links"] = append([]health.Peer{}, status.Peers...)
 	node["damage"] = status.Damage
-	certificates := map[string]time.Time{}
-	for _, l := range listeners {
-		if l.Certificate != nil {
-			certificates[l.Protocol] = l.Certificate.NotAfter
-		}
-	}
-	node["certificates_expire"] = certificates
+	node["certificates_expire"] = certificateEnds(listeners)
 }

@@ -13,10 +13,12 @@
 // # Goroutines
 //
 // A Sampler has one, which Close stops, and leaves all that may wait for the
-// disk to others: those of its stores, and one that reads the node's gauges. A scrape runs on the caller's goroutine
-// and those of the Prometheus client.
+// disk to others: those of its stores, and one that reads the node's gauges.
+//
+// A scrape runs on the caller's goroutine, those of the Prometheus client, and one for
+// each part that it reads. That outlasts the scrape only while the disk holds it up (part.go).
 //
 // # Lock order
 //
-// Collector.mu comes before the core's locks. The lock of a history is a leaf.
+// The locks of a part and of a history are leaves.
 package metrics
