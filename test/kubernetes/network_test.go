@@ -40,7 +40,9 @@ func TestMain(m *testing.M) {
 	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	if err := cmd.Run(); err != nil {
-		fmt.Fprintln(os.Stderr, "in new namespaces, which need root:", err)
+		if cmd.ProcessState == nil {
+			fmt.Fprintln(os.Stderr, "cannot make namespaces, which needs root:", err)
+		}
 		os.Exit(1)
 	}
 }
@@ -71,7 +73,9 @@ func newNetwork(t *testing.T) *network {
 	if own == parents {
 		t.Fatalf("%s must not be set by hand", isolatedVariable)
 	}
-	configure(t, os.Getpid(), "link set lo up", "link add name pods type bridge", "address add "+gateway+"/24 dev pods", "link set pods up")
+	// Without a hardware address of its own, a bridge changes that as pods come and go.
+	configure(t, os.Getpid(), "link set lo up",
+		"link add name pods address 02:00:00:00:00:01 type bridge", "address add "+gateway+"/24 dev pods", "link set pods up")
 	t.Cleanup(func() { configure(t, os.Getpid(), "link delete pods") })
 	resolvConf := filepath.Join(t.TempDir(), "resolv.conf")
 	check(t, os.WriteFile(resolvConf, []byte("nameserver "+gateway+"\nsearch svc.cluster.local cluster.local\noptions ndots:5\n"), 0o644))
