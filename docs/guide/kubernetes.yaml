@@ -13,7 +13,8 @@ spec:
     - {name: cluster, port: 25672, targetPort: cluster}
     - {name: metrics, port: 15692, targetPort: metrics}
 ---
-# For publishers: the pods that can confirm.
+# For clients: the ready pods. One with a disk or memory alarm is among them, so
+# that consumers can connect and end the alarm.
 apiVersion: v1
 kind: Service
 metadata:
@@ -23,19 +24,8 @@ spec:
   ports:
     - {name: amqp, port: 5672, targetPort: amqp}
 ---
-# For consumers and operators: all pods. A disk or memory alarm makes pods unready,
-# and it is they who must end it.
-apiVersion: v1
-kind: Service
-metadata:
-  name: siltmq-all
-spec:
-  publishNotReadyAddresses: true
-  selector: {app.kubernetes.io/name: siltmq}
-  ports:
-    - {name: amqp, port: 5672, targetPort: amqp}
----
-# The same for the UI and the API. A browser's login holds only on the pod that took it.
+# For the UI and the API: all pods, since an operator needs them most when none is
+# ready. A browser's login holds only on the pod that took it.
 apiVersion: v1
 kind: Service
 metadata:

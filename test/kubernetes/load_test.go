@@ -24,7 +24,7 @@ const (
 	bodySize = 256
 )
 
-// load publishes numbered messages through the publishers' Service, and reconnects as an application would.
+// load publishes numbered messages through the clients' Service, and reconnects as an application would.
 type load struct {
 	t    *testing.T
 	set  *statefulSet
@@ -36,7 +36,7 @@ type load struct {
 }
 
 func startLoad(s *statefulSet) *load {
-	client := harness.Connect(s.t, s.endpoints("siltmq")[0])
+	client := harness.Connect(s.t, s.endpoints()[0])
 	_, err := client.QueueDeclare(queueName, true, false, false, false, amqp.Table{"x-queue-type": "quorum"})
 	check(s.t, err)
 	check(s.t, client.Conn.Close())
@@ -49,7 +49,7 @@ func startLoad(s *statefulSet) *load {
 	}}
 	running.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(pace) {
-			if urls := s.endpoints("siltmq"); len(urls) > 0 {
+			if urls := s.endpoints(); len(urls) > 0 {
 				l.publish(ctx, urls[rand.N(len(urls))])
 			}
 		}
@@ -60,7 +60,7 @@ func startLoad(s *statefulSet) *load {
 
 // publish goes on until the connection fails or ctx ends.
 func (l *load) publish(ctx context.Context, url string) {
-	conn, err := amqp.DialConfig(url, amqp.Config{Dial: amqp.DefaultDial(2 * time.Second), Heartbeat: time.Second})
+	conn, err := amqp.DialConfig(url, amqp.Config{Dial: amqp.DefaultDial(dialTimeout), Heartbeat: time.Second})
 	if err != nil {
 		return
 	}

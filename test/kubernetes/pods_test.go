@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/netip"
 	"os"
@@ -18,6 +19,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
@@ -27,6 +29,8 @@ const (
 	namespace = "messaging"
 	// entryPoint is the image's.
 	entryPoint = "/usr/bin/siltmq"
+	// dialTimeout is short because nothing answers at a deleted pod's address.
+	dialTimeout = 2 * time.Second
 )
 
 // statefulSet does for the manifest what its controller and the kubelets would.
@@ -149,9 +153,9 @@ func (s *statefulSet) all() []*pod {
 	return slices.SortedFunc(maps.Values(s.pods), func(a, b *pod) int { return a.number - b.number })
 }
 
-// endpoints returns the AMQP addresses that a Service leads to now. Any goroutine may call it.
-func (s *statefulSet) endpoints(name string) (urls []string) {
-	service := s.manifest["Service/"+name]
+// endpoints returns the AMQP addresses that the clients' Service leads to now. Any goroutine may call it.
+func (s *statefulSet) endpoints() (urls []string) {
+	service := s.manifest["Service/"+setName]
 	for _, p := range s.all() {
 		if service.PublishNotReadyAddresses || p.probe(s.template.Readiness) == nil {
 			urls = append(urls, fmt.Sprintf("amqp://admin:%s@%s/", s.secret["admin-password"], p.address(service.Ports[0].TargetPort)))
@@ -202,7 +206,8 @@ func (p *pod) awaitLog(text string) {
 
 // fetch returns the body of a successful answer.
 func fetch(url string) (string, error) {
-	client := http.Client{Timeout: harness.Patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	dialer := net.Dialer{Timeout: dialTimeout}
+	client := http.Client{Timeout: harness.Patience, Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
 	response, err := client.Get(url)
 	if err != nil {
 		return "", err

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
@@ -21,30 +20,20 @@ const (
 	exitUnavailable, exitTimeout = 69, 75
 )
 
-// One cluster goes through it all, so that the last step shows that no earlier one lost a message.
+// One cluster goes through it all, so that consuming at the end shows that no step lost a message.
 func TestToolStatefulSetKeepsEveryConfirmedMessage(t *testing.T) {
 	s := newStatefulSet(t)
 	formsOnceAllNamesResolve(s)
 	l := startLoad(s)
-	for _, step := range []struct {
-		name string
-		run  func(*statefulSet, *load)
-	}{
-		{"preStop waits for a missing pod", preStopWaitsForAMissingPod},
-		{"the founder returns empty", founderReturnsEmpty},
-		{"a rolling update", rollingUpdate},
-		{"scaling up and down", scalesUpAndDown},
-	} {
-		began := time.Now()
-		l.awaitProgress()
-		step.run(s, l)
-		wantOneCluster(s)
-		t.Logf("%s: %v", step.name, time.Since(began).Round(time.Millisecond))
-	}
 	l.awaitProgress()
-	returnsAfterAllDied(s, l)
+	for _, step := range []func(*statefulSet, *load){preStopWaitsForAMissingPod, founderReturnsEmpty, rollingUpdate, scalesUpAndDown, returnsAfterAllDied} {
+		step(s, l)
+		wantOneCluster(s)
+		l.awaitProgress()
+	}
 	l.stop()
 	consumersReachAlarmedPods(s, l)
+	listedNodeWaitsForItsName(s)
 }
 
 func awaitAllReady(s *statefulSet) {
@@ -185,7 +174,7 @@ func restartAll(s *statefulSet) {
 	}
 }
 
-func returnsAfterAllDied(s *statefulSet, l *load) {
+func returnsAfterAllDied(s *statefulSet, _ *load) {
 	restartAll(s)
 	for _, p := range s.all() {
 		p.awaitLog("protocol=amqp") // a member does not wait for DNS
@@ -194,8 +183,6 @@ func returnsAfterAllDied(s *statefulSet, l *load) {
 	for _, p := range s.all() {
 		p.publish()
 	}
-	wantOneCluster(s)
-	l.awaitProgress()
 }
 
 func consumersReachAlarmedPods(s *statefulSet, l *load) {
@@ -205,10 +192,21 @@ func consumersReachAlarmedPods(s *statefulSet, l *load) {
 		p.publish()
 	}
 	for _, p := range s.all() {
-		p.awaitLog("protocol=amqp")
+		p.awaitLog("publishers are blocked")
+		p.await(true)
 	}
-	l.wantAllFrom(s.endpoints("siltmq-all")[0])
-	if ready := s.endpoints("siltmq"); len(ready) > 0 {
-		s.t.Errorf("%d pods take publishers in spite of the alarm", len(ready))
-	}
+	l.wantAllFrom(s.endpoints()[0])
+}
+
+// This node is a cluster of its own, and must resolve its name to listen at all.
+func listedNodeWaitsForItsName(s *statefulSet) {
+	number := s.spec.Replicas
+	check(s.t, os.RemoveAll(s.volume("data", number)))
+	s.template.setVariable("SILTMQ_CLUSTER_DNS", "")
+	s.template.setVariable("SILTMQ_CLUSTER_SIZE", "")
+	s.template.setVariable("SILTMQ_CLUSTER_PEERS", podName(number)+"=lone.cluster.local:25672")
+	p := s.create(number)
+	p.awaitLog(unresolved)
+	s.network.setRecord("lone.cluster.local.", p.ip)
+	p.await(true)
 }
