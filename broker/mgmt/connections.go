@@ -119,6 +119,8 @@ type connectionJSON struct {
 	SendOctDetails   rate     `json:"send_oct_details"`
 	// Unacked is nil from a node of release 0.1.
 	Unacked *int64 `json:"messages_unacknowledged,omitempty"`
+	// Dependent is set only for a connection that is asked for by name.
+	Dependent *queueGroup `json:"dependent_queues,omitempty"`
 }
 
 func hostAndPort(address net.Addr) (string, int) {
@@ -132,6 +134,25 @@ func unackedOf(session *broker.Session) (total int64) {
 		total += ch.Activity.Unacked.Load()
 	}
 	return total
+}
+
+// dependentQueues returns those that would end with a session: its exclusive
+// ones, and the auto-delete ones that have no other consumer.
+func (s *Server) dependentQueues(session *broker.Session) (group queueGroup) {
+	consumers := map[string]int{}
+	for _, ch := range session.Channels() {
+		for _, consumer := range ch.Consumers() {
+			consumers[consumer.Subscription.Queue]++
+		}
+	}
+	for _, q := range s.broker.Queues(session.VHost()) {
+		def := q.Definition()
+		own := consumers[def.Name]
+		if def.Owner == session.ID() || def.AutoDelete && own > 0 && own >= q.Status().Consumers {
+			group = group.with(q)
+		}
+	}
+	return group
 }
 
 func (s *Server) connections(c *call) (items []connectionJSON) {
@@ -148,6 +169,9 @@ func (s *Server) connections(c *call) (items []connectionJSON) {
 			RecvOctDetails: rateOf(traffic, metrics.In), SendOctDetails: rateOf(traffic, metrics.Out),
 		}
 		item.Unacked = new(unackedOf(session))
+		if _, one := c.names["connection"]; one {
+			item.Dependent = new(s.dependentQueues(session))
+		}
 		item.UserProvidedName, _ = info.Properties["connection_name"].(string)
 		item.Host, item.Port = hostAndPort(info.Local)
 		item.PeerHost, item.PeerPort = hostAndPort(info.Peer)

@@ -11,16 +11,40 @@ import (
 func TestToolUICluster(t *testing.T) {
 	t.Parallel()
 	c := harness.StartCluster(t, 3)
-	p := open(t, c.Nodes[0])
-	p.logIn("guest", "guest")
+	p := openLaptop(t, c.Nodes[0])
+	shovel := harness.Object{"src-uri": "amqp://", "src-queue": "orders", "src-predeclared": true, "dest-uri": "amqp://", "dest-exchange": "amq.fanout"}
 	p.visit("Queues")
 	p.submit("Add queue", "Add", "name", "orders", "type", "quorum")
 	p.sees("td", "3 of 3 online")
+	p.visit("Cluster")
+	p.sees(".empty", "Nothing is wrong or at risk")
+	p.until(`$$('.badge').filter(e => e.textContent === 'ready').length === 3 && $$('.badge').filter(e => e.textContent === 'connected').length === 6`)
+	p.until(`!$('.banner .notice') && !$('main').textContent.includes('unknown')`)
+	harness.NewAdmin(t, c.Nodes[0].HTTPURL).Put(harness.Object{"value": shovel}, "parameters", "shovel", "/", "onward")
+	p.visit("Queues")
+
 	c.Nodes[2].Kill()
+	p.sees(".banner", "Node n3 is down")
 	p.sees("td", "2 of 3 online")
 	p.visit("orders")
 	p.sees("dt", "Leader")
 	p.sees("dd", "n3 offline")
 	p.visit("Overview")
 	p.sees("td", "not running")
+	p.press("See what to do")
+	p.sees("[data-key=Findings] td", "Start it, and read its log")
+	p.sees("[data-key='Queues at risk'] td", "has 2 of its 3 replicas in service")
+	p.until(`$$('.badge').filter(e => e.textContent === 'down').length === 2`)
+	p.fitsTheWindow()
+
+	c.Nodes[1].Kill()
+	p.sees(".banner", "Node n1 has lost its majority")
+	p.sees(".badge", "not ready")
+	p.visit("Shovels")
+	p.until(`$$('tbody tr').some(e => e.textContent.includes('onward') && e.textContent.includes('not running'))`)
+	for _, page := range []string{"Shovels", "Federation", "Connections", "Channels", "Consumers"} {
+		p.visit(page)
+		p.sees("main .notice", "No answer from n2, n3")
+		p.until(`$$('.empty').every(e => ['Nothing on the nodes that answered.', 'No upstreams.'].includes(e.textContent))`)
+	}
 }

@@ -41,3 +41,48 @@ func TestToolUIFederation(t *testing.T) {
 	p.sees(".empty", "No upstreams")
 	p.sees("td", "there is no upstream")
 }
+
+func upstreamIsEditedWithItsPassword(p *console) {
+	for _, exchange := range []string{"here", "there"} {
+		check(p.t, p.client.ExchangeDeclare(exchange, "fanout", true, false, false, false, nil))
+	}
+	value := harness.Object{"uri": p.secretURI(), "exchange": "there", "consumer-tag": "kept"}
+	p.api.Put(harness.Object{"value": value}, "parameters", "federation-upstream", "/", "up")
+	p.api.Put(harness.Object{"pattern": "^here$", "definition": harness.Object{"federation-upstream": "up"}}, "policies", "/", "federate")
+	p.visit("Federation")
+	p.sees(".badge", "running")
+	p.press("Add an upstream")
+	p.refuses("Add", "exists already", "name", "up", "uri", p.broker.URL)
+
+	p.pressInRow("up", "Edit")
+	p.showsNoPassword()
+	p.fill("uri", "amqp://stranger:***@"+p.broker.Address)
+	p.press("Save")
+	p.sees("dialog [role=alert]", "Type the password")
+	p.fill("uri", "amqp://link:***@"+p.broker.Address+"/%2F?heartbeat=7", "exchange", "amq.fanout")
+	p.press("Save")
+	p.warns("It deletes 1 buffer at the upstream broker")
+	p.dismiss()
+	p.fill("exchange", "there", "max-hops", "2")
+	p.press("Save")
+	p.sees(".pair", "max-hops: 2")
+	p.sees(".pair", `consumer-tag: "kept"`)
+	p.stored(`link:hunter2$\u0026%40@`+p.broker.Address+"/%2F?heartbeat=7", "parameters", "federation-upstream", "/", "up")
+
+	p.pressInRow("up", "Delete")
+	p.warns("This stops 1 link.", "It deletes 1 buffer at the upstream broker")
+	p.dismiss()
+}
+
+func policymakerSeesLinks(p *console) {
+	p.api.Put(harness.Object{"password": "secret", "tags": "policymaker"}, "users", "maker")
+	p.api.Permit("/", "maker", ".*", ".*", ".*")
+	p.press("Log out")
+	p.until(`$('.login')`)
+	p.logIn("maker", "secret")
+	p.visit("Federation")
+	p.sees(".badge", "running")
+	p.visit("Shovels")
+	p.sees("td", "no exchange")
+	p.until(`!$('main [role=alert]')`)
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -145,4 +146,57 @@ func (p *tab) logIn(user, password string) {
 	p.fill("username", user, "password", password)
 	p.press("Log in")
 	p.sees(".account", user)
+}
+
+// refuses fills in the open dialog, presses its button, and waits for it to say why not. Then it cancels.
+func (p *tab) refuses(verb, reason string, fields ...string) {
+	p.t.Helper()
+	p.until(`$('dialog[open]')`)
+	p.fill(fields...)
+	p.press(verb)
+	p.sees("dialog [role=alert]", reason)
+	p.dismiss()
+}
+
+// dismiss cancels the topmost dialog.
+func (p *tab) dismiss() {
+	p.t.Helper()
+	p.until(`scope.matches('dialog') && (window.dismissed = scope)`)
+	p.press("Cancel")
+	p.until(`!window.dismissed.isConnected`)
+}
+
+// pressInRow presses a button in the row whose first cell starts with name.
+func (p *tab) pressInRow(name, label string) {
+	p.t.Helper()
+	p.until(`$$('td button').some(e => e.textContent === b && e.closest('tr').cells[0].textContent.startsWith(a) &&
+		(e.focus(), document.activeElement === e))`, name, label)
+	p.do(chromedp.KeyEvent(kb.Enter))
+}
+
+// choose picks an option as a user would, with the event that follows.
+func (p *tab) choose(selector, value string) {
+	p.t.Helper()
+	p.until(`$(a) && ($(a).value = b, $(a).value === b) && $(a).dispatchEvent(new Event('change', {bubbles: true}))`, selector, value)
+}
+
+// reload loads the present address anew, as a pasted link would.
+func (p *tab) reload() {
+	p.t.Helper()
+	p.do(chromedp.Reload())
+}
+
+// wantStored fails unless the API's answer at path has want in it.
+func wantStored(t *testing.T, admin *harness.Admin, want string, path ...string) {
+	t.Helper()
+	if status, answer := admin.Do(http.MethodGet, nil, path...); status != http.StatusOK || !strings.Contains(answer, want) {
+		t.Errorf("%q: %d %s, want %s in it", path, status, answer, want)
+	}
+}
+
+func wantAbsent(t *testing.T, admin *harness.Admin, path ...string) {
+	t.Helper()
+	if status, answer := admin.Do(http.MethodGet, nil, path...); status != http.StatusNotFound {
+		t.Errorf("%q: %d %s, want none", path, status, answer)
+	}
 }

@@ -87,12 +87,6 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	t.Parallel()
 	b := harness.Start(t)
 	admin, p := harness.NewAdmin(t, b.HTTPURL), open(t, b, "400", "401")
-	stored := func(want string, path ...string) {
-		t.Helper()
-		if status, answer := admin.Do(http.MethodGet, nil, path...); status != http.StatusOK || !strings.Contains(answer, want) {
-			t.Errorf("%q: %d %s, want %s in it", path, status, answer, want)
-		}
-	}
 	p.fill("username", "guest", "password", "wrong")
 	p.press("Log in")
 	p.sees("[role=alert]", "Login failed")
@@ -101,9 +95,9 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.visit("Virtual hosts")
 	p.submit("Add virtual host", "Save", "name", hostile)
 	p.visit("Limits")
-	p.submit("Set virtual host limit", "Save", "owner", hostile, "limit", "max-queues", "value", "12")
+	p.submit("Set virtual host limit", "Save", "vhost", hostile, "limit", "max-queues", "value", "12")
 	p.sees("td", "max-queues")
-	stored(`"max-queues":12`, "vhost-limits", hostile)
+	wantStored(t, admin, `"max-queues":12`, "vhost-limits", hostile)
 	p.visit("Users")
 	p.submit("Add user", "Save", "name", "ann", "password", "secret", "tags", "management")
 	p.visit("ann")
@@ -112,19 +106,19 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.submit("Set topic permission", "Save", "vhost", "/", "exchange", "kept")
 	p.sees("td", "kept")
 	p.submit("Clear", "Clear") // the row of the exchange with no name
-	stored(`[{"user":"ann","vhost":"/","exchange":"kept"`, "users", "ann", "topic-permissions")
+	wantStored(t, admin, `[{"user":"ann","vhost":"/","exchange":"kept"`, "users", "ann", "topic-permissions")
 	p.submit("Set permission", "Save", "vhost", hostile, "configure", "^ann")
-	stored(`"configure":"^ann"`, "permissions", hostile, "ann")
+	wantStored(t, admin, `"configure":"^ann"`, "permissions", hostile, "ann")
 	p.visit("Operator policies")
-	p.submit("Add operator policy", "Save", "name", "cap", "pattern", ".", "definition", `{"max-length": 9}`)
-	stored(`"max-length":9`, "operator-policies", "/", "cap")
+	p.submit("Add operator policy", "Save", "name", "cap", "pattern", ".", "max-length", "9")
+	wantStored(t, admin, `"max-length":9`, "operator-policies", "/", "cap")
 
 	p.visit("Policies")
 	p.press("Add policy")
-	p.fill("name", "short", "pattern", "^a", "definition", `{"max-depth": 5}`)
+	p.fill("name", "short", "pattern", "^a", "max-length", "-5")
 	p.press("Save")
-	p.sees("dialog [role=alert]", "max-depth")
-	p.fill("definition", `{"max-length": 5}`)
+	p.sees("dialog [role=alert]", "max-length")
+	p.fill("max-length", "5")
 	p.press("Save")
 	p.sees("td", "max-length: 5")
 
@@ -137,7 +131,7 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.press("Import")
 	p.sees("h2", "Imported 1, skipped 1")
 	p.sees("td", "x-unheard-of")
-	stored("direct", "exchanges", "/", "fine")
+	wantStored(t, admin, "direct", "exchanges", "/", "fine")
 
 	p.focus(".theme")
 	p.until(`window.before = getComputedStyle(document.body).backgroundColor`)
@@ -147,7 +141,7 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.press("Log out")
 	p.logIn("ann", "secret")
 	p.sees("[role=alert]", "needs the administrator tag")
-	p.until(`$$('nav a').map(e => e.text).join() === a`, "Overview,Queues,Sharded queues,Exchanges,Connections,Channels,Consumers")
+	p.until(`$$('nav a').map(e => e.text).join() === a`, "Overview,Cluster,Queues,Sharded queues,Exchanges,Connections,Channels,Consumers")
 	p.visit("Overview")
 	p.until(`$('.chart') && !$('.gauge') && !$('[role=alert]')`)
 	admin.Delete("users", "ann")
@@ -230,7 +224,7 @@ func TestToolUIStorage(t *testing.T) {
 
 func TestToolUIShowsAnAlarm(t *testing.T) {
 	t.Parallel()
-	p := open(t, harness.Start(t, "--memory-high-watermark", "1MiB"), "503")
+	p := open(t, harness.Start(t, "--memory-high-watermark", "1MiB"))
 	p.logIn("guest", "guest")
 	p.sees(".banner", "Publishers are blocked")
 	p.sees(".badge", "memory alarm")

@@ -1,5 +1,5 @@
 import { onLoginLost } from './core/api.js';
-import { forgetUser, resumeLogin } from './core/user.js';
+import { loseLogin, resumeLogin } from './core/user.js';
 import { loginPage } from './pages/login.js';
 import { shell } from './shell.js';
 
@@ -12,11 +12,7 @@ function showLogin() {
 
 /** @returns {void} */
 function showShell() {
-  // A reload leaves nothing of one user's data for the next.
-  onLoginLost(() => {
-    forgetUser();
-    location.reload();
-  });
+  onLoginLost(loseLogin);
   shell(document.body);
 }
 

@@ -7,6 +7,7 @@ import { userPage } from './pages/admin/user.js';
 import { usersPage } from './pages/admin/users.js';
 import { vhostsPage } from './pages/admin/vhosts.js';
 import { channelPage, channelsPage } from './pages/channels.js';
+import { clusterPage } from './pages/cluster.js';
 import { connectionPage, connectionsPage } from './pages/connections.js';
 import { consumersPage } from './pages/consumers.js';
 import { exchangePage } from './pages/exchange.js';
@@ -22,27 +23,28 @@ import { storagePage } from './pages/storage/storage.js';
  * @property {string} path The first segment after "#/".
  * @property {string} title
  * @property {string} group Its heading in the menu.
- * @property {string} needs The tag without which it is hidden.
+ * @property {string[]} needs It is hidden without one of these tags.
  * @property {() => Node[]} page
  * @property {(...names: string[]) => Node[]} [detail] The page for further segments.
  */
 
 /** @type {Route[]} */
 export const routes = [
-  { group: 'Broker', path: 'overview', title: 'Overview', needs: 'management', page: overviewPage },
-  { group: 'Broker', path: 'storage', title: 'Storage', needs: 'monitoring', page: storagePage },
-  { group: 'Broker', path: 'queues', title: 'Queues', needs: 'management', page: queuesPage, detail: queuePage },
-  { group: 'Broker', path: 'sharded-queues', title: 'Sharded queues', needs: 'management', page: shardedQueuesPage, detail: shardedQueuePage },
-  { group: 'Broker', path: 'exchanges', title: 'Exchanges', needs: 'management', page: exchangesPage, detail: exchangePage },
-  { group: 'Clients', path: 'connections', title: 'Connections', needs: 'management', page: connectionsPage, detail: connectionPage },
-  { group: 'Clients', path: 'channels', title: 'Channels', needs: 'management', page: channelsPage, detail: channelPage },
-  { group: 'Clients', path: 'consumers', title: 'Consumers', needs: 'management', page: consumersPage },
-  { group: 'Admin', path: 'users', title: 'Users', needs: 'administrator', page: usersPage, detail: userPage },
-  { group: 'Admin', path: 'vhosts', title: 'Virtual hosts', needs: 'administrator', page: vhostsPage },
-  { group: 'Admin', path: 'limits', title: 'Limits', needs: 'administrator', page: limitsPage },
-  { group: 'Admin', path: 'policies', title: 'Policies', needs: 'policymaker', page: policiesPage },
-  { group: 'Admin', path: 'operator-policies', title: 'Operator policies', needs: 'policymaker', page: operatorPoliciesPage },
-  { group: 'Admin', path: 'federation', title: 'Federation', needs: 'policymaker', page: federationPage },
-  { group: 'Admin', path: 'shovels', title: 'Shovels', needs: 'monitoring', page: shovelsPage },
-  { group: 'Admin', path: 'definitions', title: 'Definitions', needs: 'administrator', page: definitionsPage },
+  { group: 'Broker', path: 'overview', title: 'Overview', needs: ['management'], page: overviewPage },
+  { group: 'Broker', path: 'cluster', title: 'Cluster', needs: ['management'], page: clusterPage },
+  { group: 'Broker', path: 'storage', title: 'Storage', needs: ['monitoring'], page: storagePage },
+  { group: 'Broker', path: 'queues', title: 'Queues', needs: ['management'], page: queuesPage, detail: queuePage },
+  { group: 'Broker', path: 'sharded-queues', title: 'Sharded queues', needs: ['management'], page: shardedQueuesPage, detail: shardedQueuePage },
+  { group: 'Broker', path: 'exchanges', title: 'Exchanges', needs: ['management'], page: exchangesPage, detail: exchangePage },
+  { group: 'Clients', path: 'connections', title: 'Connections', needs: ['management'], page: connectionsPage, detail: connectionPage },
+  { group: 'Clients', path: 'channels', title: 'Channels', needs: ['management'], page: channelsPage, detail: channelPage },
+  { group: 'Clients', path: 'consumers', title: 'Consumers', needs: ['management'], page: consumersPage },
+  { group: 'Admin', path: 'users', title: 'Users', needs: ['administrator'], page: usersPage, detail: userPage },
+  { group: 'Admin', path: 'vhosts', title: 'Virtual hosts', needs: ['administrator'], page: vhostsPage },
+  { group: 'Admin', path: 'limits', title: 'Limits', needs: ['administrator'], page: limitsPage },
+  { group: 'Admin', path: 'policies', title: 'Policies', needs: ['policymaker'], page: policiesPage },
+  { group: 'Admin', path: 'operator-policies', title: 'Operator policies', needs: ['policymaker'], page: operatorPoliciesPage },
+  { group: 'Admin', path: 'federation', title: 'Federation', needs: ['policymaker', 'monitoring'], page: federationPage },
+  { group: 'Admin', path: 'shovels', title: 'Shovels', needs: ['policymaker', 'monitoring'], page: shovelsPage },
+  { group: 'Admin', path: 'definitions', title: 'Definitions', needs: ['administrator'], page: definitionsPage },
 ];

@@ -1,31 +1,19 @@
-import { get } from './core/api.js';
 import { h } from './core/dom.js';
-import { live } from './core/live.js';
 import { can, logOut, user } from './core/user.js';
 import { address, viewParam, viewPath } from './core/view.js';
 import { routes } from './routes.js';
+import { banner } from './widgets/banner.js';
 import { button, notice, pageHead } from './widgets/layout.js';
 import { themeToggle } from './widgets/theme.js';
 import { toast, toasts } from './widgets/toast.js';
 
 /** @returns {HTMLElement} */
 function menu() {
-  const groups = Map.groupBy(routes.filter(r => can(r.needs)), r => r.group);
+  const groups = Map.groupBy(routes.filter(r => can(...r.needs)), r => r.group);
   return h('nav', { 'aria-label': 'Pages' }, [...groups].map(([group, members]) => [
     h('p', {}, group),
     members.map(r => h('a', { 'data-path': r.path }, r.title)),
   ]));
-}
-
-/**
- * The banner above every page. Its request also tells whether the broker is there.
- * @returns {HTMLElement}
- */
-function health() {
-  const check = () => get('health/checks/alarms').then(() => null, error => error.status === 503
-    ? `Alarm. ${error.message}. Publishers are blocked.`
-    : `${error.message} What you see may be out of date. Retrying…`);
-  return h('div.banner', {}, live(check, problem => problem && notice(problem)));
 }
 
 /**
@@ -34,7 +22,7 @@ function health() {
  */
 function pageAt([path, ...names]) {
   const route = routes.find(r => r.path === (path || 'overview'));
-  if (route && !can(route.needs)) return [pageHead('Not allowed'), notice(`This page needs the ${route.needs} tag.`)];
+  if (route && !can(...route.needs)) return [pageHead('Not allowed'), notice(`This page needs the ${route.needs.join(' or ')} tag.`)];
   const build = names.length ? route?.detail : route?.page;
   try {
     if (build?.length === names.length) return build(...names.map(decodeURIComponent));
@@ -78,7 +66,7 @@ export function shell(body) {
         h('p', { title: user.tags.join(', ') }, h('b', {}, user.name), h('small', {}, user.tags.join(', '))),
         themeToggle(),
         button('Log out', () => logOut().catch(error => toast(error.message))))),
-    h('div.content', {}, health(), main),
+    h('div.content', {}, banner(), main),
     toasts);
   addEventListener('viewchange', pointMenu);
   addEventListener('hashchange', () => {

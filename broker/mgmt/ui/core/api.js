@@ -45,13 +45,25 @@ export async function declare(target, body) {
 }
 
 /**
+ * A PUT that only replaces, or only creates.
+ * @param {'If-Match' | 'If-None-Match'} condition
+ * @param {string} target
+ * @param {object} body
+ * @returns {Promise<void>}
+ */
+export async function putIf(condition, target, body) {
+  await call('PUT', target, body, {}, { [condition]: '*' });
+}
+
+/**
  * @param {string} method
  * @param {string} target
  * @param {object | Blob} [body]
  * @param {Record<string, any>} [query]
+ * @param {Record<string, string>} [headers]
  * @returns {Promise<{status: number, answer: any}>}
  */
-async function call(method, target, body, query = {}) {
+async function call(method, target, body, query = {}, headers = {}) {
   // A browser resolves these even when encoded, and would reach another object.
   if (target.split('/').some(segment => segment === '.' || segment === '..')) {
     throw new Error('A browser cannot address the names "." and "..". Use an AMQP client or the API.');
@@ -60,13 +72,14 @@ async function call(method, target, body, query = {}) {
   try {
     response = await fetch(new URL(`api/${target}?${new URLSearchParams(query)}`, base), {
       method,
-      headers: { 'X-Requested-With': 'SiltMQ', 'Content-Type': 'application/json' },
+      headers: { ...headers, 'X-Requested-With': 'SiltMQ', 'Content-Type': 'application/json' },
       body: body instanceof Blob ? body : JSON.stringify(body),
       signal: method === 'GET' ? AbortSignal.timeout(readTimeout) : null,
     });
     text = await response.text();
   } catch {
-    throw Object.assign(new Error('The broker cannot be reached.'), { status: 0 });
+    const doubt = method === 'GET' ? '' : ' It may or may not have carried out the request.';
+    throw Object.assign(new Error(`The broker cannot be reached.${doubt}`), { status: 0 });
   }
   const answer = response.headers.get('Content-Type')?.includes('json') && text ? JSON.parse(text) : null;
   if (response.ok) return { status: response.status, answer };
@@ -83,3 +96,16 @@ async function call(method, target, body, query = {}) {
 export function get(target, query) {
   return send('GET', target, undefined, query);
 }
+
+/**
+ * @param {string} target An API path.
+ * @returns {Promise<object | undefined>} Nothing if there is no such object.
+ */
+export function find(target) {
+  return get(target).catch(error => {
+    if (error.status !== 404) throw error;
+  });
+}
+
+/** @type {(list: string) => Promise<number>} */
+export const lengthOf = async list => (await get(list, { page: 1, page_size: 1 })).filtered_count;

@@ -8,8 +8,8 @@ export const count = (n = 0) => whole.format(n);
 /** @type {(n: number) => string} */
 export const compact = n => compactly.format(n);
 
-/** @type {(n: number, noun: string) => string} */
-export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? '' : 's'}`;
+/** @type {(n: number, noun: string, nouns?: string) => string} */
+export const plural = (n, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
 
 /** @type {(n?: number) => string} */
 export const rate = (n = 0) => `${n < 100 ? short.format(n) : count(n)}/s`;

@@ -2,7 +2,7 @@ import { h, patch } from './dom.js';
 
 const period = 2000;
 
-/** @type {Set<HTMLElement & {refresh: () => Promise<void>, loading: boolean}>} */
+/** @type {Set<HTMLElement & {refresh: () => Promise<void>, loading: boolean, due: number}>} */
 const regions = new Set();
 
 /**
@@ -11,14 +11,16 @@ const regions = new Set();
  * @template T
  * @param {() => Promise<T>} load
  * @param {(data: T) => import('./dom.js').Child} render
+ * @param {number} [pause] The least time in ms between loads, for one that costs the broker much.
  * @returns {HTMLElement & {refresh: () => Promise<void>}}
  */
-export function live(load, render) {
+export function live(load, render, pause = 0) {
   const region = h('div.live');
   let newest = 0, data;
   region.refresh = async () => {
     const request = ++newest;
     region.loading = true;
+    region.due = performance.now() + pause - period / 2;
     const [answer, error] = await load().then(value => [value], failure => [data, failure]);
     if (request !== newest) return;
     region.loading = false;
@@ -44,7 +46,7 @@ export function refresh() {
 function poll() {
   for (const region of regions) {
     if (!region.isConnected) regions.delete(region);
-    else if (!document.hidden && !region.loading) region.refresh();
+    else if (!document.hidden && !region.loading && performance.now() >= region.due) region.refresh();
   }
 }
 

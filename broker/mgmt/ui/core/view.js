@@ -31,14 +31,22 @@ export function address(page, params) {
 }
 
 /**
+ * @param {Record<string, any>} changes An empty value removes its key.
+ * @returns {string} The present address, but for them.
+ */
+export function addressWith(changes) {
+  const [page, params] = parts();
+  return address(page, { ...Object.fromEntries(params), ...changes });
+}
+
+/**
  * Writes to the address without building the page anew, and sends the window a "viewchange" event.
  * @param {Record<string, any>} changes An empty value removes its key.
  * @param {{replace?: boolean}} [options] replace makes no step for the back button, as suits typing.
  * @returns {void}
  */
 export function setViewParams(changes, { replace } = {}) {
-  const [page, params] = parts();
-  const next = address(page, { ...Object.fromEntries(params), ...changes });
+  const next = addressWith(changes);
   if (next === location.hash) return;
   history[replace ? 'replaceState' : 'pushState'](null, '', next);
   dispatchEvent(new Event('viewchange'));

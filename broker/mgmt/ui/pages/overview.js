@@ -6,6 +6,7 @@ import { can } from '../core/user.js';
 import { badge, card, facts, meter, pageHead, tiles } from '../widgets/layout.js';
 import { table } from '../widgets/table.js';
 import { recordTraffic, trafficCharts } from '../widgets/traffic.js';
+import { nodeTable } from './cluster.js';
 
 const history = [];
 
@@ -37,18 +38,6 @@ function nodeCard(n, listeners) {
     }),
   ], n.mem_alarm && badge('memory alarm', 'bad'), n.disk_free_alarm && badge('disk alarm', 'bad'), !n.mem_alarm && !n.disk_free_alarm && badge('no alarms', 'good'));
 }
-
-const nodeTable = {
-  none: 'No nodes.',
-  columns: [
-    { title: 'Name', field: 'name' },
-    { title: 'State', cell: n => [n.running ? badge('running', 'good') : badge('not running', 'bad'), ' ', n.being_drained && badge('drained')] },
-    { title: 'Cluster address', cell: n => h('code', {}, n.cluster_address) },
-    { title: 'Memory', kind: 'number', cell: n => n.running && (n.mem_alarm ? badge(bytes(n.mem_used), 'bad') : bytes(n.mem_used)) },
-    { title: 'Free disk', kind: 'number', cell: n => n.running && (n.disk_free_alarm ? badge(bytes(n.disk_free), 'bad') : bytes(n.disk_free)) },
-    { title: 'Uptime', kind: 'number', cell: n => n.running && duration(n.uptime) },
-  ],
-};
 
 /** @returns {Node[]} */
 export function overviewPage() {

@@ -1,4 +1,4 @@
-import { path, send } from '../core/api.js';
+import { find, lengthOf, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { checkArguments, keepIdleField, routingType } from './arguments.js';
 import { ask } from './dialog.js';
@@ -6,7 +6,6 @@ import { badge, button, pairs } from './layout.js';
 import { exchangeLink, queueLink } from './links.js';
 import { list } from './list.js';
 import { unbindButton } from './losses.js';
-import { find, lengthOf } from './risks.js';
 import { buttonColumn } from './table.js';
 
 /** @type {(b: object) => string} */

@@ -8,15 +8,16 @@ import { toast } from './toast.js';
 /** @typedef {import('../core/dom.js').Child} Child */
 
 /**
- * @typedef {import('./form.js').Form & {title: string, text?: Child | (() => Promise<Child>), next?: string}} Dialog
+ * @typedef {import('./form.js').Form & {title: string, text?: Child | (() => Promise<Child>), next?: string, layout?: string}} Dialog
  *   A function as text is called at each opening, and the button waits for it. next is the address to go to afterwards.
+ *   layout is a class that sets the fields side by side.
  */
 
 /**
  * @param {Dialog} spec Its submit gives false to keep the dialog open.
  * @returns {HTMLDialogElement} Open, until submit has succeeded or the user cancels.
  */
-function open({ title, text, ...spec }) {
+function open({ title, text, layout, ...spec }) {
   let working = false;
   const setWorking = now => {
     working = now;
@@ -40,7 +41,7 @@ function open({ title, text, ...spec }) {
   tell(typeof text === 'function' ? 'Checking…' : text);
   const ready = typeof text === 'function' ? Promise.resolve().then(text).finally(tell).then(tell) : undefined;
   const cancel = button('Cancel', () => working || dialog.close());
-  const dialog = h('dialog', { 'aria-label': title, oncancel: () => !working, onclose: () => dialog.remove() },
+  const dialog = h('dialog', { class: layout, 'aria-label': title, oncancel: () => !working, onclose: () => dialog.remove() },
     h('h2', {}, title), about, form({ ...spec, submit, ready }, cancel));
   document.body.append(dialog);
   dialog.showModal();

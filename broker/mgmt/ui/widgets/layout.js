@@ -21,8 +21,18 @@ export const tiles = (...items) => h('dl.tiles', {}, items.map(([label, value, n
 export const facts = items => h('dl.facts', {}, Object.entries(items).map(([label, value]) =>
   value ? h('div', {}, h('dt', {}, label), h('dd', {}, value)) : null));
 
-/** @type {(text: string) => HTMLElement} */
+/** @type {(text: Child) => HTMLElement} */
 export const notice = text => h('p.notice', { role: 'alert' }, text);
+
+/** @type {(...texts: Child[]) => HTMLElement[]} Empty ones are left out. */
+export const paragraphs = (...texts) => texts.filter(Boolean).map(text => h('p', {}, text));
+
+/** @type {(...items: Child[]) => HTMLElement} Empty ones are left out. */
+export const bullets = (...items) => h('ul', {}, items.filter(Boolean).map(item => h('li', {}, item)));
+
+/** @type {(nodes?: string[]) => HTMLElement | false} Says that a list is partial. */
+export const silenceNotice = (nodes = []) => nodes.length > 0 &&
+  h('p.notice', { role: 'status', 'data-key': 'silent' }, `No answer from ${nodes.join(', ')}. This list lacks whatever is there.`);
 
 /** @type {(text: string) => HTMLElement} */
 export const empty = text => h('p.empty', {}, text);

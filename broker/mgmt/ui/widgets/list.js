@@ -2,8 +2,9 @@ import { get, path } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { count } from '../core/format.js';
 import { live } from '../core/live.js';
-import { setViewParams, viewParam } from '../core/view.js';
+import { addressWith, setViewParams, viewParam } from '../core/view.js';
 import { namesAt } from './fields.js';
+import { silenceNotice } from './layout.js';
 import { table } from './table.js';
 import { toast } from './toast.js';
 
@@ -11,8 +12,9 @@ const pageSize = 50;
 const typingPause = 200;
 
 /**
- * @typedef {Parameters<typeof table>[0] & {source: string, search?: boolean, byVHost?: boolean}} List
+ * @typedef {Parameters<typeof table>[0] & {source: string, search?: boolean, byVHost?: boolean, vhost?: string, query?: object}} List
  *   source is an API path. search adds a filter by name, and byVHost a choice of source/{vhost}.
+ *   vhost is for a page that makes that choice itself, and query goes with each request.
  */
 
 /** @typedef {(changes: object, options?: {replace?: boolean}) => void} Change */
@@ -27,7 +29,7 @@ export function list(spec) {
   // A page has one list with a toolbar at most. The keys of any other start with its name, as in "bindings.sort".
   const prefix = hasToolbar ? '' : `${spec.source.split('/').at(-1)}.`;
   const view = Object.fromEntries(['filter', 'regex', 'sort', 'reverse', 'page'].map(key => [key, viewParam(prefix + key)]));
-  view.vhost = spec.byVHost ? viewParam('vhost') : '';
+  view.vhost = spec.byVHost ? viewParam('vhost') : spec.vhost ?? '';
 
   const remember = (changes, options) => {
     Object.assign(view, changes);
@@ -39,6 +41,7 @@ export function list(spec) {
     region.refresh();
   };
   const load = () => get(spec.source + (view.vhost && path`/${view.vhost}`), {
+    ...spec.query,
     name: view.filter, use_regex: Boolean(view.regex), sort: view.sort, sort_reverse: Boolean(view.reverse), page: view.page || 1, page_size: pageSize,
   }).catch(error => {
     if (!error.message.startsWith('page_out_of_range')) throw error;
@@ -46,8 +49,10 @@ export function list(spec) {
     return load();
   });
   const choose = ({ field, kind }) => change({ sort: field, reverse: view.sort === field ? !view.reverse : kind === 'number' });
+  const none = page => page.silent ? 'Nothing on the nodes that answered.' : view.filter ? 'Nothing matches the filter.' : spec.none;
   const region = live(load, page => [
-    table(view.filter ? { ...spec, none: 'Nothing matches the filter.' } : spec, page.items, { by: view.sort, reverse: view.reverse, choose }),
+    silenceNotice(page.silent),
+    table({ ...spec, none: none(page) }, page.items, { by: view.sort, reverse: view.reverse, choose }),
     (hasToolbar || page.page_count > 1) && page.item_count > 0 && pager(page, change),
   ]);
   return h('div.list', {},
@@ -77,7 +82,7 @@ function search(view, change) {
  * @param {(vhost: string) => void} choose Given "" for all.
  * @returns {HTMLElement}
  */
-export function vhostChoice(choose) {
+function vhostChoice(choose) {
   const chosen = viewParam('vhost');
   const select = h('select', { 'aria-label': 'Virtual host', onchange: () => choose(select.value) }, h('option', { value: '' }, 'All virtual hosts'));
   namesAt('vhosts').then(names => {
@@ -86,6 +91,11 @@ export function vhostChoice(choose) {
   }, error => toast(error.message));
   return select;
 }
+
+/** @type {() => HTMLElement} A choice of vhosts that builds the whole page anew. */
+export const pageVHostChoice = () => vhostChoice(vhost => {
+  location.hash = addressWith({ vhost });
+});
 
 /**
  * @param {{page: number, page_count: number, item_count: number, filtered_count: number}} answer

@@ -1,10 +1,10 @@
 // The buttons that destroy queues, exchanges and bindings. Each reads afresh what would be lost, names it, and reports what was.
-import { get, path, send } from '../core/api.js';
+import { get, lengthOf, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { count, plural } from '../core/format.js';
 import { address } from '../core/view.js';
 import { deleteButton } from './dialog.js';
-import { lengthOf, outageOf, settingOf } from './risks.js';
+import { outageOf, settingOf } from './risks.js';
 
 /** @typedef {import('../core/dom.js').Child} Child */
 

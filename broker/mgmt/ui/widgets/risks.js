@@ -1,19 +1,6 @@
 // What may befall the messages in a queue, in words.
-import { get, path } from '../core/api.js';
+import { find, lengthOf, path } from '../core/api.js';
 import { bytes, count, duration, plural } from '../core/format.js';
-
-/**
- * @param {string} target An API path.
- * @returns {Promise<object | undefined>} Nothing if there is no such object.
- */
-export function find(target) {
-  return get(target).catch(error => {
-    if (error.status !== 404) throw error;
-  });
-}
-
-/** @type {(list: string) => Promise<number>} */
-export const lengthOf = async list => (await get(list, { page: 1, page_size: 1 })).filtered_count;
 
 /**
  * A queue's setting as the broker resolves it: the lower of two limits, and otherwise the argument before the policy.

@@ -7,7 +7,7 @@ import { empty } from './layout.js';
  * @property {string} title
  * @property {string} [field] A dotted JSON path: what it sorts by, and shows unless cell is set.
  * @property {(row: any) => import('../core/dom.js').Child} [cell]
- * @property {'number' | 'buttons'} [kind]
+ * @property {'number' | 'buttons' | 'prose'} [kind] Prose breaks anywhere, so that long names leave room for the rest.
  */
 
 /** @type {(row: object, field: string) => any} */

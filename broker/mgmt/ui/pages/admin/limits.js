@@ -1,4 +1,5 @@
-import { get, path, send } from '../../core/api.js';
+import { get, path, putIf } from '../../core/api.js';
+import { count } from '../../core/format.js';
 import { live } from '../../core/live.js';
 import { ask, deleteButton } from '../../widgets/dialog.js';
 import { namesAt } from '../../widgets/fields.js';
@@ -12,26 +13,30 @@ import { buttonColumn, numberColumn, table } from '../../widgets/table.js';
  * @returns {HTMLElement}
  */
 function limitCard(kind, label, limits) {
-  const target = l => path`${kind}-limits/${l.owner}/${l.limit}`;
+  const target = l => path`${kind}-limits/${l[kind]}/${l.limit}`;
   const load = async () => (await get(`${kind}-limits`))
-    .flatMap(item => Object.entries(item.value).map(([limit, value]) => ({ owner: item[kind], limit, value })));
-  const spec = {
-    none: 'No limits.', key: l => [l.owner, l.limit],
-    columns: [
-      { title: label, field: 'owner' }, { title: 'Limit', field: 'limit' }, numberColumn('Value', 'value'),
-      buttonColumn(l => deleteButton('Clear', `${l.limit} of ${l.owner}`, target(l))),
-    ],
-  };
+    .flatMap(item => Object.entries(item.value).map(([limit, value]) => ({ [kind]: item[kind], limit, value })));
   const title = `Set ${label.toLowerCase()} limit`;
-  return card(`${label} limits`, live(load, rows => table(spec, rows)), button(title, () => ask({
+  const edit = old => ask({
     title, verb: 'Save',
     fields: [
-      { name: 'owner', label, required: true, options: () => namesAt(`${kind}s`) },
-      { name: 'limit', label: 'Limit', options: limits },
-      { name: 'value', label: 'Value', type: 'number', required: true },
+      { name: kind, label, required: true, ...old ? { value: old[kind], fixed: true } : { options: () => namesAt(`${kind}s`) } },
+      { name: 'limit', label: 'Limit', ...old ? { value: old.limit, fixed: true } : { options: limits } },
+      { name: 'value', label: 'Value', type: 'number', required: true, value: old?.value },
     ],
-    submit: l => send('PUT', target(l), { value: l.value }),
-  })));
+    submit: l => putIf(old ? 'If-Match' : 'If-None-Match', target(l), { value: l.value }),
+  });
+  const spec = {
+    none: 'No limits.', key: l => [l[kind], l.limit],
+    columns: [
+      { title: label, field: kind }, { title: 'Limit', field: 'limit' }, numberColumn('Value', 'value'),
+      buttonColumn(l => [
+        button('Edit', () => edit(l)),
+        deleteButton('Clear', `${l.limit} of ${l[kind]}`, target(l), { text: `The limit of ${count(l.value)} will no longer apply.` }),
+      ]),
+    ],
+  };
+  return card(`${label} limits`, live(load, rows => table(spec, rows)), button(title, () => edit()));
 }
 
 /** @returns {Node[]} */
