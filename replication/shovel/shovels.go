@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/replication/link"
 )
@@ -174,6 +175,8 @@ func (s *Shovels) run(sh *shovel) {
 		ReconnectDelay: m.reconnectDelay,
 		Logger:         log,
 		Finished: func() {
+			// It is about to vanish, so this is all that will tell of it.
+			s.broker.Record(audit.Event{Type: "shovel.finished", VHost: sh.vhost, Name: sh.name, Actor: audit.Broker, Messages: new(m.total)})
 			// A shovel that was replaced must not remove its successor.
 			replaced := sh.life.Err() != nil && s.life.Err() == nil
 			if sh.vhost != "" && !replaced {
