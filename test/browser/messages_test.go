@@ -106,7 +106,7 @@ func TestToolUIBrowseAndMove(t *testing.T) {
 	shows("0 5 10 15 20 25 30 35 40 45")
 	p.until(`(history.back(), true)`)
 	shows("50 55 60")
-	p.do(chromedp.Reload())
+	p.reload()
 	shows("50 55 60")
 	p.until(`$$('[name=filter_header]').map(e => e.value).join() === 'fifth=0,fifth=0'`)
 	p.press("Start of queue")

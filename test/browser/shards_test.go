@@ -103,7 +103,7 @@ func TestToolUIShowsQueuesAtRiskAndWhereTheyAreStored(t *testing.T) {
 	p.sees("main .notice", "its node n3 cannot be reached")
 	p.press("Delete")
 	p.warns("1 ready message", "counts are the last known")
-	p.answer("Cancel")
+	p.dismiss()
 	marked("everywhere", "at risk")
 	p.sees("main .notice", "served by 2 of its 3 replicas. Offline: n3")
 	p.visit("Sharded queues")

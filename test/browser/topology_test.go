@@ -3,7 +3,6 @@
 package browser
 
 import (
-	"net/http"
 	"reflect"
 	"strings"
 	"testing"
@@ -15,15 +14,14 @@ import (
 
 func TestToolUIDeclaresPublishesAndShowsTruly(t *testing.T) {
 	t.Parallel()
-	runCases(t, map[string]func(*testing.T, *tab, *stage){
-		"a queue's arguments":     addingAQueue,
-		"an exchange's arguments": addingAnExchange,
-		"a binding":               addingABinding,
-		"publishing":              publishing,
-		"finding and showing":     findingMessages,
-		"storage":                 showingStorage,
-		"long names":              fittingLongNames,
-	})
+	p := newConsole(t, "400", "404") // refusals, and looking for what is not there
+	p.step("a queue's arguments", addingAQueue)
+	p.step("an exchange's arguments", addingAnExchange)
+	p.step("a binding", addingABinding)
+	p.step("publishing", publishing)
+	p.step("finding and showing", findingMessages)
+	p.step("storage", showingStorage)
+	p.step("long names", fittingLongNames)
 }
 
 func (p *tab) tick(name string) {
@@ -31,18 +29,11 @@ func (p *tab) tick(name string) {
 	p.until(`scope.querySelector('[name="' + a + '"]').checked = true`, name)
 }
 
-func (s *stage) wantArguments(t *testing.T, want string, path ...string) {
-	t.Helper()
-	if _, answer := s.admin.Do(http.MethodGet, nil, path...); !strings.Contains(answer, `"arguments":`+want) {
-		t.Errorf("%q is %s, want the arguments %s", path, answer, want)
-	}
-}
-
-func addingAQueue(t *testing.T, p *tab, c *stage) {
-	c.admin.Put(nil, "vhosts", "shop")
-	c.admin.Permit("shop", "guest", ".*", ".*", ".*")
-	p.until(`location.hash = '#/queues?vhost=shop'`)
-	p.until(`$('.toolbar select').value === 'shop'`)
+func addingAQueue(p *console) {
+	p.api.Put(nil, "vhosts", "shop")
+	p.api.Permit("shop", "guest", ".*", ".*", ".*")
+	p.visit("Queues")
+	p.choose(".toolbar select", "shop")
 	p.press("Add queue")
 	p.fill("name", "full", "type", "classic", "x-message-ttl", "0", "x-expires", "600000", "x-max-length", "3", "x-max-length-bytes", "4",
 		"x-overflow", "reject-publish", "x-dead-letter-exchange", "dead", "x-dead-letter-routing-key", "7", "x-max-priority", "5")
@@ -54,7 +45,7 @@ func addingAQueue(t *testing.T, p *tab, c *stage) {
 	p.tick("keep_idle")
 	p.answer("Add")
 	p.sees(".toasts", "Added queue full to shop. Kept with no effect: consumer-timeout.")
-	c.wantArguments(t, `{"consumer-timeout":60000,"x-dead-letter-exchange":"dead","x-dead-letter-routing-key":"7","x-expires":600000,`+
+	p.stored(`"arguments":{"consumer-timeout":60000,"x-dead-letter-exchange":"dead","x-dead-letter-routing-key":"7","x-expires":600000,`+
 		`"x-max-length":3,"x-max-length-bytes":4,"x-max-priority":5,"x-message-ttl":0,"x-overflow":"reject-publish",`+
 		`"x-queue-type":"classic","x-single-active-consumer":true}`, "queues", "shop", "full")
 
@@ -62,28 +53,30 @@ func addingAQueue(t *testing.T, p *tab, c *stage) {
 		p.submit("Add queue", "Add", "name", "twice", "type", "quorum", "x-delivery-limit", "2", "x-dead-letter-exchange", "amq.default")
 		p.sees(".toasts", outcome)
 	}
-	c.wantArguments(t, `{"x-dead-letter-exchange":"","x-delivery-limit":2,"x-queue-type":"quorum"}`, "queues", "shop", "twice")
+	p.stored(`"arguments":{"x-dead-letter-exchange":"","x-delivery-limit":2,"x-queue-type":"quorum"}`, "queues", "shop", "twice")
 	p.visit("full")
 	p.sees(".facts", "Arguments with no effectconsumer-timeout")
+	p.visit("Queues")
+	p.choose(".toolbar select", "")
 }
 
-func addingAnExchange(t *testing.T, p *tab, c *stage) {
+func addingAnExchange(p *console) {
 	p.visit("Exchanges")
 	p.press("Add exchange")
 	p.fill("name", "events", "alternate-exchange", "rest")
 	p.addRow("argument", "x-alternate-exchange", "string", "rest")
 	p.press("Add")
 	p.warns("did you mean alternate-exchange?")
-	p.answer("Cancel")
+	p.dismiss()
 	for _, outcome := range []string{"Added exchange events", "Exchange events already existed"} {
 		p.submit("Add exchange", "Add", "name", "events", "alternate-exchange", "rest")
 		p.sees(".toasts", outcome)
 	}
-	c.wantArguments(t, `{"alternate-exchange":"rest"}`, "exchanges", "/", "events")
+	p.stored(`"arguments":{"alternate-exchange":"rest"}`, "exchanges", "/", "events")
 }
 
-func addingABinding(t *testing.T, p *tab, c *stage) {
-	c.DurableQueue("bound")
+func addingABinding(p *console) {
+	p.client.DurableQueue("bound")
 	p.openObject("queues", "bound")
 	for _, outcome := range []string{"Bound bound to amq.headers", "already existed"} {
 		p.press("Add binding")
@@ -95,13 +88,13 @@ func addingABinding(t *testing.T, p *tab, c *stage) {
 		p.answer("Bind")
 		p.sees(".toasts", outcome)
 	}
-	c.wantArguments(t, `{"urgent":true,"x-match":"any"}`, "bindings", "/", "e", "amq.headers", "q", "bound")
+	p.stored(`"arguments":{"urgent":true,"x-match":"any"}`, "bindings", "/", "e", "amq.headers", "q", "bound")
 	p.submit("Unbind", "Unbind")
 	p.sees(".toasts", "Unbound bound from amq.headers")
 }
 
-func publishing(t *testing.T, p *tab, c *stage) {
-	c.DurableQueue("inbox")
+func publishing(p *console) {
+	p.client.DurableQueue("inbox")
 	p.openObject("exchanges", "amq.default")
 	p.addRow("header", "text", "string", "7")
 	p.addRow("header", "list", "json", `[1.5, "a"]`)
@@ -117,20 +110,20 @@ func publishing(t *testing.T, p *tab, c *stage) {
 	p.until(`$$('[data-name=properties] input').at(-2).value = 'content_type'`)
 	p.press("Publish")
 	p.sees(".toasts", "routed to at least one queue")
-	c.AwaitCounts("inbox", 1, 0)
-	got := c.Take("inbox")
+	p.client.AwaitCounts("inbox", 1, 0)
+	got := p.client.Take("inbox")
 	want := amqp.Table{"text": "7", "number": int64(7), "list": []any{1.5, "a"}}
 	if !reflect.DeepEqual(got.Headers, want) || got.ContentType != "text/plain" || got.Priority != 3 {
-		t.Errorf("got %+v", got)
+		p.t.Errorf("got %+v", got)
 	}
 	p.fill("routing_key", "nobody")
 	p.press("Publish")
 	p.sees("form .notice", "was not routed")
 }
 
-func findingMessages(_ *testing.T, p *tab, c *stage) {
-	c.DurableQueue("found")
-	c.Send("", "found",
+func findingMessages(p *console) {
+	p.client.DurableQueue("found")
+	p.client.Send("", "found",
 		amqp.Publishing{Body: []byte(strings.Repeat("€", 20_000))}, // which is cut at 50,000 bytes
 		amqp.Publishing{Body: []byte("double"), Headers: amqp.Table{"n": 1234567.0}},
 		amqp.Publishing{Body: []byte("spaced"), Headers: amqp.Table{"a": "b"}})
@@ -147,17 +140,17 @@ func findingMessages(_ *testing.T, p *tab, c *stage) {
 	}
 }
 
-func showingStorage(t *testing.T, p *tab, c *stage) {
-	declareQueue(t, c.Client, "held", nil, strings.Repeat("x", 200<<10))
-	declareQueue(t, c.Client, "waiting", nil, strings.Repeat("x", 100<<10))
-	harness.Receive(t, c.Sibling().Subscribe("held", 1))
+func showingStorage(p *console) {
+	declareQueue(p.t, p.client, "held", nil, strings.Repeat("x", 200<<10))
+	declareQueue(p.t, p.client, "waiting", nil, strings.Repeat("x", 100<<10))
+	harness.Receive(p.t, p.client.Sibling().Subscribe("held", 1))
 	p.visit("Storage")
 	p.until(`$$('tbody tr:first-child td').slice(0, 4).map(e => e.textContent).join() === 'held,200 KiB,,200 KiB'`)
 	p.until(`/^Node \S+\. /.test($('.page-head p').textContent) && /^Free space[1-9]/.test($('.tiles').textContent)`)
 	p.press("segment 1")
 	p.until(`location.hash.includes('segment=1')`)
 
-	c.admin.Put(harness.Object{"password": "secret", "tags": "monitoring"}, "users", "watcher")
+	p.api.Put(harness.Object{"password": "secret", "tags": "monitoring"}, "users", "watcher")
 	p.press("Log out")
 	p.logIn("watcher", "secret")
 	p.sees(".card", "In virtual hosts where you have no permissions")
@@ -166,12 +159,12 @@ func showingStorage(t *testing.T, p *tab, c *stage) {
 	p.logIn("guest", "guest")
 }
 
-func fittingLongNames(t *testing.T, p *tab, c *stage) {
+func fittingLongNames(p *console) {
 	long := strings.Repeat("com.example.billing.", 6)
-	check(t, c.ExchangeDeclare(long, "topic", true, true, false, false, amqp.Table{"alternate-exchange": long + "x"}))
-	declareQueue(t, c.Client, long, amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": long}, long)
-	check(t, c.QueueBind(long, long, long, false, nil))
-	c.DurableQueue(long + "2")
+	check(p.t, p.client.ExchangeDeclare(long, "topic", true, true, false, false, amqp.Table{"alternate-exchange": long + "x"}))
+	declareQueue(p.t, p.client, long, amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": long}, long)
+	check(p.t, p.client.QueueBind(long, long, long, false, nil))
+	p.client.DurableQueue(long + "2")
 	for _, page := range []string{"Queues", "Exchanges", "Storage"} {
 		p.visit(page)
 		p.sees("td", long)

@@ -25,7 +25,7 @@ export const facts = items => h('dl.facts', {}, Object.entries(items).map(([labe
 export const notice = text => h('p.notice', { role: 'alert' }, text);
 
 /** @type {(...texts: Child[]) => HTMLElement[]} Empty ones are left out. */
-export const paragraphs = (...texts) => texts.filter(Boolean).map(text => h('p', {}, text));
+export const paragraphs = (...texts) => texts.flat().filter(Boolean).map(text => h('p', {}, text));
 
 /** @type {(...items: Child[]) => HTMLElement} Empty ones are left out. */
 export const bullets = (...items) => h('ul', {}, items.filter(Boolean).map(item => h('li', {}, item)));

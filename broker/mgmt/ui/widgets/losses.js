@@ -4,14 +4,10 @@ import { h } from '../core/dom.js';
 import { count, plural } from '../core/format.js';
 import { address } from '../core/view.js';
 import { deleteButton } from './dialog.js';
+import { paragraphs } from './layout.js';
 import { outageOf, settingOf } from './risks.js';
 
-/** @typedef {import('../core/dom.js').Child} Child */
-
 const shownNames = 5;
-
-/** @type {(...sentences: Child[]) => HTMLElement[]} Those that are empty are left out. */
-export const paragraphs = (...sentences) => sentences.flat().filter(Boolean).map(sentence => h('p', {}, sentence));
 
 /** @type {(text: string) => HTMLElement} */
 const strong = text => h('b', {}, text);

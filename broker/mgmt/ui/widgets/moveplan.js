@@ -3,8 +3,7 @@ import { find, get, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { count, plural } from '../core/format.js';
 import { confirmLoss } from './dialog.js';
-import { pairs } from './layout.js';
-import { paragraphs } from './losses.js';
+import { pairs, paragraphs } from './layout.js';
 import { arrivalRisks } from './risks.js';
 
 /** @typedef {{action: string, destination?: string, filter: object, limit?: number, rate?: number, dry_run?: boolean}} Request */

@@ -2,18 +2,15 @@
 // kept across later Gets, other pages and reloads, until the user discards them.
 import { user } from '../core/user.js';
 
-const key = 'siltmq.taken';
+/** @type {() => string} Users, and brokers under different path prefixes, share the storage. */
+const key = () => JSON.stringify(['siltmq.taken', location.pathname, user.name]);
 
-/** @type {{user: string, byQueue: Record<string, object[]>} | undefined} */
+/** @type {Record<string, object[]> | undefined} A change of user reloads the page. */
 let taken;
 let stored = true;
 
-/** @returns {Record<string, object[]>} */
-function byQueue() {
-  taken ??= JSON.parse(sessionStorage.getItem(key));
-  if (taken?.user !== user.name) taken = { user: user.name, byQueue: {} };
-  return taken.byQueue;
-}
+/** @type {() => Record<string, object[]>} */
+const byQueue = () => taken ??= JSON.parse(sessionStorage.getItem(key())) ?? {};
 
 /** @type {(queue: string) => object[]} The queue is given by its API path. */
 export const takenFrom = queue => byQueue()[queue] ?? [];
@@ -29,7 +26,7 @@ export const takenAreStored = () => stored;
 export function setTaken(queue, messages) {
   byQueue()[queue] = messages;
   try {
-    sessionStorage.setItem(key, JSON.stringify(taken));
+    sessionStorage.setItem(key(), JSON.stringify(taken));
     stored = true;
   } catch {
     stored = false;
