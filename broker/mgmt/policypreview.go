@@ -23,6 +23,8 @@ type policyEffect struct {
 	Exchanges int        `json:"exchanges"`
 	// Tightened holds, by key, the queues that would get a new or a lower limit.
 	Tightened map[string]queueGroup `json:"tightened"`
+	// Unprotected are those that would lose their dead-letter exchange, or begin to drop messages when full.
+	Unprotected queueGroup `json:"unprotected,omitzero"`
 	// Unfederated counts the exchanges that would lose or change their upstreams, and so their buffers there.
 	Unfederated int `json:"unfederated"`
 }
@@ -81,12 +83,22 @@ func (e *policyEffect) addQueues(queues []*broker.Queue, after *policy.Set) {
 			continue
 		}
 		e.Changed = e.Changed.with(q)
+		if losesProtection(next, was) {
+			e.Unprotected = e.Unprotected.with(q)
+		}
 		for _, key := range limitKeys {
 			if isTighter(next[key], was[key]) {
 				e.Tightened[key] = e.Tightened[key].with(q)
 			}
 		}
 	}
+}
+
+func losesProtection(next, was map[string]any) bool {
+	refuses := func(definition map[string]any) bool {
+		return definition["overflow"] != nil && definition["overflow"] != "drop-head"
+	}
+	return was["dead-letter-exchange"] != nil && next["dead-letter-exchange"] == nil || refuses(was) && !refuses(next)
 }
 
 // isTighter compares two values of a limit. One that is absent or negative is no limit.

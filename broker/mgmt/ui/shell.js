@@ -1,6 +1,6 @@
 import { h } from './core/dom.js';
 import { can, logOut, user } from './core/user.js';
-import { address, viewParam, viewPath } from './core/view.js';
+import { inChosenVHost, viewPath } from './core/view.js';
 import { routes } from './routes.js';
 import { banner } from './widgets/banner.js';
 import { button, notice, pageHead } from './widgets/layout.js';
@@ -40,13 +40,10 @@ function pageAt([path, ...names]) {
 export function shell(body) {
   const main = h('main', { tabindex: -1 });
   const nav = menu();
-  // The menu's links carry the chosen vhost along. The page of one object has no choice, and leaves it as it was.
-  let vhost = '';
   const pointMenu = () => {
-    const [current, ...names] = viewPath();
-    if (names.length === 0) vhost = viewParam('vhost');
+    const [current] = viewPath();
     for (const a of nav.querySelectorAll('a')) {
-      a.href = address(`#/${a.dataset.path}`, { vhost });
+      a.href = inChosenVHost(`#/${a.dataset.path}`);
       a.ariaCurrent = a.dataset.path === (current || 'overview') ? 'page' : null;
     }
   };

@@ -30,6 +30,18 @@ export function address(page, params) {
   return query ? `${page}?${query}` : page;
 }
 
+let chosenVHost = '';
+
+/**
+ * Carries the chosen vhost along. The page of one object has no choice, and leaves it as it was.
+ * @param {string} page Such as "#/queues".
+ * @returns {string}
+ */
+export function inChosenVHost(page) {
+  if (viewPath().length === 1) chosenVHost = viewParam('vhost');
+  return address(page, { vhost: chosenVHost });
+}
+
 /**
  * @param {Record<string, any>} changes An empty value removes its key.
  * @returns {string} The present address, but for them.

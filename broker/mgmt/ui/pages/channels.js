@@ -21,7 +21,7 @@ export const channelTable = {
 
 /** @returns {Node[]} */
 export function channelsPage() {
-  return [pageHead('Channels', 'What each connection is doing.'), list({ ...channelTable, source: 'channels', search: true })];
+  return [pageHead('Channels', 'What each connection is doing.'), list({ ...channelTable, source: 'channels', search: true, byVHost: 'first' })];
 }
 
 /**

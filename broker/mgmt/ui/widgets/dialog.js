@@ -1,6 +1,7 @@
 import { send } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { refresh } from '../core/live.js';
+import { inChosenVHost } from '../core/view.js';
 import { form } from './form.js';
 import { button } from './layout.js';
 import { toast } from './toast.js';
@@ -59,7 +60,7 @@ export function ask({ next, ...spec }) {
     const outcome = await spec.submit(values);
     if (outcome === false) return false;
     toast(typeof outcome === 'string' ? outcome : `${spec.title}: done`);
-    if (next && dialog.open) location.hash = next;
+    if (next && dialog.open) location.hash = inChosenVHost(next);
     else refresh();
     return true;
   };

@@ -12,8 +12,8 @@ const pageSize = 50;
 const typingPause = 200;
 
 /**
- * @typedef {Parameters<typeof table>[0] & {source: string, search?: boolean, byVHost?: boolean, vhost?: string, query?: object}} List
- *   source is an API path. search adds a filter by name, and byVHost a choice of source/{vhost}.
+ * @typedef {Parameters<typeof table>[0] & {source: string, search?: boolean, byVHost?: boolean | 'first', vhost?: string, query?: object}} List
+ *   source is an API path. search adds a filter by name, and byVHost a choice of source/{vhost}, or if 'first' of vhosts/{vhost}/source.
  *   vhost is for a page that makes that choice itself, and query goes with each request.
  */
 
@@ -40,7 +40,8 @@ export function list(spec) {
     remember({ page: '', ...changes }, options);
     region.refresh();
   };
-  const load = () => get(spec.source + (view.vhost && path`/${view.vhost}`), {
+  const sourceIn = vhost => spec.byVHost === 'first' ? path`vhosts/${vhost}/` + spec.source : spec.source + path`/${vhost}`;
+  const load = () => get(view.vhost ? sourceIn(view.vhost) : spec.source, {
     ...spec.query,
     name: view.filter, use_regex: Boolean(view.regex), sort: view.sort, sort_reverse: Boolean(view.reverse), page: view.page || 1, page_size: pageSize,
   }).catch(error => {
