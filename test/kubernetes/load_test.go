@@ -105,7 +105,9 @@ func (l *load) wantAllFrom(url string) {
 	for _, number := range l.confirmed {
 		missing[number] = true
 	}
-	defer func() { l.t.Logf("%d messages were confirmed, and %d of them are missing", len(l.confirmed), len(missing)) }()
+	defer func() {
+		l.t.Logf("%d messages were confirmed, and %d of them are missing", len(l.confirmed), len(missing))
+	}()
 	deliveries := harness.Connect(l.t, url).Subscribe(queueName, 1000)
 	for len(missing) > 0 {
 		d := harness.Receive(l.t, deliveries)
