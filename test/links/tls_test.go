@@ -1,36 +1,15 @@
 package links_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/siltmq/siltmq/test/internal/harness"
 )
-
-// selfSigned writes a certificate for 127.0.0.1 and its key, and returns their paths.
-func selfSigned(t *testing.T) (certificate, key string) {
-	public, private, err := ed25519.GenerateKey(nil)
-	check(t, err)
-	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	check(t, err)
-	secret, err := x509.MarshalPKCS8PrivateKey(private)
-	check(t, err)
-	certificate, key = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
-	check(t, os.WriteFile(certificate, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed}), 0o600))
-	check(t, os.WriteFile(key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: secret}), 0o600))
-	return certificate, key
-}
 
 // tlsPeer is a broker that listens for AMQPS.
 type tlsPeer struct {
@@ -41,8 +20,8 @@ type tlsPeer struct {
 }
 
 func newTLSPeer(t *testing.T) tlsPeer {
-	certificate, key := selfSigned(t)
-	stranger, _ := selfSigned(t)
+	certificate, key := harness.SelfSigned(t)
+	stranger, _ := harness.SelfSigned(t)
 	file := filepath.Join(t.TempDir(), "siltmq.conf")
 	check(t, os.WriteFile(file, fmt.Appendf(nil, "ssl_options.certfile = %s\nssl_options.keyfile = %s\n", certificate, key), 0o600))
 	h := newShovelHost(t, "--config", file, "--amqps-listen", "127.0.0.1:0")
