@@ -46,16 +46,18 @@ func (c *call) queuesToExamine() (queues []doctor.Queue) {
 	members := s.members()
 	window := s.sampler.Window()
 	for _, vhost := range c.watchedVHosts() {
-		for _, q := range s.broker.Queues(vhost) {
+		inVHost := s.broker.Queues(vhost)
+		for i, status := range metrics.Statuses(inVHost) {
+			q := inVHost[i]
 			def := q.Definition()
-			status := q.Status()
+			age, _ := status.Oldest.Age(time.Now())
 			p := s.placementOf(q, members)
 			reading := window.Queue(def.ID, &status)
 			_, sizeChosen := def.Arguments["x-quorum-initial-group-size"]
 			queues = append(queues, doctor.Queue{
 				VHost: vhost, Name: def.Name, Node: p.Node, Serves: p.State == "running",
 				Members: p.Members, Voting: p.onlineVoters, Majority: p.majority,
-				Replicated: def.Type == broker.QuorumType, SizeChosen: sizeChosen,
+				Replicated: def.Type == broker.QuorumType, SizeChosen: sizeChosen, OldestAge: age,
 				Ready: status.Ready, Consumers: status.Consumers, Drains: metrics.PassesOn(q) || reading.Rate(metrics.Delivered) > 0,
 			})
 		}
