@@ -96,14 +96,20 @@ func (c *call) authenticate() error {
 func (c *call) login(name, password string) error {
 	p, err := c.server.broker.Authenticate(access.Credentials{Name: name, Secret: password, Loopback: c.fromLoopback()})
 	if err != nil {
-		c.server.log.Warn("HTTP login refused", "client", c.RemoteAddr, "reason", err.Error())
+		c.recordRefusedLogin(name, err)
 		return errLogin
 	}
 	c.setCaller(p)
+	if !c.is(management) {
+		c.recordRefusedLogin(name, errNoTag)
+	}
 	return nil
 }
 
-var errLogin = unauthorized("Login failed")
+var (
+	errLogin = unauthorized("Login failed")
+	errNoTag = unauthorized("Not management user")
+)
 
 // sees reports whether the caller may look at what a vhost holds.
 func (c *call) sees(vhost string) bool { return c.caller().MayEnter(vhost) || c.is(administrator) }

@@ -32,7 +32,7 @@ var expectedAccess = map[string]string{
 		GET whoami overview cluster-name feature-flags deprecated-features deprecated-features/used vhosts aliveness-test/V
 		GET health/checks/alarms health/checks/local-alarms health/checks/certificate-expiration/*/* health/checks/port-listener/*
 		GET health/checks/protocol-listener/* health/checks/below-node-connection-limit health/checks/ready-to-serve-clients
-		GET doctor health/checks/metadata-store/initialized health/checks/metadata-store/initialized/with-data
+		GET doctor audit health/checks/metadata-store/initialized health/checks/metadata-store/initialized/with-data
 		GET health/checks/reached-target-cluster-size health/checks/quorum-queues-without-elected-leaders
 		GET health/checks/quorum-queues-without-elected-leaders/all-vhosts health/checks/quorum-queues-without-elected-leaders/all-vhosts/pattern/*
 		GET health/checks/quorum-queues-without-elected-leaders/vhost/V health/checks/quorum-queues-without-elected-leaders/vhost/V/pattern/*

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/storage/backup"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -65,6 +66,7 @@ func (s *Server) backup(c *call) (any, error) {
 		s.log.Warn("a backup was not completed", "user", c.user.Name, "error", err)
 	} else {
 		s.log.Info("sent a backup", "user", c.user.Name)
+		c.record(audit.Event{Type: "backup.taken"})
 	}
 	// The answer is written already.
 	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), nil

@@ -14,6 +14,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/core/access"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
@@ -36,6 +37,8 @@ type call struct {
 	silent []string
 	// history is the samples that the request asks for.
 	history metrics.Query
+	// audit is what a search of the audit asks for.
+	audit audit.Query
 	// release gives back the memory that the request was charged, if any.
 	release func()
 }
@@ -154,6 +157,7 @@ func inSession(handle func(*call, *broker.Session) (any, error)) handler {
 			return nil, err
 		}
 		defer session.Close()
+		session.ActAs(c.actor())
 		return handle(c, session)
 	}
 }
@@ -180,7 +184,7 @@ func shown[T, J any](c *call, read func(*meta.State) (T, bool), show func(T) J) 
 
 // store is put without its condition.
 func (c *call) store(o meta.Object, existed bool) (any, error) {
-	err := c.server.broker.Put(o)
+	err := c.editor().Put(o)
 	if broker.KindOf(err) == broker.NotFound { // the object refers to it, and is not it
 		err = badRequest("%v", err)
 	}
@@ -188,7 +192,7 @@ func (c *call) store(o meta.Object, existed bool) (any, error) {
 }
 
 func (c *call) remove(o meta.Object) (any, error) {
-	existed, err := c.server.broker.Remove(o)
+	existed, err := c.editor().Remove(o)
 	if err == nil && !existed {
 		err = errNotFound
 	}

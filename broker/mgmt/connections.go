@@ -67,7 +67,7 @@ func (c *call) closeOwnConnections() closeResult {
 		return closeResult{Found: true, Refused: true}
 	}
 	for _, s := range sessions {
-		s.Client().Evict(cmp.Or(c.Header.Get("X-Reason"), "Closed via management plugin"))
+		s.Evict(c.actor(), cmp.Or(c.Header.Get("X-Reason"), "Closed via management plugin"))
 	}
 	return closeResult{Found: len(sessions) > 0}
 }

@@ -10,6 +10,7 @@ import (
 	"mime/multipart"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/definitions"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
@@ -42,7 +43,7 @@ func Import(b *broker.Broker, log *slog.Logger, files ...DefinitionsFile) error 
 			return fmt.Errorf("%s: %w", file.Name, err)
 		}
 	}
-	_, err := applyImport(in, b, log)
+	_, err := applyImport(in, b, audit.Broker, log)
 	return err
 }
 
@@ -51,7 +52,7 @@ func (s *Server) postDefinitions(c *call) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return applyImport(in, s.broker, s.log)
+	return applyImport(in, s.broker, c.actor(), s.log)
 }
 
 func (s *Server) readImport(c *call) (*definitions.Import, error) {
@@ -99,8 +100,8 @@ func newImport(b *broker.Broker) *definitions.Import {
 	}
 }
 
-func applyImport(in *definitions.Import, b *broker.Broker, log *slog.Logger) (definitions.Report, error) {
-	report, err := in.Apply(b.Define)
+func applyImport(in *definitions.Import, b *broker.Broker, by audit.Actor, log *slog.Logger) (definitions.Report, error) {
+	report, err := in.Apply(b.EditAs(by).Define)
 	if err != nil {
 		return report, err
 	}

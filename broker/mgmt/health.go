@@ -33,6 +33,7 @@ func (s *Server) healthRoutes() []route {
 	}
 	return []route{
 		on("GET /api/doctor", management, diagnose),
+		on("GET /api/audit", management, searchAudit),
 		check("aliveness-test/{vhost}", s.checkAliveness),
 		check("health/checks/alarms", s.checkAlarms(false)),
 		check("health/checks/local-alarms", s.checkAlarms(true)),

@@ -78,7 +78,7 @@ func changeVHostLimit(c *call, change limitChange) (any, error) {
 	}
 	limits = change.appliedTo(limits)
 	if len(limits) == 0 {
-		_, err := c.server.broker.Remove(p)
+		_, err := c.editor().Remove(p)
 		return noContent, err
 	}
 	p.Value, _ = json.Marshal(limits)

@@ -26,10 +26,10 @@ func (s *Server) linkRoutes() []route {
 		on("DELETE "+shovel, policymaker, func(c *call) (any, error) {
 			return c.remove(meta.Parameter{VHost: c.names["vhost"], Component: shovelComponent, Name: c.names["name"]})
 		}),
-		on("DELETE "+shovel+"/restart", policymaker, restartLink(broker.Shovels)),
+		on("DELETE "+shovel+"/restart", policymaker, audited("shovel.restarted", restartLink(broker.Shovels))),
 		on("GET /api/federation-links", linkWatcher, list(broker.FederationLinks)),
 		on("GET /api/federation-links/{vhost}", linkWatcher, list(broker.FederationLinks)),
-		on("DELETE /api/federation-links/vhost/{vhost}/{name}/{node}/restart", policymaker, restartLink(broker.FederationLinks)),
+		on("DELETE /api/federation-links/vhost/{vhost}/{name}/{node}/restart", policymaker, audited("federation.link.restarted", restartLink(broker.FederationLinks))),
 	}
 }
 

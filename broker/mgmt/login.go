@@ -118,7 +118,7 @@ func (s *Server) loginRoutes() []route {
 				return nil, err
 			}
 			if !c.is(management) {
-				return nil, unauthorized("Not management user")
+				return nil, errNoTag
 			}
 			c.setLoginCookie(s.logins.add(c.principal), loginLifetime)
 			return whoami(c)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -231,6 +232,12 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 		}
 		if outcome == queue.Requeue && len(ids) > 0 && sources[0].CountsReturns() {
 			outcome = queue.Unseen // looking must not use up the delivery limit
+		}
+		if removes := outcome != queue.Requeue && outcome != queue.Unseen; removes && len(messages) > 0 {
+			c.record(audit.Event{
+				Type: "messages.taken", VHost: c.names["vhost"], Name: c.names["queue"],
+				Messages: new(int64(len(messages))), Details: object{"ackmode": body.AckMode},
+			})
 		}
 		publisher := session.NewPublisher(nil, nil)
 		for i := range ids {

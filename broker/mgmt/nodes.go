@@ -10,6 +10,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/health"
 )
 
@@ -29,7 +30,7 @@ func (s *Server) nodeRoutes() []route {
 	return []route{
 		on("GET /api/nodes", monitoring, func(c *call) (any, error) { return listed(c, c.nodes()) }),
 		on("GET /api/nodes/{node}", monitoring, func(c *call) (any, error) { return only(c.nodes()) }),
-		on("DELETE /api/nodes/{node}", administrator, forgetNode),
+		on("DELETE /api/nodes/{node}", administrator, audited("node.deleted", forgetNode)),
 		on("POST /api/cluster/recover", administrator, recoverCluster),
 		on("POST /api/cluster/join", administrator, func(c *call) (any, error) {
 			var body struct{ Seed string }
@@ -39,10 +40,11 @@ func (s *Server) nodeRoutes() []route {
 			if err := c.server.config.Join(c.Context(), body.Seed); err != nil {
 				return nil, badRequest("%v", err)
 			}
+			c.record(audit.Event{Type: "node.joining", Name: s.config.NodeName, Details: object{"seed": body.Seed}})
 			return noContent, nil
 		}),
-		on("PUT /api/nodes/{node}/drain", administrator, drain(true)),
-		on("DELETE /api/nodes/{node}/drain", administrator, drain(false)),
+		on("PUT /api/nodes/{node}/drain", administrator, audited("node.drained", drain(true))),
+		on("DELETE /api/nodes/{node}/drain", administrator, audited("node.revived", drain(false))),
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/base/wire"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -37,7 +38,9 @@ type question struct {
 	Trusted     bool
 	Names       map[string]string
 	Reason      string
-	// History is ignored by release 0.1, whose shares then have no samples.
+	// The rest is ignored by release 0.1. Source is the caller's address.
+	Source  string        `json:",omitzero"`
+	Audit   audit.Query   `json:",omitzero"`
 	History metrics.Query `json:",omitzero"`
 }
 
@@ -71,6 +74,8 @@ var (
 	restartTopic    = topic[bool]{name: "restart", share: (*call).restartOwnLink}
 	movesTopic      = topic[[]moveJSON]{name: "moves", share: (*call).ownMoves}
 	cancelMoveTopic = topic[cancellation]{name: "cancel move", share: (*call).cancelOwnMove}
+	auditTopic      = topic[[]audit.Event]{name: "audit", share: (*call).ownEvents}
+	traceTopic      = topic[bool]{name: "trace", share: (*call).setOwnTracing}
 
 	vhostTrafficTopic    = topic[map[string]trafficStats]{name: "vhost traffic", share: (*call).ownVHostTraffic}
 	exchangeTrafficTopic = topic[[]exchangeShare]{name: "exchange traffic", share: (*call).ownExchangeTraffic}
@@ -79,8 +84,7 @@ var (
 		answer(*call, string) (any, bool)
 	}{
 		nodeTopic, activityTopic, connectionsTopic, channelsTopic, consumersTopic, closeTopic, linksTopic, restartTopic,
-		vhostTrafficTopic, exchangeTrafficTopic, movesTopic, cancelMoveTopic,
-		memoryTopic,
+		vhostTrafficTopic, exchangeTrafficTopic, movesTopic, cancelMoveTopic, auditTopic, traceTopic, memoryTopic,
 	}
 )
 
@@ -162,6 +166,8 @@ func (c *call) ask(node, topic string, into any) error {
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	q := question{Topic: topic, User: c.user.Name, Trusted: c.trusted, Names: c.names, Reason: c.Header.Get("X-Reason"), History: c.history}
+	q.Source = c.RemoteAddr
+	q.Audit = c.audit
 	if err := json.NewEncoder(conn).Encode(q); err != nil {
 		return err
 	}
@@ -180,6 +186,8 @@ func (s *Server) answerPeer(conn net.Conn) {
 		return
 	}
 	c := &call{Request: &http.Request{Header: http.Header{"X-Reason": {q.Reason}}}, server: s, names: q.Names, trusted: q.Trusted}
+	c.RemoteAddr = q.Source
+	c.audit = q.Audit
 	c.history = q.History
 	defer c.refund()
 	var known bool

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/loss"
 )
 
@@ -64,5 +65,8 @@ func recoverCluster(c *call) (any, error) {
 		return nil, errCannotForce
 	}
 	report, err := r.Recover(c.Context(), body.Confirm)
+	if err == nil && body.Confirm {
+		c.record(audit.Event{Type: "cluster.recovered"})
+	}
 	return report, unavailableUnlessRefused(err)
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -15,11 +16,11 @@ func (s *Server) replicaRoutes() []route {
 	const one, all = "/api/queues/quorum/{vhost}/{queue}", "/api/queues/quorum/replicas/on/{node}"
 	return []route{
 		on("GET "+one+"/status", management, s.quorumStatus),
-		on("POST "+one+"/replicas/add", administrator, changingReplica(adding)),
-		on("DELETE "+one+"/replicas/delete", administrator, changingReplica(removing)),
-		on("POST "+all+"/grow", administrator, s.grow),
-		on("DELETE "+all+"/shrink", administrator, s.shrink),
-		on("POST /api/rebalance/queues", administrator, s.rebalance),
+		on("POST "+one+"/replicas/add", administrator, changingReplica("queue.replica.added", adding)),
+		on("DELETE "+one+"/replicas/delete", administrator, changingReplica("queue.replica.removed", removing)),
+		on("POST "+all+"/grow", administrator, audited("node.replicas.grown", s.grow)),
+		on("DELETE "+all+"/shrink", administrator, audited("node.replicas.shrunk", s.shrink)),
+		on("POST /api/rebalance/queues", administrator, audited("cluster.rebalanced", s.rebalance)),
 	}
 }
 
@@ -130,7 +131,7 @@ func (s *Server) checkMember(node string) error {
 	return nil
 }
 
-func changingReplica(change func(node string) queue.Rearrangement) handler {
+func changingReplica(event string, change func(node string) queue.Rearrangement) handler {
 	return func(c *call) (any, error) {
 		var body struct{ Node string }
 		q, err := c.quorumQueue()
@@ -146,6 +147,7 @@ func changingReplica(change func(node string) queue.Rearrangement) handler {
 		if err := q.Remote().Rearrange(change(body.Node)); err != nil {
 			return nil, badRequest("%v", err)
 		}
+		c.record(audit.Event{Type: event, VHost: c.names["vhost"], Name: c.names["queue"], Details: object{"member": body.Node}})
 		return noContent, nil
 	}
 }

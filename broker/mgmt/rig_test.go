@@ -14,6 +14,7 @@ import (
 	"github.com/siltmq/siltmq/broker/classic"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/base/password"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -36,7 +37,8 @@ func newRigWithin(t testing.TB, limits broker.Limits) *rig {
 	store, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: 64 << 10}})
 	r.ok(err)
 	classics := classic.New(store, log)
-	b, err := broker.New(broker.Config{Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Limits: limits, Logger: log, Drops: store.Drops()})
+	trail := audit.Open(fakedisk.New(1), "/audit", "node", log)
+	b, err := broker.New(broker.Config{Audit: trail, Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Limits: limits, Logger: log, Drops: store.Drops()})
 	r.ok(err)
 	r.Server = NewServer(b, Config{
 		Version: "test", NodeName: "node", Logger: log, Node: func() NodeStatus { return NodeStatus{} },
@@ -47,6 +49,7 @@ func newRigWithin(t testing.TB, limits broker.Limits) *rig {
 	t.Cleanup(func() {
 		r.Close()
 		b.Close()
+		trail.Close()
 		classics.Close()
 		r.ok(store.Close())
 	})

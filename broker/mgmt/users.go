@@ -60,7 +60,7 @@ func (s *Server) deleteUsers(c *call) (any, error) {
 	s.editing.Lock()
 	defer s.editing.Unlock()
 	for _, name := range body.Users {
-		if _, err := s.broker.Remove(meta.User{Name: name}); err != nil {
+		if _, err := c.editor().Remove(meta.User{Name: name}); err != nil {
 			return nil, err
 		}
 	}

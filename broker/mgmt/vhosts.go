@@ -40,7 +40,7 @@ func (s *Server) vhosts(c *call) (items []vhostJSON) {
 		if v, found := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(name) }); found {
 			total, _, _ := s.depthOf(name)
 			items = append(items, vhostJSON{
-				Name: name, VHostMetadata: definitions.MetadataOf(v), Metadata: definitions.MetadataOf(v), ClusterState: states,
+				Name: name, VHostMetadata: definitions.MetadataOf(v), Metadata: definitions.MetadataOf(v), ClusterState: states, Tracing: s.broker.Tracing(name),
 				depth: total, lengthHistory: showLengths(w.VHostLengths(total.current(), name)), MessageStats: traffic[name],
 			})
 		}
@@ -53,7 +53,7 @@ func putVHost(c *call) (any, error) {
 	old, existed := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(name) })
 	body := struct {
 		definitions.VHostMetadata
-		Tracing boolean `json:"tracing"`
+		Tracing *boolean `json:"tracing"`
 	}{VHostMetadata: definitions.VHostMetadata{
 		Description:      old.Description,
 		Tags:             old.Tags,
@@ -62,13 +62,13 @@ func putVHost(c *call) (any, error) {
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
-	if body.Tracing {
-		return nil, badRequest("message tracing is not supported")
-	}
 	answer, err := c.put(body.Object(name), existed)
+	if err == nil && body.Tracing != nil {
+		c.setTracing(bool(*body.Tracing))
+	}
 	if err != nil || existed || c.trusted {
 		return answer, err
 	}
 	// As in RabbitMQ, whoever makes a vhost may use it.
-	return answer, c.server.broker.Put(meta.Permission{User: c.user.Name, VHost: name, Configure: ".*", Write: ".*", Read: ".*"})
+	return answer, c.editor().Put(meta.Permission{User: c.user.Name, VHost: name, Configure: ".*", Write: ".*", Read: ".*"})
 }

@@ -92,6 +92,7 @@ func (c *call) takeOptions(args []string, commands []command) (words []string, e
 			value = args[0]
 		}
 		c.values[name] = value
+		c.vhostGiven = c.vhostGiven || name == "vhost"
 	}
 	return words, nil
 }

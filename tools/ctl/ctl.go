@@ -95,6 +95,7 @@ func (p *Program) sections() []section {
 		{title: "Node", commands: nodeCommands},
 		{title: "Cluster and quorum queues", commands: clusterCommands},
 		{title: "Health checks", commands: checkCommands},
+		{title: "Audit and tracing", commands: auditCommands},
 		{title: "Queues, exchanges and bindings", commands: queueCommands},
 		{title: "Messages", commands: messageCommands},
 		{title: "Sharded queues", commands: shardCommands},
@@ -123,6 +124,8 @@ type call struct {
 	*Program
 	// values holds the arguments and options that were given, and the vhost, by name.
 	values map[string]string
+	// vhostGiven says that the vhost is not just the default.
+	vhostGiven bool
 	// rest holds the values of a last argument that repeats.
 	rest    []string
 	timeout time.Duration

@@ -11,6 +11,7 @@ var builtIn = []string{
 	"rabbitmq_auth_mechanism_ssl",
 	"rabbitmq_consistent_hash_exchange",
 	"rabbitmq_delayed_message_exchange",
+	"rabbitmq_event_exchange",
 	"rabbitmq_federation", "rabbitmq_federation_management", "rabbitmq_federation_prometheus",
 	"rabbitmq_management", "rabbitmq_management_agent", "rabbitmq_prometheus",
 	"rabbitmq_random_exchange",

@@ -45,7 +45,7 @@ func Describe(change meta.Change, was meta.Object) []Event {
 		e = Event{Type: pick("vhost.created", "vhost.deleted"), VHost: o.Name, Name: o.Name, Details: map[string]any{
 			"description": o.Description, "tags": append([]string{}, o.Tags...), "default_queue_type": o.DefaultQueueType,
 		}}
-		if was != nil {
+		if was != nil && !change.Deleted {
 			e.Type = "vhost.updated"
 		}
 	case meta.User:

@@ -48,6 +48,9 @@ func (d Dir) Stamp() string { return filepath.Join(string(d), "stamp.json") }
 // History returns the directory of the charts' history, which no backup holds and nothing depends on.
 func (d Dir) History() string { return filepath.Join(string(d), "history") }
 
+// Audit returns the directory of the audit's history, of which the same is true.
+func (d Dir) Audit() string { return filepath.Join(string(d), "audit") }
+
 func (d Dir) format() string { return d.Path(FormatName) }
 
 // Claim creates the directory if need be, locks it and checks its format.

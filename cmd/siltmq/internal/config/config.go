@@ -7,6 +7,7 @@
 package config
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"os"
@@ -48,7 +49,9 @@ type Config struct {
 
 	AuthMechanisms []string
 	LoopbackUsers  []string
-	Seed           Seed
+	// EventVHost is read through EventExchangeVHost.
+	EventVHost string
+	Seed       Seed
 
 	MaxMessageSize Size
 	// Zero means no limit in these four.
@@ -162,4 +165,12 @@ func Defaults() Config {
 		Sync: SyncAlways, SegmentSize: msgstore.DefaultSegmentSize,
 		SpareSegments: 2, GCThreshold: msgstore.DefaultGCThreshold, GCRate: msgstore.DefaultGCRate, ColdAfter: msgstore.DefaultColdAfter,
 	}
+}
+
+// EventExchangeVHost returns the vhost that has the event exchange, or "" if none has.
+func (c *Config) EventExchangeVHost() string {
+	if c.EventVHost == "none" {
+		return ""
+	}
+	return cmp.Or(c.EventVHost, c.Seed.VHost)
 }

@@ -85,6 +85,8 @@ func (c *Config) sections() []section {
 		{"Access", []setting{
 			row("auth-mechanisms", choices(&c.AuthMechanisms, Plain, AMQPlain, External), "ways to log in, of PLAIN, AMQPLAIN and EXTERNAL", item("auth_mechanisms.NAME")),
 			row("loopback-users", names(&c.LoopbackUsers), "users who may log in only from this machine, or none", member("loopback_users.NAME", true)),
+			row("event-vhost", text("name", &c.EventVHost), "has amq.rabbitmq.event, which tells of all vhosts; if unset, default-vhost; none turns it off",
+				lenient(same("event_exchange.vhost"))),
 		}},
 		{"First start", []setting{
 			row("default-vhost", shortName(&c.Seed.VHost), "the first vhost"),

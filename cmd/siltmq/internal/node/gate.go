@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -68,6 +69,13 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	writeJSON(w, http.StatusServiceUnavailable, map[string]any{"error": "unavailable", "status": "failed", "reason": reason})
 }
 
+// connKey is the key of a request's connection in its context.
+type connKey struct{}
+
+func withConn(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, conn)
+}
+
 // passOn reports whether the API took the request.
 func (g *gate) passOn(w http.ResponseWriter, r *http.Request) bool {
 	select {
@@ -82,19 +90,10 @@ func (g *gate) passOn(w http.ResponseWriter, r *http.Request) bool {
 	if g.life.Err() != nil {
 		return false
 	}
-	// A client that is slow to send or to read must not hold up the stop.
-	interrupted := make(chan struct{})
-	stop := context.AfterFunc(g.life, func() {
-		defer close(interrupted)
-		control := http.NewResponseController(w)
-		_ = control.SetReadDeadline(time.Now()) // either fails only on a closed connection
-		_ = control.SetWriteDeadline(time.Now())
-	})
-	defer func() {
-		if !stop() {
-			<-interrupted
-		}
-	}()
+	// Neither a slow client nor a long backup may hold up the stop.
+	if conn, known := r.Context().Value(connKey{}).(net.Conn); known {
+		defer context.AfterFunc(g.life, func() { _ = conn.Close() })()
+	}
 	g.api.ServeHTTP(w, r)
 	return true
 }

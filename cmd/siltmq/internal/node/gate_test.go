@@ -46,7 +46,9 @@ func TestAClientThatStopsSendingDoesNotHoldUpTheStop(t *testing.T) {
 		_, err := io.ReadAll(r.Body)
 		failed <- err
 	}))
-	server := httptest.NewServer(g)
+	server := httptest.NewUnstartedServer(g)
+	server.Config.ConnContext = withConn
+	server.Start()
 	defer server.Close()
 	conn, err := net.Dial("tcp", server.Listener.Addr().String())
 	if err != nil {

@@ -24,6 +24,7 @@ import (
 	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/datadir"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -196,6 +197,7 @@ func (n *node) start(ctx context.Context) error {
 	if err := n.importDefinitions(); err != nil {
 		return fmt.Errorf("cannot import definitions: %w", err)
 	}
+	n.broker.DeclareEventExchange()
 	n.warnOfUnusedSettings()
 	n.spill = &budget.Spill{FS: disk.OS, Dir: string(n.dir), Descriptors: n.descriptors.Spill, TakeRoom: n.ledger.Store().TakeRoom}
 	n.watch(n.diskGauge())
@@ -213,6 +215,8 @@ func (n *node) start(ctx context.Context) error {
 
 func (n *node) openBroker(ctx context.Context) (err error) {
 	cfg := &n.config
+	trail := audit.Open(disk.OS, n.dir.Audit(), cfg.NodeName, n.log)
+	n.onClose(trail.Close)
 	classics := classic.New(n.ledger, n.log)
 	n.onClose(classics.Close)
 	if err := n.joinCluster(ctx, classics); err != nil {
@@ -226,6 +230,9 @@ func (n *node) openBroker(ctx context.Context) (err error) {
 		MaxMessageSize: int(cfg.MaxMessageSize), MaxConnections: cfg.MaxConnections, MaxChannels: cfg.MaxChannels,
 		ConsumerTimeout: cmp.Or(cfg.ConsumerTimeout, never),
 	}}
+	core.Audit = trail
+	core.EventVHost = cfg.EventExchangeVHost()
+	core.NodeName = cfg.NodeName
 	n.cluster.Plug(&core)
 	n.broker, err = broker.New(core)
 	if err == nil {
