@@ -99,7 +99,7 @@ func (c *call) ownEvents() []audit.Event {
 				e.Source = ""
 			}
 			subject, _, _ := strings.Cut(e.Type, ".")
-			return slices.Contains(vhosts, e.VHost) && slices.Contains([]string{"queue", "exchange", "binding", "policy", "messages", "move"}, subject)
+			return slices.Contains(vhosts, e.VHost) && slices.Contains([]string{"queue", "exchange", "binding", "policy", "messages", "move", "shovel"}, subject)
 		}
 	}
 	return trail.Search(q)

@@ -42,7 +42,7 @@ func TestToolUICluster(t *testing.T) {
 	p.sees(".badge", "not ready")
 	p.visit("Shovels")
 	p.until(`$$('tbody tr').some(e => e.textContent.includes('onward') && e.textContent.includes('not running'))`)
-	for _, page := range []string{"Shovels", "Federation", "Connections", "Channels", "Consumers"} {
+	for _, page := range []string{"Shovels", "Federation", "Connections", "Channels", "Consumers", "Audit"} {
 		p.visit(page)
 		p.sees("main .notice", "No answer from n2, n3")
 		p.until(`$$('.empty').every(e => ['Nothing on the nodes that answered.', 'No upstreams.'].includes(e.textContent))`)

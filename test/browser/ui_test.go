@@ -141,7 +141,7 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.press("Log out")
 	p.logIn("ann", "secret")
 	p.sees("[role=alert]", "needs the administrator tag")
-	p.until(`$$('nav a').map(e => e.text).join() === a`, "Overview,Cluster,Queues,Sharded queues,Exchanges,Connections,Channels,Consumers")
+	p.until(`$$('nav a').map(e => e.text).join() === a`, "Overview,Cluster,Audit,Queues,Sharded queues,Exchanges,Connections,Channels,Consumers")
 	p.visit("Overview")
 	p.until(`$('.chart') && !$('.gauge') && !$('[role=alert]')`)
 	admin.Delete("users", "ann")

@@ -6,6 +6,7 @@ import { shovelsPage } from './pages/admin/shovels.js';
 import { userPage } from './pages/admin/user.js';
 import { usersPage } from './pages/admin/users.js';
 import { vhostsPage } from './pages/admin/vhosts.js';
+import { auditPage } from './pages/audit.js';
 import { channelPage, channelsPage } from './pages/channels.js';
 import { clusterPage } from './pages/cluster.js';
 import { connectionPage, connectionsPage } from './pages/connections.js';
@@ -32,6 +33,7 @@ import { storagePage } from './pages/storage/storage.js';
 export const routes = [
   { group: 'Broker', path: 'overview', title: 'Overview', needs: ['management'], page: overviewPage },
   { group: 'Broker', path: 'cluster', title: 'Cluster', needs: ['management'], page: clusterPage },
+  { group: 'Broker', path: 'audit', title: 'Audit', needs: ['management'], page: auditPage },
   { group: 'Broker', path: 'storage', title: 'Storage', needs: ['monitoring'], page: storagePage },
   { group: 'Broker', path: 'queues', title: 'Queues', needs: ['management'], page: queuesPage, detail: queuePage },
   { group: 'Broker', path: 'sharded-queues', title: 'Sharded queues', needs: ['management'], page: shardedQueuesPage, detail: shardedQueuePage },

@@ -5,6 +5,7 @@ import { live } from '../core/live.js';
 import { idleArguments, queueArguments } from '../widgets/arguments.js';
 import { bindButton, bindingList } from '../widgets/bindings.js';
 import { browseCard, takeFilter } from '../widgets/browse.js';
+import { eventCard } from '../widgets/events.js';
 import { getCard } from '../widgets/get.js';
 import { card, columns, facts, notice, pageHead, pairs, tiles } from '../widgets/layout.js';
 import { delayingExchange, exchangeLink, shardedQueueLink } from '../widgets/links.js';
@@ -53,5 +54,6 @@ export function queuePage(vhost, name) {
     !delays && columns(publishCard(vhost, 'amq.default', name), getCard(vhost, name)),
     browseCard(vhost, name, () => takeFilter(moves)),
     moves,
+    eventCard('Recent events', { vhost, name }, 'No event of this queue is still kept.', /^(queue|messages|move|binding)\./),
   ];
 }

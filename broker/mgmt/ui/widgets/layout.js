@@ -34,6 +34,9 @@ export const bullets = (...items) => h('ul', {}, items.filter(Boolean).map(item 
 export const silenceNotice = (nodes = []) => nodes.length > 0 &&
   h('p.notice', { role: 'status', 'data-key': 'silent' }, `No answer from ${nodes.join(', ')}. This list lacks whatever is there.`);
 
+/** What an empty list says under that notice, since it may not be empty. */
+export const noneHeard = 'Nothing on the nodes that answered.';
+
 /** @type {(text: string) => HTMLElement} */
 export const empty = text => h('p.empty', {}, text);
 

@@ -4,7 +4,7 @@ import { count } from '../core/format.js';
 import { live } from '../core/live.js';
 import { addressWith, setViewParams, viewParam } from '../core/view.js';
 import { namesAt } from './fields.js';
-import { silenceNotice } from './layout.js';
+import { noneHeard, silenceNotice } from './layout.js';
 import { table } from './table.js';
 import { toast } from './toast.js';
 
@@ -50,7 +50,7 @@ export function list(spec) {
     return load();
   });
   const choose = ({ field, kind }) => change({ sort: field, reverse: view.sort === field ? !view.reverse : kind === 'number' });
-  const none = page => page.silent ? 'Nothing on the nodes that answered.' : view.filter ? 'Nothing matches the filter.' : spec.none;
+  const none = page => page.silent ? noneHeard : view.filter ? 'Nothing matches the filter.' : spec.none;
   const region = live(load, page => [
     silenceNotice(page.silent),
     table({ ...spec, none: none(page) }, page.items, { by: view.sort, reverse: view.reverse, choose }),

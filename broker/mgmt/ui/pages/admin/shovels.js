@@ -2,6 +2,7 @@ import { get, path, send } from '../../core/api.js';
 import { h } from '../../core/dom.js';
 import { can } from '../../core/user.js';
 import { ask, deleteButton, formButton } from '../../widgets/dialog.js';
+import { eventCard } from '../../widgets/events.js';
 import { namesAt } from '../../widgets/fields.js';
 import { button, pageHead, paragraphs } from '../../widgets/layout.js';
 import { list } from '../../widgets/list.js';
@@ -64,4 +65,5 @@ export const shovelsPage = () => [
       ...countColumns('Moved'), buttonColumn(actions),
     ],
   }),
+  eventCard('Finished shovels', { type: 'shovel.finished' }, 'None. A shovel that deletes itself is listed here, with what it moved.'),
 ];
