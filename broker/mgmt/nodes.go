@@ -81,7 +81,7 @@ type activity struct {
 func (c *call) activity() activity {
 	s := c.server
 	sessions := c.sessions()
-	traffic := s.sampler.Window().VHosts(s.broker.Traffic(), c.watchedVHosts()...)
+	traffic := c.window(1).VHosts(s.broker.Traffic(), c.watchedVHosts()...)
 	a := activity{Connections: len(sessions), Traffic: showTraffic(traffic)}
 	for _, session := range sessions {
 		a.Channels += len(session.Channels())
