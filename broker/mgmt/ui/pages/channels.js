@@ -1,10 +1,11 @@
-import { get, path } from '../core/api.js';
+import { path } from '../core/api.js';
 import { count, rate } from '../core/format.js';
 import { live } from '../core/live.js';
 import { badges, card, facts, pageHead, tiles } from '../widgets/layout.js';
 import { channelLink, connectionLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
 import { numberColumn, rateColumn, vhostColumn } from '../widgets/table.js';
+import { channelChart, getWithHistory } from '../widgets/traffic.js';
 import { consumerCard } from './consumers.js';
 
 /** @type {(ch: object) => HTMLElement} */
@@ -29,9 +30,10 @@ export function channelsPage() {
  * @returns {Node[]}
  */
 export function channelPage(name) {
-  return [pageHead(name, 'Channel'), live(() => get(path`channels/${name}`), ch => [
+  return [pageHead(name, 'Channel'), live(() => getWithHistory(path`channels/${name}`), ch => [
     tiles(['Publish', rate(ch.message_stats.publish_details.rate)], ['Deliver', rate(ch.message_stats.deliver_get_details.rate)],
       ['Unacked', count(ch.messages_unacknowledged)], ['Unconfirmed', count(ch.messages_unconfirmed)]),
+    channelChart(ch),
     card('Details', facts({
       Connection: connectionLink(ch.connection_details.name), User: ch.user, 'Virtual host': ch.vhost, Mode: mode(ch),
       Prefetch: ch.prefetch_count || 'unlimited', 'Shared prefetch': ch.global_prefetch_count,

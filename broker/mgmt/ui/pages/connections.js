@@ -3,12 +3,12 @@ import { h } from '../core/dom.js';
 import { bytes, count, duration, plural } from '../core/format.js';
 import { live } from '../core/live.js';
 import { can, user } from '../core/user.js';
-import { chart, record } from '../widgets/chart.js';
 import { deleteButton } from '../widgets/dialog.js';
 import { badge, card, columns, facts, pageHead, pairs, paragraphs } from '../widgets/layout.js';
 import { connectionLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
 import { buttonColumn, numberColumn, vhostColumn } from '../widgets/table.js';
+import { connectionChart, getWithHistory } from '../widgets/traffic.js';
 import { channelTable } from './channels.js';
 
 /** @type {(n: number) => string} */
@@ -55,17 +55,12 @@ export function connectionsPage() {
  * @returns {Node[]}
  */
 export function connectionPage(name) {
-  const source = path`connections/${name}`, history = [];
-  const load = async () => {
-    const c = await get(source);
-    record(history, { 'From client': c.recv_oct_details.rate, 'To client': c.send_oct_details.rate });
-    return c;
-  };
+  const source = path`connections/${name}`;
   return [
     pageHead(name, 'Connection'),
-    live(load, c => [
+    live(() => getWithHistory(source), c => [
       columns(
-        card('Data rates', chart(history, { 'From client': 'ochre', 'To client': 'teal' }, byteRate, { axis: bytes, base: 1024 })),
+        connectionChart(c),
         card('Details', facts({
           Name: c.user_provided_name, Node: c.node, State: state(c), User: c.user, 'Virtual host': c.vhost, Protocol: c.protocol, Login: c.auth_mechanism,
           TLS: c.ssl ? `${c.ssl_protocol}, ${c.ssl_cipher}` : 'no', Certificate: c.peer_cert_subject, Age: duration(Date.now() - c.connected_at),

@@ -1,14 +1,15 @@
 import { get, path } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
-import { count, rate } from '../core/format.js';
+import { count } from '../core/format.js';
 import { live } from '../core/live.js';
 import { exchangeArguments, idleArguments } from '../widgets/arguments.js';
 import { bindButton, bindingList } from '../widgets/bindings.js';
-import { chart, record } from '../widgets/chart.js';
 import { card, columns, facts, pageHead, pairs } from '../widgets/layout.js';
 import { delayingExchange, shardedQueueLink } from '../widgets/links.js';
 import { deleteExchangeButton } from '../widgets/losses.js';
+import { exchangeEvents } from '../widgets/marks.js';
 import { publishCard } from '../widgets/publish.js';
+import { exchangeChart, getWithHistory } from '../widgets/traffic.js';
 import { exchangeFeatures } from './exchanges.js';
 
 /** @type {(x: object) => boolean} */
@@ -30,11 +31,10 @@ async function delayQueues(vhost, name) {
  * @returns {Node[]}
  */
 export function exchangePage(vhost, name) {
-  const source = path`exchanges/${vhost}/${name}`, history = [], bindable = name !== 'amq.default';
+  const source = path`exchanges/${vhost}/${name}`, bindable = name !== 'amq.default';
   const removal = h('span');
   const load = async () => {
-    const x = await get(source);
-    record(history, { In: x.message_stats.publish_in_details.rate, Out: x.message_stats.publish_out_details.rate });
+    const x = await getWithHistory(source, exchangeEvents);
     // Without its exchange, a sharded queue would leave its shards behind.
     patch(removal, !name.startsWith('amq.') && !isSharded(x) && deleteExchangeButton(vhost, name));
     return { ...x, waitingIn: 'messages_delayed' in x && await delayQueues(vhost, name) };
@@ -42,7 +42,7 @@ export function exchangePage(vhost, name) {
   return [
     pageHead(name, `Exchange in virtual host ${vhost}`, removal),
     live(load, x => columns(
-      card('Message rates', chart(history, { In: 'ochre', Out: 'teal' }, rate)),
+      exchangeChart(x),
       card('Details', facts({
         Type: x.type, Features: exchangeFeatures(x), Arguments: pairs(x.arguments), Policy: x.policy,
         'Arguments with no effect': idleArguments(x.arguments, exchangeArguments(x)).join(', '),

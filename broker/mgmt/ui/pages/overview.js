@@ -4,16 +4,14 @@ import { bytes, count, duration, plural, share } from '../core/format.js';
 import { live } from '../core/live.js';
 import { can } from '../core/user.js';
 import { badge, card, facts, meter, pageHead, tiles } from '../widgets/layout.js';
+import { notableEvents } from '../widgets/marks.js';
 import { table } from '../widgets/table.js';
-import { recordTraffic, trafficCharts } from '../widgets/traffic.js';
+import { getWithHistory, trafficCharts } from '../widgets/traffic.js';
 import { nodeTable } from './cluster.js';
-
-const history = [];
 
 /** @returns {Promise<{overview: object, nodes: object[]}>} */
 async function load() {
-  const [overview, nodes] = await Promise.all([get('overview'), can('monitoring') ? get('nodes') : []]);
-  recordTraffic(history, overview.message_stats, overview.queue_totals);
+  const [overview, nodes] = await Promise.all([getWithHistory('overview', notableEvents), can('monitoring') ? get('nodes') : []]);
   return { overview, nodes };
 }
 
@@ -41,7 +39,7 @@ function nodeCard(n, listeners) {
 
 /** @returns {Node[]} */
 export function overviewPage() {
-  return [pageHead('Overview', 'Traffic and health, as they are now.'), live(load, ({ overview: o, nodes }) => {
+  return [pageHead('Overview', 'Traffic and health.'), live(load, ({ overview: o, nodes }) => {
     const total = kind => h('a', { href: `#/${kind}` }, count(o.object_totals[kind]));
     const stats = o.message_stats;
     return [
@@ -52,7 +50,7 @@ export function overviewPage() {
         ['Connections', total('connections'), plural(o.object_totals.channels, 'channel')],
         ['Consumers', total('consumers'), `${count(stats.deliver_get)} delivered`]),
       nodes.length > 1 && card('Nodes', table(nodeTable, nodes)),
-      trafficCharts(history),
+      trafficCharts(o),
       nodes.filter(node => node.running).map(node => nodeCard(node, o.listeners)),
       h('p.muted', {}, `${o.product_name} ${o.product_version} · cluster ${o.cluster_name}`),
     ];

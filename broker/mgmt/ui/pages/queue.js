@@ -1,4 +1,4 @@
-import { get, path } from '../core/api.js';
+import { path } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
 import { bytes, count } from '../core/format.js';
 import { live } from '../core/live.js';
@@ -10,10 +10,11 @@ import { getCard } from '../widgets/get.js';
 import { card, columns, facts, notice, pageHead, pairs, tiles } from '../widgets/layout.js';
 import { delayingExchange, exchangeLink, shardedQueueLink } from '../widgets/links.js';
 import { deleteQueueButton, purgeQueueButton } from '../widgets/losses.js';
+import { queueEvents } from '../widgets/marks.js';
 import { movesCard } from '../widgets/moves.js';
 import { publishCard } from '../widgets/publish.js';
 import { outageOf } from '../widgets/risks.js';
-import { recordTraffic, trafficCharts } from '../widgets/traffic.js';
+import { getWithHistory, trafficCharts } from '../widgets/traffic.js';
 import { consumerCard } from './consumers.js';
 import { oldestAge, queueFeatures, queueReplicas } from './queues.js';
 
@@ -23,11 +24,10 @@ import { oldestAge, queueFeatures, queueReplicas } from './queues.js';
  * @returns {Node[]}
  */
 export function queuePage(vhost, name) {
-  const source = path`queues/${vhost}/${name}`, history = [], delays = delayingExchange(name);
+  const source = path`queues/${vhost}/${name}`, delays = delayingExchange(name);
   const removal = h('span'), moves = movesCard(vhost, name);
   const load = async () => {
-    const q = await get(source);
-    recordTraffic(history, q.message_stats, q);
+    const q = await getWithHistory(source, queueEvents);
     // A shard goes with its sharded queue or by a resize, and a queue of delayed messages with its exchange.
     patch(removal, !delays && !q.shard_of && deleteQueueButton(vhost, name));
     return q;
@@ -38,7 +38,7 @@ export function queuePage(vhost, name) {
       outageOf(q) && notice(outageOf(q).text),
       tiles(['Ready', count(q.messages_ready)], ['Unacked', count(q.messages_unacknowledged)],
         ['Ready size', bytes(q.message_bytes_ready)], ['Oldest message', oldestAge(q)], ['Consumers', count(q.consumers)]),
-      trafficCharts(history),
+      trafficCharts(q),
       card('Details', facts({
         Type: q.type, State: q.state, [q.members ? 'Leader' : 'Node']: q.node, Replicas: queueReplicas(q),
         'Delays messages for': delays && exchangeLink(vhost, delays),

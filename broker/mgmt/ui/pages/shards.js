@@ -8,9 +8,10 @@ import { badge, card, facts, meter, notice, pageHead, tiles } from '../widgets/l
 import { exchangeLink, queueLink, shardedQueueLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
 import { deleteShardedQueueButton } from '../widgets/losses.js';
+import { shardedQueueEvents } from '../widgets/marks.js';
 import { outageOf } from '../widgets/risks.js';
 import { numberColumn, rateColumn, table, vhostColumn } from '../widgets/table.js';
-import { recordTraffic, trafficCharts } from '../widgets/traffic.js';
+import { getWithHistory, trafficCharts } from '../widgets/traffic.js';
 import { outageBadge, queueReplicas } from './queues.js';
 
 /** @type {import('../widgets/fields.js').Field} */
@@ -107,12 +108,8 @@ function shardTable({ vhost, shards }) {
  * @returns {Node[]}
  */
 export function shardedQueuePage(vhost, name) {
-  const source = path`sharded-queues/${vhost}/${name}`, history = [];
-  const load = async () => {
-    const q = await get(source);
-    recordTraffic(history, q.message_stats, q);
-    return q;
-  };
+  const source = path`sharded-queues/${vhost}/${name}`;
+  const load = () => getWithHistory(source, shardedQueueEvents);
   const resize = async spec => {
     const before = (await get(source)).shard_count;
     await send('POST', `${source}/resize`, spec);
@@ -133,7 +130,7 @@ export function shardedQueuePage(vhost, name) {
         ['Held', count(q.messages_held)], ['Consumers', count(q.consumers)]),
       q.resize && handoverCard(q.resize),
       card('Shards', shardTable(q), healthBadge(q)),
-      trafficCharts(history),
+      trafficCharts(q),
       card('Details', facts({ 'Publish to': exchangeLink(vhost, name), Hashes: hashed(q), 'Replicas of each shard': q.replicas })),
     ]),
   ];
