@@ -246,7 +246,8 @@ func (w *world) auditDrops() {
 			continue
 		}
 		w.counts["dropped: "+reason.String()] += int(count)
-		if !slices.Contains([]drops.Reason{drops.QueueDeleted, drops.Damaged, drops.Purged, drops.MaxLength}, reason) {
+		isBrokersOwn := w.mix.watches() && (reason == drops.EventBacklog || reason == drops.TraceBacklog)
+		if !isBrokersOwn && !slices.Contains([]drops.Reason{drops.QueueDeleted, drops.Damaged, drops.Purged, drops.MaxLength}, reason) {
 			w.violate(faultSubject, w.now(), "the nodes dropped %d messages as %v", count, reason)
 		}
 	}

@@ -36,6 +36,9 @@ var workloads = []workload{
 	{"federation", startFederation},
 }
 
+// watch has no messages of its own, so it comes on top of the others.
+var watch = workload{watching, startWatch}
+
 // A fault ends with all nodes started and all else healed, but mostly does not
 // wait for recovery, so that the next may strike during it.
 type fault struct {
@@ -113,6 +116,9 @@ func drawMix(seed uint64, only string) (mix, error) {
 	}
 
 	m.loops = oneOf(random, 1, 1, 2, 3)
+	if seed%5 == 4 {
+		m.workloads = append([]workload{watch}, m.workloads...)
+	}
 
 	var namedWorkloads []workload
 	var namedFaults []fault
@@ -124,6 +130,8 @@ func drawMix(seed uint64, only string) (mix, error) {
 			namedWorkloads = append(namedWorkloads, workloads[w])
 		case f >= 0:
 			namedFaults = append(namedFaults, faults[f])
+		case name == watching:
+			namedWorkloads = append(namedWorkloads, watch)
 		case name == "upgrade":
 			m.upgrades = true
 		default:

@@ -21,6 +21,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/base/password"
+	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -159,6 +160,11 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	if n.mix.seed%2 == 0 { // so little that dead letters wait for it
 		core.Memory.Transfers = budget.NewPool("transfers", 16<<10)
 	}
+	if n.mix.watches() {
+		core.Audit = audit.Open(n.storage.disk, "audit", n.name, log)
+		defer core.Audit.Close()
+		core.EventVHost = "/"
+	}
 	member.Plug(&core)
 	n.broker, err = broker.New(core)
 	if err != nil {
@@ -170,6 +176,8 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	defer shard.New(n.broker, member, log).Close()
 	defer member.Close()
 
+	n.broker.DeclareEventExchange()
+	n.broker.SetTracing("/", n.mix.traces())
 	shovels := shovel.New(n.broker, nil, log)
 	federated := federation.New(n.broker, log)
 	defer n.stopServing()
