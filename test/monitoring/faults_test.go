@@ -62,7 +62,8 @@ func TestToolALostMajorityIsTold(t *testing.T) {
 	s.awaitAlert("SiltMQLinkFailing", "link", "shovel")
 	s.awaitAlert("SiltMQLinkFailing", "kind", "federation")
 	s.awaitDiagnosis(s.n3, "Node n3 has lost its majority")
-	s.await(`sum(rabbitmq_queue_messages{queue="q"}) == 3`, `count(siltmq_link_running == 0) == 2`, `rabbitmq_raft_term{queue="q"}`)
+	s.await(`sum(rabbitmq_queue_messages{queue="q"}) == 3`, `count(siltmq_link_running == 0) == 2`,
+		`rabbitmq_raft_term{queue="q"}`, `siltmq_queue_replicas_missing{queue="q"} == 2`, `sum(siltmq_quorum_leaders) == 0`)
 }
 
 func TestToolAHungDiskIsTold(t *testing.T) {

@@ -32,13 +32,14 @@ type queueReading struct {
 	standIn bool
 	// passesOn is set only if it has messages and no consumer.
 	passesOn bool
-	// replicas is set if it serves a replicated queue, and own if it has a replica.
+	// replicas is set if it serves a replicated queue or stands in for one, and own if it has a replica.
 	replicas *queue.Placement
 	own      *queue.OwnReplica
 }
 
 func (c *Collector) readQueues() []queueReading {
-	standsIn := c.isOldestRunningMember()
+	running := c.runningMembers()
+	standsIn := len(running) == 0 || running[0] == c.config.NodeName
 	var readings []queueReading
 	var served []*broker.Queue
 	for _, vhost := range VHosts(c.broker) {
@@ -53,6 +54,7 @@ func (c *Collector) readQueues() []queueReading {
 			if r.down && standsIn {
 				r.standIn = true
 				r.setStatus(q, lastKnown(q, r.own))
+				r.replicas = lastPlacement(remote, running)
 			}
 			if r.down || r.own != nil {
 				readings = append(readings, r)
@@ -107,17 +109,32 @@ func lastKnown(q *broker.Queue, own *queue.OwnReplica) *queue.Status {
 	return nil
 }
 
-func (c *Collector) isOldestRunningMember() bool {
+// lastPlacement returns the replicas of a queue that is down, if it has any. What
+// its leader said of who is online has gone stale.
+func lastPlacement(remote queue.Remote, running []string) *queue.Placement {
+	p := remote.Placement()
+	if len(p.Replicas) == 0 {
+		return nil
+	}
+	p.Replicas = slices.Clone(p.Replicas)
+	for i := range p.Replicas {
+		p.Replicas[i].Online = slices.Contains(running, p.Replicas[i].Node)
+	}
+	return &p
+}
+
+// runningMembers names this node and those that it reaches, oldest first. A node that runs alone has none.
+func (c *Collector) runningMembers() (names []string) {
 	cluster := c.broker.Cluster()
 	if cluster == nil {
-		return true
+		return nil
 	}
 	for _, n := range cluster.Nodes() {
 		if n.Running || n.ID == cluster.Self() {
-			return n.ID == cluster.Self()
+			names = append(names, n.Name)
 		}
 	}
-	return false
+	return names
 }
 
 // PassesOn reports whether a queue is made to hold messages for a while, and then to send them elsewhere.

@@ -19,7 +19,7 @@ func collectQueues(out series, queues []queueReading, perObject bool) {
 		reported += oneIf(r.serves || r.standIn)
 		down += oneIf(r.down)
 		replicas += oneIf(r.own != nil)
-		leaders += oneIf(r.replicas != nil)
+		leaders += oneIf(r.serves && r.own != nil)
 	}
 	out.gauge("rabbitmq_queues", "Queues that the node serves, or stands in for", reported)
 	out.gauge("siltmq_queues_down", "Queues that no node within reach serves", down)

@@ -95,7 +95,7 @@ var queueMetrics = []queueMetric{
 	{
 		name: "siltmq_queue_unconsumed_seconds", help: "The age of the oldest message, while messages wait and the queue has no consumer", kind: gauge, total: highest, families: []string{queueFamily},
 		of: func(r *queueReading) (float64, bool) {
-			if !r.serves || r.status.Ready == 0 || r.status.Consumers > 0 || r.passesOn {
+			if r.status == nil || r.status.Ready == 0 || r.status.Consumers > 0 || r.passesOn {
 				return 0, false
 			}
 			return oldestAge(r)
@@ -232,7 +232,7 @@ func oldestAge(r *queueReading) (float64, bool) {
 }
 
 func commitLatency(r *queueReading) (float64, bool) {
-	if r.replicas == nil || r.status.Published == 0 {
+	if !r.serves || r.own == nil || r.status.Published == 0 {
 		return 0, false
 	}
 	return float64(r.own.CommitLatency) / 1000, true
