@@ -137,13 +137,13 @@ func lastAdministratorIsNamed(p *console) {
 func unknownTagsAreNamed(p *console) {
 	p.visit("Users")
 	p.press("Add user")
-	p.fill("name", "ann", "password", "secret", "tags", "management, adminstrator")
+	p.fill("name", "ann", "password", "secret", "tags", "management, admin")
 	p.press("Save")
-	p.warns("Unknown tags give no rights: adminstrator.")
+	p.warns("Unknown tags give no rights: admin.")
 	wantAbsent(p.t, p.api, "users", "ann")
 	p.press("Save anyway")
 	p.sees(".toasts", "Added user ann, with no permissions")
-	p.sees(".badge", "adminstrator (no effect)")
+	p.sees(".badge", "admin (no effect)")
 }
 
 func newPermissionsGrantNothing(p *console) {
