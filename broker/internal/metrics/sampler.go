@@ -36,6 +36,8 @@ type Sampler struct {
 	exchanges history[exchangeKey, Counters]
 	// members has the ids of the nodes that run, by name.
 	members map[string]uint64
+	// unserved are read at each sample, since nothing tells when a link to their node is back.
+	unserved map[*broker.Queue]bool
 	// recorder is nil until the stores have read their files.
 	recorder *recorder
 }
@@ -147,7 +149,14 @@ func (s *Sampler) runningMembers() map[string]uint64 {
 // take reads the queues and exchanges that have changed, or all.
 func (s *Sampler) take(all bool) sample {
 	at := time.Now()
+	unserved := s.unserved
+	s.unserved = map[*broker.Queue]bool{}
 	s.changed.Take(s.readQueue, s.readExchange)
+	for q := range unserved {
+		if def := q.Definition(); s.broker.Queue(def.VHost, def.Name) == q {
+			s.readQueue(q, false)
+		}
+	}
 	c := counts{vhosts: map[string]Counters{}, connections: map[*broker.Session]Counters{}, channels: map[channelOf]Counters{}}
 	for vhost, traffic := range s.broker.Traffic() {
 		c.vhosts[vhost] = TrafficCounters(traffic) // even if zero: it tells the recorder which there are
@@ -200,6 +209,7 @@ func (s *Sampler) readQueue(q *broker.Queue, deleted bool) {
 	from := s.sourceOf(q.Remote())
 	if from == noSource {
 		s.queues.set(def.ID, unknownCounters)
+		s.unserved[q] = true
 	} else {
 		s.queues.set(def.ID, QueueCounters(&status))
 	}
@@ -221,6 +231,9 @@ func (s *Sampler) sourceOf(remote queue.Remote) source {
 		return localSource
 	}
 	placement := remote.Placement()
+	if s.broker.Cluster() == nil && placement.Leader != "" {
+		return localSource // a quorum queue on a node that runs alone
+	}
 	if node, runs := s.members[placement.Leader]; runs {
 		return source{node: node, term: placement.Term}
 	}
