@@ -25,11 +25,13 @@ func TestToolUIShowsWhenABacklogBeganAndWhoPurgedItAfterAKill(t *testing.T) {
 	admin.Permit("/", purger, ".*", ".*", ".*")
 	c.DurableQueue("orders")
 	c.DurableQueue("bystander")
+	admin.Put(harness.Object{"shards": 2}, "sharded-queues", "/", "parts")
 	admin.AwaitSample(path, "messages", 0)
 
 	before := time.Now()
 	c.SendText("", "orders", slices.Repeat([]string{"order"}, 1234)...)
 	after := time.Now()
+	c.SendText("parts", "key", "one", "two", "three")
 	admin.AwaitSample(path, "messages", 1234)
 	asPurger := harness.NewAdmin(t, harness.As(t, b.HTTPURL, purger, "secret", ""))
 	if status, answer := asPurger.Do(http.MethodDelete, nil, "queues", "/", "orders", "contents"); status != http.StatusNoContent {
@@ -41,6 +43,7 @@ func TestToolUIShowsWhenABacklogBeganAndWhoPurgedItAfterAKill(t *testing.T) {
 		}
 		return nil
 	})
+	admin.AwaitSample("sharded-queues/%2F/parts", "message_stats.publish", 3)
 	b.Kill()
 	b.Start()
 
@@ -72,6 +75,10 @@ func TestToolUIShowsWhenABacklogBeganAndWhoPurgedItAfterAKill(t *testing.T) {
 	p.sees(`[aria-pressed="true"]`, "1 day")
 	p.sees(".backlog", "1,234 messages")
 	p.until(`$(a + ' .gap')`, depths)
+
+	p.visit("Sharded queues")
+	p.visit("parts")
+	p.sees(".backlog", "reached 3 messages")
 }
 
 // wantBeganAround checks that a note names two times, a sample apart, around those of the first publish.

@@ -13,7 +13,7 @@ export const auditPeriod = 6000;
 const mostInCard = 5;
 
 /** @type {(e: object) => string} The broker and ctl are no users. */
-const actorOf = e => ({ broker: 'the broker', ctl: 'siltmq ctl' })[e.via] ?? e.user;
+export const actorOf = e => ({ broker: 'the broker', ctl: 'siltmq ctl' })[e.via] ?? e.user;
 
 /** @type {import('./table.js').Column[]} */
 const columns = [

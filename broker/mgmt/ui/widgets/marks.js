@@ -3,8 +3,12 @@ import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { plural } from '../core/format.js';
 import { when } from './chart.js';
+import { actorOf, auditPeriod } from './events.js';
 
 const limit = 100;
+
+/** @type {{key?: string, at?: number, answers?: Promise<object[]>}} A chart is redrawn more often than the audit is searched. */
+let lastSearch = {};
 
 /**
  * @typedef {object} Subject The events that belong on a chart.
@@ -15,7 +19,7 @@ const limit = 100;
 /** @typedef {{marks: import('./chart.js').Mark[], caveat?: string}} Marks The newest first, and why some may be missing. */
 
 /** @type {(event: object) => boolean} An exchange, a policy or a user may have a queue's name. */
-const concernsQueue = e => /^(queue|messages)\./.test(e.type) || e.details?.destination_kind === 'queue';
+const concernsQueue = e => /^(queue|messages|move)\./.test(e.type) || e.details?.destination_kind === 'queue';
 
 /** @type {(q: {vhost: string, name: string}) => Subject} */
 export const queueEvents = ({ vhost, name }) => ({ searches: [{ vhost, name }], keep: concernsQueue, name });
@@ -45,21 +49,27 @@ export const notableEvents = () => ({
  */
 function describe(e, implied) {
   const what = e.type[0].toUpperCase() + e.type.slice(1).replaceAll('.', ' ');
-  const who = e.via === 'broker' ? 'the broker' : e.via === 'ctl' ? 'siltmq ctl' : e.user;
-  return [what, e.name && e.name !== implied && ` (${e.name})`, ` by ${who}`, e.source && ` from ${e.source}`, 'messages' in e && `: ${plural(e.messages, 'message')}`]
-    .filter(Boolean).join('');
+  return [
+    what, e.name && e.name !== implied && ` (${e.name})`, ` by ${actorOf(e)}`, e.source && ` from ${e.source}`,
+    'messages' in e && `: ${plural(e.messages, 'message')}`,
+  ].filter(Boolean).join('');
 }
 
 /**
  * A chart is worth showing without its marks, so this does not fail.
  * @param {Subject} subject
  * @param {number} since
+ * @param {string} range Its name.
  * @returns {Promise<Marks>}
  */
-export async function loadMarks({ searches, keep, name }, since) {
+export async function loadMarks({ searches, keep, name }, since, range) {
+  const key = JSON.stringify([searches, range]), at = performance.now();
+  if (key !== lastSearch.key || at - lastSearch.at >= auditPeriod) {
+    lastSearch = { key, at, answers: Promise.all(searches.map(search => get('audit', { ...search, since, limit }))) };
+  }
   let answers;
   try {
-    answers = await Promise.all(searches.map(search => get('audit', { ...search, since, limit })));
+    answers = await lastSearch.answers;
   } catch (error) {
     return { marks: [], caveat: `The events could not be read: ${error.message}` };
   }

@@ -32,7 +32,7 @@ export async function getWithHistory(source, subject) {
   const query = ['lengths', 'msg_rates', 'data_rates'].flatMap(kind => [[`${kind}_age`, range.age], [`${kind}_incr`, range.step]]);
   const item = await get(source, Object.fromEntries(query));
   const to = brokerTime(item), from = to - 1000 * range.age;
-  return { ...item, past: { range, from, to, ...subject ? await loadMarks(subject(item), from) : { marks: [] } } };
+  return { ...item, past: { range, from, to, ...subject ? await loadMarks(subject(item), from, range.name) : { marks: [] } } };
 }
 
 /**
@@ -94,6 +94,20 @@ function rangePicker({ range }) {
 }
 
 /**
+ * Finds where a rise began, though the depth before it may waver: it goes back to
+ * the lowest tenth of the rise, and on from there for as long as the slope does.
+ * @param {number[]} depths The newest first.
+ * @param {number} peak An index, as is the result.
+ * @returns {number}
+ */
+function footOf(depths, peak) {
+  const least = Math.min(...depths.slice(peak)), rise = depths[peak] - least;
+  let foot = depths.findIndex((depth, i) => i >= peak && depth - least <= rise / 10);
+  while (depths[foot] - depths[foot + 1] > rise / 200) foot++;
+  return foot;
+}
+
+/**
  * Says when the largest backlog in the chart began, as exactly as the samples tell.
  * @param {{samples: {sample: number, timestamp: number}[]}} details
  * @returns {HTMLElement | null}
@@ -101,9 +115,9 @@ function rangePicker({ range }) {
 function backlogNote({ samples }) {
   const depths = samples.map(s => s.sample), most = Math.max(...depths), peak = depths.lastIndexOf(most);
   if (most === 0) return null;
-  const least = Math.min(...depths.slice(peak)), start = depths.indexOf(least, peak), at = i => when(samples[i].timestamp);
+  const start = footOf(depths, peak), at = i => when(samples[i].timestamp);
   if (start === peak) return h('p.backlog.muted', {}, `The backlog was largest when the samples begin, at ${at(peak)}: ${plural(most, 'message')}.`);
-  const began = least === 0 ? 'began' : `began to grow from ${count(least)}`;
+  const began = depths[start] === 0 ? 'began' : `began to grow from ${count(depths[start])}`;
   return h('p.backlog.muted', {}, `The largest backlog ${began} between ${at(start)} and ${at(start - 1)}, and reached ${plural(most, 'message')} by ${at(peak)}.`);
 }
 
