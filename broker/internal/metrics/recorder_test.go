@@ -25,10 +25,12 @@ func newRecording(o HistoryOptions) *recording {
 	return &recording{recorder: newRecorder(s, nil), end: 20_000 * 24 * 3600 * 1000}
 }
 
-func (r *recording) sample(upset bool, read func()) {
+func (r *recording) sample(upset bool, read func()) { r.sampleAfter(samplePeriod, upset, read) }
+
+func (r *recording) sampleAfter(d time.Duration, upset bool, read func()) {
 	first := r.round == 0
-	r.begin(stretch{start: r.end, end: r.end + 5000, afterGap: first}, upset || first)
-	r.end += 5000
+	r.begin(stretch{start: r.end, end: r.end + d.Milliseconds(), afterGap: first}, upset || first)
+	r.end += d.Milliseconds()
 	read()
 	r.finish(&counts{vhosts: map[string]Counters{"/": {}}})
 }
