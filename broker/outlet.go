@@ -158,7 +158,7 @@ func (o *outlet) send(vhost string, messages []Publishing) (failed int) {
 	return failed
 }
 
-// awaitService returns false if the Broker closes first.
+// awaitService waits for a lease, and for the end of any alarm that the outlet obeys. It returns false if the Broker closes first.
 func (o *outlet) awaitService() bool {
 	b := o.broker
 	for {
@@ -168,7 +168,7 @@ func (o *outlet) awaitService() bool {
 		default:
 		}
 		alarm := b.Alarm()
-		if alarm == nil || !o.obeysAlarms {
+		if alarm == nil || !o.obeysAlarms && !slices.Contains(alarm.Resources, Lease) {
 			return true
 		}
 		select {

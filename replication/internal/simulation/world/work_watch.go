@@ -70,6 +70,9 @@ func (a *actor) checkWatched(d *client.Delivery) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	key := string(d.Key)
+	if isOfAnEvent := key == "deliver."+a.subject && len(d.Body) == 0; isOfAnEvent {
+		return
+	}
 	if !strings.HasPrefix(key, "queue.") {
 		a.counts["copies seen"]++
 		if a.messageOf(d.Body) == nil {
