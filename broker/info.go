@@ -57,7 +57,7 @@ func (q *Queue) Policy() AppliedPolicy { return AppliedPolicy(q.settings.Load().
 
 // DeliveryLimit returns how often the queue takes a message back, or queue.Unlimited, if it counts that.
 func (q *Queue) DeliveryLimit() (limit int64, counts bool) {
-	return q.settings.Load().Settings.DeliveryLimit, q.traits.CountsReturns
+	return q.settings.Load().DeliveryLimit, q.traits.CountsReturns
 }
 
 // ExchangeInfo is an exchange at one moment.

@@ -5,10 +5,14 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -71,6 +75,41 @@ func TestAgeOfTheOldestMessage(t *testing.T) {
 		if answer := r.want(http.StatusOK, "GET /api/queues/%2F/q", ""); strings.Contains(answer, "oldest_message_age") {
 			t.Errorf("an empty queue has an oldest message: %s", answer)
 		}
+	})
+}
+
+// hangingDisk opens no file from when it hangs until it is thawed.
+type hangingDisk struct {
+	disk.FS
+	hangs  atomic.Bool
+	thawed chan struct{}
+}
+
+func (d *hangingDisk) Open(path string) (disk.File, error) {
+	if d.hangs.Load() {
+		<-d.thawed
+	}
+	return d.FS.Open(path)
+}
+
+func TestAnswersDoNotWaitForTheAgeOnADiskThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := &hangingDisk{FS: fakedisk.New(1), thawed: make(chan struct{})}
+		r := newRigOn(t, files, broker.Limits{})
+		r.define(durableQueue("/", "q"))
+		r.publishTo("q", 1)
+		files.hangs.Store(true)
+		start := time.Now()
+		for range 10 {
+			r.scrapes("/metrics/per-object", `rabbitmq_queue_messages{queue="q",vhost="/"} 1`, "no siltmq_queue_oldest.*")
+			r.wantJSON("GET /api/queues?columns=messages", "", `[{"messages":1}]`)
+		}
+		if waited := time.Since(start); waited > time.Second {
+			t.Errorf("twenty answers took %v", waited)
+		}
+		close(files.thawed)
+		synctest.Wait()
+		r.scrapes("/metrics/per-object", `siltmq_queue_oldest_message_age_seconds{queue="q",vhost="/"} [\d.]+`)
 	})
 }
 

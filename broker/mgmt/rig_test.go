@@ -12,6 +12,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/classic"
+	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/base/password"
 	"github.com/siltmq/siltmq/internal/core/audit"
@@ -33,8 +34,12 @@ type rig struct {
 func newRig(t testing.TB) *rig { return newRigWithin(t, broker.Limits{}) }
 
 func newRigWithin(t testing.TB, limits broker.Limits) *rig {
+	return newRigOn(t, fakedisk.New(1), limits)
+}
+
+func newRigOn(t testing.TB, files disk.FS, limits broker.Limits) *rig {
 	r, log := &rig{TB: t}, slog.New(slog.DiscardHandler)
-	store, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: fakedisk.New(1), SegmentSize: 64 << 10}})
+	store, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: files, SegmentSize: 64 << 10}})
 	r.ok(err)
 	classics := classic.New(store, log)
 	trail := audit.Open(fakedisk.New(1), "/audit", "node", log)
