@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/base/disk"
 )
@@ -22,8 +23,7 @@ const (
 	sampleMemory = 128
 )
 
-func startSampler(s *Server) *metrics.Sampler {
-	config := &s.config
+func startSampler(b *broker.Broker, config Config) *metrics.Sampler {
 	options := metrics.HistoryOptions{Logger: config.Logger}
 	if config.HistoryDir != "" {
 		options.FS = disk.OS
@@ -31,16 +31,16 @@ func startSampler(s *Server) *metrics.Sampler {
 		options.TakeRoom = config.TakeRoom
 	}
 	if config.Node != nil {
-		options.Node = s.gauges
+		options.Node = config.gauges
 	}
-	return metrics.StartSampler(s.broker, options)
+	return metrics.StartSampler(b, options)
 }
 
-func (s *Server) gauges() metrics.NodeGauges {
-	status := s.config.Node()
+func (config *Config) gauges() metrics.NodeGauges {
+	status := config.Node()
 	gauges := metrics.NodeGauges{metrics.MemoryUsed: status.MemoryUsed, metrics.DiskFree: status.DiskFree}
-	if s.config.Descriptors != nil {
-		gauges[metrics.OpenSockets] = metrics.SocketsUsed(s.config.Descriptors)
+	if config.Descriptors != nil {
+		gauges[metrics.OpenSockets] = metrics.SocketsUsed(config.Descriptors)
 	}
 	return gauges
 }

@@ -91,7 +91,7 @@ func TestHistoryOfAnIncidentIsOnEveryKindOfObject(t *testing.T) {
 func TestNodeHistoryKeepsTheMostMemoryAndTheLeastDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		synctest.Wait()
+		r.sampler.Close()
 		began := time.Now()
 		r.config.Node = func() NodeStatus {
 			if time.Since(began) == 20*time.Second {
@@ -99,6 +99,7 @@ func TestNodeHistoryKeepsTheMostMemoryAndTheLeastDisk(t *testing.T) {
 			}
 			return NodeStatus{MemoryUsed: 100, DiskFree: 50}
 		}
+		r.sampler = startSampler(r.broker, r.config)
 		time.Sleep(122 * time.Second)
 		node := r.history("/api/nodes/node?node_stats_age=60&node_stats_incr=60")
 		r.wantSamples("memory", &node.Memory, 100, 100, 900)

@@ -103,12 +103,12 @@ func NewServer(b *broker.Broker, config Config) *Server {
 		config:  config,
 		log:     config.Logger,
 		started: time.Now(),
+		sampler: startSampler(b, config),
 		origins: http.NewCrossOriginProtection(),
 	}
 	if config.Health == nil {
 		s.config.Health = s.healthOfCore
 	}
-	s.sampler = startSampler(s)
 	s.routes = slices.Concat(
 		s.loginRoutes(),
 		s.overviewRoutes(),

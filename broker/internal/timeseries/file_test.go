@@ -87,13 +87,10 @@ func (r *savedRig) restartWith(content []byte) {
 func TestFileStaysBoundedAndGivesBackTheSamePoints(t *testing.T) {
 	withFile(t, func(r *savedRig) {
 		const keys = 300
-		var renames, syncs int
+		synctest.Wait()
+		done := map[fakedisk.Kind]int{}
 		r.disk.SetHook(func(op fakedisk.Op) error {
-			if op.Kind == fakedisk.Rename {
-				renames++
-			} else if op.Kind == fakedisk.Sync {
-				syncs++
-			}
+			done[op.Kind]++
 			return nil
 		})
 		random := rand.New(rand.NewPCG(3, 4))
@@ -120,7 +117,7 @@ func TestFileStaysBoundedAndGivesBackTheSamePoints(t *testing.T) {
 			}
 		}
 		r.wantWarnings(0)
-		wantEqual(t, "new files and syncs", []int{renames, syncs}, []int{2, 0})
+		wantEqual(t, "new files and syncs", []int{done[fakedisk.Rename], done[fakedisk.Sync]}, []int{2, 0})
 	})
 }
 
