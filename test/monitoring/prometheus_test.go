@@ -21,7 +21,7 @@ import (
 
 const shipped = "../../docs/monitoring"
 
-// unconsumedAfter stands for the ten minutes of the rule and of the doctor, in seconds.
+// unconsumedAfter stands for the ten minutes of the rule, in seconds. The doctor is given the same.
 const unconsumedAfter = "5"
 
 // hastenedRules returns the shipped rules with only their times shortened.

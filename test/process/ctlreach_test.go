@@ -114,7 +114,7 @@ func TestCtlPlugins(t *testing.T) {
 	s.mentions("enable --offline rabbitmq_federation rabbitmq_management", "built in", "rabbitmq_federation")
 	s.mentions("set rabbitmq_prometheus", "built in")
 	s.prints("is_enabled rabbitmq_shovel -s")
-	s.prints("list -m -e _exchange", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_random_exchange")
+	s.prints("list -m -e _exchange", "rabbitmq_consistent_hash_exchange", "rabbitmq_delayed_message_exchange", "rabbitmq_event_exchange", "rabbitmq_random_exchange")
 	s.prints("list -m -e shovel_", "rabbitmq_shovel_management", "rabbitmq_shovel_prometheus")
 	s.fails(70, "nothing built in for rabbitmq_mqtt;", "enable rabbitmq_shovel rabbitmq_mqtt")
 	s.fails(69, "rabbitmq_stomp", "is_enabled rabbitmq_stomp")
