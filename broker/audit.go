@@ -50,21 +50,32 @@ func (s *Session) findActor() audit.Actor {
 	return by
 }
 
-// Evict has the session's client closed, and records who did that. It is no part of the stable API.
+// Evict has the session's client closed, and records who did that first. It is no part of the stable API.
 func (s *Session) Evict(by audit.Actor, reason string) {
-	s.client.Evict(reason)
-	if s.broker.config.Audit == nil {
-		return
-	}
 	var unacked int64
-	for _, c := range s.Channels() {
+	for _, c := range s.Channels() { // while the client still holds them
 		unacked += c.Activity.Unacked.Load()
 	}
+	s.client.Evict(reason)
+	if s.broker.config.Audit == nil || s.evicted.Swap(true) {
+		return
+	}
 	info := s.client.Info()
-	e := audit.Event{Type: "connection.forced", VHost: s.vhostName, Name: info.Name(), Actor: by, Messages: &unacked}
+	s.recordForced(audit.Event{Type: "connection.forced", Name: info.Name(), Actor: by, Messages: &unacked}, reason)
+}
+
+// RecordForced is for a front end that is about to close the channel though
+// the client has made no bad request. It is no part of the stable API.
+func (c *Channel) RecordForced(reason string) {
+	info := c.session.client.Info()
+	c.session.recordForced(audit.Event{Type: "channel.forced", Name: c.name(&info), Actor: audit.Broker, Messages: new(c.Activity.Unacked.Load())}, reason)
+}
+
+func (s *Session) recordForced(e audit.Event, reason string) {
+	e.VHost = s.vhostName
 	e.Note("user", s.User())
 	e.Note("reason", reason)
-	if by == audit.Broker {
+	if e.Actor == audit.Broker {
 		e.Class = audit.Access
 	}
 	s.broker.Record(e)

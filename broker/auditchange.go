@@ -22,8 +22,8 @@ func (b *Broker) Audited(by audit.Actor, cause string, submit func(...meta.Comma
 	if b.config.Audit == nil {
 		return submit(commands...)
 	}
-	r := changeRecord{broker: b, by: by, cause: cause, doomed: b.doomedBy(commands)}
 	before := b.lookBefore(commands)
+	r := changeRecord{broker: b, by: by, cause: cause, doomed: b.doomedBy(commands, before)}
 	results, err := submit(commands...)
 	_, isUndecided := errors.AsType[undecided](err)
 	for i, c := range commands {
@@ -43,8 +43,7 @@ func (b *Broker) Audited(by audit.Actor, cause string, submit func(...meta.Comma
 type prior struct {
 	object meta.Object
 	// The rest is meta.Dependents, for a deletion.
-	dependents []meta.Object
-	sources    []meta.Exchange
+	certain, possible []meta.Object
 }
 
 func (b *Broker) lookBefore(commands []meta.Command) []prior {
@@ -58,7 +57,7 @@ func (b *Broker) lookBefore(commands []meta.Command) []prior {
 				before[i].object = current
 			}
 			if c.Delete {
-				before[i].dependents, before[i].sources = meta.Dependents(s, c.Object)
+				before[i].certain, before[i].possible = meta.Dependents(s, c.Object)
 			}
 		}
 	})
@@ -66,25 +65,13 @@ func (b *Broker) lookBefore(commands []meta.Command) []prior {
 }
 
 // doomedBy returns the queues that commands may delete, by id, so that their last counts can be read afterwards.
-func (b *Broker) doomedBy(commands []meta.Command) (doomed map[uint64]*Queue) {
+func (b *Broker) doomedBy(commands []meta.Command, before []prior) (doomed map[uint64]*Queue) {
 	var named, others []*Queue
-	for _, c := range commands {
-		if !c.Delete {
-			continue
-		}
-		switch o := c.Object.(type) {
-		case meta.Queue:
-			if q := b.Queue(o.VHost, o.Name); q != nil {
-				named = append(named, q)
-			}
-		case meta.VHost:
-			others = append(others, b.Queues(o.Name)...)
-		case meta.Exchange:
-			b.mu.RLock()
-			if v := b.vhosts[o.VHost]; v != nil && v.exchanges[o.Name] != nil {
-				others = append(others, v.exchanges[o.Name].owned...)
-			}
-			b.mu.RUnlock()
+	for i, c := range commands {
+		if c.Delete {
+			named = b.appendQueues(named, c.Object)
+			others = b.appendQueues(others, before[i].certain...)
+			others = b.appendQueues(others, before[i].possible...)
 		}
 	}
 	if len(named) > 1 { // one alone has been sealed, which has renewed its counts
@@ -98,6 +85,17 @@ func (b *Broker) doomedBy(commands []meta.Command) (doomed map[uint64]*Queue) {
 		doomed[q.def.ID] = q
 	}
 	return doomed
+}
+
+func (b *Broker) appendQueues(queues []*Queue, objects ...meta.Object) []*Queue {
+	for _, o := range objects {
+		if def, isQueue := o.(meta.Queue); isQueue {
+			if q := b.Queue(def.VHost, def.Name); q != nil {
+				queues = append(queues, q)
+			}
+		}
+	}
+	return queues
 }
 
 // renewCounts asks other nodes for the counts of their queues, which are otherwise half a
@@ -130,6 +128,8 @@ type changeRecord struct {
 	by     audit.Actor
 	cause  string
 	doomed map[uint64]*Queue
+	// gone has the meta.Identity of each deleted object, since it may go with more than one other.
+	gone   map[any]bool
 	events []audit.Event
 }
 
@@ -143,27 +143,54 @@ func (r *changeRecord) add(change meta.Change, before prior) {
 		return
 	}
 	main := &events[0]
-	alsoDeleted := before.dependents
-	for _, source := range before.sources {
-		if _, remains := r.broker.Exchange(source.VHost, source.Name); !remains {
-			alsoDeleted = append(alsoDeleted, source)
-		}
+	if change.Deleted {
+		r.markGone(change.Object)
 	}
-	for _, o := range alsoDeleted {
-		if isBrokersOwn(o) {
+	for _, o := range r.deletedWith(before) {
+		if isBrokersOwn(o) || !r.markGone(o) {
 			continue
 		}
 		for _, e := range r.describe(meta.Change{Object: o, Deleted: true}, nil) {
-			if e.Messages != nil && main.Type != "queue.deleted" {
-				setMessages(main, *e.Messages)
-			}
-			// However many there are, they must not push out the event that explains them.
-			e.Class = max(main.Class, audit.Topology)
 			e.Note("cause", main.Type)
+			// A queue counts only its own messages, so another that goes with it must tell of its loss itself.
+			if e.Messages == nil || main.Type != "queue.deleted" {
+				if e.Messages != nil {
+					setMessages(main, *e.Messages)
+				}
+				// However many there are, they must not push out the event that explains them.
+				e.Class = max(main.Class, audit.Topology)
+			}
 			r.events = append(r.events, e)
 		}
 	}
 	r.events = append(r.events, events...)
+}
+
+// markGone reports whether o is new among the deleted.
+func (r *changeRecord) markGone(o meta.Object) bool {
+	if r.gone == nil {
+		r.gone = map[any]bool{}
+	}
+	identity := meta.Identity(o)
+	isNew := !r.gone[identity]
+	r.gone[identity] = true
+	return isNew
+}
+
+// deletedWith returns all that a deletion took along.
+func (r *changeRecord) deletedWith(before prior) []meta.Object {
+	deleted := before.certain
+	if before.possible == nil {
+		return deleted
+	}
+	r.broker.View(func(s *meta.State) {
+		for _, o := range before.possible {
+			if _, remains := s.Current(o); !remains {
+				deleted = append(deleted, o)
+			}
+		}
+	})
+	return deleted
 }
 
 // setMessages adds to the messages that an event cost. Any loss is notable.

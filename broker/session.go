@@ -54,6 +54,8 @@ type Session struct {
 	actor     audit.Actor
 	// expiry evicts the client when its principal expires. Broker.sessionsMu guards it.
 	expiry *time.Timer
+	// evicted says that the audit knows of the session's forced close.
+	evicted atomic.Bool
 
 	mu        sync.Mutex
 	exclusive map[*Queue]struct{}

@@ -126,6 +126,9 @@ func (ch *channel) offerCredit() {
 }
 
 func (ch *channel) ackTimedOut(timeout time.Duration) {
+	if !ch.closing {
+		ch.core.RecordForced("a delivery was not acknowledged within " + timeout.String())
+	}
 	ch.fail(exceptionf(wire.PreconditionFailed, 0, "delivery acknowledgement on channel %d timed out. Timeout value used: %d ms. "+
 		"This timeout value can be configured, see consumers doc guide to learn more", ch.number, timeout.Milliseconds()))
 }

@@ -235,7 +235,7 @@ func getMessages(c *call, session *broker.Session) (any, error) {
 		}
 		if removes := outcome != queue.Requeue && outcome != queue.Unseen; removes && len(messages) > 0 {
 			c.record(audit.Event{
-				Type: "messages.taken", VHost: c.names["vhost"], Name: c.names["queue"],
+				Type: "messages.taken", Class: audit.Taken, VHost: c.names["vhost"], Name: c.names["queue"],
 				Messages: new(int64(len(messages))), Details: object{"ackmode": body.AckMode},
 			})
 		}

@@ -48,6 +48,7 @@ func TestTheAuditNamesWhoDidWhatAfterAKillAndHoldsNoSecret(t *testing.T) {
 	ops.Delete("queues", "/", "purged", "contents")
 	b.Kill()
 	b.Start()
+	check(t, auditFilesHold(b, "taken", "messages.taken")) // apart, so that polling pushes out nothing notable
 
 	const local = `127\.0\.0\.1:\d+`
 	_, table := harness.Run(t, "ctl", "--data-dir", b.DataDir, "audit", "--since", "1h")

@@ -2,6 +2,7 @@ package process_test
 
 import (
 	"errors"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -198,4 +199,8 @@ func TestConsumerTimeout(t *testing.T) {
 	}
 	check(t, held.Ack(false))
 	c.AwaitCounts("patient", 0, 0)
+	_, events := admin.Do(http.MethodGet, nil, "audit")
+	if strings.Count(events, `"type":"channel.forced"`) != len(late) || strings.Count(events, `"messages":1,`) != len(late) {
+		t.Errorf("the audit should have each closed channel, with its message: %s", events)
+	}
 }

@@ -50,8 +50,10 @@ const (
 	Topology
 	// Temporary is the same for exclusive and auto-delete queues. It is logged only at the debug level.
 	Temporary
-	// Access is refused logins, and connections that the broker closed by itself.
+	// Access is refused logins, and connections and channels that the broker closed by itself.
 	Access
+	// Taken is gets over HTTP, by which some clients consume.
+	Taken
 
 	classCount
 )

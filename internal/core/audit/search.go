@@ -20,7 +20,7 @@ type Query struct {
 	Since, Until int64
 	// Limit is how many of the newest are wanted. It must be positive.
 	Limit int
-	// Visible, if set, hides events.
+	// Visible, if set, hides events. It may also blank their fields, which Text then does not find.
 	Visible func(*Event) bool `json:"-"`
 }
 
@@ -98,11 +98,26 @@ func (s *search) mayMatch(line []byte) bool {
 			return false
 		}
 	}
+	return s.hasText(line)
+}
+
+func (s *search) hasText(line []byte) bool {
 	return len(s.text) == 0 || bytes.Contains(bytes.ToLower(line), s.text)
 }
 
 func (s *search) matches(e *Event) bool {
 	is := func(want, value string) bool { return want == "" || want == value }
 	ofType := is(s.Type, e.Type) || strings.HasPrefix(e.Type, strings.TrimSuffix(s.Type, ".")+".")
-	return ofType && is(s.VHost, e.VHost) && is(s.Name, e.Name) && is(s.User, e.User) && (s.Visible == nil || s.Visible(e))
+	return ofType && is(s.VHost, e.VHost) && is(s.Name, e.Name) && is(s.User, e.User) && s.shows(e)
+}
+
+func (s *search) shows(e *Event) bool {
+	switch {
+	case s.Visible == nil:
+		return true
+	case !s.Visible(e):
+		return false
+	}
+	shown, _ := json.Marshal(e) // it came from JSON
+	return s.hasText(shown)
 }

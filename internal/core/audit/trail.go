@@ -28,6 +28,7 @@ var classes = [classCount]struct {
 	Topology:  {name: "topology", chunkSize: 512 << 10},
 	Temporary: {name: "temporary", chunkSize: 256 << 10},
 	Access:    {name: "access", chunkSize: 256 << 10},
+	Taken:     {name: "taken", chunkSize: 256 << 10},
 }
 
 // chunk is events as lines of JSON, oldest first, and one file. Its lines only grow,

@@ -121,7 +121,7 @@ func (e *exam) checkAbsent(n *Node) {
 	case wasSlow:
 		e.addStuck(n, "Node "+n.Name+" does not answer, and its disk was stuck when it was last heard.")
 	case reachedBy != nil:
-		e.addFor(n, Critical, "node_down", fmt.Sprintf("Node %s did not answer %s, though %s still has a connection to it.", n.Name, e.Self, strings.Join(reachedBy, " and ")),
+		e.addFor(n, Critical, "node_down", fmt.Sprintf("Node %s did not answer %s, though %s still had a connection to it.", n.Name, e.Self, strings.Join(reachedBy, " and ")),
 			"It may be starting, paused or overloaded. Ask again, and then read its log.")
 	default:
 		e.addFor(n, Critical, "node_down", "Node "+n.Name+" is down, or cannot be reached.",

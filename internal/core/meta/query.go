@@ -23,9 +23,12 @@ func list[T Object](s *State, g group) iter.Seq[T] {
 // Current returns the object that like identifies.
 func (s *State) Current(like Object) (Object, bool) { return lookup(s, like) }
 
-// Dependents returns what would go with the object that like identifies, and the
-// auto-delete exchanges that may follow, since they would lose a binding.
-func Dependents(s *State, like Object) (certain []Object, possible []Exchange) {
+// Identity returns a comparable value that is the same for all versions of one object.
+func Identity(o Object) any { return o.key() }
+
+// Dependents returns what would go with the object that like identifies, and what may follow:
+// the auto-delete exchanges that would lose a binding, what needs those, and so on.
+func Dependents(s *State, like Object) (certain, possible []Object) {
 	e := s.find(like)
 	if e == nil {
 		return nil, nil
@@ -36,12 +39,18 @@ func Dependents(s *State, like Object) (certain []Object, possible []Exchange) {
 		certain = append(certain, d.object)
 		seen[d.object.key()] = true
 	}
-	for _, d := range append(dependents, e) {
-		if b, isBinding := d.object.(Binding); isBinding && !seen[b.source()] {
-			seen[b.source()] = true
-			if source, _ := s.Exchange(b.VHost, b.Source); source.AutoDelete {
-				possible = append(possible, source)
+	for pending := append(dependents, e); len(pending) > 0; pending = pending[1:] {
+		b, isBinding := pending[0].object.(Binding)
+		if !isBinding || seen[b.source()] {
+			continue
+		}
+		seen[b.source()] = true
+		if source, _ := s.Exchange(b.VHost, b.Source); source.AutoDelete {
+			for _, d := range s.members(needing.of(b.source())) {
+				possible = append(possible, d.object)
+				pending = append(pending, d)
 			}
+			possible = append(possible, source)
 		}
 	}
 	return certain, possible

@@ -14,7 +14,7 @@ const minute = 60_000;
 /** Each is a whole type, or the first words of several. */
 const types = [
   'queue', 'queue.purged', 'queue.deleted', 'messages', 'move', 'exchange', 'binding', 'policy', 'parameter', 'shovel', 'federation',
-  'vhost', 'user', 'user.authentication.failure', 'permission', 'connection', 'node', 'cluster', 'backup',
+  'vhost', 'user', 'user.authentication.failure', 'permission', 'connection', 'channel', 'node', 'cluster', 'backup',
 ];
 
 /**
