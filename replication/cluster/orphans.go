@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"errors"
+
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -35,12 +37,15 @@ func (c *Cluster) deleteOrphans() bool {
 	}
 	orphans := c.classicQueues(isOrphan)
 	// Unlogged queues go with their block, unless its owner has just logged them. So the rest is listed afterwards.
-	if !c.unlogged.dropOrphaned() {
-		return false
+	var logged []meta.Queue
+	drop := func(...meta.Command) ([]meta.Result, error) {
+		if !c.unlogged.dropOrphaned() {
+			return nil, errBlocksRemain
+		}
+		logged = c.classicQueues(isOrphan)
+		return resultsOfDrop(orphans, logged), nil
 	}
-	logged := c.classicQueues(isOrphan)
-	c.recordDropped(orphans, logged)
-	if !c.deleteQueues(logged) {
+	if _, err := c.broker.Load().Audited(audit.Broker, nodeLost, drop, deletionsOf(orphans)...); err != nil || !c.deleteQueues(logged) {
 		return false
 	}
 	counts := map[string]int{}
@@ -56,36 +61,35 @@ func (c *Cluster) deleteOrphans() bool {
 // nodeLost is the cause that the audit gives for these deletions.
 const nodeLost = "its node was lost or restarted"
 
-// recordDropped notes the queues that went with a block: those that were there before, and are not left.
-func (c *Cluster) recordDropped(before, left []meta.Queue) {
+var errBlocksRemain = errors.New("the blocks of a lost node could not be dropped")
+
+// resultsOfDrop tells the audit which queues went with a block: those that were there before, and are not left.
+func resultsOfDrop(before, left []meta.Queue) (results []meta.Result) {
 	isLeft := map[uint64]bool{}
 	for _, def := range left {
 		isLeft[def.ID] = true
 	}
-	var events []audit.Event
 	for _, def := range before {
-		if !isLeft[def.ID] {
-			e := audit.Describe(meta.Change{Object: def, Deleted: true}, nil)[0]
-			e.Actor = audit.Broker
-			e.Note("cause", nodeLost)
-			events = append(events, e)
-		}
+		results = append(results, meta.Result{Object: def, Changed: !isLeft[def.ID]})
 	}
-	c.broker.Load().Record(events...)
+	return results
+}
+
+func deletionsOf(queues []meta.Queue) (deletions []meta.Command) {
+	for _, def := range queues {
+		deletions = append(deletions, meta.Delete(def))
+	}
+	return deletions
 }
 
 // deleteQueues deletes queues in one change, and reports whether they are gone.
 func (c *Cluster) deleteQueues(queues []meta.Queue) bool {
-	var deletions []meta.Command
-	for _, def := range queues {
-		deletions = append(deletions, meta.Delete(def))
-	}
-	if len(deletions) == 0 {
+	if len(queues) == 0 {
 		return true
 	}
 	submit := func(commands ...meta.Command) ([]meta.Result, error) {
 		return c.definitions.submit(catchUpWait, commands...)
 	}
-	_, err := c.broker.Load().Audited(audit.Broker, nodeLost, submit, deletions...)
+	_, err := c.broker.Load().Audited(audit.Broker, nodeLost, submit, deletionsOf(queues)...)
 	return err == nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +23,31 @@ func (o operator) events(kinds ...string) (rows []string) {
 		}
 	}
 	return rows
+}
+
+func TestATransientQueueThatGoesWithItsNodeIsRecordedWithItsMessages(t *testing.T) {
+	t.Parallel()
+	c := harness.StartCluster(t, 3)
+	home, other := c.Nodes[0], c.Nodes[1]
+	owner := connect(t, home)
+	q := unloggedQueue(t, home, owner)
+	owner.SendText("", q, "a", "b")
+	harness.Eventually(t, func() error { // the count is the last that the others heard
+		for _, node := range c.Nodes[1:] {
+			if shown := operate(t, node).gets(http.StatusOK, http.MethodGet, "queues", "/", q); !strings.Contains(shown, `"messages":2,`) {
+				return fmt.Errorf("%s shows %s", node.Name, shown)
+			}
+		}
+		return nil
+	})
+	home.Kill()
+	want := regexp.MustCompile(`(?m)^queue.deleted ` + regexp.QuoteMeta(q) + ` n\d 2$`)
+	harness.Eventually(t, func() error {
+		if got := strings.Join(operate(t, other).events("queue.deleted"), "\n"); !want.MatchString(got) {
+			return fmt.Errorf("the audit has %q", got)
+		}
+		return nil
+	})
 }
 
 func TestAnyNodeFindsEachEventOnceAndTracesForAll(t *testing.T) {
