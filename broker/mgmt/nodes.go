@@ -98,8 +98,7 @@ func (c *call) activity() activity {
 
 func (c *call) clusterActivity() activity {
 	total := activity{Listeners: []object{}}
-	shares, _ := gather(c, activityTopic)
-	for _, a := range shares {
+	for _, a := range gatherPartly(c, activityTopic) {
 		total.Connections += a.Connections
 		total.Channels += a.Channels
 		total.Traffic.add(&a.Traffic)

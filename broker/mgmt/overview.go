@@ -83,13 +83,17 @@ func (s *Server) overview(c *call) (any, error) {
 			exchanges += state.Count(meta.KindExchange, vhost)
 		}
 	})
-	return object{
+	overview := object{
 		"product_name": definitions.ProductName, "product_version": s.config.Version, "management_version": s.config.Version, "rabbitmq_version": definitions.RabbitVersion,
 		"cluster_name": s.broker.ClusterName(), "node": s.config.NodeName, "rates_mode": "basic",
 		"exchange_types": exchangeTypes(), "cluster_features": s.clusterFeatures(), "listeners": active.Listeners,
 		"message_stats": active.Traffic, "queue_totals": c.queueTotals(total, vhosts),
 		"object_totals": object{"connections": active.Connections, "channels": active.Channels, "exchanges": exchanges, "queues": queues, "consumers": consumers},
-	}, nil
+	}
+	if len(c.silent) > 0 {
+		overview["silent"] = c.silent
+	}
+	return overview, nil
 }
 
 // clusterFeatures names what all members have, and so is in force. A node that runs alone needs none.

@@ -132,9 +132,8 @@ func gather[T any](c *call, t topic[T]) (shares []T, silent []string) {
 	return shares, silent
 }
 
-// gatherAll joins the lists of the nodes that answer. The result is not nil.
-// It notes the others in c.silent.
-func gatherAll[T any](c *call, t topic[[]T]) []T {
+// gatherPartly returns the shares of the nodes that answer, and notes all others in c.silent.
+func gatherPartly[T any](c *call, t topic[T]) []T {
 	shares, silent := gather(c, t)
 	for _, m := range c.server.members() {
 		if !m.Running {
@@ -143,7 +142,12 @@ func gatherAll[T any](c *call, t topic[[]T]) []T {
 	}
 	slices.Sort(silent)
 	c.silent = slices.Compact(silent)
-	return append([]T{}, slices.Concat(shares...)...)
+	return shares
+}
+
+// gatherAll joins the lists that gatherPartly returns. The result is not nil.
+func gatherAll[T any](c *call, t topic[[]T]) []T {
+	return append([]T{}, slices.Concat(gatherPartly(c, t)...)...)
 }
 
 // serviceUnavailable is the error of a request that may succeed once more nodes answer.

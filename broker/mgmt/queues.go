@@ -58,6 +58,8 @@ type queueJSON struct {
 	// MessageStats is absent until there are any, as in RabbitMQ.
 	MessageStats    flowStats      `json:"message_stats,omitzero"`
 	ConsumerDetails []consumerJSON `json:"consumer_details,omitzero"`
+	// Silent names the nodes whose consumers are missing from ConsumerDetails.
+	Silent []string `json:"silent,omitempty"`
 	// ShardOf names the sharded queue that it is part of. Lists leave it out.
 	ShardOf string `json:"shard_of,omitempty"`
 }
@@ -123,6 +125,7 @@ func (s *Server) getQueue(c *call) (any, error) {
 	status := metrics.Statuses([]*broker.Queue{q})[0]
 	item := s.showQueue(q, &status, s.members(), c.window(1))
 	item.ConsumerDetails = c.consumers()
+	item.Silent = c.silent
 	item.ShardOf = c.shardOf(q.Definition())
 	return item, nil
 }

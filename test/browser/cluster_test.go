@@ -20,7 +20,9 @@ func TestToolUICluster(t *testing.T) {
 	p.sees(".empty", "Nothing is wrong or at risk")
 	p.until(`$$('.badge').filter(e => e.textContent === 'ready').length === 3 && $$('.badge').filter(e => e.textContent === 'connected').length === 6`)
 	p.until(`!$('.banner .notice') && !$('main').textContent.includes('unknown')`)
-	harness.NewAdmin(t, c.Nodes[0].HTTPURL).Put(harness.Object{"value": shovel}, "parameters", "shovel", "/", "onward")
+	admin := harness.NewAdmin(t, c.Nodes[0].HTTPURL)
+	admin.Put(harness.Object{"value": shovel}, "parameters", "shovel", "/", "onward")
+	admin.Put(harness.Object{"value": harness.Object{"uri": c.Nodes[0].URL}}, "parameters", "federation-upstream", "/", "up")
 	p.visit("Queues")
 
 	c.Nodes[2].Kill()
@@ -29,7 +31,9 @@ func TestToolUICluster(t *testing.T) {
 	p.visit("orders")
 	p.sees("dt", "Leader")
 	p.sees("dd", "n3 offline")
+	p.sees("[data-key=Consumers] .notice", "No answer from n3")
 	p.visit("Overview")
+	p.sees("main .notice", "No answer from n3. The connections, channels and traffic there are left out")
 	p.sees("td", "not running")
 	p.press("See what to do")
 	p.sees("[data-key=Findings] td", "Start it, and read its log")
@@ -40,11 +44,15 @@ func TestToolUICluster(t *testing.T) {
 	c.Nodes[1].Kill()
 	p.sees(".banner", "Node n1 has lost its majority")
 	p.sees(".badge", "not ready")
+	p.sees(".badge", "cut off from the majority")
 	p.visit("Shovels")
 	p.until(`$$('tbody tr').some(e => e.textContent.includes('onward') && e.textContent.includes('not running'))`)
 	for _, page := range []string{"Shovels", "Federation", "Connections", "Channels", "Consumers", "Audit"} {
 		p.visit(page)
 		p.sees("main .notice", "No answer from n2, n3")
-		p.until(`$$('.empty').every(e => ['Nothing on the nodes that answered.', 'No upstreams.'].includes(e.textContent))`)
+		p.until(`$$('.empty').every(e => e.textContent === 'Nothing on the nodes that answered.')`)
 	}
+	p.visit("Federation")
+	p.pressInRow("up", "Delete")
+	p.warns("No answer from n2, n3, where more may run")
 }

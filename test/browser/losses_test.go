@@ -23,6 +23,7 @@ func TestToolUINamesWhatItDestroys(t *testing.T) {
 	p.step("the filter of Browse", movingWhatWasBrowsed)
 	p.step("a Get that removes", gettingForGood)
 	p.step("a Get that rejects", gettingAndRejecting)
+	p.step("logging out with removed messages", loggingOutDiscardsRemovedMessages)
 }
 
 func purgingAndDeleting(p *console) {
@@ -232,4 +233,16 @@ func gettingAndRejecting(p *console) {
 		p.sees(".taken pre", "1")
 		p.client.AwaitCounts(queue, 0, 0)
 	}
+}
+
+func loggingOutDiscardsRemovedMessages(p *console) {
+	p.press("Log out")
+	p.warns("will be lost", "1 message from no way out", "1 message from dead end")
+	p.until(`!scope.textContent.includes('from taken')`)
+	p.dismiss()
+	p.until(`$('.taken pre') && sessionStorage.length === 1`)
+	p.press("Log out")
+	p.warns("will be lost")
+	p.press("Discard and log out")
+	p.until(`$('.login') && sessionStorage.length === 0`)
 }

@@ -35,11 +35,11 @@ func (p *tab) openObject(kind, name string) {
 	p.until(`$('h1').textContent === a && $('.facts')`, name)
 }
 
-// warns waits for the dialog on top to have all the texts.
+// warns waits for the dialog on top to have all the texts, none of them split between paragraphs.
 func (p *tab) warns(texts ...string) {
 	p.t.Helper()
 	for _, text := range texts {
-		p.until(`scope.matches('dialog') && scope.textContent.includes(a)`, text)
+		p.until(`scope.matches('dialog') && [...scope.querySelectorAll('h2, p, li, .about:not(:has(p))')].some(e => e.textContent.includes(a))`, text)
 	}
 }
 

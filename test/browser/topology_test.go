@@ -165,7 +165,12 @@ func fittingLongNames(p *console) {
 	declareQueue(p.t, p.client, long, amqp.Table{"x-queue-type": "quorum", "x-dead-letter-exchange": long}, long)
 	check(p.t, p.client.QueueBind(long, long, long, false, nil))
 	p.client.DurableQueue(long + "2")
-	for _, page := range []string{"Queues", "Exchanges", "Storage"} {
+	p.client.Sibling().Subscribe(long+"2", 1)
+	p.api.Put(harness.Object{"description": long}, "vhosts", long)
+	p.api.Permit(long, "guest", ".*", ".*", ".*")
+	p.api.Put(harness.Object{}, "queues", long, "a")
+	p.api.Put(harness.Object{"pattern": long, "definition": harness.Object{"dead-letter-exchange": long}}, "policies", long, long)
+	for _, page := range []string{"Queues", "Exchanges", "Storage", "Consumers", "Virtual hosts", "Policies"} {
 		p.visit(page)
 		p.sees("td", long)
 		p.fitsTheWindow()

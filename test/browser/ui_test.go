@@ -144,6 +144,10 @@ func TestToolUIAdminAndTags(t *testing.T) {
 	p.until(`$$('nav a').map(e => e.text).join() === a`, "Overview,Cluster,Audit,Queues,Sharded queues,Exchanges,Connections,Channels,Consumers")
 	p.visit("Overview")
 	p.until(`$('.chart') && !$('.gauge') && !$('[role=alert]')`)
+	p.visit("Connections")
+	p.sees(".empty", "You have no connection")
+	p.visit("Channels")
+	p.sees(".empty", "You have no channel")
 	admin.Delete("users", "ann")
 	p.until(`$('.login')`)
 }

@@ -17,6 +17,7 @@ func TestToolUIFrame(t *testing.T) {
 	p := newConsole(t)
 	p.step("a view lives in its address", viewLivesInItsAddress)
 	p.step("a working dialog stays", workingDialogCannotBeCancelled)
+	p.step("a slow answer", slowBrokerIsNotCalledUnreachable)
 	p.step("brokers on one host", brokersKeepTheirOwnLogins)
 }
 
@@ -77,6 +78,11 @@ func workingDialogCannotBeCancelled(p *console) {
 	p.sees(".toasts", "Add virtual host: done")
 	p.until(`!$('dialog')`)
 	p.stored("slow", "vhosts", "slow")
+}
+
+func slowBrokerIsNotCalledUnreachable(p *console) {
+	p.until(`AbortSignal.timeout = () => AbortSignal.abort(new DOMException('', 'TimeoutError'))`)
+	p.sees(".banner", "The broker did not answer within 10 s")
 }
 
 func brokersKeepTheirOwnLogins(p *console) {

@@ -1,9 +1,12 @@
 import { h } from './core/dom.js';
+import { plural } from './core/format.js';
 import { can, logOut, user } from './core/user.js';
 import { inChosenVHost, viewPath } from './core/view.js';
 import { routes } from './routes.js';
 import { banner } from './widgets/banner.js';
-import { button, notice, pageHead } from './widgets/layout.js';
+import { confirmLoss } from './widgets/dialog.js';
+import { bullets, button, notice, pageHead, paragraphs } from './widgets/layout.js';
+import { discardAllTaken, takenCounts } from './widgets/taken.js';
 import { themeToggle } from './widgets/theme.js';
 import { toast, toasts } from './widgets/toast.js';
 
@@ -30,6 +33,15 @@ function pageAt([path, ...names]) {
     if (!(error instanceof URIError)) throw error;
   }
   return [pageHead('Not found'), notice('There is no such page.')];
+}
+
+/** @returns {Promise<void>} Logs out, and leaves no removed message for whoever uses the tab next. */
+async function leave() {
+  const copies = takenCounts().map(queue => `${plural(queue.messages, 'message')} from ${queue.name}`);
+  const text = [paragraphs('This tab’s copies of what Get removed will be lost. To keep them, choose Save as file on each queue’s page.'), bullets(...copies)];
+  if (copies.length > 0 && !await confirmLoss({ title: 'Log out', verb: 'Discard and log out', text })) return;
+  discardAllTaken();
+  await logOut();
 }
 
 /**
@@ -62,7 +74,7 @@ export function shell(body) {
       h('div.account', {},
         h('p', { title: user.tags.join(', ') }, h('b', {}, user.name), h('small', {}, user.tags.join(', '))),
         themeToggle(),
-        button('Log out', () => logOut().catch(error => toast(error.message))))),
+        button('Log out', () => leave().catch(error => toast(error.message))))),
     h('div.content', {}, banner(), main),
     toasts);
   addEventListener('viewchange', pointMenu);

@@ -77,7 +77,9 @@ async function call(method, target, body, query = {}, headers = {}) {
       signal: method === 'GET' ? AbortSignal.timeout(readTimeout) : null,
     });
     text = await response.text();
-  } catch {
+  } catch (error) {
+    // It may well be reachable, and waiting for another node.
+    if (error.name === 'TimeoutError') throw Object.assign(new Error(`The broker did not answer within ${readTimeout / 1000} s.`), { status: 0 });
     const doubt = method === 'GET' ? '' : ' It may or may not have carried out the request.';
     throw Object.assign(new Error(`The broker cannot be reached.${doubt}`), { status: 0 });
   }

@@ -1,6 +1,7 @@
 import { path } from '../core/api.js';
 import { count, rate } from '../core/format.js';
 import { live } from '../core/live.js';
+import { can } from '../core/user.js';
 import { badges, card, facts, pageHead, tiles } from '../widgets/layout.js';
 import { channelLink, connectionLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
@@ -22,7 +23,8 @@ export const channelTable = {
 
 /** @returns {Node[]} */
 export function channelsPage() {
-  return [pageHead('Channels', 'What each connection is doing.'), list({ ...channelTable, source: 'channels', search: true, byVHost: 'first' })];
+  const [about, none] = can('monitoring') ? ['What each connection is doing.', channelTable.none] : ['Your own channels.', 'You have no channel open.'];
+  return [pageHead('Channels', about), list({ ...channelTable, none, source: 'channels', search: true, byVHost: 'first' })];
 }
 
 /**

@@ -10,6 +10,9 @@ import { table } from '../widgets/table.js';
 
 const queueCodes = ['queue_down', 'queue_at_risk'];
 
+/** The reasons for which a node is not ready, where their names say too little. */
+const reasonTexts = { stuck: 'disk does not answer', minority: 'cut off from the majority', fenced: 'unsure of its definitions', drained: 'drained for maintenance' };
+
 /**
  * @param {object} n A node. One of release 0.1 does not say whether it is ready.
  * @returns {HTMLElement}
@@ -19,7 +22,7 @@ function nodeState(n) {
   return h('span.badges', {},
     n.running ? badge('running', 'good') : badge('not running', 'bad'),
     n.ready !== undefined && (n.ready ? badge('ready', 'good') : badge('not ready', 'bad')),
-    [...reasons].map(reason => badge(reason.replace('_', ' '))));
+    [...reasons].map(reason => badge(reasonTexts[reason] ?? reason)));
 }
 
 export const nodeTable = {

@@ -39,7 +39,7 @@ const closeButton = (c, next) => (can('administrator') || c.user === user.name) 
 /** @returns {Node[]} */
 export function connectionsPage() {
   return [pageHead('Connections', can('monitoring') ? 'The clients that are connected.' : 'Your own connections.'), list({
-    source: 'connections', search: true, byVHost: 'first', none: 'No client is connected.',
+    source: 'connections', search: true, byVHost: 'first', none: can('monitoring') ? 'No client is connected.' : 'You have no connection.',
     columns: [
       { title: 'Name', field: 'name', kind: 'prose', cell: c => [connectionLink(c.name), h('small', {}, c.user_provided_name)] },
       vhostColumn, { title: 'User', field: 'user' }, { title: 'State', field: 'state', cell: c => [state(c), ' ', c.ssl && badge('TLS')] },

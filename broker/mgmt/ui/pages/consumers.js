@@ -1,7 +1,7 @@
 import { h } from '../core/dom.js';
 import { count } from '../core/format.js';
 import { can, user } from '../core/user.js';
-import { badge, badges, card, pageHead } from '../widgets/layout.js';
+import { badge, badges, card, noneHeard, pageHead, silenceNotice } from '../widgets/layout.js';
 import { channelLink, queueLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
 import { numberColumn, table } from '../widgets/table.js';
@@ -12,9 +12,9 @@ const consumerTable = {
   none: 'No consumers.',
   key: c => [c.channel_details.name, c.consumer_tag],
   columns: [
-    { title: 'Queue', field: 'queue.name', cell: c => queueLink(c.queue.vhost, c.queue.name) },
-    { title: 'Virtual host', field: 'queue.vhost' },
-    { title: 'Tag', field: 'consumer_tag' },
+    { title: 'Queue', field: 'queue.name', kind: 'prose', cell: c => queueLink(c.queue.vhost, c.queue.name) },
+    { title: 'Virtual host', field: 'queue.vhost', kind: 'prose' },
+    { title: 'Tag', field: 'consumer_tag', kind: 'prose' },
     {
       title: 'Channel', field: 'channel_details.name',
       cell: ({ channel_details: ch }) => can('monitoring') || ch.user === user.name ? channelLink(ch.name) : ch.name,
@@ -25,8 +25,9 @@ const consumerTable = {
   ],
 };
 
-/** @type {(consumers?: object[]) => HTMLElement} */
-export const consumerCard = (consumers = []) => card('Consumers', table(consumerTable, consumers.slice(0, mostInCard)),
+/** @type {(consumers?: object[], silent?: string[]) => HTMLElement} */
+export const consumerCard = (consumers = [], silent) => card('Consumers',
+  [silenceNotice(silent), table({ ...consumerTable, none: silent ? noneHeard : consumerTable.none }, consumers.slice(0, mostInCard))],
   consumers.length > mostInCard && h('a', { href: '#/consumers' }, `${mostInCard} of ${count(consumers.length)}`));
 
 /** @returns {Node[]} */

@@ -3,7 +3,7 @@ import { h } from '../core/dom.js';
 import { bytes, count, duration, plural, share } from '../core/format.js';
 import { live } from '../core/live.js';
 import { can } from '../core/user.js';
-import { badge, card, facts, meter, pageHead, tiles } from '../widgets/layout.js';
+import { badge, card, facts, meter, pageHead, silenceNotice, tiles } from '../widgets/layout.js';
 import { notableEvents } from '../widgets/marks.js';
 import { table } from '../widgets/table.js';
 import { getWithHistory, trafficCharts } from '../widgets/traffic.js';
@@ -43,6 +43,7 @@ export function overviewPage() {
     const total = kind => h('a', { href: `#/${kind}` }, count(o.object_totals[kind]));
     const stats = o.message_stats;
     return [
+      silenceNotice(o.silent, 'The connections, channels and traffic there are left out, and the counts of queues there are the last known.'),
       tiles(
         ['Messages', count(o.queue_totals.messages), `${count(o.queue_totals.messages_unacknowledged)} unacked`],
         ['Published', count(stats.publish), `${count(stats.drop_unroutable + stats.return_unroutable)} unroutable`],

@@ -48,7 +48,7 @@ export function queuePage(vhost, name) {
         'Arguments with no effect': !delays && idleArguments(q.arguments, queueArguments).join(', '),
         Policy: q.policy, 'Operator policy': q.operator_policy, 'Effective policy': pairs(q.effective_policy_definition),
       })),
-      !delays && consumerCard(q.consumer_details),
+      !delays && consumerCard(q.consumer_details, q.silent),
     ]),
     !delays && card('Bindings', bindingList(`${source}/bindings`, 'source'), bindButton({ vhost, destination: name, destination_type: 'queue' })),
     !delays && columns(publishCard(vhost, 'amq.default', name), getCard(vhost, name)),

@@ -25,7 +25,7 @@ function confirmRemoval(source, wanted, rejects) {
     return paragraphs(
       h('span', {}, h('b', {}, `Up to ${plural(wanted, 'message')}`), ` will leave ${q.name}, which has ${count(q.messages_ready)} ready.`),
       rejects ? `They will be ${await deadLetterFate(q)}.` : 'No consumer will get them.',
-      'This browser tab keeps a copy until you discard it or close the tab.');
+      'This browser tab keeps a copy until you discard it, log out or close the tab.');
   };
   return confirmLoss({ title: `${verb} messages`, verb, text });
 }

@@ -25,14 +25,14 @@ export const facts = items => h('dl.facts', {}, Object.entries(items).map(([labe
 export const notice = text => h('p.notice', { role: 'alert' }, text);
 
 /** @type {(...texts: Child[]) => HTMLElement[]} Empty ones are left out. */
-export const paragraphs = (...texts) => texts.flat().filter(Boolean).map(text => h('p', {}, text));
+export const paragraphs = (...texts) => texts.filter(Boolean).map(text => h('p', {}, text));
 
 /** @type {(...items: Child[]) => HTMLElement} Empty ones are left out. */
 export const bullets = (...items) => h('ul', {}, items.filter(Boolean).map(item => h('li', {}, item)));
 
-/** @type {(nodes?: string[]) => HTMLElement | false} Says that a list is partial. */
-export const silenceNotice = (nodes = []) => nodes.length > 0 &&
-  h('p.notice', { role: 'status', 'data-key': 'silent' }, `No answer from ${nodes.join(', ')}. This list lacks whatever is there.`);
+/** @type {(nodes?: string[], effect?: string) => HTMLElement | false} Says that a list or a total is partial. */
+export const silenceNotice = (nodes = [], effect = 'This list lacks whatever is there.') => nodes.length > 0 &&
+  h('p.notice', { role: 'status', 'data-key': 'silent' }, `No answer from ${nodes.join(', ')}. ${effect}`);
 
 /** What an empty list says under that notice, since it may not be empty. */
 export const noneHeard = 'Nothing on the nodes that answered.';

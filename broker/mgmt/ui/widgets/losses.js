@@ -88,7 +88,7 @@ export function purgeQueueButton(vhost, name, delayedFor) {
       q.messages_unacknowledged > 0 && `The ${count(q.messages_unacknowledged)} unacknowledged will stay.`,
       delayedFor && `They are the delayed messages of exchange ${delayedFor}, which will never deliver them.`,
       q.shard_of && `This is one shard of ${q.shard_of}. The others keep their messages.`,
-      await runningMoves(q), staleCounts(q));
+      ...await runningMoves(q), staleCounts(q));
   };
   const submit = async () => {
     const lost = await send('DELETE', `${source}/contents`, undefined, { report: true });
@@ -112,7 +112,7 @@ export function deleteQueueButton(vhost, name) {
     return paragraphs(
       h('span', {}, 'The queue will be lost, with ', strong(messagesOf(q)), '.'),
       `It has ${plural(q.consumers, 'consumer')} to cancel and ${plural(bindings.length, 'binding')} to remove.`,
-      await runningMoves(q), await effectsOnSources(vhost, bindings), staleCounts(q));
+      ...await runningMoves(q), ...await effectsOnSources(vhost, bindings), staleCounts(q));
   };
   const submit = async () => {
     // Whoever agreed to delete an empty queue has not agreed to lose what came since.
@@ -137,7 +137,7 @@ export function deleteExchangeButton(vhost, name) {
   const text = async () => {
     const { incoming, contents } = await read();
     return paragraphs(h('span', {}, 'The exchange will be lost, with ', strong(contents), '.'),
-      await effectsOnSenders(vhost, name), await effectsOnSources(vhost, incoming));
+      ...await effectsOnSenders(vhost, name), ...await effectsOnSources(vhost, incoming));
   };
   const submit = async () => {
     const { contents } = await read();
@@ -160,8 +160,8 @@ export function deleteShardedQueueButton(vhost, name) {
       h('span', {}, `Its exchange and ${plural(q.shards.length, 'shard')} will be lost, with `, strong(messagesOf(q)), '.'),
       `It has ${plural(q.consumers, 'consumer')} to cancel and ${plural(incoming.length, 'binding')} to remove.`,
       q.state === 'degraded' && 'A shard is not served, so its counts are the last known.',
-      (await Promise.all(q.shards.map(shard => runningMoves({ vhost, name: shard.name })))).flat(),
-      await effectsOnSenders(vhost, name), await effectsOnSources(vhost, incoming));
+      ...(await Promise.all(q.shards.map(shard => runningMoves({ vhost, name: shard.name })))).flat(),
+      ...await effectsOnSenders(vhost, name), ...await effectsOnSources(vhost, incoming));
   };
   const submit = async () => {
     const q = await get(source);
@@ -181,7 +181,7 @@ export function unbindButton(b, target) {
   const selector = `the key “${b.routing_key}”${Object.keys(b.arguments).length ? ` and the arguments ${JSON.stringify(b.arguments)}` : ''}`;
   const text = async () => paragraphs(
     h('span', {}, strong('1 binding'), `, with ${selector}, will be removed. Messages that it has already routed stay.`),
-    await effectsOnSources(b.vhost, [b]));
+    ...await effectsOnSources(b.vhost, [b]));
   const submit = async () => {
     await send('DELETE', target);
     return `Unbound ${what}, with ${selector}.`;

@@ -80,6 +80,6 @@ export async function approveMove(q, request) {
   if (action === 'replay' && !exact) risks.push('Not all of them could be looked at in time. More may go to queues that are full, or in which they expire.');
   if (risks.length === 0) return request;
   const [verb, done] = action === 'move' ? ['Move', 'moved'] : ['Replay', 'replayed'];
-  const text = paragraphs(h('span', {}, amount, ` will be ${done}.`), selection, risks);
+  const text = paragraphs(h('span', {}, amount, ` will be ${done}.`), selection, ...risks);
   return await confirmLoss({ title: `${verb} messages`, verb, text }) && request;
 }

@@ -24,7 +24,7 @@ export const rateColumn = (title, counter) => numberColumn(title, `message_stats
 export const buttonColumn = cell => ({ title: 'Actions', kind: 'buttons', cell });
 
 /** @type {Column} */
-export const vhostColumn = { title: 'Virtual host', field: 'vhost' };
+export const vhostColumn = { title: 'Virtual host', field: 'vhost', kind: 'prose' };
 
 /**
  * @param {{columns: Column[], key?: (row: any) => any[], none: string}} spec

@@ -1,5 +1,5 @@
 // The messages that Get has removed from their queues. This tab has the only copy, so they are
-// kept across later Gets, other pages and reloads, until the user discards them.
+// kept across later Gets, other pages and reloads, until the user discards them or logs out.
 import { user } from '../core/user.js';
 
 /** @type {() => string} Users, and brokers under different path prefixes, share the storage. */
@@ -31,6 +31,18 @@ export function setTaken(queue, messages) {
   } catch {
     stored = false;
   }
+}
+
+/** @type {() => {name: string, messages: number}[]} The queues of which the tab has messages. */
+export const takenCounts = () => Object.entries(byQueue())
+  .map(([queue, messages]) => ({ name: decodeURIComponent(queue.split('/').at(-1)), messages: messages.length }))
+  .filter(queue => queue.messages > 0);
+
+/** @returns {void} */
+export function discardAllTaken() {
+  taken = {};
+  stored = true;
+  sessionStorage.removeItem(key());
 }
 
 addEventListener('beforeunload', event => {

@@ -38,10 +38,14 @@ const settingFields = [
  * @returns {Promise<{stop: string, buffers: import('../../core/dom.js').Child}>} What is lost when its links end. Only exchanges have buffers.
  */
 async function lossOfLinks({ vhost, name, value }) {
-  const links = (await get(path`federation-links/${vhost}`)).filter(link => link.upstream === name);
+  const source = path`federation-links/${vhost}`;
+  // Only a page names the silent nodes.
+  const [all, { silent }] = await Promise.all([get(source), get(source, { page: 1, page_size: 1 })]);
+  const unseen = silent ? ` No answer from ${silent.join(', ')}, where more may run, with messages in their buffers.` : '';
+  const links = all.filter(link => link.upstream === name);
   const buffered = value['resource-cleanup-mode'] === 'never' ? [] : links.filter(link => link.type === 'exchange');
   return {
-    stop: `This stops ${plural(links.length, 'link')}.`,
+    stop: `This stops ${plural(links.length, 'link')}.${unseen}`,
     buffers: buffered.length > 0 && h('b', {}, `It deletes ${plural(buffered.length, 'buffer')} at the upstream broker, with ${unmoved(buffered)}.`),
   };
 }
@@ -90,7 +94,7 @@ const linkTable = {
 const upstreamTable = {
   none: 'No upstreams.',
   columns: [
-    { title: 'Name', field: 'name' }, vhostColumn,
+    { title: 'Name', field: 'name', kind: 'prose' }, vhostColumn,
     { title: 'URI', kind: 'prose', cell: ({ value }) => h('code', {}, [value.uri].flat().map(withoutSecrets).join(' ')) },
     { title: 'Settings', cell: ({ value: { uri, ...settings } }) => pairs(settings) },
     buttonColumn(upstream => [

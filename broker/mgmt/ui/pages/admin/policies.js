@@ -67,8 +67,9 @@ function page(kind) {
   return [pageHead(title, about, editable && formButton(policyForm(kind))), list({
     source, search: true, byVHost: true, none: `No ${title.toLowerCase()}.`,
     columns: [
-      { title: 'Name', field: 'name' }, vhostColumn, { title: 'Pattern', cell: p => p.pattern ? h('code', {}, p.pattern) : 'empty: every name' },
-      { title: 'Apply to', field: 'apply-to' }, { title: 'Definition', cell: p => pairs(p.definition) }, numberColumn('Priority', 'priority'),
+      { title: 'Name', field: 'name', kind: 'prose' }, vhostColumn,
+      { title: 'Pattern', kind: 'prose', cell: p => p.pattern ? h('code', {}, p.pattern) : 'empty: every name' },
+      { title: 'Apply to', field: 'apply-to' }, { title: 'Definition', kind: 'prose', cell: p => pairs(p.definition) }, numberColumn('Priority', 'priority'),
       buttonColumn(actions),
     ],
   })];

@@ -49,7 +49,8 @@ export function vhostsPage() {
   return [pageHead('Virtual hosts', 'Separate sets of queues, exchanges and permissions.', formButton(vhostForm())), list({
     source: 'vhosts', search: true, none: 'No virtual hosts.',
     columns: [
-      { title: 'Name', field: 'name' }, { title: 'Description', field: 'description' }, { title: 'Tags', cell: v => v.tags.join(', ') },
+      { title: 'Name', field: 'name', kind: 'prose' }, { title: 'Description', field: 'description', kind: 'prose' },
+      { title: 'Tags', cell: v => v.tags.join(', ') },
       numberColumn('Messages', 'messages'), rateColumn('Publish', 'publish'), rateColumn('Deliver', 'deliver_get'),
       buttonColumn(v => [
         button('Edit', () => ask(vhostForm(v))),
