@@ -85,7 +85,7 @@ func (s *Session) recordPurge(q *Queue, count int64, err error) {
 	e := audit.Event{Type: "queue.purged", VHost: s.vhostName, Name: q.def.Name, Actor: s.actor}
 	switch {
 	case err == nil && count == 0:
-		e.Class = audit.ClassOf(&q.def)
+		e.ClassifyBy(&q.def)
 		fallthrough
 	case err == nil:
 		e.Messages = &count

@@ -159,6 +159,7 @@ func (r *changeRecord) add(change meta.Change, before prior) {
 				}
 				// However many there are, they must not push out the event that explains them.
 				e.Class = max(main.Class, audit.Topology)
+				e.Routine = main.Routine
 			}
 			r.events = append(r.events, e)
 		}
@@ -199,7 +200,7 @@ func setMessages(e *audit.Event, more int64) {
 		more += *e.Messages
 	}
 	e.Messages = &more
-	if more > 0 && (e.Class != audit.Temporary || e.Actor != audit.Broker) {
+	if more > 0 && (!e.Routine || e.Actor != audit.Broker) {
 		e.Class = audit.Notable
 	}
 }
@@ -219,7 +220,7 @@ func (r *changeRecord) describe(change meta.Change, was meta.Object) []audit.Eve
 			}
 		case meta.Binding:
 			if q := r.broker.Queue(o.VHost, o.Destination); q != nil && !o.ToExchange {
-				e.Class = audit.ClassOf(&q.def)
+				e.ClassifyBy(&q.def)
 			}
 		}
 	}

@@ -46,6 +46,8 @@ type peer struct {
 	leased, slow bool
 	// wasSlow is slow, but outlasts the connection, which a node with a hung disk drops.
 	wasSlow bool
+	// stopped says that its last word was that it stops.
+	stopped bool
 }
 
 func (c *Cluster) updatePeer(id uint64, change func(*peer)) {
@@ -181,6 +183,7 @@ func (c *Cluster) serveGossip(conn net.Conn, from transport.Hello) {
 				c.leases.receiveGrant(from.ID, g)
 			}
 		case kindRelease:
+			c.updatePeer(from.ID, func(p *peer) { p.stopped = true })
 			c.leases.receiveRelease(from.ID, r.Uint())
 			c.broadcastState()
 		case kindReply:
@@ -200,6 +203,7 @@ func (c *Cluster) receiveState(from uint64, s *state) {
 		p.leased = s.leased
 		p.slow = s.slow
 		p.wasSlow = s.slow
+		p.stopped = p.stopped && s.request.run == 0 // only a new run asks for grants
 	})
 	pipe := c.peer(from).pipe
 	if s.request.run == 0 || pipe == nil {

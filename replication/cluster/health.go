@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"log/slog"
 	"sync"
 	"time"
 
@@ -63,9 +64,19 @@ func (l *peerLog) review() {
 		}
 		l.connected[m.ID] = is
 		if !is {
-			c.log.Warn("lost the connection to a peer", "node", m.Name, "address", c.addressOf(m))
+			c.logLoss(m)
 		} else if known {
 			c.log.Info("regained the connection to a peer", "node", m.Name)
 		}
 	}
+}
+
+// logLoss warns only of a peer that has not said that it stops.
+func (c *Cluster) logLoss(m member) {
+	level := slog.LevelWarn
+	stopped := c.peer(m.ID).stopped
+	if stopped {
+		level = slog.LevelInfo
+	}
+	c.log.Log(c.life, level, "lost the connection to a peer", "node", m.Name, "address", c.addressOf(m), "stopped", stopped)
 }

@@ -23,9 +23,10 @@ func Describe(change meta.Change, was meta.Object) []Event {
 	var e Event
 	switch o := change.Object.(type) {
 	case meta.Queue:
-		e = Event{Type: pick("queue.created", "queue.deleted"), VHost: o.VHost, Name: o.Name, Class: ClassOf(&o), Details: map[string]any{
+		e = Event{Type: pick("queue.created", "queue.deleted"), VHost: o.VHost, Name: o.Name, Details: map[string]any{
 			"type": o.Type, "durable": o.Durable, "auto_delete": o.AutoDelete, "exclusive": o.Owner != 0,
 		}}
+		e.ClassifyBy(&o)
 		noteArguments(&e, o.Arguments)
 	case meta.Exchange:
 		e = Event{Type: pick("exchange.created", "exchange.deleted"), VHost: o.VHost, Name: o.Name, Class: Topology, Details: map[string]any{
@@ -80,12 +81,13 @@ func Describe(change meta.Change, was meta.Object) []Event {
 	return []Event{e}
 }
 
-// ClassOf returns the class of what happens to a queue and its bindings, if that costs no message.
-func ClassOf(q *meta.Queue) Class {
-	if q.Owner != 0 || q.AutoDelete {
-		return Temporary
+// ClassifyBy gives an event the class of what happens to a queue and its bindings, if that costs no message.
+func (e *Event) ClassifyBy(q *meta.Queue) {
+	e.Class = Topology
+	e.Routine = q.Owner != 0 || q.AutoDelete
+	if e.Routine || !q.Durable {
+		e.Class = Temporary
 	}
-	return Topology
 }
 
 func noteArguments(e *Event, arguments wire.Table) {

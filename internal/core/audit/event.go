@@ -48,7 +48,8 @@ const (
 	Notable Class = iota
 	// Topology is the coming and going of queues, exchanges and bindings that cost no message.
 	Topology
-	// Temporary is the same for exclusive and auto-delete queues. It is logged only at the debug level.
+	// Temporary is the same for transient, exclusive and auto-delete queues. These must cost no
+	// write, so they reach their file only along with another event, or at a clean stop.
 	Temporary
 	// Access is refused logins, and connections and channels that the broker closed by itself.
 	Access
@@ -74,6 +75,8 @@ type Event struct {
 	Details map[string]any `json:"details,omitempty"`
 
 	Class Class `json:"-"`
+	// Routine has a Temporary event logged only at the debug level.
+	Routine bool `json:"-"`
 }
 
 // Note sets a detail.
@@ -85,7 +88,7 @@ func (e *Event) Note(name string, value any) {
 }
 
 func (e *Event) level() slog.Level {
-	if e.Class == Temporary {
+	if e.Class == Temporary && e.Routine {
 		return slog.LevelDebug
 	}
 	return slog.LevelInfo

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -123,7 +124,9 @@ func (t *Trail) Record(events []Event) {
 			written = saved
 		}
 	}
-	signal(t.changed)
+	if slices.ContainsFunc(events, func(e Event) bool { return e.Class != Temporary }) {
+		signal(t.changed)
+	}
 	if written != nil {
 		t.await(written)
 	}
