@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/watch"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // Changed lists the queues and exchanges whose counts may have changed, so that
@@ -40,6 +41,14 @@ func (c *Changed) Take(queue func(q *Queue, deleted bool), exchange func(vhost, 
 	for _, x := range exchanges {
 		exchange(x.def.VHost, x.def.Name)
 	}
+}
+
+// Counts is a queue's Status, but may lack its oldest message, which costs a read of the log.
+func (*Changed) Counts(q *Queue) queue.Status {
+	if counted, ok := q.queue.(interface{ Counts() queue.Status }); ok {
+		return counted.Counts()
+	}
+	return q.Status()
 }
 
 func (c *Changed) allQueues() (all []*Queue) {

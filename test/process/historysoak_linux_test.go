@@ -21,7 +21,7 @@ import (
 // budget, and then asks the broker's own profiles what sampling and history cost.
 // Run it with SILTMQ_TEST_BINARY too, to compare resident memory with another build's.
 func BenchmarkHistory(b *testing.B) {
-	const queues, filling, profiled = 10_000, 10 * time.Minute, 2 * time.Minute
+	const queues, filling, profiled = 10_000, 8 * time.Minute, 90 * time.Second
 	for b.Loop() {
 		broker := harness.Start(b)
 		stop := keepBusy(b, broker, queues)

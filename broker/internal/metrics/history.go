@@ -19,6 +19,8 @@ type history[K, V comparable] struct {
 	mu     sync.RWMutex
 	latest map[K]V
 	newest *snapshot[K, V]
+	// lastChanges is how many keys changed in the last sample, as about as many will in the next.
+	lastChanges int
 }
 
 // snapshot is a history at one sample. It keeps the later ones alive, but none before it.
@@ -39,7 +41,7 @@ func (h *history[K, V]) set(key K, value V) {
 	}
 	if m := h.newest; m != nil {
 		if m.was == nil {
-			m.was = map[K]V{}
+			m.was = make(map[K]V, h.lastChanges)
 		}
 		if _, saved := m.was[key]; !saved {
 			m.was[key] = old
@@ -63,6 +65,7 @@ func (h *history[K, V]) snapshot() *snapshot[K, V] {
 	m := &snapshot[K, V]{history: h}
 	if h.newest != nil {
 		h.newest.next = m
+		h.lastChanges = len(h.newest.was)
 	}
 	h.newest = m
 	return m

@@ -205,7 +205,7 @@ func (s *Sampler) readQueue(q *broker.Queue, deleted bool) {
 		return
 	}
 	// In this order, so that a new leader's counts are never taken for the old one's.
-	status := q.Status()
+	status := s.changed.Counts(q)
 	from := s.sourceOf(q.Remote())
 	if from == noSource {
 		s.queues.set(def.ID, unknownCounters)

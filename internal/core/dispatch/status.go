@@ -16,6 +16,22 @@ type activity struct {
 func (d *Dispatcher) Status() queue.Status {
 	d.store.Lock()
 	defer d.store.Unlock()
+	status := d.counts()
+	if status.Ready+status.Unacked > 0 {
+		status.Oldest, status.Finder = d.knownOldest()
+	}
+	return status
+}
+
+// Counts is Status without the oldest message, and so never has the log read.
+func (d *Dispatcher) Counts() queue.Status {
+	d.store.Lock()
+	defer d.store.Unlock()
+	return d.counts()
+}
+
+// counts needs the lock.
+func (d *Dispatcher) counts() queue.Status {
 	if events := d.published + d.delivered + d.acked; events != d.activity.events {
 		d.activity = activity{events: events, at: d.pool.ledger.Now()}
 	}
@@ -37,9 +53,6 @@ func (d *Dispatcher) Status() queue.Status {
 	}
 	if !d.settings.Load().Delays { // where the evicted are on their way to be delivered
 		d.leaveOutEvicted(&status)
-	}
-	if status.Ready+status.Unacked > 0 {
-		status.Oldest, status.Finder = d.knownOldest()
 	}
 	return status
 }
