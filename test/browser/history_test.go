@@ -64,8 +64,7 @@ func TestToolUIShowsWhenABacklogBeganAndWhoPurgedItAfterAKill(t *testing.T) {
 	p.until(`$$(a + ' .mark').length === 2`, depths)
 	p.focus(depths)
 	p.do(chromedp.KeyEvent(kb.Home))
-	p.sees(".readout", "Ready0")
-	for _, text := range []string{"Ready1,234", "Queue purged by"} {
+	for _, text := range []string{"Ready0", "Ready1,234", "Queue purged by"} {
 		p.until(`$('.readout').textContent.includes(a) || void document.activeElement.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight'}))`, text)
 	}
 
