@@ -114,13 +114,14 @@ func (b *Broker) RecordLogin(via, user string, info *ClientInfo, refusal error) 
 		return
 	}
 	e.Type = "user.authentication.failure"
-	e.Note("error", refusal.Error())
+	reason := fmt.Sprintf("%.400v", refusal) // it may quote a name of any length
+	e.Note("error", reason)
 	// Programs that watch the log for attacks know this line from release 0.1.
 	line := "login refused"
 	if via == "http" {
 		line = "HTTP " + line
 	}
-	b.log.Warn(line, "client", e.Source, "reason", refusal.Error())
+	b.log.Warn(line, "client", e.Source, "reason", reason)
 	b.Record(e)
 }
 

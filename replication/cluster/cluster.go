@@ -164,7 +164,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.node.Handle(gossipService, c.serveGossip)
 	c.node.Handle(unloggedService, c.unlogged.serve)
 	c.engine.Watch(c.notifyWatchers)
-	c.engine.Watch((&peerLog{cluster: c, connected: map[uint64]bool{}}).review)
+	c.running.Go(c.logPeers)
 	c.adopt(c.roster.Load())
 	// Last, since the log may hold a newer roster, which is adopted on another goroutine.
 	c.definitions = openDefinitions(c, log, founding)

@@ -184,6 +184,7 @@ func (c *Cluster) serveGossip(conn net.Conn, from transport.Hello) {
 			}
 		case kindRelease:
 			c.updatePeer(from.ID, func(p *peer) { p.stopped = true })
+			c.changes.notify()
 			c.leases.receiveRelease(from.ID, r.Uint())
 			c.broadcastState()
 		case kindReply:

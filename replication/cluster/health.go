@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"log/slog"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/health"
@@ -40,33 +40,25 @@ func (c *Cluster) Health() health.Status {
 	return s
 }
 
-// peerLog logs each loss of a member's connection, and its return.
-type peerLog struct {
-	cluster *Cluster
+// farewellWait is how long after its connection has ended a peer's word that it stops may come, on another.
+const farewellWait = 100 * time.Millisecond
 
-	mu sync.Mutex
-	// connected has the members that were ever connected in this run.
-	connected map[uint64]bool
-}
-
-func (l *peerLog) review() {
-	c := l.cluster
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if c.life.Err() != nil {
-		return // it is this node that leaves
-	}
-	for _, m := range c.roster.Load().Members {
-		was, known := l.connected[m.ID]
-		is := c.engine.Live(m.ID)
-		if is == was {
-			continue
-		}
-		l.connected[m.ID] = is
-		if !is {
-			c.logLoss(m)
-		} else if known {
-			c.log.Info("regained the connection to a peer", "node", m.Name)
+// logPeers logs each loss of a member's connection, and its return, until the cluster closes.
+func (c *Cluster) logPeers() {
+	connected := map[uint64]bool{} // of the members that ever were, in this run
+	hasChanged := func(m member) bool { return c.engine.Live(m.ID) != connected[m.ID] }
+	for c.await(func() bool { return slices.ContainsFunc(c.roster.Load().Members, hasChanged) }, nil, forever) && c.life.Err() == nil {
+		for _, m := range c.roster.Load().Members {
+			if !hasChanged(m) {
+				continue
+			}
+			was, known := connected[m.ID]
+			connected[m.ID] = !was
+			if was {
+				c.logLoss(m)
+			} else if known {
+				c.log.Info("regained the connection to a peer", "node", m.Name)
+			}
 		}
 	}
 }
@@ -74,7 +66,10 @@ func (l *peerLog) review() {
 // logLoss warns only of a peer that has not said that it stops.
 func (c *Cluster) logLoss(m member) {
 	level := slog.LevelWarn
-	stopped := c.peer(m.ID).stopped
+	stopped := c.await(func() bool { return c.peer(m.ID).stopped }, nil, farewellWait)
+	if c.life.Err() != nil {
+		return // it is this node that leaves
+	}
 	if stopped {
 		level = slog.LevelInfo
 	}
