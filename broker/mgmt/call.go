@@ -16,6 +16,7 @@ import (
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/definitions"
+	"github.com/siltmq/siltmq/internal/core/health"
 	"github.com/siltmq/siltmq/internal/core/meta"
 )
 
@@ -84,7 +85,9 @@ func (c *call) fail(err error) {
 		err = badRequest("%v", err)
 	}
 	f, ok := errors.AsType[*failure](err)
-	if !ok {
+	if status := c.server.config.Health(); !ok && status.Explain(health.Drained) != "" {
+		f = &failure{status: http.StatusServiceUnavailable, Code: "unavailable", Reason: err.Error()}
+	} else if !ok {
 		c.server.log.Error("a management request failed", "method", c.Method, "path", c.URL.Path, "error", err)
 		f = &failure{status: http.StatusInternalServerError, Code: "Internal Server Error", Reason: err.Error()}
 	}
