@@ -20,7 +20,7 @@
 // wakes a [Consumer], the front end reads deliveries from it, and their
 // settlements go back through the Publisher.
 //
-// Four things reuse that way, and so work for every queue type:
+// Five things reuse that way, and so work for every queue type:
 //
 //   - A dead letter is routed again when its queue hands it to the core (forward.go).
 //   - A delayed message waits in a queue of its exchange's own, and is routed
@@ -30,6 +30,8 @@
 //   - A sharded queue is a hash exchange in front of quorum queues. The router
 //     stamps what passes with the ring's epoch, so that each key keeps its
 //     order through a [Handover].
+//   - Events (events.go) and the firehose's copies (trace.go) are published by the
+//     broker itself, after the fact (outlet.go).
 //
 // What spans brokers registers itself as [Cluster], [Shards] or [Links], so
 // that neither the core nor a front end imports it.
@@ -46,7 +48,8 @@
 //
 // # Goroutines
 //
-// One for each move of messages and each change whose outcome is unknown. A timer
+// One for each move of messages, each change whose outcome is unknown, each outlet
+// that has messages, and each deletion that asks other nodes for counts. A timer
 // for each queue with x-expires, each mark, each deletion that must be tried
 // again, and each session whose principal expires. Up to maxBackgroundChanges
 // delete queues. Close waits for any that are at work, and the others do nothing more.
@@ -56,5 +59,5 @@
 // vhost.declaring, the log's apply, Broker.mu or a pass, then a queue type's locks or
 // Queue.mu. After any of those, Broker.sessionsMu and then Session.mu. Only
 // vhost.declaring is held across meta.Log.Submit. alarms.mu,
-// backgroundChanges.mu and epoch.mu are leaves.
+// backgroundChanges.mu and epoch.mu take no other lock but outlet.mu, which is a leaf.
 package broker
