@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -39,7 +40,7 @@ type queueReading struct {
 
 func (c *Collector) readQueues() []queueReading {
 	running := c.runningMembers()
-	standsIn := len(running) == 0 || running[0] == c.config.NodeName
+	standsIn := len(running) == 0 || standIn(running) == c.config.NodeName
 	var readings []queueReading
 	var served []*broker.Queue
 	for _, vhost := range VHosts(c.broker) {
@@ -111,30 +112,40 @@ func lastKnown(q *broker.Queue, own *queue.OwnReplica) *queue.Status {
 
 // lastPlacement returns the replicas of a queue that is down, if it has any. What
 // its leader said of who is online has gone stale.
-func lastPlacement(remote queue.Remote, running []string) *queue.Placement {
+func lastPlacement(remote queue.Remote, running []broker.Node) *queue.Placement {
 	p := remote.Placement()
 	if len(p.Replicas) == 0 {
 		return nil
 	}
 	p.Replicas = slices.Clone(p.Replicas)
 	for i := range p.Replicas {
-		p.Replicas[i].Online = slices.Contains(running, p.Replicas[i].Node)
+		p.Replicas[i].Online = slices.ContainsFunc(running, func(n broker.Node) bool { return n.Name == p.Replicas[i].Node })
 	}
 	return &p
 }
 
-// runningMembers names this node and those that it reaches, oldest first. A node that runs alone has none.
-func (c *Collector) runningMembers() (names []string) {
+// runningMembers returns this node and those that it reaches, oldest first. A node that runs alone has none.
+func (c *Collector) runningMembers() (running []broker.Node) {
 	cluster := c.broker.Cluster()
 	if cluster == nil {
 		return nil
 	}
 	for _, n := range cluster.Nodes() {
 		if n.Running || n.ID == cluster.Self() {
-			names = append(names, n.Name)
+			running = append(running, n)
 		}
 	}
-	return names
+	return running
+}
+
+// standIn names the member that reports the queues that are down. Release 0.1 reports only its own.
+func standIn(running []broker.Node) string {
+	for _, n := range running {
+		if !strings.HasPrefix(n.Release, "0.1.") {
+			return n.Name
+		}
+	}
+	return ""
 }
 
 // PassesOn reports whether a queue is made to hold messages for a while, and then to send them elsewhere.
