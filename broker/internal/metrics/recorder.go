@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"maps"
+
 	"github.com/siltmq/siltmq/broker/internal/timeseries"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -88,6 +90,11 @@ func (r *recorder) queue(def *meta.Queue, status *queue.Status, from source) {
 	if last.round == r.round {
 		return
 	}
+	if from == noSource && *status == (queue.Status{}) {
+		// Nothing was heard of it since the start. Its vhost's sum must not show it as emptied.
+		level := r.stores.queues.Level(last.key)
+		now.depth = Depth{Ready: level[0], Unacked: level[1]}
+	}
 	update := timeseries.Update{Level: now.depth.level(), Unknown: from == noSource}
 	if from == localSource || from == last.from && !r.now.afterGap {
 		update.Growth, _ = growth(last.counters, now.counters)
@@ -114,6 +121,24 @@ func (r *recorder) forgetQueue(def *meta.Queue) {
 	if last != nil {
 		r.moveDepth(def.VHost, last.depth, Depth{})
 		delete(r.queues, def.ID)
+	}
+}
+
+// forgetDeleted comes before a round's readings, which may be of new objects with these names.
+func (r *recorder) forgetDeleted(objects []meta.Object) {
+	vhosts := map[string]bool{}
+	for _, object := range objects {
+		switch o := object.(type) {
+		case meta.Exchange:
+			r.exchange(exchangeKey{vhost: o.VHost, name: o.Name}, Counters{}, false)
+		case meta.VHost:
+			vhosts[o.Name] = true
+			r.stores.totals.Forget(vhostKey(o.Name))
+		}
+	}
+	if len(vhosts) > 0 {
+		r.counts.vhosts = maps.Clone(r.counts.vhosts) // the last sample shares it
+		maps.DeleteFunc(r.counts.vhosts, func(vhost string, _ Counters) bool { return vhosts[vhost] })
 	}
 }
 

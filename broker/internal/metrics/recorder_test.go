@@ -149,6 +149,26 @@ func TestRestartKeepsCountingAndForgetsWhatIsGone(t *testing.T) {
 	})
 }
 
+func TestRestartInAnOutageDoesNotEmptyTheVHostsTotal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		options := onDisk(fakedisk.New(1))
+		def := &meta.Queue{ID: 1, VHost: "/"}
+		r := newRecording(options)
+		r.sample(false, func() { r.queue(def, &queue.Status{Ready: 100}, source{node: 2}) })
+		r.stores.close()
+
+		end := r.end
+		r = newRecording(options)
+		defer r.stores.close()
+		r.end = end
+		for range 3 {
+			r.sample(false, func() { r.queue(def, &queue.Status{}, noSource) })
+		}
+		r.sample(true, func() { r.queue(def, &queue.Status{Ready: 90}, source{node: 2}) })
+		wantValues(t, "the vhost", r.window(60).VHostLengths(Depth{Ready: 90}, "/").Ready, 100, 100, 100, 90, 90)
+	})
+}
+
 func TestSamplerStartsAnswersAndStopsOnAHungDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		hung := make(chan struct{})

@@ -32,6 +32,7 @@ type Sampler struct {
 	running sync.WaitGroup
 
 	changed   *broker.Changed
+	deleted   deletions
 	queues    history[uint64, Counters] // by queue id
 	exchanges history[exchangeKey, Counters]
 	// members has the ids of the nodes that run, by name.
@@ -67,6 +68,7 @@ func StartSampler(b *broker.Broker, options HistoryOptions) *Sampler {
 
 func newSampler(b *broker.Broker, options HistoryOptions) *Sampler {
 	s := &Sampler{broker: b, stores: openStores(options), changed: b.WatchCounts()}
+	b.Observe(s.deleted.note)
 	s.members = s.runningMembers()
 	first := s.take(false)
 	s.samples.Store(&[]sample{first, first})
@@ -77,6 +79,7 @@ func newSampler(b *broker.Broker, options HistoryOptions) *Sampler {
 func (s *Sampler) Close() {
 	s.stop()
 	s.running.Wait()
+	s.deleted.close()
 }
 
 func (s *Sampler) run(ctx context.Context, options HistoryOptions) {
@@ -129,6 +132,7 @@ func (s *Sampler) step(t stretch) {
 	upset := t.afterGap || !maps.Equal(members, s.members)
 	s.members = members
 	s.recorder.begin(t, upset)
+	s.recorder.forgetDeleted(s.deleted.take())
 	newest := s.take(upset)
 	s.recorder.finish(&newest.counts)
 	s.samples.Store(&[]sample{(*s.samples.Load())[1], newest})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/classic"
+	"github.com/siltmq/siltmq/broker/internal/timeseries"
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -81,4 +82,42 @@ func TestSamplesReadTheQueuesThatChangedAndFewOthers(t *testing.T) {
 	if read > queues/10 {
 		t.Errorf("an idle sample reads %d of %d queues", read, queues)
 	}
+}
+
+func TestANewVHostOrExchangeDoesNotInheritThePastOfItsName(t *testing.T) {
+	b := newBroker(t, 0)
+	s := newSampler(b, HistoryOptions{})
+	r := newRecording(HistoryOptions{})
+	s.recorder = r.recorder
+	step := func() {
+		s.step(stretch{start: r.end, end: r.end + 5000, afterGap: r.round == 0})
+		r.end += 5000
+	}
+	define := func() {
+		_, err := b.Define(meta.VHost{Name: "/"}, meta.Exchange{VHost: "/", Name: "x", Type: "fanout", Durable: true})
+		must(t, err)
+	}
+	series := map[timeseries.Key]*timeseries.Store{vhostKey("/"): r.stores.totals}
+	for _, name := range []string{"x", "amq.direct", ""} {
+		series[exchangeKey{vhost: "/", name: name}.series()] = r.stores.queues
+	}
+	define()
+	for key, store := range series { // as from an earlier run, so that no counter is seen to fall
+		store.Set(key, timeseries.Update{Growth: Counters{77}})
+	}
+	r.stores.commit(stretch{start: r.end - 5000, end: r.end})
+	want := func(count int64) {
+		t.Helper()
+		step()
+		for key, store := range series {
+			if got := store.Read(key, []int64{r.end, r.end - 5000})[0].Counts[0]; got != count {
+				t.Errorf("series %x has counted %d, want %d", key, got, count)
+			}
+		}
+	}
+	want(77)
+	_, err := b.Remove(meta.VHost{Name: "/"})
+	must(t, err)
+	define()
+	want(0)
 }

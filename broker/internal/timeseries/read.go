@@ -33,6 +33,18 @@ func (s *Store) Read(key Key, times []int64) []Point {
 	return points
 }
 
+// Level returns that of a series' last committed update, even if that was Unknown.
+func (s *Store) Level(key Key) [2]int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	known := s.byKey[key]
+	if known == nil {
+		return [2]int64{}
+	}
+	latest := known.latest.level()
+	return [2]int64{latest[0], latest[1]}
+}
+
 // walk follows one series back in time.
 type walk struct {
 	id uint64
