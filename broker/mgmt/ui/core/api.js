@@ -3,6 +3,7 @@ const readTimeout = 10_000;
 const base = location.origin + location.pathname;
 
 let loginLost = () => {};
+let reading = new AbortController();
 
 /**
  * @param {() => void} handler Called when the broker no longer knows the login.
@@ -32,6 +33,20 @@ export function path(parts, ...names) {
  */
 export async function send(method, target, body, query) {
   return (await call(method, target, body, query)).answer;
+}
+
+/**
+ * Ends the login. Reads end first, or those under way would be refused.
+ * @returns {Promise<void>}
+ */
+export async function endLogin() {
+  reading.abort();
+  try {
+    await send('DELETE', 'login');
+  } catch (error) {
+    reading = new AbortController();
+    throw error;
+  }
 }
 
 /**
@@ -74,7 +89,7 @@ async function call(method, target, body, query = {}, headers = {}) {
       method,
       headers: { ...headers, 'X-Requested-With': 'SiltMQ', 'Content-Type': 'application/json' },
       body: body instanceof Blob ? body : JSON.stringify(body),
-      signal: method === 'GET' ? AbortSignal.timeout(readTimeout) : null,
+      signal: method === 'GET' ? AbortSignal.any([AbortSignal.timeout(readTimeout), reading.signal]) : null,
     });
     text = await response.text();
   } catch (error) {

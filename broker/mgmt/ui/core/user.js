@@ -1,4 +1,4 @@
-import { get, send } from './api.js';
+import { endLogin, get, send } from './api.js';
 
 // Scripts cannot see the login cookie. This mark spares a request that must fail.
 // Brokers under different path prefixes share the storage.
@@ -50,7 +50,7 @@ export function startOver() {
 
 /** @returns {Promise<void>} */
 export async function logOut() {
-  await send('DELETE', 'login');
+  await endLogin();
   startOver();
 }
 
