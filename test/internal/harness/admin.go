@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"testing"
+	"time"
 )
 
 // Object is a JSON object.
@@ -62,12 +63,21 @@ func (a *Admin) Do(method string, body Object, path ...string) (status int, answ
 	Check(a.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.Close = true
-	response, err := (&http.Client{Timeout: Patience}).Do(request)
+	response, err := (&http.Client{Timeout: requestPatience()}).Do(request)
 	Check(a.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	Check(a.t, err)
 	return response.StatusCode, string(text)
+}
+
+// requestPatience allows for the race detector, under which a busy machine takes
+// most of Patience over an import that otherwise needs half a second.
+func requestPatience() time.Duration {
+	if raceEnabled {
+		return 4 * Patience
+	}
+	return Patience
 }
 
 // Put creates or replaces something.
