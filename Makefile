@@ -1,5 +1,6 @@
 GO ?= go
 GOLANGCI_LINT ?= golangci-lint
+CACHE_DIR := $(or $(XDG_CACHE_HOME),$(or $(HOME),/tmp)/.cache)/siltmq
 
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
 # need root and outside programs. "rabbitmq" tests need a running RabbitMQ,
@@ -105,7 +106,10 @@ vet:
 	$(GO) vet ./...
 	$(GO) vet -tags $(ALL_TAGS) ./...
 
-# Twice, because a tag can exclude files as well as add them.
+# Twice, because a tag can exclude files as well as add them. Each checkout has
+# a cache of its own: a cached finding names its file by an absolute path, and
+# the linter reads that file to see whether the finding is excused.
+lint: export GOLANGCI_LINT_CACHE = $(CACHE_DIR)/lint-$(firstword $(shell pwd -P | cksum))
 lint: vet
 	$(GOLANGCI_LINT) run ./...
 	$(GOLANGCI_LINT) run --build-tags $(ALL_TAGS),race ./...
