@@ -122,6 +122,10 @@ groups:
           summary: '{{ $labels.instance }} has dropped messages: {{ $labels.reason }}.'
           description: Its log names the queues.
 
+      # A node that is cut off from a majority that runs. It goes on reporting the others' queues as it last knew them.
+      - record: instance:siltmq_cluster:cut_off
+        expr: siltmq_cluster_has_majority == 0 and on (namespace, job) siltmq_cluster_has_majority == 1
+
       - alert: SiltMQQueueDown
         expr: max by (namespace, job, vhost, queue) (siltmq_queue_up) == 0
         for: 1m
@@ -131,7 +135,11 @@ groups:
           description: Bring back its node, or a majority of its replicas. "siltmq ctl doctor" names them.
 
       - alert: SiltMQQueueAtRisk
-        expr: max by (namespace, job, vhost, queue) (siltmq_queue_replicas_missing) > 0
+        expr: |
+          max by (namespace, job, vhost, queue) (
+            siltmq_queue_replicas_missing
+            unless on (namespace, job, instance) instance:siltmq_cluster:cut_off
+          ) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -139,7 +147,11 @@ groups:
           description: Bring their nodes back, or let them catch up, before you stop another node.
 
       - alert: SiltMQReplicaLagging
-        expr: max by (namespace, job, vhost, queue, replica) (siltmq_queue_replica_lag_entries) > 10000
+        expr: |
+          max by (namespace, job, vhost, queue, replica) (
+            siltmq_queue_replica_lag_entries
+            unless on (namespace, job, instance) instance:siltmq_cluster:cut_off
+          ) > 10000
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -151,6 +163,7 @@ groups:
         expr: |
           max by (namespace, job, vhost, queue) (
             siltmq_queue_unconsumed_seconds unless rate(siltmq_queue_delivered_total[5m]) > 0
+            unless on (namespace, job, instance) instance:siltmq_cluster:cut_off
           ) > 600
         for: 1m
         labels: {severity: warning}
@@ -162,6 +175,7 @@ groups:
         expr: |
           max by (namespace, job, vhost, queue) (
             siltmq_queue_oldest_message_age_seconds{queue!=""} and rabbitmq_queue_consumers > 0
+            unless on (namespace, job, instance) instance:siltmq_cluster:cut_off
           ) > 3600
         for: 5m
         labels: {severity: warning}

@@ -211,6 +211,21 @@ tests:
         expr: 'sum without (alertname, alertstate) (ALERTS{alertname="SiltMQQueueBehind", alertstate="firing"})'
         exp_samples: [{labels: '{job="siltmq", vhost="/", queue="orders", severity="warning"}', value: 1}]
 
+  - name: what a cut-off node last knew of a queue raises nothing, until no node has a majority
+    interval: 1m
+    input_series:
+      - {series: 'siltmq_cluster_has_majority{job="siltmq", instance="n1"}', values: 1x20 stale}
+      - {series: 'siltmq_cluster_has_majority{job="siltmq", instance="n3"}', values: 0x40}
+      - {series: 'siltmq_cluster_has_majority{job="siltmq-other", instance="x"}', values: 1x40}
+      - {series: 'siltmq_queue_unconsumed_seconds{job="siltmq", instance="n3", vhost="/", queue="idle"}', values: 900x40}
+      - {series: 'siltmq_queue_oldest_message_age_seconds{job="siltmq", instance="n3", vhost="/", queue="orders"}', values: 7200x40}
+      - {series: 'rabbitmq_queue_consumers{job="siltmq", instance="n3", vhost="/", queue="orders"}', values: 1x40}
+      - {series: 'siltmq_queue_replicas_missing{job="siltmq", instance="n3", vhost="/", queue="orders"}', values: 2x40}
+      - {series: 'siltmq_queue_replica_lag_entries{job="siltmq", instance="n3", vhost="/", queue="orders", replica="n2"}', values: 20000x40}
+    promql_expr_test:
+      - {eval_time: 20m, expr: 'ALERTS{queue!="", alertstate="firing"}', exp_samples: []}
+      - {eval_time: 40m, expr: 'count(ALERTS{queue!="", alertstate="firing"})', exp_samples: [{labels: '{}', value: 4}]}
+
   - name: a link fails, unless another node runs it
     interval: 1m
     input_series:

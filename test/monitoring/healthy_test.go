@@ -49,9 +49,9 @@ func TestToolAHealthyClusterFillsTheDashboardAndRaisesNothing(t *testing.T) {
 	s.startTraffic()
 
 	s.await(dashboardQueries(t)...)
-	// A misspelt series would keep its alert from ever firing. Of those left out, one needs a fault and one is part of a recorded name.
+	// A misspelt series would keep its alert from ever firing. Of those left out, one needs a fault and two are parts of recorded names.
 	for _, name := range regexp.MustCompile(`\b(siltmq|rabbitmq)_\w+`).FindAllString(readShipped(t, "alerts.yml"), -1) {
-		if name != "siltmq_queue_unconsumed_seconds" && name != "siltmq_store_damage" {
+		if name != "siltmq_queue_unconsumed_seconds" && name != "siltmq_store_damage" && name != "siltmq_cluster" {
 			s.await(name)
 		}
 	}
