@@ -153,10 +153,9 @@ func (r *changeRecord) add(change meta.Change, before prior) {
 		for _, e := range r.describe(meta.Change{Object: o, Deleted: true}, nil) {
 			e.Note("cause", main.Type)
 			// A queue counts only its own messages, so another that goes with it must tell of its loss itself.
-			if e.Messages == nil || main.Type != "queue.deleted" {
-				if e.Messages != nil {
-					setMessages(main, *e.Messages)
-				}
+			hasLoss := e.Messages != nil || e.Details[uncountedDetail] != nil
+			if !hasLoss || main.Type != "queue.deleted" {
+				addLoss(main, &e)
 				// However many there are, they must not push out the event that explains them.
 				e.Class = max(main.Class, audit.Topology)
 				e.Routine = main.Routine
@@ -205,6 +204,28 @@ func setMessages(e *audit.Event, more int64) {
 	}
 }
 
+// uncountedDetail is how many of the queues that an event cost had a depth that this node did not know.
+const uncountedDetail = "uncounted_queues"
+
+func addUncounted(e *audit.Event) {
+	count, _ := e.Details[uncountedDetail].(int64)
+	e.Note(uncountedDetail, count+1)
+	e.Class = audit.Notable
+}
+
+// addLoss adds what a part of a deletion cost to the whole.
+func addLoss(whole, part *audit.Event) {
+	if part.Messages != nil {
+		setMessages(whole, *part.Messages)
+	}
+	if part.Details[uncountedDetail] != nil {
+		addUncounted(whole)
+	}
+	if whole.Details[uncountedDetail] != nil && whole.Messages != nil && *whole.Messages == 0 {
+		whole.Messages = nil
+	}
+}
+
 func (r *changeRecord) describe(change meta.Change, was meta.Object) []audit.Event {
 	events := audit.Describe(change, was)
 	for i := range events {
@@ -216,7 +237,7 @@ func (r *changeRecord) describe(change meta.Change, was meta.Object) []audit.Eve
 		switch o := change.Object.(type) {
 		case meta.Queue:
 			if q := r.doomed[o.ID]; q != nil && change.Deleted {
-				setMessages(e, q.lastDepth())
+				q.noteLoss(e)
 			}
 		case meta.Binding:
 			if q := r.broker.Queue(o.VHost, o.Destination); q != nil && !o.ToExchange {
@@ -249,6 +270,15 @@ func isBrokersOwn(o meta.Object) bool {
 		return o.Name == "" || strings.HasPrefix(o.Name, reservedPrefix)
 	}
 	return false
+}
+
+// noteLoss adds the queue's messages to the event of its deletion.
+func (q *Queue) noteLoss(e *audit.Event) {
+	if q.Status().Unknown {
+		addUncounted(e)
+	} else {
+		setMessages(e, q.lastDepth())
+	}
 }
 
 // lastDepth returns the messages that a queue had when it ended, or has now.

@@ -69,6 +69,9 @@ type ExchangeInfo struct {
 	PublishedIn, PublishedOut int64
 	// Delayed counts the messages that wait in it.
 	Delayed int64
+	// UncountedQueues are those of its queues whose messages are unknown here, and
+	// so missing from Delayed. It is no part of the stable API.
+	UncountedQueues int
 }
 
 // exchangeView is what is copied of an exchange under Broker.mu.
@@ -89,6 +92,9 @@ func (v exchangeView) info() ExchangeInfo {
 	for _, q := range v.delayQueues {
 		status := q.Status()
 		info.Delayed += status.Ready + status.Unacked
+		if status.Unknown {
+			info.UncountedQueues++
+		}
 	}
 	return info
 }

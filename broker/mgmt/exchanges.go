@@ -41,7 +41,8 @@ type exchangeJSON struct {
 	definitions.Exchange
 	Policy       string        `json:"policy,omitempty"`
 	MessageStats exchangeStats `json:"message_stats"`
-	Delayed      *int64        `json:"messages_delayed,omitempty"`
+	Delayed      figure        `json:"messages_delayed,omitempty"`
+	Uncounted    int           `json:"uncounted_queues,omitempty"`
 }
 
 func showExchange(x *broker.ExchangeInfo, traffic map[exchangeKey]exchangeStats) exchangeJSON {
@@ -51,7 +52,8 @@ func showExchange(x *broker.ExchangeInfo, traffic map[exchangeKey]exchangeStats)
 		MessageStats: traffic[exchangeKey{vhost: x.VHost, name: x.Name}],
 	}
 	if x.Type == matchers.DelayedKind {
-		shown.Delayed = &x.Delayed
+		shown.Delayed = lowerBound(x.Delayed, x.UncountedQueues)
+		shown.Uncounted = x.UncountedQueues
 	}
 	return shown
 }

@@ -11,8 +11,6 @@ type lengthHistory struct {
 	UnackedDetails *rate `json:"messages_unacknowledged_details,omitempty"`
 }
 
-func (d depth) current() metrics.Depth { return metrics.Depth{Ready: d.Ready, Unacked: d.Unacked} }
-
 func showLengths(l metrics.Lengths) lengthHistory {
 	return lengthHistory{TotalDetails: showGauge(l.Total), ReadyDetails: showGauge(l.Ready), UnackedDetails: showGauge(l.Unacked)}
 }
@@ -31,8 +29,8 @@ type queueTotals struct {
 	lengthHistory
 }
 
-func (c *call) queueTotals(total depth, vhosts []string) queueTotals {
-	return queueTotals{depth: total, lengthHistory: showLengths(c.window(1).VHostLengths(total.current(), vhosts...))}
+func (c *call) queueTotals(total *tally, vhosts []string) queueTotals {
+	return queueTotals{depth: total.depth(), lengthHistory: showLengths(c.window(1).VHostLengths(total.current(), vhosts...))}
 }
 
 // gaugeFields are the fields of a node that have a history.

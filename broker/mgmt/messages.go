@@ -105,11 +105,11 @@ func send(c *call, session *broker.Session, m []broker.Publishing) error {
 }
 
 // reportLoss answers a purge or a deletion. RabbitMQ's clients expect no body, so the counts must be asked for.
-func (c *call) reportLoss(ready, unacked int64) any {
+func (c *call) reportLoss(lost *tally) any {
 	if !c.flag("report") {
 		return noContent
 	}
-	return depth{Messages: ready + unacked, Ready: ready, Unacked: unacked}
+	return lost.depth()
 }
 
 type messageJSON struct {

@@ -52,31 +52,10 @@ func (s *Server) hasTransientQueue(vhost string) bool {
 	})
 }
 
-// depth is the messages in one or more queues.
-type depth struct {
-	Messages int64 `json:"messages"`
-	Ready    int64 `json:"messages_ready"`
-	Unacked  int64 `json:"messages_unacknowledged"`
-}
-
-func (s *Server) depthOf(vhosts ...string) (total depth, queues, consumers int) {
-	for _, vhost := range vhosts {
-		for _, q := range s.broker.Queues(vhost) {
-			status := q.Status()
-			total.Ready += status.Ready
-			total.Unacked += status.Unacked
-			queues++
-			consumers += status.Consumers
-		}
-	}
-	total.Messages = total.Ready + total.Unacked
-	return total, queues, consumers
-}
-
 func (s *Server) overview(c *call) (any, error) {
 	vhosts := c.watchedVHosts()
 	active := c.clusterActivity()
-	total, queues, consumers := s.depthOf(vhosts...)
+	total := s.tallyVHosts(vhosts...)
 	exchanges := 0
 	s.broker.View(func(state *meta.State) {
 		for _, vhost := range vhosts {
@@ -87,8 +66,8 @@ func (s *Server) overview(c *call) (any, error) {
 		"product_name": definitions.ProductName, "product_version": s.config.Version, "management_version": s.config.Version, "rabbitmq_version": definitions.RabbitVersion,
 		"cluster_name": s.broker.ClusterName(), "node": s.config.NodeName, "rates_mode": "basic",
 		"exchange_types": exchangeTypes(), "cluster_features": s.clusterFeatures(), "listeners": active.Listeners,
-		"message_stats": active.Traffic, "queue_totals": c.queueTotals(total, vhosts),
-		"object_totals": object{"connections": active.Connections, "channels": active.Channels, "exchanges": exchanges, "queues": queues, "consumers": consumers},
+		"message_stats": active.Traffic, "queue_totals": c.queueTotals(&total, vhosts),
+		"object_totals": object{"connections": active.Connections, "channels": active.Channels, "exchanges": exchanges, "queues": total.queues, "consumers": total.consumers},
 	}
 	if len(c.silent) > 0 {
 		overview["silent"] = c.silent

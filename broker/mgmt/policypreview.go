@@ -33,12 +33,17 @@ type queueGroup struct {
 	Queues   int      `json:"queues"`
 	Messages int64    `json:"messages"`
 	Examples []string `json:"examples,omitempty"`
+	// Uncounted are the queues whose messages are unknown, and missing from Messages.
+	Uncounted int `json:"uncounted_queues,omitempty"`
 }
 
 func (g queueGroup) with(q *broker.Queue) queueGroup {
 	status := q.Status()
 	g.Queues++
 	g.Messages += status.Ready + status.Unacked
+	if status.Unknown {
+		g.Uncounted++
+	}
 	if len(g.Examples) < maxExamples {
 		g.Examples = append(g.Examples, q.Definition().Name)
 	}

@@ -29,13 +29,14 @@ func (s *Server) queueRoutes() []route {
 			if q == nil {
 				return nil, errNotFound
 			}
-			unacked := q.Status().Unacked
+			lost := tallyOf(new(q.Status()))
 			ready, err := session.DeleteQueue(c.names["queue"], c.flag("if-unused"), c.flag("if-empty"))
-			return c.reportLoss(ready, unacked), err
+			lost.ready = ready
+			return c.reportLoss(&lost), err
 		})),
 		on("DELETE /api/queues/{vhost}/{queue}/contents", management, inSession(func(c *call, session *broker.Session) (any, error) {
 			ready, err := session.PurgeQueue(c.names["queue"])
-			return c.reportLoss(ready, 0), err
+			return c.reportLoss(&tally{ready: ready}), err
 		})),
 	}
 }
@@ -51,8 +52,8 @@ type queueJSON struct {
 	depth
 	lengthHistory
 	queueState
-	ReadyBytes int64 `json:"message_bytes_ready"`
-	Consumers  int   `json:"consumers"`
+	ReadyBytes figure `json:"message_bytes_ready,omitempty"`
+	Consumers  figure `json:"consumers,omitempty"`
 	// Dropped counts by reason, and leaves out the reasons that have none.
 	Dropped map[string]int64 `json:"messages_dropped"`
 	// MessageStats is absent until there are any, as in RabbitMQ.
@@ -66,20 +67,17 @@ type queueJSON struct {
 
 var noDefinition = object{}
 
-func depthIn(s *queue.Status) depth {
-	return depth{Messages: s.Ready + s.Unacked, Ready: s.Ready, Unacked: s.Unacked}
-}
-
 func (s *Server) showQueue(q *broker.Queue, status *queue.Status, members []broker.Node, w metrics.Window) queueJSON {
 	def := q.Definition()
 	policy := q.Policy()
+	counts := tallyOf(status)
 	item := queueJSON{
 		Queue: definitions.QueueOf(def), Type: def.Type, placement: s.placementOf(q, members), Exclusive: def.Owner != 0,
 		Policy: policy.Policy, OperatorPolicy: policy.OperatorPolicy, PolicyDefinition: policy.Definition,
-		depth: depthIn(status), ReadyBytes: status.ReadyBytes, Consumers: status.Consumers, Dropped: status.Dropped.ByName(),
+		depth: counts.depth(), ReadyBytes: counts.show(counts.readyBytes), Consumers: counts.show(counts.consumers), Dropped: status.Dropped.ByName(),
 		MessageStats: showFlow(w.QueueWithHistory(def, status)), queueState: showQueueState(q, status, time.Now()),
 	}
-	item.lengthHistory = showLengths(w.QueueLengths(item.current(), def))
+	item.lengthHistory = showLengths(w.QueueLengths(counts.current(), def))
 	if item.PolicyDefinition == nil {
 		item.PolicyDefinition = noDefinition
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/internal/metrics"
 	"github.com/siltmq/siltmq/internal/core/meta"
-	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 func (s *Server) shardRoutes() []route {
@@ -71,17 +70,13 @@ type resizeJSON struct {
 type shardLoad struct {
 	depth
 	// Held is the part of Ready that waits for a handover.
-	Held         int64     `json:"messages_held"`
-	Consumers    int       `json:"consumers"`
+	Held         figure    `json:"messages_held,omitempty"`
+	Consumers    figure    `json:"consumers,omitempty"`
 	MessageStats flowStats `json:"message_stats,omitzero"`
 }
 
-func (l *shardLoad) add(status *queue.Status) {
-	l.Ready += status.Ready
-	l.Unacked += status.Unacked
-	l.Messages = l.Ready + l.Unacked
-	l.Held += status.Held
-	l.Consumers += status.Consumers
+func showLoad(t *tally, traffic metrics.Reading) shardLoad {
+	return shardLoad{depth: t.depth(), Held: t.show(t.held), Consumers: t.show(t.consumers), MessageStats: showFlow(traffic)}
 }
 
 func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker.Node, w metrics.Window) shardedQueueJSON {
@@ -94,9 +89,11 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 		item.Resize = &resizeJSON{From: r.From, To: r.To, Since: r.Since.UTC(), WaitsFor: r.WaitsFor}
 	}
 	var defs []*meta.Queue
+	var total tally
 	var traffic metrics.Reading
 	for _, shard := range sharded.Shards {
 		row := shardJSON{Name: shard.Queue, Weight: shard.Weight, Share: shard.Share, State: shard.State, QueueState: "deleted"}
+		row.shardLoad = showLoad(new(tally), metrics.Reading{})
 		if q := s.broker.Queue(sharded.VHost, shard.Queue); q != nil {
 			status := q.Status()
 			p := s.placementOf(q, members)
@@ -104,9 +101,8 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 			row.Leader = optional(p.Leader)
 			row.Members = p.Members
 			row.Online = p.Online
-			row.add(&status)
-			row.MessageStats = showFlow(w.Queue(q.Definition().ID, &status))
-			item.add(&status)
+			row.shardLoad = showLoad(new(tallyOf(&status)), w.Queue(q.Definition().ID, &status))
+			total.add(&status)
 			traffic.Add(w.QueueWithHistory(q.Definition(), &status))
 			defs = append(defs, q.Definition())
 			if p.State != "running" {
@@ -118,8 +114,8 @@ func (s *Server) showShardedQueue(sharded *broker.ShardedQueue, members []broker
 		}
 		item.Shards = append(item.Shards, row)
 	}
-	item.MessageStats = showFlow(traffic)
-	item.lengthHistory = showLengths(w.QueueLengths(item.current(), defs...))
+	item.shardLoad = showLoad(&total, traffic)
+	item.lengthHistory = showLengths(w.QueueLengths(total.current(), defs...))
 	return item
 }
 

@@ -38,10 +38,10 @@ func (s *Server) vhosts(c *call) (items []vhostJSON) {
 	w := c.sharedWindow(len(names))
 	for _, name := range names {
 		if v, found := lookup(c, func(s *meta.State) (meta.VHost, bool) { return s.VHost(name) }); found {
-			total, _, _ := s.depthOf(name)
+			total := s.tallyVHosts(name)
 			items = append(items, vhostJSON{
 				Name: name, VHostMetadata: definitions.MetadataOf(v), Metadata: definitions.MetadataOf(v), ClusterState: states, Tracing: s.broker.Tracing(name),
-				depth: total, lengthHistory: showLengths(w.VHostLengths(total.current(), name)), MessageStats: traffic[name],
+				depth: total.depth(), lengthHistory: showLengths(w.VHostLengths(total.current(), name)), MessageStats: traffic[name],
 			})
 		}
 	}

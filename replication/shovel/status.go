@@ -19,8 +19,12 @@ func (s *Shovels) Statuses() (statuses []broker.LinkStatus) {
 	s.mu.Unlock()
 	// A link that has failed cannot ask its source, which is when the backlog matters most.
 	for i, source := range sources {
-		if q := s.localQueue(source); q != nil {
-			statuses[i].Backlog = q.Status().Ready
+		q := s.localQueue(source)
+		if q == nil {
+			continue
+		}
+		if counts := q.Status(); !counts.Unknown {
+			statuses[i].Backlog = counts.Ready
 			statuses[i].Details["backlog_known"] = true
 		}
 	}

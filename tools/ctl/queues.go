@@ -3,6 +3,7 @@ package ctl
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 var queueCommands = []command{
@@ -10,7 +11,7 @@ var queueCommands = []command{
 		usage: "list_queues [<column>...] [--online] [--offline] [--local]", about: "List queues",
 		banner: "Timeout: {timeout} seconds ...\nListing queues for vhost {vhost} ...",
 		list: &listing{
-			load: loadQueues, columns: "name messages",
+			load: loadQueues, derive: markUnknown, columns: "name messages",
 			more: "durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition " +
 				"messages_ready messages_unacknowledged message_bytes_ready messages_dropped consumers node leader members online",
 		},
@@ -35,6 +36,15 @@ var queueCommands = []command{
 		usage: "delete_queue <queue> [-e|--if-empty] [-u|--if-unused]", about: "Delete a queue",
 		banner: "Deleting queue '{queue}' on vhost '{vhost}' ...", run: deleteQueue,
 	},
+}
+
+// markUnknown fills in the counts that the API leaves out of a queue that the node has not heard from.
+func markUnknown(queue object) {
+	for _, name := range strings.Fields("messages messages_ready messages_unacknowledged messages_held message_bytes_ready consumers") {
+		if queue[name] == nil {
+			queue[name] = "unknown"
+		}
+	}
 }
 
 func loadQueues(c *call) (queues []object, err error) {
@@ -62,6 +72,9 @@ func deleteQueue(c *call) error {
 	}
 	if err != nil {
 		return c.ifMissing(err, exitUsage, noSuchQueue)
+	}
+	if queue["messages_ready"] == nil {
+		return c.conclude("Queue was successfully deleted with an unknown number of ready messages")
 	}
 	return c.conclude("Queue was successfully deleted with %v ready messages", queue["messages_ready"])
 }

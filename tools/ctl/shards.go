@@ -26,7 +26,7 @@ var shardCommands = []command{
 	{
 		usage: "shard list [<column>...]", about: "List sharded queues", banner: "Listing sharded queues for vhost {vhost} ...",
 		list: &listing{
-			path: "sharded-queues/{vhost}", columns: "name shards=shard_count replicas state messages consumers",
+			path: "sharded-queues/{vhost}", derive: markUnknown, columns: "name shards=shard_count replicas state messages consumers",
 			more: "messages_ready messages_unacknowledged messages_held hash_header hash_property",
 		},
 	},
@@ -148,6 +148,9 @@ func printShardStatus(c *call) error {
 	shards, _ := sharded["shards"].([]any)
 	rows := make([][]any, len(shards))
 	for i, shard := range shards {
+		if counts, ok := shard.(object); ok {
+			markUnknown(counts)
+		}
 		rows[i] = shardRow(shard)
 	}
 	if !c.has("formatter") { // this many columns are unreadable between tabs

@@ -151,14 +151,18 @@ func (r *Reading) History(index int) Series {
 	return sumOf(r.past, func(p *timeseries.Point) int64 { return p.Counts[index] })
 }
 
-// Depth is the messages in a queue.
-type Depth struct{ Ready, Unacked int64 }
+// Depth is the messages in one or more queues.
+type Depth struct {
+	Ready, Unacked int64
+	// Partial says that some queue's are unknown, and left out.
+	Partial bool
+}
 
 func (d Depth) level() [2]int64 { return [2]int64{d.Ready, d.Unacked} }
 
-// Lengths is how a depth has moved. Each series begins with the present, or is
-// empty if the query does not ask for it. Every other sample is the depth at its
-// highest since the sample before.
+// Lengths is how a depth has moved. Each series begins with the present, unless that
+// is partial, or is empty if the query does not ask for it. Every other sample is the
+// depth at its highest since the sample before.
 type Lengths struct{ Total, Ready, Unacked Series }
 
 // QueueLengths returns the history of the sum of some queues, whose depth is now current.
@@ -182,10 +186,18 @@ func (w Window) VHostLengths(current Depth, vhosts ...string) Lengths {
 }
 
 func (w Window) lengths(current Depth, parts [][]timeseries.Point) Lengths {
+	past := Lengths{
+		Total:   sumOf(parts, func(p *timeseries.Point) int64 { return p.Level[0] + p.Level[1] }),
+		Ready:   sumOf(parts, func(p *timeseries.Point) int64 { return p.Level[0] }),
+		Unacked: sumOf(parts, func(p *timeseries.Point) int64 { return p.Level[1] }),
+	}
+	if current.Partial {
+		return past
+	}
 	return Lengths{
-		Total:   w.fromNow(current.Ready+current.Unacked, sumOf(parts, func(p *timeseries.Point) int64 { return p.Level[0] + p.Level[1] })),
-		Ready:   w.fromNow(current.Ready, sumOf(parts, func(p *timeseries.Point) int64 { return p.Level[0] })),
-		Unacked: w.fromNow(current.Unacked, sumOf(parts, func(p *timeseries.Point) int64 { return p.Level[1] })),
+		Total:   w.fromNow(current.Ready+current.Unacked, past.Total),
+		Ready:   w.fromNow(current.Ready, past.Ready),
+		Unacked: w.fromNow(current.Unacked, past.Unacked),
 	}
 }
 

@@ -18,7 +18,8 @@ import (
 // counts that it last heard. Every node that misses the queue says that it is down.
 //
 // A node that is cut off cannot tell that from the loss of all others, and stands in for
-// their queues too. Only then is a queue counted twice.
+// their queues too, as the majority does for its classic ones. Only then is a queue counted
+// twice. Prometheus sees both sides, so the shipped rules and dashboard go by the majority.
 
 // queueReading is what this node knows of one queue.
 type queueReading struct {
@@ -80,6 +81,9 @@ func (c *Collector) readQueues() []queueReading {
 	return readings
 }
 
+// isUncounted reports whether this node should report the queue's counts, and does not know them.
+func (r *queueReading) isUncounted() bool { return r.standIn && r.status == nil }
+
 func newQueueReading(q *broker.Queue) queueReading {
 	def := q.Definition()
 	r := queueReading{vhost: label(def.VHost), name: label(def.Name), def: def}
@@ -99,12 +103,13 @@ func (r *queueReading) setStatus(q *broker.Queue, status *queue.Status) {
 }
 
 // lastKnown returns the counts of a queue that is down. A node that has started
-// since has heard none, and goes by its own replica, or else returns nil.
+// since has heard none, and goes by its own replica, or else returns nil. An empty
+// replica proves nothing, since it has missed all that came while its node was down.
 func lastKnown(q *broker.Queue, own *queue.OwnReplica) *queue.Status {
-	if status := q.Status(); status != (queue.Status{}) {
+	if status := q.Status(); !status.Unknown {
 		return &status
 	}
-	if own != nil {
+	if own != nil && own.Messages > 0 {
 		return &queue.Status{Ready: own.Messages, ReadyBytes: own.Bytes}
 	}
 	return nil

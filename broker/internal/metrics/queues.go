@@ -46,9 +46,22 @@ func collectQueues(out series, queues []queueReading, perObject bool) {
 }
 
 func collectQueueTotals(out series, queues []queueReading) {
+	var uncounted, uncountedDelays bool
+	for i := range queues {
+		if r := &queues[i]; r.isUncounted() {
+			_, delays := r.def.Delays()
+			uncounted = true
+			uncountedDelays = uncountedDelays || delays
+		}
+	}
 	for i := range queueMetrics {
-		if m := &queueMetrics[i]; m.total != none {
-			out.addFloat(m.kind, m.name, m.help, m.total.of(queues, m.of), nil)
+		m := &queueMetrics[i]
+		if m.total == none {
+			continue
+		}
+		// A total that lacks some queues is a lower bound, and as zero would say that they are empty.
+		if value := m.total.of(queues, m.of); value != 0 || !uncounted || m.total == all {
+			out.addFloat(m.kind, m.name, m.help, value, nil)
 		}
 	}
 	out.addFloat(gauge, "rabbitmq_raft_max_commit_latency_seconds", commitLatencyHelp, highest.of(queues, commitLatency), nil)
@@ -63,7 +76,9 @@ func collectQueueTotals(out series, queues []queueReading) {
 			}
 		}
 	}
-	out.gauge(delayedName, delayedHelp, delayed)
+	if delayed != 0 || !uncountedDelays {
+		out.gauge(delayedName, delayedHelp, delayed)
+	}
 	out.gauge(lagName, lagHelp, lag)
 }
 

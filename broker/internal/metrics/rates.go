@@ -56,7 +56,9 @@ func ConnectionCounters(info *broker.ClientInfo) Counters {
 // Window is the time from a recent sample until now. Its methods compare an
 // object's present counters with those of that sample.
 type Window struct {
-	start   counts
+	start    counts
+	from, to time.Time
+	// seconds is the time between them, or minWindow if that is more.
 	seconds float64
 	// stores is nil unless the readings are to have a past, which query selects.
 	stores *stores
@@ -69,29 +71,51 @@ const minWindow = time.Second
 // Window starts at the newest sample, or at the one before if that is too recent.
 func (s *Sampler) Window() Window {
 	samples := *s.samples.Load()
+	now := time.Now()
 	start := samples[len(samples)-1]
-	if time.Since(start.at) < minWindow {
+	if now.Sub(start.at) < minWindow {
 		start = samples[len(samples)-2]
 	}
-	return Window{start: start.counts, seconds: max(time.Since(start.at), minWindow).Seconds()}
+	return Window{start: start.counts, from: start.at, to: now, seconds: max(now.Sub(start.at), minWindow).Seconds()}
 }
 
-// Reading is the counters of an object at both ends of a Window.
+// Reading is the counters of an object at the end of a Window, and their growth in it.
 type Reading struct {
-	Now     Counters
-	before  Counters
-	seconds float64
+	Now       Counters
+	perSecond [len(Counters{})]float64
 	// past has the points of each object that the reading sums up.
 	past [][]timeseries.Point
 }
 
-func (w Window) reading(now, before Counters) Reading {
-	return Reading{Now: now, before: before, seconds: w.seconds}
+// readingOver gives no rate to a counter that has started again from zero, as under a new leader.
+func readingOver(seconds float64, now, before Counters) Reading {
+	r := Reading{Now: now}
+	for i := range now {
+		r.perSecond[i] = float64(max(now[i]-before[i], 0)) / seconds
+	}
+	return r
+}
+
+func (w Window) reading(now, before Counters) Reading { return readingOver(w.seconds, now, before) }
+
+// maxLag is how long after a report the next would have come, had the counts changed.
+const maxLag = 2 * queue.ReportPeriod
+
+// trueAt returns the last time at which counts that were read at some time are known to have held.
+func trueAt(heard, read time.Time) time.Time {
+	return read.Add(-min(read.Sub(heard), maxLag))
 }
 
 // Queue returns the reading of the queue with an id, without its past.
 func (w Window) Queue(id uint64, status *queue.Status) Reading {
-	return w.reading(QueueCounters(status), w.start.queues.get(id))
+	before := w.start.queues.get(id)
+	if status.Heard.IsZero() {
+		return w.reading(QueueCounters(status), before.Counters)
+	}
+	// Another node's counters move in steps, one for each report. Over the window's own
+	// length, a steady rate would swing by a step, which is up to half of that length.
+	elapsed := trueAt(status.Heard, w.to).Sub(trueAt(before.heard, w.from))
+	return readingOver(max(elapsed, queue.ReportPeriod).Seconds(), QueueCounters(status), before.Counters)
 }
 
 // QueueWithHistory is Queue with the past that the query asks for, as the readings below have it.
@@ -149,22 +173,17 @@ func (w Window) VHosts(traffic map[string]broker.Traffic, vhosts ...string) Read
 	return r
 }
 
-// Add adds another reading of the same Window. A counter that has started again
-// from zero, as under a new leader, takes nothing from the rate of the others.
+// Add adds another reading of the same Window.
 func (r *Reading) Add(other Reading) {
-	r.seconds = other.seconds
 	r.past = append(r.past, other.past...)
 	for i, n := range other.Now {
 		r.Now[i] += n
-		r.before[i] += min(other.before[i], n)
+		r.perSecond[i] += other.perSecond[i]
 	}
 }
 
 // Rate returns the growth a second of the counter at an index, to one decimal.
-func (r *Reading) Rate(index int) float64 {
-	growth := max(r.Now[index]-r.before[index], 0)
-	return math.Round(10*float64(growth)/r.seconds) / 10
-}
+func (r *Reading) Rate(index int) float64 { return math.Round(10*r.perSecond[index]) / 10 }
 
 // AddRates returns the sum of two nodes' rates, to one decimal.
 func AddRates(a, b float64) float64 { return math.Round(10*(a+b)) / 10 }

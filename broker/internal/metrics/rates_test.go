@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 func TestRateIsGrowthASecondAndNeverNegative(t *testing.T) {
@@ -32,6 +33,48 @@ func TestCounterThatStartsAgainDoesNotLowerASum(t *testing.T) {
 	sum.Add(w.reading(Counters{Published: 4}, Counters{Published: 1000}))
 	if sum.Now[Published] != 34 || sum.Rate(Published) != 10 {
 		t.Errorf("got %d at %v a second", sum.Now[Published], sum.Rate(Published))
+	}
+}
+
+// remoteRate returns the rate of a queue on another node. reportAt gives the last report at each time since the start.
+func remoteRate(start time.Time, sampled, asked time.Duration, reportAt func(time.Duration) queue.Status) float64 {
+	var queues history[uint64, queueCounts]
+	queues.set(1, countsOf(new(reportAt(sampled))))
+	w := Window{start: counts{queues: queues.snapshot()}, from: start.Add(sampled), to: start.Add(asked), seconds: (asked - sampled).Seconds()}
+	r := w.Queue(1, new(reportAt(asked)))
+	return r.Rate(Published)
+}
+
+func TestRateOfAnotherNodesQueueIsSteadyBetweenItsReports(t *testing.T) {
+	start := time.Now()
+	steady := func(elapsed time.Duration) queue.Status {
+		reported := elapsed.Truncate(queue.ReportPeriod)
+		return queue.Status{Published: reported.Milliseconds(), Heard: start.Add(reported)}
+	}
+	const step = 70 * time.Millisecond
+	for sampled := time.Minute; sampled < time.Minute+queue.ReportPeriod; sampled += step {
+		for length := minWindow; length < minWindow+samplePeriod; length += step {
+			if got := remoteRate(start, sampled, sampled+length, steady); got != 1000 {
+				t.Fatalf("sampled at %v and read %v later, 1000 a second show as %v", sampled, length, got)
+			}
+		}
+	}
+}
+
+func TestAnotherNodesQueueThatSendsNoReportsIsIdle(t *testing.T) {
+	start := time.Now()
+	// It takes 3000 messages in the second after the first hour, and none before or after.
+	burst := func(elapsed time.Duration) queue.Status {
+		if elapsed < time.Hour+time.Second {
+			return queue.Status{Published: 7, Heard: start}
+		}
+		return queue.Status{Published: 3007, Heard: start.Add(time.Hour + time.Second)}
+	}
+	if got := remoteRate(start, time.Hour, time.Hour+5*time.Second, burst); got != 600 {
+		t.Errorf("3000 messages in five seconds show as %v a second", got)
+	}
+	if got := remoteRate(start, 2*time.Hour, 2*time.Hour+time.Second, burst); got != 0 {
+		t.Errorf("an idle queue has %v a second", got)
 	}
 }
 

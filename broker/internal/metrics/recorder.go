@@ -27,8 +27,9 @@ type recorder struct {
 	exchanges map[exchangeKey]*recordedExchange
 	depths    map[string]Depth // by vhost
 	counts    counts
-	// unserved are the vhosts in which this round has read a queue that no node serves.
-	unserved map[string]bool
+	// unserved are the vhosts in which this round has read a queue that no node serves,
+	// and uncounted those in which it has read one whose counts are unknown.
+	unserved, uncounted map[string]bool
 }
 
 type recordedQueue struct {
@@ -46,7 +47,7 @@ type recordedExchange struct {
 
 func newRecorder(s *stores, node func() NodeGauges) *recorder {
 	return &recorder{
-		stores: s, gauges: gaugeReader{read: node}, unserved: map[string]bool{},
+		stores: s, gauges: gaugeReader{read: node}, unserved: map[string]bool{}, uncounted: map[string]bool{},
 		queues: map[uint64]*recordedQueue{}, exchanges: map[exchangeKey]*recordedExchange{}, depths: map[string]Depth{},
 	}
 }
@@ -59,6 +60,7 @@ func (r *recorder) begin(t stretch, upset bool) {
 		r.upsetRound = r.round
 	}
 	clear(r.unserved)
+	clear(r.uncounted)
 }
 
 // growth returns what counters have gained, or false if they have started again.
@@ -90,10 +92,11 @@ func (r *recorder) queue(def *meta.Queue, status *queue.Status, from source) {
 	if last.round == r.round {
 		return
 	}
-	if from == noSource && *status == (queue.Status{}) {
+	if status.Unknown {
 		// Nothing was heard of it since the start. Its vhost's sum must not show it as emptied.
 		level := r.stores.queues.Level(last.key)
 		now.depth = Depth{Ready: level[0], Unacked: level[1]}
+		r.uncounted[def.VHost] = true
 	}
 	update := timeseries.Update{Level: now.depth.level(), Unknown: from == noSource}
 	if from == localSource || from == last.from && !r.now.afterGap {
@@ -209,7 +212,10 @@ func (r *recorder) finish(now *counts) {
 	}
 	for vhost, counters := range now.vhosts {
 		// Just after a start, a sum would lack the queues whose nodes have yet to report.
-		update := timeseries.Update{Level: r.depths[vhost].level(), Unknown: r.now.afterGap && r.unserved[vhost]}
+		early := r.now.afterGap && r.unserved[vhost]
+		// Zero would say that the uncounted queues are empty. But a gap would hide the traffic too.
+		saysNothing := r.uncounted[vhost] && r.depths[vhost] == (Depth{}) && counters == r.counts.vhosts[vhost]
+		update := timeseries.Update{Level: r.depths[vhost].level(), Unknown: early || saysNothing}
 		recordCounters(r.stores.totals, vhostKey(vhost), r.counts.vhosts[vhost], counters, update)
 	}
 	r.gauges.record(r.stores.totals)

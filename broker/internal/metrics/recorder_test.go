@@ -57,7 +57,7 @@ func wantValues(t *testing.T, what string, s Series, want ...int64) {
 }
 
 func (w Window) published(def *meta.Queue) Series {
-	w.start.queues = new(history[uint64, Counters]).snapshot()
+	w.start.queues = new(history[uint64, queueCounts]).snapshot()
 	r := w.QueueWithHistory(def, &queue.Status{})
 	return r.History(Published)
 }
@@ -149,6 +149,17 @@ func TestRestartKeepsCountingAndForgetsWhatIsGone(t *testing.T) {
 	})
 }
 
+func TestAVHostWithOnlyUncountedQueuesHasAGapAndNoZero(t *testing.T) {
+	r := newRecording(HistoryOptions{})
+	def := &meta.Queue{ID: 1, VHost: "/"}
+	for range 3 {
+		r.sample(false, func() { r.queue(def, &queue.Status{Unknown: true}, noSource) })
+	}
+	wantValues(t, "in the outage", r.window(60).VHostLengths(Depth{Partial: true}, "/").Ready)
+	r.sample(true, func() { r.queue(def, &queue.Status{Ready: 90}, source{node: 2}) })
+	wantValues(t, "after it", r.window(60).VHostLengths(Depth{Ready: 90}, "/").Ready, 90, 90)
+}
+
 func TestRestartInAnOutageDoesNotEmptyTheVHostsTotal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		options := onDisk(fakedisk.New(1))
@@ -162,7 +173,7 @@ func TestRestartInAnOutageDoesNotEmptyTheVHostsTotal(t *testing.T) {
 		defer r.stores.close()
 		r.end = end
 		for range 3 {
-			r.sample(false, func() { r.queue(def, &queue.Status{}, noSource) })
+			r.sample(false, func() { r.queue(def, &queue.Status{Unknown: true}, noSource) })
 		}
 		r.sample(true, func() { r.queue(def, &queue.Status{Ready: 90}, source{node: 2}) })
 		wantValues(t, "the vhost", r.window(60).VHostLengths(Depth{Ready: 90}, "/").Ready, 100, 100, 100, 90, 90)

@@ -33,7 +33,7 @@ type Sampler struct {
 
 	changed   *broker.Changed
 	deleted   deletions
-	queues    history[uint64, Counters] // by queue id
+	queues    history[uint64, queueCounts] // by queue id
 	exchanges history[exchangeKey, Counters]
 	// members has the ids of the nodes that run, by name.
 	members map[string]uint64
@@ -53,8 +53,22 @@ type counts struct {
 	vhosts      map[string]Counters
 	connections map[*broker.Session]Counters
 	channels    map[channelOf]Counters
-	queues      *snapshot[uint64, Counters]
+	queues      *snapshot[uint64, queueCounts]
 	exchanges   *snapshot[exchangeKey, Counters]
+}
+
+// queueCounts are a queue's counters, and when they were heard if another node serves it.
+type queueCounts struct {
+	Counters
+	heard time.Time
+}
+
+func countsOf(status *queue.Status) queueCounts {
+	counters := QueueCounters(status)
+	if counters == (Counters{}) {
+		return queueCounts{} // which takes no memory
+	}
+	return queueCounts{Counters: counters, heard: status.Heard}
 }
 
 // StartSampler takes a first sample of b, and more until Close.
@@ -202,7 +216,7 @@ var unknownCounters = Counters{Published: math.MaxInt64, Delivered: math.MaxInt6
 func (s *Sampler) readQueue(q *broker.Queue, deleted bool) {
 	def := q.Definition()
 	if deleted {
-		s.queues.set(def.ID, Counters{})
+		s.queues.set(def.ID, queueCounts{})
 		if s.recorder != nil {
 			s.recorder.forgetQueue(def)
 		}
@@ -211,11 +225,14 @@ func (s *Sampler) readQueue(q *broker.Queue, deleted bool) {
 	// In this order, so that a new leader's counts are never taken for the old one's.
 	status := s.changed.Counts(q)
 	from := s.sourceOf(q.Remote())
+	if status.Unknown {
+		from = noSource // its node's first report is on the way
+	}
 	if from == noSource {
-		s.queues.set(def.ID, unknownCounters)
+		s.queues.set(def.ID, queueCounts{Counters: unknownCounters})
 		s.unserved[q] = true
 	} else {
-		s.queues.set(def.ID, QueueCounters(&status))
+		s.queues.set(def.ID, countsOf(&status))
 	}
 	if s.recorder != nil {
 		s.recorder.queue(def, &status, from)

@@ -28,7 +28,14 @@ type Status struct {
 	Saturation   Saturation `json:",omitzero"`
 	// Finder is set while this node has yet to read the message that is now the oldest.
 	Finder Finder `json:"-"`
+	// Heard is when the counts came from the node that serves the queue. It is zero if they were read here.
+	Heard time.Time `json:"-"`
+	// Unknown says that none have come since this node started. The counts are then zero, and mean nothing.
+	Unknown bool `json:"-"`
 }
+
+// ReportPeriod is how often a node tells the others the counts that have changed.
+const ReportPeriod = 500 * time.Millisecond
 
 // Oldest describes the message, ready or unacknowledged, that has been in a queue
 // longest, or was so a moment ago. It is zero if there is none, or it is not known.

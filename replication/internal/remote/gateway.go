@@ -242,7 +242,7 @@ func (g *Gateway) applyUpdate(l *link, u *update) {
 	} else if q := g.queues[u.Queue]; q != nil {
 		q.applyUpdate(u)
 	} else if u.Report != nil {
-		g.early[u.Queue] = *u.Report
+		g.early[u.Queue] = u.Report.heard()
 	}
 }
 
@@ -287,7 +287,9 @@ func (g *Gateway) Open(spec Spec) *Queue {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.queues[spec.ID] = q
-	q.setReport(g.early[spec.ID])
+	first, reported := g.early[spec.ID]
+	first.Status.Unknown = !reported
+	q.setReport(first)
 	delete(g.early, spec.ID)
 	q.setRoute(g.routes[spec.ID])
 	return q

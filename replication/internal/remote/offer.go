@@ -44,6 +44,7 @@ type Offer struct {
 func (s *Server) Offer(id, term uint64, backend Backend, host queue.Host) *Offer {
 	o := &Offer{server: s, queueID: id, term: term, backend: backend, host: host, opened: make(chan struct{})}
 	o.tenures = newTenureState(backend)
+	o.reported.Status = backend.Status() // or the announcement would say that the queue is empty
 	s.mu.Lock()
 	s.lastOfferID++
 	o.offerID = s.lastOfferID

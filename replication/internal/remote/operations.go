@@ -102,7 +102,7 @@ func (q *Queue) undo(c *call, from route, a *answer) {
 	}
 }
 
-func (q *Queue) noteStatus(a *answer) { q.setReport(*a.Report) }
+func (q *Queue) noteStatus(a *answer) { q.setReport(a.Report.heard()) }
 
 // CurrentStatus implements queue.Remote.
 func (q *Queue) CurrentStatus() (queue.Status, error) {

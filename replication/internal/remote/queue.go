@@ -172,7 +172,7 @@ func (q *Queue) applyUpdate(u *update) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if u.Report != nil {
-		q.setReport(*u.Report)
+		q.setReport(u.Report.heard())
 		for _, changed := range q.watchers {
 			changed()
 		}

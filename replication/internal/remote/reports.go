@@ -3,10 +3,9 @@ package remote
 import (
 	"reflect"
 	"time"
-)
 
-// reportPeriod is how old the counts on other nodes may be.
-const reportPeriod = 500 * time.Millisecond
+	"github.com/siltmq/siltmq/internal/core/queue"
+)
 
 func (o *Offer) noteChange() { o.server.changed.Note(o, &o.changed) }
 
@@ -19,7 +18,7 @@ func (o *Offer) report() report {
 
 // runReports tells all nodes of the queues whose counts have changed.
 func (s *Server) runReports() {
-	ticker := time.NewTicker(reportPeriod)
+	ticker := time.NewTicker(queue.ReportPeriod)
 	defer ticker.Stop()
 	for {
 		select {
@@ -56,6 +55,13 @@ func (s *Server) sendReports() {
 	for session := range s.sessions {
 		session.tell(changes...)
 	}
+}
+
+// heard returns a report that has just arrived, with the time of that.
+func (r *report) heard() report {
+	stamped := *r
+	stamped.Status.Heard = time.Now()
+	return stamped
 }
 
 func (r *report) equal(other *report) bool {

@@ -186,6 +186,11 @@ func (r *rig) addNode() *node {
 }
 
 func (n *node) start() {
+	n.startUnconnected()
+	n.connect()
+}
+
+func (n *node) startUnconnected() {
 	server := remote.NewServer(nil)
 	gateway := remote.NewGateway(n.id, server, nil, nameOf)
 	n.gateway = gateway
@@ -194,7 +199,6 @@ func (n *node) start() {
 		gateway.Close()
 		server.Close()
 	})
-	n.connect()
 }
 
 func (n *node) connect() { n.dial(false) }

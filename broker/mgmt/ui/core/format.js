@@ -11,6 +11,25 @@ export const compact = n => compactly.format(n);
 /** @type {(n: number, noun: string, nouns?: string) => string} */
 export const plural = (n, noun, nouns = `${noun}s`) => `${count(n)} ${n === 1 ? noun : nouns}`;
 
+/** @type {(text: string) => string} */
+export const capital = text => text[0].toUpperCase() + text.slice(1);
+
+/**
+ * A count of what is in one or more queues. The API leaves out those that the node has not heard from, and says how many they are.
+ * @param {{uncounted_queues?: number}} item
+ * @param {string} field
+ * @param {(n: number) => string} [format]
+ * @returns {string}
+ */
+export function counted(item, field, format = count) {
+  if (!item.uncounted_queues) return format(item[field]);
+  return item[field] ? `at least ${format(item[field])}` : 'unknown';
+}
+
+/** @type {(item: object, field: string, noun: string) => string} As counted, for a sentence. */
+export const countedAs = (item, field, noun) =>
+  item.uncounted_queues && !item[field] ? `an unknown number of ${noun}s` : counted(item, field, n => plural(n, noun));
+
 /** @type {(n?: number) => string} */
 export const rate = (n = 0) => `${n < 100 ? short.format(n) : count(n)}/s`;
 

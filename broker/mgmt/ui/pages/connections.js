@@ -1,6 +1,6 @@
 import { get, path } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { bytes, count, duration, plural } from '../core/format.js';
+import { bytes, count, countedAs, duration, plural } from '../core/format.js';
 import { live } from '../core/live.js';
 import { can, user } from '../core/user.js';
 import { deleteButton } from '../widgets/dialog.js';
@@ -28,7 +28,7 @@ async function lossOfConnection(name) {
   return paragraphs(
     `This closes ${c.user_provided_name ?? 'the connection'} of user ${c.user}, with ${plural(channels.length, 'channel')} and ${plural(sum('consumer_count'), 'consumer')}. ` +
       `The queues take back ${plural(sum('messages_unacknowledged'), 'unacknowledged message')}.`,
-    lost?.queues > 0 && h('b', {}, `It deletes ${plural(lost.queues, 'exclusive or auto-delete queue')} with ${plural(lost.messages, 'message')}.`),
+    lost?.queues > 0 && h('b', {}, `It deletes ${plural(lost.queues, 'exclusive or auto-delete queue')} with ${countedAs(lost, 'messages', 'message')}.`),
     !lost && 'Its exclusive queues are deleted. Its node is too old to say how many.');
 }
 

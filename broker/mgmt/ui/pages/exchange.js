@@ -1,8 +1,8 @@
 import { get, path } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
-import { count } from '../core/format.js';
+import { count, counted } from '../core/format.js';
 import { live } from '../core/live.js';
-import { exchangeArguments, idleArguments } from '../widgets/arguments.js';
+import { exchangeArguments, idleArguments, isDelayed } from '../widgets/arguments.js';
 import { bindButton, bindingList } from '../widgets/bindings.js';
 import { card, columns, facts, pageHead, pairs } from '../widgets/layout.js';
 import { delayingExchange, shardedQueueLink } from '../widgets/links.js';
@@ -21,7 +21,7 @@ const isSharded = x => x.type === 'x-consistent-hash' && 'x-shard-replicas' in x
  * @returns {Promise<object[]>} The queues in which an exchange's delayed messages wait. A node that was once alone has two.
  */
 async function delayQueues(vhost, name) {
-  const queues = await get(path`queues/${vhost}`, { name: 'amq.delayed', columns: 'name,messages' });
+  const queues = await get(path`queues/${vhost}`, { name: 'amq.delayed', columns: 'name,messages,uncounted_queues' });
   return queues.filter(q => delayingExchange(q.name) === name);
 }
 
@@ -37,7 +37,7 @@ export function exchangePage(vhost, name) {
     const x = await getWithHistory(source, exchangeEvents);
     // Without its exchange, a sharded queue would leave its shards behind.
     patch(removal, !name.startsWith('amq.') && !isSharded(x) && deleteExchangeButton(vhost, name));
-    return { ...x, waitingIn: 'messages_delayed' in x && await delayQueues(vhost, name) };
+    return { ...x, waitingIn: isDelayed(x) && await delayQueues(vhost, name) };
   };
   return [
     pageHead(name, `Exchange in virtual host ${vhost}`, removal),
@@ -48,7 +48,7 @@ export function exchangePage(vhost, name) {
         'Arguments with no effect': idleArguments(x.arguments, exchangeArguments(x)).join(', '),
         'Part of sharded queue': isSharded(x) && [shardedQueueLink(vhost, name), h('small', {}, 'Resize or delete it there.')],
         'Messages in': count(x.message_stats.publish_in), 'Messages out': count(x.message_stats.publish_out),
-        'Messages delayed': x.waitingIn && x.waitingIn.map((q, i) => [i > 0 && ' + ', h('a', { href: path`#/queues/${vhost}/${q.name}` }, count(q.messages))]),
+        'Messages delayed': x.waitingIn && x.waitingIn.map((q, i) => [i > 0 && ' + ', h('a', { href: path`#/queues/${vhost}/${q.name}` }, counted(q, 'messages'))]),
       })))),
     card('Routes to', bindingList(`${source}/bindings/source`, 'destination'), bindable && bindButton({ vhost, source: name })),
     bindable && card('Receives from', bindingList(`${source}/bindings/destination`, 'source')),

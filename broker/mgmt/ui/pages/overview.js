@@ -1,6 +1,6 @@
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { bytes, count, duration, plural, share } from '../core/format.js';
+import { bytes, count, counted, duration, plural, share } from '../core/format.js';
 import { live } from '../core/live.js';
 import { can } from '../core/user.js';
 import { badge, card, facts, meter, pageHead, silenceNotice, tiles } from '../widgets/layout.js';
@@ -43,9 +43,9 @@ export function overviewPage() {
     const total = kind => h('a', { href: `#/${kind}` }, count(o.object_totals[kind]));
     const stats = o.message_stats;
     return [
-      silenceNotice(o.silent, 'The connections, channels and traffic there are left out, and the counts of queues there are the last known.'),
+      silenceNotice(o.silent, 'The connections, channels and traffic there are left out, and the counts of queues there are the last known, if any.'),
       tiles(
-        ['Messages', count(o.queue_totals.messages), `${count(o.queue_totals.messages_unacknowledged)} unacked`],
+        ['Messages', counted(o.queue_totals, 'messages'), `${counted(o.queue_totals, 'messages_unacknowledged')} unacked`],
         ['Published', count(stats.publish), `${count(stats.drop_unroutable + stats.return_unroutable)} unroutable`],
         ['Queues', total('queues'), plural(o.object_totals.exchanges, 'exchange')],
         ['Connections', total('connections'), plural(o.object_totals.channels, 'channel')],

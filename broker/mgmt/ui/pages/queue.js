@@ -1,6 +1,6 @@
 import { path } from '../core/api.js';
 import { h, patch } from '../core/dom.js';
-import { bytes, count } from '../core/format.js';
+import { bytes, counted } from '../core/format.js';
 import { live } from '../core/live.js';
 import { idleArguments, queueArguments } from '../widgets/arguments.js';
 import { bindButton, bindingList } from '../widgets/bindings.js';
@@ -36,8 +36,8 @@ export function queuePage(vhost, name) {
     pageHead(name, `Queue in virtual host ${vhost}`, purgeQueueButton(vhost, name, delays), removal),
     live(load, q => [
       outageOf(q) && notice(outageOf(q).text),
-      tiles(['Ready', count(q.messages_ready)], ['Unacked', count(q.messages_unacknowledged)],
-        ['Ready size', bytes(q.message_bytes_ready)], ['Oldest message', oldestAge(q)], ['Consumers', count(q.consumers)]),
+      tiles(['Ready', counted(q, 'messages_ready')], ['Unacked', counted(q, 'messages_unacknowledged')],
+        ['Ready size', counted(q, 'message_bytes_ready', bytes)], ['Oldest message', oldestAge(q)], ['Consumers', counted(q, 'consumers')]),
       trafficCharts(q),
       card('Details', facts({
         Type: q.type, State: q.state, [q.members ? 'Leader' : 'Node']: q.node, Replicas: queueReplicas(q),

@@ -8,7 +8,7 @@ import { badge, badges, pageHead } from '../widgets/layout.js';
 import { queueLink } from '../widgets/links.js';
 import { list } from '../widgets/list.js';
 import { outageOf } from '../widgets/risks.js';
-import { numberColumn, rateColumn, vhostColumn } from '../widgets/table.js';
+import { countedColumn, rateColumn, vhostColumn } from '../widgets/table.js';
 
 /** @type {(q: object) => HTMLElement} */
 export const queueFeatures = q => badges({
@@ -62,9 +62,9 @@ export function queuesPage() {
       source: 'queues', search: true, byVHost: true, none: 'No queues yet.',
       columns: [
         { title: 'Name', field: 'name', kind: 'prose', cell: queueName }, vhostColumn, { title: 'Node', field: 'node', kind: 'prose', cell: queueNode },
-        numberColumn('Ready', 'messages_ready'), numberColumn('Unacked', 'messages_unacknowledged'),
-        numberColumn('Size', 'message_bytes_ready', bytes), { title: 'Oldest', field: 'oldest_message_age', kind: 'number', cell: oldestAge },
-        numberColumn('Consumers', 'consumers'), rateColumn('In', 'publish'), rateColumn('Out', 'deliver_get'),
+        countedColumn('Ready', 'messages_ready'), countedColumn('Unacked', 'messages_unacknowledged'),
+        countedColumn('Size', 'message_bytes_ready', bytes), { title: 'Oldest', field: 'oldest_message_age', kind: 'number', cell: oldestAge },
+        countedColumn('Consumers', 'consumers'), rateColumn('In', 'publish'), rateColumn('Out', 'deliver_get'),
       ],
     }),
   ];

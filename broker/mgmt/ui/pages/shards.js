@@ -1,6 +1,6 @@
 import { declare, get, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { clock, count, plural } from '../core/format.js';
+import { clock, count, counted, plural } from '../core/format.js';
 import { live } from '../core/live.js';
 import { formButton } from '../widgets/dialog.js';
 import { nameField, vhostField } from '../widgets/fields.js';
@@ -10,7 +10,7 @@ import { list } from '../widgets/list.js';
 import { deleteShardedQueueButton } from '../widgets/losses.js';
 import { shardedQueueEvents } from '../widgets/marks.js';
 import { outageOf } from '../widgets/risks.js';
-import { numberColumn, rateColumn, table, vhostColumn } from '../widgets/table.js';
+import { countedColumn, numberColumn, rateColumn, table, vhostColumn } from '../widgets/table.js';
 import { getWithHistory, trafficCharts } from '../widgets/traffic.js';
 import { outageBadge, queueReplicas } from './queues.js';
 
@@ -45,8 +45,8 @@ function outageNotice(q) {
 const hashed = q => q.hash_header ? `header ${q.hash_header}` : q.hash_property ? `property ${q.hash_property}` : 'routing key';
 
 const loadColumns = [
-  numberColumn('Ready', 'messages_ready'), numberColumn('Unacked', 'messages_unacknowledged'), numberColumn('Held', 'messages_held'),
-  numberColumn('Consumers', 'consumers'), rateColumn('In', 'publish'), rateColumn('Out', 'deliver_get'),
+  countedColumn('Ready', 'messages_ready'), countedColumn('Unacked', 'messages_unacknowledged'), countedColumn('Held', 'messages_held'),
+  countedColumn('Consumers', 'consumers'), rateColumn('In', 'publish'), rateColumn('Out', 'deliver_get'),
 ];
 
 /** @returns {Node[]} */
@@ -126,8 +126,8 @@ export function shardedQueuePage(vhost, name) {
       deleteShardedQueueButton(vhost, name)),
     live(load, q => [
       outageNotice(q),
-      tiles(['Shards', count(q.shard_count)], ['Ready', count(q.messages_ready)], ['Unacked', count(q.messages_unacknowledged)],
-        ['Held', count(q.messages_held)], ['Consumers', count(q.consumers)]),
+      tiles(['Shards', count(q.shard_count)], ['Ready', counted(q, 'messages_ready')], ['Unacked', counted(q, 'messages_unacknowledged')],
+        ['Held', counted(q, 'messages_held')], ['Consumers', counted(q, 'consumers')]),
       q.resize && handoverCard(q.resize),
       card('Shards', shardTable(q), healthBadge(q)),
       trafficCharts(q),

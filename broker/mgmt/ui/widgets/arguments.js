@@ -44,8 +44,11 @@ export const exchangeArgumentsField = {
   name: 'arguments', label: 'Arguments', type: 'table', noun: 'argument', common: [alternateExchangeField], names: ['hash-header', 'hash-property'],
 };
 
+/** @type {(x: {type: string}) => boolean} */
+export const isDelayed = x => x.type === 'x-delayed-message';
+
 /** @type {(x: {type: string, arguments: object}) => string} The type by which an exchange routes, after any delay. */
-export const routingType = x => x.type === 'x-delayed-message' ? x.arguments['x-delayed-type'] : x.type;
+export const routingType = x => isDelayed(x) ? x.arguments['x-delayed-type'] : x.type;
 
 /** @type {(x: {type: string, arguments: object}) => string[]} The arguments that an exchange acts on. */
 export const exchangeArguments = x => [alternateExchangeField.name, ...[x.type, routingType(x)].flatMap(type => argumentsByType[type] ?? [])];

@@ -1,6 +1,6 @@
 import { get, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { count, plural } from '../core/format.js';
+import { countedAs, plural } from '../core/format.js';
 import { refresh } from '../core/live.js';
 import { confirmLoss } from './dialog.js';
 import { form } from './form.js';
@@ -23,7 +23,7 @@ function confirmRemoval(source, wanted, rejects) {
   const text = async () => {
     const q = await get(source);
     return paragraphs(
-      h('span', {}, h('b', {}, `Up to ${plural(wanted, 'message')}`), ` will leave ${q.name}, which has ${count(q.messages_ready)} ready.`),
+      h('span', {}, h('b', {}, `Up to ${plural(wanted, 'message')}`), ` will leave ${q.name}, which has ${countedAs(q, 'messages_ready', 'ready message')}.`),
       rejects ? `They will be ${await deadLetterFate(q)}.` : 'No consumer will get them.',
       'This browser tab keeps a copy until you discard it, log out or close the tab.');
   };

@@ -1,8 +1,9 @@
 // The buttons that destroy queues, exchanges and bindings. Each reads afresh what would be lost, names it, and reports what was.
 import { get, lengthOf, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { count, plural } from '../core/format.js';
+import { capital, count, countedAs, plural } from '../core/format.js';
 import { address } from '../core/view.js';
+import { isDelayed } from './arguments.js';
 import { deleteButton } from './dialog.js';
 import { paragraphs } from './layout.js';
 import { outageOf, settingOf } from './risks.js';
@@ -13,7 +14,9 @@ const shownNames = 5;
 const strong = text => h('b', {}, text);
 
 /** @type {(q: object) => string} */
-const messagesOf = q => `${plural(q.messages_ready, 'ready message')} and ${count(q.messages_unacknowledged)} unacknowledged`;
+const messagesOf = q => q.uncounted_queues
+  ? countedAs(q, 'messages', 'message')
+  : `${plural(q.messages_ready, 'ready message')} and ${count(q.messages_unacknowledged)} unacknowledged`;
 
 /** @type {(items: {name: string}[]) => string} */
 const namesOf = items => items.slice(0, shownNames).map(item => item.name).join(', ') + (items.length > shownNames ? ', …' : '');
@@ -43,9 +46,9 @@ async function runningMoves(q) {
 async function effectsOnSources(vhost, bindings) {
   if (bindings.length === 0) return [];
   const going = Map.groupBy(bindings, b => b.source);
-  const exchanges = await get(path`exchanges/${vhost}`, { columns: 'name,auto_delete,messages_delayed' });
+  const exchanges = await get(path`exchanges/${vhost}`, { columns: 'name,auto_delete,messages_delayed,uncounted_queues' });
   return Promise.all(exchanges.filter(x => going.has(x.name)).map(async x => {
-    const delayed = x.messages_delayed > 0 && plural(x.messages_delayed, 'delayed message');
+    const delayed = (x.messages_delayed > 0 || x.uncounted_queues > 0) && countedAs(x, 'messages_delayed', 'delayed message');
     if (x.auto_delete && await lengthOf(path`exchanges/${vhost}/${x.name}/bindings/source`) <= going.get(x.name).length) {
       return `Exchange ${x.name} is auto-delete and has no other binding, so it will be deleted too${delayed ? `, with ${delayed}` : ''}.`;
     }
@@ -84,7 +87,7 @@ export function purgeQueueButton(vhost, name, delayedFor) {
   const text = async () => {
     const q = await get(source);
     return paragraphs(
-      h('span', {}, strong(plural(q.messages_ready, 'ready message')), ' will be lost, and any that arrive before you confirm.'),
+      h('span', {}, strong(capital(countedAs(q, 'messages_ready', 'ready message'))), ' will be lost, and any that arrive before you confirm.'),
       q.messages_unacknowledged > 0 && `The ${count(q.messages_unacknowledged)} unacknowledged will stay.`,
       delayedFor && `They are the delayed messages of exchange ${delayedFor}, which will never deliver them.`,
       q.shard_of && `This is one shard of ${q.shard_of}. The others keep their messages.`,
@@ -111,7 +114,7 @@ export function deleteQueueButton(vhost, name) {
     shownEmpty = q.messages === 0 && !staleCounts(q);
     return paragraphs(
       h('span', {}, 'The queue will be lost, with ', strong(messagesOf(q)), '.'),
-      `It has ${plural(q.consumers, 'consumer')} to cancel and ${plural(bindings.length, 'binding')} to remove.`,
+      `It has ${countedAs(q, 'consumers', 'consumer')} to cancel and ${plural(bindings.length, 'binding')} to remove.`,
       ...await runningMoves(q), ...await effectsOnSources(vhost, bindings), staleCounts(q));
   };
   const submit = async () => {
@@ -131,7 +134,7 @@ export function deleteExchangeButton(vhost, name) {
   const source = path`exchanges/${vhost}/${name}`;
   const read = async () => {
     const [x, outgoing, incoming] = await Promise.all([get(source), lengthOf(`${source}/bindings/source`), get(`${source}/bindings/destination`)]);
-    const delayed = 'messages_delayed' in x ? ` and ${plural(x.messages_delayed, 'delayed message')}` : '';
+    const delayed = isDelayed(x) ? ` and ${countedAs(x, 'messages_delayed', 'delayed message')}` : '';
     return { incoming, contents: plural(outgoing + incoming.length, 'binding') + delayed };
   };
   const text = async () => {
@@ -158,8 +161,8 @@ export function deleteShardedQueueButton(vhost, name) {
     const [q, incoming] = await Promise.all([get(source), get(path`exchanges/${vhost}/${name}/bindings/destination`)]);
     return paragraphs(
       h('span', {}, `Its exchange and ${plural(q.shards.length, 'shard')} will be lost, with `, strong(messagesOf(q)), '.'),
-      `It has ${plural(q.consumers, 'consumer')} to cancel and ${plural(incoming.length, 'binding')} to remove.`,
-      q.state === 'degraded' && 'A shard is not served, so its counts are the last known.',
+      `It has ${countedAs(q, 'consumers', 'consumer')} to cancel and ${plural(incoming.length, 'binding')} to remove.`,
+      q.state === 'degraded' && `A shard is not served, so its counts are ${q.uncounted_queues ? 'unknown' : 'the last known'}.`,
       ...(await Promise.all(q.shards.map(shard => runningMoves({ vhost, name: shard.name })))).flat(),
       ...await effectsOnSenders(vhost, name), ...await effectsOnSources(vhost, incoming));
   };

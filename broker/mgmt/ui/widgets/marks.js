@@ -1,7 +1,7 @@
 // The audit's events, as marks on a chart and as a list under it.
 import { get } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { plural } from '../core/format.js';
+import { capital, countedAs } from '../core/format.js';
 import { when } from './chart.js';
 import { actorOf, auditPeriod } from './events.js';
 
@@ -39,7 +39,7 @@ export const exchangeEvents = ({ vhost, name }) => ({
 /** @type {() => Subject} What takes messages away, or changes how they flow. */
 export const notableEvents = () => ({
   searches: ['queue.purged', 'queue.deleted', 'messages', 'policy', 'vhost.deleted', 'connection.forced'].map(type => ({ type })),
-  keep: e => e.type !== 'queue.deleted' || e.messages > 0,
+  keep: e => e.type !== 'queue.deleted' || e.messages > 0 || e.details?.uncounted_queues > 0,
 });
 
 /**
@@ -48,10 +48,10 @@ export const notableEvents = () => ({
  * @returns {string} Such as "Queue purged by ann from 10.0.0.7:5100: 30 messages".
  */
 function describe(e, implied) {
-  const what = e.type[0].toUpperCase() + e.type.slice(1).replaceAll('.', ' ');
+  const what = capital(e.type.replaceAll('.', ' '));
   return [
     what, e.name && e.name !== implied && ` (${e.name})`, ` by ${actorOf(e)}`, e.source && ` from ${e.source}`,
-    'messages' in e && `: ${plural(e.messages, 'message')}`,
+    ('messages' in e || e.details?.uncounted_queues) && `: ${countedAs({ ...e.details, messages: e.messages }, 'messages', 'message')}`,
   ].filter(Boolean).join('');
 }
 

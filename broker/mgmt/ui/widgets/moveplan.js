@@ -66,6 +66,7 @@ async function risksAt(q, destinations) {
  */
 export async function approveMove(q, request) {
   const { action, destination } = request;
+  if (q.uncounted_queues) throw new Error(`${q.name} is down, and what it holds is unknown. Nothing was started.`);
   if (action === 'move' && (await risksAt(q, { [destination]: mostMoved(q, request) })).length === 0) return request;
   const { moved, exact, destinations = {} } = await tally(q, request);
   const amount = h('b', {}, `${exact ? '' : 'Up to '}${count(moved)} of ${plural(q.messages_ready, 'ready message')}`);

@@ -1,5 +1,6 @@
 import { get, path, send } from '../core/api.js';
 import { refresh } from '../core/live.js';
+import { isDelayed } from './arguments.js';
 import { form } from './form.js';
 import { card } from './layout.js';
 import { toast } from './toast.js';
@@ -30,7 +31,7 @@ export function publishCard(vhost, exchange, routingKey) {
   const source = path`exchanges/${vhost}/${exchange}`;
   const submit = async ({ headers, properties, ...values }) => {
     checkProperties(properties);
-    const waits = headers['x-delay'] > 0 && 'messages_delayed' in await get(source);
+    const waits = headers['x-delay'] > 0 && isDelayed(await get(source));
     const { routed } = await send('POST', `${source}/publish`, {
       routing_key: routingKey ?? values.routing_key, payload: values.payload, payload_encoding: values.base64 ? 'base64' : 'string',
       properties: { ...properties, delivery_mode: values.persistent ? 2 : 1, headers: Object.keys(headers).length ? headers : undefined },

@@ -14,13 +14,13 @@ export function settingOf(q, key) {
 }
 
 /**
- * @param {{state: string, node?: string, members?: string[], online?: string[]}} q
+ * @param {{state: string, node?: string, members?: string[], online?: string[], uncounted_queues?: number}} q
  * @returns {{label: string, text: string} | undefined} Nothing if the queue is served, with all its replicas.
  */
-export function outageOf({ state, node, members, online }) {
+export function outageOf({ state, node, members, online, uncounted_queues: uncounted }) {
   const offline = members?.filter(member => !online.includes(member)) ?? [];
   const absent = offline.length ? ` Offline: ${offline.join(', ')}.` : '';
-  const stopped = 'It neither takes nor delivers messages, and its counts are the last known.';
+  const stopped = `It neither takes nor delivers messages, and its counts are ${uncounted ? 'unknown: it may hold messages' : 'the last known'}.`;
   if (state === 'minority') return { label: 'minority', text: `Too few of this queue’s replicas are online. ${stopped}${absent}` };
   if (state === 'down') return { label: 'down', text: `This queue is down: ${members ? 'it has no leader' : `its node ${node} cannot be reached`}. ${stopped}${absent}` };
   if (offline.length === 0) return undefined;
@@ -66,6 +66,7 @@ export async function arrivalRisks(q, arriving, mostBytes) {
   ].filter(Boolean);
   const fate = drops.length > 0 && await deadLetterFate(q);
   return [
+    q.uncounted_queues && dropsHead && (length >= 0 || size >= 0) && `${q.name} has a limit, and its depth is unknown. Its oldest messages may be dropped.`,
     ...drops.map(start => `${start} ${fate}.`),
     expires > 0 && `${q.name} is deleted with its messages once it has been unused for ${time(expires)}.`,
     q.auto_delete && `${q.name} is deleted with its messages when its last consumer leaves.`,

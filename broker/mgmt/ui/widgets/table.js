@@ -1,5 +1,5 @@
 import { h } from '../core/dom.js';
-import { count, rate } from '../core/format.js';
+import { count, counted, rate } from '../core/format.js';
 import { empty } from './layout.js';
 
 /**
@@ -16,6 +16,10 @@ const at = (row, field) => field.split('.').reduce((value, name) => value?.[name
 /** @type {(title: string, field: string, format?: (n: number) => string) => Column} */
 export const numberColumn = (title, field, format = count) =>
   ({ title, field, kind: 'number', cell: row => h('span', { class: at(row, field) ? null : 'muted' }, format(at(row, field))) });
+
+/** @type {(title: string, field: string, format?: (n: number) => string) => Column} For the counts of queues, which may be unknown. */
+export const countedColumn = (title, field, format) =>
+  ({ title, field, kind: 'number', cell: row => h('span', { class: row[field] ? null : 'muted' }, counted(row, field, format)) });
 
 /** @type {(title: string, counter: string) => Column} */
 export const rateColumn = (title, counter) => numberColumn(title, `message_stats.${counter}_details.rate`, rate);

@@ -40,7 +40,9 @@ export async function getWithHistory(source, subject) {
  * @returns {number} The present by the broker's clock, from which the browser's may differ.
  */
 function brokerTime(item) {
-  const present = (item.queue_totals ?? item).messages_details?.samples[0];
+  const depth = item.queue_totals ?? item;
+  if (depth.uncounted_queues) return Date.now(); // no sample is of the present
+  const present = depth.messages_details?.samples[0];
   const counters = item.message_stats ?? item;
   const latest = (counters.publish_in_details ?? counters.publish_details ?? counters.recv_oct_details)?.samples?.[0];
   return present?.timestamp ?? (latest ? latest.timestamp + sampleLag : Date.now());
@@ -54,7 +56,7 @@ const mapValues = (table, change) => Object.fromEntries(Object.entries(table).ma
  * @returns {Sample[]}
  */
 function samplesOf(details) {
-  const { samples = [] } = Object.values(details)[0];
+  const { samples = [] } = Object.values(details)[0] ?? {};
   return samples.map((s, i) => ({ at: s.timestamp, values: mapValues(details, d => d.samples[i].sample) })).reverse();
 }
 
@@ -109,11 +111,11 @@ function footOf(depths, peak) {
 
 /**
  * Says when the largest backlog in the chart began, as exactly as the samples tell.
- * @param {{samples: {sample: number, timestamp: number}[]}} details
+ * @param {{samples: {sample: number, timestamp: number}[]}} [details]
  * @returns {HTMLElement | null}
  */
-function backlogNote({ samples }) {
-  const depths = samples.map(s => s.sample), most = Math.max(...depths), peak = depths.lastIndexOf(most);
+function backlogNote({ samples = [] } = {}) {
+  const depths = samples.map(s => s.sample), most = Math.max(0, ...depths), peak = depths.lastIndexOf(most);
   if (most === 0) return null;
   const start = footOf(depths, peak), at = i => when(samples[i].timestamp);
   if (start === peak) return h('p.backlog.muted', {}, `The backlog was largest when the samples begin, at ${at(peak)}: ${plural(most, 'message')}.`);
@@ -130,10 +132,12 @@ const messageLines = { Publish: ['publish', 'ochre'], Deliver: ['deliver_get', '
 export function trafficCharts(item) {
   const { past } = item, depth = item.queue_totals ?? item;
   const depths = samplesOf({ Ready: depth.messages_ready_details, Unacked: depth.messages_unacknowledged_details });
+  const now = { Ready: depth.messages_ready, Unacked: depth.messages_unacknowledged };
+  const format = n => n === undefined ? 'unknown' : count(n);
   return [
     columns(
       card('Message rates', rateChart(past, item.message_stats, messageLines), rangePicker(past)),
-      card('Queued messages', [chart(depths, { Ready: 'violet', Unacked: 'blue' }, count, frameOf(past)), backlogNote(depth.messages_details)])),
+      card('Queued messages', [chart(depths, { Ready: 'violet', Unacked: 'blue' }, format, { ...frameOf(past), now }), backlogNote(depth.messages_details)])),
     (past.marks.length > 0 || past.caveat) && card('Marked events', eventList(past)),
   ];
 }

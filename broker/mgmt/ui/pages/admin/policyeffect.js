@@ -1,7 +1,7 @@
 import { h } from '../../core/dom.js';
-import { plural } from '../../core/format.js';
+import { countedAs, plural } from '../../core/format.js';
 
-/** @typedef {{queues: number, messages: number, examples?: string[]}} QueueGroup */
+/** @typedef {{queues: number, messages: number, uncounted_queues?: number, examples?: string[]}} QueueGroup */
 
 /**
  * @typedef {object} PolicyEffect The broker's preview of a change of policies.
@@ -21,8 +21,8 @@ const consequences = {
 };
 
 /** @type {(group: QueueGroup) => string} */
-const queuesIn = ({ queues, messages, examples }) =>
-  `${plural(queues, 'queue')} with ${plural(messages, 'message')}${examples ? ` (${examples.join(', ')}${queues > examples.length ? ', …' : ''})` : ''}`;
+const queuesIn = ({ queues, examples, ...counts }) =>
+  `${plural(queues, 'queue')} with ${countedAs(counts, 'messages', 'message')}${examples ? ` (${examples.join(', ')}${queues > examples.length ? ', …' : ''})` : ''}`;
 
 /** @type {(effect: PolicyEffect) => string} */
 export const reachOf = effect => `${queuesIn(effect.changed)} and ${plural(effect.exchanges, 'exchange')}`;

@@ -1,12 +1,12 @@
 import { get, lengthOf, path } from '../../core/api.js';
 import { h } from '../../core/dom.js';
 import { save } from '../../core/edit.js';
-import { plural } from '../../core/format.js';
+import { countedAs, plural } from '../../core/format.js';
 import { ask, deleteButton, formButton } from '../../widgets/dialog.js';
 import { nameField } from '../../widgets/fields.js';
 import { bullets, button, pageHead, paragraphs } from '../../widgets/layout.js';
 import { list } from '../../widgets/list.js';
-import { buttonColumn, numberColumn, rateColumn } from '../../widgets/table.js';
+import { buttonColumn, countedColumn, rateColumn } from '../../widgets/table.js';
 
 /** @type {(old?: object) => import('../../widgets/dialog.js').Dialog} */
 const vhostForm = old => ({
@@ -36,7 +36,7 @@ async function lossOfVHost(name) {
   return [
     paragraphs(`This closes ${plural(connections, 'connection')}, and deletes for good:`),
     bullets(
-      h('b', {}, `${plural(queues, 'queue')} with ${plural(vhost.messages, 'message')}`),
+      h('b', {}, `${plural(queues, 'queue')} with ${countedAs(vhost, 'messages', 'message')}`),
       `${plural(exchanges, 'exchange')} and ${plural(policies + operatorPolicies, 'policy', 'policies')}`,
       `${plural(shovels, 'shovel')} and ${plural(upstreams, 'upstream')}`,
       `the permissions of ${plural(users, 'user')}`),
@@ -51,7 +51,7 @@ export function vhostsPage() {
     columns: [
       { title: 'Name', field: 'name', kind: 'prose' }, { title: 'Description', field: 'description', kind: 'prose' },
       { title: 'Tags', cell: v => v.tags.join(', ') },
-      numberColumn('Messages', 'messages'), rateColumn('Publish', 'publish'), rateColumn('Deliver', 'deliver_get'),
+      countedColumn('Messages', 'messages'), rateColumn('Publish', 'publish'), rateColumn('Deliver', 'deliver_get'),
       buttonColumn(v => [
         button('Edit', () => ask(vhostForm(v))),
         deleteButton('Delete', `virtual host ${v.name}`, path`vhosts/${v.name}`, { text: () => lossOfVHost(v.name) }),
