@@ -14,7 +14,8 @@ import (
 //  2. what has been promised and does not yet show on the disk;
 //  3. a margin for the small files of others, such as the index's;
 //  4. new segments, which Writer.Reserve starts while any is left;
-//  5. TakeRoom, and a broker's publishers, which also leave Options.KeepFree.
+//  5. TakeKeptRoom, which leaves the log one segment more;
+//  6. TakeRoom, and a broker's publishers, which also leave Options.KeepFree.
 //
 // The reserve is the part of KeepFree that the store has really allocated, so
 // having one does not make the disk count as full any sooner.
@@ -93,6 +94,10 @@ func (s *Store) Free() (int64, error) {
 // twice from then on, or when they are no longer wanted. TakeRoom never waits
 // for room, costs a system call, and may be called with or without the Writer.
 func (s *Store) TakeRoom(n int64) (release func(), ok bool) { return s.promise(n, Space.Headroom) }
+
+// TakeKeptRoom is TakeRoom for a file of bounded size that matters most when the disk
+// is nearly full. It may draw on Options.KeepFree, but leaves the reserve and the log's next segment.
+func (s *Store) TakeKeptRoom(n int64) (release func(), ok bool) { return s.promise(n, Space.ForLog) }
 
 // promise sets n bytes aside, if room has as many.
 func (s *Store) promise(n int64, room func(Space) int64) (release func(), ok bool) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 )
 
 func TestRoomThatWasTakenIsNotGivenTwice(t *testing.T) {
@@ -27,4 +28,25 @@ func TestRoomThatWasTakenIsNotGivenTwice(t *testing.T) {
 		t.Fatal("releasing twice made room that the disk does not have")
 	}
 	noError(t, reserve())
+}
+
+func TestKeptRoomIsGivenInAnAlarmAndLeavesTheLogASegment(t *testing.T) {
+	options := manualOn(fakedisk.New(1))
+	options.KeepFree = 100 * fixtureSegment
+	f := openFixture(t, "/store", options)
+	f.fake().SetCapacity(f.fake().Used() + 50*fixtureSegment)
+	if _, ok := f.TakeRoom(1); ok {
+		t.Fatal("there is no alarm")
+	}
+	granted := 0
+	for granted < 100 {
+		if _, ok := f.TakeKeptRoom(fixtureSegment / 2); !ok {
+			break
+		}
+		granted++
+	}
+	if granted == 0 {
+		t.Fatal("no room was given")
+	}
+	noError(t, f.tryReserve(fixtureSegment/2))
 }

@@ -156,6 +156,8 @@ func (f *file) report(commit uint64, err error) {
 	f.failing = err != nil
 	if f.failing {
 		f.release()
+	}
+	if f.failing && !errors.Is(err, errNoRoom) { // asking for room costs no write, and a restart often follows its return
 		f.retryAt = commit + retryAfter
 	}
 }

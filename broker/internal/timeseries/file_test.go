@@ -205,6 +205,17 @@ func TestFileCatchesUpWhenTheDiskRecovers(t *testing.T) {
 	}
 }
 
+func TestFileCatchesUpAtTheFirstCommitThatHasRoom(t *testing.T) {
+	withFile(t, func(r *savedRig) {
+		r.noRoom = true
+		r.save(1)
+		r.noRoom = false
+		r.save(2)
+		r.restart()
+		r.wantDepths(1, 2)
+	})
+}
+
 // hang stops the disk until the function that it returns is called.
 func (r *savedRig) hang() (resume func()) {
 	hung := make(chan struct{})

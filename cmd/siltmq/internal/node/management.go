@@ -82,7 +82,7 @@ func (n *node) serveProbes() {
 func (n *node) serveManagement() {
 	api := mgmt.NewServer(n.broker, mgmt.Config{
 		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
-		HistoryDir: n.dir.History(), TakeRoom: n.ledger.Store().TakeRoom,
+		HistoryDir: n.dir.History(), TakeRoom: n.ledger.Store().TakeKeptRoom,
 		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill, Health: n.health,
 		TargetSize: len(n.config.ClusterPeers),
 	})
