@@ -42,7 +42,7 @@ func newRigOn(t testing.TB, files disk.FS, limits broker.Limits) *rig {
 	store, err := ledger.Open("/messages", ledger.Options{Store: msgstore.Options{FS: files, SegmentSize: 64 << 10}})
 	r.ok(err)
 	classics := classic.New(store, log)
-	trail := audit.Open(fakedisk.New(1), "/audit", "node", log)
+	trail := audit.Open(fakedisk.New(1), "/audit", "node", nil, log)
 	b, err := broker.New(broker.Config{Audit: trail, Definitions: meta.NewMemory(), Types: map[string]queue.Type{broker.ClassicType: classics}, Limits: limits, Logger: log, Drops: store.Drops()})
 	r.ok(err)
 	r.Server = NewServer(b, Config{

@@ -8,10 +8,11 @@
 //     definition, and takes no password, hash, URI or unknown value.
 //  2. Recording needs no disk. The trail is in memory, and its files follow.
 //  3. What clients can cause in floods pushes out only events of its own [Class].
+//  4. The files never take the room that the store needs to free some.
 //
 // # Goroutines
 //
-// A Trail has one that writes its files, which Close stops.
+// A Trail has one that writes its files, and at times one that syncs them. Close stops both.
 //
 // Trail.mu is a leaf, and is never held across I/O.
 package audit
@@ -48,7 +49,7 @@ const (
 	Notable Class = iota
 	// Topology is the coming and going of queues, exchanges and bindings that cost no message.
 	Topology
-	// Temporary is the same for transient, exclusive and auto-delete queues. These must cost no
+	// Temporary is the same for transient, exclusive and auto-delete queues. A client's must cost no
 	// write, so they reach their file only along with another event, or at a clean stop.
 	Temporary
 	// Access is refused logins, and connections and channels that the broker closed by itself.
@@ -85,6 +86,16 @@ func (e *Event) Note(name string, value any) {
 		e.Details = map[string]any{}
 	}
 	e.Details[name] = value
+}
+
+// isUrgent says that an event is to be in its file before its request is answered. Besides
+// the notable ones, that is whatever an operator does to definitions. Clients' declarations
+// come in floods, and so do refused logins and gets, even over HTTP.
+func (e *Event) isUrgent() bool {
+	if e.Class == Topology || e.Class == Temporary {
+		return e.Via == "http" || e.Via == Owner.Via
+	}
+	return e.Class == Notable
 }
 
 func (e *Event) level() slog.Level {

@@ -11,12 +11,31 @@ import (
 	"github.com/siltmq/siltmq/internal/base/disk"
 )
 
+// padding is how many spaces follow the newest notable event in its file. Later events are written
+// over them, so the purges and deletions that deal with a full disk need no room to be recorded.
+// Readers of JSON skip spaces, and load takes them for a torn line.
+const padding = 64 << 10
+
+var errNoRoom = errors.New("the disk has no room to spare")
+
+// RoomFunc sets bytes of the disk aside until they are written, if it can spare them.
+type RoomFunc func(bytes int64) (release func(), ok bool)
+
+// place is an offset in a file.
+type place struct {
+	name   string
+	offset int
+}
+
 // files mirrors the chunks, each in a file such as notable.000012.jsonl. It belongs to the writer.
 type files struct {
-	fs  disk.FS
-	dir string
-	// saved has the length of each file that there is.
+	fs       disk.FS
+	dir      string
+	takeRoom RoomFunc
+	// saved has the length of the lines in each file that there is.
 	saved map[string]int
+	// padded is where the padding ends.
+	padded place
 	// unsynced has the files of notable events that were written since the last sync.
 	// The others are left to the kernel, so that declarations cause no syncs.
 	unsynced []string
@@ -89,64 +108,147 @@ func (f *files) save(chunks *[classCount][2]chunk) (err error) {
 	}
 	for class := range classCount {
 		for _, c := range chunks[class] {
-			name := fileName(class, c.number)
-			if len(c.lines) <= f.saved[name] {
-				continue
+			if len(c.lines) > f.saved[fileName(class, c.number)] {
+				err = errors.Join(err, f.extend(class, c))
 			}
-			if class == Notable && !slices.Contains(f.unsynced, name) {
-				f.unsynced = append(f.unsynced, name)
-			}
-			err = errors.Join(err, f.extend(name, c.lines))
+		}
+		if class == Notable { // before the others can take the room
+			f.pad(chunks[class][1].number)
 		}
 	}
 	return err
 }
 
-func (f *files) extend(name string, lines []byte) error {
-	from := f.saved[name]
-	f.saved[name] = from // so that even a file with a failed write is removed in its time
-	file, err := f.fs.Edit(filepath.Join(f.dir, name))
+// edit opens a file, or creates it.
+func (f *files) edit(name string) (file disk.File, size int, err error) {
+	if _, known := f.saved[name]; !known {
+		f.saved[name] = 0 // so that even a file with a failed write is removed in its time
+	}
+	file, err = f.fs.Edit(filepath.Join(f.dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		if err := f.fs.MkdirAll(f.dir); err != nil {
-			return err
+			return nil, 0, err
 		}
 		file, err = f.fs.Edit(filepath.Join(f.dir, name))
 	}
 	if err != nil {
-		return err
+		return nil, 0, err
 	}
-	size, err := file.Size()
-	if size < int64(from) { // someone has removed or emptied it
-		from = 0
+	length, err := file.Size()
+	if err != nil {
+		return nil, 0, errors.Join(err, file.Close())
 	}
-	if err == nil {
-		_, err = file.WriteAt(lines[from:], int64(from))
+	if int(length) < f.saved[name] { // someone has removed or emptied it
+		f.saved[name] = 0
+		f.padded = place{}
 	}
-	if err == nil && size > int64(len(lines)) { // a torn line was longer
-		err = file.Truncate(int64(len(lines)))
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		f.saved[name] = len(lines)
-	}
-	return err
+	return file, int(length), nil
 }
 
-func (f *files) sync() error {
-	if len(f.unsynced) == 0 {
+// grow asks for the room that a file lacks to reach end.
+func (f *files) grow(size, end int) (release func(), ok bool) {
+	if end <= size || f.takeRoom == nil {
+		return func() {}, true
+	}
+	return f.takeRoom(int64(end - size))
+}
+
+// extend writes a chunk's new lines, or as many as there is room for.
+func (f *files) extend(class Class, c chunk) (err error) {
+	name := fileName(class, c.number)
+	file, size, err := f.edit(name)
+	if err != nil {
+		return err
+	}
+	lines := c.lines
+	var shortage error
+	if release, ok := f.grow(size, len(lines)); ok {
+		defer release()
+	} else {
+		lines = lines[:bytes.LastIndexByte(lines[:size], '\n')+1]
+		shortage = errNoRoom
+	}
+	from := f.saved[name]
+	if len(lines) > from {
+		_, err = file.WriteAt(lines[from:], int64(from))
+		if class == Notable && !slices.Contains(f.unsynced, name) {
+			f.unsynced = append(f.unsynced, name)
+		}
+	}
+	if err == nil && class != Notable && size > len(lines) { // a torn line was longer
+		err = file.Truncate(int64(len(lines)))
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	f.saved[name] = len(lines)
+	return shortage
+}
+
+// pad renews the padding of a file of notable events once half of it is used. The first call also
+// blanks any torn line. No event is lost by a failure, and the next save tries again.
+func (f *files) pad(number uint64) {
+	name := fileName(Notable, number)
+	limit := classes[Notable].chunkSize
+	if f.padded.name == name && f.padded.offset >= min(f.saved[name]+padding/2, limit) {
+		return
+	}
+	file, size, err := f.edit(name)
+	if err != nil {
+		return
+	}
+	defer func() { _ = file.Close() }()
+	from := f.saved[name]
+	end := min(from+padding, limit)
+	if f.padded.name == name {
+		from = max(from, min(f.padded.offset, size))
+	}
+	if release, ok := f.grow(size, end); ok {
+		defer release()
+	} else {
+		end = size
+	}
+	if end <= from {
+		return
+	}
+	if _, err := file.WriteAt(bytes.Repeat([]byte{' '}, end-from), int64(from)); err == nil {
+		f.padded = place{name: name, offset: end}
+	}
+}
+
+// unsaved counts the events that are in no file.
+func (f *files) unsaved(chunks *[classCount][2]chunk) (events int) {
+	for class := range classCount {
+		for _, c := range chunks[class] {
+			from := min(f.saved[fileName(class, c.number)], len(c.lines))
+			events += bytes.Count(c.lines[from:], []byte{'\n'})
+		}
+	}
+	return events
+}
+
+// takeUnsynced returns the files that need a sync, and leaves them to the caller.
+func (f *files) takeUnsynced() []string {
+	names := f.unsynced
+	f.unsynced = nil
+	return names
+}
+
+// sync uses nothing of f that changes, so it may run beside a save.
+func (f *files) sync(names []string) error {
+	if len(names) == 0 {
 		return nil
 	}
-	for _, name := range f.unsynced {
-		if _, kept := f.saved[name]; !kept {
+	for _, name := range names {
+		file, err := f.fs.Open(filepath.Join(f.dir, name))
+		if errors.Is(err, fs.ErrNotExist) { // its chunk is forgotten
 			continue
-		}
-		file, err := f.fs.Edit(filepath.Join(f.dir, name))
-		if err != nil {
+		} else if err != nil {
 			return err
 		}
 		if err := errors.Join(file.Sync(), file.Close()); err != nil {
 			return err
 		}
 	}
-	f.unsynced = nil
 	return f.fs.SyncDir(f.dir)
 }

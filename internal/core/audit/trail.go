@@ -16,7 +16,7 @@ const (
 	// maxText bounds what a client can choose of an event's fields, and maxLine the whole of it.
 	maxText = 255
 	maxLine = 8 << 10
-	// writeWait is how long a notable event waits to be in its file, where a kill cannot lose it.
+	// writeWait is how long an urgent event waits to be in its file, where a kill cannot lose it.
 	writeWait = 250 * time.Millisecond
 )
 
@@ -42,15 +42,17 @@ type chunk struct {
 // Trail is a node's recent events. Each class has two chunks: when the newer is full
 // it becomes the older, and the events of the older are forgotten.
 type Trail struct {
-	node  string
-	log   *slog.Logger
-	files files
+	node string
+	log  *slog.Logger
+	// files and failing belong to the writer.
+	files   files
+	failing bool
 
 	mu     sync.Mutex
 	chunks [classCount][2]chunk
 	// written is closed when the writer has ended a round that began after all that is in chunks now.
 	written chan struct{}
-	// hung says that an event has waited for the writer in vain, so that the next need not.
+	// hung says that an event has waited for the writer in vain, so that the next need not until its round ends.
 	hung bool
 
 	// changed wakes the writer, and urgent cuts its pause short.
@@ -60,16 +62,19 @@ type Trail struct {
 }
 
 // Open loads the trail that is in dir, and keeps it there. A file that cannot be
-// read or written is logged, and stops nothing.
-func Open(fs disk.FS, dir, node string, log *slog.Logger) *Trail {
+// read or written is logged, and stops nothing. The files grow only by what takeRoom
+// grants, which may be nil for no limit.
+func Open(fs disk.FS, dir, node string, takeRoom RoomFunc, log *slog.Logger) *Trail {
 	t := &Trail{
-		node: node, log: log, files: files{fs: fs, dir: dir},
+		node: node, log: log, files: files{fs: fs, dir: dir, takeRoom: takeRoom},
 		written: make(chan struct{}), changed: make(chan struct{}, 1), urgent: make(chan struct{}, 1), stop: make(chan struct{}),
 	}
 	var err error
 	t.chunks, err = t.files.load()
 	if err != nil {
 		log.Warn("could not read all of the audit history", "error", err)
+	} else {
+		t.files.pad(t.chunks[Notable][1].number)
 	}
 	t.running.Go(t.write)
 	return t
@@ -110,7 +115,8 @@ func smallDetails(details map[string]any) map[string]any {
 	return small
 }
 
-// Record logs events, and adds them to the trail.
+// Record logs events, and adds them to the trail. If any is urgent, it waits
+// once for all to be written, and for no longer than writeWait.
 func (t *Trail) Record(events []Event) {
 	var written chan struct{}
 	now := time.Now()
@@ -120,11 +126,11 @@ func (t *Trail) Record(events []Event) {
 		if ctx := context.Background(); t.log.Enabled(ctx, e.level()) {
 			t.log.LogAttrs(ctx, e.level(), "audit", e.attrs()...)
 		}
-		if saved := t.add(e.Class, line); e.Class == Notable {
+		if saved := t.add(e.Class, line); e.isUrgent() {
 			written = saved
 		}
 	}
-	if slices.ContainsFunc(events, func(e Event) bool { return e.Class != Temporary }) {
+	if slices.ContainsFunc(events, func(e Event) bool { return e.Class != Temporary || e.isUrgent() }) {
 		signal(t.changed)
 	}
 	if written != nil {
@@ -156,7 +162,9 @@ func (t *Trail) await(written chan struct{}) {
 	case <-time.After(writeWait):
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.hung = true
+		if !isClosed(written) { // or no round might follow to clear it
+			t.hung = true
+		}
 	}
 }
 
@@ -165,61 +173,4 @@ func signal(c chan struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
-}
-
-const (
-	// writePause gathers events that are not urgent into one write.
-	writePause = 100 * time.Millisecond
-	// syncPause is the time from a write to its sync, and from a failure to the next try.
-	syncPause = time.Second
-)
-
-// write keeps the files up with the chunks, until Close.
-func (t *Trail) write() {
-	var due <-chan time.Time
-	failing := false
-	for stopping := false; !stopping; {
-		syncs := false
-		select {
-		case <-t.changed:
-			t.pause()
-		case <-due:
-			due = nil
-			syncs = true
-		case <-t.stop:
-			stopping = true
-			syncs = true
-		}
-		err := t.save(syncs)
-		if due == nil && (err != nil || !syncs) {
-			due = time.After(syncPause)
-		}
-		if err != nil && !failing {
-			t.log.Warn("cannot write the audit history; it is kept in memory until that works again", "error", err)
-		}
-		failing = err != nil
-	}
-}
-
-func (t *Trail) pause() {
-	select {
-	case <-t.urgent:
-	case <-t.stop:
-	case <-time.After(writePause):
-	}
-}
-
-func (t *Trail) save(syncs bool) error {
-	t.mu.Lock()
-	chunks := t.chunks
-	written := t.written
-	t.written = make(chan struct{})
-	t.hung = false
-	t.mu.Unlock()
-	err := t.files.save(&chunks)
-	close(written)
-	if err == nil && syncs {
-		err = t.files.sync()
-	}
-	return err
 }

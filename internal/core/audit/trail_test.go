@@ -17,7 +17,7 @@ import (
 )
 
 func open(t *testing.T, fs disk.FS) *Trail {
-	trail := Open(fs, "/audit", "n1", slog.New(slog.DiscardHandler))
+	trail := Open(fs, "/audit", "n1", nil, slog.New(slog.DiscardHandler))
 	t.Cleanup(trail.Close)
 	return trail
 }
@@ -61,7 +61,7 @@ func TestAFloodOfOneClassIsBoundedAndSparesTheOthers(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		time.Sleep(syncPause)
-		if used := fs.Used(); used > 2*int64(classes[Access].chunkSize)+16<<10 {
+		if used := fs.Used(); used > 2*int64(classes[Access].chunkSize)+padding+16<<10 {
 			t.Errorf("the files take %d bytes", used)
 		}
 		for _, trail := range []*Trail{trail, open(t, fs.Kill())} {
@@ -85,22 +85,25 @@ func TestWhatAFullDiskRefusedIsWrittenOnceThereIsRoom(t *testing.T) {
 	})
 }
 
-// hanging is a disk on which no file opens until thaw is closed.
+// hanging is a disk on which, once it has a thaw, no file opens until that is closed.
 type hanging struct {
 	disk.FS
 	thaw chan struct{}
 }
 
-func (h hanging) Edit(path string) (disk.File, error) {
-	<-h.thaw
+func (h *hanging) Edit(path string) (disk.File, error) {
+	if h.thaw != nil {
+		<-h.thaw
+	}
 	return h.FS.Edit(path)
 }
 
 func TestAHungDiskDelaysOneEventAndHidesNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		fs := hanging{FS: fakedisk.New(1), thaw: make(chan struct{})}
-		defer close(fs.thaw)
+		fs := &hanging{FS: fakedisk.New(1)}
 		trail, start := open(t, fs), time.Now()
+		fs.thaw = make(chan struct{})
+		defer close(fs.thaw)
 		for _, name := range []string{"a", "b", "c"} {
 			trail.Record(purge(name))
 		}
@@ -168,7 +171,7 @@ func TestNoDefinitionGivesUpASecret(t *testing.T) {
 }
 
 func BenchmarkRecord(b *testing.B) {
-	trail := Open(disk.OS, b.TempDir(), "n1", slog.New(slog.DiscardHandler))
+	trail := Open(disk.OS, b.TempDir(), "n1", nil, slog.New(slog.DiscardHandler))
 	defer trail.Close()
 	change := meta.Change{Object: meta.Queue{VHost: "/", Name: "amq.gen-0123456789abcdefghijkl", Type: "t", Owner: 1}}
 	b.ReportAllocs()

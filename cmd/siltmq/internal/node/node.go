@@ -215,7 +215,7 @@ func (n *node) start(ctx context.Context) error {
 
 func (n *node) openBroker(ctx context.Context) (err error) {
 	cfg := &n.config
-	trail := audit.Open(disk.OS, n.dir.Audit(), cfg.NodeName, n.log)
+	trail := audit.Open(disk.OS, n.dir.Audit(), cfg.NodeName, n.ledger.Store().TakeKeptRoom, n.log)
 	n.onClose(trail.Close)
 	classics := classic.New(n.ledger, n.log)
 	n.onClose(classics.Close)

@@ -161,7 +161,7 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 		core.Memory.Transfers = budget.NewPool("transfers", 16<<10)
 	}
 	if n.mix.watches() {
-		core.Audit = audit.Open(n.storage.disk, "audit", n.name, log)
+		core.Audit = audit.Open(n.storage.disk, "audit", n.name, nil, log)
 		defer core.Audit.Close()
 		core.EventVHost = "/"
 	}
