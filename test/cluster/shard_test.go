@@ -76,7 +76,7 @@ func TestResizingUnderLoadKeepsEachKeysOrder(t *testing.T) {
 	staff(4)
 	c.Nodes[2].Kill()
 	o.awaitConfirms()
-	o.slow.Store(false)
+	o.workTime.Store(0)
 	s.awaitSteady()
 	c.Nodes[2].Start()
 
@@ -84,7 +84,7 @@ func TestResizingUnderLoadKeepsEachKeysOrder(t *testing.T) {
 	s.resize(3)
 	c.Nodes[3].Kill()
 	o.awaitConfirms()
-	o.slow.Store(false)
+	o.workTime.Store(0)
 	s.awaitSteady()
 	o.awaitConfirms()
 

@@ -21,8 +21,8 @@ type orders struct {
 	name     string
 	stopping atomic.Bool
 	running  sync.WaitGroup
-	// slow makes the workers fall behind, so that a resize meets a backlog.
-	slow atomic.Bool
+	// workTime makes the workers fall behind, so that a resize meets a backlog.
+	workTime atomic.Int64
 
 	mu                   sync.Mutex
 	confirmed, processed map[string]int // the number of events, by key
@@ -87,9 +87,7 @@ func (o *orders) work(node *harness.Broker, shard int) {
 	deliveries := connect(o.t, node).Subscribe(queue, 20)
 	go func() {
 		for d := range deliveries {
-			if o.slow.Load() {
-				time.Sleep(time.Millisecond)
-			}
+			time.Sleep(time.Duration(o.workTime.Load()))
 			o.process(queue, &d)
 			if d.Ack(false) != nil {
 				return
@@ -153,17 +151,20 @@ func (o *orders) awaitConfirms() {
 	})
 }
 
+// buildBacklog leaves the workers slow. They crawl until the backlog is there,
+// because on a busy machine the publishers are hardly faster than slow workers.
 func (o *orders) buildBacklog() {
 	o.t.Helper()
-	o.slow.Store(true)
+	o.workTime.Store(int64(20 * time.Millisecond))
 	o.await(func(confirmed, processed int) bool { return confirmed > processed+4000 })
+	o.workTime.Store(int64(time.Millisecond))
 }
 
 // finish checks that all was processed, and returns how many keys changed shards.
 func (o *orders) finish() (moved int) {
 	o.t.Helper()
 	o.stopping.Store(true)
-	o.slow.Store(false)
+	o.workTime.Store(0)
 	o.running.Wait()
 	o.await(func(confirmed, processed int) bool { return confirmed == processed })
 	o.mu.Lock()

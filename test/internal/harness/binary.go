@@ -62,7 +62,8 @@ func testedBinary() (string, error) {
 
 var buildBinary = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(workDir, "siltmq")
-	args := []string{"build", "-buildvcs=false", "-o", path}
+	// Stack traces need no debug information, and it takes a third of the link's time.
+	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}
 	cgo := "CGO_ENABLED=0"
 	if raceEnabled {
 		args = append(args, "-race")
