@@ -8,7 +8,36 @@ CACHE_DIR := $(or $(XDG_CACHE_HOME),$(or $(HOME),/tmp)/.cache)/siltmq
 # other tests build for themselves. "invariants" switches assertions on.
 ALL_TAGS := invariants,rabbitmq,simulation,soak,tools,upgrade
 
-.PHONY: build dist run cluster test compat interop upgrade api race tools soak fuzz bench vet lint clean
+# "make test" leaves these to "make heavy", since each takes seconds of CPU or
+# writes hundreds of MiB.
+HEAVY_PACKAGES := ./test/process ./test/cluster ./internal/storage/ledger
+HEAVY_TESTS := \
+	TestAFanoutIsSentAndStoredOnceForEachNode \
+	TestBenchRunsEveryScenarioAndLeavesNothing \
+	TestEverySyncIsNeeded \
+	TestFanoutIsStoredOnceAndFreed \
+	TestGrowingOntoANodeStoresAFanoutOnce \
+	TestIOErrorAtEveryOperation \
+	TestNodeThatReturnsAmidElectionsStoresAFanoutOnce \
+	TestOneSlowQueueOfAWideFanoutKeepsOnlyItsOwnReferences \
+	TestReplacementAndItsBackupStoreAFanoutOnce \
+	TestResizingUnderLoadKeepsEachKeysOrder \
+	TestShardingWalkThrough
+
+# "make race" leaves these out. The power-loss model runs on one goroutine, so
+# the race detector can find nothing in it, and makes it many times slower.
+MODEL_TESTS := \
+	TestEverySyncIsNeeded \
+	TestIOErrorAtEveryOperation \
+	TestPowerLossAtEveryOperation \
+	TestPowerLossOnADiskThatAnotherProgramFills \
+	TestPowerLossWhileDeadReferencesAreDropped \
+	TestPowerLossWhilePayloadsAreShared
+
+# $(call exactly,A B) is the pattern that matches the tests A and B.
+exactly = '^($(subst $() ,|,$(1)))$$'
+
+.PHONY: build dist run cluster test heavy compat interop upgrade api race tools soak fuzz bench vet lint clean
 
 # Without cgo, like the tests, so that they share the dependencies that are compiled.
 build:
@@ -49,7 +78,11 @@ cluster: build
 # tell when it has changed: hence -count=1. They mostly wait, so they start
 # first, and more of them run at once than there may be cores.
 test:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 4 -parallel 4 ./test/process ./test/cluster ./test/links ./internal/storage/ledger ./replication/internal/simulation ./...
+	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 4 -parallel 4 -skip $(call exactly,$(HEAVY_TESTS)) \
+		./test/process ./test/cluster ./test/links ./internal/storage/ledger ./replication/internal/simulation ./...
+
+heavy:
+	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 3 -run $(call exactly,$(HEAVY_TESTS)) $(HEAVY_PACKAGES)
 
 # Against any broker, if SILTMQ_TEST_URL and SILTMQ_TEST_HTTP_URL are set. The
 # tests mostly wait, so more run at once than there are cores.
@@ -71,7 +104,7 @@ api:
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m -p 3 ./internal/storage/ledger ./test/process ./...
+	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m -p 3 -skip $(call exactly,$(MODEL_TESTS)) ./test/process ./test/cluster ./...
 
 tools:
 	CGO_ENABLED=0 $(GO) test -count=1 -tags tools -run '^TestTool' ./test/...
