@@ -42,6 +42,8 @@ func TestToolAnUnknownDepthNeverReadsAsZero(t *testing.T) {
 	p.visit("classic")
 	p.sees("main .notice", "its counts are unknown")
 	p.sees(".legend", "unknown")
+	p.startForReal("destination", "own")
+	p.sees(".moves .notice", "what it holds is unknown. Nothing was started")
 	p.press("Purge")
 	p.warns("An unknown number of ready messages will be lost")
 	p.dismiss()
@@ -52,6 +54,7 @@ func TestToolAnUnknownDepthNeverReadsAsZero(t *testing.T) {
 	n2.Start()
 	admin = harness.NewAdmin(t, n1.HTTPURL)
 	awaitAnswer(t, admin, `"queue_totals":{"messages":1,"messages_ready":1,"uncounted_queues":`, "overview")
+	wantUnknownToShovelAndPreview(t, admin, "kept")
 	p.answer("Delete")
 	p.sees(".toasts", "Deleted queue classic, with an unknown number of messages")
 	p.visit("Overview")
@@ -94,6 +97,16 @@ func wantNoCounts(t *testing.T, node *harness.Broker) {
 			t.Errorf("%s has %s, or no siltmq_queue_up", path, series)
 		}
 	}
+}
+
+func wantUnknownToShovelAndPreview(t *testing.T, admin *harness.Admin, queue string) {
+	policy := harness.Object{"pattern": "^" + queue + "$", "apply-to": "queues", "definition": harness.Object{"max-length": 1}}
+	if _, answer := admin.Do(http.MethodPost, policy, "policies", "/", "short", "preview"); !strings.Contains(answer, `"uncounted_queues":1`) {
+		t.Errorf("the preview takes %s for empty: %s", queue, answer)
+	}
+	shovel := harness.Object{"src-uri": "amqp://", "src-queue": queue, "dest-uri": "amqp://", "dest-queue": "own"}
+	admin.Put(harness.Object{"value": shovel}, "parameters", "shovel", "/", "drain")
+	awaitAnswer(t, admin, `"backlog_known":false`, "shovels")
 }
 
 func scrapeOf(t *testing.T, node *harness.Broker, path string) string {
