@@ -2,6 +2,10 @@ GO ?= go
 GOLANGCI_LINT ?= golangci-lint
 CACHE_DIR := $(or $(XDG_CACHE_HOME),$(or $(HOME),/tmp)/.cache)/siltmq
 
+# The black-box tests build the broker themselves, so the test cache cannot tell
+# when it has changed: hence -count=1. "make vet" vets every file once.
+GO_TEST = $(GO) test -count=1 -vet=off
+
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
 # need root and outside programs. "rabbitmq" tests need a running RabbitMQ,
 # and "upgrade" tests the last release's binary. "simulation" guards code that
@@ -10,24 +14,35 @@ ALL_TAGS := invariants,rabbitmq,simulation,soak,tools,upgrade
 
 # "make test" leaves these to "make heavy", since each takes seconds of CPU or
 # writes hundreds of MiB.
-HEAVY_PACKAGES := ./test/process ./test/cluster ./internal/storage/ledger
+HEAVY_PACKAGES := ./test/process ./test/cluster ./test/links ./internal/storage/ledger
 HEAVY_TESTS := \
 	TestAFanoutIsSentAndStoredOnceForEachNode \
+	TestAQueueThatShrinksGivesBackItsIndexBlocks \
+	TestBackupsUnderLoadAndGCHoldAllThatWasUnacknowledged \
 	TestBenchRunsEveryScenarioAndLeavesNothing \
+	TestDelayedMessagesOutliveTheirNodeAndReachOneThatWasAway \
 	TestEverySyncIsNeeded \
 	TestFanoutIsStoredOnceAndFreed \
+	TestFederationFollowsAStormOfDefinitions \
 	TestGrowingOntoANodeStoresAFanoutOnce \
 	TestIOErrorAtEveryOperation \
 	TestNodeThatReturnsAmidElectionsStoresAFanoutOnce \
+	TestNodeThatWasLongAwayCatchesUp \
 	TestOneSlowQueueOfAWideFanoutKeepsOnlyItsOwnReferences \
 	TestReplacementAndItsBackupStoreAFanoutOnce \
 	TestResizingUnderLoadKeepsEachKeysOrder \
-	TestShardingWalkThrough
+	TestRollingRestartUnderLoad \
+	TestShardingWalkThrough \
+	TestShovelLosesNothing \
+	TestStragglersDoNotHoldTheDisk \
+	TestUnloggedQueuesBehaveAsOthersOnEveryNode
 
 # "make race" leaves these out. The power-loss model runs on one goroutine, so
-# the race detector can find nothing in it, and makes it many times slower.
-MODEL_TESTS := \
+# the race detector can find nothing in it. The fanout test would pass 2 GB
+# through the detector, along paths that smaller tests take too.
+UNRACED_TESTS := \
 	TestEverySyncIsNeeded \
+	TestFanoutIsStoredOnceAndFreed \
 	TestIOErrorAtEveryOperation \
 	TestPowerLossAtEveryOperation \
 	TestPowerLossOnADiskThatAnotherProgramFills \
@@ -74,43 +89,43 @@ cluster: build
 	done; \
 	failed=0; for pid in $$pids; do wait $$pid || failed=1; done; exit $$failed
 
-# The black-box tests build the broker themselves, so the test cache cannot
-# tell when it has changed: hence -count=1. They mostly wait, so they start
-# first, and more of them run at once than there may be cores.
+# The black-box tests mostly wait, so they start first, and more of them run at
+# once than there may be cores.
 test:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 4 -parallel 4 -skip $(call exactly,$(HEAVY_TESTS)) \
-		./test/process ./test/cluster ./test/links ./internal/storage/ledger ./replication/internal/simulation ./...
+	CGO_ENABLED=0 $(GO_TEST) -tags invariants -p 4 -parallel 4 -skip $(call exactly,$(HEAVY_TESTS)) \
+		./test/process ./test/cluster ./test/links ./internal/storage/ledger ./replication/internal/simulation ./test/compat ./...
 
 heavy:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags invariants -p 3 -run $(call exactly,$(HEAVY_TESTS)) $(HEAVY_PACKAGES)
+	CGO_ENABLED=0 $(GO_TEST) -tags invariants -p 4 -run $(call exactly,$(HEAVY_TESTS)) $(HEAVY_PACKAGES)
 
 # Against any broker, if SILTMQ_TEST_URL and SILTMQ_TEST_HTTP_URL are set. The
 # tests mostly wait, so more run at once than there are cores.
 compat:
-	CGO_ENABLED=0 $(GO) test -count=1 -parallel 8 ./test/compat
+	CGO_ENABLED=0 $(GO_TEST) -parallel 8 ./test/compat
 
 # Shovels and federation with the RabbitMQ that the same two variables name.
 interop:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags rabbitmq -run RabbitMQ ./test/links
+	CGO_ENABLED=0 $(GO_TEST) -tags rabbitmq -run RabbitMQ ./test/links
 
 # These two build the last release from git's history. The first upgrades a
 # cluster of it under load, and the second compares the exported API with it.
 upgrade:
 	release=$$(GO='$(GO)' .ci/release) && SILTMQ_TEST_RELEASE=$$release/bin/siltmq \
-		CGO_ENABLED=0 $(GO) test -count=1 -tags upgrade ./test/upgrade
+		CGO_ENABLED=0 $(GO_TEST) -tags upgrade ./test/upgrade
 
 api:
 	GO='$(GO)' .ci/api
 
 # The race detector needs a C compiler.
 race:
-	CGO_ENABLED=1 $(GO) test -count=1 -race -timeout 20m -p 3 -skip $(call exactly,$(MODEL_TESTS)) ./test/process ./test/cluster ./...
+	CGO_ENABLED=1 $(GO_TEST) -race -timeout 20m -p 3 -skip $(call exactly,$(UNRACED_TESTS)) \
+		./test/process ./test/cluster ./replication/internal/simulation ./test/links ./test/compat ./...
 
 tools:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags tools -run '^TestTool' ./test/...
+	CGO_ENABLED=0 $(GO_TEST) -tags tools -run '^TestTool' ./test/...
 
 soak:
-	CGO_ENABLED=0 $(GO) test -count=1 -tags soak,invariants -timeout 4h ./...
+	CGO_ENABLED=0 $(GO_TEST) -tags soak,invariants -timeout 4h ./...
 
 # Every fuzz target in turn. An input that fails is kept in the package's
 # testdata/fuzz, where "make test" runs it from then on. Inputs are not
@@ -135,6 +150,8 @@ bench: build
 	bench/reference.sh bin/siltmq $(BENCH_DIR) $(BENCH_SCENARIOS) \
 		--duration $(BENCH_DURATION) --repeats $(BENCH_REPEATS) $(ARGS)
 
+# Without cgo, to share what the tests have compiled.
+vet lint: export CGO_ENABLED = 0
 vet:
 	$(GO) vet ./...
 	$(GO) vet -tags $(ALL_TAGS) ./...
@@ -145,7 +162,7 @@ vet:
 lint: export GOLANGCI_LINT_CACHE = $(CACHE_DIR)/lint-$(firstword $(shell pwd -P | cksum))
 lint: vet
 	$(GOLANGCI_LINT) run ./...
-	$(GOLANGCI_LINT) run --build-tags $(ALL_TAGS),race ./...
+	$(GOLANGCI_LINT) run --build-tags $(ALL_TAGS) ./...
 
 clean:
 	rm -rf bin

@@ -8,10 +8,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/siltmq/siltmq/internal/base/race"
 )
 
 const (
@@ -36,11 +37,6 @@ func goCommand(t *testing.T, args ...string) string {
 		t.Fatalf("go %s: %v\n%s%s", args[0], err, output, &problems)
 	}
 	return string(output)
-}
-
-func raceEnabled() bool {
-	info, _ := debug.ReadBuildInfo()
-	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // readSources returns the text of the broker's files that the simulation is built from, by path.
@@ -112,7 +108,7 @@ func build(t *testing.T, edits ...edit) string {
 		t.Fatal(err)
 	}
 	binary := filepath.Join(dir, "world.test")
-	goCommand(t, "test", "-c", "-vet=off", "-tags=simulation,invariants", fmt.Sprint("-race=", raceEnabled()),
+	goCommand(t, "test", "-c", "-vet=off", "-tags=simulation,invariants", fmt.Sprint("-race=", race.Enabled()),
 		"-overlay="+write("overlay.json", overlay), "-o="+binary, "./world")
 	return binary
 }

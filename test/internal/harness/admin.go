@@ -9,6 +9,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/siltmq/siltmq/internal/base/race"
 )
 
 // Object is a JSON object.
@@ -74,7 +76,7 @@ func (a *Admin) Do(method string, body Object, path ...string) (status int, answ
 // requestPatience allows for the race detector, under which a busy machine takes
 // most of Patience over an import that otherwise needs half a second.
 func requestPatience() time.Duration {
-	if raceEnabled {
+	if race.Enabled() {
 		return 4 * Patience
 	}
 	return Patience

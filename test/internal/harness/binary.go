@@ -22,10 +22,12 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+
+	"github.com/siltmq/siltmq/internal/base/race"
 )
 
 // MeasuresMemory is false where /proc is missing, or the race detector's shadow memory swamps the figures.
-const MeasuresMemory = runtime.GOOS == "linux" && !raceEnabled
+var MeasuresMemory = runtime.GOOS == "linux" && !race.Enabled()
 
 var workDir string
 
@@ -65,7 +67,7 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 	// Stack traces need no debug information, and it takes a third of the link's time.
 	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}
 	cgo := "CGO_ENABLED=0"
-	if raceEnabled {
+	if race.Enabled() {
 		args = append(args, "-race")
 		cgo = "CGO_ENABLED=1"
 	}
