@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/base/race"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -79,6 +80,9 @@ func (idleSink) Cancelled() {}
 
 // Without a socket to cut the batches, ten times the messages must take not one allocation more.
 func TestNoAllocationIsPerMessage(t *testing.T) {
+	if race.Enabled() {
+		t.Skip("under the race detector sync.Pool drops buffers at random, so no count is exact")
+	}
 	r := start(t, t.TempDir(), msgstore.Options{NoSync: true, Manual: true, SegmentSize: 64 << 20}, nil)
 	channel, err := r.admin.OpenChannel(1)
 	r.ok(err)

@@ -8,9 +8,6 @@ import (
 	"net/url"
 	"os"
 	"testing"
-	"time"
-
-	"github.com/siltmq/siltmq/internal/base/race"
 )
 
 // Object is a JSON object.
@@ -65,21 +62,12 @@ func (a *Admin) Do(method string, body Object, path ...string) (status int, answ
 	Check(a.t, err)
 	request.Header.Set("Content-Type", "application/json")
 	request.Close = true
-	response, err := (&http.Client{Timeout: requestPatience()}).Do(request)
+	response, err := (&http.Client{Timeout: Patience}).Do(request)
 	Check(a.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	Check(a.t, err)
 	return response.StatusCode, string(text)
-}
-
-// requestPatience allows for the race detector, under which a busy machine takes
-// most of Patience over an import that otherwise needs half a second.
-func requestPatience() time.Duration {
-	if race.Enabled() {
-		return 4 * Patience
-	}
-	return Patience
 }
 
 // Put creates or replaces something.

@@ -3,11 +3,21 @@ package harness
 import (
 	"testing"
 	"time"
+
+	"github.com/siltmq/siltmq/internal/base/race"
 )
 
 // Patience bounds every wait. It only turns a hang into a failure, so it is far
 // longer than a busy machine needs.
-const Patience = 30 * time.Second
+var Patience = patience()
+
+// patience allows for the race detector, under which the same work takes several times the CPU.
+func patience() time.Duration {
+	if race.Enabled() {
+		return 2 * time.Minute
+	}
+	return 30 * time.Second
+}
 
 // Check fails the test at once if err is not nil.
 func Check(t testing.TB, err error) {
