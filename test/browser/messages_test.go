@@ -135,8 +135,9 @@ func TestToolUIBrowseAndMove(t *testing.T) {
 	p.press("Start")
 	p.sees("dialog p", "There is no filter")
 	p.press("Delete")
-	p.until(`!$('dialog') && $('.moves .meter')`)
-	p.press("Cancel")
+	// Until the table is read again, it may show the move before as running, with a Cancel of its own.
+	p.until(`!$('dialog') && /^Delete/.test($('.moves .meter')?.closest('tr').textContent)`)
+	p.pressInRow("Delete", "Cancel")
 	p.sees(".moves .badge", "cancelled")
 	p.until(`!$('main img')`)
 }
