@@ -261,17 +261,27 @@ func TestConnectionLimits(t *testing.T) {
 func TestUserChannelLimit(t *testing.T) {
 	s := beginTenant(t)
 	s.admin.Put(object{"value": 2}, "user-limits", s.user, "max-channels")
-	r := harness.OpenRaw(t, s.url)
-	r.Send(2, &wire.ChannelOpen{})
-	r.WantClosure("connection 530 NOT_ALLOWED " + differ(s.scene, "20/10", "0/0"))
-	r.Send(0, &wire.ConnectionCloseOk{})
-	harness.Eventually(t, func() error {
+	openAnother := func() error {
 		conn, err := amqp.Dial(s.url)
 		check(t, err)
 		defer conn.Close()
 		_, err = conn.Channel()
 		return err
-	})
+	}
+	r := harness.OpenRaw(t, s.url)
+	// RabbitMQ counts a channel some time after it has opened it. SiltMQ must refuse at once.
+	if countsLate := differ(s.scene, false, true); countsLate {
+		harness.Eventually(t, func() error {
+			if openAnother() == nil {
+				return errors.New("a third channel was opened")
+			}
+			return nil
+		})
+	}
+	r.Send(2, &wire.ChannelOpen{})
+	r.WantClosure("connection 530 NOT_ALLOWED " + differ(s.scene, "20/10", "0/0"))
+	r.Send(0, &wire.ConnectionCloseOk{})
+	harness.Eventually(t, openAnother)
 }
 
 func TestQueueLimit(t *testing.T) {
