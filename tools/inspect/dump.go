@@ -109,6 +109,7 @@ func (d *dumper) queue(r *msgstore.Reader) error {
 	if err != nil {
 		return err
 	}
+	name := d.view.names.queue(id)
 	q := d.view.Queue(id, true)
 	q.Lock()
 	defer q.Unlock()
@@ -130,6 +131,10 @@ func (d *dumper) queue(r *msgstore.Reader) error {
 			dumped := d.describe(record)
 			dumped.Redelivered = item.Redelivered
 			dumped.Unapplied = unapplied
+			if dumped.dumpedMessage != nil {
+				dumped.line.VHost = name.VHost
+				dumped.line.Queue = name.Name
+			}
 			return d.emit(dumped)
 		case errors.As(err, &damage):
 			return d.emit(&dumpedRecord{place: place{Segment: at.Addr.Segment(), Offset: at.Addr.Offset()}, Size: at.Size, Kind: "message", Damage: damage.Reason})

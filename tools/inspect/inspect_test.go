@@ -17,11 +17,11 @@ import (
 
 func TestABodyIsTextOrNotWhereverItIsCut(t *testing.T) {
 	d := dumper{selection: Selection{BodyBytes: 4}}
-	if m := d.describeMessage(&envelope.Envelope{Body: []byte("café noir")}, nil); m.Text == nil || *m.Text != "caf" {
-		t.Errorf("text that is cut within a character gave %+v", m)
-	}
-	if m := d.describeMessage(&envelope.Envelope{Body: []byte("GIF89a\xff")}, nil); m.Text != nil || string(m.Binary) != "GIF8" {
-		t.Errorf("bytes that start as text gave %+v", m)
+	for body, want := range map[string]string{"café noir": `"body_size":10,"body":"caf"}`, "GIF89a\xff": `"body_size":7,"body_base64":"R0lGOA=="}`} {
+		got, err := jsonText(&dumpedRecord{dumpedMessage: d.describeMessage(&envelope.Envelope{Body: []byte(body)}, nil)})
+		if err != nil || !strings.HasSuffix(got, want) {
+			t.Errorf("%q gave %s, %v", body, got, err)
+		}
 	}
 }
 

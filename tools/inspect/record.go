@@ -5,15 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"github.com/siltmq/siltmq/internal/base/printable"
-	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/message"
+	"github.com/siltmq/siltmq/internal/core/msgline"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/records"
@@ -44,16 +42,22 @@ type dumpedOrigin struct {
 }
 
 type dumpedMessage struct {
-	References int            `json:"references"`
-	Queues     []target       `json:"queues"`
-	Exchange   string         `json:"exchange"`
-	RoutingKey string         `json:"routing_key"`
-	Properties map[string]any `json:"properties"`
-	BodySize   int            `json:"body_size"`
-	// One of these is set: the first if the body is UTF-8.
-	Text   *string `json:"body,omitempty"`
-	Binary []byte  `json:"body_base64,omitempty"`
-	body   []byte
+	References int      `json:"references"`
+	Queues     []target `json:"queues"`
+	// line has the members that a dump shares with an export.
+	line msgline.Line
+}
+
+// MarshalJSON gives a message's line after the record's own members.
+func (r *dumpedRecord) MarshalJSON() ([]byte, error) {
+	type members dumpedRecord // without this method
+	own, err := json.Marshal((*members)(r))
+	if err != nil || r.dumpedMessage == nil {
+		return own, err
+	}
+	line := r.line
+	line.Extra = own
+	return msgline.Append(nil, &line), nil
 }
 
 // target is a queue that a message was published to.
@@ -130,8 +134,8 @@ func describeOrigin(encoded []byte) dumpedOrigin { return dumpedOrigin(envelope.
 
 func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dumpedMessage {
 	dumped := &dumpedMessage{
-		Queues: []target{}, Exchange: string(m.Exchange), RoutingKey: string(m.RoutingKey),
-		Properties: describeProperties((*queue.Content)(m)), BodySize: len(m.Body), body: m.Body,
+		Queues: []target{},
+		line:   msgline.Line{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: message.AMQP091((*queue.Content)(m)), Body: m.Body},
 	}
 	for _, ref := range refs {
 		owner := records.Owner(ref.Owner)
@@ -145,80 +149,10 @@ func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dum
 		}
 		dumped.Queues = append(dumped.Queues, t)
 	}
-	isText := utf8.Valid(m.Body)
-	if limit := d.selection.BodyBytes; limit >= 0 && limit < len(m.Body) {
-		for isText && !utf8.RuneStart(m.Body[limit]) {
-			limit--
-		}
-		dumped.body = m.Body[:limit]
-	}
-	if isText {
-		dumped.Text = new(string(dumped.body))
-	} else {
-		dumped.Binary = dumped.body
+	if limit := d.selection.BodyBytes; limit >= 0 {
+		dumped.line.Cut(limit)
 	}
 	return dumped
-}
-
-func describeProperties(m *queue.Content) map[string]any {
-	var p wire.Properties
-	if err := message.Parse(m, &p); err != nil {
-		return map[string]any{"undecodable_base64": m.Properties}
-	}
-	headers, _ := wire.DecodeTable(p.Headers) // Parse has checked them
-	set := map[string]any{}
-	for _, property := range [...]struct {
-		flag  uint16
-		name  string
-		value any
-	}{
-		{wire.FlagContentType, "content_type", p.ContentType}, {wire.FlagContentEncoding, "content_encoding", p.ContentEncoding},
-		{wire.FlagHeaders, "headers", headers}, {wire.FlagDeliveryMode, "delivery_mode", p.DeliveryMode},
-		{wire.FlagPriority, "priority", p.Priority}, {wire.FlagCorrelationID, "correlation_id", p.CorrelationID},
-		{wire.FlagReplyTo, "reply_to", p.ReplyTo}, {wire.FlagExpiration, "expiration", p.Expiration},
-		{wire.FlagMessageID, "message_id", p.MessageID}, {wire.FlagTimestamp, "timestamp", p.Timestamp},
-		{wire.FlagType, "type", p.Type}, {wire.FlagUserID, "user_id", p.UserID},
-		{wire.FlagAppID, "app_id", p.AppID}, {wire.FlagClusterID, "cluster_id", p.ClusterID},
-	} {
-		if p.Flags&property.flag != 0 {
-			set[property.name] = jsonValue(property.value)
-		}
-	}
-	return set
-}
-
-// jsonValue returns a field's value in a form that JSON carries without loss.
-func jsonValue(value any) any {
-	switch v := value.(type) {
-	case wire.Table:
-		table := map[string]any{}
-		for name, field := range v {
-			table[name] = jsonValue(field)
-		}
-		return table
-	case []any:
-		array := make([]any, len(v))
-		for i, element := range v {
-			array[i] = jsonValue(element)
-		}
-		return array
-	case string:
-		return jsonValue([]byte(v))
-	case []byte:
-		if utf8.Valid(v) {
-			return string(v)
-		}
-		return map[string]any{"base64": v}
-	case wire.Decimal:
-		return json.Number(fmt.Sprintf("%de-%d", v.Value, v.Scale))
-	case float32:
-		return jsonValue(float64(v))
-	case float64:
-		if math.IsNaN(v) || math.IsInf(v, 0) {
-			return fmt.Sprint(v)
-		}
-	}
-	return value
 }
 
 func (p *page) field(name, format string, args ...any) {
@@ -272,19 +206,24 @@ func (p *page) record(r *dumpedRecord) {
 			}
 			p.field("queue", "%s: seq %d%s%s", t.queueName, t.Seq, atPriority(t.Priority), state)
 		}
-		p.field("exchange", "%s", cmp.Or(printable.Unambiguous(m.Exchange), "(default)"))
-		p.field("routing_key", "%q", m.RoutingKey)
-		for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
-			value, _ := jsonText(m.Properties[name]) // jsonValue left nothing that fails
-			p.field(name, "%s", value)
-		}
-		body := strconv.Quote(string(m.body))
-		if len(m.body) < m.BodySize {
-			body += fmt.Sprintf("… (%s in all)", size(int64(m.BodySize)))
-		}
-		p.field("body", "%s", body)
+		p.message(&m.line)
 	}
 	p.line("")
+}
+
+func (p *page) message(m *msgline.Line) {
+	p.field("exchange", "%s", cmp.Or(printable.Unambiguous(string(m.Exchange)), "(default)"))
+	p.field("routing_key", "%q", m.RoutingKey)
+	properties := msgline.PlainProperties(m.Properties)
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		value, _ := jsonText(properties[name]) // it came from JSON
+		p.field(name, "%s", value)
+	}
+	body := strconv.Quote(string(m.Body))
+	if m.Omitted > 0 {
+		body += fmt.Sprintf("… (%s in all)", size(int64(len(m.Body)+m.Omitted)))
+	}
+	p.field("body", "%s", body)
 }
 
 func atPriority(priority uint8) string {

@@ -80,7 +80,7 @@ func (p *Properties) Parse(raw []byte) error {
 				raw = raw[8:]
 			}
 		default:
-			*p.text(flag), raw, ok = cutShort(raw)
+			*p.Text(flag), raw, ok = cutShort(raw)
 		}
 		if !ok {
 			return ErrProperties
@@ -112,7 +112,7 @@ func (p *Properties) Append(dst []byte) []byte {
 		case FlagTimestamp:
 			dst = be.AppendUint64(dst, p.Timestamp)
 		default:
-			dst = appendShort(dst, *p.text(flag))
+			dst = appendShort(dst, *p.Text(flag))
 		}
 	}
 	return dst
@@ -120,8 +120,8 @@ func (p *Properties) Append(dst []byte) []byte {
 
 func highestFlag(flags uint16) uint16 { return 0x8000 >> mathbits.LeadingZeros16(flags) }
 
-// text returns the short-string property that flag names.
-func (p *Properties) text(flag uint16) *[]byte {
+// Text returns the short-string property that flag names.
+func (p *Properties) Text(flag uint16) *[]byte {
 	switch flag {
 	case FlagContentType:
 		return &p.ContentType
@@ -156,7 +156,7 @@ func (p *Properties) Table() Table {
 	t := Table{}
 	for flag, name := range textNames {
 		if p.Flags&flag != 0 {
-			t[name] = string(*p.text(flag))
+			t[name] = string(*p.Text(flag))
 		}
 	}
 	if p.Flags&FlagDeliveryMode != 0 {
