@@ -57,12 +57,15 @@ func (t *packTable) append(dst []byte) []byte {
 	return seal(dst, from)
 }
 
-func decodePackTable(file []byte) (*packTable, error) {
-	if len(file) < packFooterSize {
+func decodePackTable(file []byte) (*packTable, error) { return decodePackTail(file, 0) }
+
+// decodePackTail is given a pack's bytes from an offset on.
+func decodePackTail(tail []byte, start int64) (*packTable, error) {
+	if len(tail) < packFooterSize {
 		return nil, ErrDamaged
 	}
-	tableEnd := int64(len(file) - packFooterSize)
-	footer, footerState := unseal(file[tableEnd:])
+	tableEnd := start + int64(len(tail)-packFooterSize)
+	footer, footerState := unseal(tail[tableEnd-start:])
 	if footerState == broken || string(footer[:8]) != packMagic {
 		return nil, ErrDamaged
 	}
@@ -77,10 +80,10 @@ func decodePackTable(file []byte) (*packTable, error) {
 		used:        int64(le.Uint64(footer[20:])),
 		salt:        salt(le.Uint64(footer[28:])),
 	}
-	if t.end < 0 {
+	if t.end < start {
 		return nil, ErrDamaged
 	}
-	entries, state := unseal(file[t.end:tableEnd])
+	entries, state := unseal(tail[t.end-start : tableEnd-start])
 	if state == broken {
 		return nil, ErrDamaged
 	}

@@ -60,7 +60,7 @@ var expectedAccess = map[string]string{
 		GET,PUT,DELETE parameters/*/V/*
 		DELETE shovels/vhost/V/* shovels/vhost/V/*/restart federation-links/vhost/V/*/*/restart`,
 	"monitoring": `
-		GET nodes nodes/* nodes/*/memory vhosts/V store /metrics /metrics/per-object /metrics/detailed`,
+		GET nodes nodes/* nodes/*/memory vhosts/V store store/scrub /metrics /metrics/per-object /metrics/detailed`,
 	"link watcher": `
 		GET shovels shovels/V shovels/vhost/V/* federation-links federation-links/V`,
 	"administrator": `
@@ -71,7 +71,7 @@ var expectedAccess = map[string]string{
 		PUT,DELETE vhosts/* vhost-limits/V/* user-limits/*/* operator-policies/V/* global-parameters/*
 		GET users users/without-permissions user-limits user-limits/* permissions topic-permissions
 		GET vhosts/V/permissions vhosts/V/topic-permissions users/*/permissions users/*/topic-permissions
-		POST users/bulk-delete backup
+		POST users/bulk-delete store/scrub backup
 		GET,PUT,DELETE users/* permissions/V/* topic-permissions/V/*
 		DELETE topic-permissions/V/*/*
 		POST import-preview import-preview/V operator-policies/V/*/preview

@@ -69,5 +69,6 @@ func (s *Server) storeMetrics() metrics.Store {
 		Space:          status.Space,
 		LostMessages:   status.LostMessages,
 		RebuiltIndexes: status.RebuiltIndexes,
+		Scrub:          s.scrubbed(),
 	}
 }

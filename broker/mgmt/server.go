@@ -36,6 +36,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/core/health"
 	"github.com/siltmq/siltmq/internal/storage/backup"
+	"github.com/siltmq/siltmq/internal/storage/scrub"
 )
 
 // Config connects a Server with the node around it.
@@ -52,6 +53,7 @@ type Config struct {
 	Backup func(*backup.Sender) error
 	// The rest must be left zero outside this module. They are no part of the stable API.
 	Health health.Source
+	Scrub  *scrub.Scrubber
 	// TargetSize is how many members the node was told to expect.
 	TargetSize  int
 	Descriptors *budget.Descriptors
@@ -131,6 +133,7 @@ func NewServer(b *broker.Broker, config Config) *Server {
 		s.definitionRoutes(),
 		s.linkRoutes(),
 		s.storeRoutes(),
+		s.scrubRoutes(),
 		s.backupRoutes(),
 		s.metricRoutes(),
 		s.profileRoutes(),

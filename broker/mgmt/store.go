@@ -211,5 +211,6 @@ func (s *Server) store(c *call) (any, error) {
 		"queues":   largest, "smaller_queues": sumHolders(seen[len(largest):]), "hidden_queues": sumHolders(hidden),
 
 		"unserved_queues": s.countUnserved(c),
+		"scrub":           s.scrubStatus(c),
 	}, nil
 }

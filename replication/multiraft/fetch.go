@@ -29,11 +29,18 @@ const (
 	kindAnswer
 )
 
+// The flags of a want.
+const (
+	wantApplied = 1 << iota
+	wantQuiet
+)
+
 var errBadFetch = errors.New("the peer left the fetch protocol")
 
 func appendWants(dst []byte, wants []ledger.Want) []byte {
 	for _, w := range wants {
-		dst = varint.Append(dst, w.Seq, varint.Bool(w.Applied), w.Index, w.Term, uint64(w.Size))
+		flags := varint.Bool(w.Applied)*wantApplied | varint.Bool(w.Quiet)*wantQuiet
+		dst = varint.Append(dst, w.Seq, flags, w.Index, w.Term, uint64(w.Size))
 	}
 	return dst
 }
@@ -42,7 +49,9 @@ func readWants(in *varint.Reader) (wants []ledger.Want, ok bool) {
 	for len(in.Rest()) > 0 && len(wants) < maxFetch {
 		var w ledger.Want
 		w.Seq = in.Uint()
-		w.Applied = in.Bool()
+		flags := in.Uint()
+		w.Applied = flags&wantApplied != 0
+		w.Quiet = flags&wantQuiet != 0
 		w.Index = in.Uint()
 		w.Term = in.Uint()
 		w.Size = uint32(in.Uint())

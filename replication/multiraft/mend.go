@@ -22,6 +22,8 @@ import (
 //  2. On the loop, conclude looks at what the members said of the rest. Only a
 //     leader gives a body up, and only when all have said that they cannot
 //     supply it. Silence is never taken for an answer.
+//
+// A quiet want, which is a scrub's, gets only the first step, and only once.
 
 // A round that mends nothing is repeated soon at first, since a leader may be about to be elected.
 const (
@@ -121,6 +123,12 @@ func (g *Group) ask(wants []ledger.Want) *round {
 			r.failure = err
 		}
 	}
+	for _, q := range r.open {
+		if q.Quiet {
+			e.ledger.Forget(q.Want)
+		}
+	}
+	r.open = slices.DeleteFunc(r.open, func(q inquiry) bool { return q.Quiet })
 	return r
 }
 

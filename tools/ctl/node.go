@@ -15,6 +15,7 @@ var nodeCommands = []command{
 	{usage: "status", about: "Describe the node", run: withNode(printStatus)},
 	{usage: "cluster_status", about: "Describe the cluster", run: withNode(printClusterStatus)},
 	{usage: "store_status", about: "Describe the message store", run: printStoreStatus},
+	{usage: "scrub [--rate=SIZE] [--no-wait]", about: "Check the node's stored messages for damage now", run: runScrub},
 	{usage: "listeners", about: "List the addresses that the node serves", run: withNode(printListeners)},
 	{usage: "alarms", about: "List the resource alarms in effect", run: withNode(printAlarms)},
 	{usage: "await_startup", about: "Wait until the node serves, for up to 300 seconds", run: awaitStartup, timeout: 5 * time.Minute},

@@ -24,6 +24,9 @@ func printStoreStatus(c *call) error {
 	printSection(c, "Garbage collection", count("Deleted", "gc.deleted"), count("Truncated", "gc.truncated"), count("Compacted", "gc.compacted"),
 		size("Copied", "gc.copied_bytes"), size("Freed", "gc.freed_bytes"))
 	printSection(c, "Damage", count("Lost messages", "damage.lost_messages"), count("Rebuilt indexes", "damage.rebuilt_indexes"))
+	if store["scrub"] != nil { // release 0.1 has none
+		printSection(c, "Scrub", describeScrub(store["scrub"])...)
+	}
 	var holders []string
 	queues, _ := store["queues"].([]any)
 	for _, q := range queues {

@@ -3,6 +3,7 @@ package metrics
 import (
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/siltmq/siltmq/internal/storage/scrub"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -13,6 +14,7 @@ type Store struct {
 	Space msgstore.Space
 	// LostMessages and RebuiltIndexes count the damage met since start-up.
 	LostMessages, RebuiltIndexes int64
+	Scrub                        scrub.Status
 }
 
 // SyncBucketMicroseconds is the upper bound of a bucket of msgstore.Stats.SyncLatency.
@@ -41,6 +43,18 @@ func collectStore(out series, status *Store) {
 	out.counter("siltmq_store_mended_bytes_total", "Damaged bytes that cost no message", stats.Mended)
 	out.counter("siltmq_store_set_aside_files_total", "Damaged files that were moved to messages/damaged instead of deleted", stats.SetAside)
 	collectSyncLatency(out, stats)
+	collectScrub(out, &status.Scrub)
+}
+
+func collectScrub(out series, status *scrub.Status) {
+	out.gauge("siltmq_store_damaged_messages", "Queued messages that the scrub found damaged, and that have no intact copy on this node", status.Damaged())
+	out.counter("siltmq_store_scrub_read_bytes_total", "Bytes that the scrub has read", status.ReadBytes)
+	out.counter("siltmq_store_scrub_rewritten_total", "Records, blocks and checkpoint copies that were wrong on the disk, and were written again from memory", status.Rewritten)
+	var completed int64
+	if last := status.Last; last != nil && last.Error == "" {
+		completed = last.Ended.Unix()
+	}
+	out.gauge("siltmq_store_scrub_completed_timestamp_seconds", "When the last scrub ended, or 0 if none has or it failed", completed)
 }
 
 func collectSyncLatency(out series, stats *msgstore.Stats) {

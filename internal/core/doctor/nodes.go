@@ -180,6 +180,11 @@ func isNear(used, limit int64) bool { return limit > 0 && float64(used) >= nearl
 
 func (e *exam) checkDamage(n *Node) {
 	d := n.Damage
+	if d.DamagedMessages > 0 {
+		e.addFor(n, Critical, "damaged_messages", fmt.Sprintf("The scrub of node %s has found %s, with no intact copy there.", n.Name, count(d.DamagedMessages, "damaged message")),
+			"\"siltmq ctl store_status\" on that node names the queues. Check the disk. A replicated message is mended once a replica that has it is up. "+
+				"Any other is dropped when it is read, so take it from a backup.")
+	}
 	var parts []string
 	note := func(number int64, noun, fate string) {
 		if number > 0 {
@@ -189,6 +194,7 @@ func (e *exam) checkDamage(n *Node) {
 	note(d.LostMessages, "message", "lost")
 	note(d.MendedMessages, "message", "mended from another replica")
 	note(d.MendedBytes, "header", "mended")
+	note(d.Rewritten, "record", "written again from memory")
 	note(d.RebuiltIndexes, "queue index", "rebuilt")
 	note(d.SetAsideFiles, "file", "set aside")
 	if parts == nil {

@@ -72,6 +72,10 @@ type Damage struct {
 	MendedBytes    int64 `json:"mended_bytes"`
 	RebuiltIndexes int64 `json:"rebuilt_indexes"`
 	SetAsideFiles  int64 `json:"set_aside_files"`
+	// DamagedMessages were found by the scrub, and are still queued with no intact copy on the node.
+	DamagedMessages int64 `json:"damaged_messages"`
+	// Rewritten records were wrong on the disk, and the scrub wrote them again from memory.
+	Rewritten int64 `json:"rewritten"`
 }
 
 // Is reports whether a reason holds.

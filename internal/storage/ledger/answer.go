@@ -37,7 +37,8 @@ type Answer struct {
 }
 
 // Answer looks for a message that another node's replica of a queue wants. The
-// replica here need not be open. If its copy is damaged too, it is wanted here as well.
+// replica here need not be open. If its copy is damaged too, it is wanted here as well,
+// unless the want is quiet.
 func (l *Ledger) Answer(queue uint64, want Want) (Answer, error) {
 	r, item, holding, err := l.find(queue, want)
 	if err != nil || holding != Intact {
@@ -45,7 +46,10 @@ func (l *Ledger) Answer(queue uint64, want Want) (Answer, error) {
 	}
 	answer := Answer{Holding: Intact}
 	err = l.store.View(func(reader *msgstore.Reader) error {
-		payload, tag, err := r.readQueued(reader, &item)
+		payload, tag, err := l.readMessage(reader, &item.Entry)
+		if isDamage(err) && !want.Quiet {
+			payload, tag, err = r.readQueued(reader, &item)
+		}
 		if err != nil {
 			return err
 		}
@@ -55,7 +59,7 @@ func (l *Ledger) Answer(queue uint64, want Want) (Answer, error) {
 		answer.Payload = sized.Bytes()
 		return nil
 	})
-	if _, damaged := errors.AsType[*MendingError](err); damaged {
+	if _, damaged := errors.AsType[*MendingError](err); damaged || isDamage(err) {
 		return Answer{Holding: DamagedToo}, nil
 	}
 	if !errors.Is(err, ErrLost) {

@@ -56,8 +56,8 @@ type wanted struct {
 	reason  string
 	done    chan struct{}
 
-	// Guarded by mending.mu.
-	probed, givenUp bool
+	// Guarded by mending.mu. Only a scrub has met a quiet one (scrub.go).
+	probed, givenUp, quiet bool
 }
 
 // Want names a message to the other replicas.
@@ -70,6 +70,8 @@ type Want struct {
 	Index, Term uint64
 	// Size is that of the message's record.
 	Size uint32
+	// Quiet says that no reader needs the message yet. The peers are asked once, and nobody gives it up.
+	Quiet bool
 
 	addr msgstore.Address
 }
@@ -86,13 +88,18 @@ func (r *Replica) OnWant(found func()) {
 // want notes a damaged message. The caller keeps it from being released
 // meanwhile, by the queue's lock or, if it is unapplied, by the Writer.
 func (r *Replica) want(seq uint64, loc msgstore.Location, reason string) *MendingError {
+	return r.addWant(seq, loc, reason, false)
+}
+
+func (r *Replica) addWant(seq uint64, loc msgstore.Location, reason string, quiet bool) *MendingError {
 	l := r.queue.ledger
 	l.mending.mu.Lock()
 	w, known := l.mending.wanted[loc.Addr]
 	if !known {
-		w = &wanted{replica: r, seq: seq, loc: loc, reason: reason, done: make(chan struct{})}
+		w = &wanted{replica: r, seq: seq, loc: loc, reason: reason, done: make(chan struct{}), quiet: quiet}
 		l.mending.wanted[loc.Addr] = w
 	}
+	w.quiet = w.quiet && quiet
 	l.mending.unlock()
 	if found := r.onWant.Load(); found != nil && !known {
 		(*found)()
@@ -164,6 +171,9 @@ func (l *Ledger) Wants(r *Replica) (wants []Want) {
 			Seq: found.seq, Applied: true, Index: r.log.Progress.Applied, Term: r.log.Progress.AppliedTerm,
 			Size: found.loc.Size, addr: found.loc.Addr,
 		}
+		l.mending.mu.Lock()
+		want.Quiet = found.quiet
+		l.mending.mu.Unlock()
 		if i, e := r.log.Find(found.seq); e != nil && e.Addr == uint64(want.addr) {
 			want.Applied = false
 			want.Index = r.log.Unapplied[i].Index
@@ -206,6 +216,9 @@ func (m *mending) nextProbe(r *Replica) (from uint64, found bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, w := range list {
+		if w.quiet {
+			continue
+		}
 		if !w.probed && !found {
 			from = w.seq
 			found = true

@@ -16,6 +16,7 @@ import (
 
 	"github.com/siltmq/siltmq/broker"
 	"github.com/siltmq/siltmq/broker/amqp"
+	"github.com/siltmq/siltmq/internal/storage/scrub"
 	"github.com/siltmq/siltmq/msgstore"
 )
 
@@ -74,6 +75,8 @@ type Config struct {
 	SpareSegments int
 	Compression   msgstore.Compression
 	ColdAfter     time.Duration
+	ScrubInterval time.Duration
+	ScrubRate     Size
 
 	// Shovels holds the file's shovels.NAME keys by name.
 	Shovels map[string]Term
@@ -164,6 +167,7 @@ func Defaults() Config {
 		MemoryLimit: Amount{Percent: 60}, DiskFreeLimit: Amount{Bytes: 50_000_000},
 		Sync: SyncAlways, SegmentSize: msgstore.DefaultSegmentSize,
 		SpareSegments: 2, GCThreshold: msgstore.DefaultGCThreshold, GCRate: msgstore.DefaultGCRate, ColdAfter: msgstore.DefaultColdAfter,
+		ScrubInterval: scrub.DefaultInterval, ScrubRate: scrub.DefaultRate,
 	}
 }
 

@@ -122,6 +122,8 @@ func (c *Config) sections() []section {
 			row("gc-rate", size(&c.GCRate, 1, petabyte), "what compaction may copy each second"),
 			row("compression", textual("method", &c.Compression), "for cold segments: none, s2 or zstd"),
 			row("cold-after", duration(&c.ColdAfter, "s", time.Nanosecond, year, false), "how long a segment stays unchanged before it is compressed"),
+			row("scrub-interval", duration(&c.ScrubInterval, "s", time.Millisecond, year, true), "rest between two background checks of all stored messages, or 0 for none"),
+			row("scrub-rate", size(&c.ScrubRate, 1<<10, petabyte), "what such a check may read each second"),
 		}},
 	}
 }

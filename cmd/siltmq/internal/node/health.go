@@ -32,6 +32,9 @@ func (n *node) health() (s health.Status) {
 		s.Damage.RebuiltIndexes = faults.RebuiltIndexes
 		s.Damage.MendedBytes = stats.Mended
 		s.Damage.SetAsideFiles = stats.SetAside
+		scrubbed := n.scrubber.Status()
+		s.Damage.DamagedMessages = scrubbed.Damaged()
+		s.Damage.Rewritten = scrubbed.Rewritten
 	}
 	stalled := n.diskProbe.stalled()
 	s.Stalled = max(s.Stalled, stalled)

@@ -84,7 +84,7 @@ func (n *node) serveManagement() {
 		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
 		HistoryDir: n.dir.History(), TakeRoom: n.ledger.Store().TakeKeptRoom,
 		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill, Health: n.health,
-		TargetSize: len(n.config.ClusterPeers),
+		TargetSize: len(n.config.ClusterPeers), Scrub: n.scrubber,
 	})
 	n.onClose(api.Close)
 	handlers := map[string]http.Handler{"http": api, "https": api, "metrics": api.Metrics(), "control": api.Trusted()}

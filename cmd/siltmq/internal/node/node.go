@@ -28,6 +28,7 @@ import (
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/datadir"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
+	"github.com/siltmq/siltmq/internal/storage/scrub"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/cluster"
 	"github.com/siltmq/siltmq/replication/shard"
@@ -51,6 +52,7 @@ type node struct {
 	secrets     transport.Keyring
 	secretFiles *reloader
 	ledger      *ledger.Ledger
+	scrubber    *scrub.Scrubber
 	broker      *broker.Broker
 	joins       chan config.Peers
 	dismissed   chan error
@@ -204,6 +206,7 @@ func (n *node) start(ctx context.Context) error {
 	n.watch(n.memoryGauge())
 	n.trimMemory()
 	n.startDiskProbe()
+	n.startScrub()
 
 	// The ports are open already, so a client that comes now waits only until they are served.
 	n.phase.Store(serving)

@@ -164,6 +164,7 @@ func rotReplicas(a *actor) {
 		a.crash(n)
 		a.restart(n)
 	}
+	a.awaitScrubs(def)
 	release()
 	time.Sleep(3 * time.Second)
 	a.compareReplicas()

@@ -176,6 +176,8 @@ func (n *node) run(ctx context.Context, peers, clients transport.Network) (err e
 	defer shard.New(n.broker, member, log).Close()
 	defer member.Close()
 
+	defer n.startScrub(log)()
+
 	n.broker.DeclareEventExchange()
 	n.broker.SetTracing("/", n.mix.traces())
 	shovels := shovel.New(n.broker, nil, log)

@@ -7,6 +7,7 @@ import { queueLink } from '../../widgets/links.js';
 import { numberColumn, table, vhostColumn } from '../../widgets/table.js';
 import { gcCard, watchGC } from './gc.js';
 import { latencyCard } from './latency.js';
+import { rotNotice, scrubCard } from './scrub.js';
 import { segmentMap } from './segments.js';
 
 /** @type {(sum: {queues: number, messages: number, message_bytes: number}) => string} */
@@ -75,8 +76,8 @@ export function storagePage() {
   const above = live(load, store => {
     patch(node, `Node ${store.node}. `);
     map.update(store);
-    patch(below, columns(gcCard(gc, store), latencyCard(store)), holderCard(store, map.show));
-    return [damageNotice(store.damage), totals(store)];
+    patch(below, columns(gcCard(gc, store), latencyCard(store)), holderCard(store, map.show), scrubCard(store.scrub));
+    return [rotNotice(store.scrub), damageNotice(store.damage), totals(store)];
   });
   return [pageHead('Storage', [node, 'One log holds every message once, however many queues it reaches.']), above, map.element, below];
 }
