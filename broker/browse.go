@@ -29,6 +29,11 @@ type BrowseRequest struct {
 	BodyLimit int
 }
 
+// search returns what selects the request's messages, for a page and for an export alike.
+func (r *BrowseRequest) search() queue.Search {
+	return queue.Search{Filter: r.Filter, Skip: r.Offset, BodyLimit: r.BodyLimit}
+}
+
 // BrowsePage is a stretch of a queue, in the order of delivery.
 type BrowsePage struct {
 	// Messages have Positions that count from the head as the first page found it.
@@ -48,7 +53,7 @@ func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, e
 	if err != nil {
 		return page, err
 	}
-	search := queue.Search{Filter: request.Filter, Skip: request.Offset, BodyLimit: request.BodyLimit}
+	search := request.search()
 	switch {
 	case request.Limit < 1 || request.Limit > maxBrowseLimit:
 		return page, errorf(Invalid, "a page holds from 1 to %d messages, not %d", maxBrowseLimit, request.Limit)
