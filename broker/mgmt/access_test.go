@@ -48,6 +48,8 @@ var expectedAccess = map[string]string{
 		POST exchanges/V/*/publish queues/V/*/get queues/V/*/moves
 		GET queues/V/*/messages moves moves/V
 		GET,DELETE moves/V/*
+		GET queues/V/*/export
+		POST messages messages/V messages/V/*
 		GET bindings bindings/V queues/V/*/bindings exchanges/V/*/bindings/source exchanges/V/*/bindings/destination
 		GET,POST bindings/V/e/*/q/* bindings/V/e/*/e/*
 		GET,DELETE bindings/V/e/*/q/*/* bindings/V/e/*/e/*/*

@@ -27,6 +27,10 @@ func (s *Server) messageRoutes() []route {
 		on("POST /api/exchanges/{vhost}/{exchange}/publish", management, inSession(s.publish)),
 		on("POST /api/queues/{vhost}/{queue}/get", management, inSession(getMessages)),
 		on("GET /api/queues/{vhost}/{queue}/messages", management, inSession(s.browse)),
+		on("GET /api/queues/{vhost}/{queue}/export", management, inSession(exportMessages)),
+		on("POST /api/messages", management, importMessages),
+		on("POST /api/messages/{vhost}", management, importMessages),
+		on("POST /api/messages/{vhost}/{queue}", management, importMessages),
 	}
 }
 

@@ -9,7 +9,7 @@
 //  3. Text from users or the broker is escaped before it is printed, and no
 //     message repeats a password.
 //
-// It starts no goroutine and takes no lock.
+// An import reads its input on a goroutine, which an interrupt leaves behind, and locks its progress file.
 package ctl
 
 import (
@@ -97,7 +97,7 @@ func (p *Program) sections() []section {
 		{title: "Health checks", commands: checkCommands},
 		{title: "Audit and tracing", commands: auditCommands},
 		{title: "Queues, exchanges and bindings", commands: queueCommands},
-		{title: "Messages", commands: messageCommands},
+		{title: "Messages", commands: slices.Concat(messageCommands, transferCommands)},
 		{title: "Sharded queues", commands: shardCommands},
 		{title: "Connections", commands: connectionCommands},
 		{title: "Users", commands: userCommands},

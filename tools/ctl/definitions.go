@@ -8,7 +8,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/printable"
@@ -84,36 +83,14 @@ func exportDefinitions(c *call) error {
 		return err
 	}
 	text := printable.JSON(string(definitions))
+	write := func(to io.Writer) error {
+		_, err := io.WriteString(to, text+"\n")
+		return err
+	}
 	if name == "-" {
 		c.line(text)
-	} else if err := writePrivately(name, text+"\n"); err != nil {
+	} else if err := writePrivately(name, write); err != nil {
 		return fail(exitData, "cannot write %s: %v", name, cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil
-}
-
-// writePrivately replaces a file, whole or not at all, with one of mode 0600:
-// definitions hold password hashes.
-func writePrivately(name, text string) error {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() { // a pipe or a device
-		return os.WriteFile(name, []byte(text), 0o600)
-	}
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		name = target
-	}
-	file, err := os.CreateTemp(filepath.Dir(name), ".definitions-")
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(text)
-	syncErr := file.Sync()
-	closeErr := file.Close()
-	err = cmp.Or(err, syncErr, closeErr)
-	if err == nil {
-		err = os.Rename(file.Name(), name)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name()) // the first error says more
-	}
-	return err
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
@@ -21,16 +20,16 @@ var ErrNotMessage = errors.New("it is a record of the log, not a message")
 
 // members are those of a line. Others, such as a dump's, are passed over.
 type members struct {
-	Exchange         *string        `json:"exchange"`
-	ExchangeBase64   []byte         `json:"exchange_base64"`
-	RoutingKey       *string        `json:"routing_key"`
-	RoutingKeyBase64 []byte         `json:"routing_key_base64"`
-	Properties       map[string]any `json:"properties"`
-	TimestampExact   string         `json:"timestamp_exact"`
-	HeaderTypes      []fieldType    `json:"header_types"`
-	BodySize         json.Number    `json:"body_size"`
-	Body             *string        `json:"body"`
-	BodyBase64       *string        `json:"body_base64"`
+	Exchange         *string                 `json:"exchange"`
+	ExchangeBase64   []byte                  `json:"exchange_base64"`
+	RoutingKey       *string                 `json:"routing_key"`
+	RoutingKeyBase64 []byte                  `json:"routing_key_base64"`
+	Properties       bounded[map[string]any] `json:"properties"`
+	TimestampExact   string                  `json:"timestamp_exact"`
+	HeaderTypes      bounded[[]fieldType]    `json:"header_types"`
+	BodySize         json.Number             `json:"body_size"`
+	Body             *string                 `json:"body"`
+	BodyBase64       *string                 `json:"body_base64"`
 
 	VHost       string    `json:"vhost"`
 	VHostBase64 []byte    `json:"vhost_base64"`
@@ -43,11 +42,28 @@ type members struct {
 
 	Kind   string `json:"kind"`
 	Damage string `json:"damage"`
-	Queues []struct {
+	Queues bounded[[]struct {
 		VHost string `json:"vhost"`
 		Name  string `json:"name"`
 		Held  bool   `json:"held"`
-	} `json:"queues"`
+	}] `json:"queues"`
+}
+
+// maxValues bounds a member's values, each of which takes many times more memory than text.
+// The properties in a frame of the usual size stay below it, whatever they hold.
+const maxValues = 1 << 19
+
+// bounded is a member that holds a list or an object, with its numbers as they are written.
+type bounded[T any] struct{ value T }
+
+// UnmarshalJSON counts the values by their commas.
+func (b *bounded[T]) UnmarshalJSON(text []byte) error {
+	if bytes.Count(text, []byte(",")) > maxValues {
+		return fmt.Errorf("its properties, types or queues hold more than %d values", maxValues)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode(&b.value)
 }
 
 // Decoded is a line that has been read. It shares no memory with the text.
@@ -65,14 +81,14 @@ func Decode(text []byte) (*Decoded, error) {
 	}
 	switch {
 	case m.Damage != "":
-		return nil, fmt.Errorf("it stands for what could not be read: %q", m.Damage)
-	case m.Kind != "" && m.Kind != "message" && m.Exchange == nil && m.Properties == nil:
+		return nil, fmt.Errorf("it stands for what could not be read: %.1000q", m.Damage)
+	case m.Kind != "" && m.Kind != "message" && m.Exchange == nil && m.Properties.value == nil:
 		return nil, ErrNotMessage
 	case m.Exchange == nil:
 		return nil, errors.New(`"exchange" is missing`)
 	case m.RoutingKey == nil:
 		return nil, errors.New(`"routing_key" is missing`)
-	case m.Properties == nil:
+	case m.Properties.value == nil:
 		return nil, errors.New(`"properties" is missing`)
 	}
 	d := &Decoded{Line: Line{
@@ -89,10 +105,10 @@ func Decode(text []byte) (*Decoded, error) {
 	if err := checkShort(d.RoutingKey); err != nil {
 		return nil, fmt.Errorf("routing_key: %w", err)
 	}
-	if m.Queues != nil {
+	if m.Queues.value != nil {
 		d.Holders = []Queue{}
 	}
-	for _, q := range m.Queues {
+	for _, q := range m.Queues.value {
 		if q.Held {
 			d.Holders = append(d.Holders, Queue{VHost: q.VHost, Name: q.Name})
 		}
@@ -113,24 +129,19 @@ func unmarshal(text []byte, m *members) error {
 	if !bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return errors.New("it is not a JSON object; a file has one object on each line, as dump --json and jq -c write")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	err := decoder.Decode(m)
+	err := json.Unmarshal(text, m)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return fmt.Errorf("%s cannot be a JSON %.40s", wrong.Field, wrong.Value)
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && syntax.Offset >= int64(len(text)) {
+		return errors.New("it ends in the middle of its object: the file was cut off, or is not written with one object on each line, as by jq -c")
+	} else if ok {
 		return fmt.Errorf("it is not JSON at byte %d: %w", syntax.Offset, err)
 	}
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("it ends in the middle of its object: the file was cut off, or is not written with one object on each line, as by jq -c")
-	case err != nil:
-		return err
-	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:
-		return fmt.Errorf("it goes on after its object ends, at byte %d", decoder.InputOffset())
+	if _, ok := errors.AsType[*time.ParseError](err); ok {
+		return errors.New("arrived is not a time as in RFC 3339")
 	}
-	return nil
+	return err
 }
 
 // exactName returns the bytes of a name, which are given apart if they are not UTF-8.
@@ -177,7 +188,7 @@ func (d *Decoded) decodeBody(m *members) (err error) {
 }
 
 func (d *Decoded) decodeProperties(m *members) (err error) {
-	if encoded, ok := m.Properties[undecodable].(string); ok && len(m.Properties) == 1 {
+	if encoded, ok := m.Properties.value[undecodable].(string); ok && len(m.Properties.value) == 1 {
 		d.Properties, err = base64.StdEncoding.DecodeString(encoded)
 		if err != nil {
 			return fmt.Errorf("properties.%s: %w", undecodable, err)
@@ -186,17 +197,17 @@ func (d *Decoded) decodeProperties(m *members) (err error) {
 	}
 	var p wire.Properties
 	for _, property := range properties {
-		value, present := m.Properties[property.name]
+		value, present := m.Properties.value[property.name]
 		if !present {
 			continue
 		}
-		delete(m.Properties, property.name)
+		delete(m.Properties.value, property.name)
 		if err := d.decodeProperty(&p, property.flag, value, m); err != nil {
 			return fmt.Errorf("properties.%s: %w", property.name, err)
 		}
 	}
-	if len(m.Properties) > 0 {
-		return fmt.Errorf("properties: AMQP has no property %.60q", slices.Min(slices.Collect(maps.Keys(m.Properties))))
+	if len(m.Properties.value) > 0 {
+		return fmt.Errorf("properties: AMQP has no property %.60q", slices.Min(slices.Collect(maps.Keys(m.Properties.value))))
 	}
 	d.Properties = p.Append(nil)
 	return nil
@@ -207,7 +218,7 @@ func (d *Decoded) decodeProperty(p *wire.Properties, flag uint16, value any, m *
 	var n uint64
 	switch flag {
 	case wire.FlagHeaders:
-		p.Headers, err = d.appendFields(nil, value, m.HeaderTypes, 1)
+		p.Headers, err = d.appendFields(nil, value, m.HeaderTypes.value, 1)
 	case wire.FlagDeliveryMode:
 		n, err = unsigned(value, "", math.MaxUint8)
 		p.DeliveryMode = uint8(n)

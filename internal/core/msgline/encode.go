@@ -1,6 +1,9 @@
 package msgline
 
 import (
+	"bufio"
+	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -13,6 +16,38 @@ import (
 
 // Append appends a line and its newline. The same message always gives the same bytes, which are safe to print.
 func Append(dst []byte, l *Line) []byte {
+	dst, isText := appendHead(dst, l)
+	return append(appendBody(dst, l.Body, isText), lineEnd...)
+}
+
+const lineEnd = "\"}\n"
+
+// Write is Append that needs no memory for a long body. It leaves any error for w.Flush to report.
+func Write(w *bufio.Writer, l *Line) {
+	const piece = 3 << 10 // base64 takes three bytes at a time
+	text, isText := appendHead(w.AvailableBuffer(), l)
+	body := l.Body
+	for len(body) > piece {
+		end := piece
+		for isText && !utf8.RuneStart(body[end]) {
+			end--
+		}
+		_, _ = w.Write(appendBody(text, body[:end], isText))
+		text = w.AvailableBuffer()
+		body = body[end:]
+	}
+	_, _ = w.Write(append(appendBody(text, body, isText), lineEnd...))
+}
+
+func appendBody(dst, body []byte, isText bool) []byte {
+	if isText {
+		return appendEscaped(dst, body)
+	}
+	return base64.StdEncoding.AppendEncode(dst, body)
+}
+
+// appendHead appends a line up to the quote that opens its body.
+func appendHead(dst []byte, l *Line) (_ []byte, isText bool) {
 	if len(l.Extra) > 0 {
 		dst = append(dst, l.Extra[:len(l.Extra)-1]...)
 	} else {
@@ -24,16 +59,26 @@ func Append(dst []byte, l *Line) []byte {
 	dst = appendProperties(dst, l.Properties)
 	dst = strconv.AppendInt(appendKey(dst, "body_size"), int64(len(l.Body)+l.Omitted), 10)
 	if !l.binary && utf8.Valid(l.Body) {
-		dst = appendString(appendKey(dst, "body"), l.Body)
-	} else {
-		dst = appendBase64(appendKey(dst, "body_base64"), l.Body)
+		return append(appendKey(dst, "body"), '"'), true
 	}
-	return append(dst, '}', '\n')
+	return append(appendKey(dst, "body_base64"), '"'), false
+}
+
+const damageStart = `{"damage":`
+
+// DamageOf returns the cause that AppendDamage was given, or "" for any other line.
+func DamageOf(line []byte) string {
+	if !bytes.HasPrefix(line, []byte(damageStart)) {
+		return ""
+	}
+	var m members
+	_ = unmarshal(line, &m) // then it has no cause
+	return m.Damage
 }
 
 // AppendDamage appends the line that stands for what could not be read. Decode refuses it, and gives the cause.
 func AppendDamage(dst []byte, cause string) []byte {
-	dst = append(dst, `{"damage":`...)
+	dst = append(dst, damageStart...)
 	dst = appendString(dst, []byte(cause))
 	return append(dst, '}', '\n')
 }
@@ -42,7 +87,7 @@ func AppendDamage(dst []byte, cause string) []byte {
 func PlainProperties(encoded []byte) map[string]any {
 	var m members
 	_ = unmarshal(append(appendProperties([]byte("{"), encoded), '}'), &m) // it is this package's own JSON
-	return m.Properties
+	return m.Properties.value
 }
 
 func appendFacts(dst []byte, f *Facts) []byte {

@@ -1,6 +1,7 @@
 package msgline_test
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"errors"
@@ -81,6 +82,18 @@ func TestLineIsAsDocumented(t *testing.T) {
 	}
 }
 
+func TestLongBodyIsWrittenAsItIsAppended(t *testing.T) {
+	for _, unit := range []string{"a😀é\x00", "\xff\x01"} {
+		line := msgline.Line{Properties: []byte{0, 0}, Body: bytes.Repeat([]byte(unit), 20_000)}
+		var got bytes.Buffer
+		w := bufio.NewWriter(&got)
+		msgline.Write(w, &line)
+		if err := w.Flush(); err != nil || !bytes.Equal(got.Bytes(), msgline.Append(nil, &line)) {
+			t.Errorf("a body of %q differs (%v)", unit, err)
+		}
+	}
+}
+
 func TestEditOfAPlainValueCounts(t *testing.T) {
 	got := decode(t, `{"exchange":"new","exchange_base64":"/w==","routing_key":"","body":"","properties":{"headers":{"id":7e0,"f":1.5,"added":2}},"header_types":[
 		{"name":"id","type":"int64","exact":"9007199254740993"},{"name":"removed","type":"void"},{"name":"f","type":"float32","exact":"0x7fc00000"}]}`)
@@ -120,7 +133,9 @@ func TestBadLineIsRefusedWithItsCause(t *testing.T) {
 		{`[1]`, "not a JSON object"},
 		{`{`, "cut off"},
 		{`{"a" 1}`, "not JSON at byte"},
-		{`{} {}`, "goes on after"},
+		{`{} {}`, "after top-level value"},
+		{`{"properties":[]}`, "properties cannot be a JSON array"},
+		{`{"header_types":[` + strings.Repeat("{},", 1<<19+1) + `{}]}`, "more than 524288 values"},
 		{"{\"body\":\"\xe9\"}", "not UTF-8"},
 		{`{"exchange":1}`, "exchange cannot be a JSON number"},
 		{`{"routing_key":""}`, `"exchange" is missing`},
@@ -143,7 +158,7 @@ func TestBadLineIsRefusedWithItsCause(t *testing.T) {
 		{header(strings.Repeat("[", 64)+strings.Repeat("]", 64), `"type":"array"`), "nested more than 64"},
 	} {
 		if _, err := msgline.Decode([]byte(c[0])); err == nil || !strings.Contains(err.Error(), c[1]) {
-			t.Errorf("%s: got %v, want %q", c[0], err, c[1])
+			t.Errorf("%.200s: got %v, want %q", c[0], err, c[1])
 		}
 	}
 	if _, err := msgline.Decode([]byte(`{"kind":"settle","removes":[]}`)); !errors.Is(err, msgline.ErrNotMessage) {

@@ -9,7 +9,12 @@ import (
 
 // appendString appends a JSON string that is safe to print. Each byte that is not UTF-8 becomes U+FFFD.
 func appendString(dst, text []byte) []byte {
-	dst = append(dst, '"')
+	dst = appendEscaped(append(dst, '"'), text)
+	return append(dst, '"')
+}
+
+// appendEscaped is appendString without the quotes.
+func appendEscaped(dst, text []byte) []byte {
 	copied := 0
 	for i := 0; i < len(text); {
 		if c := text[i]; c >= ' ' && c <= '~' && c != '"' && c != '\\' {
@@ -24,8 +29,7 @@ func appendString(dst, text []byte) []byte {
 		}
 		i += size
 	}
-	dst = append(dst, text[copied:]...)
-	return append(dst, '"')
+	return append(dst, text[copied:]...)
 }
 
 func appendEscape(dst []byte, r rune) []byte {
