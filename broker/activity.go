@@ -36,7 +36,7 @@ func (c *Changed) Take(queue func(q *Queue, deleted bool), exchange func(vhost, 
 		c.primed = c.broker.watcher.Load() == c
 	}
 	for _, q := range queues {
-		queue(q, q.hasEnded())
+		queue(q, q.isDeleted())
 	}
 	for _, x := range exchanges {
 		exchange(x.def.VHost, x.def.Name)

@@ -69,7 +69,7 @@ func (b *Broker) doomedBy(commands []meta.Command, before []prior) (doomed map[u
 	var named, others []*Queue
 	for i, c := range commands {
 		if c.Delete {
-			named = b.appendQueues(named, c.Object)
+			named = b.appendQueues(named, before[i].object)
 			others = b.appendQueues(others, before[i].certain...)
 			others = b.appendQueues(others, before[i].possible...)
 		}
@@ -90,7 +90,7 @@ func (b *Broker) doomedBy(commands []meta.Command, before []prior) (doomed map[u
 func (b *Broker) appendQueues(queues []*Queue, objects ...meta.Object) []*Queue {
 	for _, o := range objects {
 		if def, isQueue := o.(meta.Queue); isQueue {
-			if q := b.Queue(def.VHost, def.Name); q != nil {
+			if q := b.definedAs(&def); q != nil {
 				queues = append(queues, q)
 			}
 		}
@@ -238,6 +238,7 @@ func (r *changeRecord) describe(change meta.Change, was meta.Object) []audit.Eve
 		case meta.Queue:
 			if q := r.doomed[o.ID]; q != nil && change.Deleted {
 				q.noteLoss(e)
+				q.noteUndoWindow(e)
 			}
 		case meta.Binding:
 			if q := r.broker.Queue(o.VHost, o.Destination); q != nil && !o.ToExchange {

@@ -85,11 +85,11 @@ func (c *Channel) Consume(sub Subscription, sink queue.Sink) (*Consumer, error) 
 	return consumer, nil
 }
 
-// review has the consumer cancelled if its user may no longer read its queue.
+// review has the consumer cancelled if its user may no longer read its queue, or that is hidden.
 func (c *Consumer) review() {
 	s := c.channel.session
 	s.broker.mu.RLock()
-	barred := c.queue != nil && s.permit(access.Read, c.queue.resource()) != nil
+	barred := c.queue != nil && (c.queue.isHidden() || s.permit(access.Read, c.queue.resource()) != nil)
 	s.broker.mu.RUnlock()
 	if barred {
 		c.sink.Cancelled()
@@ -101,13 +101,18 @@ func (b *Broker) reviewConsumers(users map[string]bool) {
 	if len(users) == 0 {
 		return
 	}
+	b.eachConsumer(func(s *Session) bool { return users[s.User()] }, (*Consumer).review)
+}
+
+// eachConsumer visits the consumers of the chosen sessions.
+func (b *Broker) eachConsumer(chosen func(*Session) bool, visit func(*Consumer)) {
 	for _, s := range b.Sessions() {
-		if !users[s.User()] {
+		if !chosen(s) {
 			continue
 		}
 		for _, channel := range s.Channels() {
 			for _, c := range channel.Consumers() {
-				c.review()
+				visit(c)
 			}
 		}
 	}

@@ -22,7 +22,11 @@ type condition struct {
 	drained bool
 	// due, if set, must return true as well.
 	due func() bool
+	// autoDelete is set if the reason is that the last consumer has left.
+	autoDelete bool
 }
+
+var lastConsumerLeft = condition{Unused: true, autoDelete: true}
 
 func (c condition) isDue() bool { return c.due == nil || c.due() }
 
@@ -33,7 +37,7 @@ func (q *Queue) seal(c condition) (unseal func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if !c.isDue() {
+	if !c.isDue() || c.autoDelete && q.isAwaitingConsumer() {
 		err = queue.ErrInUse
 	} else if c.drained {
 		err = q.checkDrained()
@@ -114,21 +118,26 @@ func (q *Queue) delete(by audit.Actor, c condition) (count int64, err error) {
 	if by == audit.Broker {
 		cause = q.causeOfEnd(c)
 	}
-	deleted := false
-	err = q.broker.changeIf([]*Queue{q}, c, func(guards []meta.Command) error {
-		results, err := q.broker.change(by, cause, append(guards, meta.Delete(q.def))...)
-		if err != nil {
-			return err
-		}
-		deleted = results[len(guards)].Changed
-		return refusal(results[len(guards)].Err)
-	})
+	deleted, err := q.submitIf(c, by, cause, meta.Delete(q.def))
 	if err != nil || !deleted {
 		return 0, err
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.lastCount, nil
+}
+
+// submitIf submits a command that takes effect only while the condition holds.
+func (q *Queue) submitIf(c condition, by audit.Actor, cause string, command meta.Command) (changed bool, err error) {
+	err = q.broker.changeIf([]*Queue{q}, c, func(guards []meta.Command) error {
+		results, err := q.broker.change(by, cause, append(guards, command)...)
+		if err != nil {
+			return err
+		}
+		changed = results[len(guards)].Changed
+		return refusal(results[len(guards)].Err)
+	})
+	return changed, err
 }
 
 // causeOfEnd says why a queue goes by itself, on a condition.
@@ -147,13 +156,13 @@ func (q *Queue) causeOfEnd(c condition) string {
 // deleteAfterLastConsumer follows the end of this node's last consumer of an auto-delete queue.
 func (q *Queue) deleteAfterLastConsumer() {
 	if _, isRemote := q.queue.(queue.Remote); !isRemote {
-		q.deleteOnItsOwn(condition{Unused: true})
+		q.deleteOnItsOwn(lastConsumerLeft)
 		return
 	}
 	// Only the queue's own node tries again. If that node is down, the consumer
 	// did not leave but was cut off, and a durable queue must outlast the restart.
-	if q.broker.holdsLease() && !q.hasEnded() {
-		_, _ = q.delete(audit.Broker, condition{Unused: true})
+	if q.broker.holdsLease() && !q.isDeleted() {
+		_, _ = q.delete(audit.Broker, lastConsumerLeft)
 	}
 }
 
@@ -165,7 +174,7 @@ func (q *Queue) deleteInBackground(c condition) {
 // deleteOnItsOwn deletes a queue whose time is up. No client is there to try
 // again after a failure, so it does that itself, until the queue is gone or in use.
 func (q *Queue) deleteOnItsOwn(c condition) {
-	if q.hasEnded() || !c.isDue() {
+	if q.isDeleted() || !c.isDue() {
 		return
 	}
 	err := errNoLease
@@ -199,6 +208,9 @@ func (q *Queue) retryDeletions() {
 		q.deleteInBackground(c)
 	}
 }
+
+// isDeleted reports whether the queue is gone as far as clients can tell.
+func (q *Queue) isDeleted() bool { return q.isHidden() || q.hasEnded() }
 
 func (q *Queue) hasEnded() bool {
 	q.mu.Lock()

@@ -81,7 +81,7 @@ func (u *update) noteMark(p meta.Parameter, deleted bool) {
 	}
 	var m mark
 	_ = json.Unmarshal(p.Value, &m) // only the broker writes it
-	if q := u.draftOf(p.VHost).queue(string(m.Queue)); q != nil && q.def.ID == m.ID {
+	if q := u.findByID(p.VHost, string(m.Queue), m.ID); q != nil {
 		u.besidePublishers(func() { q.applyMark(p.Name, m, deleted) })
 	}
 }
@@ -157,7 +157,7 @@ func (q *Queue) redeclared() (Declared, error) {
 	if err := log.AwaitSpread(); err != nil {
 		return Declared{}, err
 	}
-	if !q.isMarked() && !q.hasEnded() {
+	if !q.isMarked() && !q.isDeleted() {
 		return declared, err
 	}
 	if err := q.awaitMarks(); err != nil {
@@ -194,7 +194,7 @@ func (q *Queue) awaitMarks() error {
 func (q *Queue) whenUnmarked() <-chan struct{} {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.ended || !q.isMarked() {
+	if q.ended || q.isHidden() || !q.isMarked() {
 		return nil
 	}
 	if q.unmarked == nil {

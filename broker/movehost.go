@@ -34,16 +34,25 @@ func (h *moveHost) Search(search queue.Search) (queue.Page, error) {
 // Permit asks for the rights of a client that consumes, and publishes by the queue's name.
 func (h *moveHost) Permit() error {
 	s := h.session
-	if s.principal.HasExpired(time.Now()) { // a move has no client to evict
-		return withKind(Refused, access.ExpiredError(s.User()))
+	if h.source.isHidden() {
+		return h.source.resource().missing()
 	}
-	if err := s.may(access.Read, h.source.resource()); err != nil {
+	if err := h.permit(access.Read); err != nil {
 		return err
 	}
 	if h.request.Action == move.Discard {
 		return nil
 	}
 	return s.may(access.Write, exchangeIn(s.vhostName, ""))
+}
+
+// permit asks for a right on the source.
+func (h *moveHost) permit(right access.Right) error {
+	s := h.session
+	if s.principal.HasExpired(time.Now()) { // a move has no client to evict
+		return withKind(Refused, access.ExpiredError(s.User()))
+	}
+	return s.may(right, h.source.resource())
 }
 
 func (h *moveHost) AwaitNoAlarm(ctx context.Context) {

@@ -70,15 +70,19 @@ func (s *Session) StartMove(request MoveRequest) (MoveStatus, error) {
 	if err != nil {
 		return MoveStatus{}, err
 	}
+	return s.startMove(host.request, host, host, s.recordMove)
+}
+
+func (s *Session) startMove(request move.Request, source move.Source, host move.Host, report func(move.Status)) (MoveStatus, error) {
 	config := &s.broker.config
 	status, err := s.broker.moves.Start(move.Config{
-		Request:        host.request,
+		Request:        request,
 		ID:             RandomName("move-"),
 		VHost:          s.vhostName,
 		User:           s.User(),
-		Source:         host,
+		Source:         source,
 		Host:           host,
-		Report:         s.recordMove,
+		Report:         report,
 		Memory:         config.Memory.Transfers,
 		MaxMessageSize: config.Limits.MaxMessageSize,
 	})

@@ -16,11 +16,12 @@ type draft struct {
 	// These hold what the names that change will mean. A deleted one has nil.
 	exchanges       map[string]*exchange
 	queues          map[string]*Queue
+	hidden          map[uint64]*Queue
 	policiesChanged bool
 }
 
 // latest looks a name up as of the changes so far.
-func latest[T any](table, changes map[string]*T, name string) *T {
+func latest[K comparable, T any](table, changes map[K]*T, name K) *T {
 	if meaning, changed := changes[name]; changed {
 		return meaning
 	}
@@ -30,11 +31,28 @@ func latest[T any](table, changes map[string]*T, name string) *T {
 func (d *draft) exchange(name string) *exchange { return latest(d.vhost.exchanges, d.exchanges, name) }
 func (d *draft) queue(name string) *Queue       { return latest(d.vhost.queues, d.queues, name) }
 
+// find returns the queue that def, which may be hidden, describes.
+func (d *draft) find(def *meta.Queue) *Queue {
+	if def.Deletion != nil {
+		return latest(d.vhost.hidden, d.hidden, def.ID)
+	}
+	return d.queue(def.Name)
+}
+
+// set makes q, which may be nil, the queue that def describes.
+func (d *draft) set(def *meta.Queue, q *Queue) {
+	if def.Deletion != nil {
+		d.hidden[def.ID] = q
+	} else {
+		d.queues[def.Name] = q
+	}
+}
+
 func (u *update) draftOf(name string) *draft {
 	v := latest(u.vhosts, u.newVHosts, name)
 	d := u.drafts[v]
 	if d == nil {
-		d = &draft{vhost: v, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}}
+		d = &draft{vhost: v, exchanges: map[string]*exchange{}, queues: map[string]*Queue{}, hidden: map[uint64]*Queue{}}
 		u.drafts[v] = d
 	}
 	return d
@@ -102,6 +120,7 @@ func (u *update) noteVHost(def meta.VHost, deleted bool) {
 			def:       def,
 			names:     newNames(),
 			standby:   newNames(),
+			hidden:    map[uint64]*Queue{},
 			handovers: map[string]*Handover{},
 		}
 	}
@@ -148,12 +167,21 @@ func (u *update) noteStaged(x *exchange) {
 func (u *update) noteQueue(def meta.Queue, deleted bool) {
 	d := u.draftOf(def.VHost)
 	if deleted {
-		u.noteDeletedQueue(d, d.queue(def.Name))
+		u.noteDeletedQueue(d, &def)
+		return
+	}
+	if q := u.takeBack(d, &def); q != nil {
+		d.set(&def, q)
 		return
 	}
 	q := &Queue{broker: u.Broker, vhost: d.vhost, def: def, installed: u.installed}
-	d.queues[def.Name] = q
+	q.def.Deletion = nil
+	q.deletion.Store(def.Deletion)
+	d.set(&def, q)
 	u.opened = append(u.opened, q)
+	if def.Deletion != nil {
+		u.deletions[q] = def.Deletion
+	}
 	if name, delays := def.Delays(); delays {
 		q.delaysFor = d.exchange(name)
 	}
@@ -166,12 +194,15 @@ func (u *update) noteQueue(def meta.Queue, deleted bool) {
 	}
 }
 
-func (u *update) noteDeletedQueue(d *draft, q *Queue) {
+func (u *update) noteDeletedQueue(d *draft, def *meta.Queue) {
+	q := d.find(def)
 	if q == nil {
 		return
 	}
-	d.queues[q.def.Name] = nil
+	d.set(def, nil)
 	u.deleted = append(u.deleted, q)
+	u.leaving[q.def.ID] = departure{queue: q, wasHidden: def.Deletion != nil, place: len(u.deleted) - 1}
+	delete(u.deletions, q)
 	if x := q.delaysFor; x != nil {
 		u.underLock(func() { x.owned = slices.DeleteFunc(x.owned, func(other *Queue) bool { return other == q }) })
 	}

@@ -21,6 +21,8 @@ type Queue struct {
 	queue    queue.Queue
 	traits   *queue.Traits
 	settings atomic.Pointer[queueSettings]
+	// deletion is nil unless the queue is hidden (hidden.go). def never has one.
+	deletion atomic.Pointer[meta.Deletion]
 	// delaysFor is the exchange whose delay queue this is (delay.go), or nil.
 	delaysFor *exchange
 	// marks are those of the conditional deletions under way, by name. Only updates use them.
@@ -39,6 +41,12 @@ type Queue struct {
 	unmarked chan struct{}
 	// failedDeletions are those that a timer will try again.
 	failedDeletions map[deletionKind]condition
+	// awaitsConsumer keeps an auto-delete queue from following the consumers that its deletion cancelled.
+	awaitsConsumer bool
+	// freeing frees a hidden queue when its time is up.
+	freeing *time.Timer
+	// merging says that this node is moving a hidden queue's messages to the new holder of its name.
+	merging bool
 	// lastCount is the ready messages when it ended, and lastUnacked the others.
 	lastCount, lastUnacked int64
 }
@@ -51,6 +59,15 @@ func (q *Queue) resolve(matched policy.Matched) *queueSettings {
 	return (*queueSettings)(q.vhost.policies.Resolve(&q.def, q.traits, matched))
 }
 
+// freshSettings matches the queue against all policies. It is for an update.
+func (q *Queue) freshSettings() *queueSettings {
+	settings := q.resolve(q.vhost.policies.Match(q.def.Name, q.def.Type))
+	if q.isHidden() {
+		return settings.frozen()
+	}
+	return settings
+}
+
 // open is for the update that makes q, once that has all its policies.
 func (q *Queue) open() error {
 	def := &q.def
@@ -61,7 +78,7 @@ func (q *Queue) open() error {
 	q.traits = q.broker.types.Traits(def.Type)
 	settings := &delayQueueSettings
 	if _, delays := def.Delays(); !delays {
-		settings = q.resolve(q.vhost.policies.Match(def.Name, def.Type))
+		settings = q.freshSettings()
 	}
 	q.settings.Store(settings)
 	opened, err := t.Open(*def, settings.Settings, (*host)(q))
@@ -110,6 +127,9 @@ func (q *Queue) use(consumers int) int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.consumers += consumers
+	if consumers > 0 && !q.isHidden() {
+		q.awaitsConsumer = false
+	}
 	q.lastUsed = time.Since(q.broker.started)
 	expires := q.settings.Load().Expires
 	switch {
@@ -161,6 +181,7 @@ func (q *Queue) end() {
 	if q.expiry != nil {
 		q.expiry.Stop()
 	}
+	q.stopFreeing()
 	if s := q.owner; s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -176,6 +197,6 @@ func (h *host) Use(consumers int) {
 	q := (*Queue)(h)
 	remaining := q.use(consumers)
 	if lastHasLeft := consumers < 0 && remaining == 0; lastHasLeft && q.def.AutoDelete {
-		q.deleteInBackground(condition{Unused: true}) // the caller must not wait for the metadata log
+		q.deleteInBackground(lastConsumerLeft) // the caller must not wait for the metadata log
 	}
 }

@@ -56,6 +56,7 @@ func (s *Session) DeclareQueue(def meta.Queue, exclusive bool) (Declared, error)
 	def.ID = 0
 	def.VHost = s.vhostName
 	def.Owner = 0
+	def.Deletion = nil
 	if def.Name == "" {
 		def.Name = RandomName(generatedPrefix)
 	}
@@ -149,15 +150,21 @@ func (s *Session) vetQueue(def *meta.Queue, others int, reserved bool) (*Queue, 
 	if err := s.broker.checkQueue(def); err != nil {
 		return nil, err
 	}
+	return nil, s.admitQueue(def, others)
+}
+
+// admitQueue checks that the user may have def's dead-letter exchange, and that the
+// vhost has room for it and so many others. It needs Broker.mu.
+func (s *Session) admitQueue(def *meta.Queue, others int) error {
 	if exchange, set := def.Arguments[policy.ArgDeadLetterExchange].(string); set {
-		if err := s.permitForwarding(it, exchange); err != nil {
-			return nil, err
+		if err := s.permitForwarding(queueIn(def.VHost, def.Name), exchange); err != nil {
+			return err
 		}
 	}
-	if limit, full := limitReached(v.limits, maxQueuesLimit, len(v.queues)+others); full {
-		return nil, errorf(Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", def.Name, def.VHost, limit)
+	if limit, full := limitReached(s.vhost.limits, maxQueuesLimit, len(s.vhost.queues)+others); full {
+		return errorf(Invalid, "cannot declare queue '%s': queue limit in vhost '%s' (%d) is reached", def.Name, def.VHost, limit)
 	}
-	return nil, nil
+	return nil
 }
 
 func lockedError(it resource) error {
@@ -223,21 +230,27 @@ func (s *Session) PurgeQueue(name string) (int64, error) {
 // DeleteQueue deletes a queue and returns the number of messages that were
 // ready in it. One that is missing is no error.
 func (s *Session) DeleteQueue(name string, ifUnused, ifEmpty bool) (int64, error) {
-	if err := s.broker.awaitLease(nil); err != nil {
-		return 0, err
-	}
-	q, err := s.queueFor(access.Configure, name)
+	q, err := s.queueToDelete(name)
 	if KindOf(err) == NotFound {
 		return 0, nil
 	}
 	if err != nil {
 		return 0, err
 	}
-	if err := q.refuseIfDelayQueue(); err != nil {
-		return 0, err
-	}
 	count, err := q.delete(s.actor, condition{Unused: ifUnused, Empty: ifEmpty})
 	return count, q.explain(err)
+}
+
+// queueToDelete returns a queue that the user may delete.
+func (s *Session) queueToDelete(name string) (*Queue, error) {
+	if err := s.broker.awaitLease(nil); err != nil {
+		return nil, err
+	}
+	q, err := s.queueFor(access.Configure, name)
+	if err != nil {
+		return nil, err
+	}
+	return q, q.refuseIfDelayQueue()
 }
 
 // explain turns the contract's errors into Errors that name q.

@@ -17,7 +17,9 @@ type vhost struct {
 	def meta.VHost
 	names
 	// standby is the second copy of names (readers.go).
-	standby   names
+	standby names
+	// hidden has the queues that are deleted and kept for an undo, by id (hidden.go).
+	hidden    map[uint64]*Queue
 	policies  policy.Set
 	limits    vhostLimits
 	handovers map[string]*Handover // by exchange

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -46,6 +47,10 @@ type update struct {
 	installed chan struct{}
 
 	opened, deleted []*Queue
+	// leaving has the deleted queues by id, since one may come back hidden, or restored (hidden.go).
+	leaving map[uint64]departure
+	// deletions has the Deletion that each such queue ends up with, which is nil if it is restored.
+	deletions map[*Queue]*meta.Deletion
 	// created and removed hold exchanges.
 	created, removed map[*exchange]bool
 	bindings         []bindingChange
@@ -81,6 +86,8 @@ func (b *Broker) apply(changes []meta.Change) {
 		newVHosts:          map[string]*vhost{},
 		drafts:             map[*vhost]*draft{},
 		installed:          make(chan struct{}),
+		leaving:            map[uint64]departure{},
+		deletions:          map[*Queue]*meta.Deletion{},
 		created:            map[*exchange]bool{},
 		removed:            map[*exchange]bool{},
 		changedPermissions: map[string]bool{},
@@ -89,7 +96,9 @@ func (b *Broker) apply(changes []meta.Change) {
 	for _, change := range changes {
 		u.note(change)
 	}
+	u.deleted = slices.DeleteFunc(u.deleted, func(q *Queue) bool { return q == nil })
 	u.openQueues()
+	u.prepareDeletions()
 	u.prepareBindings()
 	u.prepareExchanges()
 
@@ -111,6 +120,7 @@ func (b *Broker) apply(changes []meta.Change) {
 			q.end()
 		}
 	}
+	u.followDeletions()
 	for x := range u.removed {
 		b.noteChange(x)
 	}
@@ -118,6 +128,7 @@ func (b *Broker) apply(changes []meta.Change) {
 		b.evict(e)
 	}
 	b.reviewConsumers(u.changedPermissions)
+	changes = withoutHidden(changes)
 	for _, changed := range observers {
 		changed(changes)
 	}
@@ -127,9 +138,14 @@ func (u *update) openQueues() {
 	for _, q := range u.opened {
 		if err := q.open(); err != nil {
 			u.failOpen(q.resource(), err)
-			if d := u.drafts[q.vhost]; d.queues[q.def.Name] == q {
+			d := u.drafts[q.vhost]
+			if d.queues[q.def.Name] == q {
 				d.queues[q.def.Name] = nil
 			}
+			if d.hidden[q.def.ID] == q {
+				d.hidden[q.def.ID] = nil
+			}
+			delete(u.deletions, q)
 		}
 	}
 }
@@ -218,6 +234,9 @@ func (u *update) installTogether(s side) {
 	for v, d := range u.drafts {
 		rename(v.namesOn(s).exchanges, d.exchanges)
 		rename(v.namesOn(s).queues, d.queues)
+		if s == primary {
+			rename(v.hidden, d.hidden)
+		}
 	}
 	for _, do := range u.together {
 		do(s)
@@ -245,7 +264,7 @@ func (u *update) installEdits(s side, edits []edit) {
 }
 
 // rename gives names their new meanings, and removes those that have none.
-func rename[T any](table, changes map[string]*T) {
+func rename[K comparable, T any](table, changes map[K]*T) {
 	for name, meaning := range changes {
 		if meaning == nil {
 			delete(table, name)
@@ -294,7 +313,7 @@ func (u *update) check() {
 			}
 		}
 		for _, q := range u.deleted {
-			if def, defined := s.Queue(q.def.VHost, q.def.Name); defined && def.ID == q.def.ID {
+			if def, defined := s.QueueByID(q.def.ID); defined && def.VHost == q.def.VHost && def.Name == q.def.Name {
 				invariant.Failf("%v is to lose its messages, and is still defined", q.resource())
 			}
 		}

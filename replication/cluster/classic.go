@@ -44,7 +44,7 @@ func (h *classicType) Apply(batch *queue.Batch, done func([]int, error)) {
 // withdrawDeleted stops serving deleted classic queues to other nodes.
 func (c *Cluster) withdrawDeleted(changes []meta.Change) {
 	for _, change := range changes {
-		if def, isQueue := change.Object.(meta.Queue); isQueue && change.Deleted {
+		if def, isQueue := change.Object.(meta.Queue); isQueue && change.Deleted && !c.isDefined(def) {
 			c.mu.Lock()
 			offer := c.offers[def.ID]
 			delete(c.offers, def.ID)
@@ -54,6 +54,15 @@ func (c *Cluster) withdrawDeleted(changes []meta.Change) {
 			}
 		}
 	}
+}
+
+// isDefined reports whether a queue that was deleted is kept for an undo, or is back.
+func (c *Cluster) isDefined(def meta.Queue) (defined bool) {
+	c.config.Definitions.View(func(s *meta.State) {
+		current, found := s.QueueByID(def.ID)
+		defined = found && current.VHost == def.VHost && current.Name == def.Name
+	})
+	return defined
 }
 
 // Traits implements queue.Describer. A queue behaves the same through any node.

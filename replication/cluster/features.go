@@ -71,6 +71,11 @@ func (c *Cluster) enableFeatures() {
 	}
 }
 
+// AllowsUndo reports whether every member can keep a deleted queue for an undo.
+func (d *definitions) AllowsUndo() bool {
+	return d.cluster.roster.Load().Features.Has(feature.HiddenQueues)
+}
+
 // raiseFormat keeps release 0.1 from opening a directory whose cluster has left it behind.
 func (c *Cluster) raiseFormat() error {
 	if c.roster.Load().Features == 0 {

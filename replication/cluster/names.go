@@ -34,6 +34,9 @@ func subjectOf(def meta.Queue) subject {
 
 // contestedBy returns what a command through the log must keep from the blocks until it is decided.
 func contestedBy(command meta.Command) (it subject, contests bool) {
+	if vhost, name, unhides := meta.Unhides(command); unhides {
+		return subject{kind: meta.KindQueue, vhost: vhost, name: name}, true
+	}
 	switch def := command.Object.(type) {
 	case meta.Queue:
 		return subjectOf(def), !command.Delete

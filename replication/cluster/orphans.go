@@ -15,7 +15,7 @@ func (c *Cluster) classicQueues(matches func(def *meta.Queue, home member) bool)
 		// With an older roster, a new member's queues could pass for a forgotten one's.
 		r := rosterIn(s)
 		for v := range s.VHosts() {
-			for def := range s.Queues(v.Name) {
+			for def := range s.StoredQueues(v.Name) {
 				if def.Type == broker.ClassicType && matches(&def, r.byName(r.homeOf(&def))) {
 					found = append(found, def)
 				}

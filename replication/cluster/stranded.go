@@ -54,7 +54,7 @@ func (s *census) stranded(queues []meta.Queue) (stranded []strandedQueue) {
 func (c *Cluster) queuesOfType(typ string) (queues []meta.Queue) {
 	c.config.Definitions.View(func(s *meta.State) {
 		for v := range s.VHosts() {
-			for def := range s.Queues(v.Name) {
+			for def := range s.StoredQueues(v.Name) {
 				if def.Type == typ {
 					queues = append(queues, def)
 				}

@@ -81,7 +81,7 @@ func wantMixed(t *testing.T, c *harness.Cluster) {
 // awaitFeatures waits until a cluster that has been upgraded has left the release behind.
 func awaitFeatures(t *testing.T, c *harness.Cluster) {
 	t.Helper()
-	awaitStatus(t, c, "leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "envelopes", "unlogged_queues", "bundles")
+	awaitStatus(t, c, "leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "envelopes", "unlogged_queues", "bundles", "hidden_queues")
 	awaitFormat(t, c, "2")
 }
 

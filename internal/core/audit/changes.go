@@ -28,6 +28,12 @@ func Describe(change meta.Change, was meta.Object) []Event {
 		}}
 		e.ClassifyBy(&o)
 		noteArguments(&e, o.Arguments)
+		if o.Deletion != nil { // it was deleted before, and kept for an undo
+			if !change.Deleted {
+				return nil
+			}
+			e.Type = "queue.freed"
+		}
 	case meta.Exchange:
 		e = Event{Type: pick("exchange.created", "exchange.deleted"), VHost: o.VHost, Name: o.Name, Class: Topology, Details: map[string]any{
 			"type": o.Type, "durable": o.Durable, "auto_delete": o.AutoDelete, "internal": o.Internal,

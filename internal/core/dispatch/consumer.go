@@ -43,7 +43,7 @@ func (d *Dispatcher) Consume(options queue.ConsumerOptions) (queue.Consumer, err
 	d.store.Lock()
 	defer d.UnlockAndDispatch(0)
 	switch {
-	case d.store.Dropped() || d.unusedSeals > 0 || d.settings.Load().RefusesConsumers:
+	case d.store.Dropped() || d.unusedSeals > 0 || d.settings.Load().RefusesConsumers || d.isFrozen():
 		return nil, queue.ErrDeleted
 	case len(d.consumers) > 0 && (options.Exclusive || d.consumers[0].exclusive):
 		return nil, queue.ErrExclusive

@@ -27,7 +27,7 @@ func (d *Dispatcher) dispatchInMemory(now int64) {
 		d.checkLocked()
 	}
 	d.tellWatchers()
-	if d.state != running || d.halted() {
+	if d.state != running || d.halted() || d.isFrozen() {
 		return
 	}
 	clock := func() int64 {

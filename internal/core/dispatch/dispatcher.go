@@ -130,12 +130,13 @@ func (d *Dispatcher) Share() {
 
 // Configure implements queue.Queue.
 func (d *Dispatcher) Configure(settings queue.Settings) {
-	d.settings.Store(&settings)
+	old := d.settings.Swap(&settings)
 	d.store.Lock()
 	defer d.store.Unlock()
 	// It leaves the dispatch to a waker, since the caller may hold locks that dead-lettering needs.
 	mustDropHeads := settings.Overflow == queue.DropHead && isOverLimit(&settings, d.store.Ready())
-	if mustDropHeads || d.evictedCount() > 0 {
+	thaws := old != nil && old.Frozen && !settings.Frozen
+	if mustDropHeads || thaws || d.evictedCount() > 0 {
 		d.wakeAt(atOnce)
 	} else if soonest := d.store.Soonest(); soonest != 0 {
 		d.wakeAt(soonest)

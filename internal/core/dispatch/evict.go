@@ -69,6 +69,8 @@ func (d *Dispatcher) unlockAndStartRound(here bool) bool {
 	switch {
 	case d.inRound || d.state == stopped:
 	case len(d.evicted) == 0 && d.retry == nil:
+	case d.isFrozen():
+		d.returnEvicted()
 	case !d.settings.Load().DeadLetters:
 		if d.evictedCount() > 0 {
 			return d.unlockAndDropEvicted()

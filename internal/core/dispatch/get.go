@@ -47,7 +47,7 @@ func (d *Dispatcher) takeOne(item *ledger.Item) (found bool, remaining int64, er
 	now := d.pool.ledger.Now()
 	for {
 		d.store.Lock()
-		if d.store.Dropped() || d.state == stopped {
+		if d.store.Dropped() || d.state == stopped || d.isFrozen() {
 			d.store.Unlock()
 			return false, 0, queue.ErrDeleted
 		}

@@ -134,12 +134,8 @@ func (t *transition) keep(b Block, o Object, asOf uint64) {
 }
 
 func (e *encoder) blockChange(c blockChange) {
-	e.byte(tagBlockChange).flag(c.opens).uint(c.token).uint(c.node).uint(c.asOf).uint(uint64(len(c.kept)))
-	for _, o := range c.kept {
-		encoded, err := encodeObject(o)
-		e.err = cmp.Or(e.err, err)
-		e.text(string(encoded))
-	}
+	e.byte(tagBlockChange).flag(c.opens).uint(c.token).uint(c.node).uint(c.asOf)
+	encodeList(e, c.kept)
 }
 
 func (d *decoder) blockChange() blockChange {

@@ -23,7 +23,7 @@ type Command struct {
 	asOf uint64
 }
 
-// ErrConflict is the Result.Err of a failed guard and of the commands after it.
+// ErrConflict is the Result.Err of a failed guard, Unhide or Hold, and of the commands after it.
 var ErrConflict = errors.New("the definitions changed meanwhile")
 
 // IfUnchanged guards the rest of its batch: that runs only if the parameter has

@@ -23,6 +23,8 @@ const (
 	tagParameter
 	tagPlacedQueue
 	tagBlockChange
+	tagHiddenQueue
+	tagUndoStep
 )
 
 var errMalformed = errors.New("malformed object")
@@ -50,6 +52,8 @@ func encodeObject(o Object) ([]byte, error) {
 		e.byte(tagParameter).text(o.VHost, o.Component, o.Name, string(o.Value), o.Author)
 	case blockChange:
 		e.blockChange(o)
+	case undoStep:
+		e.undoStep(o)
 	default:
 		return nil, fmt.Errorf("%T is not a definition", o)
 	}
@@ -73,8 +77,8 @@ func decodeObject(buf []byte) (Object, error) {
 			Internal:   d.flag(),
 			Arguments:  d.table(),
 		}
-	case tagQueue, tagPlacedQueue:
-		o = d.queue(tag == tagPlacedQueue)
+	case tagQueue, tagPlacedQueue, tagHiddenQueue:
+		o = d.queue(tag)
 	case tagBinding:
 		o = Binding{
 			VHost:       d.text(),
@@ -104,6 +108,8 @@ func decodeObject(buf []byte) (Object, error) {
 		o = Parameter{VHost: d.text(), Component: d.text(), Name: d.text(), Value: d.bytes(), Author: d.text()}
 	case tagBlockChange:
 		o = d.blockChange()
+	case tagUndoStep:
+		o = d.undoStep()
 	default:
 		return nil, fmt.Errorf("unknown kind of object %d", tag)
 	}
@@ -174,15 +180,21 @@ func (e *encoder) table(t wire.Table) {
 
 func (e *encoder) queue(q Queue) {
 	tag := tagQueue
-	if q.Home != "" || len(q.Members) > 0 {
+	switch {
+	case q.Deletion != nil:
+		tag = tagHiddenQueue
+	case q.Home != "" || len(q.Members) > 0:
 		tag = tagPlacedQueue
 	}
 	e.byte(tag).uint(q.ID).text(q.VHost, q.Name, q.Type).flag(q.Durable, q.AutoDelete).uint(q.Owner).table(q.Arguments)
-	if tag == tagPlacedQueue {
+	if tag != tagQueue {
 		e.text(q.Home).uint(uint64(len(q.Members)))
 		for _, id := range q.Members {
 			e.uint(id)
 		}
+	}
+	if tag == tagHiddenQueue {
+		e.deletion(q.Deletion)
 	}
 }
 
@@ -273,7 +285,7 @@ func (d *decoder) limits() map[string]int {
 	return limits
 }
 
-func (d *decoder) queue(placed bool) Queue {
+func (d *decoder) queue(tag byte) Queue {
 	q := Queue{
 		ID:         d.uint(),
 		VHost:      d.text(),
@@ -285,12 +297,16 @@ func (d *decoder) queue(placed bool) Queue {
 		Arguments:  d.table(),
 		Home:       "",
 		Members:    nil,
+		Deletion:   nil,
 	}
-	if placed {
+	if tag != tagQueue {
 		q.Home = d.text()
 		for range d.count() {
 			q.Members = append(q.Members, d.uint())
 		}
+	}
+	if tag == tagHiddenQueue {
+		q.Deletion = d.deletion()
 	}
 	return q
 }

@@ -25,6 +25,13 @@ func FuzzCommands(f *testing.F) {
 		data, _ := EncodeCommands([]Command{{Object: o, Delete: true}, {Object: o}, {Object: o, guard: true}})
 		f.Add(data)
 	}
+	q := samples()[2].(Queue)
+	hidden := q
+	hidden.Deletion = &Deletion{At: 1, Until: 2}
+	for _, next := range []Command{Unhide(hidden), Hold(hidden, 2), Free(hidden)} {
+		data, _ := EncodeCommands([]Command{Hide(q, "u", 1, 2), next})
+		f.Add(data)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		batch, err := DecodeCommands(data)
 		if err != nil {
@@ -60,6 +67,7 @@ func FuzzSnapshot(f *testing.F) {
 		{User{"u", []byte{1}, "a", []string{"t"}, map[string]int{"l": -1}}},
 		{v, Exchange{VHost: "v", Arguments: wire.Table{"a": []any{int8(1), wire.Table{}}}}},
 		{v, Queue{ID: 1, VHost: "v", Home: "n", Members: []uint64{1}}},
+		{v, Queue{ID: 1, VHost: "v", Deletion: &Deletion{Bindings: []Binding{{}}, Exchanges: []Exchange{x}}}},
 		{v, x, q, Binding{VHost: "v", Source: "x", Destination: "q"}},
 		{v, x, Binding{"v", "x", "x", true, "k", wire.Table{"a": true}}},
 		{v, u, Permission{User: "u", VHost: "v"}, TopicPermission{User: "u", VHost: "v"}},

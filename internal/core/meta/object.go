@@ -2,6 +2,7 @@ package meta
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
@@ -70,6 +71,9 @@ type Queue struct {
 	Home string
 	// Members are a quorum queue's first replicas.
 	Members []uint64
+	// Deletion is nil unless the queue is deleted, and kept for an undo. Its VHost and
+	// ID identify it then. It is no part of the stable API.
+	Deletion *Deletion
 }
 
 // A queue whose name has DelayPrefix, and whose DelayArgument names an
@@ -85,7 +89,7 @@ func (q Queue) Delays() (exchange string, ok bool) { return q.owningExchange() }
 // owningExchange returns the exchange that keeps q for its own use, if one does. Such
 // a queue takes no binding, and is deleted with its exchange. What it is for does not matter here.
 func (q Queue) owningExchange() (exchange string, ok bool) {
-	if !strings.HasPrefix(q.Name, DelayPrefix) {
+	if !strings.HasPrefix(q.Name, DelayPrefix) || q.Deletion != nil {
 		return "", false
 	}
 	exchange, ok = q.Arguments[DelayArgument].(string)
@@ -147,8 +151,14 @@ type Parameter struct {
 
 func (v VHost) key() key    { return key{kind: KindVHost, name: v.Name} }
 func (e Exchange) key() key { return key{kind: KindExchange, vhost: e.VHost, name: e.Name} }
-func (q Queue) key() key    { return key{kind: KindQueue, vhost: q.VHost, name: q.Name} }
 func (u User) key() key     { return key{kind: KindUser, name: u.Name} }
+
+func (q Queue) key() key {
+	if q.Deletion != nil {
+		return key{kind: kindHiddenQueue, vhost: q.VHost, name: strconv.FormatUint(q.ID, 10)}
+	}
+	return key{kind: KindQueue, vhost: q.VHost, name: q.Name}
+}
 
 func (b Binding) key() key {
 	return key{kind: KindBinding, vhost: b.VHost, name: b.Source, second: b.Destination, third: b.Key, variant: b.ToExchange}

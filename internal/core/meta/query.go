@@ -10,9 +10,9 @@ func lookup[T Object](s *State, like T) (T, bool) {
 	return none, false
 }
 
-func list[T Object](s *State, g group) iter.Seq[T] {
+func list[T Object](s *State, groups ...group) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for _, e := range s.members(g) {
+		for _, e := range s.members(groups...) {
 			if o, ok := e.object.(T); ok && !yield(o) {
 				return
 			}
@@ -69,7 +69,7 @@ func (s *State) Queue(vhost, name string) (Queue, bool) {
 	return lookup(s, Queue{VHost: vhost, Name: name})
 }
 
-// QueueByID returns the queue that has an id.
+// QueueByID returns the queue that has an id, even if it is deleted and kept for an undo.
 func (s *State) QueueByID(id uint64) (Queue, bool) {
 	if e := s.queues[id]; e != nil {
 		return e.object.(Queue), true
@@ -177,4 +177,10 @@ func (s *State) CountBindingsFrom(vhost, exchange string) int {
 func (s *State) Serial() uint64 { return s.lastSerial }
 
 // Total returns the number of objects of a kind in all vhosts, in constant time.
-func (s *State) Total(kind Kind) int { return s.totals[kind] }
+// Unlike Count, it includes the queues that are deleted and kept for an undo.
+func (s *State) Total(kind Kind) int {
+	if kind == KindQueue {
+		return s.totals[KindQueue] + s.totals[kindHiddenQueue]
+	}
+	return s.totals[kind]
+}

@@ -42,7 +42,8 @@ func (s *State) resume(m mark) {
 // restore adds a stored object. Records must come in order of serial.
 func (s *State) restore(r record) error {
 	o, err := decodeObject(r.object)
-	if _, isCommand := o.(blockChange); isCommand {
+	switch o.(type) {
+	case blockChange, undoStep: // they are only commands
 		err = errMalformed
 	}
 	if err == nil {

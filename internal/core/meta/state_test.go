@@ -59,7 +59,7 @@ func samples() []Object {
 	return []Object{
 		VHost{v, "about", []string{"a", ""}, "quorum"},
 		Exchange{v, long, "headers", true, true, true, arguments},
-		Queue{1, v, "q", "classic", true, true, 0, arguments, "n1", []uint64{1, 1 << 63}},
+		Queue{1, v, "q", "classic", true, true, 0, arguments, "n1", []uint64{1, 1 << 63}, nil},
 		Binding{v, long, "q", false, long, arguments},
 		Binding{v, "amq.topic", long, true, "#", nil},
 		User{"u", []byte{0, 1}, "md5", []string{"administrator"}, map[string]int{"max-channels": -1, "max-connections": 9}},

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -39,6 +40,7 @@ func (t *transition) runBatch(commands []Command, results []Result) {
 			conflict = conflict || !bytes.Equal(standing.Value, p.Value)
 		}
 		change, changesBlock := c.Object.(blockChange)
+		step, isUndoStep := c.Object.(undoStep)
 		switch {
 		case c.Object == nil:
 		case conflict:
@@ -47,6 +49,9 @@ func (t *transition) runBatch(commands []Command, results []Result) {
 			results[i] = Result{}
 		case changesBlock:
 			results[i] = t.changeBlock(change)
+		case isUndoStep:
+			results[i] = t.runUndoStep(step, c.asOf)
+			conflict = errors.Is(results[i].Err, ErrConflict)
 		case c.Delete:
 			results[i] = t.delete(c)
 		default:
@@ -86,6 +91,9 @@ func (t *transition) swap(out, in *entry) {
 }
 
 func (t *transition) put(o Object) Result {
+	if o.key().kind == kindHiddenQueue {
+		return Result{Err: fmt.Errorf("%w: a queue cannot be declared as deleted", ErrInvalid)}
+	}
 	old := t.state.find(o)
 	if old.isLogged() {
 		return t.replace(old, o)
@@ -167,6 +175,9 @@ func (t *transition) delete(c Command) Result {
 	if q, ok := c.Object.(Queue); ok && q.ID != 0 && q.ID != e.object.(Queue).ID {
 		return Result{}
 	}
+	if q, ok := c.Object.(Queue); ok && q.Deletion != nil && !q.Deletion.sameAs(e.object.(Queue).Deletion) {
+		return Result{}
+	}
 	if c.ifUnused && slices.ContainsFunc(t.state.members(leaving.of(e.object.key())), (*entry).isLogged) {
 		return Result{Object: e.object, Err: ErrInUse}
 	}
@@ -201,7 +212,7 @@ func (s *State) dependents(k key) []*entry {
 		return s.members(leaving.of(k), needing.of(k))
 	}
 	return s.members(
-		kindIn(KindExchange, k.name), kindIn(KindQueue, k.name), kindIn(KindBinding, k.name),
+		kindIn(KindExchange, k.name), kindIn(KindQueue, k.name), kindIn(kindHiddenQueue, k.name), kindIn(KindBinding, k.name),
 		kindIn(KindPermission, k.name), kindIn(KindTopicPermission, k.name),
 		kindIn(KindPolicy, k.name), kindIn(KindParameter, k.name))
 }

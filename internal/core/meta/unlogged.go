@@ -96,7 +96,7 @@ func (t *transition) runUnlogged(token uint64, c Command, asOf uint64) Result {
 func (s *State) admitToBlock(b Block, o Object, asOf uint64, takesBinding func(*entry) bool) error {
 	switch o := o.(type) {
 	case Queue:
-		if _, owned := o.owningExchange(); owned || o.Durable || !b.Has(o.ID) {
+		if _, owned := o.owningExchange(); owned || o.Durable || o.Deletion != nil || !b.Has(o.ID) {
 			return ErrNeedsLog
 		}
 	case Binding:

@@ -172,6 +172,9 @@ type Settings struct {
 	DeliveryLimit int64
 	// RefusesMessages and RefusesConsumers are set while a deletion relies on the queue staying empty, or unused.
 	RefusesMessages, RefusesConsumers bool
+	// Frozen is set while a deletion can be undone. The queue then hands out nothing, and loses
+	// nothing by itself. It is no part of the stable API.
+	Frozen bool
 	// The rest never change. A queue that Delays has messages expire after their Delay.
 	Delays               bool
 	MaxPriority          uint8

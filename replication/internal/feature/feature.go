@@ -38,9 +38,11 @@ const (
 	UnloggedQueues
 	// Bundles carry bodies apart from the batches and entries that name them, and one frame holds many groups' messages.
 	Bundles
+	// HiddenQueues are deleted, and kept so that this can be undone.
+	HiddenQueues
 )
 
-var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery", "envelopes", "unlogged_queues", "bundles"}
+var names = [...]string{"leases", "ordered_proposals", "conditional_changes", "relays", "error_codes", "recovery", "envelopes", "unlogged_queues", "bundles", "hidden_queues"}
 
 // All is what this release has.
 const All Set = 1<<len(names) - 1
