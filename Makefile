@@ -16,8 +16,11 @@ ALL_TAGS := invariants,rabbitmq,simulation,soak,tools,upgrade
 # writes hundreds of MiB.
 HEAVY_PACKAGES := ./test/process ./test/cluster ./test/links ./internal/storage/ledger
 HEAVY_TESTS := \
+	TestABackupGoesWithoutANodeOnlyIfThatIsAccepted \
+	TestABackupUnderLoadRestoresOntoThreeEmptyNodesWithNothingMissing \
 	TestAFanoutIsSentAndStoredOnceForEachNode \
 	TestAQueueThatShrinksGivesBackItsIndexBlocks \
+	TestARestoreRefusesWhatIsUnsafeAndOutlastsInterruptions \
 	TestBackupsUnderLoadAndGCHoldAllThatWasUnacknowledged \
 	TestBenchRunsEveryScenarioAndLeavesNothing \
 	TestDelayedMessagesOutliveTheirNodeAndReachOneThatWasAway \

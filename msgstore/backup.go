@@ -29,13 +29,27 @@ func (r segmentRange) overlaps(g *segment) bool { return r.first <= g.last && g.
 // to save, once its records are checked. Writes go on meanwhile, and GC leaves
 // alone only the files that are still to come. The index's own files are the caller's to add.
 func (s *Store) Backup(begun func([]BackupFile) error, save func(BackupFile, io.ReaderAt) error) error {
+	return s.BackupAt(nil, begun, save)
+}
+
+// Rendezvous lets the backups of several stores be of one moment. Neither method
+// may use the store. It is no part of the stable API.
+type Rendezvous interface {
+	// Ready is called once only the Writer remains to be taken. Checkpoints wait meanwhile.
+	Ready()
+	// Held is called under the Writer, with the log at the backup's end.
+	Held()
+}
+
+// BackupAt is Backup with a Rendezvous, which may be nil. It is no part of the stable API.
+func (s *Store) BackupAt(at Rendezvous, begun func([]BackupFile) error, save func(BackupFile, io.ReaderAt) error) error {
 	if !s.backingUp.TryLock() {
 		return ErrBackupRunning
 	}
 	defer s.backingUp.Unlock()
 	defer s.setBackupPending(segmentRange{})
 	c := new(checkpoint)
-	if err := s.checkpoint(c, true); err != nil {
+	if err := s.checkpoint(c, true, at); err != nil {
 		return err
 	}
 	segments, files := s.filesForBackup(c.position)

@@ -137,12 +137,12 @@ func (s *Store) pressure() float64 {
 // Checkpoint saves the index and the segment summaries, which shortens replay
 // and lets GC free what was released before now.
 func (s *Store) Checkpoint() error {
-	return s.WithReserve(func() error { return s.checkpoint(new(checkpoint), false) })
+	return s.WithReserve(func() error { return s.checkpoint(new(checkpoint), false, nil) })
 }
 
 // checkpoint takes and publishes one, and fills in the head of c. For a backup it
-// fills in the rest too, and keeps GC off the files that c describes.
-func (s *Store) checkpoint(c *checkpoint, backup bool) error {
+// fills in the rest too, and keeps GC off the files that c describes. at may be nil.
+func (s *Store) checkpoint(c *checkpoint, backup bool, at Rendezvous) error {
 	if s.options.ReadOnly {
 		return errReadOnly
 	}
@@ -150,6 +150,9 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	defer s.checkpointing.Unlock()
 	if err := s.Err(); err != nil {
 		return err
+	}
+	if at != nil {
+		at.Ready()
 	}
 	s.lockAlone()
 	c.number = s.checkpoints.number + 1
@@ -163,6 +166,9 @@ func (s *Store) checkpoint(c *checkpoint, backup bool) error {
 	snapshot := s.index.Snapshot()
 	covered := s.unsavedLog.Load()
 	s.writer.dirty = false
+	if at != nil {
+		at.Held()
+	}
 	s.unlockAlone()
 
 	s.saved.apply(&changes.checkpointPart)

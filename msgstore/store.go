@@ -133,7 +133,7 @@ func (s *Store) Close() (err error) {
 		close(s.closing)
 		s.workers.Wait()
 		if s.index != nil && !s.options.ReadOnly {
-			err = s.WithReserve(func() error { return s.checkpoint(&checkpoint{clean: true}, false) })
+			err = s.WithReserve(func() error { return s.checkpoint(&checkpoint{clean: true}, false, nil) })
 			err = errors.Join(err, s.dropSpares(true))
 			if err == nil {
 				s.refillReserve() // for the next start

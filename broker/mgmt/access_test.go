@@ -74,6 +74,8 @@ var expectedAccess = map[string]string{
 		GET users users/without-permissions user-limits user-limits/* permissions topic-permissions
 		GET vhosts/V/permissions vhosts/V/topic-permissions users/*/permissions users/*/topic-permissions
 		POST users/bulk-delete store/scrub backup
+		GET,POST cluster/backup cluster/restore
+		PUT cluster/restore/*
 		GET,PUT,DELETE users/* permissions/V/* topic-permissions/V/*
 		DELETE topic-permissions/V/*/*
 		POST import-preview import-preview/V operator-policies/V/*/preview

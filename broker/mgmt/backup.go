@@ -68,6 +68,8 @@ func (s *Server) backup(c *call) (any, error) {
 		s.log.Info("sent a backup", "user", c.user.Name)
 		c.record(audit.Event{Type: "backup.taken"})
 	}
-	// The answer is written already.
-	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), nil
+	return answered, nil
 }
+
+// answered is the result of a handler that has written its answer already.
+var answered = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})

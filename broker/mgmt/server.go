@@ -54,6 +54,8 @@ type Config struct {
 	// The rest must be left zero outside this module. They are no part of the stable API.
 	Health health.Source
 	Scrub  *scrub.Scrubber
+	// ClusterBackups is nil on a node that runs alone.
+	ClusterBackups clusterBackups
 	// TargetSize is how many members the node was told to expect.
 	TargetSize  int
 	Descriptors *budget.Descriptors
@@ -135,6 +137,7 @@ func NewServer(b *broker.Broker, config Config) *Server {
 		s.storeRoutes(),
 		s.scrubRoutes(),
 		s.backupRoutes(),
+		s.clusterBackupRoutes(),
 		s.metricRoutes(),
 		s.profileRoutes(),
 		s.uiRoutes(),

@@ -46,6 +46,9 @@ type Config struct {
 	// Dismissed, if set, is told once that the cluster has dropped this node,
 	// which has closed its part and must stop. It must not block.
 	Dismissed func(error)
+	// Superseded, if set, is told the id of any other cluster whose member calls. It reports
+	// whether a restore is to make this node one of them. It is no part of the stable API.
+	Superseded func(cluster string) bool
 	// Release is this node's version, for the other members to show.
 	Release string
 	// RaftLoops is how many goroutines run the Raft groups. Zero chooses by the cores.

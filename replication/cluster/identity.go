@@ -28,6 +28,8 @@ type identity struct {
 	// Fence is from the last forced recovery that the node survived, and Dismissed says that it is out.
 	Fence     *fence     `json:"fence,omitempty"`
 	Dismissed *dismissal `json:"dismissed,omitempty"`
+	// Restored is set if the directory was filled from a cluster's backup.
+	Restored *restored `json:"restored,omitempty"`
 }
 
 func (c *Cluster) saveIdentity(id identity) error {

@@ -50,6 +50,9 @@ func (c *Cluster) becomeMember(ctx context.Context, log *ledger.Replica) (foundi
 	if err != nil {
 		return false, err
 	}
+	if err := c.refoundIfRestored(&id, log); err != nil {
+		return false, err
+	}
 	tx := c.config.Ledger.Begin()
 	logOwner := tx.Progress(log).Member // the id under which the log was written, or zero
 	_, _ = tx.Commit()                  // it wrote nothing

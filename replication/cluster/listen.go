@@ -31,6 +31,8 @@ func (c *Cluster) admit(peer transport.Hello) error {
 	id := c.identity.Load()
 	r := c.roster.Load()
 	switch {
+	case c.isAcrossRestore(peer.Cluster):
+		return transport.ErrNotReady
 	case peer.Cluster != "" && id.Cluster != "" && peer.Cluster != id.Cluster:
 		return fmt.Errorf("the data directories of '%s' and '%s' belong to different clusters", peer.Name, id.Name)
 	case peer.Service == dismissalService: // this is how a dropped node learns of that

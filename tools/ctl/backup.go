@@ -19,6 +19,12 @@ import (
 var backupCommands = []command{{
 	usage: "backup <directory>", about: "Copy the node's definitions and messages to a directory, or bring an earlier copy up to date",
 	banner: "Backing up to {directory} ...", run: takeBackup,
+}, {
+	usage: "backup_cluster <directory> [--accept-missing=NODES]", about: "Copy all nodes as of one moment to a directory, or bring an earlier copy up to date",
+	banner: "Backing the cluster up to {directory} ...", run: backUpCluster,
+}, {
+	usage: "restore_cluster <directory> [--map=OLD=NEW,...] [--no-links] [--dry-run]", about: "Make this empty cluster the one in a backup, with each queue in its place",
+	banner: "Restoring the cluster from {directory} ...", run: restoreCluster,
 }}
 
 func takeBackup(c *call) error {
@@ -64,6 +70,10 @@ func (c *call) showBackup(summary backup.Summary) {
 	if summary.Member {
 		c.inform("The node is a cluster member. Its backup holds only its own queues and replicas, and starts as a node that runs alone.")
 	}
+	c.showFiles(&summary)
+}
+
+func (c *call) showFiles(summary *backup.Summary) {
 	if !c.has("silent") {
 		c.say("Backed up %d files of node %s: %s copied, %s reused.", summary.Files, summary.Node, bytesText(summary.Copied), bytesText(summary.Reused))
 	}
@@ -73,43 +83,56 @@ func (c *call) showBackup(summary backup.Summary) {
 }
 
 func (c *call) fetchBackup(target *backup.Target, meter *meter) (summary backup.Summary, err error) {
-	request, err := target.Request(func(read int64) {
-		meter.show(func() string { return "Read " + bytesText(read) + " of the earlier backup" })
-	})
+	request, err := target.Request(meter.showEarlier)
 	if err != nil {
 		return summary, fail(exitData, "%v", err)
 	}
+	err = c.download("backup", request, func(answer io.Reader) (err error) {
+		summary, err = target.Receive(answer, meter.showCopied)
+		return err
+	})
+	return summary, err
+}
+
+// download posts the request for a backup, and has receive store the answer.
+func (c *call) download(path string, request any, receive func(io.Reader) error) error {
 	payload, _ := json.Marshal(request) // it always encodes
 	// The timeout is for each wait, since the whole may take hours.
 	ctx, cancel := context.WithCancelCause(context.Background())
 	defer cancel(nil)
 	stall := time.AfterFunc(c.timeout, func() { cancel(context.DeadlineExceeded) })
 	defer stall.Stop()
-	response, err := c.send(ctx, http.MethodPost, "backup", payload)
+	response, err := c.send(ctx, http.MethodPost, path, payload)
 	if err != nil {
-		return summary, err
+		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
 		answer, _ := readDocument(response.Body) // the status will do without it
-		return summary, c.refusal(response.StatusCode, answer, "backup")
+		return c.refusal(response.StatusCode, answer, path)
 	}
-	summary, err = target.Receive(timedReader{Reader: response.Body, timer: stall, limit: c.timeout}, func(s backup.Summary) {
-		meter.show(func() string {
-			return fmt.Sprintf("%d%% of %s: %s copied, %s reused", 100*(s.Copied+s.Reused)/max(s.Bytes, 1), bytesText(s.Bytes), bytesText(s.Copied), bytesText(s.Reused))
-		})
-	})
+	err = receive(timedReader{Reader: response.Body, timer: stall, limit: c.timeout})
 	switch {
 	case err == nil:
-		return summary, nil
+		return nil
 	case ctx.Err() != nil:
-		return summary, c.api.unreachable(context.Cause(ctx))
+		return c.api.unreachable(context.Cause(ctx))
 	case errors.Is(err, backup.ErrEarlierIsBetter):
-		return summary, fail(exitData, "the backup was not completed: %v", err)
+		return fail(exitData, "the backup was not completed: %v", err)
 	case errors.Is(err, backup.ErrCutOff):
-		return summary, fail(exitUnavailable, "the backup was not completed: %v", err)
+		return fail(exitUnavailable, "the backup was not completed: %v", err)
 	}
-	return summary, fail(exitSoftware, "the backup was not completed: %v", err)
+	return fail(exitSoftware, "the backup was not completed: %v", err)
+}
+
+func (m *meter) showEarlier(read int64) {
+	m.show(func() string { return "Read " + bytesText(read) + " of the earlier backup" })
+}
+
+func (m *meter) showCopied(s backup.Summary) {
+	m.show(func() string {
+		return fmt.Sprintf("%d%% of %s: %s copied, %s reused", 100*(s.Copied+s.Reused)/max(s.Bytes, 1), bytesText(s.Bytes), bytesText(s.Copied), bytesText(s.Reused))
+	})
 }
 
 // timedReader runs a timer while it waits.

@@ -81,7 +81,12 @@ func (c *call) roundTrip(method, path string, payload []byte) (status int, answe
 }
 
 // send returns an answer of any status, whose body is yet to be read.
-func (c *call) send(ctx context.Context, method, path string, payload []byte) (_ *http.Response, err error) {
+func (c *call) send(ctx context.Context, method, path string, payload []byte) (*http.Response, error) {
+	return c.sendFrom(ctx, method, path, bytes.NewReader(payload))
+}
+
+// sendFrom is send for a body that may be too large to hold.
+func (c *call) sendFrom(ctx context.Context, method, path string, body io.Reader) (_ *http.Response, err error) {
 	if c.api == nil {
 		c.api, err = c.locate()
 		if err != nil {
@@ -89,7 +94,7 @@ func (c *call) send(ctx context.Context, method, path string, payload []byte) (_
 		}
 	}
 	_ = c.out.Flush() // shows the banner during the wait; Run reports a failure
-	r, err := http.NewRequestWithContext(ctx, method, c.api.base+"/"+path, bytes.NewReader(payload))
+	r, err := http.NewRequestWithContext(ctx, method, c.api.base+"/"+path, body)
 	if err != nil {
 		return nil, err
 	}

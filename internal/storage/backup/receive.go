@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/storage/datadir"
@@ -61,15 +62,44 @@ type receiver struct {
 
 // Receive stores the stream that answers the Request, and commits it if it is whole.
 func (t *Target) Receive(stream io.Reader, progress func(Summary)) (Summary, error) {
+	r, err := t.receive(stream, progress)
+	if err == nil {
+		err = t.dir.CommitBackup(t.files, r.label())
+	}
+	return r.Summary, err
+}
+
+// Stage is Receive without the commit, for a backup that is one part of several. It
+// returns the label to commit, and the sums of the files as they will then be.
+func (t *Target) Stage(stream io.Reader, progress func(Summary)) (Summary, *datadir.Label, map[string]Held, error) {
+	r, err := t.receive(stream, progress)
+	if err != nil {
+		return r.Summary, nil, nil, err
+	}
+	sums := map[string]Held{}
+	for _, name := range r.names {
+		sums[name], err = t.sums(t.dir.Staged(name), func(int) {})
+		if errors.Is(err, fs.ErrNotExist) { // it is unchanged
+			sums[name] = t.held[name]
+		} else if err != nil {
+			return r.Summary, nil, nil, err
+		}
+	}
+	label := r.label()
+	return r.Summary, label, sums, t.dir.PrepareBackup(t.files, label)
+}
+
+func (r *receiver) label() *datadir.Label {
+	return &datadir.Label{Node: r.Node, Taken: r.Taken, Member: r.Member, Files: r.names}
+}
+
+func (t *Target) receive(stream io.Reader, progress func(Summary)) (*receiver, error) {
 	r := &receiver{Target: t, seen: map[string]bool{}}
 	err := r.read(bufio.NewReader(stream), progress)
 	if r.staged != nil {
 		_ = r.staged.Close() // it is left only by a failure
 	}
-	if err == nil {
-		err = t.dir.CommitBackup(t.files, &datadir.Label{Node: r.Node, Taken: r.Taken, Member: r.Member, Files: r.names})
-	}
-	return r.Summary, err
+	return r, err
 }
 
 func (r *receiver) read(stream io.Reader, progress func(Summary)) error {

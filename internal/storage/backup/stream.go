@@ -54,6 +54,12 @@ type Held struct {
 	Sums []byte `json:"sums"`
 }
 
+// Add takes the file's next chunk, as a Sender reads it.
+func (h *Held) Add(chunk []byte) {
+	h.Size += int64(len(chunk))
+	h.Sums = append(h.Sums, sumOf(chunk)...)
+}
+
 // Source describes a backup as it begins.
 type Source struct {
 	Node   string    `json:"node"`

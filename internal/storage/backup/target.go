@@ -85,7 +85,7 @@ func (t *Target) survey() (isFirst bool, err error) {
 func (t *Target) Request(progress func(read int64)) (Request, error) {
 	var read int64
 	for _, name := range t.earlier {
-		held, err := t.sums(name, func(n int) {
+		held, err := t.sums(t.dir.Path(name), func(n int) {
 			read += int64(n)
 			progress(read)
 		})
@@ -98,8 +98,8 @@ func (t *Target) Request(progress func(read int64)) (Request, error) {
 	return Request{Version: Version, Files: t.held, Damage: true}, nil
 }
 
-func (t *Target) sums(name string, read func(int)) (held Held, err error) {
-	f, err := t.files.Open(t.dir.Path(name))
+func (t *Target) sums(path string, read func(int)) (held Held, err error) {
+	f, err := t.files.Open(path)
 	if err != nil {
 		return held, err
 	}
@@ -113,12 +113,14 @@ func (t *Target) sums(name string, read func(int)) (held Held, err error) {
 		if n, err := f.ReadAt(chunk, held.Size); n < len(chunk) {
 			return held, err
 		}
-		held.Size += int64(len(chunk))
-		held.Sums = append(held.Sums, sumOf(chunk)...)
+		held.Add(chunk)
 		read(len(chunk))
 	}
 	return held, nil
 }
+
+// Unlock is Close for a staged backup that another will commit.
+func (t *Target) Unlock() error { return t.lock.Close() }
 
 // Close gives back the space of a backup that failed, and unlocks the directory.
 func (t *Target) Close() error {

@@ -167,13 +167,18 @@ func (d Dir) DiscardStaged(files disk.FS) error {
 	return files.Remove(staging)
 }
 
-// CommitBackup makes the directory hold just the label's files, taking those
-// that are staged, and synced, over those that are there.
-func (d Dir) CommitBackup(files disk.FS, label *Label) error {
+// PrepareBackup makes the staged files durable, so that CommitBackup may follow even after a crash.
+func (d Dir) PrepareBackup(files disk.FS, label *Label) error {
 	if err := d.makeFolders(files, label.Files); err != nil {
 		return err
 	}
-	if err := files.SyncDir(d.Path(stagingName)); err != nil {
+	return files.SyncDir(d.Path(stagingName))
+}
+
+// CommitBackup makes the directory hold just the label's files, taking those
+// that are staged, and synced, over those that are there.
+func (d Dir) CommitBackup(files disk.FS, label *Label) error {
+	if err := d.PrepareBackup(files, label); err != nil {
 		return err
 	}
 	if err := d.writeLabel(files, nextLabelName, label); err != nil {

@@ -13,11 +13,16 @@ import (
 // Backup is the store's, with the index files after the others. Definitions
 // that are read during begun or later know every queue in it that still exists.
 func (l *Ledger) Backup(begun func([]msgstore.BackupFile) error, save func(msgstore.BackupFile, io.ReaderAt) error) error {
+	return l.BackupAt(nil, begun, save)
+}
+
+// BackupAt is Backup at a moment that is agreed with other ledgers, unless at is nil.
+func (l *Ledger) BackupAt(at msgstore.Rendezvous, begun func([]msgstore.BackupFile) error, save func(msgstore.BackupFile, io.ReaderAt) error) error {
 	l.backups.Add(1)
 	defer l.backups.Add(-1)
 	resets := l.resets.Load()
 	var indexes []msgstore.BackupFile
-	err := l.store.Backup(func(files []msgstore.BackupFile) error {
+	err := l.store.BackupAt(at, func(files []msgstore.BackupFile) error {
 		entries, err := l.indexes.FS.List(l.indexes.Path)
 		if err != nil {
 			return err

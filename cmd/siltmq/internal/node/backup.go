@@ -18,25 +18,48 @@ import (
 	"github.com/siltmq/siltmq/msgstore"
 )
 
-// sendBackup leaves out the node's identity and its cluster's roster, so that
-// the copy cannot take the place of a member.
+// sendBackup copies this node by itself.
 func (n *node) sendBackup(to *backup.Sender) error {
-	source := backup.Source{Node: n.config.NodeName, Taken: time.Now().UTC(), Member: n.definitions.Joined()}
 	resizes := n.resizes()
-	begin := func(files []msgstore.BackupFile) error {
-		definitions, err := meta.Backup(n.definitions, n.dir.Definitions()+".backup", func(o meta.Object) bool {
-			p, ok := o.(meta.Parameter)
-			return ok && p.VHost == "" && p.Name == broker.MembersParameter
-		})
-		if err != nil {
-			return err
-		}
+	return n.sendFiles(to, nil, func() ([]byte, error) {
+		definitions, err := n.definitionsFile(n.definitions)
 		// If the copied definitions were further into a resize than the copied messages,
 		// the restored shards would wait for a handover that nobody carries on.
 		now := n.resizes()
 		advanced := slices.ContainsFunc(resizes, func(resize string) bool { return !slices.Contains(now, resize) })
-		if advanced {
-			return errors.New("a sharded queue's resize moved on just as the backup began; try again")
+		if err == nil && advanced {
+			err = errors.New("a sharded queue's resize moved on just as the backup began; try again")
+		}
+		return definitions, err
+	})
+}
+
+// sendPart copies this node as its part of a cluster's backup.
+func (n *node) sendPart(to *backup.Sender, at msgstore.Rendezvous, captured func() (meta.Log, error)) error {
+	return n.sendFiles(to, at, func() ([]byte, error) {
+		definitions, err := captured()
+		if err != nil {
+			return nil, err
+		}
+		return n.definitionsFile(definitions)
+	})
+}
+
+// definitionsFile leaves out the cluster's roster, so that the copy cannot take the place of a member.
+func (n *node) definitionsFile(definitions meta.Log) ([]byte, error) {
+	return meta.Backup(definitions, n.dir.Definitions()+".backup", func(o meta.Object) bool {
+		p, ok := o.(meta.Parameter)
+		return ok && p.VHost == "" && p.Name == broker.MembersParameter
+	})
+}
+
+// sendFiles leaves out the node's identity, for the same reason. It calls definitionsFile once the ledger's part is fixed.
+func (n *node) sendFiles(to *backup.Sender, at msgstore.Rendezvous, definitionsFile func() ([]byte, error)) error {
+	source := backup.Source{Node: n.config.NodeName, Taken: time.Now().UTC(), Member: n.definitions.Joined()}
+	begin := func(files []msgstore.BackupFile) error {
+		definitions, err := definitionsFile()
+		if err != nil {
+			return err
 		}
 		format, err := disk.ReadFile(disk.OS, n.dir.Path("FORMAT"))
 		if err != nil {
@@ -54,7 +77,7 @@ func (n *node) sendBackup(to *backup.Sender) error {
 		}
 		return to.File("definitions.db", int64(len(definitions)), bytes.NewReader(definitions))
 	}
-	return n.ledger.Backup(begin, func(f msgstore.BackupFile, content io.ReaderAt) error {
+	return n.ledger.BackupAt(at, begin, func(f msgstore.BackupFile, content io.ReaderAt) error {
 		name := path.Join("messages", f.Name)
 		if err := to.File(name, f.Size, content); err != nil || f.Damage == "" {
 			return err

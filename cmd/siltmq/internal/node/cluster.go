@@ -20,7 +20,7 @@ func (n *node) joinCluster(ctx context.Context, classics *classic.Type) (err err
 	member := cluster.Config{
 		Name: cfg.NodeName, Peers: cfg.ClusterPeers, Listen: cfg.ClusterListen, FS: disk.OS, IdentityFile: n.dir.Membership(),
 		Definitions: n.definitions, Ledger: n.ledger, Classic: classics, Logger: n.log, NeedsMajority: cfg.DefinitionsFile != "",
-		Release: Version,
+		Release: Version, Superseded: n.stage.Superseded,
 	}
 	member.Dismissed = func(reason error) { n.dismissed <- reason }
 	if len(cfg.ClusterPeers) > 0 {

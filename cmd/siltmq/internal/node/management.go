@@ -80,12 +80,14 @@ func (n *node) serveProbes() {
 
 // serveManagement puts the API behind the gates, until the node closes.
 func (n *node) serveManagement() {
-	api := mgmt.NewServer(n.broker, mgmt.Config{
+	wiring := mgmt.Config{
 		Version: Version, NodeName: n.config.NodeName, Node: n.status, Store: n.storeStatus, Peers: n.cluster, Join: n.requestJoin, Logger: n.log,
 		HistoryDir: n.dir.History(), TakeRoom: n.ledger.Store().TakeKeptRoom,
 		Backup: n.sendBackup, Descriptors: n.descriptors, Memory: n.memory, Spill: n.spill, Health: n.health,
 		TargetSize: len(n.config.ClusterPeers), Scrub: n.scrubber,
-	})
+	}
+	n.offerClusterBackups(&wiring)
+	api := mgmt.NewServer(n.broker, wiring)
 	n.onClose(api.Close)
 	handlers := map[string]http.Handler{"http": api, "https": api, "metrics": api.Metrics(), "control": api.Trusted()}
 	for _, g := range n.gates {

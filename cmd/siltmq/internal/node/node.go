@@ -31,6 +31,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/scrub"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/replication/cluster"
+	"github.com/siltmq/siltmq/replication/clusterbackup"
 	"github.com/siltmq/siltmq/replication/shard"
 	"github.com/siltmq/siltmq/replication/transport"
 )
@@ -49,6 +50,7 @@ type node struct {
 
 	definitions meta.Replica
 	cluster     *cluster.Cluster
+	stage       *clusterbackup.Stage
 	secrets     transport.Keyring
 	secretFiles *reloader
 	ledger      *ledger.Ledger
@@ -77,10 +79,9 @@ type node struct {
 	stops []func() error
 }
 
-// Run serves until ctx ends or the store fails. Each signal on reload has the
-// certificates and the cluster's secrets read again.
-func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan os.Signal) error {
-	n, err := launch(ctx, cfg, log)
+// runOnce is Run until the node calls restart, which must then end ctx.
+func runOnce(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan os.Signal, restart func()) error {
+	n, err := launch(ctx, cfg, log, restart)
 	if errors.Is(err, context.Canceled) {
 		return nil
 	} else if err != nil {
@@ -129,10 +130,10 @@ func (n *node) awaitShutdown(ctx context.Context, reload <-chan os.Signal) (seed
 }
 
 // launch opens the data directory and begins to serve. ctx ends only a wait for the cluster.
-func launch(ctx context.Context, cfg config.Config, log *slog.Logger) (*node, error) {
+func launch(ctx context.Context, cfg config.Config, log *slog.Logger, restart func()) (*node, error) {
 	n := &node{config: cfg, log: log, dir: datadir.Dir(cfg.DataDir), joins: make(chan config.Peers, 1), dismissed: make(chan error, 1)}
 	n.diskProbe.epoch = time.Now()
-	if err := n.start(ctx); err != nil {
+	if err := n.start(ctx, restart); err != nil {
 		_ = n.close() // it could only add noise to the cause
 		return nil, n.withAdvice(err)
 	}
@@ -163,7 +164,7 @@ func (n *node) withAdvice(err error) error {
 	return err
 }
 
-func (n *node) start(ctx context.Context) error {
+func (n *node) start(ctx context.Context, restart func()) error {
 	lock, err := n.dir.Claim(disk.OS)
 	if err != nil {
 		return err
@@ -184,6 +185,9 @@ func (n *node) start(ctx context.Context) error {
 		return err
 	}
 	n.serveProbes()
+	if n.stage, err = clusterbackup.OpenStage(n.dir, n.log, restart); err != nil {
+		return err
+	}
 	if err := n.restoreBackup(); err != nil {
 		return err
 	}
