@@ -8,8 +8,8 @@ import (
 )
 
 // Refound replaces the log of a closed replica with that of a group which voters
-// have just founded at index, and waits until that is on disk. It is for an Opaque
-// state that is the same on all of them, none of whom may meet the old group again.
+// have just founded at index, and waits until that is on disk. It is for a state
+// that is kept outside the ledger, and is the same on all of them. None may meet the old group again.
 func Refound(l *ledger.Ledger, replica *ledger.Replica, self uint64, voters []uint64, index uint64) error {
 	if err := l.Reset(replica.Queue(), 0); err != nil {
 		return err
