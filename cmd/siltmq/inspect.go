@@ -15,7 +15,7 @@ func inspectCommand() *cobra.Command {
 		cmd := &cobra.Command{
 			Use:   name + " [DIR]",
 			Short: short,
-			Long:  short + ".\nDIR is the data directory (default " + in.Dir + ").",
+			Long:  short + ".\nDIR is the data directory (default " + in.Dir + "), or a stopped RabbitMQ node's, which is only read.",
 			Args:  cobra.MaximumNArgs(1),
 			RunE: func(cmd *cobra.Command, args []string) error {
 				if len(args) == 1 {
@@ -48,6 +48,8 @@ func inspectCommand() *cobra.Command {
 	f.Uint64Var(&segment, "segment", 0, "`number` of the only segment to print")
 	f.Uint64Var(&selection.Limit, "limit", 0, "`number` of records to stop after (default all)")
 	f.IntVar(&selection.BodyBytes, "body-bytes", 128, "`number` of bytes to print of each body; -1, the default with --json, prints all")
+	f.BoolVar(&selection.Transient, "transient", false, "from RabbitMQ's files, print transient messages too")
+	f.BoolVar(&selection.Expired, "expired", false, "from RabbitMQ's files, print expired messages too")
 	dump.PreRun = func(*cobra.Command, []string) {
 		if f.Changed("segment") {
 			selection.Segment = &segment

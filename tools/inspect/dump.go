@@ -20,10 +20,18 @@ type Selection struct {
 	Limit uint64
 	// BodyBytes is how much of each body to print, or negative for all.
 	BodyBytes int
+	// Transient and Expired add the messages in RabbitMQ's files that its restart would not deliver.
+	Transient, Expired bool
 }
 
 // Dump prints a queue's messages in the order of delivery, or the log's records.
 func (in *Inspector) Dump(selection Selection) error {
+	if in.isRabbitMQ() {
+		return in.withRabbitMQ(func(r *rabbit) error { return r.dump(selection) })
+	}
+	if selection.Transient || selection.Expired {
+		return errors.New("--transient and --expired are only for the directory of a RabbitMQ node")
+	}
 	return in.look(func(v *view) error {
 		if segment := selection.Segment; segment != nil {
 			if _, ok := fileOf(v.Store().Segments(), *segment); !ok {

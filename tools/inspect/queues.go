@@ -29,6 +29,9 @@ type place struct {
 
 // Queues lists the stored queues.
 func (in *Inspector) Queues() error {
+	if in.isRabbitMQ() {
+		return in.withRabbitMQ((*rabbit).queues)
+	}
 	return in.look(func(v *view) error {
 		rows := []queueRow{}
 		stored := map[uint64]bool{}

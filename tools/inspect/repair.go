@@ -62,6 +62,9 @@ type outlookRow struct {
 // terminal, replaces it with a fresh one of the surviving messages. Those that
 // no definition claims get queues of their own.
 func (in *Inspector) Repair(yes bool) error {
+	if in.isRabbitMQ() {
+		return in.refuseRabbitRepair()
+	}
 	unlock, err := in.exclude("repair", true)
 	if err != nil {
 		return err

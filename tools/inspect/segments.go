@@ -35,6 +35,9 @@ type holder struct {
 
 // Segments lists the log's files, and which queues hold each.
 func (in *Inspector) Segments() error {
+	if in.isRabbitMQ() {
+		return in.withRabbitMQ((*rabbit).segments)
+	}
 	return in.look(func(v *view) error {
 		rows, err := in.segmentRows(v)
 		if err != nil {

@@ -61,6 +61,9 @@ type verifier struct {
 
 // Verify checks everything that is stored. It fails if it finds a fault.
 func (in *Inspector) Verify() error {
+	if in.isRabbitMQ() {
+		return in.withRabbitMQ((*rabbit).verify)
+	}
 	unlock, err := in.exclude("verify", false)
 	if err != nil {
 		return err
