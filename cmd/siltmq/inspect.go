@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
 	"github.com/siltmq/siltmq/tools/inspect"
@@ -48,6 +51,7 @@ func inspectCommand() *cobra.Command {
 	f.Uint64Var(&segment, "segment", 0, "`number` of the only segment to print")
 	f.Uint64Var(&selection.Limit, "limit", 0, "`number` of records to stop after (default all)")
 	f.IntVar(&selection.BodyBytes, "body-bytes", 128, "`number` of bytes to print of each body; -1, the default with --json, prints all")
+	addFilterFlags(f, &selection.Filter)
 	f.BoolVar(&selection.Transient, "transient", false, "from RabbitMQ's files, print transient messages too")
 	f.BoolVar(&selection.Expired, "expired", false, "from RabbitMQ's files, print expired messages too")
 	dump.PreRun = func(*cobra.Command, []string) {
@@ -59,4 +63,23 @@ func inspectCommand() *cobra.Command {
 		}
 	}
 	return parent
+}
+
+func addFilterFlags(f *pflag.FlagSet, filter *inspect.Filter) {
+	add := func(name string, part **string, usage string) {
+		f.Func(name, usage, func(text string) error {
+			if *part != nil { // dropping one would select other messages than were meant
+				return errors.New("it may be given only once")
+			}
+			*part = &text
+			return nil
+		})
+	}
+	add("routing-key", &filter.RoutingKey, "only messages with this routing `key`")
+	add("header", &filter.Header, "only messages that have a header, given as `name[=value]`")
+	add("body", &filter.Body, "only messages with this `text` in their body")
+	add("since", &filter.Since, "only messages that arrived at or after this `time`, in RFC 3339 or as an age such as 10m")
+	add("until", &filter.Until, "only messages that arrived at or before this `time`")
+	add("user", &filter.User, "only messages that the user of this `name` published")
+	add("connection", &filter.Connection, "only messages from the connection of this `name`")
 }

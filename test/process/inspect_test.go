@@ -126,10 +126,10 @@ func TestInspectBesideARunningBroker(t *testing.T) {
 	c := harness.Connect(t, b.URL)
 	c.DurableQueue("orders")
 	c.SendText("", "orders", "one")
-	inspect(t, 0, []string{"queues", b.DataDir}, "a broker is running", "#1", "1 message")
-	inspect(t, 0, []string{"segments", b.DataDir}, "#1 ×1")
+	inspect(t, 0, []string{"queues", b.DataDir}, "a broker is running", "orders", "1 message")
+	inspect(t, 0, []string{"segments", b.DataDir}, "orders ×1")
 	inspect(t, 0, []string{"dump", b.DataDir, "--queue", "#1"}, `"one"`)
-	inspect(t, 1, []string{"verify", b.DataDir}, "stop the broker")
+	inspect(t, 0, []string{"verify", b.DataDir}, "No faults")
 	inspect(t, 1, []string{"repair", "--yes", b.DataDir}, "stop the broker")
 	c.WantDrained("orders", "one")
 }

@@ -205,6 +205,7 @@ func (c damageCase) run(t *testing.T, original string, records []dumpLine) {
 	if got, plan := fmt.Sprint(steps[0].Queues), fmt.Sprintf("[{a %d %d} {b %d %d}]", len(want["a"]), lost, len(want["b"]), lost); got != plan {
 		t.Errorf("planned %s, want %s", got, plan)
 	}
+	c.readOriginals(t, steps[1].Originals, want["b"])
 	if !maps.Equal(before, fingerprints(t, steps[1].Originals)) {
 		t.Error("the originals were not kept as they were")
 	}
@@ -268,4 +269,26 @@ func TestDamagedDefinitionsAreAFaultAndRepairKeepsTheFile(t *testing.T) {
 	}
 	b.Start()
 	harness.Connect(t, b.URL)
+}
+
+// readOriginals requires that what a repair set aside gives all that the repair kept of queue b.
+func (c damageCase) readOriginals(t *testing.T, dir string, kept []string) {
+	code := 0
+	if c.stops || c.loses != nil {
+		code = 1
+	}
+	var got []string
+	for _, line := range inspectJSON[dumpLine](t, code, "dump", dir, "--queue", "b") {
+		if line.Body != "" {
+			got = append(got, line.Body+"*")
+		}
+	}
+	if !slices.Equal(got, kept) {
+		t.Errorf("the originals give %d messages, and the repair kept %d", len(got), len(kept))
+	}
+	if c.stops {
+		inspect(t, 1, []string{"segments", dir}, "b ×")
+		inspect(t, 1, []string{"queues", dir, "--json"}, fmt.Sprintf(`"name":"b","type":"classic","messages":%d`, len(kept)))
+		inspect(t, 1, []string{"verify", dir}, "prints what is intact")
+	}
 }

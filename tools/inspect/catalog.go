@@ -1,7 +1,13 @@
 package inspect
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -9,7 +15,6 @@ import (
 	"github.com/siltmq/siltmq/internal/base/printable"
 	"github.com/siltmq/siltmq/internal/core/claims"
 	"github.com/siltmq/siltmq/internal/core/meta"
-	"github.com/siltmq/siltmq/internal/storage/datadir"
 )
 
 const (
@@ -54,29 +59,90 @@ type catalog struct {
 	// state is nil if the definitions are unreadable.
 	state      *meta.State
 	unreadable error
+	// locked says that a broker has the file open.
+	locked bool
 }
 
 // readCatalog fails only if the stamp cannot be read.
-func readCatalog(dir datadir.Dir) (c catalog, err error) {
-	stamp, err := claims.ReadStamp(disk.OS, dir)
+func readCatalog(s *site) (c catalog, err error) {
+	stamp, err := claims.ReadStamp(disk.OS, s.dir)
 	if err != nil {
 		return c, err
 	}
-	c.state, c.unreadable = meta.ReadLocal(dir.Definitions())
+	path := s.dir.Definitions()
+	c.state, c.unreadable = meta.ReadLocal(path)
+	if c.locked = errors.Is(c.unreadable, meta.ErrLocked); c.locked {
+		c.state, c.unreadable = readLocked(path)
+	}
 	if c.unreadable != nil {
 		c.state = nil
 	}
 	c.Claims = claims.Of(c.state, stamp)
-	if !c.Own() {
-		return c, nil
+	if c.Own() {
+		c.addNames(c.state)
 	}
-	c.queues = map[uint64]queueName{}
-	for vhost := range c.state.VHosts() {
-		for q := range c.state.Queues(vhost.Name) {
-			c.queues[q.ID] = queueName{ID: q.ID, VHost: q.VHost, Name: q.Name, kind: q.Type}
+	if path, found := s.replacedDefinitions(); found {
+		if old, err := meta.ReadLocal(path); err == nil && claims.Of(old, stamp).Own() { // or else that is why it was replaced
+			c.addNames(old)
 		}
 	}
 	return c, nil
+}
+
+// addNames adds those of the queues that have none yet.
+func (c *catalog) addNames(state *meta.State) {
+	if c.queues == nil {
+		c.queues = map[uint64]queueName{}
+	}
+	for vhost := range state.VHosts() {
+		for q := range state.Queues(vhost.Name) {
+			if _, named := c.queues[q.ID]; !named {
+				c.queues[q.ID] = queueName{ID: q.ID, VHost: q.VHost, Name: q.Name, kind: q.Type}
+			}
+		}
+	}
+}
+
+// readLocked reads a copy of the definitions that a broker has open.
+func readLocked(path string) (*meta.State, error) {
+	private, privatePath, err := privateFile()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = private.Close() }()
+	if err := whileMoved(func() error { return copyDefinitions(private, path) }); err != nil {
+		return nil, err
+	}
+	state, err := meta.ReadLocal(privatePath)
+	if err != nil {
+		return nil, fmt.Errorf("definitions file %s: %w", path, errors.Unwrap(err))
+	}
+	return state, nil
+}
+
+// copyDefinitions relies on bbolt, which writes only to free pages until it commits by
+// changing one of the first two. So the copy is whole if those have stood still.
+func copyDefinitions(to *os.File, path string) error {
+	from, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = from.Close() }()
+	head := func(f *os.File) ([]byte, error) {
+		return io.ReadAll(io.NewSectionReader(f, 0, 2*int64(os.Getpagesize())))
+	}
+	before, err := head(from)
+	if err != nil {
+		return err
+	}
+	if _, err := io.Copy(io.NewOffsetWriter(to, 0), from); err != nil {
+		return err
+	}
+	after, err := head(from)
+	if err == nil && !bytes.Equal(before, after) {
+		return errMoved
+	}
+	return err
 }
 
 func (c catalog) queue(id uint64) queueName {
@@ -90,8 +156,8 @@ func (c catalog) queue(id uint64) queueName {
 
 // find returns the id of the queue that the user named, by name or as #id.
 func (v *view) find(vhost, name string) (uint64, error) {
-	for id, q := range v.names.queues {
-		if q.VHost == vhost && q.Name == name {
+	for _, id := range slices.Sorted(maps.Keys(v.names.queues)) { // of two that had the name, the older is in what was set aside
+		if q := v.names.queues[id]; q.VHost == vhost && q.Name == name {
 			return id, nil
 		}
 	}
@@ -99,6 +165,8 @@ func (v *view) find(vhost, name string) (uint64, error) {
 	id, err := strconv.ParseUint(digits, 10, 64)
 	byID = byID && err == nil
 	switch {
+	case byID && v.Ledger == nil:
+		return id, nil
 	case byID:
 		for _, q := range v.Queues() {
 			if q.ID() == id {

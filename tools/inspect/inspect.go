@@ -2,7 +2,7 @@
 //
 // Only Repair writes, but for the last renames of a backup that was cut short
 // after its commit. Memory follows the number of files and queues and the
-// size of one file, never the number of messages. Whatever clients chose (names,
+// size of one file or, beside a broker, of the log's tail, never the number of messages. Whatever clients chose (names,
 // properties, bodies) is escaped before it is printed.
 //
 // Everything runs on the caller's goroutine.
@@ -13,14 +13,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
-	"path/filepath"
 	"slices"
 	"sort"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/core/claims"
-	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/datadir"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -58,6 +55,8 @@ func (in *Inspector) checkDir() ([]disk.Entry, error) {
 	return entries, err
 }
 
+var errInUse = errors.New("in use")
+
 // exclude keeps brokers out until unlock is called. A reader does without the
 // lock where taking it would mean writing: on a backup, or a read-only volume.
 func (in *Inspector) exclude(command string, writes bool) (unlock func(), err error) {
@@ -73,72 +72,61 @@ func (in *Inspector) exclude(command string, writes bool) (unlock func(), err er
 	case err == nil:
 		return func() { _ = lock.Close() }, nil
 	case errors.Is(err, disk.ErrLocked):
-		return nil, fmt.Errorf("data directory %s is in use; stop the broker before you %s it", in.Dir, command)
+		return nil, fmt.Errorf("data directory %s is %w; stop the broker before you %s it", in.Dir, errInUse, command)
 	case writes:
 		return nil, err
 	}
 	return func() {}, nil
 }
 
-// relative shortens a path to its part within the data directory.
-func (in *Inspector) relative(path string) string {
-	if short, err := filepath.Rel(in.Dir, path); err == nil {
-		return short
-	}
-	return path
-}
+// look calls read with a view, which it gets even while a broker runs. Only one of what was set aside may lack a ledger.
+func (in *Inspector) look(read func(*view) error) error { return in.withView(false, read) }
 
-func (in *Inspector) openLedger(names catalog, log *slog.Logger) (*ledger.Ledger, error) {
-	return ledger.Open(in.data().Messages(), ledger.Options{
-		Name:  func(id uint64) string { return names.queue(id).String() },
-		Store: msgstore.Options{ReadOnly: true, Logger: log},
-	})
-}
+// lookAtRemains is look for a reader that can do without a ledger anywhere.
+func (in *Inspector) lookAtRemains(read func(*view) error) error { return in.withView(true, read) }
 
-// view is a ledger as a restart would find it.
-type view struct {
-	*ledger.Ledger
-	names catalog
-	// running means that a broker is changing the files.
-	running bool
-}
-
-// look calls read with a view, which it gets even while a broker runs.
-func (in *Inspector) look(read func(*view) error) error {
-	if _, err := in.checkDir(); err != nil {
+func (in *Inspector) withView(salvages bool, read func(*view) error) (err error) {
+	v := new(view)
+	if v.site, err = in.locate(); err != nil {
 		return err
 	}
-	names, err := readCatalog(in.data())
-	if err != nil {
+	if v.names, err = readCatalog(&v.site); err != nil {
 		return err
 	}
-	v := view{names: names, running: errors.Is(names.unreadable, meta.ErrLocked)}
-	attempts := 1
-	if v.running {
-		attempts = 5 // a file may vanish between the checkpoint and the listing
-		in.note("a broker is running: queues go by #id, transient messages are left out, and figures may be stale")
-	} else if names.unreadable != nil {
-		in.note("queues go by #id: %v", names.unreadable)
-	} else if names.Standing == claims.Foreign {
-		in.note("queues go by #id: %s is another node's", in.data().Definitions())
+	v.running = v.names.locked && !v.aside
+	in.introduce(v)
+	defer v.close()
+	if v.loose != nil {
+		return read(v)
 	}
-	for range attempts {
-		v.Ledger, err = in.openLedger(names, nil)
-		if err == nil {
-			break
-		}
-	}
-	if err == nil {
-		defer v.Close()
-		err = read(&v)
-	}
+	err = v.open()
 	switch {
-	case v.running && (errors.Is(err, msgstore.ErrDamaged) || errors.Is(err, fs.ErrNotExist)):
-		return fmt.Errorf("the running broker moved files meanwhile; try again, or stop it (%w)", err)
-	case errors.Is(err, msgstore.ErrDamaged):
+	case err == nil:
+		err = read(v)
+	case errors.Is(err, msgstore.ErrDamaged) && !v.running && (salvages || v.aside):
+		in.note("the store does not open, so its log is read instead: messages come in the order in which they were written, and acknowledged ones may be among them")
+		err = errors.Join(read(v), fmt.Errorf("the store does not open: %w", err))
+	}
+	if errors.Is(err, msgstore.ErrDamaged) {
 		return fmt.Errorf("%w; run \"siltmq inspect verify %s\"", err, in.Dir)
 	}
 	return err
+}
+
+func (in *Inspector) introduce(v *view) {
+	if v.running {
+		in.note("a broker is running: this is what a restart would find now, without transient messages")
+	}
+	if v.loose != nil {
+		in.note("no index knows these files, so every message in them counts as queued, acknowledged or not")
+	}
+	switch {
+	case v.names.queues != nil:
+	case v.names.unreadable != nil:
+		in.note("queues go by #id: %v", v.names.unreadable)
+	case v.names.Standing == claims.Foreign:
+		in.note("queues go by #id: %s is another node's", v.dir.Definitions())
+	}
 }
 
 // countReady counts the messages of all queues.
@@ -151,23 +139,12 @@ func countReady(l *ledger.Ledger) (count int64) {
 	return count
 }
 
-// eachReference visits the entries of q that hold a record, purged and
-// unapplied ones included.
-func eachReference(q *ledger.Queue, visit func(item *ledger.Item, purged bool)) error {
-	q.Lock()
-	defer q.Unlock()
-	err := q.Each(ledger.FirstKey, func(item *ledger.Item, _ bool) bool {
-		visit(item, false)
-		return true
-	})
-	if err != nil {
-		return err
-	}
-	return q.EachPurged(func(item *ledger.Item) { visit(item, true) })
-}
-
 func locate(item *ledger.Item) msgstore.Location {
 	return msgstore.Location{Addr: msgstore.Address(item.Addr), Size: item.Size}
+}
+
+func placeOf(addr msgstore.Address) *place {
+	return &place{Segment: addr.Segment(), Offset: addr.Offset()}
 }
 
 // fileOf finds the file that holds a segment.

@@ -13,13 +13,15 @@ import (
 	"github.com/siltmq/siltmq/internal/base/disk"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
+	"github.com/siltmq/siltmq/msgstore"
 )
 
 func TestABodyIsTextOrNotWhereverItIsCut(t *testing.T) {
-	d := dumper{selection: Selection{BodyBytes: 4}}
 	for body, want := range map[string]string{"café noir": `"body_size":10,"body":"caf"}`, "GIF89a\xff": `"body_size":7,"body_base64":"R0lGOA=="}`} {
-		got, err := jsonText(&dumpedRecord{dumpedMessage: d.describeMessage(&envelope.Envelope{Body: []byte(body)}, nil)})
-		if err != nil || !strings.HasSuffix(got, want) {
+		var out strings.Builder
+		d := dumper{Inspector: Inspector{JSON: true, Out: &out}, selection: Selection{BodyBytes: 4}, filter: new(matcher)}
+		err := d.emit(&dumpedRecord{dumpedMessage: d.describeMessage(&envelope.Envelope{Body: []byte(body)}, new(msgstore.Record))})
+		if got := out.String(); err != nil || !strings.HasSuffix(got, want+"\n") {
 			t.Errorf("%q gave %s, %v", body, got, err)
 		}
 	}

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -33,27 +34,53 @@ func (in *Inspector) Queues() error {
 		return in.withRabbitMQ((*rabbit).queues)
 	}
 	return in.look(func(v *view) error {
-		rows := []queueRow{}
-		stored := map[uint64]bool{}
-		for _, q := range v.Queues() {
-			row, err := describeQueue(q, v.names.queue(q.ID()))
+		var rows []queueRow
+		show := func() error {
+			slices.SortFunc(rows, func(a, b queueRow) int { return compareNames(a.queueName, b.queueName) })
+			return in.print(map[string]any{"broker_running": v.running, "queues": rows}, func(p *page) { p.queues(rows) })
+		}
+		if v.Ledger == nil {
+			found, err := in.countRemains(v)
 			if err != nil {
 				return err
 			}
-			stored[q.ID()] = true
-			isDefined := !row.Deleted && !row.Unclaimed
-			if isDefined || row.Messages > 0 {
-				rows = append(rows, row)
+			rows = []queueRow{}
+			for _, row := range found.queues {
+				rows = append(rows, *row)
 			}
+			return errors.Join(show(), found.failure())
 		}
-		for id, name := range v.names.queues {
-			if !stored[id] {
-				rows = append(rows, queueRow{queueName: name, Type: name.kind})
-			}
+		err := v.again(func() (err error) {
+			rows, err = v.queueRows()
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		slices.SortFunc(rows, func(a, b queueRow) int { return compareNames(a.queueName, b.queueName) })
-		return in.print(map[string]any{"broker_running": v.running, "queues": rows}, func(p *page) { p.queues(rows) })
+		return show()
 	})
+}
+
+func (v *view) queueRows() ([]queueRow, error) {
+	rows := []queueRow{}
+	stored := map[uint64]bool{}
+	for _, q := range v.Queues() {
+		row, err := describeQueue(q, v.names.queue(q.ID()))
+		if err != nil {
+			return nil, err
+		}
+		stored[q.ID()] = true
+		isDefined := !row.Deleted && !row.Unclaimed
+		if isDefined || row.Messages > 0 {
+			rows = append(rows, row)
+		}
+	}
+	for id, name := range v.names.queues {
+		if !stored[id] && !v.aside {
+			rows = append(rows, queueRow{queueName: name, Type: name.kind})
+		}
+	}
+	return rows, nil
 }
 
 func compareNames(a, b queueName) int {
@@ -65,8 +92,7 @@ func describeQueue(q *ledger.Queue, name queueName) (queueRow, error) {
 	defer q.Unlock()
 	row := queueRow{queueName: name, Type: name.kind, Messages: q.Ready().Count, BodyBytes: q.Ready().Bytes, Raft: describeReplica(q)}
 	err := q.Each(ledger.FirstKey, func(item *ledger.Item, _ bool) bool {
-		addr := locate(item).Addr
-		row.Next = &place{Segment: addr.Segment(), Offset: addr.Offset()}
+		row.Next = placeOf(locate(item).Addr)
 		return false
 	})
 	return row, err

@@ -16,6 +16,7 @@ import (
 type rabbitDumper struct {
 	*rabbit
 	selection Selection
+	filter    *matcher
 	out       *bufio.Writer
 	// text and extra are buffers for one line.
 	text, extra []byte
@@ -25,7 +26,7 @@ type rabbitDumper struct {
 }
 
 // dump prints one classic queue, or all of them, as a restart would deliver them.
-func (r *rabbit) dump(selection Selection) error {
+func (r *rabbit) dump(selection Selection, filter *matcher) error {
 	if selection.Segment != nil {
 		return errors.New("RabbitMQ's files are dumped by queue, and not by segment")
 	}
@@ -36,7 +37,7 @@ func (r *rabbit) dump(selection Selection) error {
 	if isTerminal(r.Out) {
 		r.bar = &progress{} // it would run into the records
 	}
-	d := rabbitDumper{rabbit: r, selection: selection, out: bufio.NewWriterSize(r.Out, 64<<10)}
+	d := rabbitDumper{rabbit: r, selection: selection, filter: filter, out: bufio.NewWriterSize(r.Out, 64<<10)}
 	r.scan("dumping", queues, d.visit)
 	if err := d.out.Flush(); err != nil {
 		return err
@@ -87,6 +88,9 @@ func (d *rabbitDumper) visit(item *rabbitmq.Item) bool {
 	line.Facts = msgline.Facts{VHost: item.Queue.VHost, Queue: item.Queue.Name, Redelivered: true}
 	if m.Arrived != 0 {
 		line.Arrived = time.UnixMilli(m.Arrived).UTC()
+	}
+	if !d.filter.matches(&line) {
+		return true
 	}
 	if d.selection.BodyBytes >= 0 {
 		line.Cut(d.selection.BodyBytes)
@@ -150,6 +154,7 @@ func (d *rabbitDumper) conclude() error {
 	if n := d.passed.Expired; n > 0 {
 		d.note("left out %s, which a restart would drop or dead-letter; add --expired for them", counted(n, "expired message"))
 	}
+	d.noteUnknown(d.filter)
 	d.noteFindings()
 	switch {
 	case d.Total > 0:

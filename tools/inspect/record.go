@@ -79,12 +79,12 @@ type removal struct {
 
 func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
 	dumped := &dumpedRecord{
-		place: place{Segment: record.Addr.Segment(), Offset: record.Addr.Offset()},
+		place: *placeOf(record.Addr),
 		Size:  record.Size,
 		Kind:  records.Name(record.Kind),
 	}
 	if at := record.SharedAt(); at != 0 {
-		dumped.SharedAt = &place{Segment: at.Segment(), Offset: at.Offset()}
+		dumped.SharedAt = placeOf(at)
 	}
 	if record.Damaged {
 		dumped.Damage = "the record's checksum is wrong"
@@ -105,15 +105,15 @@ type describer struct {
 }
 
 func (d describer) Message(record *msgstore.Record, m *envelope.Envelope) error {
-	d.origins.Fill(d.view.Store(), m, record.Addr, record.Payload)
+	d.fillOrigin(m, record)
 	d.dumped.dumpedOrigin = describeOrigin(m.Origin)
-	d.dumped.dumpedMessage = d.describeMessage(m, record.AppendRefs(nil))
+	d.dumped.dumpedMessage = d.describeMessage(m, record)
 	return nil
 }
 
 func (d describer) Copy(record *msgstore.Record, _ msgstore.Location, m *envelope.Envelope) error {
 	d.dumped.dumpedOrigin = describeOrigin(m.Origin)
-	d.dumped.dumpedMessage = d.describeMessage(m, record.AppendRefs(nil))
+	d.dumped.dumpedMessage = d.describeMessage(m, record)
 	return nil
 }
 
@@ -132,15 +132,15 @@ func (d describer) Purge(owner records.Owner, from uint64) error { return d.Sett
 
 func describeOrigin(encoded []byte) dumpedOrigin { return dumpedOrigin(envelope.DecodeOrigin(encoded)) }
 
-func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dumpedMessage {
+func (d *dumper) describeMessage(m *envelope.Envelope, record *msgstore.Record) *dumpedMessage {
 	dumped := &dumpedMessage{
 		Queues: []target{},
 		line:   msgline.Line{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: message.AMQP091((*queue.Content)(m)), Body: m.Body},
 	}
-	for _, ref := range refs {
+	for _, ref := range storedRefs(record) {
 		owner := records.Owner(ref.Owner)
 		t := target{queueName: d.view.names.queue(owner.Queue()), Priority: owner.Priority(), Seq: ref.Seq}
-		t.Held = !t.Deleted && d.view.Queued(ref)
+		t.Held = !t.Deleted && d.holds(record.Addr, ref)
 		if t.Held {
 			dumped.References++
 		}
@@ -148,9 +148,6 @@ func (d *dumper) describeMessage(m *envelope.Envelope, refs []msgstore.Ref) *dum
 			t.Expires = time.UnixMilli(expires).UTC()
 		}
 		dumped.Queues = append(dumped.Queues, t)
-	}
-	if limit := d.selection.BodyBytes; limit >= 0 {
-		dumped.line.Cut(limit)
 	}
 	return dumped
 }

@@ -103,7 +103,7 @@ func (in *Inspector) planRepair(bar *progress) (run func(time.Time) (originals, 
 			p.line("An earlier repair stopped while it moved files into place. Finishing it loses nothing more.")
 		})
 	}
-	v, err := in.check("repair")
+	v, err := in.checkStopped()
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package inspect
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -14,18 +15,25 @@ import (
 )
 
 type segmentRow struct {
-	File        string               `json:"file"`
-	First       uint64               `json:"first_segment"`
-	Last        uint64               `json:"last_segment"`
-	Packed      bool                 `json:"packed"`
-	Compression msgstore.Compression `json:"compression"`
-	FileBytes   int64                `json:"file_bytes"`
-	UsedBytes   int64                `json:"used_bytes"`
-	LiveBytes   int64                `json:"live_bytes"`
+	File   string `json:"file"`
+	First  uint64 `json:"first_segment"`
+	Last   uint64 `json:"last_segment"`
+	Packed bool   `json:"packed"`
+	// Compression is nil if only the records were read.
+	Compression *msgstore.Compression `json:"compression,omitempty"`
+	FileBytes   int64                 `json:"file_bytes"`
+	UsedBytes   int64                 `json:"used_bytes"`
+	LiveBytes   int64                 `json:"live_bytes"`
 	// ReferencedBytes counts a message once for each queue that holds it, where the other sizes count it once.
 	ReferencedBytes int64    `json:"referenced_bytes"`
 	References      int64    `json:"references"`
 	Queues          []holder `json:"queues"`
+
+	// places has each queue's place in Queues.
+	places map[uint64]int
+	// These are for counting records: the file, and its last shared payloads that were counted as used and as live.
+	path                 string
+	lastShared, lastLive msgstore.Address
 }
 
 type holder struct {
@@ -39,16 +47,44 @@ func (in *Inspector) Segments() error {
 		return in.withRabbitMQ((*rabbit).segments)
 	}
 	return in.look(func(v *view) error {
+		show := func(rows []segmentRow) error {
+			for _, row := range rows {
+				slices.SortStableFunc(row.Queues, func(a, b holder) int { return cmp.Compare(b.References, a.References) })
+			}
+			return in.print(map[string]any{"broker_running": v.running, "segments": rows}, func(p *page) { p.segments(rows) })
+		}
+		if v.Ledger == nil {
+			found, err := in.countRemains(v)
+			if err != nil {
+				return err
+			}
+			return errors.Join(show(found.segments), found.failure())
+		}
 		rows, err := in.segmentRows(v)
 		if err != nil {
 			return err
 		}
-		return in.print(map[string]any{"broker_running": v.running, "segments": rows}, func(p *page) { p.segments(rows) })
+		return show(rows)
 	})
 }
 
+// hold counts one reference of a queue.
+func (row *segmentRow) hold(name queueName) {
+	i, known := row.places[name.ID]
+	if !known {
+		if row.places == nil {
+			row.places = map[uint64]int{}
+		}
+		i = len(row.Queues)
+		row.places[name.ID] = i
+		row.Queues = append(row.Queues, holder{queueName: name})
+	}
+	row.Queues[i].References++
+}
+
+// segmentRows describes the files of the view's first ledger. A queue whose index has moved meanwhile is counted in a later one.
 func (in *Inspector) segmentRows(v *view) ([]segmentRow, error) {
-	files := v.Store().Segments()
+	files := v.files
 	rows := make([]segmentRow, len(files))
 	for i, f := range files {
 		rows[i] = segmentRow{
@@ -56,7 +92,7 @@ func (in *Inspector) segmentRows(v *view) ([]segmentRow, error) {
 			First:           f.First,
 			Last:            f.Last,
 			Packed:          f.Packed,
-			Compression:     f.Compression,
+			Compression:     new(f.Compression),
 			FileBytes:       f.FileBytes,
 			UsedBytes:       f.UsedBytes,
 			LiveBytes:       f.LiveBytes,
@@ -69,24 +105,16 @@ func (in *Inspector) segmentRows(v *view) ([]segmentRow, error) {
 	defer bar.clear()
 	advance := bar.start("reading indexes", countReady(v.Ledger))
 	for _, q := range v.Queues() {
-		err := eachReference(q, func(item *ledger.Item, _ bool) {
+		name := v.names.queue(q.ID())
+		err := v.eachHolding(q.ID(), func(item *ledger.Item) {
 			advance(1)
-			i, ok := fileOf(files, locate(item).Addr.Segment())
-			if !ok {
-				return
+			if i, ok := fileOf(files, locate(item).Addr.Segment()); ok {
+				rows[i].hold(name)
 			}
-			row := &rows[i]
-			if n := len(row.Queues); n == 0 || row.Queues[n-1].ID != q.ID() {
-				row.Queues = append(row.Queues, holder{queueName: v.names.queue(q.ID())})
-			}
-			row.Queues[len(row.Queues)-1].References++
 		})
 		if err != nil {
 			return nil, err
 		}
-	}
-	for _, row := range rows {
-		slices.SortStableFunc(row.Queues, func(a, b holder) int { return cmp.Compare(b.References, a.References) })
 	}
 	return rows, nil
 }
@@ -107,7 +135,7 @@ func (p *page) segments(rows []segmentRow) {
 		if row.Packed {
 			form = "pack"
 		}
-		if row.Compression != msgstore.NoCompression {
+		if row.Compression != nil && *row.Compression != msgstore.NoCompression {
 			form += " " + row.Compression.String()
 		}
 		table = append(table, []string{

@@ -89,7 +89,7 @@ func TestSegmentsTellStoredBytesFromReferencedOnes(t *testing.T) {
 func TestVerifyNamesADamagedPayloadForEachOfItsQueues(t *testing.T) {
 	in, _ := sharingDirectory(t)
 	ledgerFaults := func() (faults []fault) {
-		v, err := in.check("verify")
+		v, err := in.checkStopped()
 		check(t, err)
 		for _, f := range v.Faults {
 			if strings.HasSuffix(f.File, ".seg") {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -32,6 +31,9 @@ type fault struct {
 
 type verdict struct {
 	OK bool `json:"ok"`
+	// Running says that a broker was running, and Loose that only single files were checked.
+	Running bool `json:"broker_running,omitempty"`
+	Loose   bool `json:"single_files,omitempty"`
 	// Opens says whether the engine can recover the ledger.
 	Opens     bool  `json:"opens"`
 	Bytes     int64 `json:"bytes"`
@@ -47,8 +49,8 @@ type verdict struct {
 type verifier struct {
 	*Inspector
 	verdict
-	names catalog
-	bar   *progress
+	*view
+	bar *progress
 	// stored and found are empty unless the ledger opens.
 	stored []ledger.Contents
 	found  claims.Findings
@@ -64,34 +66,62 @@ func (in *Inspector) Verify() error {
 	if in.isRabbitMQ() {
 		return in.withRabbitMQ((*rabbit).verify)
 	}
-	unlock, err := in.exclude("verify", false)
+	where, err := in.locate()
 	if err != nil {
 		return err
 	}
-	defer unlock()
-	v, err := in.check("verify")
+	var inUse error
+	if !where.aside {
+		unlock, err := in.exclude("verify", false)
+		if err == nil {
+			defer unlock()
+		} else if inUse = err; !errors.Is(err, errInUse) {
+			return err
+		}
+	}
+	names, err := readCatalog(&where)
+	if err != nil {
+		return err
+	}
+	if inUse != nil && !names.locked { // a repair or a backup is at work
+		return inUse
+	}
+	v, err := in.check(where, names)
 	if err != nil {
 		return err
 	}
 	if err := in.print(&v.verdict, func(p *page) { p.verdict(&v.verdict) }); err != nil || v.OK {
 		return err
 	}
-	return fmt.Errorf("found %s; \"siltmq inspect repair %s\" says what can be saved", counted(v.FaultCount, "fault"), in.Dir)
+	advice := fmt.Sprintf("\"siltmq inspect repair %s\" says what can be saved", in.Dir)
+	if where.aside {
+		advice = fmt.Sprintf("\"siltmq inspect dump %s\" prints what is intact", in.Dir)
+	} else if v.Running {
+		advice = "\"siltmq ctl scrub\" names the queued messages that they cost, and fetches those that other replicas have"
+	}
+	return fmt.Errorf("found %s; %s", counted(v.FaultCount, "fault"), advice)
+}
+
+// checkStopped is check for a repair.
+func (in *Inspector) checkStopped() (*verifier, error) {
+	where := in.ownSite()
+	names, err := readCatalog(&where)
+	if err != nil {
+		return nil, err
+	}
+	if names.locked {
+		return nil, fmt.Errorf("data directory %s is %w; stop the broker before you repair it", in.Dir, errInUse)
+	}
+	return in.check(where, names)
 }
 
 // check returns a verifier that has run.
-func (in *Inspector) check(command string) (*verifier, error) {
-	names, err := readCatalog(in.data())
-	switch {
-	case err != nil:
-		return nil, err
-	case errors.Is(names.unreadable, meta.ErrLocked):
-		return nil, fmt.Errorf("data directory %s is in use; stop the broker before you %s it", in.Dir, command)
-	case errors.Is(names.unreadable, meta.ErrNewerFormat), errors.Is(names.unreadable, fs.ErrPermission):
+func (in *Inspector) check(where site, names catalog) (*verifier, error) {
+	if errors.Is(names.unreadable, meta.ErrNewerFormat) || errors.Is(names.unreadable, fs.ErrPermission) {
 		return nil, names.unreadable
 	}
-	v := in.verifier(names)
-	if names.unreadable != nil {
+	v := in.verifier(where, names)
+	if names.unreadable != nil && !where.aside {
 		file := in.data().Definitions()
 		v.report(file, 0, strings.TrimPrefix(names.unreadable.Error(), "definitions file "+file+": "))
 		v.definitionFaults++
@@ -99,9 +129,11 @@ func (in *Inspector) check(command string) (*verifier, error) {
 	return v, v.run()
 }
 
-func (in *Inspector) verifier(names catalog) *verifier {
+func (in *Inspector) verifier(where site, names catalog) *verifier {
+	running := names.locked && !where.aside
 	return &verifier{
-		Inspector: in, verdict: verdict{Faults: []fault{}}, names: names, bar: in.progress(),
+		Inspector: in, verdict: verdict{Running: running, Loose: where.loose != nil, Faults: []fault{}},
+		view: &view{site: where, names: names, running: running}, bar: in.progress(),
 		damagedRecords: map[msgstore.Address][]uint64{}, damagedIndexes: map[string]bool{},
 	}
 }
@@ -114,7 +146,7 @@ func (v *verifier) report(path string, addr msgstore.Address, reason string, que
 	}
 	f := fault{File: v.relative(path), Reason: reason}
 	if addr != 0 {
-		f.place = &place{Segment: addr.Segment(), Offset: addr.Offset()}
+		f.place = placeOf(addr)
 	}
 	for _, id := range queues {
 		f.Queues = append(f.Queues, v.names.queue(id))
@@ -125,13 +157,13 @@ func (v *verifier) report(path string, addr msgstore.Address, reason string, que
 // run checks the ledger. It fails only where checking is impossible.
 func (v *verifier) run() error {
 	defer v.bar.clear()
-	dir := v.data().Messages()
+	dir := v.messages
 	if repair.Interrupted(dir, disk.OS) {
 		v.report(dir, 0, "a repair was interrupted, and must be run again")
 		return nil
 	}
 	for _, check := range [...]func() error{v.checkFiles, v.checkLedger} {
-		if err := check(); errors.Is(err, msgstore.ErrNewerFormat) {
+		if err := check(); errors.Is(err, msgstore.ErrNewerFormat) || errors.Is(err, errMoved) {
 			return err
 		} else if err != nil {
 			v.report(dir, 0, strings.ReplaceAll(err.Error(), "\n", "; "))
@@ -143,22 +175,26 @@ func (v *verifier) run() error {
 
 // checkFiles checks the checkpoints and the log, and needs no recovery to succeed.
 func (v *verifier) checkFiles() error {
-	salvage, err := msgstore.OpenSalvage(v.data().Messages(), msgstore.Options{})
-	if err != nil {
-		return err
+	if v.running {
+		var err error
+		if v.frozen, err = freeze(v.messages); err != nil {
+			return err
+		}
 	}
-	v.Bytes = salvage.Size(0)
-	return salvage.Walk(0, msgstore.SalvageVisitor{
-		Progress: v.bar.start("checking records", v.Bytes),
-		Fault:    func(f msgstore.Fault) { v.report(f.Path, f.Addr, f.Reason) },
-		Record: func(path string, record *msgstore.Record) error {
-			v.Records++
-			if record.Damaged {
-				v.reportDamaged(path, record)
-			}
-			return nil
-		},
-	})
+	w := v.walkLog(v.bar, "checking records")
+	w.progress = func(total int64) func(int64) {
+		v.Bytes = total
+		return v.bar.start("checking records", total)
+	}
+	w.fault = func(f msgstore.Fault) { v.report(f.Path, f.Addr, f.Reason) }
+	w.record = func(path string, record *msgstore.Record) error {
+		v.Records++
+		if record.Damaged {
+			v.reportDamaged(path, record)
+		}
+		return nil
+	}
+	return w.run()
 }
 
 func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
@@ -184,10 +220,6 @@ func (v *verifier) reportDamaged(path string, record *msgstore.Record) {
 // credible reports whether an id from a damaged record is likely to be a queue's.
 func (v *verifier) credible(id uint64) bool {
 	return v.names.Standing != claims.Current || v.names.Fate(id) == claims.Claimed
-}
-
-func (v *verifier) pathOf(file msgstore.SegmentInfo) string {
-	return filepath.Join(v.data().Messages(), "segments", file.FileName())
 }
 
 func (p *page) faults(v *verdict) {
@@ -219,10 +251,13 @@ func (p *page) verdict(v *verdict) {
 		rows = append(rows, []string{"damaged messages mended", humanize.Comma(v.Mended), "with copies from other replicas"})
 	}
 	p.table("lrl", rows)
+	if v.Running && v.Opens && v.Summaries == 0 {
+		p.line("\nThe broker moved files meanwhile, so the summaries were not recounted.")
+	}
 	switch {
 	case v.OK:
 		p.line("\nNo faults.")
-	case !v.Opens:
+	case !v.Opens && !v.Loose:
 		p.line("\nThe store does not open, so its indexes and summaries were not checked.")
 	}
 }

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -21,29 +20,37 @@ type recount struct{ refs, bytes int64 }
 // checkLedger checks each index entry against its record, and each summary
 // against the entries.
 func (v *verifier) checkLedger() error {
-	l, err := v.openLedger(v.names, slog.New(rebuildWatch{v}))
-	if err != nil {
+	if v.loose != nil {
+		return nil
+	}
+	v.log = slog.New(rebuildWatch{v})
+	if err := v.open(); err != nil {
 		return fmt.Errorf("the store does not open: %w", err)
 	}
-	defer l.Close()
+	defer v.close()
 	v.Opens = true
-	v.checkClaims(l)
-	files := l.Store().Segments()
-	c := entryCheck{verifier: v, ledger: l, files: files, recounts: make([]recount, len(files)), advance: v.bar.start("checking indexes", countReady(l))}
-	for _, q := range l.Queues() {
-		if err := l.Store().View(func(r *msgstore.Reader) error { return c.queue(r, q) }); err != nil {
+	if !v.running && !v.aside { // a broker has done so at its start
+		v.checkClaims(v.Ledger)
+	}
+	c := entryCheck{verifier: v, recounts: map[uint64]recount{}, advance: v.bar.start("checking indexes", countReady(v.Ledger))}
+	for _, q := range v.view.Queues() {
+		if err := c.queue(q.ID()); err != nil {
 			return err
 		}
 	}
-	for i, file := range files {
+	if v.openings > 1 { // the counts are not of one moment
+		return nil
+	}
+	for _, file := range v.files {
 		v.Summaries++
-		if found := c.recounts[i]; found != (recount{refs: file.Refs, bytes: file.ReferencedBytes}) {
+		if found := c.recounts[file.First]; found != (recount{refs: file.Refs, bytes: file.ReferencedBytes}) {
 			v.report(v.pathOf(file), 0, fmt.Sprintf("its summary counts %d references to %d bytes, but the indexes hold %d to %d",
 				file.Refs, file.ReferencedBytes, found.refs, found.bytes))
 		}
 	}
-	// The engine's own counters are the net under the checks above.
-	if mended, stats := l.Store().Stats().Mended, l.Stats(); v.FaultCount == v.definitionFaults && mended+stats.RebuiltIndexes+stats.LostMessages > 0 {
+	// The engine's own counters are the net under the checks above. Bytes that a broker is writing over would fool them.
+	mended, stats := v.Store().Stats().Mended, v.Stats()
+	if !v.running && v.FaultCount == v.definitionFaults && mended+stats.RebuiltIndexes+stats.LostMessages > 0 {
 		return fmt.Errorf("reading mended %d bytes, rebuilt indexes %d times and lost %d messages", mended, stats.RebuiltIndexes, stats.LostMessages)
 	}
 	return nil
@@ -51,11 +58,11 @@ func (v *verifier) checkLedger() error {
 
 type entryCheck struct {
 	*verifier
-	ledger   *ledger.Ledger
-	files    []msgstore.SegmentInfo
-	recounts []recount
+	// recounts is by each file's first segment.
+	recounts map[uint64]recount
 	advance  func(int64)
 	refs     []msgstore.Ref
+	bad      badEntries
 }
 
 // badEntries are neighbours in one segment, which make one fault.
@@ -65,52 +72,71 @@ type badEntries struct {
 	count  int64
 }
 
-func (c *entryCheck) queue(r *msgstore.Reader, q *ledger.Queue) error {
-	var bad badEntries
-	var queued int64
-	err := eachReference(q, func(item *ledger.Item, purged bool) {
-		c.advance(1)
-		c.Entries++
-		if !purged {
-			queued++
+func (c *entryCheck) queue(id uint64) error {
+	var count int64
+	err := c.eachQueued(id, func(m *queued) error {
+		if !m.unapplied { // eachPurged has those
+			count++
+			c.entry(id, m)
 		}
-		addr := locate(item).Addr
-		c.count(locate(item))
-		if mended, found := c.ledger.CopyOf(item); found {
-			c.count(mended)
-			if _, err := r.Read(mended); err == nil {
-				c.Mended++
-				return
-			}
-		}
-		reason := c.mismatch(r, q.ID(), item)
-		if reason == "" || slices.Contains(c.damagedRecords[addr], q.ID()) {
-			return
-		}
-		if bad.first.Segment() != addr.Segment() {
-			c.reportEntries(q, bad)
-			bad = badEntries{first: addr, reason: reason}
-		}
-		bad.count++
+		return nil
 	})
-	c.reportEntries(q, bad)
+	if err == nil {
+		err = c.eachPurgedRecord(id, func(m *queued) error {
+			c.entry(id, m)
+			return nil
+		})
+	}
+	c.reportEntries(id)
+	if err != nil {
+		return err
+	}
+	q := c.Queue(id, true)
 	q.Lock()
 	defer q.Unlock()
-	if ready := q.Ready().Count; err == nil && ready != queued {
-		c.report(filepath.Join(c.data().Messages(), "index"), 0, fmt.Sprintf("the queue counts %d messages, but its index holds %d", ready, queued), q.ID())
+	if ready := q.Ready().Count; c.openings == 1 && ready != count {
+		c.report(filepath.Join(c.messages, "index"), 0, fmt.Sprintf("the queue counts %d messages, but its index holds %d", ready, count), id)
 	}
-	return err
+	return nil
+}
+
+func (c *entryCheck) entry(queue uint64, m *queued) {
+	c.advance(1)
+	c.Entries++
+	addr := locate(m.Item).Addr
+	c.count(locate(m.Item))
+	if m.mended {
+		c.count(m.at)
+		if m.record != nil {
+			c.Mended++
+			return
+		}
+	}
+	reason := m.damage
+	if m.record != nil {
+		reason = c.mismatch(m.record, queue, m.Item)
+	}
+	if reason == "" || slices.Contains(c.damagedRecords[addr], queue) {
+		return
+	}
+	if c.bad.first.Segment() != addr.Segment() {
+		c.reportEntries(queue)
+		c.bad = badEntries{first: addr, reason: reason}
+	}
+	c.bad.count++
 }
 
 // count notes one reference to a record.
 func (c *entryCheck) count(loc msgstore.Location) {
 	if i, ok := fileOf(c.files, loc.Addr.Segment()); ok {
-		c.recounts[i].refs++
-		c.recounts[i].bytes += int64(loc.Size)
+		sum := c.recounts[c.files[i].First]
+		c.recounts[c.files[i].First] = recount{refs: sum.refs + 1, bytes: sum.bytes + int64(loc.Size)}
 	}
 }
 
-func (c *entryCheck) reportEntries(q *ledger.Queue, bad badEntries) {
+func (c *entryCheck) reportEntries(queue uint64) {
+	bad := c.bad
+	c.bad = badEntries{}
 	if bad.count == 0 {
 		return
 	}
@@ -118,18 +144,11 @@ func (c *entryCheck) reportEntries(q *ledger.Queue, bad badEntries) {
 	if i, ok := fileOf(c.files, file.First); ok {
 		file = c.files[i]
 	}
-	c.report(c.pathOf(file), bad.first, fmt.Sprintf("%s cannot be read from here on: %s", counted(bad.count, "message"), bad.reason), q.ID())
+	c.report(c.pathOf(file), bad.first, fmt.Sprintf("%s cannot be read from here on: %s", counted(bad.count, "message"), bad.reason), queue)
 }
 
 // mismatch says how an entry and its record disagree, if they do.
-func (c *entryCheck) mismatch(r *msgstore.Reader, queue uint64, item *ledger.Item) string {
-	record, err := r.Read(locate(item))
-	if err != nil {
-		if damage, ok := errors.AsType[*msgstore.DamageError](err); ok {
-			return damage.Reason
-		}
-		return err.Error()
-	}
+func (c *entryCheck) mismatch(record *msgstore.Record, queue uint64, item *ledger.Item) string {
 	var m envelope.Envelope
 	if records.RoleOf(record.Kind) != records.Message || !m.Decode(record.Payload) {
 		return "the record is not a message"

@@ -32,6 +32,8 @@ type Options struct {
 	// KeepFormat has the ledger do without newer formats, where it can, until
 	// UseNewFormat is called. A cluster member can then go back to release 0.1.
 	KeepFormat bool
+	// BeforeRebuild, if set, must succeed before damaged index blocks are rebuilt. It is given the first.
+	BeforeRebuild func(qindex.Fault) error
 	// IndexLimits are lowered by tests, so that few queues share index files.
 	IndexLimits qindex.Limits
 }

@@ -69,6 +69,11 @@ type rebuildPass struct {
 
 // rebuildIndexes implements qindex.Directory.HealAll. It takes none of the ledger's locks.
 func (l *Ledger) rebuildIndexes(gaps []qindex.Gap) error {
+	if before := l.options.BeforeRebuild; before != nil {
+		if err := before(gaps[0].Fault); err != nil {
+			return err
+		}
+	}
 	p := rebuildPass{ledger: l, gaps: map[uint64][]*qindex.Gap{}, caughtUp: map[*qindex.Entry]bool{}}
 	if first := &gaps[0]; first.Through == 0 {
 		p.addresses = l.addressMapOf(first.ID)
