@@ -109,17 +109,17 @@ func (s *Session) findDeleted(name string, id uint64) (DeletedQueue, error) {
 }
 
 // FreeDeletedQueue makes a deletion final. id chooses among those of one name, and zero the last.
-func (s *Session) FreeDeletedQueue(name string, id uint64) (messages int64, err error) {
+func (s *Session) FreeDeletedQueue(name string, id uint64) error {
 	deleted, err := s.findDeleted(name, id)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	q := deleted.Queue
 	freed, err := q.free(s.actor, "", deleted.Deletion)
 	if err == nil && !freed {
 		err = errorf(NotFound, "the deleted %v was restored or freed meanwhile", q.resource())
 	}
-	return q.lastDepth(), err
+	return err
 }
 
 // Restored is the outcome of an undo.

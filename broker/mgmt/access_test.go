@@ -41,7 +41,9 @@ var expectedAccess = map[string]string{
 		GET,DELETE connections/* connections/username/*
 		GET exchanges exchanges/V queues queues/detailed queues/V
 		GET,PUT,DELETE exchanges/V/* queues/V/*
-		DELETE queues/V/*/contents
+		DELETE queues/V/*/contents deleted-queues/V/*
+		GET deleted-queues deleted-queues/V
+		POST deleted-queues/V/*/undo
 		GET queues/quorum/V/*/status sharded-queues sharded-queues/V
 		GET,PUT,DELETE sharded-queues/V/*
 		POST sharded-queues/V/*/resize

@@ -12,7 +12,7 @@ import (
 )
 
 func (s *Server) queueRoutes() []route {
-	return []route{
+	return append(s.undoRoutes(), []route{
 		on("GET /api/queues", management, s.listQueues),
 		on("GET /api/queues/detailed", management, func(c *call) (any, error) {
 			// This is another name for the list of all, unless a vhost is so named.
@@ -29,6 +29,11 @@ func (s *Server) queueRoutes() []route {
 			if q == nil {
 				return nil, errNotFound
 			}
+			if undoable, err := c.wantsUndo(); err != nil {
+				return nil, err
+			} else if undoable {
+				return deleteUndoably(c, session)
+			}
 			lost := tallyOf(new(q.Status()))
 			ready, err := session.DeleteQueue(c.names["queue"], c.flag("if-unused"), c.flag("if-empty"))
 			lost.ready = ready
@@ -38,7 +43,7 @@ func (s *Server) queueRoutes() []route {
 			ready, err := session.PurgeQueue(c.names["queue"])
 			return c.reportLoss(&tally{ready: ready}), err
 		})),
-	}
+	}...)
 }
 
 type queueJSON struct {
@@ -63,6 +68,8 @@ type queueJSON struct {
 	Silent []string `json:"silent,omitempty"`
 	// ShardOf names the sharded queue that it is part of. Lists leave it out.
 	ShardOf string `json:"shard_of,omitempty"`
+	// Lists leave this out too.
+	finality
 }
 
 var noDefinition = object{}
@@ -125,6 +132,7 @@ func (s *Server) getQueue(c *call) (any, error) {
 	item.ConsumerDetails = c.consumers()
 	item.Silent = c.silent
 	item.ShardOf = c.shardOf(q.Definition())
+	item.finality = finalityOf(q)
 	return item, nil
 }
 

@@ -210,7 +210,7 @@ func (s *Server) store(c *call) (any, error) {
 		"segments": rows,
 		"queues":   largest, "smaller_queues": sumHolders(seen[len(largest):]), "hidden_queues": sumHolders(hidden),
 
-		"unserved_queues": s.countUnserved(c),
-		"scrub":           s.scrubStatus(c),
+		"unserved_queues": s.countUnserved(c), "deleted_queues": s.sumDeletedQueues(c),
+		"scrub": s.scrubStatus(c),
 	}, nil
 }

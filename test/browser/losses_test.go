@@ -17,6 +17,8 @@ func TestToolUINamesWhatItDestroys(t *testing.T) {
 	p := newConsole(t, "400", "404") // refusals, and looking for what is not there
 	p.step("purging and deleting a queue", purgingAndDeleting)
 	p.step("a queue that was empty when shown", deletingWhatWasEmpty)
+	p.step("undoing a deletion", undoingADeletion)
+	p.step("deleting for good", deletingForGood)
 	p.step("exchanges and bindings", deletingExchanges)
 	p.step("deleting during a replay", deletingDuringAReplay)
 	p.step("moving into a queue with limits", movingIntoLimits)

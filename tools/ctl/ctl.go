@@ -96,7 +96,7 @@ func (p *Program) sections() []section {
 		{title: "Cluster and quorum queues", commands: clusterCommands},
 		{title: "Health checks", commands: checkCommands},
 		{title: "Audit and tracing", commands: auditCommands},
-		{title: "Queues, exchanges and bindings", commands: queueCommands},
+		{title: "Queues, exchanges and bindings", commands: slices.Concat(queueCommands, undoCommands)},
 		{title: "Messages", commands: slices.Concat(messageCommands, transferCommands)},
 		{title: "Sharded queues", commands: shardCommands},
 		{title: "Connections", commands: connectionCommands},

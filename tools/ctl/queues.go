@@ -2,6 +2,7 @@ package ctl
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 )
@@ -33,14 +34,14 @@ var queueCommands = []command{
 		run: deleting("queues/{vhost}/{queue}/contents", exitData, noSuchQueue),
 	},
 	{
-		usage: "delete_queue <queue> [-e|--if-empty] [-u|--if-unused]", about: "Delete a queue",
+		usage: "delete_queue <queue> [-e|--if-empty] [-u|--if-unused] [--undoable]", about: "Delete a queue",
 		banner: "Deleting queue '{queue}' on vhost '{vhost}' ...", run: deleteQueue,
 	},
 }
 
 // markUnknown fills in the counts that the API leaves out of a queue that the node has not heard from.
 func markUnknown(queue object) {
-	for _, name := range strings.Fields("messages messages_ready messages_unacknowledged messages_held message_bytes_ready consumers") {
+	for _, name := range strings.Fields("messages messages_ready messages_unacknowledged messages_held message_bytes message_bytes_ready consumers") {
 		if queue[name] == nil {
 			queue[name] = "unknown"
 		}
@@ -65,13 +66,21 @@ const noSuchQueue = "No queue '{queue}' was found in vhost '{vhost}'"
 
 func deleteQueue(c *call) error {
 	const path = "queues/{vhost}/{queue}"
-	var queue object
+	var queue, deleted object
 	err := c.get(path, &queue)
+	if err == nil && c.has("undoable") {
+		err = checkUndoable(queue)
+	}
 	if err == nil {
-		err = c.delete(fmt.Sprintf("%s?if-empty=%t&if-unused=%t", path, c.has("if-empty"), c.has("if-unused")))
+		query := fmt.Sprintf("?if-empty=%t&if-unused=%t&undoable=%t", c.has("if-empty"), c.has("if-unused"), c.has("undoable"))
+		err = c.request(http.MethodDelete, path+query, nil, &deleted)
 	}
 	if err != nil {
 		return c.ifMissing(err, exitUsage, noSuchQueue)
+	}
+	if c.has("undoable") {
+		markUnknown(deleted)
+		return c.conclude("Queue was deleted with %v messages; undo_delete brings it back until %v", deleted["messages"], deleted["until"])
 	}
 	if queue["messages_ready"] == nil {
 		return c.conclude("Queue was successfully deleted with an unknown number of ready messages")

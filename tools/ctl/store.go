@@ -35,6 +35,10 @@ func printStoreStatus(c *call) error {
 			bytesText(int64(number(q, "message_bytes_unacknowledged")))))
 	}
 	printSection(c, "Largest queues", holders...)
+	if number(store, "deleted_queues.queues") > 0 {
+		printSection(c, "Deleted, and kept for an undo", count("Queues", "deleted_queues.queues"), count("Messages", "deleted_queues.messages"),
+			size("Bodies", "deleted_queues.message_bytes"))
+	}
 	return nil
 }
 

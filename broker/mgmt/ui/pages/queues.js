@@ -2,6 +2,7 @@ import { declare, path } from '../core/api.js';
 import { h } from '../core/dom.js';
 import { bytes, duration } from '../core/format.js';
 import { checkArguments, keepIdleField, queueArguments, queueArgumentsField } from '../widgets/arguments.js';
+import { recentlyDeleted } from '../widgets/deleted.js';
 import { formButton } from '../widgets/dialog.js';
 import { nameField, vhostField } from '../widgets/fields.js';
 import { badge, badges, pageHead } from '../widgets/layout.js';
@@ -67,5 +68,6 @@ export function queuesPage() {
         countedColumn('Consumers', 'consumers'), rateColumn('In', 'publish'), rateColumn('Out', 'deliver_get'),
       ],
     }),
+    recentlyDeleted(),
   ];
 }

@@ -10,7 +10,8 @@ import { toast } from './toast.js';
 
 /**
  * @typedef {import('./form.js').Form & {title: string, text?: Child | (() => Promise<Child>), next?: string, layout?: string}} Dialog
- *   A function as text is called at each opening, and the button waits for it. next is the address to go to afterwards.
+ *   A function as text is called at each opening, and the button waits for it. next is the address to go to afterwards,
+ *   in the chosen vhost unless it has a query of its own.
  *   layout is a class that sets the fields side by side.
  */
 
@@ -51,7 +52,7 @@ function open({ title, text, layout, ...spec }) {
 
 /**
  * Opens a form over the page. It closes once submit has succeeded, and cannot be cancelled meanwhile.
- * If submit gives a string, that is what the user is told. If it gives false, nothing was done and the form stays.
+ * If submit gives a string or an element, that is what the user is told. If it gives false, nothing was done and the form stays.
  * @param {Dialog} spec
  * @returns {void}
  */
@@ -59,8 +60,8 @@ export function ask({ next, ...spec }) {
   const submit = async values => {
     const outcome = await spec.submit(values);
     if (outcome === false) return false;
-    toast(typeof outcome === 'string' ? outcome : `${spec.title}: done`);
-    if (next && dialog.open) location.hash = inChosenVHost(next);
+    toast(typeof outcome === 'string' || outcome instanceof Node ? outcome : `${spec.title}: done`);
+    if (next && dialog.open) location.hash = next.includes('?') ? next : inChosenVHost(next);
     else refresh();
     return true;
   };

@@ -4,9 +4,11 @@ import { h } from '../core/dom.js';
 import { capital, count, countedAs, plural } from '../core/format.js';
 import { address } from '../core/view.js';
 import { isDelayed } from './arguments.js';
+import { undoDeletionButton } from './deleted.js';
 import { deleteButton } from './dialog.js';
 import { paragraphs } from './layout.js';
 import { outageOf, settingOf } from './risks.js';
+import { undoChoice, withDismiss } from './undo.js';
 
 const shownNames = 5;
 
@@ -107,20 +109,25 @@ export function purgeQueueButton(vhost, name, delayedFor) {
  */
 export function deleteQueueButton(vhost, name) {
   const source = path`queues/${vhost}/${name}`;
-  let shownEmpty;
+  let shownEmpty, choice;
   const text = async () => {
     const [q, all] = await Promise.all([get(source), get(`${source}/bindings`)]);
     const bindings = all.filter(b => b.source !== '');
     shownEmpty = q.messages === 0 && !staleCounts(q);
+    choice = undoChoice(
+      ['The queue will be deleted, with ', strong(messagesOf(q)), '. For ten minutes that can be undone, unless the disk runs short.'],
+      ['The queue will be lost, with ', strong(messagesOf(q)), '.'], q.deletion_final_because);
     return paragraphs(
-      h('span', {}, 'The queue will be lost, with ', strong(messagesOf(q)), '.'),
+      choice.summary,
       `It has ${countedAs(q, 'consumers', 'consumer')} to cancel and ${plural(bindings.length, 'binding')} to remove.`,
-      ...await runningMoves(q), ...await effectsOnSources(vhost, bindings), staleCounts(q));
+      ...await runningMoves(q), ...await effectsOnSources(vhost, bindings), staleCounts(q), choice.box);
   };
   const submit = async () => {
     // Whoever agreed to delete an empty queue has not agreed to lose what came since.
-    const lost = await send('DELETE', source, undefined, { report: true, 'if-empty': shownEmpty });
-    return `Deleted queue ${name}, with ${messagesOf(lost)}.`;
+    const undoable = !choice.isFinal();
+    const deleted = await send('DELETE', source, undefined, { report: true, 'if-empty': shownEmpty, undoable });
+    const outcome = `Deleted queue ${name}, with ${messagesOf(deleted)}.`;
+    return undoable ? withDismiss(outcome, undoDeletionButton(deleted)) : outcome;
   };
   return deleteButton('Delete', `queue ${name}`, source, { text, submit, next: address('#/queues', { vhost }) });
 }
@@ -160,7 +167,7 @@ export function deleteShardedQueueButton(vhost, name) {
   const text = async () => {
     const [q, incoming] = await Promise.all([get(source), get(path`exchanges/${vhost}/${name}/bindings/destination`)]);
     return paragraphs(
-      h('span', {}, `Its exchange and ${plural(q.shards.length, 'shard')} will be lost, with `, strong(messagesOf(q)), '.'),
+      h('span', {}, `Its exchange and ${plural(q.shards.length, 'shard')} will be lost, with `, strong(messagesOf(q)), '. This cannot be undone.'),
       `It has ${countedAs(q, 'consumers', 'consumer')} to cancel and ${plural(incoming.length, 'binding')} to remove.`,
       q.state === 'degraded' && `A shard is not served, so its counts are ${q.uncounted_queues ? 'unknown' : 'the last known'}.`,
       ...(await Promise.all(q.shards.map(shard => runningMoves({ vhost, name: shard.name })))).flat(),

@@ -18,7 +18,7 @@ const unlisted = sum => `${plural(sum.queues, 'queue')}, with ${plural(sum.messa
  * @param {(segment: number) => void} show Points out a segment in the map.
  * @returns {HTMLElement}
  */
-function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidden, unserved_queues: unserved }, show) {
+function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidden, unserved_queues: unserved, deleted_queues: deleted }, show) {
   const most = queues[0]?.message_bytes;
   const spec = {
     none: `No queue holds a message on ${node}.`,
@@ -33,9 +33,10 @@ function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidd
     ],
   };
   return card('Queues that hold the disk', [
-    (queues.length > 0 || hidden.queues + unserved === 0) && table(spec, queues),
+    (queues.length > 0 || hidden.queues + deleted.queues + unserved === 0) && table(spec, queues),
     smaller.queues > 0 && h('p.muted', {}, `Smaller, and not listed: ${unlisted(smaller)}`),
     hidden.queues > 0 && h('p.muted', {}, `In virtual hosts where you have no permissions: ${unlisted(hidden)}`),
+    deleted.queues > 0 && h('p.muted', {}, h('a', { href: '#/queues' }, 'Deleted'), `, and kept for an undo: ${unlisted(deleted)}`),
     unserved > 0 && notice(`Queues with no leader, whose counts are old or missing here: ${count(unserved)}.`),
   ]);
 }
