@@ -27,6 +27,8 @@ const (
 	lineAllowance = 8 << 20
 )
 
+var errNoQueue = errors.New("it names no queue")
+
 // lineImport is one request to import messages. It reads and checks all its lines before it stores any.
 type lineImport struct {
 	*call
@@ -117,6 +119,9 @@ func (in *lineImport) readRequest() error {
 	if len(body) > 0 && body[0] != '{' {
 		body, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), body) // it cannot fail
 	}
+	most := min(bytes.Count(body, []byte("\n"))+1, maxImportLines)
+	in.messages = make([]broker.Import, 0, most)
+	in.origins = make([]importOrigin, 0, most)
 	r := &in.receipt
 	for text := range bytes.Lines(body) {
 		if r.Lines == maxImportLines {
@@ -126,6 +131,10 @@ func (in *lineImport) readRequest() error {
 			r.Bad = append(r.Bad, msgline.BadLine{Line: r.Lines + 1, Reason: err.Error()})
 		}
 		r.Lines++
+	}
+	hasOtherFault := func(bad msgline.BadLine) bool { return bad.Reason != errNoQueue.Error() }
+	if len(in.messages) == 0 && len(r.Bad) > 0 && !slices.ContainsFunc(r.Bad, hasOtherFault) {
+		return badRequest("the lines name no queue, so the import must name one, as with --queue")
 	}
 	return nil
 }
@@ -179,7 +188,7 @@ func (in *lineImport) destination(line *msgline.Decoded) (vhost string, queues [
 	}
 	for _, q := range named {
 		if q.Name == "" {
-			return "", nil, errors.New("it names no queue, so the import must name one, as with --queue")
+			return "", nil, errNoQueue
 		}
 		if q.VHost != named[0].VHost {
 			return "", nil, errors.New("its queues are in several vhosts")

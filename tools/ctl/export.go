@@ -132,11 +132,11 @@ func (d *download) fetch(path string, to io.Writer) error {
 // transferRefusal is refusal for a route that names what is missing, and that a node of release 0.1 lacks.
 func (c *call) transferRefusal(status int, answer []byte, template string) error {
 	err := c.refusal(status, answer, template)
-	switch {
-	case isMissing(err) && err.Error() == "Not Found":
+	if isMissing(err) && err.Error() == "Not Found" {
 		return fail(exitUnavailable, "the broker %s is of a release that cannot export or import messages", c.api.place)
-	case isMissing(err):
-		return fail(exitData, "%v", err)
+	}
+	if f, ok := errors.AsType[*failure](err); ok && (f.status == http.StatusNotFound || f.status == http.StatusBadRequest) {
+		f.code = exitData
 	}
 	return err
 }

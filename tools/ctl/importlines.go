@@ -18,6 +18,8 @@ type lineReader struct {
 	in *bufio.Reader
 	// longest is the most bytes in a line.
 	longest int
+	// lastSize is about that of the last batch.
+	lastSize int
 	// err is why no more can be read.
 	err error
 }
@@ -33,6 +35,7 @@ func newLineReader(from io.Reader, longest int) *lineReader {
 
 // next returns a batch of at most so many lines, or none at the end. An error comes after the lines before it.
 func (r *lineReader) next(most int) (batch []byte, count int, err error) {
+	batch = make([]byte, 0, r.lastSize) // the HTTP client may still hold the last one
 	for count < min(most, msgline.BatchLines) && len(batch) < msgline.BatchBytes && r.err == nil {
 		var longer []byte
 		longer, r.err = r.appendLine(batch)
@@ -44,6 +47,7 @@ func (r *lineReader) next(most int) (batch []byte, count int, err error) {
 	if count == 0 && !errors.Is(r.err, io.EOF) {
 		return nil, 0, r.err
 	}
+	r.lastSize = min(len(batch), msgline.BatchBytes)
 	return batch, count, nil
 }
 
