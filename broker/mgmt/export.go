@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"bufio"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -90,6 +91,9 @@ func exportMessages(c *call, session *broker.Session) (any, error) {
 			_ = e.out.Flush()
 			panic(http.ErrAbortHandler) // so that no HTTP client takes the answer for whole
 		}
+		if e.marks { // after the audit has the event
+			_, _ = io.WriteString(c.response, msgline.EndMark)
+		}
 	}), nil
 }
 
@@ -116,13 +120,10 @@ func (e *exporter) read() (broker.ExportPage, error) {
 func (e *exporter) stream(page broker.ExportPage) (err error) {
 	for {
 		e.write(page)
-		done := e.export.Done()
-		if e.marks && done {
-			_, _ = e.out.WriteString(msgline.EndMark)
-		} else if e.marks {
+		if e.marks {
 			_, _ = e.out.WriteString(msgline.PageMark)
 		}
-		if err := e.out.Flush(); err != nil || done {
+		if err := e.out.Flush(); err != nil || e.export.Done() {
 			return err
 		}
 		page, err = e.read()

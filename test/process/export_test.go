@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -133,8 +134,9 @@ func TestDumpsOfAKilledNodeAreImportedElsewhere(t *testing.T) {
 	sent := publishEveryType(t, dead.URL, "events")
 	dead.Kill()
 	dump := func(args ...string) string {
-		lines := strings.SplitAfter(inspect(t, 0, append([]string{"dump", dead.DataDir, "--json"}, args...)), "\n")
-		return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "note: ") }), "")
+		lines, err := exec.CommandContext(t.Context(), filepath.Join(s.bin, "siltmq"), append([]string{"inspect", "dump", dead.DataDir, "--json"}, args...)...).Output()
+		check(t, err)
+		return string(lines)
 	}
 	code, stdout, stderr := s.fed(dump()).run("import_messages")
 	if code != 0 || !strings.Contains(stderr, "and 1 message that had left") {
