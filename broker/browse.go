@@ -20,6 +20,8 @@ const (
 // BrowseRequest asks for one page of a queue.
 type BrowseRequest struct {
 	Filter queue.Filter
+	// Past, if set, asks for messages that have left and are still kept. It is no part of the stable API.
+	Past *queue.Past
 	// Cursor is the Next of an earlier page, or empty for the head. Offset
 	// passes over so many messages first, whether or not they match.
 	Cursor string
@@ -31,7 +33,12 @@ type BrowseRequest struct {
 
 // search returns what selects the request's messages, for a page and for an export alike.
 func (r *BrowseRequest) search() queue.Search {
-	return queue.Search{Filter: r.Filter, Skip: r.Offset, BodyLimit: r.BodyLimit}
+	search := queue.Search{Filter: r.Filter, Skip: r.Offset, BodyLimit: r.BodyLimit}
+	if r.Past != nil {
+		search.Past = new(*r.Past)
+		search.Past.Rewind = false // looking changes nothing
+	}
+	return search
 }
 
 // BrowsePage is a stretch of a queue, in the order of delivery.
@@ -71,9 +78,9 @@ func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, e
 	deadline := time.Now().Add(browseTime)
 	for {
 		search.Limit = request.Limit - len(page.Messages)
-		part, err := q.queue.Search(search)
+		part, err := q.search(search)
 		if err != nil {
-			return BrowsePage{}, q.explain(err)
+			return BrowsePage{}, err
 		}
 		for _, m := range part.Messages {
 			m.Position += page.Position

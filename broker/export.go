@@ -95,9 +95,9 @@ func (e *Export) Next() (ExportPage, error) {
 	if e.request.Limit > 0 {
 		e.search.Limit = min(maxBrowseLimit, e.request.Limit-int(e.exported))
 	}
-	found, err := q.queue.Search(e.search)
+	found, err := q.search(e.search)
 	if err != nil {
-		return ExportPage{}, q.explain(err)
+		return ExportPage{}, err
 	}
 	page := ExportPage{Messages: found.Messages}
 	if found.Damaged > 0 {

@@ -115,7 +115,7 @@ func (f *forwarding) sendAtomically() error {
 // addRemoval adds to the batch the settlement of the letters that go, and their remainders.
 func (f *forwarding) addRemoval() {
 	round := f.round
-	settlement := queue.Settlement{Queue: round.Source, Outcome: queue.Ack}
+	settlement := queue.Settlement{Queue: round.Source, Outcome: queue.Ack, Why: round.Why}
 	for i := range f.dispositions {
 		d := &f.dispositions[i]
 		if f.hasRemainder(d) {

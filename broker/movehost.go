@@ -24,11 +24,11 @@ func (h *moveHost) String() string       { return h.source.resource().String() }
 func (h *moveHost) Status() queue.Status { return h.source.Status() }
 
 func (h *moveHost) Search(search queue.Search) (queue.Page, error) {
-	page, err := h.source.queue.Search(search)
+	page, err := h.source.search(search)
 	for i := range page.Messages {
 		queue.Envelope(&page.Messages[i].Content).UnmarkKeys() // see outgoing.annotate
 	}
-	return page, h.source.explain(err)
+	return page, err
 }
 
 // Permit asks for the rights of a client that consumes, and publishes by the queue's name.
@@ -40,7 +40,7 @@ func (h *moveHost) Permit() error {
 	if err := h.permit(access.Read); err != nil {
 		return err
 	}
-	if h.request.Action == move.Discard {
+	if h.request.Action == move.Discard || h.request.InPlace() {
 		return nil
 	}
 	return s.may(access.Write, exchangeIn(s.vhostName, ""))
@@ -112,7 +112,17 @@ func (t *moveTransaction) To(name string) (move.Commit, error) {
 	return func(messages []*queue.Found) error { return t.commitTo(to, messages) }, nil
 }
 
+func (t *moveTransaction) CopyTo(name string, messages []*queue.Found) error {
+	to, err := t.host.destination(name)
+	if err != nil {
+		return err
+	}
+	return t.commitTo(to, messages)
+}
+
+// commitTo acknowledges the messages too, unless they are of the past.
 func (t *moveTransaction) commitTo(to *Queue, messages []*queue.Found) error {
+	rewinds := t.host.request.Action == move.Rewind
 	out := &t.publisher.out
 	targets := out.addTargets([]target{{Queue: to}})
 	for _, found := range messages {
@@ -121,9 +131,12 @@ func (t *moveTransaction) commitTo(to *Queue, messages []*queue.Found) error {
 		m := message.Resend(found.Content, &properties)
 		m.Queues = targets
 		m.Persistent = m.Persistent || t.host.source.traits.AlwaysPersistent
+		m.Rewound = rewinds
 		out.Messages = append(out.Messages, m)
 	}
-	t.settle(queue.Ack, messages)
+	if !rewinds {
+		t.settle(queue.Ack, messages)
+	}
 	err := t.publisher.Commit()
 	switch {
 	case KindOf(err) == Invalid:

@@ -20,6 +20,8 @@ const (
 	MoveReplay = MoveAction(move.Replay)
 	// MoveDiscard deletes them.
 	MoveDiscard = MoveAction(move.Discard)
+	// MoveRewind queues again those that have left the queue and are still kept: there, or as copies in the Destination.
+	MoveRewind = MoveAction(move.Rewind)
 )
 
 // MoveRequest selects among the messages that are ready in a queue when the move starts.
@@ -28,6 +30,8 @@ type MoveRequest struct {
 	Action      MoveAction
 	Destination string
 	Filter      queue.Filter
+	// Past is for MoveRewind. It is no part of the stable API.
+	Past queue.Past
 	// Limit bounds the messages that are moved, and Rate those in a second. Zero means no bound.
 	Limit, Rate int64
 	// DryRun only counts, at full speed.
@@ -108,7 +112,7 @@ func (s *Session) newMoveHost(request move.Request) (*moveHost, error) {
 	if err := host.Permit(); err != nil {
 		return nil, err
 	}
-	if request.Action == move.ToQueue {
+	if request.Destination != "" {
 		if _, err := host.destination(request.Destination); err != nil {
 			return nil, err
 		}
@@ -146,6 +150,7 @@ func (r *MoveRequest) internal() move.Request {
 		Action:      move.Action(r.Action),
 		Destination: r.Destination,
 		Filter:      r.Filter,
+		Past:        r.Past,
 		Limit:       r.Limit,
 		Rate:        r.Rate,
 		DryRun:      r.DryRun,
@@ -159,6 +164,7 @@ func publicMoveStatus(s move.Status) MoveStatus {
 			Action:      MoveAction(s.Request.Action),
 			Destination: s.Request.Destination,
 			Filter:      s.Request.Filter,
+			Past:        s.Request.Past,
 			Limit:       s.Request.Limit,
 			Rate:        s.Request.Rate,
 			DryRun:      s.Request.DryRun,

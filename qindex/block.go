@@ -18,6 +18,7 @@ const (
 	// The last word of an entry is the expiry time, under a byte of flags.
 	flagVolatile = 1 << 56
 	flagGated    = 1 << 57
+	flagRewound  = 1 << 58
 )
 
 var (

@@ -37,6 +37,8 @@ type Directory struct {
 	Limits   Limits
 
 	shared sharedFiles
+	// forwards holds the Forwards of each index that has any, by its id.
+	forwards sync.Map
 	// inline counts the entries that published snapshots carry in their state.
 	inline int
 	// unneeded is what Publish has found and Free has yet to give back.

@@ -10,7 +10,8 @@
 // index.go explains the states of an entry, the cursor, blocks and extents, with
 // a diagram and an example. expiry.go has the expiry index, barrier.go the barrier
 // that holds some entries back while others pass, and follow.go the methods for
-// an index that follows a leader's. docs/format/index.md has the bytes.
+// an index that follows a leader's. past.go says how entries are kept after they
+// have left, and rewind.go how they come back. docs/format/index.md has the bytes.
 //
 // The package serves the broker's own storage: a [Directory] needs an internal
 // file system, so other modules cannot use it.
@@ -18,7 +19,7 @@
 // # Invariants
 //
 //  1. Each entry is given back exactly once, by Settle, Remove, PurgeWaiting,
-//     Drop or Sweep. Until then a Snapshot holds it.
+//     Drop or Sweep, unless Rewind has another take its place. Until then a Snapshot holds it.
 //  2. Take goes in order; a requeued one comes before all unread ones.
 //     Those that the barrier holds back are passed over, and keep their order.
 //  3. A block or extent that a published Snapshot needs is never written again,

@@ -12,23 +12,30 @@ const maxSkipReads = 1 << 17
 // Each visits, in order, the entries from seq on that are ready or taken, until
 // visit returns false. It changes no entry. After a *NotLoadedError it can go on at its Seq.
 func (x *Index) Each(seq uint64, visit func(item *Item, isTaken bool) bool) error {
+	return x.eachQueued(seq, noSeq, visit)
+}
+
+func (x *Index) eachQueued(from, to uint64, visit func(item *Item, isTaken bool) bool) error {
 	var item Item
-	for _, e := range x.outstanding.entries[x.outstanding.search(seq):] {
+	for _, e := range x.outstanding.entries[x.outstanding.search(from):] {
+		if e.seq >= to {
+			return nil
+		}
 		item = Item{
 			Entry:       e.Entry,
 			Seq:         e.seq,
-			Redelivered: e.deliveries > 0 || e.seq < x.redeliveredBelow,
+			Redelivered: e.deliveries > 0 || x.isSuspect(&e.Entry, e.seq),
 			Returns:     e.deliveries,
 		}
 		if e.state == taken { // it is not back from this delivery
 			item.Returns--
-			item.Redelivered = item.Returns > 0 || e.seq < x.redeliveredBelow
+			item.Redelivered = item.Returns > 0 || x.isSuspect(&e.Entry, e.seq)
 		}
 		if e.state != settled && !visit(&item, e.state == taken) {
 			return nil
 		}
 	}
-	return x.eachUnread(seq, noSeq, &x.sidePage, visit)
+	return x.eachUnread(from, to, &x.sidePage, visit)
 }
 
 // Probe is one search for the oldest entry. It has a page of its own, so that
@@ -64,9 +71,23 @@ func (x *Index) eachUnread(from, to uint64, p *page, visit func(item *Item, isTa
 	})
 }
 
-// EachPurged is like Each for the entries that Sweep has yet to give back.
+// EachPurged is like Each for the entries that have left and are not given back: first
+// those that were purged, and then those of the past.
 func (x *Index) EachPurged(visit func(*Item) bool) error {
-	return x.eachIn(x.purged.runs(0, noSeq), &x.sidePage, visit)
+	more := true
+	err := x.eachIn(x.purged.runs(0, noSeq), &x.sidePage, func(item *Item) bool {
+		more = visit(item)
+		return more
+	})
+	if err != nil || !more || x.past == nil {
+		return err
+	}
+	for from, to := range x.past.held.Runs() {
+		if more, err := x.eachPast(from, to, visit); !more {
+			return err
+		}
+	}
+	return nil
 }
 
 func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(*Item) bool) error {
@@ -80,7 +101,7 @@ func (x *Index) eachIn(stretches iter.Seq2[uint64, uint64], p *page, visit func(
 			if e == nil {
 				continue
 			}
-			item = Item{Entry: *e, Seq: seq, Redelivered: seq < x.redeliveredBelow}
+			item = Item{Entry: *e, Seq: seq, Redelivered: x.isSuspect(e, seq)}
 			if !visit(&item) {
 				return nil
 			}

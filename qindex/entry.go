@@ -12,6 +12,8 @@ type Entry struct {
 	// Gated entries are subject to the barrier: Take passes over them until
 	// OpenGate has moved it beyond them.
 	Gated bool
+	// Rewound entries are of messages that had left a queue, and always count as redelivered.
+	Rewound bool
 }
 
 // set copies field by field. An argument arrives as separate fields, and to copy it whole would stall the CPU.
@@ -22,20 +24,26 @@ func (e *Entry) set(from *Entry) {
 	e.BodySize = from.BodySize
 	e.Volatile = from.Volatile
 	e.Gated = from.Gated
+	e.Rewound = from.Rewound
 }
 
-// Tag returns Expires and Gated as one number, as a record's reference keeps them.
+// Tag returns Expires, Gated and Rewound as one number, as a record's reference keeps them.
 func (e Entry) Tag() uint64 {
+	tag := uint64(e.Expires)
 	if e.Gated {
-		return uint64(e.Expires) | flagGated
+		tag |= flagGated
 	}
-	return uint64(e.Expires)
+	if e.Rewound {
+		tag |= flagRewound
+	}
+	return tag
 }
 
 // WithTag returns e with what Tag stands for.
 func (e Entry) WithTag(tag uint64) Entry {
 	e.Expires = int64(tag & (flagVolatile - 1))
 	e.Gated = tag&flagGated != 0
+	e.Rewound = tag&flagRewound != 0
 	return e
 }
 
@@ -55,4 +63,8 @@ type Tally struct{ Count, Bytes int64 }
 func (t *Tally) add(e *Entry, sign int64) {
 	t.Count += sign
 	t.Bytes += sign * int64(e.BodySize)
+}
+
+func (t Tally) plus(other Tally) Tally {
+	return Tally{Count: t.Count + other.Count, Bytes: t.Bytes + other.Bytes}
 }

@@ -136,5 +136,5 @@ func readExtents(r *varint.Reader, end uint64) (extents []extent, ok bool) {
 			offset:    uint32(offset),
 		}
 	}
-	return extents, len(extents) > 0
+	return extents, len(extents) > 0 || len(r.Rest()) > 0 // with none, the count only precedes the past
 }

@@ -27,7 +27,7 @@ func (x *Index) Advance(seq uint64) error {
 // SkipTo raises Next to seq. The entries in between are gone. It may give
 // purged entries back.
 func (x *Index) SkipTo(seq uint64, release func(*Entry)) error {
-	if seq > x.Next()+maxHoles && x.unread.Count == 0 && len(x.takenAhead) == 0 {
+	if seq > x.Next()+maxHoles && x.unread.Count == 0 && len(x.takenAhead) == 0 && x.past == nil {
 		if err := x.Sweep(math.MaxInt, release); err != nil {
 			return err
 		}

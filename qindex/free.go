@@ -19,18 +19,20 @@ const (
 type liveness struct {
 	cursor, end     uint64
 	removed, purged *Set
+	// retained has those that only the past needs.
+	retained *Set
 }
 
 func (s *Snapshot) liveness() liveness {
 	if s == nil {
-		return liveness{removed: new(Set), purged: new(Set)}
+		return liveness{removed: new(Set), purged: new(Set), retained: new(Set)}
 	}
-	return liveness{cursor: s.cursor, end: s.filedTo(), removed: &s.removed, purged: &s.purged}
+	return liveness{cursor: s.cursor, end: s.filedTo(), removed: &s.removed, purged: &s.purged, retained: &s.retained}
 }
 
 // nextLive returns the first such entry from seq on, or noSeq.
 func (l liveness) nextLive(seq uint64) uint64 {
-	seq = min(l.purged.nextIn(seq), l.removed.nextOut(max(seq, l.cursor)))
+	seq = min(l.purged.nextIn(seq), l.retained.nextIn(seq), l.removed.nextOut(max(seq, l.cursor)))
 	if seq >= l.end {
 		return noSeq
 	}
@@ -39,6 +41,7 @@ func (l liveness) nextLive(seq uint64) uint64 {
 
 // nextDead returns a number from seq on before which all are live.
 func (l liveness) nextDead(seq uint64) uint64 {
+	seq = max(seq, min(l.retained.nextOut(seq), l.end))
 	if seq < l.cursor {
 		return l.purged.nextOut(seq)
 	}

@@ -26,6 +26,13 @@ type Gap struct {
 }
 
 func (d *Directory) fill(gaps []Gap) error {
+	if err := d.fillFromLog(gaps); err != nil {
+		return err
+	}
+	return d.fillRewound(gaps)
+}
+
+func (d *Directory) fillFromLog(gaps []Gap) error {
 	if d.HealAll != nil {
 		return d.HealAll(gaps)
 	}

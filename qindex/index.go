@@ -60,6 +60,7 @@ import (
 //   - Purge only moves the cursor to the end and notes the range, so that it is
 //     quick at any depth. Sweep then reads the entries, to give each back.
 //   - Advance is for an index that follows a leader's (follow.go), and for replay.
+//   - An entry that leaves may be kept, and not given back, until it is forgotten (past.go).
 //   - Restore makes every outstanding entry requeued, and one that was taken ahead
 //     unread. Volatile entries become holes, which are skipped.
 //
@@ -139,6 +140,11 @@ type Index struct {
 	// removed lies beyond the cursor: entries that were given back before it came to them.
 	removed Set
 	expiry  expiryIndex
+	// past is nil unless entries that have left are kept (past.go).
+	past     *past
+	forwards Forwards
+	// rewoundEnd is not saved.
+	rewoundEnd uint64
 
 	// recent holds the entries from recentFrom on. Earlier ones are on
 	// disk, but for the runs that SkipTo has left for the next checkpoint.
@@ -230,10 +236,14 @@ func (x *Index) countUnread(e *Entry, sign int64) {
 
 // lowestNeeded is the first sequence number that may still be looked up.
 func (x *Index) lowestNeeded() uint64 {
+	lowest := x.cursor
 	if !x.purged.empty() {
-		return x.purged.nextIn(0)
+		lowest = x.purged.nextIn(0)
 	}
-	return x.cursor
+	if x.past != nil {
+		lowest = min(lowest, x.lowestRetained())
+	}
+	return lowest
 }
 
 // trimRecent forgets the entries before seq, if they are more than atLeast.

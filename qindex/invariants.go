@@ -56,6 +56,7 @@ func (x *Index) check() {
 	if x.removed.nextIn(0) < x.cursor || x.purged.End() > x.cursor || x.cursor > x.Next() {
 		invariant.Failf("index %d has its cursor at %d, on the wrong side of its end or of what is removed or purged", x.id, x.cursor)
 	}
+	x.checkPast()
 	end := x.recentFrom
 	if len(x.unsavedRuns) > 0 {
 		end = x.unsavedRuns[0].from
@@ -65,6 +66,28 @@ func (x *Index) check() {
 			invariant.Failf("index %d has an extent that ends at %d and not at %d", x.id, x.extents[i].end(), end)
 		}
 		end = x.extents[i].from
+	}
+}
+
+// checkPast asserts the invariants of past.go that need no reading.
+func (x *Index) checkPast() {
+	p := x.past
+	if p == nil {
+		return
+	}
+	parts := p.forgotten.clone()
+	total := parts.count(0, noSeq)
+	for _, d := range p.departures {
+		parts.addAll(d.members())
+		total += d.members().count(0, noSeq)
+	}
+	if held := p.held.count(0, noSeq); total != held || p.held.CountOutside(&parts) != 0 {
+		invariant.Failf("index %d holds %d entries of its past, and has %d in its departures or forgotten", x.id, held, total)
+	}
+	for from, to := range p.held.Runs() {
+		if x.removed.nextOut(max(from, x.cursor)) < to || x.purged.nextIn(from) < to {
+			invariant.Failf("index %d has some of entries %d to %d in its past, and unread or purged too", x.id, from, to)
+		}
 	}
 }
 

@@ -86,7 +86,7 @@ func (x *Index) releaseAhead(seq uint64, release func(*Entry)) bool {
 	}
 	e, wasTaken := x.leaveAhead(seq)
 	if wasTaken {
-		release(&e)
+		x.giveBack(seq, &e, release)
 	}
 	return wasTaken
 }

@@ -107,7 +107,10 @@ func (r *NotLoadedError) planBlocks() (end uint64) {
 			r.stored = min(r.stored, run.from)
 		}
 	}
-	live := liveness{cursor: x.cursor, removed: &x.removed, purged: &x.purged, end: r.stored}
+	live := liveness{cursor: x.cursor, removed: &x.removed, purged: &x.purged, retained: new(Set), end: r.stored}
+	if x.past != nil && r.Seq >= x.past.indexedFrom {
+		live.retained = &x.past.held
+	}
 	first := r.Seq / blockEntries
 	r.needed[first%fileBlocks] = true
 	end = (first + 1) * blockEntries

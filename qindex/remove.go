@@ -6,7 +6,7 @@ func (x *Index) releaseOutstanding(e *outstandingEntry, release func(*Entry)) {
 	x.uncountReady(e)
 	if e.state != settled {
 		x.outstanding.settle(e)
-		release(&e.Entry)
+		x.giveBack(e.seq, &e.Entry, release)
 	}
 }
 
@@ -37,7 +37,7 @@ func (x *Index) Remove(from, to uint64, release func(*Entry)) error {
 			}
 			if e != nil {
 				x.countUnread(e, -1)
-				release(e)
+				x.giveBack(seq, e, release)
 			}
 		}
 	}
@@ -63,6 +63,12 @@ func (x *Index) Purge(from uint64) error {
 	for from, to := range x.removed.gaps(x.cursor, x.Next()) {
 		x.purged.Add(from, to)
 	}
+	x.passAll()
+	return nil
+}
+
+// passAll moves the cursor to the end, once the caller has seen to the entries that this passes.
+func (x *Index) passAll() {
 	x.cursor = x.Next()
 	x.removed = Set{}
 	x.takenAhead = nil
@@ -70,10 +76,9 @@ func (x *Index) Purge(from uint64) error {
 	x.expiry = expiryIndex{requeued: x.expiry.requeued}
 	x.unread = Tally{}
 	x.unreadVolatile = Tally{}
-	return nil
 }
 
-// Drop empties the index: it gives back the outstanding entries and purges the rest.
+// Drop empties the index: it gives back the outstanding entries, purges the rest and forgets the past.
 func (x *Index) Drop(release func(*Entry)) {
 	for i := range x.outstanding.entries {
 		x.releaseOutstanding(&x.outstanding.entries[i], release)
@@ -82,13 +87,31 @@ func (x *Index) Drop(release func(*Entry)) {
 	x.dropped.Store(true)
 	x.epoch.Add(1)
 	_ = x.Purge(0) // from before the cursor, it reads nothing
+	if x.past != nil {
+		x.Forget(new(x.past.held.clone()))
+	}
+	x.tidyPast()
 }
 
-// Sweeping reports whether purged entries have yet to be given back.
-func (x *Index) Sweeping() bool { return !x.purged.empty() }
+// Sweeping reports whether purged or forgotten entries have yet to be given back.
+func (x *Index) Sweeping() bool {
+	return !x.purged.empty() || x.past != nil && !x.past.forgotten.empty()
+}
 
-// Sweep gives back up to limit purged entries.
+// Sweep gives back up to limit purged entries, and as many forgotten ones.
 func (x *Index) Sweep(limit int, release func(*Entry)) error {
+	err := x.sweepPurged(limit, release)
+	if err == nil && x.past != nil {
+		err = x.sweepForgotten(limit, release)
+	}
+	if x.dropped.Load() && !x.Sweeping() { // its files may now go with no further call of Saved
+		x.tidyPast()
+		x.epoch.Add(1)
+	}
+	return err
+}
+
+func (x *Index) sweepPurged(limit int, release func(*Entry)) error {
 	var swept uint64
 	defer func() { x.purged.dropBelow(swept) }()
 	for from, to := range x.purged.runs(0, noSeq) {
@@ -105,9 +128,6 @@ func (x *Index) Sweep(limit int, release func(*Entry)) error {
 				release(e)
 			}
 		}
-	}
-	if x.dropped.Load() { // its files may now go with no further call of Saved
-		x.epoch.Add(1)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/siltmq/siltmq/internal/base/invariant"
 	"github.com/siltmq/siltmq/internal/base/varint"
@@ -23,6 +24,13 @@ type Snapshot struct {
 	removed, purged          Set
 	expiry                   []byte // encoded, or nil if it is empty
 	unreadDurable            Tally
+
+	// past has the kept and the forgotten entries, and encodedPast is nil unless there are any, or forwards.
+	past, retained Set
+	encodedPast    []byte
+	forwards       Forwards
+	// withSources is heldWithSources, once. It is nil without forwards.
+	withSources func() *Set
 
 	extents []extent
 	// runs follow the extents, and have yet to be written as blocks.
@@ -71,6 +79,7 @@ func (x *Index) Unsaved() int {
 // Snapshot copies the index's state.
 func (x *Index) Snapshot() *Snapshot {
 	x.skipVanished()
+	x.tidyPast()
 	x.trimRecent(x.lowestNeeded(), 0)
 	x.extents = trimExtents(x.extents, x.lowestNeeded())
 	x.trimExpiry()
@@ -109,7 +118,23 @@ func (x *Index) Snapshot() *Snapshot {
 	if len(expiry.files) > 0 {
 		s.expiry = expiry.append(nil)
 	}
+	x.snapshotPast(s)
 	return s
+}
+
+func (x *Index) snapshotPast(s *Snapshot) {
+	if x.past == nil && len(x.forwards) == 0 {
+		return
+	}
+	s.encodedPast = x.appendPast(nil)
+	if x.past != nil {
+		s.past = x.past.held.clone()
+		s.retained = x.retained()
+	}
+	if len(x.forwards) > 0 {
+		s.forwards = x.Forwards()
+		s.withSources = sync.OnceValue(s.heldWithSources)
+	}
 }
 
 // Inline returns s for use without Save, with all its newest entries in its
@@ -152,6 +177,9 @@ func (x *Index) shrinkRecent() {
 func (x *Index) Shrink() {
 	x.cursorPage = page{}
 	x.sidePage = page{}
+	if x.past != nil {
+		x.past.page = page{}
+	}
 	x.noteUpcoming(&x.expiry)
 	x.expiry.upcoming = nil
 	x.trimExpiry()
@@ -169,6 +197,9 @@ func (x *Index) Shrink() {
 
 // Holds reports whether the entry at seq had yet to be given back.
 func (s *Snapshot) Holds(seq uint64) bool {
+	if s.past.Has(seq) || s.withSources != nil && s.withSources().Has(seq) {
+		return true
+	}
 	if seq >= s.cursor {
 		return !s.removed.Has(seq)
 	}
@@ -200,10 +231,10 @@ func (s *Snapshot) Append(dst []byte) []byte {
 		dst = new(expiryIndex).append(dst)
 	}
 	dst = append(dst, s.expiry...)
-	if len(s.extents) > 0 {
+	if len(s.extents) > 0 || s.encodedPast != nil {
 		dst = appendExtents(dst, s.extents)
 	}
-	return dst
+	return append(dst, s.encodedPast...)
 }
 
 // Restore rebuilds an index from what Snapshot.Append encoded. What was taken
@@ -240,13 +271,15 @@ func Restore(dir *Directory, id uint64, state []byte) (*Index, error) {
 	if len(r.Rest()) > 0 {
 		x.extents, extentsFit = readExtents(&r, x.recentFrom)
 	}
+	pastFits := len(r.Rest()) == 0 || x.readPast(&r)
 	endFits := max(x.recentFrom, x.cursor) <= x.Next() && x.Next() < noSeq
-	if r.Failed() || !endFits || !extentsFit || !removedFits || !purgedFits {
+	if r.Failed() || !endFits || !extentsFit || !removedFits || !purgedFits || !pastFits {
 		return nil, errBadSnapshot
 	}
 	for _, e := range x.extents {
 		dir.shared.place(placedExtent{id: id, extent: e})
 	}
+	dir.setForwards(id, x.forwards)
 	x.savedTo = x.Next()
 	x.skipVanished()
 	return x, nil

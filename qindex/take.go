@@ -21,7 +21,7 @@ func (x *Index) Take(item *Item) (bool, error) {
 		*item = Item{
 			Entry:       e.Entry,
 			Seq:         e.seq,
-			Redelivered: e.deliveries > 0 || e.seq < x.redeliveredBelow,
+			Redelivered: e.deliveries > 0 || x.isSuspect(&e.Entry, e.seq),
 			Returns:     e.deliveries,
 		}
 		e.state = taken
@@ -37,11 +37,14 @@ func (x *Index) Take(item *Item) (bool, error) {
 	}
 	item.Entry = *e // field by field, which is quicker than copying a new Item
 	item.Seq = x.cursor
-	item.Redelivered = x.cursor < x.redeliveredBelow
+	item.Redelivered = x.isSuspect(e, x.cursor)
 	item.Returns = 0
 	x.passCursor(e, taken, 1)
 	return true, nil
 }
+
+// isSuspect reports whether a consumer may have seen an entry other than by a delivery that the index counts.
+func (x *Index) isSuspect(e *Entry, seq uint64) bool { return seq < x.redeliveredBelow || e.Rewound }
 
 // passCursor moves the cursor past e, the unread entry at it, which becomes outstanding.
 func (x *Index) passCursor(e *Entry, state entryState, deliveries uint32) {

@@ -78,6 +78,7 @@ func (w *batchWrite) admit(m *queue.Message, place int) error {
 				Queue:    q.Store(),
 				Priority: min(m.Priority, state.Settings.MaxPriority),
 				Expires:  w.clock.Expiry(w.typ.ledger, m, state.Settings),
+				Rewound:  m.Rewound,
 			})
 		}
 	}

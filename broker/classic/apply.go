@@ -236,7 +236,7 @@ func (w *batchWrite) draftSettlements(draft *ledger.Draft) {
 		removes := ok && q.Removes(s.Outcome)
 		w.removed = append(w.removed, removes)
 		if removes {
-			draft.Settle(q.Store(), s.IDs)
+			draft.SettleNoting(q.Store(), s.IDs, q.NoteFor(s))
 		}
 	}
 }

@@ -25,6 +25,8 @@ type Leader struct {
 func (t *Type) Lead(name string, store *ledger.Queue, settings queue.Settings, host queue.Host, inherited bool, remove func(*ledger.Command)) Leader {
 	propose := func(c *queuemachine.Command) { remove((*ledger.Command)(c)) }
 	term := dispatch.Term{Name: name, Store: store, Host: host, Settings: settings, Inherited: inherited, Propose: propose}
+	term.Forget = func(overdue ledger.Overdue) { propose(&queuemachine.Command{Forget: *overdue[0]}) }
+	term.Rewind = func([]ledger.Item) (int, error) { return 0, errors.ErrUnsupported }
 	return Leader{typ: t, leader: t.pool.Lead(term)}
 }
 

@@ -221,6 +221,9 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 		switch {
 		case err != nil:
 		case kind == kindEnd:
+			if err := e.prunePast(g, outlineOf(m)); err != nil {
+				return err
+			}
 			g.do(func() { l.step(id, m) })
 			pipe.Send(kindEnd)
 			return nil
@@ -233,6 +236,14 @@ func (e *Engine) takeSnapshot(pipe *transport.Pipe, from uint64) error {
 			return err
 		}
 	}
+}
+
+// prunePast sorts out the bodies that the leader only keeps. Installing would too, but on the loop.
+func (e *Engine) prunePast(g *Group, outline []byte) (err error) {
+	if ledger.OutlineHasPast(outline) {
+		_, err = e.ledger.Prune(g.spec.Replica, outline)
+	}
+	return err
 }
 
 // SendOriginsIf makes snapshots hold only what release 0.1 can read while allowed

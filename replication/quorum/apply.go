@@ -132,7 +132,7 @@ func (l *leader) eachAdmitted(messages []queue.Message, refused []int, visit fun
 			continue
 		}
 		m := &messages[i]
-		visit(i, qindex.Entry{Expires: clock.Expiry(l.owner.typ.config.Ledger, m, settings), Gated: l.holdsBack(m.Stamp)})
+		visit(i, qindex.Entry{Expires: clock.Expiry(l.owner.typ.config.Ledger, m, settings), Gated: l.holdsBack(m.Stamp), Rewound: m.Rewound})
 		added.Count++
 		added.Bytes += int64(len(m.Body))
 	}

@@ -157,6 +157,7 @@ func lead(r *replicated, term uint64, inherited bool) *leader {
 	l.Leader = r.typ.config.Classic.Pool().Lead(dispatch.Term{
 		Name: r.def.Name, Store: r.store, Host: r.host, Settings: r.settings, Inherited: inherited,
 		Propose: func(c *queuemachine.Command) { l.group.Propose(l.term, c.Data()) },
+		Forget:  l.forget, Rewind: l.rewind,
 	})
 	applied, _ := l.appliedEpoch() // only the count of earlier messages can fail, and that is not needed
 	l.epoch = applied.Generation

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/dispatch"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -50,6 +51,9 @@ type leader struct {
 	commanding sync.Mutex
 	// own numbers those purges, seals and epochs, as the requests of node zero.
 	own raftlog.Request
+	// shrinkingPast is closed once the last command that takes messages out of the past is
+	// applied, and forgetting once the last that forgets some is. commanding guards them.
+	shrinkingPast, forgetting <-chan struct{}
 }
 
 // proposal is a request on its way through the log.
@@ -110,7 +114,13 @@ func (l *leader) seal(ifUnused, ifEmpty bool) (func(), error) {
 func (l *leader) Purge(cancel <-chan struct{}) (int64, error) {
 	l.commanding.Lock()
 	defer l.commanding.Unlock()
+	return l.purge(l.Leaving(leaving.Purged), cancel)
+}
+
+// purge needs commanding.
+func (l *leader) purge(left leaving.Note, cancel <-chan struct{}) (int64, error) {
 	c, count := l.PurgeCommand()
+	c.Left = left
 	// It is counted when it is proposed, since it may take effect although the wait fails.
 	l.owner.typ.config.Ledger.Drops().Record(l.store.ID(), drops.Purged, count, nil)
 	return count, l.await(l.command(c), cancel)
@@ -118,10 +128,15 @@ func (l *leader) Purge(cancel <-chan struct{}) (int64, error) {
 
 // command proposes c, and returns a channel that is closed once it is applied. It needs commanding.
 func (l *leader) command(c queuemachine.Command) <-chan struct{} {
+	return l.commandAdding(c, qindex.Tally{})
+}
+
+// commandAdding is command for one that adds messages to the queue. It needs admitting too, if there are any.
+func (l *leader) commandAdding(c queuemachine.Command, added qindex.Tally) <-chan struct{} {
 	l.own.Seq++
 	c.Request = l.own
 	applied := make(chan struct{})
-	l.propose(c.Request, proposal{done: func([]int, error) { close(applied) }}, c.Data())
+	l.propose(c.Request, proposal{admitted: added, done: func([]int, error) { close(applied) }}, c.Data())
 	return applied
 }
 

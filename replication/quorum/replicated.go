@@ -154,6 +154,9 @@ func (r *replicated) describe() (replica queue.OwnReplica, found bool) {
 	ready := r.store.Ready()
 	replica.Messages = ready.Count + r.store.Taken()
 	replica.Bytes = ready.Bytes + r.store.TakenBytes()
+	kept := r.store.Kept()
+	replica.KeptMessages = kept.Count
+	replica.KeptBytes = kept.Bytes
 	return replica, true
 }
 

@@ -170,11 +170,12 @@ func (d describer) command(c *queuemachine.Command) {
 		dumped.Returns = append(dumped.Returns, dumpedReturn(back))
 	}
 	for _, gone := range c.Gone() {
-		dumped.Removes = append(dumped.Removes, removal{queueName: dumped.Group, From: gone.From, Count: gone.To - gone.From})
+		dumped.Removes = append(dumped.Removes, removal{queueName: dumped.Group, From: gone.From, Count: gone.To - gone.From}.noting(c.Left))
 	}
 	if c.Purge {
-		dumped.Removes = append(dumped.Removes, removal{queueName: dumped.Group, From: c.PurgeFrom})
+		dumped.Removes = append(dumped.Removes, removal{queueName: dumped.Group, From: c.PurgeFrom}.noting(c.Left))
 	}
+	dumped.addRewinds(dumped.Group, 0, c.Rewind)
 }
 
 func (p *page) raft(r *dumpedRaft) {

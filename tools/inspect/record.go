@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/base/printable"
 	"github.com/siltmq/siltmq/internal/core/message"
 	"github.com/siltmq/siltmq/internal/core/msgline"
@@ -31,7 +32,8 @@ type dumpedRecord struct {
 	dumpedOrigin
 	*dumpedMessage
 	*dumpedRaft
-	Removes []removal `json:"removes,omitempty"`
+	Removes []removal   `json:"removes,omitempty"`
+	Rewinds []rewinding `json:"rewinds,omitempty"`
 }
 
 // dumpedOrigin leaves out what is not known.
@@ -75,7 +77,21 @@ type removal struct {
 	Priority uint8  `json:"priority"`
 	From     uint64 `json:"from_seq"`
 	Count    uint64 `json:"count,omitempty"`
+	// Left and Why are set if the messages were kept.
+	Left time.Time `json:"left,omitzero"`
+	Why  string    `json:"why,omitempty"`
 }
+
+func (r removal) noting(left leaving.Note) removal {
+	if left.Keeps() {
+		r.Left = time.UnixMilli(left.At).UTC()
+		r.Why = left.Why.String()
+	}
+	return r
+}
+
+// rewinding is a run of kept messages that were queued again.
+type rewinding removal
 
 func (d *dumper) describe(record *msgstore.Record) *dumpedRecord {
 	dumped := &dumpedRecord{
@@ -122,13 +138,26 @@ func (d describer) Origin(record *msgstore.Record) error {
 	return nil
 }
 
-func (d describer) Settle(owner records.Owner, from, to uint64) error {
+func (d describer) Settle(owner records.Owner, from, to uint64, left leaving.Note) error {
 	gone := removal{queueName: d.view.names.queue(owner.Queue()), Priority: owner.Priority(), From: from, Count: to - from}
-	d.dumped.Removes = append(d.dumped.Removes, gone)
+	d.dumped.Removes = append(d.dumped.Removes, gone.noting(left))
 	return nil
 }
 
-func (d describer) Purge(owner records.Owner, from uint64) error { return d.Settle(owner, from, from) }
+func (d describer) Purge(owner records.Owner, from uint64, left leaving.Note) error {
+	return d.Settle(owner, from, from, left)
+}
+
+func (d describer) Rewind(owner records.Owner, _ uint64, plan qindex.Plan) error {
+	d.dumped.addRewinds(d.view.names.queue(owner.Queue()), owner.Priority(), plan)
+	return nil
+}
+
+func (r *dumpedRecord) addRewinds(queue queueName, priority uint8, plan qindex.Plan) {
+	for _, run := range plan {
+		r.Rewinds = append(r.Rewinds, rewinding{queueName: queue, Priority: priority, From: run.From, Count: run.Count})
+	}
+}
 
 func describeOrigin(encoded []byte) dumpedOrigin { return dumpedOrigin(envelope.DecodeOrigin(encoded)) }
 
@@ -191,7 +220,14 @@ func (p *page) record(r *dumpedRecord) {
 		if gone.Count > 0 {
 			extent = counted(int64(gone.Count), "message")
 		}
-		p.field("queue", "%s: %s from seq %d%s", gone.queueName, extent, gone.From, atPriority(gone.Priority))
+		kept := ""
+		if gone.Why != "" {
+			kept = ", kept as " + gone.Why
+		}
+		p.field("queue", "%s: %s from seq %d%s%s", gone.queueName, extent, gone.From, atPriority(gone.Priority), kept)
+	}
+	for _, run := range r.Rewinds {
+		p.field("rewinds", "%s: %s from seq %d%s", run.queueName, counted(int64(run.Count), "message"), run.From, atPriority(run.Priority))
 	}
 	if m := r.dumpedMessage; m != nil {
 		for _, t := range m.Queues {

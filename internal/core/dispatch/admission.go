@@ -24,7 +24,7 @@ type Admission struct {
 // and returns what earlier writes have admitted and is not in the store yet.
 func (d *Dispatcher) Admission(inFlight func() qindex.Tally) Admission {
 	settings := d.settings.Load()
-	a := Admission{Settings: settings, sealed: d.emptySeals.Load() > 0 || settings.RefusesMessages}
+	a := Admission{Settings: settings, sealed: d.isSealed(settings)}
 	limited := queue.RefusesWhenFull(settings)
 	a.takesAll = !limited && !a.sealed
 	if !limited {
@@ -48,7 +48,14 @@ func (d *Dispatcher) Admission(inFlight func() qindex.Tally) Admission {
 // not keep each other out. It takes no lock.
 func (d *Dispatcher) TakesAll() bool {
 	settings := d.settings.Load()
-	return d.emptySeals.Load() == 0 && !settings.RefusesMessages && !queue.RefusesWhenFull(settings)
+	return !d.isSealed(settings) && !queue.RefusesWhenFull(settings)
+}
+
+// IsSealed reports whether a deletion relies on the queue staying empty. It takes no lock.
+func (d *Dispatcher) IsSealed() bool { return d.isSealed(d.settings.Load()) }
+
+func (d *Dispatcher) isSealed(settings *queue.Settings) bool {
+	return d.emptySeals.Load() > 0 || settings.RefusesMessages
 }
 
 // TakesAll is that of the Dispatcher, as the admission began.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -158,6 +159,7 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 
 	read := 0
 	finished := scratch.finished[:0]
+	var lost []ledger.Key
 	delivery := &scratch.delivery
 	err := d.pool.ledger.Store().View(func(r *msgstore.Reader) error {
 		r.Prefetch(len(items), func(i int) msgstore.Location {
@@ -174,7 +176,9 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 			} else if !errors.Is(err, ledger.ErrLost) {
 				return err
 			}
-			if err != nil || c.credit.NoAck {
+			if err != nil {
+				lost = append(lost, item.Key())
+			} else if c.credit.NoAck {
 				finished = append(finished, item.Key())
 			}
 		}
@@ -189,11 +193,14 @@ func (c *consumer) Read(budget int, visit func(*queue.Delivery)) (bool, error) {
 		err = nil
 	}
 	if len(finished) > 0 {
-		d.owner.Discard(finished)
+		d.owner.Discard(finished, leaving.Acknowledged)
 	}
-	if len(finished) > 0 || read < len(items) {
+	if len(lost) > 0 {
+		d.owner.Discard(lost, leaving.Damaged)
+	}
+	if len(finished)+len(lost) > 0 || read < len(items) {
 		d.store.Lock()
-		c.refund(len(finished))
+		c.refund(len(finished) + len(lost))
 		c.giveBack(items[read:])
 		c.offer()
 		d.UnlockAndDispatch(0)

@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
@@ -11,7 +12,12 @@ import (
 // Owner is the queue type's side of a Dispatcher.
 type Owner interface {
 	// Discard removes taken messages for good, sooner or later. No lock is held.
-	Discard(keys []ledger.Key)
+	Discard(keys []ledger.Key, why leaving.Why)
+	// Forget gives up messages of the past, sooner or later. No lock is held.
+	Forget(ledger.Overdue)
+	// Rewind queues again, safely, those of some messages that are still kept, and hands them
+	// out. They are as for ledger.PlanRewind. A sealed queue returns ledger.ErrStale. No lock is held.
+	Rewind(items []ledger.Item) (count int, err error)
 }
 
 // Options say which queue a Dispatcher serves, and how.
@@ -64,6 +70,8 @@ type Dispatcher struct {
 	// retry and refusals are nil unless dead letters are held up.
 	retry    *retryState
 	refusals *refusals
+	// trimming is nil unless the queue may have a past.
+	trimming *trimming
 	wakesAt  int64 // Unix milliseconds, or zero
 
 	published, delivered, redelivered, acked int64
@@ -133,6 +141,7 @@ func (d *Dispatcher) Configure(settings queue.Settings) {
 	old := d.settings.Swap(&settings)
 	d.store.Lock()
 	defer d.store.Unlock()
+	d.trimIfKeeping()
 	// It leaves the dispatch to a waker, since the caller may hold locks that dead-lettering needs.
 	mustDropHeads := settings.Overflow == queue.DropHead && isOverLimit(&settings, d.store.Ready())
 	thaws := old != nil && old.Frozen && !settings.Frozen

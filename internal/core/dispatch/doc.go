@@ -17,6 +17,7 @@
 //   - retry.go keeps the evicted that cannot leave yet. With too many of those the
 //     queue is blocked, and takes live messages ahead of dead ones (ahead.go).
 //   - refused.go dead-letters messages that the queue refused, and so never stored.
+//   - past.go has messages kept after they leave, and rewind.go finds them and queues them again.
 //
 // # Invariants
 //
@@ -40,10 +41,11 @@
 // Work runs on its caller's goroutine, and a queue has none of its own. What no
 // caller waits for goes to the workers of the [Pool], which share one timer: up to
 // maxWakers dispatch at a wake-up, maxForwarders send dead letters, and maxPagers
-// wait for an index. One reads the queues' oldest messages (oldest.go). Close stops them and waits.
+// wait for an index. One reads the queues' oldest messages (oldest.go), and one
+// trims their pasts (past.go). Close stops them and waits.
 //
 // # Lock order
 //
-// The ledger's Tx, one queue's lock, then finder.mu and workers.mu, or whatever a Sink takes.
+// The ledger's Tx, one queue's lock, then finder.mu or trimmer.mu and workers.mu, or whatever a Sink takes.
 // The Host is given letters with no lock held.
 package dispatch

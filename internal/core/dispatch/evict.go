@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
@@ -93,6 +94,18 @@ func (d *Dispatcher) forwardInBackground() {
 	d.unlockAndForward(true)
 }
 
+// evictedAlike counts the first of the evicted that can leave with one note.
+func (d *Dispatcher) evictedAlike() int {
+	if d.settings.Load().RewindWindow == 0 {
+		return len(d.evicted)
+	}
+	count := 0
+	for count < len(d.evicted) && d.evicted[count].reason == d.evicted[0].reason {
+		count++
+	}
+	return count
+}
+
 // unlockAndDropEvicted is a round of a queue that has no dead-letter exchange.
 func (d *Dispatcher) unlockAndDropEvicted() bool {
 	if retry := d.retry; retry != nil { // it had one
@@ -102,17 +115,19 @@ func (d *Dispatcher) unlockAndDropEvicted() bool {
 		retry.failing = false
 	}
 	var counts drops.Counts
-	keys := make([]ledger.Key, len(d.evicted))
-	for i, e := range d.evicted {
+	evicted := d.evicted[:d.evictedAlike()]
+	keys := make([]ledger.Key, len(evicted))
+	for i, e := range evicted {
 		keys[i] = e.key
 		counts[e.reason]++
 	}
+	why := leaving.ForDrop(evicted[0].reason)
 	for reason, count := range counts {
 		d.countDrop(drops.Reason(reason), count)
 	}
 	d.inRound = true
 	d.store.Unlock()
-	d.owner.Discard(keys)
+	d.owner.Discard(keys, why)
 	d.store.Lock()
 	d.evicted = slices.Delete(d.evicted, 0, len(keys))
 	d.endRoundAndUnlock()

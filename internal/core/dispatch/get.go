@@ -3,6 +3,7 @@ package dispatch
 import (
 	"errors"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -26,7 +27,7 @@ func (d *Dispatcher) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, 
 		})
 		switch {
 		case errors.Is(err, ledger.ErrLost):
-			d.owner.Discard([]ledger.Key{item.Key()})
+			d.owner.Discard([]ledger.Key{item.Key()}, leaving.Damaged)
 		case err != nil:
 			d.store.Lock()
 			if d.state != stopped {
@@ -35,7 +36,7 @@ func (d *Dispatcher) Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, 
 			d.UnlockAndDispatch(0)
 			return false, err
 		case noAck:
-			d.owner.Discard([]ledger.Key{item.Key()})
+			d.owner.Discard([]ledger.Key{item.Key()}, leaving.Acknowledged)
 			return true, nil
 		default:
 			return true, nil

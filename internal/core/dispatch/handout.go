@@ -3,6 +3,7 @@ package dispatch
 import (
 	"errors"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -76,7 +77,7 @@ func (c *consumer) GiveBack(items []ledger.Item, why Visited) {
 	d := c.queue
 	discards := len(why.lost) > 0 && len(items) > 0 && items[0].Key() == why.lost[0]
 	if discards {
-		d.owner.Discard(why.lost)
+		d.owner.Discard(why.lost, leaving.Damaged)
 		items = items[1:]
 	}
 	d.store.Lock()

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
@@ -14,6 +15,8 @@ import (
 type Leader struct {
 	Dispatcher
 	propose func(*queuemachine.Command)
+	forget  func(ledger.Overdue)
+	rewind  func([]ledger.Item) (int, error)
 	// recalledBelow follows the last message that Recall has requeued, of those not taken ahead.
 	recalledBelow uint64
 }
@@ -28,11 +31,14 @@ type Term struct {
 	Inherited bool
 	// Propose is given the removal of messages that expired, overflowed or were dead-lettered. It must not block.
 	Propose func(*queuemachine.Command)
+	// Forget and Rewind are those of an Owner.
+	Forget func(ledger.Overdue)
+	Rewind func([]ledger.Item) (int, error)
 }
 
 // Lead returns a Leader that hands out nothing until Open.
 func (p *Pool) Lead(term Term) *Leader {
-	l := &Leader{propose: term.Propose}
+	l := &Leader{propose: term.Propose, forget: term.Forget, rewind: term.Rewind}
 	l.init(p, Options{Name: term.Name, Store: term.Store, Host: term.Host, Owner: l, RanksConsumers: true})
 	l.settings.Store(&term.Settings)
 	l.shared = true
@@ -40,6 +46,7 @@ func (p *Pool) Lead(term Term) *Leader {
 	l.store.Lock()
 	defer l.store.Unlock()
 	l.store.TakeOver(term.Inherited)
+	l.trimIfKeeping()
 	return l
 }
 
@@ -65,8 +72,8 @@ func (l *Leader) Resign() {
 }
 
 // Discard implements Owner.
-func (l *Leader) Discard(keys []ledger.Key) {
-	var c queuemachine.Command
+func (l *Leader) Discard(keys []ledger.Key, why leaving.Why) {
+	c := queuemachine.Command{Left: l.Leaving(why)}
 	l.store.Lock()
 	if l.state != stopped {
 		l.store.AddRemoval(&c, keys)
@@ -74,6 +81,12 @@ func (l *Leader) Discard(keys []ledger.Key) {
 	l.store.Unlock()
 	l.propose(&c)
 }
+
+// Forget implements Owner.
+func (l *Leader) Forget(overdue ledger.Overdue) { l.forget(overdue) }
+
+// Rewind implements Owner.
+func (l *Leader) Rewind(items []ledger.Item) (int, error) { return l.rewind(items) }
 
 // Claim gives back to a consumer, or to nobody for what came from Get, the
 // deliveries that it had from an earlier leader. It returns those it could.
@@ -153,11 +166,24 @@ func (l *Leader) Settle(settlements []queue.Settlement, c *queuemachine.Command)
 	for _, s := range settlements {
 		removed := l.Removes(s.Outcome)
 		if removed {
-			l.store.AddRemoval(c, s.IDs)
+			l.addRemoval(&s, c)
 		} else if s.Outcome == queue.Requeue {
 			s.IDs = l.countReturns(&s, c)
 		}
 		l.Finish(&s, removed)
+	}
+}
+
+// addRemoval needs the lock.
+func (l *Leader) addRemoval(s *queue.Settlement, c *queuemachine.Command) {
+	l.store.AddRemoval(c, s.IDs)
+	if !c.Left.Keeps() {
+		c.Left = l.Leaving(leaving.Acknowledged)
+	}
+	if c.Left.Keeps() && s.Outcome == queue.Reject {
+		for _, id := range s.IDs {
+			c.Rejected = queuemachine.AddToRanges(c.Rejected, id)
+		}
 	}
 }
 

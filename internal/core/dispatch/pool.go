@@ -15,6 +15,7 @@ type Pool struct {
 	log     *slog.Logger
 	workers *workers
 	finder  *finder
+	trimmer *trimmer
 	// laggingQueues counts the queues whose dead letters are left to the forwarders.
 	laggingQueues atomic.Int32
 	// refusedBytes is the size of all queues' refusals.
@@ -24,7 +25,7 @@ type Pool struct {
 // NewPool returns the pool for the queues that are stored in l.
 func NewPool(l *ledger.Ledger, log *slog.Logger) *Pool {
 	workers := newWorkers(l.Now)
-	return &Pool{ledger: l, log: log, workers: workers, finder: newFinder(workers)}
+	return &Pool{ledger: l, log: log, workers: workers, finder: newFinder(workers), trimmer: newTrimmer(workers)}
 }
 
 // Start lets the background work begin, once all queues and bindings exist.

@@ -7,6 +7,7 @@ import (
 	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/drops"
 	"github.com/siltmq/siltmq/internal/base/invariant"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/forward"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
@@ -66,7 +67,7 @@ func (d *Dispatcher) planRound() (count int, cost int64) {
 	}
 	var item ledger.Item
 	size := 0
-	for _, e := range d.evicted[:min(limit, len(d.evicted))] {
+	for _, e := range d.evicted[:min(limit, d.evictedAlike())] {
 		if d.store.Lookup(e.key, &item) {
 			if count > 0 && size+int(item.Size) > roundBytes {
 				break
@@ -86,6 +87,7 @@ func (d *Dispatcher) beginRound(count int, charge *forward.Charge) *round {
 		r.Recipients = d.retry.recipients
 	}
 	r.Source = d.source
+	r.Why = leaving.ForDrop(d.evicted[0].reason)
 	purged := int64(0)
 	for i, e := range d.evicted[:count] {
 		item := &r.items[i]
@@ -106,7 +108,7 @@ func (d *Dispatcher) beginRound(count int, charge *forward.Charge) *round {
 func (d *Dispatcher) runRound(r *round) error {
 	damaged, err := d.readLetters(r)
 	if len(damaged) > 0 { // at once, or the next try would count them again
-		d.owner.Discard(damaged)
+		d.owner.Discard(damaged, leaving.Damaged)
 	}
 	if err != nil || len(r.Letters) == 0 {
 		return err
@@ -123,7 +125,7 @@ func (d *Dispatcher) runRound(r *round) error {
 			}
 		}
 		if len(sent) > 0 {
-			d.owner.Discard(sent)
+			d.owner.Discard(sent, r.Why)
 		}
 	}
 	return nil
@@ -171,7 +173,7 @@ func (d *Dispatcher) forward(r *forward.Round) error {
 		return host.Forward(r)
 	}
 	r.Waits = make([]uint64, len(r.Letters))
-	return d.host.DeadLetter(r.Letters, queue.Settlement{Queue: r.Source, Outcome: queue.Ack, IDs: r.IDs})
+	return d.host.DeadLetter(r.Letters, queue.Settlement{Queue: r.Source, Outcome: queue.Ack, Why: r.Why, IDs: r.IDs})
 }
 
 // applyRound takes from the evicted what the round dealt with.

@@ -25,6 +25,9 @@ type candidate struct {
 
 // Search lists under the lock and reads without it, so a message may leave in between.
 func (d *Dispatcher) Search(s queue.Search) (queue.Page, error) {
+	if s.Past != nil {
+		return d.searchPast(&s)
+	}
 	page, candidates, err := d.list(&s)
 	if err != nil {
 		return page, err

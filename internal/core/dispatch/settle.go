@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -9,6 +10,14 @@ import (
 // The queue type makes that safe, and then calls Finish.
 func (d *Dispatcher) Removes(outcome queue.Outcome) bool {
 	return outcome == queue.Ack || outcome == queue.Reject && !d.settings.Load().DeadLetters
+}
+
+// NoteFor returns the note for a settlement that Removes its messages.
+func (d *Dispatcher) NoteFor(s *queue.Settlement) leaving.Note {
+	if s.Outcome == queue.Reject {
+		return d.Leaving(leaving.Rejected)
+	}
+	return d.Leaving(s.Why)
 }
 
 // Finish does the part of a settlement that is not a write. removed is what

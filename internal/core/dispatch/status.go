@@ -50,6 +50,7 @@ func (d *Dispatcher) counts() queue.Status {
 		Dropped:      d.pool.ledger.Drops().Of(d.store.ID()),
 		ActiveAt:     d.activity.at,
 		Saturation:   d.saturation,
+		Kept:         d.kept(),
 	}
 	if !d.settings.Load().Delays { // where the evicted are on their way to be delivered
 		d.leaveOutEvicted(&status)

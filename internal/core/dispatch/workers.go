@@ -29,7 +29,7 @@ type workers struct {
 	wakeups                    wakeups
 	timer                      *time.Timer
 	wakers, forwarders, pagers workerGroup
-	finders                    workerGroup
+	finders, trimmers          workerGroup
 }
 
 // workerGroup begins its work in order, on a bounded number of goroutines.
@@ -45,6 +45,7 @@ func newWorkers(now func() int64) *workers {
 		forwarders: workerGroup{limit: maxForwarders},
 		pagers:     workerGroup{limit: maxPagers},
 		finders:    workerGroup{limit: 1},
+		trimmers:   workerGroup{limit: 1},
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	return w
@@ -59,6 +60,7 @@ func (w *workers) start() {
 	w.spawn(&w.forwarders)
 	w.spawn(&w.pagers)
 	w.spawn(&w.finders)
+	w.spawn(&w.trimmers)
 }
 
 // close waits for the work that is under way, and abandons the rest.

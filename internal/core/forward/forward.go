@@ -7,6 +7,7 @@ package forward
 
 import (
 	"github.com/siltmq/siltmq/internal/base/budget"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -33,6 +34,8 @@ type Round struct {
 	// write if one can hold both. Otherwise Forward returns once they are safe.
 	Source queue.Queue
 	IDs    []uint64
+	// Why goes with that acknowledgement.
+	Why leaving.Why
 	// Charge covers Cost, which is what the caller holds. Forward raises both to
 	// pay for routing. If it cannot for even one letter, it returns ErrUnpaid.
 	Charge *Charge

@@ -1,5 +1,6 @@
 // Package move takes messages out of a queue in the background, and sends them to
-// another queue, replays them to where they died, or deletes them.
+// another queue, replays them to where they died, or deletes them. A rewind is a move
+// that takes them from the queue's past (rewind.go).
 //
 // A move repeats one step: it takes a page of matching messages from its [Source],
 // commits them to their destination together with their acknowledgement, and
@@ -75,6 +76,8 @@ type Transaction interface {
 	To(name string) (Commit, error)
 	// Discard is the Commit that deletes them.
 	Discard(messages []*queue.Found) error
+	// CopyTo commits messages of the Source's past to a queue, as redelivered. They are not taken, and stay.
+	CopyTo(name string, messages []*queue.Found) error
 	// GiveBack returns messages as if they had never been taken.
 	GiveBack(messages []*queue.Found)
 }
@@ -101,6 +104,8 @@ type Config struct {
 type Move struct {
 	config Config
 	cancel context.CancelFunc
+	// fullSince is when a rewind began to find no room. It belongs to the move's goroutine.
+	fullSince time.Time
 
 	mu     sync.Mutex
 	status Status
@@ -127,10 +132,7 @@ func (m *Move) update(change func(*Status)) {
 func (m *Move) run(ctx context.Context) error {
 	request := &m.config.Request
 	host := m.config.Host
-	search := queue.Search{Filter: request.Filter, ReadyOnly: true, Take: !request.DryRun}
-	if request.publishes() {
-		search.BodyLimit = queue.Unlimited
-	}
+	search := request.search()
 
 	// A commit that is cut short has an unknown outcome, so it gets time to finish.
 	overdue, giveUp := context.WithCancel(context.Background())
@@ -190,7 +192,12 @@ func (m *Move) step(ctx context.Context, tx Transaction, search *queue.Search) e
 	}
 	charge.Lower(m.config.Host.Cost(len(page.Messages), size))
 
-	moved, skipped, err := m.send(tx, page.Messages)
+	var moved, skipped int64
+	if search.Past != nil {
+		moved, err = m.rewindPage(ctx, tx, &page)
+	} else {
+		moved, skipped, err = m.send(tx, page.Messages)
+	}
 	m.update(func(s *Status) {
 		s.Scanned += page.Passed
 		s.Moved += moved

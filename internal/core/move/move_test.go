@@ -89,6 +89,8 @@ func (f *fake) AwaitNoAlarm(ctx context.Context) {
 	}
 }
 
+func (f *fake) CopyTo(string, []*queue.Found) error { return errors.New("it has no past") }
+
 func (f *fake) To(name string) (Commit, error) {
 	if _, exists := f.queues[name]; !exists {
 		return nil, fmt.Errorf("no queue %s", name)
@@ -261,9 +263,9 @@ func TestRequestsThatMakeNoSenseAreRefused(t *testing.T) {
 		request Request
 		want    string
 	}{
-		{Request{Action: "copy"}, "the action must be move, replay or delete, not 'copy'"},
-		{Request{Action: ToQueue}, "a move needs a destination, and no other action takes one"},
-		{Request{Action: Replay, Destination: "a"}, "a move needs a destination, and no other action takes one"},
+		{Request{Action: "copy"}, "the action must be move, replay, delete or rewind, not 'copy'"},
+		{Request{Action: ToQueue}, "a move needs a destination, and only a rewind takes one too"},
+		{Request{Action: Replay, Destination: "a"}, "a move needs a destination, and only a rewind takes one too"},
 		{Request{Action: ToQueue, Queue: "a", Destination: "a"}, "the destination is the queue itself"},
 		{Request{Action: Discard, Rate: -1}, "the limit and the rate cannot be negative"},
 	} {

@@ -48,6 +48,9 @@ func (r *Registry) Start(config Config) (Status, error) {
 		Started: time.Now(),
 		Total:   depth.Ready + depth.Unacked,
 	}
+	if config.Request.Action == Rewind {
+		first.Total = depth.Kept.Messages
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.makeRoom(); err != nil {

@@ -19,14 +19,18 @@ const (
 	Replay Action = "replay"
 	// Discard deletes them.
 	Discard Action = "delete"
+	// Rewind queues messages of the queue's past again: there, or as copies in the Destination.
+	Rewind Action = "rewind"
 )
 
-// Request selects among the messages that are ready in a queue when the move starts.
+// Request selects among the messages that are ready in a queue, or in its past, when the move starts.
 type Request struct {
 	Queue       string
 	Action      Action
 	Destination string
 	Filter      queue.Filter
+	// Past is for a Rewind.
+	Past queue.Past
 	// Limit bounds the messages that are moved, and Rate those in a second. Zero means no bound.
 	Limit, Rate int64
 	// DryRun only counts, at full speed.
@@ -36,25 +40,32 @@ type Request struct {
 // Check reports why a request makes no sense.
 func (r *Request) Check() error {
 	switch {
-	case r.Action != ToQueue && r.Action != Replay && r.Action != Discard:
-		return fmt.Errorf("the action must be %s, %s or %s, not '%s'", ToQueue, Replay, Discard, r.Action)
-	case (r.Action == ToQueue) != (r.Destination != ""):
-		return errors.New("a move needs a destination, and no other action takes one")
-	case r.Destination == r.Queue && r.Queue != "":
-		return errors.New("the destination is the queue itself")
 	case r.Limit < 0 || r.Rate < 0:
 		return errors.New("the limit and the rate cannot be negative")
+	case r.Action == Rewind:
+		return nil
+	case r.Action != ToQueue && r.Action != Replay && r.Action != Discard:
+		return fmt.Errorf("the action must be %s, %s, %s or %s, not '%s'", ToQueue, Replay, Discard, Rewind, r.Action)
+	case r.Past != queue.Past{}:
+		return errors.New("only a rewind selects among messages that have left")
+	case (r.Action == ToQueue) != (r.Destination != ""):
+		return errors.New("a move needs a destination, and only a rewind takes one too")
+	case r.Destination == r.Queue && r.Queue != "":
+		return errors.New("the destination is the queue itself")
 	}
 	return nil
 }
 
 // publishes reports whether messages are written anywhere, and so need their bodies.
-func (r *Request) publishes() bool { return !r.DryRun && r.Action != Discard }
+func (r *Request) publishes() bool { return !r.DryRun && r.Action != Discard && !r.InPlace() }
 
 // pace returns the size of the next step, and how long after the start it is due.
 // At a Rate of 100 a step has 6 messages, and after 12 the next is due at 120 ms.
 func (r *Request) pace(moved int64) (batch int, due time.Duration) {
 	size := int64(maxBatch)
+	if r.InPlace() {
+		size = maxRewindBatch
+	}
 	if r.Rate > 0 && !r.DryRun {
 		size = min(size, r.Rate/stepsPerSecond+1)
 		due = time.Duration(float64(moved) / float64(r.Rate) * float64(time.Second))

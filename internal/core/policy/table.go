@@ -133,6 +133,14 @@ var table = slices.Concat([]setting{
 			}
 		}),
 	},
+	{
+		name: "rewind-window", check: IntegerIn(0, MaxTTL), policy: anyPolicy,
+		resolve: lower(func(r *Resolved, n int64) { r.RewindWindow = max(min(n, MaxTTL), 0) }),
+	},
+	{
+		name: "rewind-max-bytes", check: IntegerIn(1, math.MaxInt64), policy: anyPolicy,
+		resolve: lower(func(r *Resolved, n int64) { r.RewindBytes = max(n, 0) }),
+	},
 
 	// Exchanges and federation read these from the applied policy.
 	{name: AlternateExchange, check: ShortString, policy: ordinaryPolicy},

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/bundle"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 )
@@ -24,6 +25,8 @@ type Message struct {
 	Delay      int64
 	Priority   uint8
 	Persistent bool
+	// Rewound has it delivered as redelivered. It is no part of the stable API.
+	Rewound bool
 	// Stamp is set by a Barrier's entrance, for the node that serves the queue.
 	Stamp Stamp
 }
@@ -49,7 +52,9 @@ type Settlement struct {
 	// Consumer gets its credit back. It is nil for what came from Get.
 	Consumer Consumer
 	Outcome  Outcome
-	IDs      []uint64
+	// Why is the cause of death, for the Ack of dead letters. It is no part of the stable API.
+	Why leaving.Why
+	IDs []uint64
 }
 
 // RequeueAll is what becomes of the settlements of a transaction that is called

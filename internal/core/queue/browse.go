@@ -100,6 +100,8 @@ type Search struct {
 	ReadyOnly bool
 	// Take takes the messages, ahead of any before them. They must then be settled, like those from Get.
 	Take bool
+	// Past, if set, has it search the messages that have left. ReadyOnly and Take must not be set.
+	Past *Past `json:",omitempty"`
 }
 
 // Page answers a Search. The work for one is bounded, so it may be short or
@@ -113,6 +115,10 @@ type Page struct {
 	// Next is where to go on, or nil at the end.
 	Next *uint64
 	Ends []uint64
+	// OfPast says that the queue has heeded the Search's Past. Rewound counts the messages that it
+	// has queued again, and Full says that it had no room for the one at Next.
+	OfPast, Full bool  `json:",omitempty"`
+	Rewound      int64 `json:",omitempty"`
 }
 
 // Found is a copy of a message in a queue.
@@ -125,4 +131,6 @@ type Found struct {
 	Expires int64
 	// Unacked says that a consumer or a move holds it.
 	Unacked bool
+	// Left is set for a message of the past.
+	Left *Left `json:",omitempty"`
 }

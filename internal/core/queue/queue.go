@@ -170,6 +170,9 @@ type Settings struct {
 	DeadLetters bool
 	// DeliveryLimit is how often a replicated queue takes a message back, or Unlimited.
 	DeliveryLimit int64
+	// RewindWindow is for how many milliseconds messages are kept after they have left, and
+	// RewindBytes bounds their bodies. Zero keeps none, and is no bound.
+	RewindWindow, RewindBytes int64
 	// RefusesMessages and RefusesConsumers are set while a deletion relies on the queue staying empty, or unused.
 	RefusesMessages, RefusesConsumers bool
 	// Frozen is set while a deletion can be undone. The queue then hands out nothing, and loses

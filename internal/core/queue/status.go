@@ -26,6 +26,7 @@ type Status struct {
 	UnackedBytes int64      `json:",omitempty"`
 	Oldest       Oldest     `json:",omitzero"`
 	Saturation   Saturation `json:",omitzero"`
+	Kept         Kept       `json:",omitzero"`
 	// Finder is set while this node has yet to read the message that is now the oldest.
 	Finder Finder `json:"-"`
 	// Heard is when the counts came from the node that serves the queue. It is zero if they were read here.
@@ -108,6 +109,8 @@ type OwnReplica struct {
 	Compacted, Applied, Commit, Last uint64
 	// Messages and their Bytes are those that no applied entry has removed.
 	Messages, Bytes int64
+	// KeptMessages and KeptBytes are those of its past.
+	KeptMessages, KeptBytes int64
 	// CommitLatency is how long the last messages took to be committed and applied, in
 	// milliseconds. It is zero unless this replica leads, and has taken some.
 	CommitLatency int64

@@ -78,6 +78,7 @@ type Attributes struct {
 	TTL, Delay int64
 	Priority   uint8
 	Persistent bool
+	Rewound    bool
 }
 
 // Ref is one message of a bundle.
@@ -110,7 +111,7 @@ func New(id ID, count, size int) *Bundle {
 // Add appends a copy of a message. shared is nil unless it goes to several queues.
 func (b *Bundle) Add(m *envelope.Envelope, a Attributes, shared *msgstore.SharedPayload) Ref {
 	start := len(b.data)
-	flags := varint.Bool(a.Persistent) | varint.Bool(shared != nil)<<1
+	flags := varint.Bool(a.Persistent) | varint.Bool(shared != nil)<<1 | varint.Bool(a.Rewound)<<2
 	b.data = varint.Append(b.data, flags, uint64(a.Priority), uint64(a.TTL+1), uint64(a.Delay))
 	lengthAt := len(b.data)
 	b.data = b.sequence.AppendPayload(b.data, m)
@@ -197,6 +198,7 @@ func Decode(encoded []byte) (*Bundle, error) {
 func readAttributes(in *varint.Reader) (a Attributes, shared bool) {
 	flags := in.Uint()
 	a.Persistent = flags&1 != 0
+	a.Rewound = flags&4 != 0
 	a.Priority = uint8(in.Uint())
 	a.TTL = in.Int() - 1
 	a.Delay = in.Int()

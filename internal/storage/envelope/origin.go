@@ -53,6 +53,12 @@ func DecodeOrigin(encoded []byte) (o Origin) {
 	return o
 }
 
+// ArrivalOf returns the Arrived of an encoded Origin in Unix milliseconds, or zero. It allocates nothing.
+func ArrivalOf(encoded []byte) int64 {
+	in := varint.NewReader(encoded)
+	return in.Int()
+}
+
 func appendTime(dst []byte, t time.Time) []byte {
 	return binary.AppendUvarint(dst, uint64(max(t.UnixMilli(), 0)))
 }

@@ -55,6 +55,9 @@ func (a *Appends) Add(r *Replica, entries []raftlog.Entry, p raftlog.Progress) b
 				return false
 			}
 			data = raftlog.CommandOf(data)
+			if reserved, _ := raftlog.CutReservation(data); reserved > 0 { // only a Tx numbers what follows it
+				return false
+			}
 		}
 		a.addHead(records.AppendEntryHead(a.heads, r.Group(), e), len(data))
 	}

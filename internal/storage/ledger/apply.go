@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
@@ -85,22 +86,57 @@ func (o laneOrder) RaiseDeliveries(seq uint64, deliveries uint32) {
 	o.lane.RaiseDeliveries(seq, deliveries)
 }
 
-func (o laneOrder) Remove(from, to uint64) error {
-	return o.lane.Remove(from, to, o.queue.ledger.tx.release)
+func (o laneOrder) Remove(from, to uint64, left leaving.Note) error {
+	err := o.lane.remove(from, to, left, o.queue.ledger.tx.release)
+	o.afterKeeping(left)
+	return err
 }
 
-func (o laneOrder) Purge(from, to uint64) error {
+func (o laneOrder) Purge(from, to uint64, left leaving.Note) error {
 	if err := o.Advance(from); err != nil {
 		return err
 	}
 	if o.lane.Next() > to { // a snapshot has brought messages from after the purge
-		return o.Remove(from, to)
+		return o.Remove(from, to, left)
 	}
 	// The index purges all behind its cursor at once, and leaves their records to the sweeper.
-	if err := o.Remove(from, o.lane.Cursor()); err != nil {
+	if err := o.Remove(from, o.lane.Cursor(), left); err != nil {
 		return err
 	}
-	return o.lane.Purge(from)
+	err := o.lane.purge(from, left)
+	o.afterKeeping(left)
+	return err
+}
+
+// afterKeeping does for messages that are kept what releasing them would have done.
+func (o laneOrder) afterKeeping(left leaving.Note) {
+	if !left.Keeps() {
+		return
+	}
+	l := o.queue.ledger
+	if !l.options.Store.ReadOnly {
+		l.noteAnnotated()
+	}
+	if l.mending.size.Load() > 0 {
+		l.mending.dropWants(o.Replica)
+	}
+}
+
+func (o laneOrder) Forget(kept *qindex.Set)             { o.lane.Forget(kept) }
+func (o laneOrder) AdoptHistory(leaders qindex.History) { o.lane.AdoptHistory(leaders) }
+
+// Rewind has the replica rebuilt if it lacks a message. That takes damage to its
+// past or to that of its snapshot's sender, or a snapshot that was cut short.
+func (o laneOrder) Rewind(first uint64, plan qindex.Plan) error {
+	missing, err := o.lane.Rewind(first, plan, nil)
+	if missing > 0 {
+		o.SetDamaged(true)
+		o.unfound.Add(missing)
+	}
+	if plan[0].From < o.sharedBelow {
+		o.sharedBelow = max(o.sharedBelow, first+plan.Span())
+	}
+	return err
 }
 
 func (o laneOrder) OpenBarrier(seq uint64) { o.lane.OpenGate(seq) }

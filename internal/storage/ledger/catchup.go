@@ -9,6 +9,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // Catching up
@@ -46,6 +47,10 @@ import (
 // is a hole for a message that is live. So Send stops at a damaged message, and
 // Receive refuses to go on in a replica that was emptied since Prune.
 //
+// The messages that the leader keeps in its past count as live here, and the outline has
+// their history. The follower Prunes again before it Installs, which moves them to its own
+// past. One that is rewound meanwhile would be neither here nor there, so that ends the snapshot.
+//
 // Messages that several replicas share come ahead of all this: see joint.go.
 
 // maxChunkSpan bounds the holes that one chunk adds to an index in memory.
@@ -54,6 +59,7 @@ const maxChunkSpan = 1 << 17
 var (
 	errBadOutline = errors.New("a replica's outline cannot be decoded")
 	errEmptied    = errors.New("the replica was emptied meanwhile")
+	errRewound    = errors.New("messages were rewound meanwhile")
 )
 
 // Outline describes the replica as of Applied, without its messages.
@@ -70,6 +76,7 @@ func (r *Replica) outline() *queuemachine.Outline {
 		c.Returned = append(c.Returned, queuemachine.Return{Seq: seq, Deliveries: deliveries})
 	}
 	c.Dropped = r.lane.Outline(removed, returned)
+	c.History = r.lane.AppendHistory(nil)
 	return o
 }
 
@@ -77,6 +84,12 @@ func (r *Replica) outline() *queuemachine.Outline {
 func OutlineEnd(outline []byte) uint64 {
 	in := varint.NewReader(outline)
 	return in.Uint()
+}
+
+// OutlineHasPast reports whether the leader keeps messages that have left.
+func OutlineHasPast(outline []byte) bool {
+	decoded, _ := queuemachine.DecodeOutline(outline) // Prune reports a bad one
+	return len(decoded.Settled.History) > 0
 }
 
 // catchUp runs one step as a flush of at most size bytes. Replay must have
@@ -92,7 +105,7 @@ func (l *Ledger) catchUp(r *Replica, reserve func(*Tx, int) error, size int, ste
 		if err != nil {
 			l.fail(err)
 		}
-		r.queue.account()
+		r.afterCatchUp()
 		r.queue.Unlock()
 	}
 	_, failure := t.Commit()
@@ -113,7 +126,7 @@ func (l *Ledger) Prune(r *Replica, outline []byte) (next uint64, err error) {
 		t.writer.Append(records.KindPrune, nil, records.AppendPrune(nil, r.Group(), c))
 		next = r.lane.Next()
 		begun = r.lane
-		done, err = r.queue.withoutReading(r.lane, func() error { return r.machine.Settle(c) })
+		done, err = r.queue.withoutReading(r.lane, func() error { return r.machine.CatchUp(c) })
 		return err
 	})
 	// A checkpoint between these steps loses the rest to a crash, which the next Prune makes up for.
@@ -137,8 +150,8 @@ func (l *Ledger) pruneMore(r *Replica, begun *lane, c *queuemachine.Command) (do
 	}
 	q.touch(r.lane)
 	t.writer.Touch()
-	defer q.account()
-	return q.withoutReading(r.lane, func() error { return r.machine.Settle(c) })
+	defer r.afterCatchUp()
+	return q.withoutReading(r.lane, func() error { return r.machine.CatchUp(c) })
 }
 
 // Send appends about budget bytes of the live messages from from up to to, and
@@ -146,10 +159,10 @@ func (l *Ledger) pruneMore(r *Replica, begun *lane, c *queuemachine.Command) (do
 // and chunk and next still hold. plain leaves out what release 0.1 cannot read.
 func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int, plain bool) (chunk []byte, next uint64, err error) {
 	q := r.queue
-	var items []Item
+	var items []qindex.Item
 	next = to
 	q.Lock()
-	err = q.Each(keyOf(0, from), func(item *Item, _ bool) bool {
+	err = r.eachWithKept(from, func(item *qindex.Item) bool {
 		spansTooMany := len(items) > 0 && item.Seq-items[0].Seq > maxChunkSpan
 		if item.Seq >= to || budget <= 0 || spansTooMany {
 			next = min(item.Seq, to)
@@ -160,7 +173,11 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int, plain
 		return true
 	})
 	dropped := q.dropped
+	rewound := r.lane.RewoundEnd() > to
 	q.Unlock()
+	if rewound {
+		return dst, 0, errRewound
+	}
 	if err != nil || dropped {
 		return dst, 0, errors.Join(err, errors.New("the queue cannot be read"))
 	}
@@ -168,7 +185,7 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int, plain
 	err = l.store.View(func(reader *msgstore.Reader) error {
 		for i := range items {
 			item := &items[i]
-			payload, tag, err := r.readQueued(reader, &item.Item)
+			payload, tag, err := r.readQueued(reader, item)
 			if errors.Is(err, ErrLost) {
 				continue // settled and freed meanwhile
 			}
@@ -263,7 +280,15 @@ func (t *Tx) Install(r *Replica, p raftlog.Progress, outline []byte) {
 	if err := r.install(p, &decoded); err != nil {
 		t.ledger.fail(err)
 	}
-	q.account()
+	r.afterCatchUp()
+}
+
+// afterCatchUp ends a step. It needs the Writer and the queue's lock.
+func (r *Replica) afterCatchUp() {
+	r.queue.account()
+	if r.lane.Sweeping() {
+		r.queue.ledger.sweepLater(r.queue)
+	}
 }
 
 func (r *Replica) install(p raftlog.Progress, outline *queuemachine.Outline) error {
@@ -275,5 +300,5 @@ func (r *Replica) install(p raftlog.Progress, outline *queuemachine.Outline) err
 	if err := r.lane.SkipTo(outline.NextSeq, r.queue.ledger.tx.release); err != nil {
 		return err
 	}
-	return r.machine.Settle(&outline.Settled)
+	return r.machine.CatchUp(&outline.Settled)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
@@ -33,9 +34,9 @@ type countingOrder struct {
 	removals int
 }
 
-func (o *countingOrder) Remove(from, to uint64) error {
+func (o *countingOrder) Remove(from, to uint64, left leaving.Note) error {
 	o.removals++
-	return o.Order.Remove(from, to)
+	return o.Order.Remove(from, to, left)
 }
 
 // Starting again at each page would cost the square of the queue's depth.

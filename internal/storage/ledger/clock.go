@@ -21,6 +21,9 @@ func (c *clock) now() time.Time { return c.wall.Add(time.Since(c.started)) }
 // Now returns the time in the Unix milliseconds of expiry times. It never steps.
 func (l *Ledger) Now() int64 { return l.clock.now().UnixMilli() }
 
+// WallAhead returns by how many milliseconds the wall clock, which dates arrivals, is ahead of Now.
+func (l *Ledger) WallAhead() int64 { return l.options.Clock().Sub(l.clock.now()).Milliseconds() }
+
 // checkClock logs a step of the wall clock, which the next start will follow. Only the sweeper calls it.
 func (l *Ledger) checkClock() {
 	ahead := l.options.Clock().Sub(l.clock.now())

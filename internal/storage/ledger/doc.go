@@ -27,7 +27,9 @@
 //     It is taken ahead if it lies past its lane's cursor (scan.go).
 //   - A checkpoint saves the lanes (checkpoint.go), and replay reads the records
 //     after it at start-up (replay.go). A snapshot is Raft's: what catching up sends.
-//   - To sweep is to release the records of purged messages (purge.go).
+//   - A message that has left may be kept in its queue's past, until it is forgotten or
+//     rewound (past.go).
+//   - To sweep is to release the records of purged and forgotten messages (purge.go).
 //   - A damaged index is rebuilt from the log (rebuild.go). A replica's damaged message
 //     is mended with a peer's copy (want.go, copies.go). A repair is of the whole
 //     ledger, on a stopped node.

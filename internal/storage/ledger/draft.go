@@ -7,6 +7,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/base/idtable"
 	"github.com/siltmq/siltmq/internal/base/invariant"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
@@ -21,6 +22,8 @@ type Target struct {
 	Priority uint8
 	// Gated is for a Loader: the message waits behind the barrier for the next epoch.
 	Gated bool
+	// Rewound has the message count as redelivered.
+	Rewound bool
 }
 
 // Draft is the messages and settlements of one flush, before they have a place in
@@ -59,6 +62,7 @@ type Draft struct {
 type settlement struct {
 	queue    *Queue
 	keys     []Key
+	left     leaving.Note
 	from, to int // in encoded
 }
 
@@ -95,16 +99,19 @@ func (l *Ledger) Draft() *Draft {
 }
 
 // Settle removes taken messages for good. keys must not change until Commit.
-func (d *Draft) Settle(q *Queue, keys []Key) {
+func (d *Draft) Settle(q *Queue, keys []Key) { d.SettleNoting(q, keys, leaving.Note{}) }
+
+// SettleNoting is Settle, but keeps the messages in the queue's past if the note says so.
+func (d *Draft) SettleNoting(q *Queue, keys []Key, left leaving.Note) {
 	if len(keys) == 0 {
 		return
 	}
 	from := len(d.encoded)
 	if q.durable {
-		d.encoded = appendSettle(d.encoded, q.id, keys)
+		d.encoded = appendSettle(records.AppendNote(d.encoded, left), q.id, keys)
 		d.size += msgstore.RecordSize(len(d.encoded)-from, 0)
 	}
-	d.settlements = append(d.settlements, settlement{queue: q, keys: keys, from: from, to: len(d.encoded)})
+	d.settlements = append(d.settlements, settlement{queue: q, keys: keys, left: left, from: from, to: len(d.encoded)})
 }
 
 // Publish stores m once and queues it at each target. Unless it is persistent and
@@ -123,10 +130,11 @@ func (d *Draft) Publish(m *envelope.Envelope, persistent bool, targets []Target)
 		// These are filled in place: copying a struct just after its small fields were set stalls the CPU.
 		e.Expires = target.Expires
 		e.Gated = target.Gated
+		e.Rewound = target.Rewound
 		e.BodySize = uint32(len(m.Body))
 		e.Volatile = !persistent || !target.Queue.durable
 		d.durable = d.durable || !e.Volatile
-		ref := msgstore.Ref{Owner: uint64(l.owner), Tag: qindex.Entry{Expires: target.Expires, Gated: target.Gated}.Tag()}
+		ref := msgstore.Ref{Owner: uint64(l.owner), Tag: qindex.Entry{Expires: target.Expires, Gated: target.Gated, Rewound: target.Rewound}.Tag()}
 		d.size += ref.Size()
 	}
 	d.messages = append(d.messages, draftedMessage{Envelope: m, end: len(d.entries)})
@@ -228,7 +236,7 @@ func (d *Draft) encode(out *msgstore.Appender, mayShare bool) {
 			ref := &e.refs[n]
 			ref.Owner = uint64(l.owner)
 			ref.Seq = l.seq
-			ref.Tag = qindex.Entry{Expires: entry.Expires, Gated: entry.Gated}.Tag()
+			ref.Tag = qindex.Entry{Expires: entry.Expires, Gated: entry.Gated, Rewound: entry.Rewound}.Tag()
 			ref.Volatile = entry.Volatile
 			l.seq++
 		}
@@ -245,7 +253,7 @@ func (d *Draft) encode(out *msgstore.Appender, mayShare bool) {
 	}
 	for _, s := range d.settlements {
 		if s.to > s.from {
-			out.Append(records.KindSettle, nil, d.encoded[s.from:s.to])
+			out.Append(records.SettleKind(s.left), nil, d.encoded[s.from:s.to])
 			d.durable = true
 		}
 	}
@@ -267,6 +275,10 @@ func (s *settlement) apply(w *msgstore.Writer) {
 	q.Lock()
 	defer q.Unlock()
 	if q.dropped {
+		return
+	}
+	if s.left.Keeps() {
+		q.keepTaken(s.keys, s.left)
 		return
 	}
 	var l *lane

@@ -50,13 +50,10 @@ func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken boo
 	more := true
 	for l, seq := range q.from(key) {
 		item.Priority = l.owner.Priority()
-		at := slices.IndexFunc(ends, func(end Key) bool { return uint8(end>>seqBits) == item.Priority })
-		if at < 0 {
-			continue
-		}
+		end := endAt(ends, item.Priority)
 		err := q.eachOf(l, seq, func(found *qindex.Item, taken bool) bool {
 			item.Item = *found
-			if item.Key() >= ends[at] {
+			if item.Key() >= end {
 				return false
 			}
 			more = visit(&item, taken)
@@ -69,10 +66,23 @@ func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken boo
 	return nil
 }
 
+// endAt returns the one of ends that has a priority, or else zero.
+func endAt(ends []Key, priority uint8) Key {
+	if at := slices.IndexFunc(ends, func(end Key) bool { return uint8(end>>seqBits) == priority }); at >= 0 {
+		return ends[at]
+	}
+	return 0
+}
+
 // eachOf is Each for one lane.
 func (q *Queue) eachOf(l *lane, seq uint64, visit func(item *qindex.Item, taken bool) bool) error {
+	return q.resumingAt(l, seq, func(seq uint64) error { return l.Each(seq, visit) })
+}
+
+// resumingAt is withPages for a walk from a number on, which goes on where it lacked a page.
+func (q *Queue) resumingAt(l *lane, seq uint64, walk func(seq uint64) error) error {
 	return q.withPages(l, func() error {
-		err := l.Each(seq, visit)
+		err := walk(seq)
 		if read, missing := errors.AsType[*qindex.NotLoadedError](err); missing {
 			seq = read.Seq
 		}

@@ -82,10 +82,10 @@ func (s *Stretch) holds() bool {
 	return !r.queue.dropped && r.emptied == s.emptied && !r.Damaged()
 }
 
-// HasMessages reports whether any message of s is still queued. It may read the index.
+// HasMessages reports whether any message of s is still queued or kept. It may read the index.
 func (s *Stretch) HasMessages() bool { return len(s.list(1, 0)) > 0 }
 
-// list returns the first queued messages until they reach a count or a size, or none if s no longer holds.
+// list returns the first such messages until they reach a count or a size, or none if s no longer holds.
 func (s *Stretch) list(count, size int) (listed []qindex.Item) {
 	if s.IsEmpty() {
 		return nil
@@ -93,11 +93,11 @@ func (s *Stretch) list(count, size int) (listed []qindex.Item) {
 	q := s.replica.queue
 	q.Lock()
 	defer q.Unlock()
-	err := q.Each(keyOf(0, s.From), func(item *Item, _ bool) bool {
+	err := s.replica.eachWithKept(s.From, func(item *qindex.Item) bool {
 		if item.Seq >= s.To {
 			return false
 		}
-		listed = append(listed, item.Item)
+		listed = append(listed, *item)
 		size -= int(item.Size)
 		return len(listed) < count && size > 0
 	})

@@ -102,7 +102,7 @@ func (l *Loader) Add(m *envelope.Envelope, refs []msgstore.Ref, sharedAt msgstor
 		owner := records.Owner(ref.Owner)
 		tagged := qindex.Entry{}.WithTag(ref.Tag)
 		q := l.ledger.queue(owner.Queue())
-		l.targets = append(l.targets, Target{Queue: q, Priority: owner.Priority(), Expires: tagged.Expires, Gated: tagged.Gated})
+		l.targets = append(l.targets, Target{Queue: q, Priority: owner.Priority(), Expires: tagged.Expires, Gated: tagged.Gated, Rewound: tagged.Rewound})
 	}
 	kept := *m     // until the Tx is committed
 	if !l.has(p) { // or else its bytes are not read again

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
@@ -20,20 +21,22 @@ const (
 // their space in the background. It returns their number and, like Commit, a
 // position to await.
 func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err error) {
+	return l.PurgeNoting(q, leaving.Note{})
+}
+
+// PurgeNoting is Purge, but keeps the messages in the queue's past if the note says so.
+func (l *Ledger) PurgeNoting(q *Queue, left leaving.Note) (count int64, position msgstore.Address, err error) {
 	t := l.Begin()
 	defer t.end()
 	var requeued []Key
-	var lanes []byte
+	lanes := records.AppendNote(nil, left)
 	q.Lock()
 	count = q.Ready().Count
 	for _, lane := range q.lanes {
 		q.touch(lane)
-		lane.PurgeWaiting(func(seq uint64, e *qindex.Entry) {
-			requeued = append(requeued, keyOf(lane.owner.Priority(), seq))
-			t.release(e)
-		})
+		t.purgeWaiting(lane, left, func(seq uint64) { requeued = append(requeued, keyOf(lane.owner.Priority(), seq)) })
 		lanes = records.AppendPurge(lanes, lane.owner, lane.Cursor())
-		_ = lane.Purge(lane.Cursor()) // from the cursor, it reads nothing
+		_ = lane.purge(lane.Cursor(), left) // from the cursor, it reads nothing
 	}
 	l.startSweep(q)
 	q.Unlock()
@@ -41,7 +44,7 @@ func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err er
 		return count, 0, nil
 	}
 
-	settled := appendSettle(nil, q.id, requeued)
+	settled := appendSettle(records.AppendNote(nil, left), q.id, requeued)
 	err = t.writer.Reserve(msgstore.RecordSize(len(settled), 0) + msgstore.RecordSize(len(lanes), 0))
 	if disk.IsFull(err) {
 		return count, 0, nil // the next checkpoint makes it durable
@@ -49,10 +52,21 @@ func (l *Ledger) Purge(q *Queue) (count int64, position msgstore.Address, err er
 	if err != nil {
 		return 0, 0, err
 	}
-	t.writer.Append(records.KindSettle, nil, settled)
-	t.writer.Append(records.KindPurge, nil, lanes)
+	t.writer.Append(records.SettleKind(left), nil, settled)
+	t.writer.Append(records.PurgeKind(left), nil, lanes)
 	position, err = t.writer.Flush()
 	return count, position, err
+}
+
+func (t *Tx) purgeWaiting(l *lane, left leaving.Note, visit func(seq uint64)) {
+	if left.Keeps() {
+		l.KeepWaiting(left, visit)
+		return
+	}
+	l.PurgeWaiting(func(seq uint64, e *qindex.Entry) {
+		visit(seq)
+		t.release(e)
+	})
 }
 
 // Drop deletes q, whose definition must be gone for good, and returns how many

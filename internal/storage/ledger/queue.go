@@ -45,6 +45,8 @@ type lane struct {
 	// next is the sequence number that the next message gets. It runs ahead of
 	// the index during a Tx, and is guarded by the Writer.
 	next uint64
+	// rewound is for a read-only ledger: see wasRewound.
+	rewound *qindex.Set
 }
 
 // Item is a message that was taken from a queue.
@@ -212,7 +214,7 @@ func (q *Queue) Requeue(key Key, seen bool) {
 }
 
 // EachPurged visits the messages that hold their records without being in the
-// queue: they were purged, or their Raft entry has yet to be applied.
+// queue: they were purged or are kept, or their Raft entry has yet to be applied.
 func (q *Queue) EachPurged(visit func(*Item)) error {
 	if r := q.replica; r != nil {
 		for seq, body := range r.log.Bodies {

@@ -18,7 +18,16 @@ func (l *Ledger) Queued(ref msgstore.Ref) bool {
 	}
 	replica := l.queues[owner.Queue()].replica
 	isUnapplied := replica != nil && lane.Next() <= ref.Seq && ref.Seq < replica.log.TailSeq()
-	return isUnapplied || lane.Queued(ref.Seq)
+	return isUnapplied || lane.Queued(ref.Seq) || lane.wasRewound(ref.Seq)
+}
+
+// wasRewound reports whether a message that once had a number is queued under another.
+func (l *lane) wasRewound(seq uint64) bool {
+	if l.rewound == nil {
+		l.rewound = new(l.QueuedRewound())
+		l.Forwards().AddSources(l.rewound)
+	}
+	return l.rewound.Has(seq)
 }
 
 // ReplicaStatus is how a stored replica stands.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/drops"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
@@ -91,6 +92,9 @@ func (r *replayer) Replay(w *msgstore.Writer, record *msgstore.Record) error {
 	case role == records.Removal:
 		r.log.Error("a damaged record was skipped; messages that it removed may be delivered again",
 			"segment", record.Addr.Segment(), "offset", record.Addr.Offset())
+	case role == records.Revival:
+		r.log.Error("a damaged record was skipped; messages that it rewound are back in their queue's past, and must be rewound again",
+			"segment", record.Addr.Segment(), "offset", record.Addr.Offset())
 	}
 	return nil
 }
@@ -130,19 +134,28 @@ func (r *replayer) Message(record *msgstore.Record, m *envelope.Envelope) error 
 func (*replayer) Origin(*msgstore.Record) error { return nil }
 
 // Settle implements records.Handler.
-func (r *replayer) Settle(owner records.Owner, from, to uint64) error {
+func (r *replayer) Settle(owner records.Owner, from, to uint64, left leaving.Note) error {
 	if l := r.findLane(owner); l != nil {
-		return l.Remove(from, to, r.tx.release)
+		return l.remove(from, to, left, r.tx.release)
 	}
 	return nil
 }
 
 // Purge implements records.Handler.
-func (r *replayer) Purge(owner records.Owner, from uint64) error {
+func (r *replayer) Purge(owner records.Owner, from uint64, left leaving.Note) error {
 	if l := r.findLane(owner); l != nil {
-		return l.Purge(from)
+		return l.purge(from, left)
 	}
 	return nil
+}
+
+// Rewind implements records.Handler. A message that is not kept was transient, or
+// left with no record on a full disk, and is then still in its first place.
+func (r *replayer) Rewind(owner records.Owner, first uint64, plan qindex.Plan) (err error) {
+	if l := r.findLane(owner); l != nil {
+		_, err = l.Rewind(first, plan, nil)
+	}
+	return err
 }
 
 func entryOf(record *msgstore.Record, m *envelope.Envelope, ref msgstore.Ref) qindex.Entry {

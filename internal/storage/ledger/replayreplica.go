@@ -54,7 +54,7 @@ func (r *replayer) Progress(group uint64, p raftlog.Progress) error {
 
 // Prune implements records.Handler.
 func (r *replayer) Prune(group uint64, settled *queuemachine.Command) error {
-	return r.queue(group).makeReplica().machine.Settle(settled)
+	return r.queue(group).makeReplica().machine.CatchUp(settled)
 }
 
 // Install implements records.Handler.

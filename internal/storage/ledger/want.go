@@ -161,6 +161,18 @@ func (m *mending) wantedOf(r *Replica) (list []*wanted) {
 	return list
 }
 
+// dropWants ends the wait for those of r's messages that have left the queue. It needs the queue's lock.
+func (m *mending) dropWants(r *Replica) {
+	m.mu.Lock()
+	defer m.unlock()
+	for addr, w := range m.wanted {
+		if w.replica == r && r.lane.IsKept(w.seq) {
+			close(w.done)
+			delete(m.wanted, addr)
+		}
+	}
+}
+
 // Wants returns the replica's damaged messages, in order.
 func (l *Ledger) Wants(r *Replica) (wants []Want) {
 	l.probe(r)

@@ -39,10 +39,20 @@
 //     all else that an entry does, and notes how far it got, so the entry is
 //     simply applied again once the page is in.
 //
+// # The past
+//
+// Which messages are kept after they have left is replicated like all else: a command
+// says whether to keep what it removes, and when that left. Only a command forgets.
+// So a Rewind need only name its messages, and every replica has their records.
+//
 // The package has no goroutines and no locks.
 package queuemachine
 
-import "github.com/siltmq/siltmq/internal/storage/raftlog"
+import (
+	"github.com/siltmq/siltmq/internal/base/leaving"
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/qindex"
+)
 
 // Order is the messages of the queue, by sequence number. After an error, a method is called again.
 type Order interface {
@@ -52,10 +62,16 @@ type Order interface {
 	Advance(seq uint64) error
 	// RaiseDeliveries notes that a message, which Advance has passed, was delivered at least so often.
 	RaiseDeliveries(seq uint64, deliveries uint32)
-	// Remove takes out the messages in a range that are still there.
-	Remove(from, to uint64) error
+	// Remove takes out the messages in a range that are still there, and keeps them if the note says so.
+	Remove(from, to uint64, left leaving.Note) error
 	// Purge is Remove for a range that ends with the log, and may be very long.
-	Purge(from, to uint64) error
+	Purge(from, to uint64, left leaving.Note) error
+	// Forget gives up those of a set that are kept.
+	Forget(kept *qindex.Set)
+	// Rewind queues kept messages again, with the numbers from first on.
+	Rewind(first uint64, plan qindex.Plan) error
+	// AdoptHistory gives kept messages the times and causes that the leader has for them.
+	AdoptHistory(leaders qindex.History)
 	// OpenBarrier lets the messages below seq go to consumers, although they were stored as held back.
 	OpenBarrier(seq uint64)
 }
@@ -77,9 +93,17 @@ func (m *Machine) Apply(entry *raftlog.Stored, command []byte) (receipt raftlog.
 		return receipt, m.suspend(entry, c, err)
 	}
 	if c.Purge {
-		if err := m.Order.Purge(c.PurgeFrom, entry.FirstSeq); err != nil {
+		if err := m.Order.Purge(c.PurgeFrom, entry.FirstSeq, c.Left); err != nil {
 			return receipt, m.suspend(entry, c, err)
 		}
+	}
+	if len(c.Rewind) > 0 {
+		if err := m.Order.Rewind(entry.FirstSeq, c.Rewind); err != nil {
+			return receipt, m.suspend(entry, c, err)
+		}
+	}
+	if c.Forget.End() > 0 {
+		m.Order.Forget(&c.Forget)
 	}
 
 	verdict := raftlog.Next
@@ -118,8 +142,14 @@ func (m *Machine) suspend(entry *raftlog.Stored, rest Command, cause error) erro
 // Settle does what a command says of the messages that are gone or came back.
 // It takes what is done out of c, so that a call after an error repeats no work.
 func (m *Machine) Settle(c *Command) error {
+	for _, rejected := range c.Rejected {
+		if err := m.Order.Remove(rejected.From, rejected.To, leaving.Note{At: c.Left.At, Why: leaving.Rejected}); err != nil {
+			return err
+		}
+		c.Rejected = c.Rejected[1:]
+	}
 	for from, to := range c.Dropped.RunsFrom(c.droppedBelow) {
-		if err := m.Order.Remove(from, to); err != nil {
+		if err := m.Order.Remove(from, to, c.Left); err != nil {
 			return err
 		}
 		c.droppedBelow = to
@@ -128,7 +158,7 @@ func (m *Machine) Settle(c *Command) error {
 		if err := m.Order.Advance(gone.From); err != nil {
 			return err
 		}
-		if err := m.Order.Remove(gone.From, gone.To); err != nil {
+		if err := m.Order.Remove(gone.From, gone.To, c.Left); err != nil {
 			return err
 		}
 		c.Removed = c.Removed[1:]
@@ -141,6 +171,27 @@ func (m *Machine) Settle(c *Command) error {
 		c.Returned = c.Returned[1:]
 	}
 	return nil
+}
+
+// CatchUp is Settle for an Outline. Of what that says is gone, the replica then keeps
+// what the leader does, as far as it has it, and nothing else.
+func (m *Machine) CatchUp(c *Command) error {
+	history, _ := c.history() // decoding has checked it
+	kept := history.Members()
+	var given qindex.Set
+	for _, gone := range c.Gone() {
+		given.Add(gone.From, gone.To)
+	}
+	given.Subtract(&kept)
+	m.Order.Forget(&given)
+	for from, to := range kept.RunsFrom(c.keptBelow) {
+		if err := m.Order.Remove(from, to, leaving.Note{At: 1, Why: leaving.Unknown}); err != nil {
+			return err
+		}
+		c.keptBelow = to
+	}
+	m.Order.AdoptHistory(history)
+	return m.Settle(c)
 }
 
 // Restore replaces the state with one from a checkpoint or a snapshot.

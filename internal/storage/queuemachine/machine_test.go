@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/qindex"
@@ -14,7 +15,7 @@ import (
 
 // picture is an Order that is drawn with a character for each message: "." is
 // ready, "d" has been with a consumer, a digit counts deliveries, "-" is gone
-// and "_" was never wanted.
+// and "_" was never wanted. One that is kept has the first letter of its cause.
 type picture struct {
 	cells   []byte
 	barrier uint64
@@ -36,17 +37,44 @@ func (p *picture) RaiseDeliveries(seq uint64, deliveries uint32) {
 	p.cells[seq] = '0' + byte(deliveries)
 }
 
-func (p *picture) Remove(from, to uint64) error {
+func (p *picture) Remove(from, to uint64, left leaving.Note) error {
 	if p.failures > 0 {
 		p.failures--
 		return errors.New("a page is not in memory")
 	}
-	copy(p.cells[from:to], strings.Repeat("-", int(to-from)))
+	for seq := from; seq < to; seq++ {
+		if !p.isKept(seq) {
+			p.cells[seq] = '-'
+			if left.Keeps() {
+				p.cells[seq] = strings.ToUpper(left.Why.String())[0]
+			}
+		}
+	}
 	return nil
 }
 
-func (p *picture) Purge(from, to uint64) error { return p.Remove(from, to) }
-func (p *picture) OpenBarrier(seq uint64)      { p.barrier = seq }
+func (p *picture) isKept(seq uint64) bool { return 'A' <= p.cells[seq] && p.cells[seq] <= 'Z' }
+
+func (p *picture) Forget(kept *qindex.Set) {
+	for seq := range uint64(len(p.cells)) {
+		if kept.Has(seq) && p.isKept(seq) {
+			p.cells[seq] = '-'
+		}
+	}
+}
+
+func (p *picture) Rewind(first uint64, plan qindex.Plan) error {
+	p.cells = append(p.cells[:first], strings.Repeat("_", int(plan.Span()))...)
+	for offset, run := range plan.Places {
+		copy(p.cells[run.From:], strings.Repeat("-", int(run.Count)))
+		copy(p.cells[first+offset:], strings.Repeat(".", int(run.Count)))
+	}
+	return nil
+}
+
+func (p *picture) Purge(from, to uint64, left leaving.Note) error { return p.Remove(from, to, left) }
+func (p *picture) OpenBarrier(seq uint64)                         { p.barrier = seq }
+func (*picture) AdoptHistory(qindex.History)                      {}
 
 // step is an entry with so many messages, and what the queue and the answer are after it.
 type step struct {
@@ -80,6 +108,18 @@ var scripts = map[string][]step{
 	"a purge spares what was taken, and what its own entry brings": {
 		{messages: 4, want: "...."},
 		{command: Command{Purge: true, PurgeFrom: 1}, messages: 1, want: ".---."},
+	},
+	"what leaves with a note is kept, with its cause, until it is forgotten": {
+		{messages: 5, want: "....."},
+		{command: Command{Removed: []Range{{0, 3}}, Rejected: []Range{{1, 2}}, Left: leaving.Note{At: 1}}, want: "ARA.."},
+		{command: Command{Purge: true, PurgeFrom: 3, Left: leaving.Note{At: 2, Why: leaving.Purged}}, want: "ARAPP"},
+		{command: Command{Forget: dropped(0)}, want: "-RAPP"},
+	},
+	"a rewind takes numbers, and the next entry's messages follow them": {
+		{messages: 3, want: "..."},
+		{command: Command{Removed: []Range{{0, 3}}, Left: leaving.Note{At: 1}}, want: "AAA"},
+		{command: Command{Rewind: qindex.Plan{{From: 0, Count: 1}, {From: 2, Count: 1}}}, want: "-A-._."},
+		{command: Command{Epoch: 1}, messages: 1, want: "-A-._.|."},
 	},
 	"a repeated request adds nothing, and gets its first answer": {
 		{command: Command{Request: request(1, 1, 1), Refused: []int{1}}, messages: 1, want: ".", answer: "1 [1]"},

@@ -1,6 +1,7 @@
 package raftlog
 
 import (
+	"bytes"
 	"iter"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
@@ -26,6 +27,25 @@ type Entry struct {
 // HasCommand reports whether e, in a group's log, is for a Machine.
 func (e *Entry) HasCommand(group uint64) bool {
 	return group != ControlGroup && e.Type == 0 && len(e.Data) > 0
+}
+
+// reservation starts a command that takes sequence numbers without bringing bodies
+// for them. It is a zero in two bytes, which is how no other command starts.
+const reservation = "\x80\x00"
+
+// AppendReservation starts a command that takes count numbers.
+func AppendReservation(dst []byte, count uint64) []byte {
+	return varint.Append(append(dst, reservation...), count)
+}
+
+// CutReservation returns how many numbers a command reserves, and the rest of it.
+func CutReservation(command []byte) (count uint64, rest []byte) {
+	rest, reserves := bytes.CutPrefix(command, []byte(reservation))
+	if !reserves {
+		return 0, command
+	}
+	in := varint.NewReader(rest)
+	return in.Uint(), in.Rest()
 }
 
 // Builder makes the Data of an entry: a command, and then each body behind its tag.

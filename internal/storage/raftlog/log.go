@@ -26,10 +26,12 @@ type Stored struct {
 	FirstSeq uint64
 	// Bodies has a zero Addr for one whose record is lost.
 	Bodies []qindex.Entry
+	// reserved is what its command takes of the numbers after those.
+	reserved uint64
 }
 
-// EndSeq follows the entry's bodies.
-func (s *Stored) EndSeq() uint64 { return s.FirstSeq + uint64(len(s.Bodies)) }
+// EndSeq follows the entry's bodies, and the numbers that it reserves.
+func (s *Stored) EndSeq() uint64 { return s.FirstSeq + uint64(len(s.Bodies)) + s.reserved }
 
 // Machine is the state that a log's commands change. It must depend on nothing
 // but the entries, so that all replicas agree.
@@ -68,7 +70,11 @@ func (l *Log) TailSeq() uint64 {
 
 // Append adds an entry, whose Data is cut down to its command, at the end.
 func (l *Log) Append(e Entry, bodies []qindex.Entry) {
-	l.Unapplied = append(l.Unapplied, Stored{Entry: e, FirstSeq: l.TailSeq(), Bodies: bodies})
+	stored := Stored{Entry: e, FirstSeq: l.TailSeq(), Bodies: bodies}
+	if e.HasCommand(l.Group) {
+		stored.reserved, _ = CutReservation(e.Data)
+	}
+	l.Unapplied = append(l.Unapplied, stored)
 }
 
 // Truncate drops the unapplied entries from index on, and passes their bodies to release.
@@ -109,7 +115,7 @@ func (l *Log) Apply(index uint64, m Machine, answer func(Receipt)) error {
 // Find returns the unapplied body with a sequence number, or nil, and the place of its entry in Unapplied.
 func (l *Log) Find(seq uint64) (at int, body *qindex.Entry) {
 	for i := range l.Unapplied {
-		if s := &l.Unapplied[i]; s.FirstSeq <= seq && seq < s.EndSeq() {
+		if s := &l.Unapplied[i]; seq-s.FirstSeq < uint64(len(s.Bodies)) {
 			return i, &s.Bodies[seq-s.FirstSeq]
 		}
 	}

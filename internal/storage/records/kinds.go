@@ -13,10 +13,12 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // The kinds of record. The values are stored.
@@ -46,6 +48,12 @@ const (
 	KindCopy = 10
 	// KindOrigin holds the origin of the messages that follow it and link to it.
 	KindOrigin = 11
+	// KindKeptSettle and KindKeptPurge are KindSettle and KindPurge for messages that
+	// are kept. They start with when and why those left.
+	KindKeptSettle = 12
+	KindKeptPurge  = 13
+	// KindRewind holds a lane, and which of its kept messages were queued again under which numbers.
+	KindRewind = 14
 )
 
 // Role is what a kind of record is for, and so what is lost if one is damaged.
@@ -62,6 +70,8 @@ const (
 	RaftState
 	// Spare records can be done without, or fetched again.
 	Spare
+	// Revival records put kept messages back in their queue. Without one, they stay kept.
+	Revival
 )
 
 type kind struct {
@@ -82,6 +92,9 @@ var kinds = [256]kind{
 	KindInstall:    {name: "install", role: RaftState, decode: (*Decoder).install},
 	KindCopy:       {name: "mended message", role: Spare, decode: (*Decoder).copy},
 	KindOrigin:     {name: "origin", role: Spare, decode: (*Decoder).origin},
+	KindKeptSettle: {name: "kept settle", role: Removal, decode: (*Decoder).settle},
+	KindKeptPurge:  {name: "kept purge", role: Removal, decode: (*Decoder).purge},
+	KindRewind:     {name: "rewind", role: Revival, decode: (*Decoder).rewind},
 }
 
 // Name returns what the inspector calls a kind.
@@ -102,8 +115,9 @@ type Handler interface {
 	Copy(record *msgstore.Record, damaged msgstore.Location, m *envelope.Envelope) error
 	Origin(record *msgstore.Record) error
 	// Settle and Purge are called once for each range or lane of a record.
-	Settle(owner Owner, from, to uint64) error
-	Purge(owner Owner, from uint64) error
+	Settle(owner Owner, from, to uint64, left leaving.Note) error
+	Purge(owner Owner, from uint64, left leaving.Note) error
+	Rewind(owner Owner, first uint64, plan qindex.Plan) error
 
 	// The rest are of the replica of one Raft group. An entry's Data is cut down to its command.
 	Entry(group uint64, e raftlog.Entry) error

@@ -1,11 +1,13 @@
 package records
 
 import (
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/base/varint"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // Each kind's encoder stands beside its decoder. Package envelope has those of messages and origins.
@@ -47,6 +49,38 @@ func (d *Decoder) copy(record *msgstore.Record) error {
 	return d.Handler.Copy(record, damaged, &d.scratch)
 }
 
+// AppendNote starts the payload of a settlement or a purge. If that keeps nothing, it appends nothing.
+func AppendNote(dst []byte, left leaving.Note) []byte {
+	if !left.Keeps() {
+		return dst
+	}
+	return left.Append(dst)
+}
+
+// SettleKind returns the kind of a settlement that has a note.
+func SettleKind(left leaving.Note) uint8 {
+	if left.Keeps() {
+		return KindKeptSettle
+	}
+	return KindSettle
+}
+
+// PurgeKind is SettleKind for a purge.
+func PurgeKind(left leaving.Note) uint8 {
+	if left.Keeps() {
+		return KindKeptPurge
+	}
+	return KindPurge
+}
+
+// readNote reverses AppendNote.
+func readNote(record *msgstore.Record, in *varint.Reader) leaving.Note {
+	if record.Kind != KindKeptSettle && record.Kind != KindKeptPurge {
+		return leaving.Note{}
+	}
+	return leaving.ReadNote(in)
+}
+
 // AppendSettleHead starts a KindSettle payload. Ranges follow.
 func AppendSettleHead(dst []byte, queue uint64) []byte { return varint.Append(dst, queue) }
 
@@ -57,6 +91,7 @@ func AppendSettleRange(dst []byte, priority uint8, from, count uint64) []byte {
 
 func (d *Decoder) settle(record *msgstore.Record) error {
 	in := varint.NewReader(record.Payload)
+	left := readNote(record, &in)
 	queue := in.Uint()
 	for len(in.Rest()) > 0 {
 		owner := OwnerOf(queue, uint8(in.Uint()))
@@ -65,7 +100,7 @@ func (d *Decoder) settle(record *msgstore.Record) error {
 		if in.Failed() {
 			break
 		}
-		if err := d.Handler.Settle(owner, from, from+count); err != nil {
+		if err := d.Handler.Settle(owner, from, from+count, left); err != nil {
 			return err
 		}
 	}
@@ -79,17 +114,34 @@ func AppendPurge(dst []byte, owner Owner, from uint64) []byte {
 
 func (d *Decoder) purge(record *msgstore.Record) error {
 	in := varint.NewReader(record.Payload)
+	left := readNote(record, &in)
 	for len(in.Rest()) > 0 {
 		owner := Owner(in.Uint())
 		from := in.Uint()
 		if in.Failed() {
 			break
 		}
-		if err := d.Handler.Purge(owner, from); err != nil {
+		if err := d.Handler.Purge(owner, from, left); err != nil {
 			return err
 		}
 	}
 	return failure(&in)
+}
+
+// AppendRewind encodes a KindRewind payload.
+func AppendRewind(dst []byte, owner Owner, first uint64, plan qindex.Plan) []byte {
+	return plan.Append(varint.Append(dst, uint64(owner), first))
+}
+
+func (d *Decoder) rewind(record *msgstore.Record) error {
+	in := varint.NewReader(record.Payload)
+	owner := Owner(in.Uint())
+	first := in.Uint()
+	plan, ok := qindex.ReadPlan(&in)
+	if !ok {
+		return ErrUndecodable
+	}
+	return d.Handler.Rewind(owner, first, plan)
 }
 
 // GroupOf returns the group whose id starts the payload of every RaftState record.

@@ -7,10 +7,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // transcript is a Handler that encodes again what it is given.
@@ -35,15 +37,22 @@ func (h *transcript) Copy(_ *msgstore.Record, damaged msgstore.Location, m *enve
 
 func (h *transcript) Origin(record *msgstore.Record) error { return h.note(record.Payload, "origin") }
 
-func (h *transcript) Settle(owner Owner, from, to uint64) error {
+func (h *transcript) Settle(owner Owner, from, to uint64, left leaving.Note) error {
 	if h.encoded == nil {
-		h.encoded = AppendSettleHead(nil, owner.Queue())
+		h.encoded = AppendSettleHead(AppendNote(nil, left), owner.Queue())
 	}
 	return h.note(AppendSettleRange(h.encoded, owner.Priority(), from, to-from), "settle", owner.Queue(), owner.Priority(), from, to)
 }
 
-func (h *transcript) Purge(owner Owner, from uint64) error {
+func (h *transcript) Purge(owner Owner, from uint64, left leaving.Note) error {
+	if h.encoded == nil {
+		h.encoded = AppendNote(nil, left)
+	}
 	return h.note(AppendPurge(h.encoded, owner, from), "purge", owner.Queue(), from)
+}
+
+func (h *transcript) Rewind(owner Owner, first uint64, plan qindex.Plan) error {
+	return h.note(AppendRewind(nil, owner, first, plan), "rewind", owner.Queue(), first, plan)
 }
 
 func (h *transcript) Entry(group uint64, e raftlog.Entry) error {

@@ -93,6 +93,7 @@ type lane struct {
 	next  uint64
 	holes int
 
+	rewinds rewinds
 	replica replica
 }
 
@@ -187,7 +188,13 @@ func (p *Plan) survivors(pass string, visit func(*msgstore.Record, *envelope.Env
 
 func (p *Plan) isQueued(at msgstore.Address, ref msgstore.Ref) bool {
 	l := p.lanes[records.Owner(ref.Owner)]
-	if l == nil || ref.Volatile || l.settled.Has(ref.Seq) {
+	if l == nil || ref.Volatile {
+		return false
+	}
+	if l.rewinds.queued.Has(ref.Seq) {
+		return true
+	}
+	if l.settled.Has(ref.Seq) {
 		return false
 	}
 	inIndex := l.saved != nil && l.saved.Queued(ref.Seq)
@@ -209,8 +216,8 @@ func (p *Plan) count() error {
 			if record.Addr < p.uncertainBelow {
 				outlook.Doubtful++
 			}
-			if record.Addr < p.position {
-				p.lanes[owner].found++
+			if l := p.lanes[owner]; record.Addr < p.position && l.wasQueued(ref.Seq) {
+				l.found++
 			}
 		}
 		return nil

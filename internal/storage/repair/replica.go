@@ -3,6 +3,7 @@ package repair
 import (
 	"bytes"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/internal/storage/records"
@@ -21,7 +22,7 @@ type replica struct {
 func newLane(owner records.Owner) *lane {
 	l := new(lane)
 	l.replica.log.Group = owner.Queue()
-	l.replica.machine.Order = removals{&l.settled}
+	l.replica.machine.Order = removals{l}
 	return l
 }
 
@@ -31,6 +32,7 @@ func (l *lane) restoreReplica(saved records.Replica) {
 	l.replica.machine.Restore(saved.Machine)
 	if tail := saved.Log.TailSeq(); tail > l.next {
 		l.unapplied.Add(l.next, tail)
+		l.unapplied.Subtract(reservedIn(&saved.Log))
 		l.next = tail
 	}
 }
@@ -59,17 +61,26 @@ func (r *replica) apply(index uint64) {
 	_ = r.log.Apply(index, &r.machine, func(raftlog.Receipt) {}) // removals never fails
 }
 
-// removals is the queuemachine.Order of a repair: the set of what is gone.
-type removals struct{ gone *qindex.Set }
+// removals is the queuemachine.Order of a repair: it notes what is gone, and what has come back.
+type removals struct{ lane *lane }
 
-func (r removals) Remove(from, to uint64) error {
+func (r removals) Remove(from, to uint64, _ leaving.Note) error {
 	if from < to {
-		r.gone.Add(from, to)
+		r.lane.settled.Add(from, to)
 	}
 	return nil
 }
 
-func (r removals) Purge(from, to uint64) error { return r.Remove(from, to) }
+func (r removals) Purge(from, to uint64, left leaving.Note) error { return r.Remove(from, to, left) }
+
+func (r removals) Rewind(first uint64, plan qindex.Plan) error {
+	r.lane.noteRewind(first, plan)
+	return nil
+}
+
+// A repair does not carry the past over.
+func (removals) Forget(*qindex.Set)          {}
+func (removals) AdoptHistory(qindex.History) {}
 
 // Add keeps even the messages that are not wanted. With records lost, the
 // machine may take a request for an early one although it took effect.

@@ -40,6 +40,9 @@ func (p *Plan) retag(ref msgstore.Ref) uint64 {
 	if p.options.Ageless != nil && p.options.Ageless(owner.Queue()) {
 		e.Expires = 0
 	}
+	if p.lanes[owner].rewinds.queued.Has(ref.Seq) { // the tag is that of its first stay
+		e = qindex.Entry{}
+	}
 	behindBarrier := ref.Seq >= p.lanes[owner].replica.machine.Barrier.Seq
 	e.Gated = e.Gated && behindBarrier && p.options.AwaitsEpoch[owner.Queue()]
 	return e.Tag()

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // tail reads the records after the checkpoint. It is a records.Handler.
@@ -31,6 +33,7 @@ func (p *Plan) readTail() error {
 	// Every entry that no later one replaced counts as committed, which it is in a group of one.
 	for _, l := range p.lanes {
 		l.replica.apply(math.MaxUint64)
+		l.findRewound()
 	}
 	return err
 }
@@ -51,6 +54,8 @@ func (t *tail) read(_ string, record *msgstore.Record) error {
 	case role == records.Message:
 		t.noteUnreadable(record)
 	case role == records.Spare:
+	case role == records.Revival:
+		t.Uncounted = true
 	case role == records.Removal || record.Damaged:
 		t.uncertainBelow = max(t.uncertainBelow, record.Addr)
 	default:
@@ -98,15 +103,24 @@ func (t *tail) Copy(record *msgstore.Record, _ msgstore.Location, _ *envelope.En
 
 func (*tail) Origin(*msgstore.Record) error { return nil }
 
-func (t *tail) Settle(owner records.Owner, from, to uint64) error {
+func (t *tail) Settle(owner records.Owner, from, to uint64, _ leaving.Note) error {
 	if l := t.lanes[owner]; l != nil {
 		l.settled.Add(from, min(to, l.nextDurable))
 	}
 	return nil
 }
 
-func (t *tail) Purge(owner records.Owner, from uint64) error {
-	return t.Settle(owner, from, math.MaxUint64)
+func (t *tail) Purge(owner records.Owner, from uint64, left leaving.Note) error {
+	return t.Settle(owner, from, math.MaxUint64, left)
+}
+
+func (t *tail) Rewind(owner records.Owner, first uint64, plan qindex.Plan) error {
+	if l := t.lane(owner); l != nil {
+		l.noteRewind(first, plan)
+		l.next = first + plan.Span()
+		l.nextDurable = l.next
+	}
+	return nil
 }
 
 // replicaOf returns one that is thrown away if its queue no longer exists.

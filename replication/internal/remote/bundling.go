@@ -170,7 +170,7 @@ func (g *Gateway) fill(planned []plannedBundle, messages []queue.Message, shares
 		if p.Bundle == nil {
 			p.Bundle = bundle.New(bundle.ID{Run: g.boot, Number: g.lastBundle.Add(1)}, p.count, p.size+len(m.Origin))
 		}
-		attributes := bundle.Attributes{TTL: m.TTL, Delay: m.Delay, Priority: m.Priority, Persistent: m.Persistent}
+		attributes := bundle.Attributes{TTL: m.TTL, Delay: m.Delay, Priority: m.Priority, Persistent: m.Persistent, Rewound: m.Rewound}
 		share.Ref = p.Add(queue.Envelope(&m.Content), attributes, share.Payload)
 	}
 	for _, p := range planned {

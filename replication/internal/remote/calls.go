@@ -13,7 +13,7 @@ import (
 // mayWait reports whether a call needs a goroutine of its own, and a queue that is open.
 func (op operation) mayWait() bool {
 	switch op {
-	case opGet, opSearch, opPurge, opSeal, opStatus, opRearrange, opTurn, opDiscarded:
+	case opGet, opSearch, opPurge, opPurgeUndoably, opSeal, opStatus, opRearrange, opTurn, opDiscarded:
 		return true
 	}
 	return false
@@ -64,6 +64,9 @@ func (a *attachment) serve(c *call) (result answer, err error) {
 	}
 	if c.Op == opHurry || c.Op == opCancel { // a consumer that leaves may be followed by a stop of its node
 		a.backend.Hurry()
+	}
+	if c.Op == opGiveWay {
+		a.backend.GiveWay(c.Share)
 	}
 	if c.Op == opEvicted {
 		a.evicting = false
@@ -154,6 +157,8 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 		})
 	case opPurge:
 		result.Count, err = a.backend.Purge(s.pipe.Done())
+	case opPurgeUndoably:
+		result.Purge, err = a.backend.PurgeUndoably(c.KeepFor, s.pipe.Done())
 	case opDiscarded:
 		if host, ok := a.host.(interface{ CountDiscarded(int64) }); ok {
 			host.CountDiscarded(c.Count)

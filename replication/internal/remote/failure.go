@@ -44,6 +44,8 @@ var knownErrors = [...]struct {
 	{queue.ErrCancelled, "cancelled", "cancelled"},
 	{queue.ErrStaleEpoch, "stale-epoch", queue.StaleEpochText},
 	{queue.ErrUnavailable, "unavailable", "is unavailable: its node is down, or too few of its replicas are up"},
+	{queue.ErrNoPast, "no-past", "cannot keep or rewind messages while a member of the cluster runs release 0.1"},
+	{queue.ErrTooManyPurges, "too-many-purges", "has too many purges that can still be undone"},
 }
 
 // kindCodes are the codes of a broker.Error, whose kind decides what the client is told.

@@ -168,6 +168,25 @@ func (q *Queue) Purge() (int64, error) {
 	return a.Count, err
 }
 
+// PurgeUndoably implements queue.Keeper.
+func (q *Queue) PurgeUndoably(keepFor time.Duration) (queue.UndoablePurge, error) {
+	a, err := q.call(call{Op: opPurgeUndoably, KeepFor: keepFor}, nil)
+	if err == nil && a.Purge.At == 0 {
+		err = queue.ErrNoPast
+	}
+	if err == nil {
+		_, _ = q.CurrentStatus() // for the purge, which otherwise comes with the next report
+	}
+	return a.Purge, err
+}
+
+// GiveWay implements queue.Keeper.
+func (q *Queue) GiveWay(share float64) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.tell(call{Op: opGiveWay, Share: share})
+}
+
 // CountDiscarded has the serving node account for messages that a move has deleted.
 func (q *Queue) CountDiscarded(count int64) error {
 	_, err := q.call(call{Op: opDiscarded, Count: count}, nil)

@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"time"
+
 	"errors"
 	"sync/atomic"
 
@@ -104,3 +106,16 @@ func (plain) Rearrange(queue.Rearrangement, <-chan struct{}) error { return errN
 func (plain) Turn(uint64, <-chan struct{}) (queue.Turn, error) { return queue.Turn{}, errNotReplicated }
 
 var errNotReplicated = errors.New("it is not a quorum queue")
+
+func (p plain) PurgeUndoably(keepFor time.Duration, _ <-chan struct{}) (queue.UndoablePurge, error) {
+	if keeper, keeps := p.Queue.(queue.Keeper); keeps {
+		return keeper.PurgeUndoably(keepFor)
+	}
+	return queue.UndoablePurge{}, queue.ErrNoPast
+}
+
+func (p plain) GiveWay(share float64) {
+	if keeper, keeps := p.Queue.(queue.Keeper); keeps {
+		keeper.GiveWay(share)
+	}
+}

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"encoding/json"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
@@ -57,6 +58,9 @@ const (
 	opHurry operation = "hurry"
 	// opDiscarded has a move's deletions counted. Release 0.1 answers it and does nothing.
 	opDiscarded operation = "discarded"
+	// opPurgeUndoably and opGiveWay are of a queue's past. Release 0.1 does nothing for them either.
+	opPurgeUndoably operation = "purge-undoably"
+	opGiveWay       operation = "give-way"
 )
 
 // call is what a Gateway asks of a queue. It is answered unless its ID is zero.
@@ -72,6 +76,8 @@ type call struct {
 	Generation        uint64              `json:",omitempty"`
 	Tenure            *Tenure             `json:",omitempty"`
 	Count             int64               `json:",omitempty"`
+	KeepFor           time.Duration       `json:",omitempty"`
+	Share             float64             `json:",omitempty"`
 }
 
 // subscription is a consumer or, with ID zero, the holder of what came from Get.
@@ -91,11 +97,12 @@ type subscription struct {
 type answer struct {
 	ID uint64
 	failure
-	Count    int64           `json:",omitempty"`
-	Report   *report         `json:",omitempty"`
-	Delivery *queue.Delivery `json:",omitempty"`
-	Page     queue.Page      `json:",omitzero"`
-	Turn     queue.Turn      `json:",omitzero"`
+	Count    int64               `json:",omitempty"`
+	Report   *report             `json:",omitempty"`
+	Delivery *queue.Delivery     `json:",omitempty"`
+	Page     queue.Page          `json:",omitzero"`
+	Turn     queue.Turn          `json:",omitzero"`
+	Purge    queue.UndoablePurge `json:",omitzero"`
 }
 
 // failedBatch has the code of a batch's failure. It comes just before the

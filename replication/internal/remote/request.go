@@ -133,6 +133,7 @@ func (r *request) appendMessages(dst []byte) []byte {
 func readNamed(named bundle.Ref, m *queue.Message) {
 	a := named.Read(queue.Envelope(&m.Content))
 	m.Persistent = a.Persistent
+	m.Rewound = a.Rewound
 	m.Priority = a.Priority
 	m.TTL = a.TTL
 	m.Delay = a.Delay

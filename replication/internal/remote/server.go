@@ -4,6 +4,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -20,8 +21,10 @@ type Backend interface {
 	Consume(queue.ConsumerOptions) (queue.Consumer, error)
 	Get(noAck bool, visit func(*queue.Delivery, int64)) (bool, error)
 	Search(queue.Search) (queue.Page, error)
-	// Purge, Rearrange and Turn stop waiting for other nodes when cancel is closed.
+	// The purges, Rearrange and Turn stop waiting for other nodes when cancel is closed.
 	Purge(cancel <-chan struct{}) (int64, error)
+	PurgeUndoably(keepFor time.Duration, cancel <-chan struct{}) (queue.UndoablePurge, error)
+	GiveWay(share float64)
 	Seal(ifUnused, ifEmpty bool) (func(), error)
 	// Apply is queue.Type's, for a batch that names no queue. done is not
 	// called if the batch is lost to a change of leader.

@@ -32,12 +32,17 @@ func (n *node) diskLimit() int64 {
 }
 
 func (n *node) diskGauge() gauge {
+	way := &wayGiver{segmentSize: int64(n.config.SegmentSize), giveWay: n.broker.GiveWay}
 	return gauge{resource: broker.Disk, limit: n.diskLimit(), headroom: func() (int64, error) {
 		space, err := n.ledger.Store().Space()
 		n.lastSpace.Store(&space)
 		// Spill files go only when their publishers do, so they must not block those
 		// while the log has room for them.
-		return min(space.Headroom()+n.spill.Bytes(), space.ForLog()), err
+		headroom := min(space.Headroom()+n.spill.Bytes(), space.ForLog())
+		if err == nil && way.observe(time.Now(), headroom) {
+			n.log.Warn("the disk is nearly full, so messages that were kept for a rewind or an undo give way", "headroom", headroom)
+		}
+		return headroom, err
 	}}
 }
 

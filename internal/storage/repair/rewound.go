@@ -1,0 +1,59 @@
+package repair
+
+import (
+	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/qindex"
+)
+
+// A message that was rewound is queued under a new number, while its record names the
+// old one, which was settled. A repair keeps such a record. It gives the message its
+// first place in the order, since it copies the log from start to end.
+
+// rewinds is what is known of a lane's rewound messages.
+type rewinds struct {
+	// since has those that were rewound after the checkpoint.
+	since qindex.Forwards
+	// queued has all numbers that the queued ones have had, and saved the part of that which the checkpoint had queued.
+	queued, saved qindex.Set
+}
+
+func (l *lane) noteRewind(first uint64, plan qindex.Plan) {
+	for offset, run := range plan.Places {
+		l.rewinds.since.Add(run.From, first+offset, run.Count)
+	}
+}
+
+// findRewound follows the reading of the tail.
+func (l *lane) findRewound() {
+	r := &l.rewinds
+	var before qindex.Forwards
+	if l.saved != nil {
+		before = l.saved.Forwards()
+		r.saved = l.saved.QueuedRewound()
+		r.queued = l.saved.QueuedRewound()
+	}
+	r.saved.Subtract(&l.settled)
+	before.AddSources(&r.saved)
+
+	for from, to := range r.since.Targets {
+		r.queued.Add(from, to)
+	}
+	r.queued.Subtract(&l.settled)
+	r.since.AddSources(&r.queued)
+	before.AddSources(&r.queued)
+}
+
+// wasQueued reports whether a survivor was in its queue at the checkpoint, and so is among those that are expected.
+func (l *lane) wasQueued(seq uint64) bool {
+	return !l.rewinds.queued.Has(seq) || l.rewinds.saved.Has(seq)
+}
+
+// reservedIn returns the numbers that unapplied entries have taken for rewinds.
+func reservedIn(log *raftlog.Log) *qindex.Set {
+	var reserved qindex.Set
+	for i := range log.Unapplied {
+		entry := &log.Unapplied[i]
+		reserved.Add(entry.FirstSeq+uint64(len(entry.Bodies)), entry.EndSeq())
+	}
+	return &reserved
+}
