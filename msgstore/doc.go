@@ -41,7 +41,7 @@
 //     is freed under running readers without changing any address.
 //
 // damage.go, space.go, reserve.go and shortage.go say what happens when the disk
-// is damaged or full. docs/format has the bytes of each file.
+// is damaged or full, and scrub.go how damage is looked for. docs/format has the bytes of each file.
 //
 // # Files
 //
@@ -80,5 +80,5 @@
 // A backup, GC, a checkpoint, the pipeline's gate, the Writer, the index's own locks, then any of
 // the leaves: the file table, a file's damage, the disk's budget and the sync
 // state. No file is opened or mapped under the table's lock. Whoever holds the Writer
-// must not call Backup, Collect, Checkpoint, Segments, Usage or Close.
+// must not call Backup, Scrub, Collect, Checkpoint, Segments, Usage or Close.
 package msgstore

@@ -109,6 +109,8 @@ groups:
         expr: |
           increase(instance:siltmq_store_damage:total[1h]) > 0
           or instance:siltmq_store_damage:total > 0 and rabbitmq_erlang_uptime_seconds < 3600
+          or siltmq_store_damaged_messages > 0
+          or increase(siltmq_store_scrub_rewritten_total[1h]) > 0
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.instance }} has found damaged records on its disk.'

@@ -135,6 +135,20 @@ tests:
         exp_samples: [{labels: '{job="siltmq", instance="n1", severity="critical"}', value: 1}]
       - {eval_time: 80m, expr: 'ALERTS{alertname="SiltMQDamage", alertstate="firing"}', exp_samples: []}
 
+  - name: what the scrub found is told while it is queued, and what it rewrote for an hour
+    interval: 1m
+    input_series:
+      - {series: 'siltmq_store_damaged_messages{job="siltmq", instance="n1"}', values: 0 2x79 0x10}
+      - {series: 'siltmq_store_scrub_rewritten_total{job="siltmq", instance="n2"}', values: 0x4 1x85}
+    promql_expr_test:
+      - eval_time: 6m
+        expr: 'count(ALERTS{alertname="SiltMQDamage", alertstate="firing"})'
+        exp_samples: [{labels: '{}', value: 2}]
+      - eval_time: 75m
+        expr: 'sum without (alertname, alertstate) (ALERTS{alertname="SiltMQDamage", alertstate="firing"})'
+        exp_samples: [{labels: '{job="siltmq", instance="n1", severity="critical"}', value: 1}]
+      - {eval_time: 88m, expr: 'ALERTS{alertname="SiltMQDamage", alertstate="firing"}', exp_samples: []}
+
   - name: only drops that nobody asked for
     interval: 1m
     input_series:
