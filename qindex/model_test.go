@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"flag"
+	"maps"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 )
 
 type fate uint8
@@ -23,6 +25,9 @@ const (
 	// isVanished is a hole or a volatile entry after a restart. It has no
 	// reference, so Holds may say anything of it.
 	isVanished
+	isKept
+	isForgotten
+	isRewound
 )
 
 type modelEntry struct {
@@ -30,6 +35,8 @@ type modelEntry struct {
 	fate        fate
 	deliveries  int
 	redelivered bool
+	left        leaving.Note
+	rewoundTo   int
 }
 
 func (e *modelEntry) ready() bool { return e.fate == isUnread || e.fate == isWaiting }
@@ -41,12 +48,17 @@ type machine struct {
 	index *Index
 	base  uint64 // the sequence number of model[0]
 	model []modelEntry
+	now   int64
 
 	// pending is a checkpoint under way, and published the last complete one.
 	pending, published *modelCheckpoint
 }
 
-func TestIndexMatchesAModel(t *testing.T) {
+func TestIndexMatchesAModel(t *testing.T) { runModel(t, false) }
+
+func TestIndexWithAPastMatchesAModel(t *testing.T) { runModel(t, true) }
+
+func runModel(t *testing.T, keeps bool) {
 	for name, value := range map[string]string{"rapid.seed": "1", "rapid.steps": "80", "rapid.nofailfile": "true"} {
 		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
 			noError(t, f.Value.Set(value))
@@ -61,13 +73,17 @@ func TestIndexMatchesAModel(t *testing.T) {
 		}
 		m.index = New(m.dir, testID)
 		m.index.cursor, m.index.recentFrom = m.base, m.base
-		t.Repeat(map[string]func(*rapid.T){
+		actions := map[string]func(*rapid.T){
 			"": m.check, "append": m.append, "append again": m.append, "take": m.take, "requeue": m.requeue,
 			"settle": m.settle, "remove": m.remove, "discard": m.discard, "sweep": m.sweep, "restore": m.restore,
 			"take at": m.takeAt, "take due": m.takeDue,
 			"checkpoint step": m.checkpointStep, "checkpoint": m.checkpoint,
 			"shrink": func(*rapid.T) { m.index.Shrink() },
-		})
+		}
+		if keeps {
+			maps.Copy(actions, m.pastActions())
+		}
+		t.Repeat(actions)
 		m.drop(t)
 		m.sweepUpTo(t, len(m.model))
 		m.checkpoint(t)
@@ -261,7 +277,7 @@ func (m *machine) discard(t *rapid.T) {
 	case "waiting":
 		m.giveBack(t, func(_ uint64, e *modelEntry) bool { return e.fate == isWaiting }, func(release func(*Entry)) {
 			m.index.PurgeWaiting(func(seq uint64, e *Entry) {
-				if e.Addr != entryAt(seq).Addr {
+				if e.Addr != m.model[seq-m.base].Addr {
 					t.Fatalf("%v is not entry %d", e, seq)
 				}
 				release(e)
@@ -307,6 +323,11 @@ func (m *machine) forgetAhead(model []modelEntry) []modelEntry {
 func (m *machine) drop(t *rapid.T) {
 	m.forgetAhead(m.model)
 	m.giveBack(t, func(_ uint64, e *modelEntry) bool { return e.fate == isTaken || e.fate == isWaiting }, m.index.Drop)
+	for i := range m.model {
+		if m.model[i].fate == isKept {
+			m.model[i].fate = isForgotten
+		}
+	}
 	m.purgeModel(0)
 }
 
@@ -316,17 +337,29 @@ func (m *machine) sweep(t *rapid.T) { m.sweepUpTo(t, amounts.Draw(t, "limit")) }
 func (m *machine) sweepUpTo(t *rapid.T, limit int) {
 	var swept []Entry
 	noError(t, m.index.Sweep(limit, func(e *Entry) { swept = append(swept, *e) }))
-	left := min(len(swept), limit)
-	m.giveBack(t, func(_ uint64, e *modelEntry) bool {
-		if e.fate == isPurged {
-			left--
+	for _, fate := range []fate{isPurged, isForgotten} {
+		count := 0
+		for i := range m.model {
+			e := &m.model[i]
+			if e.fate != fate {
+				continue
+			}
+			if len(swept) == 0 || swept[0] != e.Entry {
+				if limit >= len(m.model) {
+					t.Fatalf("%+v was not swept", *e)
+				}
+				break
+			}
+			e.fate, swept = isGone, swept[1:]
+			count++
 		}
-		return e.fate == isPurged && (left >= 0 || limit >= len(m.model))
-	}, func(release func(*Entry)) {
-		for i := range swept {
-			release(&swept[i])
+		if count > limit {
+			t.Fatalf("%d were swept, with a limit of %d", count, limit)
 		}
-	})
+	}
+	if len(swept) > 0 {
+		t.Fatalf("%v were swept out of turn", swept)
+	}
 }
 
 func (m *machine) check(t *rapid.T) {
@@ -341,7 +374,7 @@ func (m *machine) check(t *rapid.T) {
 	var ready Tally
 	var taken int64
 	var got, want []visit
-	var gotPurged, wantPurged []Item
+	var gotPurged, wantPurged, wantPast []Item
 	for i := range m.model {
 		e := &m.model[i]
 		switch {
@@ -351,6 +384,8 @@ func (m *machine) check(t *rapid.T) {
 			taken++
 		case e.fate == isPurged:
 			wantPurged = append(wantPurged, m.item(i))
+		case e.fate == isKept || e.fate == isForgotten:
+			wantPast = append(wantPast, Item{Entry: e.Entry, Seq: m.base + uint64(i), Redelivered: true})
 		}
 		if soonest := m.index.Soonest(); e.ready() && isSooner(e.Expires, soonest) {
 			t.Fatalf("Soonest is %d, after %+v", soonest, *e)
@@ -372,7 +407,7 @@ func (m *machine) check(t *rapid.T) {
 		t.Fatalf("skipping %d of %v gave %d, %d, %v", n, want, end, skipped, err)
 	}
 	noError(t, x.EachPurged(func(item *Item) bool { gotPurged = append(gotPurged, *item); return true }))
-	if !slices.Equal(gotPurged, wantPurged) || len(wantPurged) > 0 && !x.Sweeping() {
+	if !slices.Equal(gotPurged, append(wantPurged, wantPast...)) || len(wantPurged) > 0 && !x.Sweeping() {
 		t.Fatalf("EachPurged gave %v, want %v; sweeping: %v", gotPurged, wantPurged, x.Sweeping())
 	}
 }

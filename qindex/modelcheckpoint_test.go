@@ -44,7 +44,8 @@ func (m *machine) checkpointStep(t *rapid.T) {
 		}
 		m.dir.ToMove()
 		for i, e := range c.model {
-			if seq := m.base + uint64(i); e.fate != isVanished && c.Holds(seq) != (e.fate != isGone) {
+			fate := holder(c.model, i).fate
+			if seq := m.base + uint64(i); fate != isVanished && c.Holds(seq) != (fate != isGone) {
 				t.Fatalf("Holds(%d) is %v for %+v", seq, c.Holds(seq), e)
 			}
 		}

@@ -17,15 +17,21 @@ func TestSetMatchesAModel(t *testing.T) {
 			if rng.IntN(3) == 0 {
 				from -= from % chunkSize
 			}
-			if to := min(from+[]uint64{1, 70, chunkSize, 2*chunkSize + 1}[rng.IntN(4)], size); rng.IntN(6) > 0 {
+			if to := min(from+[]uint64{1, 70, chunkSize, 2*chunkSize + 1}[rng.IntN(4)], size); rng.IntN(3) > 0 {
 				s.Add(from, to)
 				copy(model[from:], slices.Repeat([]bool{true}, int(to-from)))
+			} else if rng.IntN(3) > 0 {
+				s.remove(from, to)
+				clear(model[from:to])
 			} else {
 				s.dropBelow(from)
 				clear(model[:from])
 			}
 			r := varint.NewReader(s.Append(nil))
 			decoded, ok := readSet(&r, 0, size)
+			if seed%2 == 1 {
+				decoded, ok = ReadPackedSet(new(varint.NewReader(s.AppendPacked(nil))))
+			}
 			got, end := make([]bool, size), uint64(0)
 			for from, to := range decoded.runs(0, noSeq) {
 				copy(got[from:], slices.Repeat([]bool{true}, int(to-from)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // model is what the ledger's users were told. Commits are numbered, and a crash
@@ -18,6 +19,7 @@ import (
 type model struct {
 	queues            []*modelQueue
 	commits, confirms int
+	places            int
 	// replicated are the queues that change only by Raft entries.
 	replicated []*modelQueue
 }
@@ -34,15 +36,23 @@ const never = math.MaxInt
 
 // modelCopy is one message in one queue.
 type modelCopy struct {
-	id                 uint64
-	size               int
-	priority           uint8
-	volatile           bool
-	published, removed int // commits
+	id       uint64
+	size     int
+	priority uint8
+	volatile bool
+	stay
+	// earlier are its stays since the last checkpoint, and seen where the last check found it.
+	earlier []stay
+	seen    *sighting
 	// unlogged removals found the disk full, and may be undone until a checkpoint.
 	unlogged         bool
 	taken, delivered bool
 	key              Key
+}
+
+func (m *model) newStay() stay {
+	m.places++
+	return stay{published: m.commits, removed: never, place: m.places}
 }
 
 // violation is the panic that ends a run in which a promise was broken.
@@ -121,7 +131,9 @@ func (q *modelQueue) find(id uint64) *modelCopy {
 // ready returns the copies that wait for a consumer, in the order of delivery.
 func (q *modelQueue) ready() []*modelCopy {
 	ready := slices.DeleteFunc(slices.Clone(q.copies), func(c *modelCopy) bool { return c.removed != never || c.taken })
-	slices.SortStableFunc(ready, func(a, b *modelCopy) int { return cmp.Compare(b.priority, a.priority) })
+	slices.SortStableFunc(ready, func(a, b *modelCopy) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.place, b.place))
+	})
 	return ready
 }
 
@@ -129,7 +141,10 @@ func (q *modelQueue) ready() []*modelCopy {
 func (m *model) checkpointed() {
 	m.confirms = m.commits
 	for _, q := range m.all() {
-		q.copies = slices.DeleteFunc(q.copies, func(c *modelCopy) bool { return c.removed != never })
+		q.copies = slices.DeleteFunc(q.copies, func(c *modelCopy) bool { return c.removed != never && !c.isKept() })
+		for _, c := range q.copies {
+			c.earlier, c.unlogged = nil, false
+		}
 	}
 }
 
@@ -155,10 +170,17 @@ func (m *model) check(l *Ledger) map[*modelCopy]bool {
 func (m *model) differsAt(cut int, found map[*modelCopy]bool) string {
 	for _, q := range m.all() {
 		for _, c := range q.copies {
-			want := !c.volatile && c.published <= cut && (cut < c.removed || c.unlogged && found[c])
+			s := c.stayAt(cut)
+			want := !c.volatile && s.published <= cut && (cut < s.removed || c.unlogged && found[c])
 			if want != found[c] {
 				return fmt.Sprintf("queue %d holds %+v: %v", q.id, *c, found[c])
 			}
+			if q.durable && !found[c] && c.pastDiffersAt(cut) != "" {
+				return c.pastDiffersAt(cut)
+			}
+		}
+		if mismatch := q.orderDiffersAt(cut); mismatch != "" {
+			return mismatch
 		}
 	}
 	return ""
@@ -166,6 +188,13 @@ func (m *model) differsAt(cut int, found map[*modelCopy]bool) string {
 
 func (q *modelQueue) readBack(l *Ledger, found map[*modelCopy]bool) {
 	stored := l.Queue(q.id, true)
+	for _, c := range q.copies {
+		c.seen = nil
+	}
+	q.eachKept(l, func(c *modelCopy, item Item, left *qindex.Departure) {
+		require(c.seen == nil, "queue %d keeps message %d twice", q.id, c.id)
+		c.seen = &sighting{key: item.Key(), left: left}
+	})
 	var items []Item
 	must(stored.EachLocked(func(item *Item, _ bool) bool { items = append(items, *item); return true }), "listing")
 	must(l.store.View(func(r *msgstore.Reader) error {
@@ -188,10 +217,12 @@ func (q *modelQueue) readBack(l *Ledger, found map[*modelCopy]bool) {
 				require(false, "message %d came back with the origin %x", id, m.Origin)
 			case c.delivered && !item.Redelivered:
 				require(false, "message %d of queue %d is not flagged as redelivered", id, q.id)
-			case previous != nil && cmp.Or(cmp.Compare(previous.priority, c.priority), cmp.Compare(id, previous.id)) <= 0:
+			case c.seen != nil:
+				require(false, "queue %d has message %d twice", q.id, id)
+			case previous != nil && previous.priority < c.priority:
 				require(false, "queue %d has message %d after %d", q.id, id, previous.id)
 			}
-			found[c], previous = true, c
+			found[c], previous, c.seen = true, c, &sighting{key: item.Key()}
 		}
 		return nil
 	}), "reading")
@@ -204,9 +235,16 @@ func (m *model) adopt(found map[*modelCopy]bool) {
 	m.confirms = m.commits
 	m.queues = slices.DeleteFunc(m.queues, func(q *modelQueue) bool { return !q.durable })
 	for _, q := range m.all() {
-		q.copies = slices.DeleteFunc(q.copies, func(c *modelCopy) bool { return !found[c] })
-		for _, c := range q.copies {
-			c.removed, c.unlogged, c.taken = never, false, false
+		q.copies = slices.DeleteFunc(q.copies, func(c *modelCopy) bool { return c.seen == nil })
+		for _, c := range q.sighted() {
+			stays := append(c.earlier, c.stay)
+			c.stay, c.earlier, c.unlogged, c.taken = m.newStay(), nil, false, false
+			c.published = 0
+			for _, s := range stays {
+				if left := c.seen.left; !found[c] && s.left.Why == left.Why && s.left.Until == left.Until && left.First <= s.left.At && s.left.At <= left.At {
+					c.removed, c.left = 0, s.left
+				}
+			}
 		}
 	}
 }

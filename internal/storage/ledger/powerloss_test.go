@@ -42,6 +42,7 @@ func simulateCrashes(t *testing.T, seed uint64, crashes int) {
 		"deletion": int(sum.deleted), "truncation": int(sum.truncated), "compaction": int(sum.compacted), "merge": sum.merged,
 		"expiry or end of a delay": sum.due, "move": sum.picked, "recycled segment": sum.recycled,
 		"shared index file": sum.sharedWrites, "removal of one": sum.sharedRemoved, "incremental checkpoint": sum.increments,
+		"rewind": sum.rewound, "undo of a purge": sum.undone, "end of a window": sum.forgotten,
 		"raw pack": sum.packs[0], "s2 pack": sum.packs[1], "zstd pack": sum.packs[2],
 	} {
 		if count == 0 {

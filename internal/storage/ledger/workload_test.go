@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/msgstore"
 )
@@ -17,7 +18,7 @@ func (w *world) step() {
 	if w.rival {
 		w.rivalStep()
 	}
-	if w.shares && w.sharingStep() {
+	if w.shares && w.sharingStep() || w.keeps && w.pastStep(q) {
 		return
 	}
 	switch n := w.rng.IntN(100); {
@@ -167,9 +168,10 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 	for _, c := range settled {
 		keys = append(keys, c.key)
 	}
+	left := w.note(from, leaving.Why(w.commits%3))
 	t := w.ledger.Begin()
 	if from != nil {
-		t.Settle(queues[from], keys)
+		t.SettleNoting(queues[from], keys, left)
 	}
 	var size Sizer
 	for i, p := range batch {
@@ -184,14 +186,14 @@ func (w *world) commit(batch []publication, from *modelQueue, settled []*modelCo
 	}
 	w.commits++
 	for _, c := range settled {
-		c.removed = w.commits
+		c.removed, c.left = w.commits, left
 	}
 	durable := false
 	for _, p := range batch {
 		w.lastID++
 		var targets []Target
 		for _, q := range p.queues {
-			c := &modelCopy{id: w.lastID, size: p.size, priority: p.priority, volatile: !p.persistent || !q.durable, published: w.commits, removed: never}
+			c := &modelCopy{id: w.lastID, size: p.size, priority: p.priority, volatile: !p.persistent || !q.durable, stay: w.newStay()}
 			q.copies, durable = append(q.copies, c), durable || !c.volatile
 			targets = append(targets, Target{Queue: queues[q], Priority: p.priority, Expires: expiryOf(c.id)})
 		}
@@ -319,6 +321,7 @@ func (w *world) sendOn(from *modelQueue, taken []*modelCopy) {
 }
 
 func (w *world) purge(q *modelQueue) {
+	left := w.note(q, leaving.Purged)
 	w.commits++
 	ready := q.ready()
 	gone := slices.Clone(ready)
@@ -328,9 +331,9 @@ func (w *world) purge(q *modelQueue) {
 		}
 	}
 	for _, c := range gone {
-		c.removed = w.commits
+		c.removed, c.left = w.commits, left
 	}
-	count, position, err := w.ledger.Purge(w.stored(q))
+	count, position, err := w.ledger.PurgeNoting(w.stored(q), left)
 	if count == 0 { // nothing is logged, since those that were taken ahead are on their way out
 		for _, c := range gone {
 			c.unlogged = true
@@ -378,6 +381,7 @@ func (w *world) drain() {
 	for _, q := range w.queues {
 		w.take(q, len(q.copies))
 		w.commit(nil, q, w.someTaken(q, 1))
+		w.forget(q, Retention{Now: never})
 	}
 	for w.ledger.Sweep() {
 	}

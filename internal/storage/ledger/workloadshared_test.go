@@ -87,7 +87,7 @@ func (w *world) expect(queues []*modelQueue, persistent bool) {
 	w.commits++
 	for _, q := range queues {
 		for _, id := range w.fanout.ids {
-			q.copies = append(q.copies, &modelCopy{id: id, size: w.fanout.size, volatile: !persistent || !q.durable, published: w.commits, removed: never})
+			q.copies = append(q.copies, &modelCopy{id: id, size: w.fanout.size, volatile: !persistent || !q.durable, stay: w.newStay()})
 		}
 	}
 }

@@ -56,6 +56,8 @@ type scenario struct {
 	rival, copies bool
 	// shares has classic and replicated queues come for the same payloads.
 	shares bool
+	// keeps has queues keep what leaves them, and rewind it or undo their purges.
+	keeps bool
 }
 
 // scenarioOf mixes long runs, which give GC work, with short ones that crash
@@ -74,15 +76,16 @@ func scenarioOf(seed uint64) scenario {
 		return rivalScenario(seed, seed%16 == 6)
 	}
 	if seed%4 != 0 {
-		return scenario{seed: seed, steps: 25, crashOdds: 0.08}
+		return scenario{seed: seed, steps: 25, crashOdds: 0.08, keeps: seed%8 == 2}
 	}
-	return scenario{seed: seed, steps: 200, crashOdds: 0.006, deep: seed%8 == 0, fills: seed%3 == 0, wide: seed%32 == 28}
+	return scenario{seed: seed, steps: 200, crashOdds: 0.006, deep: seed%8 == 0, fills: seed%3 == 0, wide: seed%32 == 28, keeps: seed%20 == 4 || seed%20 == 16}
 }
 
 // tally shows that the runs did what they are meant to test.
 type tally struct {
 	crashes, inRecovery, kills, refused, indexWrites, merged int
 	due, picked, recycled, trimmed                           int
+	rewound, undone, forgotten                               int
 	aliases, bundled                                         int
 	released, renamed                                        int
 	sharedWrites, sharedRemoved, increments                  int
