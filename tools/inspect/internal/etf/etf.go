@@ -175,9 +175,6 @@ func (t Term) Is(atom string) bool {
 	return ok && string(text) == atom
 }
 
-// Bool returns the value of the atoms true and false.
-func (t Term) Bool() (value, ok bool) { return t.Is("true"), t.Is("true") || t.Is("false") }
-
 // Binary returns the bytes of a binary.
 func (t Term) Binary() (value []byte, ok bool) {
 	if t.tag() != tagBinary {

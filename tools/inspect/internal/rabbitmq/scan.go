@@ -136,10 +136,12 @@ func (it *Item) readTerm(at Place) ([]byte, *Problem) {
 	switch {
 	case err != nil:
 		return nil, problem(Damaged, "%v", err)
-	case it.where == inSharedStore:
-		return sharedTerm(record), nil
+	case it.where == inQueueStore:
+		return recordTerm(record)
+	case messageID(record[8:]) != it.key: // a running node compacts its files
+		return nil, problem(Damaged, "the file changed while it was read")
 	}
-	return recordTerm(record)
+	return sharedTerm(record), nil
 }
 
 // Verify reads the entry's message, and compares it with the entry.
