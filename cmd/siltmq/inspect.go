@@ -55,6 +55,7 @@ func inspectCommand() *cobra.Command {
 	f.BoolVar(&selection.Transient, "transient", false, "from RabbitMQ's files, print transient messages too")
 	f.BoolVar(&selection.Expired, "expired", false, "from RabbitMQ's files, print expired messages too")
 	dump.PreRun = func(*cobra.Command, []string) {
+		selection.OnlyVHost = f.Changed("vhost")
 		if f.Changed("segment") {
 			selection.Segment = &segment
 		}

@@ -265,9 +265,11 @@ func (n *node) checkReports(dumped backlogs) {
 	if slices.ContainsFunc(report.Faults, func(f struct{ Kind string }) bool { return f.Kind == "damaged" }) {
 		t.Errorf("verify finds damage: %v", report.Faults)
 	}
-	if one := n.want(0, "", "dump", "--json", "--queue", "priorities"); strings.Count(one, "\n") != count("priorities") {
-		t.Errorf("the dump of one queue has %d lines", strings.Count(one, "\n"))
-	}
+	n.wantLines(0, count("priorities"), "--queue priorities --since 1h")
+	n.wantLines(0, 0, "--queue priorities --until 1h")
+	n.wantLines(0, count("dead")/3*2, "--queue dead --header x-death")
+	n.wantLines(1, 10, "--vhost "+otherVHost) // the stream could be in any vhost
+	n.want(1, "has no vhost", "dump", "--vhost", "nowhere")
 	n.want(1, "is a quorum queue", "dump", "--queue", "replicated")
 	n.want(1, "its files are only read", "repair", "--yes")
 }
@@ -275,10 +277,14 @@ func (n *node) checkReports(dumped backlogs) {
 // checkPerishables needs a node that was stopped, and so has written its transient messages.
 func (n *node) checkPerishables() {
 	for flags, want := range map[string]int{"": 4, "--transient": 8, "--expired": 6, "--transient --expired": 10} {
-		out := n.want(0, "", strings.Fields("dump --json --queue perishable "+flags)...)
-		if got := strings.Count(out, "\n"); got != want {
-			n.t.Errorf("a dump with the flags %q has %d messages, want %d", flags, got, want)
-		}
+		n.wantLines(0, want, "--queue perishable "+flags)
+	}
+}
+
+func (n *node) wantLines(code, lines int, flags string) {
+	n.t.Helper()
+	if got := strings.Count(n.want(code, "", strings.Fields("dump --json "+flags)...), "\n"); got != lines {
+		n.t.Errorf("a dump with %s has %d lines, want %d", flags, got, lines)
 	}
 }
 

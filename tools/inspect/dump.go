@@ -28,6 +28,8 @@ type Selection struct {
 	BodyBytes int
 	// Transient and Expired add the messages in RabbitMQ's files that its restart would not deliver.
 	Transient, Expired bool
+	// OnlyVHost narrows a dump of all RabbitMQ's queues to those in VHost.
+	OnlyVHost bool
 	// Filter, if any of it is set, leaves out other messages and all records that are none.
 	Filter Filter
 }

@@ -99,12 +99,14 @@ func TestADumpOfRabbitMQSaysWhatARestartWouldDrop(t *testing.T) {
 		{Selection{Queue: "orders", Transient: true}, "first transient both", "left out 1 expired message"},
 		{Selection{Queue: "orders", Transient: true, Expired: true}, "first expired transient both", "was killed"},
 		{Selection{Limit: 2}, "both first", ""},
+		{Selection{Limit: 1, Filter: Filter{Body: new("irs"), RoutingKey: new("order")}}, "first", ""},
+		{Selection{Filter: Filter{Since: new("1h")}}, "", "left out 3 messages whose arrival"},
 	} {
 		if o := runOn(dir, true, dumping(c.selection)); o.err != nil || o.bodies() != c.bodies || !strings.Contains(o.notes, c.note) {
 			t.Errorf("%+v gave %+v", c.selection, o)
 		}
 	}
-	for _, refused := range []Selection{{Queue: "nowhere"}, {Segment: new(uint64)}} {
+	for _, refused := range []Selection{{Queue: "nowhere"}, {Segment: new(uint64)}, {Filter: Filter{User: new("guest")}}} {
 		if o := runOn(dir, true, dumping(refused)); o.err == nil || o.out != "" {
 			t.Errorf("%+v gave %+v", refused, o)
 		}

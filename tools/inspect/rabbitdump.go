@@ -30,6 +30,9 @@ func (r *rabbit) dump(selection Selection, filter *matcher) error {
 	if selection.Segment != nil {
 		return errors.New("RabbitMQ's files are dumped by queue, and not by segment")
 	}
+	if filter.User != nil || filter.Connection != nil {
+		return errors.New("RabbitMQ does not record who published a message, so --user and --connection cannot select any")
+	}
 	queues, err := r.choose(selection)
 	if err != nil {
 		return err
@@ -46,6 +49,9 @@ func (r *rabbit) dump(selection Selection, filter *matcher) error {
 }
 
 func (r *rabbit) choose(selection Selection) ([]*rabbitmq.Queue, error) {
+	if selection.Queue == "" && selection.OnlyVHost && !r.node.Narrow(selection.VHost) {
+		return nil, fmt.Errorf("this node has no vhost %s", printable.Unambiguous(selection.VHost))
+	}
 	if selection.Queue == "" {
 		r.addOthers()
 		return r.node.Queues, nil

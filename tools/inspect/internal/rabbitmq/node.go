@@ -220,6 +220,15 @@ func (n *Node) Find(vhost, name string) *Queue {
 	return found
 }
 
+// Narrow forgets what is known to belong to other vhosts, and reports whether the node has this one.
+func (n *Node) Narrow(name string) bool {
+	dir := vhostsDir + "/" + hashedName(name)
+	n.vhosts = slices.DeleteFunc(n.vhosts, func(host *vhost) bool { return host.dir != dir })
+	n.Queues = slices.DeleteFunc(n.Queues, func(q *Queue) bool { return q.host.dir != dir })
+	n.Others = slices.DeleteFunc(n.Others, func(o Other) bool { return o.Name != "" && o.VHost != name })
+	return len(n.vhosts) > 0
+}
+
 // Store says which kind of store a file belongs to.
 type Store string
 
