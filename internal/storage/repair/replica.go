@@ -64,10 +64,8 @@ func (r *replica) apply(index uint64) {
 // removals is the queuemachine.Order of a repair: it notes what is gone, and what has come back.
 type removals struct{ lane *lane }
 
-func (r removals) Remove(from, to uint64, _ leaving.Note) error {
-	if from < to {
-		r.lane.settled.Add(from, to)
-	}
+func (r removals) Remove(from, to uint64, left leaving.Note) error {
+	r.lane.noteRemoval(from, to, left)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/qindex"
 )
@@ -15,6 +16,15 @@ type rewinds struct {
 	since qindex.Forwards
 	// queued has all numbers that the queued ones have had, and saved the part of that which the checkpoint had queued.
 	queued, saved qindex.Set
+	// kept has the messages that have left since the checkpoint, and were kept.
+	kept qindex.Set
+}
+
+func (l *lane) noteRemoval(from, to uint64, left leaving.Note) {
+	if left.Keeps() {
+		l.rewinds.kept.Add(from, to)
+	}
+	l.settled.Add(from, to)
 }
 
 func (l *lane) noteRewind(first uint64, plan qindex.Plan) {
@@ -23,9 +33,13 @@ func (l *lane) noteRewind(first uint64, plan qindex.Plan) {
 	}
 }
 
-// findRewound follows the reading of the tail.
-func (l *lane) findRewound() {
+// findRewound follows the reading of the tail. Without a checkpoint, GC may have
+// dropped the record of any rewind, so whatever was kept may be queued again.
+func (l *lane) findRewound(hasCheckpoint bool) {
 	r := &l.rewinds
+	if !hasCheckpoint {
+		l.settled.Subtract(&r.kept)
+	}
 	var before qindex.Forwards
 	if l.saved != nil {
 		before = l.saved.Forwards()

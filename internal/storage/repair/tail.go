@@ -33,7 +33,7 @@ func (p *Plan) readTail() error {
 	// Every entry that no later one replaced counts as committed, which it is in a group of one.
 	for _, l := range p.lanes {
 		l.replica.apply(math.MaxUint64)
-		l.findRewound()
+		l.findRewound(p.position != 0)
 	}
 	return err
 }
@@ -103,9 +103,9 @@ func (t *tail) Copy(record *msgstore.Record, _ msgstore.Location, _ *envelope.En
 
 func (*tail) Origin(*msgstore.Record) error { return nil }
 
-func (t *tail) Settle(owner records.Owner, from, to uint64, _ leaving.Note) error {
+func (t *tail) Settle(owner records.Owner, from, to uint64, left leaving.Note) error {
 	if l := t.lanes[owner]; l != nil {
-		l.settled.Add(from, min(to, l.nextDurable))
+		l.noteRemoval(from, min(to, l.nextDurable), left)
 	}
 	return nil
 }
