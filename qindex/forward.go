@@ -2,6 +2,7 @@ package qindex
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/siltmq/siltmq/internal/base/varint"
 )
@@ -37,6 +38,18 @@ func (fs Forwards) AddSources(to *Set) {
 		for from, end := range to.runs(f.target()) {
 			to.Add(from-f.by, end-f.by)
 		}
+	}
+}
+
+// source follows a number back to the first that its entry had.
+func (fs Forwards) source(seq uint64) uint64 {
+	for {
+		at := sort.Search(len(fs), func(i int) bool { return fs[i].to+fs[i].by > seq })
+		if at == len(fs) || fs[at].from+fs[at].by > seq {
+			return seq
+		}
+		seq -= fs[at].by
+		fs = fs[:at]
 	}
 }
 

@@ -181,6 +181,9 @@ func (x *Index) takeFromPast(moved *Set) {
 // RewoundEnd follows the last entry that Rewind has queued since the index was opened.
 func (x *Index) RewoundEnd() uint64 { return x.rewoundEnd }
 
+// RecordedAs returns the number that an entry's record has for it, which differs from seq if it was rewound.
+func (x *Index) RecordedAs(seq uint64) uint64 { return x.forwards.source(seq) }
+
 // QueuedRewound returns the numbers of the rewound entries that are ready or taken. It reads no block.
 func (x *Index) QueuedRewound() (queued Set) {
 	for from, to := range x.forwards.Targets {

@@ -17,6 +17,9 @@ type queueRow struct {
 	Type      string `json:"type,omitempty"`
 	Messages  int64  `json:"messages"`
 	BodyBytes int64  `json:"body_bytes"`
+	// Kept messages have left the queue, and can be rewound.
+	Kept      int64 `json:"kept_messages,omitempty"`
+	KeptBytes int64 `json:"kept_body_bytes,omitempty"`
 	// Next is where the message that is first in line lies.
 	Next *place `json:"next,omitempty"`
 	// Raft is set where this node holds a replica.
@@ -91,6 +94,8 @@ func describeQueue(q *ledger.Queue, name queueName) (queueRow, error) {
 	q.Lock()
 	defer q.Unlock()
 	row := queueRow{queueName: name, Type: name.kind, Messages: q.Ready().Count, BodyBytes: q.Ready().Bytes, Raft: describeReplica(q)}
+	row.Kept = q.Kept().Count
+	row.KeptBytes = q.Kept().Bytes
 	err := q.Each(ledger.FirstKey, func(item *ledger.Item, _ bool) bool {
 		row.Next = placeOf(locate(item).Addr)
 		return false
@@ -104,7 +109,7 @@ func (p *page) queues(rows []queueRow) {
 		return
 	}
 	table := [][]string{{"QUEUE", "TYPE", "ID", "MESSAGES", "BODIES", "NEXT AT"}}
-	var messages, bytes int64
+	var messages, bytes, kept, keptBytes int64
 	for _, row := range rows {
 		if row.ID == definitionsID {
 			continue
@@ -116,8 +121,13 @@ func (p *page) queues(rows []queueRow) {
 		table = append(table, []string{row.String(), printable.Unambiguous(row.Type), fmt.Sprint(row.ID), humanize.Comma(row.Messages), size(row.BodyBytes), next})
 		messages += row.Messages
 		bytes += row.BodyBytes
+		kept += row.Kept
+		keptBytes += row.KeptBytes
 	}
 	p.table("llrrrl", table)
 	p.line("\n%s, %s, %s", counted(int64(len(table)-1), "queue"), counted(messages, "message"), size(bytes))
+	if kept > 0 {
+		p.line("Kept for a rewind besides: %s, %s", counted(kept, "message"), size(keptBytes))
+	}
 	p.replicas(rows)
 }

@@ -153,15 +153,19 @@ func (c *entryCheck) mismatch(record *msgstore.Record, queue uint64, item *ledge
 	if records.RoleOf(record.Kind) != records.Message || !m.Decode(record.Payload) {
 		return "the record is not a message"
 	}
+	seq := item.Seq
+	if item.Rewound {
+		seq = c.Queue(queue, true).RecordedAs(item)
+	}
 	c.refs = record.AppendRefs(c.refs[:0])
 	i := slices.IndexFunc(c.refs, func(ref msgstore.Ref) bool {
 		owner := records.Owner(ref.Owner)
-		return owner.Queue() == queue && owner.Priority() == item.Priority && ref.Seq == item.Seq
+		return owner.Queue() == queue && owner.Priority() == item.Priority && ref.Seq == seq
 	})
 	switch {
 	case i < 0:
 		return "the record does not name this place in the queue"
-	case c.refs[i].Tag != item.Tag():
+	case c.refs[i].Tag != item.Tag() && seq == item.Seq: // a rewind starts the time to live again
 		return "the record and its index entry differ in their expiry time"
 	case len(m.Body) != int(item.BodySize):
 		return "the record and its index entry differ in their body size"

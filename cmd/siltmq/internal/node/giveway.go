@@ -5,9 +5,10 @@ import "time"
 const (
 	// giveWayLead is how long before the disk alarm kept messages start to give way. A checkpoint
 	// and GC come between that and the free space.
-	giveWayLead = 4 * time.Second
-	// giveWayPause lets one round take effect before the next is sized.
-	giveWayPause = 1500 * time.Millisecond
+	giveWayLead = 6 * time.Second
+	// giveWayPause lets one round take effect before the next is sized, unless half of the margin is gone.
+	giveWayPause = 2500 * time.Millisecond
+	urgentPause  = 500 * time.Millisecond
 	// leastMargin is the headroom, in segments, that kept messages leave even on an idle node.
 	leastMargin = 2
 )
@@ -32,7 +33,11 @@ type wayGiver struct {
 func (w *wayGiver) observe(now time.Time, headroom int64) (began bool) {
 	w.measure(now, headroom)
 	margin := leastMargin*w.segmentSize + int64(w.rate*giveWayLead.Seconds())
-	if now.Sub(w.gaveAt) < giveWayPause {
+	pause := giveWayPause
+	if headroom < margin/2 {
+		pause = urgentPause
+	}
+	if now.Sub(w.gaveAt) < pause {
 		return false
 	}
 	if headroom >= margin {
@@ -40,7 +45,7 @@ func (w *wayGiver) observe(now time.Time, headroom int64) (began bool) {
 		return false
 	}
 	// Queues may share the messages that they keep, so a round can free less than it gives up.
-	wanted := (margin + margin/2 - headroom) << min(w.rounds/2, 10)
+	wanted := (margin + margin/2 - headroom) << min(w.rounds, 10)
 	w.gaveAt = now
 	if !w.giveWay(wanted) {
 		w.rounds = 0

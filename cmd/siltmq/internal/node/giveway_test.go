@@ -24,7 +24,7 @@ func TestKeptMessagesGiveWayBeforeTheDiskFills(t *testing.T) {
 			kept += c.rate / 10
 			headroom += freeing[now] - c.rate/10
 			w.observe(time.Unix(1, 0).Add(time.Duration(now)*tick), headroom)
-			if headroom < 0 || now > 1200 && kept < disk/2 {
+			if headroom < 0 || now > 1200 && kept < disk/min(c.sharers+1, 4) {
 				t.Fatalf("%+v: after %d ticks, %d of %d bytes are kept, with %d of headroom", c, now, kept, disk, headroom)
 			}
 		}
