@@ -128,7 +128,7 @@ func (in *lineImport) readRequest() error {
 			return payloadTooLarge(fmt.Sprintf("A request holds at most %d lines; 'siltmq ctl import_messages' takes any number", maxImportLines))
 		}
 		if err := in.readLine(text); err != nil {
-			r.Bad = append(r.Bad, msgline.BadLine{Line: r.Lines + 1, Reason: err.Error()})
+			r.Bad = append(r.Bad, msgline.BadLine{Line: r.Lines + 1, Reason: fmt.Sprintf("%.1200v", err)})
 		}
 		r.Lines++
 	}

@@ -195,6 +195,9 @@ func (u *upload) eachBatch(visit func(batch []byte, before, count int, sum *xxha
 				err = fail(exitData, "the first %s of %s are not those that were imported", counted(done, "line"), u.source)
 			}
 		}
+		if f, ok := errors.AsType[*failure](err); ok && f.status == http.StatusRequestEntityTooLarge { // only a batch's last line can be long
+			return fail(exitData, "%s, line %d: %v", u.source, read+count, err)
+		}
 		if err != nil {
 			return err
 		}
@@ -358,6 +361,9 @@ func (u *upload) report() error {
 			Skipped int `json:"skipped"`
 		}{Result: "ok", Counts: *n, Skipped: u.skipped}))
 		return nil
+	}
+	if n.Lines+u.progress.Lines == 0 {
+		u.warn("Warning: %s is empty, as is the export of an empty queue, or one that failed at its start", u.source)
 	}
 	if n.Guessed > 0 {
 		u.warn("Warning: headers had no types in %s, and got the usual ones for their values", counted(n.Guessed, "message"))

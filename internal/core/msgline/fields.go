@@ -32,27 +32,31 @@ func (d *Decoded) appendFields(dst []byte, value any, types []fieldType, depth i
 	if !ok {
 		return nil, mismatch(value, "a table")
 	}
-	typed := map[string]bool{}
+	typed := keySet{}
+	found := 0
 	for i := range types {
 		name, err := shortText(types[i].Name)
 		if err != nil {
 			return nil, fmt.Errorf("a name in header_types: %w", err)
 		}
-		key := shown(name)
-		value, present := object[key]
-		if !present {
+		value, present := object[shown(name)]
+		isFirst := typed.add(name)
+		switch {
+		case isFirst && types[i].Value != nil:
+			return nil, fmt.Errorf("%.60q has a value in header_types, which only a repeated name may have", name)
+		case !present:
 			continue
-		}
-		if typed[key] {
+		case isFirst:
+			found++
+		default:
 			value = types[i].Value
 		}
-		typed[key] = true
 		dst, err = d.appendField(dst, name, value, &types[i], depth)
 		if err != nil {
 			return nil, err
 		}
 	}
-	if len(typed) == len(object) {
+	if found == len(object) {
 		return dst, nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(object)) {

@@ -153,6 +153,7 @@ func TestBadLineIsRefusedWithItsCause(t *testing.T) {
 		{header(`1e39`, `"type":"float32"`), "not a float32"},
 		{header(`1.234`, `"type":"decimal","scale":2`), "with 2 places"},
 		{header(`3e9`, `"type":"decimal","scale":0`), "of 32 bits"},
+		{header(`1`, `"type":"int8","value":2`), "only a repeated name"},
 		{header(`1`, `"type":"int"`), `no type "int"`},
 		{header(`[1,2]`, `"type":"array","items":[{"type":"int8"}]`), "2 items and header_types has 1"},
 		{header(strings.Repeat("[", 64)+strings.Repeat("]", 64), `"type":"array"`), "nested more than 64"},
