@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -22,11 +23,17 @@ type part struct {
 	conn        net.Conn
 	definitions meta.Replica
 	err         error
-	// index and snapshot are what was captured.
-	index    uint64
-	snapshot []byte
+	captured    capture
+	// capturing is waited for once the Writer is free.
+	capturing sync.WaitGroup
 	// sending says that the coordinator now expects pieces.
 	sending bool
+}
+
+// capture is the definitions as of the cut.
+type capture struct {
+	index  uint64
+	encode func() []byte
 }
 
 // sendPart follows an order for a backup, up to the last reply.
@@ -43,6 +50,7 @@ func (s *Service) sendPart(conn net.Conn, request backup.Request) error {
 		return err
 	}
 	p := &part{conn: conn, definitions: s.config.Definitions}
+	defer p.capturing.Wait()
 	err = s.config.Send(to, p, p.startSending)
 	if !p.sending {
 		return err
@@ -76,12 +84,23 @@ func (p *part) Ready() {
 // Held implements msgstore.Rendezvous. It lasts from step 2 until the release.
 func (p *part) Held() {
 	p.allow(holdLimit)
+	overdue := time.After(holdLimit)
 	p.answerAndAwait(reply{})
 	if p.err != nil {
 		return
 	}
-	p.index, p.snapshot = p.definitions.Snapshot()
-	p.answerAndAwait(reply{Index: p.index})
+	// The limit must hold even if the definitions are vast, or their lock waits for the Writer.
+	done := make(chan capture, 1)
+	p.capturing.Go(func() {
+		index, encode := meta.Capture(p.definitions)
+		done <- capture{index: index, encode: encode}
+	})
+	select {
+	case p.captured = <-done:
+	case <-overdue:
+		p.err = errors.New("its definitions could not be read")
+	}
+	p.answerAndAwait(reply{Index: p.captured.index})
 	if p.err == nil {
 		p.err = backupset.WriteMessage(p.conn, reply{})
 	}
@@ -90,22 +109,23 @@ func (p *part) Held() {
 // startSending takes step 5, and returns the definitions that were captured.
 func (p *part) startSending() (meta.Log, error) {
 	if p.err != nil {
-		return nil, fmt.Errorf("the coordinator did not go on in time: %w", p.err)
+		return nil, fmt.Errorf("it gave up waiting: %w", p.err)
 	}
 	var last order
 	if err := backupset.ReadMessage(patient{p.conn}, &last); err != nil {
 		return nil, err
 	}
-	captured := meta.NewMemory()
-	if err := captured.Restore(p.index, p.snapshot); err != nil {
+	snapshot := p.captured.encode()
+	definitions := meta.NewMemory()
+	if err := definitions.Restore(p.captured.index, snapshot); err != nil {
 		return nil, err
 	}
 	var r reply
 	if last.Definitions {
-		r.Definitions = p.snapshot
+		r.Definitions = snapshot
 	}
 	p.sending = true
-	return captured, backupset.WriteMessage(patient{p.conn}, r)
+	return definitions, backupset.WriteMessage(patient{p.conn}, r)
 }
 
 // pieceWriter sends each write as one piece. A backup.Sender writes no more than fits.

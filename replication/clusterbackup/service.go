@@ -12,7 +12,8 @@
 //
 // # Goroutines
 //
-// A request has one for each member, and waits for them. The transport runs those that answer.
+// A request has one for each member, and waits for them. The transport runs those that
+// answer, of which a backup's has one more to capture the definitions.
 //
 // # Lock order
 //

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Memory is a Replica for tests. It differs from OpenLocal's only in that its disk
-// is a map.
+// Memory is a Replica for tests and passing copies. It differs from OpenLocal's only
+// in that its disk is a map.
 type Memory struct {
 	*localLog
 	disk *memoryStore

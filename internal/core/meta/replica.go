@@ -44,13 +44,8 @@ func (l *localLog) Joined() (joined bool) {
 }
 
 func (l *localLog) Snapshot() (index uint64, data []byte) {
-	var m mark
-	var entries []*entry
-	l.View(func(s *State) {
-		m = s.mark
-		entries = s.loggedEntries()
-	})
-	return m.applied, encodeSnapshot(m.counters, entries)
+	index, encode := Capture(l)
+	return index, encode()
 }
 
 func (l *localLog) Join() error {

@@ -2,6 +2,17 @@ package meta
 
 import "fmt"
 
+// Capture is Replica.Snapshot for a caller in a hurry: the encoding, which is most of the work, comes later.
+func Capture(l Log) (index uint64, encode func() []byte) {
+	var m mark
+	var entries []*entry
+	l.View(func(s *State) {
+		m = s.mark
+		entries = s.loggedEntries()
+	})
+	return m.applied, func() []byte { return encodeSnapshot(m.counters, entries) }
+}
+
 // ReadSnapshot returns the state in what Replica.Snapshot returned.
 func ReadSnapshot(data []byte) (*State, error) {
 	state, _, err := decodeSnapshot(data)
