@@ -81,18 +81,22 @@ func (s *Session) recordForced(e audit.Event, reason string) {
 	s.broker.Record(e)
 }
 
-func (s *Session) recordPurge(q *Queue, count int64, err error) {
+// recordPurge is for a final purge too, which has only a Size.
+func (s *Session) recordPurge(q *Queue, purge queue.UndoablePurge, err error) {
 	e := audit.Event{Type: "queue.purged", VHost: s.vhostName, Name: q.def.Name, Actor: s.actor}
 	switch {
-	case err == nil && count == 0:
+	case err == nil && purge.Size == 0:
 		e.ClassifyBy(&q.def)
 		fallthrough
 	case err == nil:
-		e.Messages = &count
-	case errors.Is(err, queue.ErrDeleted):
+		e.Messages = &purge.Size
+	case errors.Is(err, queue.ErrDeleted), errors.Is(err, queue.ErrNoPast), errors.Is(err, queue.ErrTooManyPurges):
 		return
 	default:
 		e.Note(outcomeDetail, "unknown")
+	}
+	if purge.Until != 0 {
+		e.Note("undoable_until", timeText(purge.Until))
 	}
 	s.broker.Record(e)
 }
@@ -111,10 +115,15 @@ func (s *Session) recordMove(status move.Status) {
 	if request.Destination != "" {
 		e.Note("destination", request.Destination)
 	}
+	noteRewind(&e, request)
 	if status.State != move.Running {
-		e.Type = "messages.moved"
-		if request.Action == move.Discard {
+		switch request.Action {
+		case move.Discard:
 			e.Type = "messages.deleted"
+		case move.Rewind:
+			e.Type = "messages.rewound"
+		default:
+			e.Type = "messages.moved"
 		}
 		e.Messages = &status.Moved
 		e.Note("state", string(status.State))

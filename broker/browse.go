@@ -57,6 +57,12 @@ const cursorFormat = "%x-%d"
 // Browse returns copies of a queue's messages, ready or not, and changes nothing.
 func (s *Session) Browse(name string, request BrowseRequest) (page BrowsePage, err error) {
 	q, err := s.queueFor(access.Read, name)
+	if err == nil && request.Past != nil && request.Cursor == "" {
+		_, err = q.checkPast()
+	}
+	if err != nil && request.Past != nil {
+		return page, s.explainIfSharded(name, err)
+	}
 	if err != nil {
 		return page, err
 	}

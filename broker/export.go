@@ -45,6 +45,9 @@ func (s *Session) StartExport(name string, request BrowseRequest) (*Export, erro
 	e := &Export{session: s, name: name, request: request}
 	for _, part := range s.partsOf(name) {
 		q, err := s.queueFor(access.Read, part)
+		if err == nil && request.Past != nil {
+			_, err = q.checkPast()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -159,5 +162,8 @@ func (e *Export) event(kind string) audit.Event {
 	event := audit.Event{Type: kind, VHost: e.session.vhostName, Name: e.name, Actor: e.session.actor}
 	// The filter itself may quote a message.
 	event.Note("filtered", !reflect.ValueOf(e.request.Filter).IsZero())
+	if e.request.Past != nil {
+		event.Note("past", true)
+	}
 	return event
 }

@@ -18,10 +18,17 @@ type moveHost struct {
 	session *Session
 	request move.Request
 	source  *Queue
+	// kept is the source's past at the start of a rewind.
+	kept queue.Kept
 }
 
-func (h *moveHost) String() string       { return h.source.resource().String() }
-func (h *moveHost) Status() queue.Status { return h.source.Status() }
+func (h *moveHost) String() string { return h.source.resource().String() }
+
+func (h *moveHost) Status() queue.Status {
+	status := h.source.Status()
+	status.Kept = h.kept
+	return status
+}
 
 func (h *moveHost) Search(search queue.Search) (queue.Page, error) {
 	page, err := h.source.search(search)

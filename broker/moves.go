@@ -65,6 +65,8 @@ type MoveStatus struct {
 	Damaged int64
 	// Destinations divides the Moved of a replay by the queue that they went back to.
 	Destinations map[string]int64
+	// Notice says why a rewind may find less than it asks for. It is no part of the stable API.
+	Notice string
 }
 
 // StartMove starts a move in the background, with the user's permissions. It
@@ -105,6 +107,9 @@ func (s *Session) newMoveHost(request move.Request) (*moveHost, error) {
 		return nil, withKind(Invalid, err)
 	}
 	source, err := s.queueFor(access.Read, request.Queue)
+	if err != nil && request.Action == move.Rewind {
+		return nil, s.explainIfSharded(request.Queue, err)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -116,6 +121,9 @@ func (s *Session) newMoveHost(request move.Request) (*moveHost, error) {
 		if _, err := host.destination(request.Destination); err != nil {
 			return nil, err
 		}
+	}
+	if request.Action == move.Rewind {
+		return host, host.prepareRewind()
 	}
 	return host, nil
 }
@@ -183,5 +191,6 @@ func publicMoveStatus(s move.Status) MoveStatus {
 		Damaged: s.Damaged,
 
 		Destinations: s.Destinations,
+		Notice:       s.Request.Notice,
 	}
 }

@@ -2,31 +2,27 @@ package broker
 
 import (
 	"errors"
-	"time"
 
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
-// purgeUndoTime is how long a purge can be undone.
-const purgeUndoTime = 10 * time.Minute
-
 // keptOverhead is about what a kept message takes on disk beside its body.
 const keptOverhead = 80
 
-// PurgeQueueUndoably is PurgeQueue, but keeps the messages for ten minutes. A
+// PurgeQueueUndoably is PurgeQueue, but keeps the messages for UndoWindow. A
 // MoveRewind whose Past names the purge brings them back.
 func (s *Session) PurgeQueueUndoably(name string) (queue.UndoablePurge, error) {
 	q, err := s.queueFor(access.Read, name)
 	if err != nil {
-		return queue.UndoablePurge{}, err
+		return queue.UndoablePurge{}, s.explainIfSharded(name, err)
 	}
-	keeper, keeps := q.queue.(queue.Keeper)
-	if !keeps || q.delaysFor != nil {
-		return queue.UndoablePurge{}, errorf(Invalid, "a purge of %v cannot be undone", q.resource())
+	if reason := q.WhyPurgeIsFinal(); reason != "" {
+		return queue.UndoablePurge{}, errorf(Invalid, "a purge of %v could not be undone, since %s; nothing was purged", q.resource(), reason)
 	}
-	purge, err := keeper.PurgeUndoably(purgeUndoTime)
-	s.recordPurge(q, purge.Messages, err)
+	purge, err := q.queue.(queue.Keeper).PurgeUndoably(UndoWindow)
+	purge.Size = purge.Messages
+	s.recordPurge(q, purge, err)
 	return purge, q.explainPast(err)
 }
 

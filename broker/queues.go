@@ -223,7 +223,7 @@ func (s *Session) PurgeQueue(name string) (int64, error) {
 		return 0, err
 	}
 	count, err := q.queue.Purge()
-	s.recordPurge(q, count, err)
+	s.recordPurge(q, queue.UndoablePurge{Size: count}, err)
 	return count, q.explain(err)
 }
 

@@ -70,14 +70,21 @@ func parseBrowse(rawQuery string) (request broker.BrowseRequest, base64 bool, er
 	if err != nil {
 		return request, false, badRequest("the query is not valid: %v", err)
 	}
+	for name, values := range query {
+		if len(values) > 1 {
+			return request, false, badRequest("'%s' is given more than once", name)
+		}
+	}
+	request.Past, err = takePast(query)
+	if err != nil {
+		return request, false, err
+	}
 	numbers := map[string]int{"offset": 0, "limit": defaultBrowseLimit, "truncate": queue.Unlimited}
 	filter := object{}
 	for name, values := range query {
 		_, isNumber := numbers[name]
 		value := values[0]
 		switch {
-		case len(values) > 1:
-			return request, false, badRequest("'%s' is given more than once", name)
 		case isNumber:
 			numbers[name], err = strconv.Atoi(value)
 			if err != nil || numbers[name] < 0 {
@@ -112,6 +119,7 @@ type foundJSON struct {
 	Arrived       time.Time `json:"arrived_at,omitzero"`
 	User          string    `json:"user,omitempty"`
 	Connection    string    `json:"connection,omitempty"`
+	leftJSON
 }
 
 // pageMemory is about the most that a page takes. The core ends one after the
@@ -157,6 +165,7 @@ func (s *Server) browse(c *call, session *broker.Session) (any, error) {
 		shown.Arrived = origin.Arrived
 		shown.User = origin.User
 		shown.Connection = origin.Connection
+		shown.leftJSON = showLeft(m.Left)
 		messages[i] = &shown
 		size += shownMemory(&m.Delivery, m.Body)
 	}

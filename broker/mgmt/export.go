@@ -2,6 +2,7 @@ package mgmt
 
 import (
 	"bufio"
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -144,6 +145,9 @@ func (e *exporter) write(page broker.ExportPage) {
 				VHost: e.names["vhost"], Queue: e.names["queue"], Redelivered: m.Redelivered,
 				Arrived: origin.Arrived, User: origin.User, Connection: origin.Connection,
 			}
+		}
+		if m.Left != nil {
+			line.Extra, _ = json.Marshal(showLeft(m.Left)) // its times are in range
 		}
 		msgline.Write(e.out, &line)
 	}

@@ -44,6 +44,7 @@ type moveJSON struct {
 	Damaged     int64             `json:"damaged"`
 	// Destinations is of replays.
 	Destinations map[string]int64 `json:"destinations,omitempty"`
+	rewindJSON
 }
 
 func (s *Server) showMove(m *broker.MoveStatus) moveJSON {
@@ -51,7 +52,7 @@ func (s *Server) showMove(m *broker.MoveStatus) moveJSON {
 		ID: m.ID, VHost: m.VHost, Queue: m.Queue, Action: m.Action, Destination: m.Destination, Filter: showFilter(&m.Filter),
 		Limit: m.Limit, Rate: m.Rate, DryRun: m.DryRun, User: m.User, Node: s.config.NodeName, State: m.State, Error: m.Error,
 		Started: m.Started.UTC(), Ended: m.Ended.UTC(), Total: m.Total, Scanned: m.Scanned, Moved: m.Moved, Skipped: m.Skipped, Damaged: m.Damaged,
-		Destinations: m.Destinations,
+		Destinations: m.Destinations, rewindJSON: showRewind(m),
 	}
 }
 
@@ -66,14 +67,16 @@ func parseMove(c *call) (request broker.MoveRequest, err error) {
 		return request, err
 	}
 	var filter object
+	var past pastSelection
 	fields := map[string]any{
 		"action": &request.Action, "destination": &request.Destination, "filter": &filter,
 		"limit": &request.Limit, "rate": &request.Rate, "dry_run": &request.DryRun,
+		"to": &past.since, "left_as": &past.leftAs, "purge": &past.purge,
 	}
 	for _, name := range slices.Sorted(maps.Keys(body)) {
 		field, known := fields[name]
 		if !known {
-			return request, badRequest("'%s' is not known; a move takes action, destination, filter, limit, rate and dry_run", name)
+			return request, badRequest("'%s' is not known; a move takes action, destination, filter, limit, rate and dry_run, and a rewind also to, left_as and purge", name)
 		}
 		if bytes.Equal(body[name], []byte("null")) || json.Unmarshal(body[name], field) != nil {
 			return request, badRequest("'%s' cannot be %.40s", name, body[name])
@@ -83,6 +86,13 @@ func parseMove(c *call) (request broker.MoveRequest, err error) {
 		}
 	}
 	request.Queue = c.names["queue"]
+	request.Past, err = past.forMove(request.Action)
+	if err != nil {
+		return request, err
+	}
+	if request.Action == broker.MoveRewind && body["destination"] != nil && request.Destination == "" {
+		return request, badRequest("the destination is empty; leave it out to rewind into the queue itself")
+	}
 	request.Filter, err = parseFilter(filter)
 	return request, err
 }

@@ -39,10 +39,7 @@ func (s *Server) queueRoutes() []route {
 			lost.ready = ready
 			return c.reportLoss(&lost), err
 		})),
-		on("DELETE /api/queues/{vhost}/{queue}/contents", management, inSession(func(c *call, session *broker.Session) (any, error) {
-			ready, err := session.PurgeQueue(c.names["queue"])
-			return c.reportLoss(&tally{ready: ready}), err
-		})),
+		on("DELETE /api/queues/{vhost}/{queue}/contents", management, inSession(purgeQueue)),
 	}...)
 }
 
@@ -57,6 +54,7 @@ type queueJSON struct {
 	depth
 	lengthHistory
 	queueState
+	keptJSON
 	ReadyBytes figure `json:"message_bytes_ready,omitempty"`
 	Consumers  figure `json:"consumers,omitempty"`
 	// Dropped counts by reason, and leaves out the reasons that have none.
@@ -68,8 +66,9 @@ type queueJSON struct {
 	Silent []string `json:"silent,omitempty"`
 	// ShardOf names the sharded queue that it is part of. Lists leave it out.
 	ShardOf string `json:"shard_of,omitempty"`
-	// Lists leave this out too.
+	// Lists leave these out too.
 	finality
+	purgeFinality
 }
 
 var noDefinition = object{}
@@ -84,6 +83,7 @@ func (s *Server) showQueue(q *broker.Queue, status *queue.Status, members []brok
 		depth: counts.depth(), ReadyBytes: counts.show(counts.readyBytes), Consumers: counts.show(counts.consumers), Dropped: status.Dropped.ByName(),
 		MessageStats: showFlow(w.QueueWithHistory(def, status)), queueState: showQueueState(q, status, time.Now()),
 	}
+	item.keptJSON = showKept(q, &status.Kept)
 	item.lengthHistory = showLengths(w.QueueLengths(counts.current(), def))
 	if item.PolicyDefinition == nil {
 		item.PolicyDefinition = noDefinition
@@ -133,6 +133,7 @@ func (s *Server) getQueue(c *call) (any, error) {
 	item.Silent = c.silent
 	item.ShardOf = c.shardOf(q.Definition())
 	item.finality = finalityOf(q)
+	item.purgeFinality = purgeFinalityOf(q)
 	return item, nil
 }
 

@@ -3,6 +3,7 @@ package ctl
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,17 +15,21 @@ const (
 	maxBrowsePage      = 1000
 	// tableBodyBytes is how much of a body a table shows, unless told otherwise.
 	tableBodyBytes = 200
+	// leavesAtColumn gives way to two others in a table of the past.
+	leavesAtColumn = 5
 )
 
 // selectors may stand only once on a line: dropping one would select other messages than were meant.
-var selectors = []string{"routing-key", "header", "body", "limit"}
+var selectors = []string{"routing-key", "header", "body", "limit", "to", "since", "left-as"}
+
+func apiName(option string) string { return strings.ReplaceAll(option, "-", "_") }
 
 // filter returns the filter options under the API's names.
 func (c *call) filter() map[string]string {
 	parts := map[string]string{}
 	for _, name := range []string{"routing-key", "header", "body"} {
 		if c.has(name) {
-			parts[strings.ReplaceAll(name, "-", "_")] = c.values[name]
+			parts[apiName(name)] = c.values[name]
 		}
 	}
 	return parts
@@ -35,6 +40,17 @@ func (c *call) browseQuery() (query url.Values, limit int, err error) {
 	query = url.Values{}
 	for name, value := range c.filter() {
 		query.Set(name, value)
+	}
+	if c.has("past") {
+		query.Set("past", "true")
+	}
+	for _, name := range []string{"since", "left-as"} {
+		if c.has(name) && !c.has("past") {
+			return nil, 0, fail(exitUsage, "--%s chooses among messages that have left, so it needs --past", name)
+		}
+		if c.has(name) {
+			query.Set(apiName(name), c.values[name])
+		}
 	}
 	if !c.wantsJSON() {
 		query.Set("truncate", strconv.Itoa(tableBodyBytes))
@@ -92,10 +108,16 @@ func browse(c *call) error {
 		return browseJSON(c)
 	}
 	names := strings.Fields("position exchange routing_key size flags leaves_at properties payload arrived_at user connection")
+	if c.has("past") {
+		names = slices.Replace(names, leavesAtColumn, leavesAtColumn+1, "left_at", "left_as")
+	}
 	return c.eachPage(func(messages []object) {
 		rows := make([][]any, len(messages))
 		for i, m := range messages {
 			rows[i] = messageRow(m)
+			if c.has("past") {
+				rows[i] = slices.Replace(rows[i], leavesAtColumn, leavesAtColumn+1, leftText(m), m["left_as"])
+			}
 		}
 		c.printTable(names, rows)
 		if len(rows) > 0 {

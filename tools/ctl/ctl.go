@@ -97,7 +97,7 @@ func (p *Program) sections() []section {
 		{title: "Health checks", commands: checkCommands},
 		{title: "Audit and tracing", commands: auditCommands},
 		{title: "Queues, exchanges and bindings", commands: slices.Concat(queueCommands, undoCommands)},
-		{title: "Messages", commands: slices.Concat(messageCommands, transferCommands)},
+		{title: "Messages", commands: slices.Concat(messageCommands, rewindCommands, transferCommands)},
 		{title: "Sharded queues", commands: shardCommands},
 		{title: "Connections", commands: connectionCommands},
 		{title: "Users", commands: userCommands},

@@ -21,7 +21,7 @@ import (
 
 var transferCommands = []command{
 	{
-		usage: "export_messages <queue> [<file>] " + filterUsage + " [--details]",
+		usage: "export_messages <queue> [<file>] " + filterUsage + " " + pastUsage + " [--details]",
 		about: "Copy a queue's messages to a file or standard output, as lines of JSON", run: exportMessages,
 	},
 	{

@@ -19,7 +19,10 @@ const (
 )
 
 var messageCommands = []command{
-	{usage: "browse <queue> " + filterUsage + " [--offset=N] [--truncate=BYTES]", about: "Show a queue's messages, changing nothing", run: browse},
+	{
+		usage: "browse <queue> " + filterUsage + " " + pastUsage + " [--offset=N] [--truncate=BYTES]",
+		about: "Show a queue's messages, or those that have left it, changing nothing", run: browse,
+	},
 	{usage: "move <queue> <destination> " + moveUsage, about: "Move ready messages to another queue", run: moving("move")},
 	{usage: "replay <queue> " + moveUsage, about: "Send dead letters back to the queues they died in", run: moving("replay")},
 	{usage: "delete_messages <queue> " + moveUsage, about: "Delete the ready messages that match", run: moving("delete")},
@@ -27,48 +30,57 @@ var messageCommands = []command{
 		usage: "list_moves [<column>...]", about: "List running and recent moves", banner: "Listing moves for vhost {vhost} ...",
 		list: &listing{
 			path: "moves/{vhost}", columns: "id queue action destination dry_run state total moved skipped error",
-			more: "scanned filter limit rate user node started_at ended_at",
+			more: "scanned filter limit rate user node started_at ended_at to left_as purge notice",
 		},
 	},
 	{usage: "cancel_move <id>", about: "Stop a move", banner: "Cancelling move '{id}' ...", run: deleting(movePath, exitData, noSuchMove)},
 }
 
 func moving(action string) action {
-	return func(c *call) (err error) {
-		body := object{"action": action, "filter": c.filter(), "dry_run": c.has("dry-run")}
-		if c.has("destination") {
-			body["destination"] = c.values["destination"]
-		}
-		for _, name := range []string{"limit", "rate"} {
-			if c.has(name) {
-				body[name], err = c.positive(name)
-				if err != nil {
-					return err
-				}
-			}
-		}
-		// Listening begins first, or an early Ctrl-C would leave the move running.
-		interrupts := make(chan os.Signal, 1)
-		if !c.has("no-wait") {
-			signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
-			defer signal.Stop(interrupts)
-		}
-		var move object
-		if err := c.request(http.MethodPost, "queues/{vhost}/{queue}/moves", body, &move); isMissing(err) {
-			return fail(exitData, "%v", err) // it says which of the queues
-		} else if err != nil {
+	return func(c *call) error {
+		move, err := c.runMove(object{"action": action, "filter": c.filter(), "dry_run": c.has("dry-run")})
+		if err != nil {
 			return err
 		}
-		c.values["id"] = fmt.Sprint(move["id"])
-		if !c.has("no-wait") {
-			c.inform(c.expand("Started move {id}; Ctrl-C cancels it"))
-			move, err = c.follow(move, interrupts)
-			if err != nil {
-				return c.ifMissing(err, exitData, noSuchMove)
-			}
+		if notice := move["notice"]; notice != nil {
+			_ = c.out.Flush() // Run reports a failure
+			c.warn("%v", notice)
 		}
 		return c.reportMove(move)
 	}
+}
+
+// runMove adds the options to a request, and returns the move as it ended or, with --no-wait, as it began.
+func (c *call) runMove(body object) (move object, err error) {
+	for _, name := range []string{"destination", "to", "left-as"} {
+		if c.has(name) {
+			body[apiName(name)] = c.values[name]
+		}
+	}
+	for _, name := range []string{"limit", "rate"} {
+		if c.has(name) {
+			body[name], err = c.positive(name)
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+	// Listening begins first, or an early Ctrl-C would leave the move running.
+	interrupts := make(chan os.Signal, 1)
+	if !c.has("no-wait") {
+		signal.Notify(interrupts, os.Interrupt, syscall.SIGTERM)
+		defer signal.Stop(interrupts)
+	}
+	if err := c.request(http.MethodPost, "queues/{vhost}/{queue}/moves", body, &move); err != nil {
+		return nil, asDataError(err) // it says which of the queues is missing
+	}
+	c.values["id"] = fmt.Sprint(move["id"])
+	if c.has("no-wait") {
+		return move, nil
+	}
+	c.inform(c.expand("Started move {id}; Ctrl-C cancels it"))
+	move, err = c.follow(move, interrupts)
+	return move, c.ifMissing(err, exitData, noSuchMove)
 }
 
 // follow returns the move as it ended. It has no limit, since a slow move may take days.
@@ -96,7 +108,7 @@ func (c *call) follow(move object, interrupts chan os.Signal) (object, error) {
 }
 
 func moveCounts(move object) string {
-	verb := map[any]string{"move": "moved", "replay": "replayed", "delete": "deleted"}[move["action"]]
+	verb := map[any]string{"move": "moved", "replay": "replayed", "delete": "deleted", "rewind": "rewound"}[move["action"]]
 	if move["dry_run"] == true {
 		verb = "would be " + verb
 	}

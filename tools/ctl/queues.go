@@ -12,9 +12,10 @@ var queueCommands = []command{
 		usage: "list_queues [<column>...] [--online] [--offline] [--local]", about: "List queues",
 		banner: "Timeout: {timeout} seconds ...\nListing queues for vhost {vhost} ...",
 		list: &listing{
-			load: loadQueues, derive: markUnknown, columns: "name messages",
+			load: loadQueues, derive: completeCounts, columns: "name messages",
 			more: "durable auto_delete exclusive arguments type state policy operator_policy effective_policy_definition " +
-				"messages_ready messages_unacknowledged message_bytes_ready messages_dropped consumers node leader members online",
+				"messages_ready messages_unacknowledged message_bytes_ready messages_dropped consumers node leader members online " +
+				"rewind_window rewind_max_bytes messages_kept message_bytes_kept kept_since",
 		},
 	},
 	{
@@ -30,8 +31,8 @@ var queueCommands = []command{
 		},
 	},
 	{
-		usage: "purge_queue <queue>", about: "Remove a queue's ready messages", banner: "Purging queue '{queue}' in vhost '{vhost}' ...",
-		run: deleting("queues/{vhost}/{queue}/contents", exitData, noSuchQueue),
+		usage: "purge_queue <queue> [--undoable]", about: "Remove a queue's ready messages", banner: "Purging queue '{queue}' in vhost '{vhost}' ...",
+		run: purgeQueue,
 	},
 	{
 		usage: "delete_queue <queue> [-e|--if-empty] [-u|--if-unused] [--undoable]", about: "Delete a queue",
@@ -46,6 +47,20 @@ func markUnknown(queue object) {
 			queue[name] = "unknown"
 		}
 	}
+}
+
+// completeCounts is markUnknown, and fills in the counts that the API leaves out if they are zero.
+func completeCounts(queue object) {
+	var absent any = 0
+	if queue["messages"] == nil {
+		absent = "unknown"
+	}
+	for _, name := range []string{"messages_kept", "message_bytes_kept"} {
+		if queue[name] == nil {
+			queue[name] = absent
+		}
+	}
+	markUnknown(queue)
 }
 
 func loadQueues(c *call) (queues []object, err error) {

@@ -94,6 +94,7 @@ func (d *Dispatcher) kept() (kept queue.Kept) {
 		}
 		if departure.Until > now && departure.At == kept.Purge.At { // it has one for each priority
 			kept.Purge.Messages += departure.Count
+			kept.Purge.Size += departure.Count
 		}
 	}
 	return kept

@@ -35,6 +35,8 @@ type Request struct {
 	Limit, Rate int64
 	// DryRun only counts, at full speed.
 	DryRun bool
+	// Notice is for the user, and says why a Rewind may find less than it asks for.
+	Notice string
 }
 
 // Check reports why a request makes no sense.

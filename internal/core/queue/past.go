@@ -24,6 +24,8 @@ type Past struct {
 	Why   *leaving.Why `json:",omitempty"`
 	// Purge is the At of an UndoablePurge.
 	Purge int64 `json:",omitempty"`
+	// PurgeSize is its Size, for reports. It selects nothing.
+	PurgeSize int64 `json:"-"`
 	// Rewind queues the messages again instead of returning them, and takes them out of the past.
 	Rewind bool `json:",omitempty"`
 	// Hold keeps the past from shrinking for some seconds, except for lack of disk space. Rewind does so too.
@@ -48,7 +50,11 @@ type Kept struct {
 }
 
 // UndoablePurge is a purge whose messages are kept Until some time. It is known by its At.
-type UndoablePurge struct{ At, Until, Messages int64 }
+type UndoablePurge struct {
+	At, Until int64
+	// Size is how many messages it removed, and Messages how many of those are kept.
+	Size, Messages int64
+}
 
 // Keeper is a Queue that can have a past.
 type Keeper interface {
