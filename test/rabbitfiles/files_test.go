@@ -73,7 +73,6 @@ func TestADumpIsWhatRabbitMQDeliversAfterARestart(t *testing.T) {
 // loadAndKill returns what the inspector should say that it cannot read.
 func (l *loader) loadAndKill() (unreadable []string) {
 	l.start()
-	l.connect()
 	awaitCompaction := l.beginCompaction()
 	l.loadProperties()
 	if l.old { // each flag changes how messages are stored

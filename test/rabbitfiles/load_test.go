@@ -31,6 +31,7 @@ type loader struct {
 	serial uint64
 }
 
+// connect begins each stage, because the harness gives a connection a limited life.
 func (l *loader) connect() { l.client = harness.Connect(l.t, l.url("/")) }
 
 func (l *loader) declare(name string, arguments amqp.Table) {
@@ -70,6 +71,7 @@ func (l *loader) settle(queue string, count int, pick func(i int) bool) {
 // result waits until RabbitMQ has compacted it, which it does 15 seconds after a
 // removal from a full file, unless another removal follows.
 func (l *loader) beginCompaction() (await func()) {
+	l.connect()
 	const fileLimit = 16 << 20
 	sizes := []int{9000, 30_000, 70_000, sharedSize, 21_000}
 	l.declare("compacted", nil)
@@ -129,6 +131,7 @@ func (l *loader) sendEveryType(queue string) {
 
 // loadProperties adds to the queue "types", and to "dead" by way of a rejection and an expiry.
 func (l *loader) loadProperties() {
+	l.connect()
 	l.declare("types", nil)
 	l.declare("dead", nil)
 	l.declare("waiting", amqp.Table{"x-message-ttl": 5, "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "dead"})
@@ -146,6 +149,7 @@ func (l *loader) loadProperties() {
 }
 
 func (l *loader) loadBacklogs() {
+	l.connect()
 	l.declare("small", nil)
 	l.client.Send("", "small", l.messages(10_000, smallSize, 16, 3000)...)
 	l.settle("small", 6000, func(i int) bool { return i < 4500 || i%3 == 0 })
@@ -194,6 +198,7 @@ func (l *loader) loadPerishables() {
 
 // loadUnreadables makes what the inspector can only name, and returns what it should say.
 func (l *loader) loadUnreadables() (notes []string) {
+	l.connect()
 	l.declare("replicated", amqp.Table{"x-queue-type": "quorum"})
 	l.declare("replicated 日本", amqp.Table{"x-queue-type": "quorum"})
 	l.declare("events", amqp.Table{"x-queue-type": "stream"})
@@ -219,6 +224,7 @@ func (l *loader) loadUnreadables() (notes []string) {
 // killUnderLoad kills the node amid publishes to "busy", and before it can have
 // written the acknowledgements of "in flight".
 func (l *loader) killUnderLoad() {
+	l.connect()
 	l.declare("busy", nil)
 	l.declare("in flight", nil)
 	l.client.Send("", "in flight", l.messages(200, smallSize, sharedSize)...)
