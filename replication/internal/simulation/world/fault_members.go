@@ -89,7 +89,7 @@ func (a *actor) wakeGroups(n *node) {
 				continue
 			}
 			_ = next.ask(func() error { // a queue that is busy or gone needs no waking
-				if q := next.broker.Queue(def.VHost, def.Name); q != nil && q.Definition().ID == def.ID {
+				if q := next.queue(def); q != nil && q.Definition().ID == def.ID {
 					return q.Remote().Rearrange(queue.Rearrangement{Lead: next.name})
 				}
 				return nil
@@ -134,7 +134,7 @@ func forgetNode(a *actor) {
 func moveReplica(a *actor) {
 	a.compareReplicas()
 	lasting := slices.DeleteFunc(a.quorumQueues(), func(def meta.Queue) bool {
-		return slices.Contains([]string{"deletion", "expiry", "vhosts", "shards"}, subjectOf(def.Name))
+		return slices.Contains([]string{"deletion", "undo", "expiry", "vhosts", "shards"}, subjectOf(def.Name))
 	})
 	def := oneOf(a.random, lasting...)
 	n := a.leaderFirst(def)[0]

@@ -24,9 +24,9 @@ type incarnation struct {
 }
 
 func (j *journal) see(n *node, changes []meta.Change) {
-	for _, change := range changes {
+	for at, change := range changes {
 		def, isQueue := change.Object.(meta.Queue)
-		if !isQueue {
+		if !isQueue || change.Deleted && creates(changes[at:], def.ID) { // it is hidden or restored, and lives on
 			continue
 		}
 		i := slices.IndexFunc(j.queues, func(q *incarnation) bool { return q.ID == def.ID })
@@ -43,6 +43,13 @@ func (j *journal) see(n *node, changes []meta.Change) {
 			n.record(subjectOf(def.Name), "queue %s (id %d) is deleted, first on %s", def.Name, def.ID, n.name)
 		}
 	}
+}
+
+func creates(changes []meta.Change, id uint64) bool {
+	return slices.ContainsFunc(changes, func(c meta.Change) bool {
+		def, isQueue := c.Object.(meta.Queue)
+		return isQueue && def.ID == id && !c.Deleted
+	})
 }
 
 // seeClosing notes the end of a block's queues, apart from those that are kept.

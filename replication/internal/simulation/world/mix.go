@@ -23,6 +23,7 @@ var workloads = []workload{
 	{"exclusive", startExclusive},
 	{"transient", startTransient},
 	{"deletion", startDeletion},
+	{"undo", startUndo},
 	{"expiry", startExpiry},
 	{"vhosts", startVHosts},
 	{"bindings", startBindings},

@@ -39,9 +39,20 @@ func (w *world) quorumQueues() []meta.Queue {
 	return slices.DeleteFunc(w.queues(), func(def meta.Queue) bool { return def.Type != broker.QuorumType })
 }
 
+// queue returns the queue that has def's name or, if def is deleted and kept for an undo, that one.
+func (n *node) queue(def meta.Queue) *broker.Queue {
+	named := n.broker.Queue(def.VHost, def.Name)
+	for _, deleted := range n.broker.DeletedQueues() {
+		if deleted.Queue.Definition().ID == def.ID {
+			return deleted.Queue
+		}
+	}
+	return cmp.Or(n.broker.Queue(def.VHost, def.Name), named) // an undo or a deletion may have come in between
+}
+
 // placement is empty unless the node has this very queue.
 func (n *node) placement(def meta.Queue) queue.Placement {
-	if q := n.broker.Queue(def.VHost, def.Name); q != nil && q.Definition().ID == def.ID && q.Remote() != nil {
+	if q := n.queue(def); q != nil && q.Definition().ID == def.ID && q.Remote() != nil {
 		return q.Remote().Placement()
 	}
 	return queue.Placement{}
@@ -238,7 +249,7 @@ func (a *actor) compareReplicas() {
 
 // status asks the serving node.
 func (n *node) status(def meta.Queue) (queue.Status, error) {
-	switch q := n.broker.Queue(def.VHost, def.Name); {
+	switch q := n.queue(def); {
 	case q == nil:
 		return queue.Status{}, fmt.Errorf("there is no queue %s", def.Name)
 	case q.Remote() != nil:

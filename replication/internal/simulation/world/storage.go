@@ -154,7 +154,7 @@ func (s *storage) queues() map[uint64]meta.Queue {
 	defs := map[uint64]meta.Queue{}
 	s.View(func(state *meta.State) {
 		for vhost := range state.VHosts() {
-			for def := range state.Queues(vhost.Name) {
+			for def := range state.StoredQueues(vhost.Name) {
 				defs[def.ID] = def
 			}
 		}
