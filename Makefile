@@ -18,6 +18,7 @@ HEAVY_PACKAGES := ./test/process ./test/cluster ./test/links ./internal/storage/
 HEAVY_TESTS := \
 	TestABackupGoesWithoutANodeOnlyIfThatIsAccepted \
 	TestABackupUnderLoadRestoresOntoThreeEmptyNodesWithNothingMissing \
+	TestADeletionIsUndoneInAClusterThroughAnyNode \
 	TestAFanoutIsSentAndStoredOnceForEachNode \
 	TestAQueueThatShrinksGivesBackItsIndexBlocks \
 	TestARestoreRefusesWhatIsUnsafeAndOutlastsInterruptions \

@@ -1,6 +1,9 @@
 package cluster_test
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -23,15 +26,21 @@ func TestADeletionIsUndoneAfterAKill(t *testing.T) {
 	t.Parallel()
 	node := harness.Start(t)
 	o, c := operate(t, node), connect(t, node)
+	c.DurableQueue("freed")
+	o.ctl(0, "delete_queue freed --undoable")
+	if format, err := os.ReadFile(filepath.Join(node.DataDir, "FORMAT")); !strings.HasSuffix(string(format), " 2\n") {
+		t.Fatalf("release 0.1 would take the directory for its own: %q, %v", format, err)
+	}
 	for _, kind := range undoneTypes {
 		fillBound(t, c, kind, 50)
 		harness.Receive(t, c.Sibling().Subscribe(kind, 5))
 		o.ctl(0, "delete_queue "+kind+" --undoable", "deleted with 50 messages; undo_delete brings it back until 20")
 	}
-	c.DurableQueue("freed")
-	o.ctl(0, "delete_queue freed --undoable")
 	o.ctl(0, "free_deleted_queue freed")
 	node.Kill()
+	if code, output := harness.Run(t, "inspect", "queues", node.DataDir); code != 0 || !strings.Contains(output, "amq.deleted.2.classic") {
+		t.Fatalf("the inspector does not name the deleted queue: exit code %d:\n%s", code, output)
+	}
 	node.Start()
 
 	o, c = operate(t, node), connect(t, node)
@@ -87,6 +96,8 @@ func TestADeletionIsUndoneInAClusterThroughAnyNode(t *testing.T) {
 	}
 	third.Start()
 	for _, kind := range undoneTypes {
+		o.sees("running", "state", "queues", "/", kind)
+		operate(t, third).sees("running", "state", "queues", "/", kind)
 		late := connect(t, third)
 		late.Send("amq.direct", kind, harness.Persistent(harness.Body(30, 100)))
 		sendNumbered(connect(t, second), kind, 31, 40, 100)

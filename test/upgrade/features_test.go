@@ -75,7 +75,24 @@ func awaitFormat(t *testing.T, c *harness.Cluster, want string) {
 func wantMixed(t *testing.T, c *harness.Cluster) {
 	t.Helper()
 	awaitStatus(t, c, "(none)")
+	wantUndoRefused(t, c)
 	awaitFormat(t, c, "1")
+}
+
+// wantUndoRefused wants no node, old or new, to delete a queue for one who asks to keep it.
+func wantUndoRefused(t *testing.T, c *harness.Cluster) {
+	t.Helper()
+	client := harness.Connect(t, c.Nodes[2].URL)
+	client.DurableQueue("kept")
+	for _, node := range c.Nodes {
+		code, output := harness.Run(t, "ctl", "--url", node.HTTPURL, "delete_queue", "kept", "--undoable")
+		if code == 0 || !strings.Contains(output, "nothing was deleted") || !client.HasQueue("kept") {
+			t.Fatalf("an undoable deletion through %s: exit code %d: %s", node.Name, code, output)
+		}
+	}
+	_, err := client.QueueDelete("kept", false, false, false)
+	check(t, err)
+	check(t, client.Close())
 }
 
 // awaitFeatures waits until a cluster that has been upgraded has left the release behind.

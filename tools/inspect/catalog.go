@@ -95,7 +95,10 @@ func (c *catalog) addNames(state *meta.State) {
 		c.queues = map[uint64]queueName{}
 	}
 	for vhost := range state.VHosts() {
-		for q := range state.Queues(vhost.Name) {
+		for q := range state.StoredQueues(vhost.Name) {
+			if q.Deletion != nil { // it is kept for an undo, and another may have its name
+				q.Name = fmt.Sprintf("amq.deleted.%d.%s", q.ID, q.Name)
+			}
 			if _, named := c.queues[q.ID]; !named {
 				c.queues[q.ID] = queueName{ID: q.ID, VHost: q.VHost, Name: q.Name, kind: q.Type}
 			}

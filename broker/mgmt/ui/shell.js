@@ -66,6 +66,7 @@ export function shell(body) {
     pointMenu();
     nav.querySelector('[aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'center' });
   };
+  toasts.querySelector('.lasting')?.remove(); // it was for the user before
   body.replaceChildren(
     button('Skip to the page', () => main.focus(), 'skip'),
     h('aside.side', {},

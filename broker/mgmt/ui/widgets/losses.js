@@ -116,7 +116,8 @@ export function deleteQueueButton(vhost, name) {
     shownEmpty = q.messages === 0 && !staleCounts(q);
     choice = undoChoice(
       ['The queue will be deleted, with ', strong(messagesOf(q)), '. For ten minutes that can be undone, unless the disk runs short.'],
-      ['The queue will be lost, with ', strong(messagesOf(q)), '.'], q.deletion_final_because);
+      ['The queue will be lost, with ', strong(messagesOf(q)), '.'],
+      !q.deletion_undoable && (q.deletion_final_because ?? 'the node runs release 0.1'));
     return paragraphs(
       choice.summary,
       `It has ${countedAs(q, 'consumers', 'consumer')} to cancel and ${plural(bindings.length, 'binding')} to remove.`,
