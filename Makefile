@@ -26,6 +26,8 @@ HEAVY_TESTS := \
 	TestBenchRunsEveryScenarioAndLeavesNothing \
 	TestDelayedMessagesOutliveTheirNodeAndReachOneThatWasAway \
 	TestEverySyncIsNeeded \
+	TestExportAndImportWorkThroughAnyNode \
+	TestExportGoesOnUnderANewLeader \
 	TestFanoutIsStoredOnceAndFreed \
 	TestFederationFollowsAStormOfDefinitions \
 	TestGrowingOntoANodeStoresAFanoutOnce \
