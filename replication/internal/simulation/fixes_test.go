@@ -25,6 +25,11 @@ var removedFixes = []removedFix{
 		noMarks,
 		{"broker/deletion.go", "b.whenDecided(err, unseal)", "unseal()"},
 	}},
+	{"a deleted queue is freed only once an undo has moved all its messages", regexp.MustCompile(`^undo: .* is lost`), []edit{
+		{"broker/merge.go", "if status.State == move.Done {", "if true {"},
+		{"broker/merge.go", "case status.Ready > 0:", "case false:"},
+		{"broker/merge.go", "drained := condition{Empty: true, drained: true}", "drained := condition{}"},
+	}},
 	{"a change of definitions applies once", regexp.MustCompile(`by a request from before it was declared`), []edit{
 		{"replication/cluster/proposals.go", "if !d.Conditional() {", "if true {"},
 		{"replication/cluster/proposals.go", "case <-sent.decided:", "case <-time.After(2 * time.Second):\ncontinue\ncase <-sent.decided:"},
