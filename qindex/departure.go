@@ -22,6 +22,8 @@ type Departure struct {
 	First int64
 	// Tally's Bytes are an estimate once some of the entries have gone.
 	Tally
+	// Gone counts those that have, so that an undo can tell what it lacks. It is stored only if Until is set.
+	Gone int64
 }
 
 // departure is a Departure with its entries.
@@ -97,6 +99,7 @@ func (d *departure) subtract(gone *Set) {
 	// Nothing says which of them were large or volatile, so each part shrinks alike.
 	left := max(d.Count-count, 0)
 	share := float64(left) / float64(max(d.Count, 1))
+	d.Gone += d.Count - left
 	d.Tally = Tally{Count: left, Bytes: scale(d.Bytes, share)}
 	d.volatile = Tally{Count: scale(d.volatile.Count, share), Bytes: scale(d.volatile.Bytes, share)}
 }
@@ -189,6 +192,9 @@ func (h *History) Append(dst []byte) []byte {
 		d.pack()
 		dst = d.Note.Append(dst)
 		dst = varint.Append(dst, uint64(d.At-d.First), uint64(max(d.Count-d.volatile.Count, 0)), uint64(max(d.Bytes-d.volatile.Bytes, 0)))
+		if d.Until != 0 {
+			dst = varint.Append(dst, uint64(d.Gone+min(d.volatile.Count, d.Count)))
+		}
 		dst = append(dst, d.packed...)
 	}
 	return dst
@@ -202,6 +208,9 @@ func ReadHistory(r *varint.Reader) (h History, ok bool) {
 		d.First = d.At - r.Int()
 		d.Count = r.Int()
 		d.Bytes = r.Int()
+		if d.Until != 0 {
+			d.Gone = r.Int()
+		}
 		members, ok := ReadPackedSet(r)
 		if !ok {
 			return h, false

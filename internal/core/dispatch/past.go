@@ -32,6 +32,8 @@ type trimming struct {
 	heldUntil   int64
 	// yield is the share of the past that is to give way at the next trim.
 	yield float64
+	// lastPurge remembers the Size of a purge, which the store loses with the last message of a priority.
+	lastPurge queue.UndoablePurge
 }
 
 // Leaving returns the note for messages that leave now. It needs no lock.
@@ -94,9 +96,13 @@ func (d *Dispatcher) kept() (kept queue.Kept) {
 		}
 		if departure.Until > now && departure.At == kept.Purge.At { // it has one for each priority
 			kept.Purge.Messages += departure.Count
-			kept.Purge.Size += departure.Count
+			kept.Purge.Size += departure.Count + departure.Gone
 		}
 	}
+	if last := d.trimming.lastPurge; last.At == kept.Purge.At {
+		kept.Purge.Size = max(kept.Purge.Size, last.Size)
+	}
+	d.trimming.lastPurge = kept.Purge
 	return kept
 }
 
@@ -141,6 +147,9 @@ func (d *Dispatcher) overdue() ledger.Overdue {
 		d.trimming = nil
 		d.pool.trimmer.remove(d)
 		return nil
+	}
+	if state.yield > 0 {
+		d.kept() // which notes lastPurge while it is whole
 	}
 	yield := state.yield
 	state.yield = 0
