@@ -57,7 +57,7 @@ func (c *call) queuesToExamine() (queues []doctor.Queue) {
 			queues = append(queues, doctor.Queue{
 				VHost: vhost, Name: def.Name, Node: p.Node, Serves: p.State == "running",
 				Members: p.Members, Voting: p.onlineVoters, Majority: p.majority,
-				Replicated: def.Type == broker.QuorumType, SizeChosen: sizeChosen, OldestAge: age,
+				Replicated: def.Type == broker.QuorumType, SizeChosen: sizeChosen, OldestAge: age, KeptBytes: status.Kept.Bytes,
 				Ready: status.Ready, Consumers: status.Consumers, Drains: metrics.PassesOn(q) || reading.Rate(metrics.Delivered) > 0,
 			})
 		}

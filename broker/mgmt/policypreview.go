@@ -25,6 +25,8 @@ type policyEffect struct {
 	Tightened map[string]queueGroup `json:"tightened"`
 	// Unprotected are those that would lose their dead-letter exchange, or begin to drop messages when full.
 	Unprotected queueGroup `json:"unprotected,omitzero"`
+	// Forgetting are those whose rewind window would shrink or end, with the messages that they keep now.
+	Forgetting queueGroup `json:"forgetting,omitzero"`
 	// Unfederated counts the exchanges that would lose or change their upstreams, and so their buffers there.
 	Unfederated int `json:"unfederated"`
 }
@@ -39,9 +41,13 @@ type queueGroup struct {
 
 func (g queueGroup) with(q *broker.Queue) queueGroup {
 	status := q.Status()
+	return g.withCount(q, status.Ready+status.Unacked, status.Unknown)
+}
+
+func (g queueGroup) withCount(q *broker.Queue, messages int64, unknown bool) queueGroup {
 	g.Queues++
-	g.Messages += status.Ready + status.Unacked
-	if status.Unknown {
+	g.Messages += messages
+	if unknown {
 		g.Uncounted++
 	}
 	if len(g.Examples) < maxExamples {
@@ -91,6 +97,9 @@ func (e *policyEffect) addQueues(queues []*broker.Queue, after *policy.Set) {
 		if losesProtection(next, was) {
 			e.Unprotected = e.Unprotected.with(q)
 		}
+		if status := q.Status(); keepsLess(next, was) && (status.Kept.Messages > 0 || status.Unknown) {
+			e.Forgetting = e.Forgetting.withCount(q, status.Kept.Messages, status.Unknown)
+		}
 		for _, key := range limitKeys {
 			if isTighter(next[key], was[key]) {
 				e.Tightened[key] = e.Tightened[key].with(q)
@@ -104,6 +113,12 @@ func losesProtection(next, was map[string]any) bool {
 		return definition["overflow"] != nil && definition["overflow"] != "drop-head"
 	}
 	return was["dead-letter-exchange"] != nil && next["dead-letter-exchange"] == nil || refuses(was) && !refuses(next)
+}
+
+func keepsLess(next, was map[string]any) bool {
+	window, _ := next["rewind-window"].(float64)
+	old, _ := was["rewind-window"].(float64)
+	return window < old || old > 0 && isTighter(next["rewind-max-bytes"], was["rewind-max-bytes"])
 }
 
 // isTighter compares two values of a limit. One that is absent or negative is no limit.

@@ -94,7 +94,8 @@ type holderJSON struct {
 	ReadyBytes    int64  `json:"message_bytes_ready"`
 	UnackedBytes  int64  `json:"message_bytes_unacknowledged"`
 	OldestSegment uint64 `json:"oldest_segment"`
-	id            uint64
+	keptSum
+	id uint64
 }
 
 // unlistedJSON adds up holders that are not named.
@@ -102,6 +103,23 @@ type unlistedJSON struct {
 	Queues   int   `json:"queues"`
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"message_bytes"`
+	keptSum
+}
+
+// keptSum is what is kept on this node for a rewind, or for the undo of a purge. No other count of messages has it.
+type keptSum struct {
+	Kept      int64 `json:"messages_kept,omitzero"`
+	KeptBytes int64 `json:"message_bytes_kept,omitzero"`
+}
+
+func keptHere(q *broker.Queue) (kept keptSum) {
+	kept.Kept, kept.KeptBytes = q.KeptHere()
+	return kept
+}
+
+func (k *keptSum) add(more keptSum) {
+	k.Kept += more.Kept
+	k.KeptBytes += more.KeptBytes
 }
 
 func sumHolders(holders []holderJSON) unlistedJSON {
@@ -109,6 +127,7 @@ func sumHolders(holders []holderJSON) unlistedJSON {
 	for _, h := range holders {
 		sum.Messages += h.Messages
 		sum.Bytes += h.Bytes
+		sum.add(h.keptSum)
 	}
 	return sum
 }
@@ -139,7 +158,7 @@ func (s *Server) countUnserved(c *call) (n int) {
 	return n
 }
 
-// holders returns the queues that have messages on this node, the largest first:
+// holders returns the queues that have or keep messages on this node, the largest first:
 // those that the caller sees, and the others.
 func (s *Server) holders(c *call) (seen, hidden []holderJSON) {
 	seen = []holderJSON{}
@@ -151,16 +170,17 @@ func (s *Server) holders(c *call) (seen, hidden []holderJSON) {
 		for _, q := range s.broker.Queues(vhost) {
 			def := q.Definition()
 			status := q.Status()
-			if status.Ready+status.Unacked > 0 && s.isStoredHere(q) {
+			kept := keptHere(q)
+			if status.Ready+status.Unacked+kept.Kept > 0 && s.isStoredHere(q) {
 				*list = append(*list, holderJSON{
-					VHost: vhost, Name: def.Name, Messages: status.Ready + status.Unacked, id: def.ID,
+					VHost: vhost, Name: def.Name, Messages: status.Ready + status.Unacked, id: def.ID, keptSum: kept,
 					Bytes: status.ReadyBytes + status.UnackedBytes, ReadyBytes: status.ReadyBytes, UnackedBytes: status.UnackedBytes,
 				})
 			}
 		}
 	}
 	slices.SortFunc(seen, func(a, b holderJSON) int {
-		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.id, b.id))
+		return cmp.Or(cmp.Compare(b.Bytes+b.KeptBytes, a.Bytes+a.KeptBytes), cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.id, b.id))
 	})
 	return seen, hidden
 }
@@ -190,6 +210,9 @@ func (s *Server) store(c *call) (any, error) {
 	for i := range largest {
 		largest[i].OldestSegment = status.OldestSegment(largest[i].id)
 	}
+	deleted := s.sumDeletedQueues(c)
+	kept := sumHolders(slices.Concat(seen, hidden)).keptSum
+	kept.add(deleted.keptSum)
 	node := s.config.Node()
 	return object{
 		"node": s.config.NodeName, "disk_free": node.DiskFree, "disk_free_limit": node.DiskFreeLimit,
@@ -210,7 +233,8 @@ func (s *Server) store(c *call) (any, error) {
 		"segments": rows,
 		"queues":   largest, "smaller_queues": sumHolders(seen[len(largest):]), "hidden_queues": sumHolders(hidden),
 
-		"unserved_queues": s.countUnserved(c), "deleted_queues": s.sumDeletedQueues(c),
+		"unserved_queues": s.countUnserved(c), "deleted_queues": deleted,
+		"messages_kept": kept.Kept, "message_bytes_kept": kept.KeptBytes,
 		"scrub": s.scrubStatus(c),
 	}, nil
 }

@@ -97,7 +97,9 @@ func listDeletedQueues(c *call) (any, error) {
 func (s *Server) sumDeletedQueues(c *call) (sum unlistedJSON) {
 	for _, deleted := range s.deletedQueuesIn(c.watchedVHosts()) {
 		status := deleted.Queue.Status()
-		if status.Ready+status.Unacked > 0 && s.isStoredHere(deleted.Queue) {
+		kept := keptHere(deleted.Queue)
+		if status.Ready+status.Unacked+kept.Kept > 0 && s.isStoredHere(deleted.Queue) {
+			sum.add(kept)
 			sum.Queues++
 			sum.Messages += status.Ready + status.Unacked
 			sum.Bytes += status.ReadyBytes + status.UnackedBytes

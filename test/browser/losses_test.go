@@ -35,7 +35,7 @@ func purgingAndDeleting(p *console) {
 	p.client.AwaitCounts("orders", 3, 1)
 	p.openObject("queues", "orders")
 	p.press("Purge")
-	p.warns("3 ready messages will be lost", "The 2 unacknowledged will stay")
+	p.warns("3 ready messages will be purged", "The 2 unacknowledged will stay")
 	p.client.SendText("", "orders", "late")
 	p.answer("Purge")
 	p.sees(".toasts", "Purged 4 messages from orders")

@@ -45,7 +45,7 @@ func TestToolAnUnknownDepthNeverReadsAsZero(t *testing.T) {
 	p.startForReal("destination", "own")
 	p.sees(".moves .notice", "what it holds is unknown. Nothing was started")
 	p.press("Purge")
-	p.warns("An unknown number of ready messages will be lost")
+	p.warns("An unknown number of ready messages will be purged")
 	p.dismiss()
 	p.press("Delete")
 	p.warns("with an unknown number of messages")

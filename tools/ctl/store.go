@@ -19,6 +19,9 @@ func printStoreStatus(c *call) error {
 	c.inform("Status of the message store ...")
 	printSection(c, "Space", count("Files", "files"), size("On disk", "file_bytes"), size("Live", "live_bytes"),
 		size("Saved by sharing", "bytes_saved_by_sharing"), size("Saved by compression", "bytes_saved_by_compression"))
+	if number(store, "messages_kept") > 0 {
+		printSection(c, "Of the live, kept for a rewind or an undo", count("Messages", "messages_kept"), size("Bodies", "message_bytes_kept"))
+	}
 	printSection(c, "Writes since start-up", size("Written", "written_bytes"), count("Checkpoints", "checkpoints"), count("Syncs", "sync.count"),
 		fmt.Sprintf("Mean sync: %.3f ms", 1000*number(store, "sync.seconds")/max(number(store, "sync.count"), 1)))
 	printSection(c, "Garbage collection", count("Deleted", "gc.deleted"), count("Truncated", "gc.truncated"), count("Compacted", "gc.compacted"),
@@ -30,9 +33,13 @@ func printStoreStatus(c *call) error {
 	var holders []string
 	queues, _ := store["queues"].([]any)
 	for _, q := range queues {
-		holders = append(holders, fmt.Sprintf("Queue '%v' in vhost '%v': %v messages, %s ready, %s unacknowledged",
+		var kept string
+		if number(q, "messages_kept") > 0 {
+			kept = fmt.Sprintf("; %v more kept, %s", field(q, "messages_kept"), bytesText(int64(number(q, "message_bytes_kept"))))
+		}
+		holders = append(holders, fmt.Sprintf("Queue '%v' in vhost '%v': %v messages, %s ready, %s unacknowledged%s",
 			field(q, "name"), field(q, "vhost"), field(q, "messages"), bytesText(int64(number(q, "message_bytes_ready"))),
-			bytesText(int64(number(q, "message_bytes_unacknowledged")))))
+			bytesText(int64(number(q, "message_bytes_unacknowledged"))), kept))
 	}
 	printSection(c, "Largest queues", holders...)
 	if number(store, "deleted_queues.queues") > 0 {

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -70,6 +72,22 @@ var queueMetrics = []queueMetric{
 	{
 		name: "rabbitmq_queue_messages_bytes", help: "Bytes in the bodies of all messages", kind: gauge, total: sum, families: []string{queueFamily},
 		of: ofBytes(func(s *queue.Status) int64 { return s.ReadyBytes + s.UnackedBytes }),
+	},
+	{
+		name: "siltmq_queue_messages_kept", help: "Messages that have left, and are kept for a rewind or an undo", kind: gauge, total: sum, families: []string{queueFamily},
+		of: ofKept(func(k *queue.Kept) int64 { return k.Messages }),
+	},
+	{
+		name: "siltmq_queue_messages_kept_bytes", help: "Bytes in the bodies of kept messages", kind: gauge, total: sum, families: []string{queueFamily},
+		of: ofKept(func(k *queue.Kept) int64 { return k.Bytes }),
+	},
+	{
+		name: "siltmq_queue_kept_seconds", help: "How long ago the first of the kept messages left", kind: gauge, families: []string{queueFamily},
+		of: keptAge,
+	},
+	{
+		name: "siltmq_store_kept_bytes", help: "Bytes in the bodies of the kept messages that this node stores, as any replica", kind: gauge, total: sum, families: []string{queueFamily},
+		of: keptHere,
 	},
 	{
 		name: "rabbitmq_queue_consumer_capacity", help: capacityHelp, kind: gauge, families: []string{queueFamily},
@@ -183,6 +201,33 @@ func ofBytes(of func(*queue.Status) int64) figure {
 		}
 		return float64(of(r.status)), true
 	}
+}
+
+// ofKept leaves out a queue that keeps nothing, as most do.
+func ofKept(of func(*queue.Kept) int64) figure {
+	return func(r *queueReading) (float64, bool) {
+		if r.status == nil || r.status.Kept.Messages == 0 {
+			return 0, false
+		}
+		return float64(of(&r.status.Kept)), true
+	}
+}
+
+func keptAge(r *queueReading) (float64, bool) {
+	if r.status == nil || r.status.Kept.Messages == 0 {
+		return 0, false
+	}
+	return max(r.at.Sub(time.UnixMilli(r.status.Kept.Since)).Seconds(), 0), true
+}
+
+func keptHere(r *queueReading) (float64, bool) {
+	switch {
+	case r.own != nil:
+		return float64(r.own.KeptBytes), r.own.KeptMessages > 0
+	case r.serves:
+		return float64(r.status.Kept.Bytes), r.status.Kept.Messages > 0
+	}
+	return 0, false
 }
 
 // ofServed is for counters. One that a stand-in took over would seem to have risen, or to have been reset.

@@ -25,7 +25,7 @@ func collectStore(out series, status *Store) {
 	total := &status.Usage
 	out.gauge("siltmq_store_files", "Files in the message log", total.Files)
 	out.gauge("siltmq_store_file_bytes", "Size of the log's files", total.FileBytes)
-	out.gauge("siltmq_store_live_bytes", "Bytes of records that a queue still holds, estimated where they are shared", total.LiveBytes)
+	out.gauge("siltmq_store_live_bytes", "Bytes of records that a queue still holds or keeps, estimated where they are shared", total.LiveBytes)
 	out.gauge("siltmq_store_references", "References from queues to records", total.Refs)
 	out.gauge("siltmq_store_saved_by_sharing_bytes", "What a copy for each queue would add", max(total.ReferencedBytes-total.LiveBytes, 0))
 	out.gauge("siltmq_store_saved_by_compression_bytes", "What compressed files save", total.SavedByCompression)

@@ -158,6 +158,9 @@ func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 func (e *exam) checkResources(n *Node) {
 	const freeDisk = "Consume or purge the longest queues, which \"siltmq ctl store_status\" names, or give the disk more room."
 	disk := fmt.Sprintf("%s is free, and publishers are blocked below %s.", size(n.DiskFree), size(n.DiskFreeLimit))
+	if kept := e.keptOn(n.Name); kept > 0 {
+		disk += fmt.Sprintf(" Queues keep %s there for a rewind or an undo, which they give up as the disk fills.", size(kept))
+	}
 	if n.DiskAlarm {
 		e.addFor(n, Critical, "disk_alarm", "The disk of node "+n.Name+" is full: "+disk, freeDisk)
 	} else if n.DiskFree < 2*n.DiskFreeLimit {

@@ -27,6 +27,18 @@ type Queue struct {
 	Drains bool
 	// OldestAge is zero if it is not known.
 	OldestAge time.Duration
+	// KeptBytes are in the messages that have left it, and are kept for a rewind or an undo.
+	KeptBytes int64
+}
+
+// keptOn adds up the queues' KeptBytes on one node.
+func (e *exam) keptOn(node string) (bytes int64) {
+	for i := range e.Queues {
+		if q := &e.Queues[i]; q.Node == node || slices.Contains(q.Members, node) {
+			bytes += q.KeptBytes
+		}
+	}
+	return bytes
 }
 
 // usualReplicas is the fewest that outlast the loss of a node.

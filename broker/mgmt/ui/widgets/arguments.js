@@ -19,6 +19,12 @@ export const queueSettingFields = prefix => [
   { name: 'dead-letter-routing-key', label: 'Dead-letter routing key' },
 ].map(field => ({ ...field, name: prefix + field.name }));
 
+/** @type {Field[]} Only a policy has these. */
+export const rewindFields = [
+  { name: 'rewind-window', label: 'Rewind window (ms)', type: 'number' },
+  { name: 'rewind-max-bytes', label: 'Most bytes kept for a rewind', type: 'number' },
+];
+
 /** @type {Field} It has one name as an argument and in a policy. */
 export const alternateExchangeField = { name: 'alternate-exchange', label: 'Alternate exchange', emptyAs: 'amq.default' };
 

@@ -5,6 +5,7 @@ import { setViewParams, viewParam } from '../core/view.js';
 import { form } from './form.js';
 import { button, card, empty, notice } from './layout.js';
 import { message, shownBytes } from './messages.js';
+import { causes, timeHint } from './past.js';
 
 const pageSize = 10;
 
@@ -31,6 +32,21 @@ export function takeFilter(parent) {
   for (const { name, value } of filterFields()) parent.querySelector(`[name="${name}"]`).value = value;
 }
 
+/** @type {() => import('./fields.js').Field[]} In the address, past is "all" or a cause. */
+const pastFields = () => [
+  {
+    name: 'past', label: 'Show', value: viewParam('past'),
+    options: { '': 'What is in the queue', all: 'What has left', ...Object.fromEntries(Object.entries(causes).map(([cause, text]) => [cause, `Left: ${text}`])) },
+  },
+  { name: 'since', label: 'Of those, arrived since', hint: timeHint, value: viewParam('since') },
+];
+
+/** @returns {Record<string, string>} The address's choice among the messages that have left, under the API's names. */
+function pastQuery() {
+  const past = viewParam('past'), since = viewParam('since');
+  return past ? { past: 'true', ...past !== 'all' && { left_as: past }, ...since && { since } } : {};
+}
+
 /** @typedef {{position: number, cursor?: string}} Start Where a page begins. A cursor stays with its message while the queue moves. */
 
 /**
@@ -45,13 +61,15 @@ export function browseCard(vhost, queue, filtered) {
   const filter = () => filterOf(Object.fromEntries(filterFields().map(field => [field.name, field.value])));
   /** @type {Start[]} Of each page up to the one shown. */
   let starts = [];
-  let next, newest = 0;
+  let next, shownPast, newest = 0;
   const show = async wanted => {
-    const request = ++newest, messages = [], { position, cursor } = wanted.at(-1), query = { ...filter(), limit: pageSize, truncate: shownBytes };
+    const request = ++newest, messages = [], { position, cursor } = wanted.at(-1), query = { ...filter(), ...pastQuery(), limit: pageSize, truncate: shownBytes };
     let from = cursor ? { cursor } : { offset: position }, page;
     browseForm.elements.offset.value = position || '';
     pager.hidden = false;
     for (const step of [first, back, forward]) step.ariaDisabled = true;
+    if (viewParam('past') !== shownPast) found.replaceChildren(); // or, after an error, they would pass for the other kind
+    shownPast = viewParam('past');
     do { // a filter may leave the broker's pages empty
       page = await get(path`queues/${vhost}/${queue}/messages`, { ...query, ...from });
       if (request !== newest || !found.isConnected) return;
@@ -78,7 +96,7 @@ export function browseCard(vhost, queue, filtered) {
   const earlier = () => {
     const [{ position }] = starts;
     if (starts.length > 1) return starts.slice(0, -1);
-    return position > 0 && Object.keys(filter()).length === 0 && [{ position: Math.max(position - pageSize, 0) }];
+    return position > 0 && Object.keys(filter()).length === 0 && !viewParam('since') && [{ position: Math.max(position - pageSize, 0) }];
   };
   const turn = (label, to) => button(label, ({ target }) => {
     if (target.ariaDisabled !== 'true') go(to()).catch(fail);
@@ -87,13 +105,15 @@ export function browseCard(vhost, queue, filtered) {
   const pager = h('div.pager', { hidden: true }, place, h('div.actions', {}, first, back, forward));
   const browseForm = form({
     verb: 'Browse',
-    fields: [...filterFields(), { name: 'offset', label: 'From position', type: 'number', hint: '0' }],
+    fields: [...pastFields(), ...filterFields(), { name: 'offset', label: 'From position', type: 'number', hint: '0' }],
     submit: values => {
-      const shown = go([{ position: values.offset ?? 0 }], { routing_key: '', header: '', body: '', ...filterOf(values) });
+      const { past, offset = 0 } = values, since = values.since.trim();
+      if (since && !past) throw new Error('A time chooses only among the messages that have left. Show those, or clear it.');
+      const shown = go([{ position: offset }], { past, since, routing_key: '', header: '', body: '', ...filterOf(values) });
       filtered();
       return shown;
     },
   });
-  if (viewParam('position')) show([{ position: Number(viewParam('position')) }]).catch(fail);
+  if (viewParam('position') || viewParam('past')) show([{ position: Number(viewParam('position')) }]).catch(fail);
   return card('Browse messages', h('div.browse.wide', {}, browseForm, problem, found, pager));
 }

@@ -7,6 +7,7 @@ import { isDelayed } from './arguments.js';
 import { undoDeletionButton } from './deleted.js';
 import { deleteButton } from './dialog.js';
 import { paragraphs } from './layout.js';
+import { windowOf } from './past.js';
 import { outageOf, settingOf } from './risks.js';
 import { undoChoice, withDismiss } from './undo.js';
 
@@ -34,6 +35,7 @@ async function runningMoves(q) {
   const moves = (await get(path`moves/${q.vhost}`)).filter(m => m.state === 'running' && !m.dry_run && m.action !== 'delete');
   return moves.map(m => {
     const progress = `is running, with ${count(m.moved)} of at most ${plural(m.total, 'message')} done`;
+    if (m.action === 'rewind') return [m.queue, m.destination].includes(q.name) && `A rewind of ${m.queue} ${progress}.`;
     if (m.queue === q.name) return `A ${m.action} from this queue ${progress}. Those that it has not reached will be lost.`;
     const feeds = m.destination === q.name || m.destinations?.[q.name];
     return feeds && `A ${m.action} from ${m.queue} into this queue ${progress}. Those that wait here have left ${m.queue}, and will be lost.`;
@@ -86,17 +88,24 @@ async function effectsOnSenders(vhost, name) {
  */
 export function purgeQueueButton(vhost, name, delayedFor) {
   const source = path`queues/${vhost}/${name}`;
+  let choice;
   const text = async () => {
     const q = await get(source);
+    const fate = (verb, more) => [strong(capital(countedAs(q, 'messages_ready', 'ready message'))), ` will be ${verb}, and any that arrive before you confirm.`, more];
+    const staysKept = q.rewind_window > 0 && q.purge_undoable;
+    choice = undoChoice(
+      fate('purged', ' For ten minutes that can be undone, unless the disk runs short.'),
+      staysKept ? fate('purged', ` The queue’s rewind window of ${windowOf(q)} still keeps them, and their space is free only after that.`) : fate('lost'),
+      q.purge_final_because);
     return paragraphs(
-      h('span', {}, strong(capital(countedAs(q, 'messages_ready', 'ready message'))), ' will be lost, and any that arrive before you confirm.'),
+      choice.summary,
       q.messages_unacknowledged > 0 && `The ${count(q.messages_unacknowledged)} unacknowledged will stay.`,
       delayedFor && `They are the delayed messages of exchange ${delayedFor}, which will never deliver them.`,
       q.shard_of && `This is one shard of ${q.shard_of}. The others keep their messages.`,
-      ...await runningMoves(q), staleCounts(q));
+      ...await runningMoves(q), staleCounts(q), choice.box);
   };
   const submit = async () => {
-    const lost = await send('DELETE', `${source}/contents`, undefined, { report: true });
+    const lost = await send('DELETE', `${source}/contents`, undefined, { report: true, undoable: !choice.isFinal() });
     return `Purged ${plural(lost.messages, 'message')} from ${name}.`;
   };
   return deleteButton('Purge', `queue ${name}`, source, { text, submit });

@@ -4,9 +4,12 @@ import { h } from '../core/dom.js';
 import { count, plural } from '../core/format.js';
 import { confirmLoss } from './dialog.js';
 import { pairs, paragraphs } from './layout.js';
+import { windowOf } from './past.js';
 import { arrivalRisks } from './risks.js';
 
-/** @typedef {{action: string, destination?: string, filter: object, limit?: number, rate?: number, dry_run?: boolean}} Request */
+/** @typedef {{action: string, destination?: string, filter?: object, limit?: number, rate?: number, dry_run?: boolean} & Past} Request */
+
+/** @typedef {{to?: string, left_as?: string, purge?: string}} Past What a rewind selects. */
 
 /** @typedef {{moved: number, exact: boolean, destinations?: Record<string, number>}} Tally If it is not exact, moved is an upper bound. */
 
@@ -22,6 +25,37 @@ export const movePath = m => path`moves/${m.vhost}/${m.id}`;
 /** @type {(request: Request) => boolean} */
 const hasFilter = request => Object.keys(request.filter).length > 0;
 
+/** @type {(request: Request) => import('../core/dom.js').Child} */
+export function selectionOf({ filter, left_as }) {
+  const parts = pairs({ ...left_as && { left_as }, ...filter });
+  return parts ? h('span', {}, 'The filter is ', parts) : 'There is no filter.';
+}
+
+/**
+ * Gives a move a few seconds to end.
+ * @param {object} m
+ * @returns {Promise<object>} The move as it then stands.
+ */
+export async function awaitMove(m) {
+  const deadline = Date.now() + countingTime;
+  while (m.state === 'running' && Date.now() < deadline) {
+    await new Promise(resolve => setTimeout(resolve, countingPause));
+    m = await get(movePath(m));
+  }
+  return m;
+}
+
+/**
+ * @param {object} q
+ * @param {Request} request
+ * @returns {Promise<object>} The move. If its state is "running", it took too long and is cancelled.
+ */
+export async function dryRun(q, request) {
+  const m = await awaitMove(await startMove(q, { ...request, dry_run: true }));
+  if (m.state === 'running') await send('DELETE', movePath(m));
+  return m;
+}
+
 /** @type {(q: object, request: Request) => number} */
 const mostMoved = (q, request) => Math.min(q.messages_ready, request.limit ?? Infinity);
 
@@ -33,27 +67,21 @@ const mostMoved = (q, request) => Math.min(q.messages_ready, request.limit ?? In
  */
 async function tally(q, request) {
   if (!hasFilter(request) && request.action !== 'replay') return { moved: mostMoved(q, request), exact: true };
-  const deadline = Date.now() + countingTime;
-  let m = await startMove(q, { ...request, dry_run: true });
-  while (m.state === 'running' && Date.now() < deadline) {
-    await new Promise(resolve => setTimeout(resolve, countingPause));
-    m = await get(movePath(m));
-  }
-  if (m.state === 'running') await send('DELETE', movePath(m));
-  const exact = m.state === 'done';
+  const m = await dryRun(q, request), exact = m.state === 'done';
   return { moved: exact ? m.moved : mostMoved(q, request), exact, destinations: m.destinations };
 }
 
 /**
  * @param {object} q
  * @param {Record<string, number>} destinations How many of its messages each queue would get.
+ * @param {number} [mostBytes] An upper bound of their size.
  * @returns {Promise<string[]>}
  */
-async function risksAt(q, destinations) {
+export async function risksAt(q, destinations, mostBytes = q.message_bytes_ready) {
   const risks = [];
   for (const [name, arriving] of Object.entries(destinations)) {
     const target = arriving > 0 && await find(path`queues/${q.vhost}/${name}`);
-    if (target) risks.push(...await arrivalRisks(target, arriving, q.message_bytes_ready));
+    if (target) risks.push(...await arrivalRisks(target, arriving, mostBytes));
   }
   return risks;
 }
@@ -70,10 +98,10 @@ export async function approveMove(q, request) {
   if (action === 'move' && (await risksAt(q, { [destination]: mostMoved(q, request) })).length === 0) return request;
   const { moved, exact, destinations = {} } = await tally(q, request);
   const amount = h('b', {}, `${exact ? '' : 'Up to '}${count(moved)} of ${plural(q.messages_ready, 'ready message')}`);
-  const selection = hasFilter(request) ? h('span', {}, 'The filter is ', pairs(request.filter)) : 'There is no filter.';
+  const selection = selectionOf(request);
   if (action === 'delete') {
     if (moved === 0) throw new Error('No ready message matches, so nothing was deleted.');
-    const text = paragraphs(h('span', {}, amount, ' will be lost.'), selection);
+    const text = paragraphs(h('span', {}, amount, q.rewind_window ? ` will be deleted, and kept only for the queue’s rewind window of ${windowOf(q)}.` : ' will be lost.'), selection);
     // The limit spares what arrives while the user reads.
     return await confirmLoss({ title: 'Delete messages', verb: 'Delete', text }) && { ...request, limit: moved };
   }

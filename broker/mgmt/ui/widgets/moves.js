@@ -1,6 +1,6 @@
 import { get, path, send } from '../core/api.js';
 import { h } from '../core/dom.js';
-import { clock, count, share } from '../core/format.js';
+import { clock, count, moment, share } from '../core/format.js';
 import { live, refresh } from '../core/live.js';
 import { filterFields, filterOf } from './browse.js';
 import { form } from './form.js';
@@ -11,7 +11,7 @@ import { buttonColumn, numberColumn, table } from './table.js';
 import { toast } from './toast.js';
 
 const shownMoves = 10;
-const verbs = { move: 'Move', replay: 'Replay', delete: 'Delete' };
+const verbs = { move: 'Move', replay: 'Replay', delete: 'Delete', rewind: 'Rewind' };
 const tones = { done: 'good', failed: 'bad' };
 
 /** @type {(m: object) => HTMLElement} */
@@ -19,10 +19,10 @@ const cancelButton = m => button('Cancel', () => send('DELETE', movePath(m)).the
 
 /** @type {import('./table.js').Column[]} */
 const moveColumns = [
-  { title: 'Action', kind: 'prose', cell: m => [verbs[m.action], m.destination && [' to ', queueLink(m.vhost, m.destination)], m.dry_run && [' ', badge('dry run')]] },
-  { title: 'Filter', kind: 'prose', cell: m => pairs(m.filter) },
+  { title: 'Action', kind: 'prose', cell: m => [m.purge ? 'Undo a purge' : verbs[m.action], m.destination && [' to ', queueLink(m.vhost, m.destination)], m.dry_run && [' ', badge('dry run')]] },
+  { title: 'Filter', kind: 'prose', cell: m => pairs({ ...m.to && { since: moment(m.to) }, ...m.left_as && { left_as: m.left_as }, ...m.filter }) },
   { title: 'Started', cell: m => clock(Date.parse(m.started_at)) },
-  { title: 'State', cell: m => [badge(m.state, tones[m.state]), m.error && h('p', {}, m.error)] },
+  { title: 'State', cell: m => [badge(m.state, tones[m.state]), m.error && h('p', {}, m.error), m.purge && m.notice && h('p', {}, m.notice)] },
   { title: 'Looked at', cell: m => [`${count(m.scanned)} of ${count(m.total)}`, m.state === 'running' && meter(share(m.scanned, m.total))] },
   numberColumn('Messages', 'moved'), numberColumn('Skipped', 'skipped'),
   buttonColumn(m => m.state === 'running' && cancelButton(m)),

@@ -2,7 +2,7 @@ import { get, path, send } from '../../core/api.js';
 import { h } from '../../core/dom.js';
 import { save } from '../../core/edit.js';
 import { can } from '../../core/user.js';
-import { alternateExchangeField, queueSettingFields } from '../../widgets/arguments.js';
+import { alternateExchangeField, queueSettingFields, rewindFields } from '../../widgets/arguments.js';
 import { ask, confirmLoss, deleteButton, formButton } from '../../widgets/dialog.js';
 import { nameField, vhostField } from '../../widgets/fields.js';
 import { button, pageHead, pairs, paragraphs } from '../../widgets/layout.js';
@@ -80,7 +80,7 @@ export const policiesPage = () => page({
   title: 'Policies', about: 'Settings for queues and exchanges by name. The matching policy with the highest priority applies.',
   noun: 'policy', source: 'policies', applyTo: ['all', 'exchanges', ...queueKinds], editable: true,
   keys: [
-    ...queueSettingFields(''), alternateExchangeField,
+    ...queueSettingFields(''), ...rewindFields, alternateExchangeField,
     { name: 'consumer-timeout', label: 'Consumer timeout (ms)', type: 'number' },
     { name: 'federation-upstream', label: 'Federation upstream' },
     { name: 'federation-upstream-set', label: 'Federation upstream set', hint: 'such as all' },
@@ -91,5 +91,5 @@ export const policiesPage = () => page({
 export const operatorPoliciesPage = () => page({
   title: 'Operator policies', about: 'Bounds on queues that policies and arguments cannot exceed.',
   noun: 'operator policy', source: 'operator-policies', applyTo: queueKinds, editable: can('administrator'),
-  keys: queueSettingFields('').filter(field => !field.name.startsWith('dead-letter')),
+  keys: [...queueSettingFields('').filter(field => !field.name.startsWith('dead-letter')), ...rewindFields],
 });

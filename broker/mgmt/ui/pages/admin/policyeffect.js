@@ -9,6 +9,7 @@ import { countedAs, plural } from '../../core/format.js';
  * @property {number} exchanges
  * @property {Record<string, QueueGroup>} tightened
  * @property {QueueGroup} [unprotected]
+ * @property {QueueGroup} [forgetting]
  * @property {number} unfederated
  */
 
@@ -31,10 +32,13 @@ export const reachOf = effect => `${queuesIn(effect.changed)} and ${plural(effec
  * @param {PolicyEffect} effect
  * @returns {import('../../core/dom.js').Child[]} A paragraph for each way in which messages may be lost.
  */
-export function lossesOf({ tightened, unprotected, unfederated }) {
+export function lossesOf({ tightened, unprotected, forgetting, unfederated }) {
   const losses = Object.entries(tightened).map(([key, group]) => [h('b', {}, `A tighter ${key} applies to ${queuesIn(group)}.`), ' ', consequences[key]]);
   if (unprotected) {
     losses.push([h('b', {}, `It takes the dead-letter exchange, or the refusal when full, from ${queuesIn(unprotected)}.`), ' What they drop from then on may be lost.']);
+  }
+  if (forgetting) {
+    losses.push([h('b', {}, `It shrinks or ends the rewind window of ${queuesIn(forgetting)} kept.`), ' Those that fall outside it cannot be rewound any more.']);
   }
   if (unfederated) {
     losses.push([h('b', {}, `The upstreams of ${plural(unfederated, 'exchange')} change.`), ' A link that ends deletes its buffer at the upstream, with the messages in it.']);

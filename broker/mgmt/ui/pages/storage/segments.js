@@ -95,7 +95,7 @@ export function segmentMap() {
     grid.children[Math.max(0, Math.min(position() + step, last))].focus();
   });
   return {
-    element: card('Segments', [grid, inspector, h('small', {}, 'Oldest first. Solid is live data, pale is dead, and empty is not yet written. A + marks a file that GC merged from several segments.')], legend),
+    element: card('Segments', [grid, inspector, h('small', {}, 'Oldest first. Solid is live data, with what is kept for a rewind, pale is dead, and empty is not yet written. A + marks a file that GC merged from several segments.')], legend),
     update: next => {
       store = next;
       draw();

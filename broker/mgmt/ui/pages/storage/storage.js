@@ -10,8 +10,12 @@ import { latencyCard } from './latency.js';
 import { rotNotice, scrubCard } from './scrub.js';
 import { segmentMap } from './segments.js';
 
-/** @type {(sum: {queues: number, messages: number, message_bytes: number}) => string} */
-const unlisted = sum => `${plural(sum.queues, 'queue')}, with ${plural(sum.messages, 'message')} and ${bytes(sum.message_bytes)}.`;
+/** @type {(sum: {queues: number, messages: number, message_bytes: number, message_bytes_kept?: number}) => string} */
+const unlisted = sum => `${plural(sum.queues, 'queue')}, with ${plural(sum.messages, 'message')} and ${bytes(sum.message_bytes)}` +
+  (sum.message_bytes_kept ? `, and ${bytes(sum.message_bytes_kept)} kept.` : '.');
+
+/** @type {(q?: object) => number} */
+const weight = q => (q?.message_bytes ?? 0) + (q?.message_bytes_kept ?? 0);
 
 /**
  * @param {object} s The answer of api/store.
@@ -19,12 +23,13 @@ const unlisted = sum => `${plural(sum.queues, 'queue')}, with ${plural(sum.messa
  * @returns {HTMLElement}
  */
 function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidden, unserved_queues: unserved, deleted_queues: deleted }, show) {
-  const most = queues[0]?.message_bytes;
+  const most = weight(queues[0]);
   const spec = {
     none: `No queue holds a message on ${node}.`,
     columns: [
       { title: 'Queue', kind: 'prose', cell: q => queueLink(q.vhost, q.name) }, numberColumn('Size', 'message_bytes', bytes),
-      { title: 'Relative size', cell: q => meter(share(q.message_bytes, most)) },
+      ...queues.some(q => q.messages_kept) ? [numberColumn('Kept besides', 'message_bytes_kept', bytes)] : [],
+      { title: 'Relative size', cell: q => meter(share(weight(q), most), q.message_bytes_kept > q.message_bytes ? 'ochre' : 'teal') },
       numberColumn('Of it unacked', 'message_bytes_unacknowledged', bytes), vhostColumn, numberColumn('Messages', 'messages'),
       {
         title: 'Oldest in', kind: 'number',
@@ -60,7 +65,8 @@ function totals(s) {
   return tiles(
     ['Free space', bytes(s.disk_free), `alarm at ${bytes(s.disk_free_limit)}`],
     ['On disk', bytes(s.file_bytes), `in ${plural(s.files, 'file')}`],
-    ['Live data', bytes(s.live_bytes), plural(s.references, 'reference')],
+    ['Live data', bytes(s.live_bytes), plural(s.references, 'reference') + (s.messages_kept > 0 ? ', with the kept' : '')],
+    ...s.messages_kept > 0 ? [['Kept for a rewind or undo', bytes(s.message_bytes_kept), `${plural(s.messages_kept, 'message')}, given up before an alarm`]] : [],
     ['Saved by sharing', bytes(shared), `${percent(share(shared, shared + s.live_bytes))} less than a copy per queue`],
     ['Saved by compression', bytes(s.bytes_saved_by_compression), compression === 'none' ? 'compression is off' : `${compression} on cold segments`]);
 }
