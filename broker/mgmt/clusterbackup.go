@@ -17,7 +17,7 @@ type clusterBackups interface {
 	Backup(context.Context, backupset.Request, io.Writer) (*backupset.Cut, error)
 	Site(context.Context) backupset.Site
 	Stage(ctx context.Context, node string, body io.Reader) error
-	Commit(ctx context.Context, attempt string, committing func()) error
+	Commit(ctx context.Context, attempt string, committed func()) error
 }
 
 func (s *Server) clusterBackupRoutes() []route {
@@ -104,7 +104,11 @@ func commitRestore(c *call, backups clusterBackups) (any, error) {
 	if err := c.decode(&body); err != nil {
 		return nil, err
 	}
-	// The node restarts straight after the commit, so the event comes first.
-	record := func() { c.record(audit.Event{Type: "cluster.restored", Name: body.Backup}) }
-	return status(http.StatusAccepted), backups.Commit(c.Context(), body.Attempt, record)
+	// The restart closes this connection, so the answer goes out ahead of it.
+	return answered, backups.Commit(c.Context(), body.Attempt, func() {
+		c.record(audit.Event{Type: "cluster.restored", Name: body.Backup})
+		c.response.Header().Set("Content-Length", "0")
+		c.response.WriteHeader(http.StatusAccepted)
+		_ = http.NewResponseController(c.response).Flush() // a client that has gone can ask again
+	})
 }

@@ -214,8 +214,8 @@ func (s *Stage) install(index uint64, definitions, identity []byte) error {
 	return disk.WriteFile(disk.OS, incoming.Membership(), identity)
 }
 
-// Commit takes step 2. committing is called just before, once nothing but the disk can stop it.
-func (s *Service) Commit(ctx context.Context, attempt string, committing func()) error {
+// Commit takes step 2. If it succeeds, it calls committed before the node begins to restart.
+func (s *Service) Commit(ctx context.Context, attempt string, committed func()) error {
 	stage := s.config.Stage
 	if err := stage.begin(&stage.state.Committing); err != nil {
 		return err
@@ -231,7 +231,6 @@ func (s *Service) Commit(ctx context.Context, attempt string, committing func())
 	if err != nil {
 		return err
 	}
-	committing()
-	_, err = stage.switchTo(successor)
+	_, err = stage.switchTo(successor, committed)
 	return err
 }

@@ -116,6 +116,9 @@ func (s *Service) serve(conn net.Conn) {
 		last = replyOf(s.sendPart(conn, *o.Backup))
 	case o.Restore != nil:
 		last = replyOf(s.receivePart(conn, o.Restore))
+		if last.Failure != "" {
+			s.config.Logger.Warn("a part of a restore was not completed", "error", last.Failure)
+		}
 	default:
 		last.standing = s.config.Stage.standing()
 	}

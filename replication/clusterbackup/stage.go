@@ -107,7 +107,8 @@ func (s *Stage) markReady(cluster string) error {
 }
 
 // switchTo commits the restore, if it is the one that makes cluster, and has the node restart.
-func (s *Stage) switchTo(cluster string) (isOwn bool, err error) {
+// It calls committed in between.
+func (s *Stage) switchTo(cluster string, committed func()) (isOwn bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.state.Ready != cluster {
@@ -122,6 +123,8 @@ func (s *Stage) switchTo(cluster string) (isOwn bool, err error) {
 	err = s.dir.CommitRestore(disk.OS)
 	if err != nil {
 		s.log.Error("could not switch to the restored data", "error", err)
+	} else {
+		committed()
 	}
 	s.log.Info("restarting with the restored data")
 	s.restart()
@@ -131,6 +134,6 @@ func (s *Stage) switchTo(cluster string) (isOwn bool, err error) {
 // Superseded is for cluster.Config. A member of the cluster that this node is ready for
 // exists only once the restore has been committed, so its call is the order to switch.
 func (s *Stage) Superseded(cluster string) bool {
-	isOwn, _ := s.switchTo(cluster) // it is logged, and the member calls again
+	isOwn, _ := s.switchTo(cluster, func() {}) // it is logged, and the member calls again
 	return isOwn
 }

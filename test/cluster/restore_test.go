@@ -115,42 +115,42 @@ func TestARestoreRefusesWhatIsUnsafeAndOutlastsInterruptions(t *testing.T) {
 	admin.ctl(65, "restore_cluster "+altered, "node-n3/FORMAT fails its checksum")
 	admin.ctl(0, "restore_cluster --dry-run "+dir, "Nothing was changed")
 
-	interrupted := func(tamper func(*http.Request) error, afterwards func(*http.Request)) operator {
-		return through(t, site.Nodes[1], func(p *httputil.ReverseProxy) {
-			p.Transport = roundTripper(func(r *http.Request) (*http.Response, error) {
-				if err := tamper(r); err != nil {
-					return nil, err
-				}
-				defer afterwards(r)
-				return http.DefaultTransport.RoundTrip(r)
-			})
-		})
+	pass := http.DefaultTransport.RoundTrip
+	interrupted := func(trip roundTripper) operator {
+		return through(t, site.Nodes[1], func(p *httputil.ReverseProxy) { p.Transport = trip })
 	}
-	interrupted(func(r *http.Request) error {
+	interrupted(func(r *http.Request) (*http.Response, error) {
 		if strings.HasSuffix(r.URL.Path, "/n3") {
 			r.Body = brokenAfter(r.Body, 100_000)
 		}
-		return nil
-	}, func(*http.Request) {}).ctl(69, "restore_cluster "+dir)
-	awaitRemoved(t, filepath.Join(site.Nodes[2].DataDir, "restore"))
+		return pass(r)
+	}).ctl(69, "restore_cluster "+dir)
+	awaitLog(t, site.Nodes[2], "a part of a restore was not completed")
+	if _, err := os.Stat(filepath.Join(site.Nodes[2].DataDir, "RESTORE.incoming")); err == nil {
+		t.Error("half of a part is left")
+	}
 
 	// A queue that is declared once all nodes have their parts still stops the commit.
-	interrupted(func(r *http.Request) error {
+	late := connect(t, site.Nodes[1])
+	interrupted(func(r *http.Request) (*http.Response, error) {
 		if r.Method == http.MethodPost {
-			connect(t, site.Nodes[0]).DurableQueue("late")
+			late.DurableQueue("late")
 		}
-		return nil
-	}, func(*http.Request) {}).ctl(70, "restore_cluster "+dir, "not empty")
+		return pass(r)
+	}).ctl(70, "restore_cluster "+dir, "not empty")
 	admin.Delete("queues", "/", "late")
 
-	// A node dies before it has heard of the commit.
+	// The answer to the commit is lost, and a node dies before it has heard of that.
 	killed := make(chan struct{})
-	interrupted(func(*http.Request) error { return nil }, func(r *http.Request) {
-		if r.Method == http.MethodPost {
-			site.Nodes[2].Kill()
-			close(killed)
+	interrupted(func(r *http.Request) (*http.Response, error) {
+		answer, err := pass(r)
+		if err != nil || r.Method != http.MethodPost {
+			return answer, err
 		}
-	}).ctl(75, "restore_cluster --no-links --timeout 3 "+dir, "the restore is committed")
+		site.Nodes[2].Kill()
+		close(killed)
+		return nil, errors.Join(answer.Body.Close(), io.ErrUnexpectedEOF)
+	}).ctl(69, "restore_cluster --no-links "+dir)
 	<-killed
 	site.Nodes[2].Start()
 	harness.Eventually(t, func() error {
@@ -175,16 +175,6 @@ func TestARestoreRefusesWhatIsUnsafeAndOutlastsInterruptions(t *testing.T) {
 	}
 	source.sees("n1 true, n2 true, n3 true", "name running", "nodes")
 	wantNumbered(t, connect(t, old.Nodes[2]), "q", 0, 10)
-}
-
-func awaitRemoved(t *testing.T, path string) {
-	t.Helper()
-	harness.Eventually(t, func() error {
-		if _, err := os.Stat(path); err == nil {
-			return errors.New(path + " is still there")
-		}
-		return nil
-	})
 }
 
 func TestABackupGoesWithoutANodeOnlyIfThatIsAccepted(t *testing.T) {

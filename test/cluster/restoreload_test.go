@@ -118,7 +118,7 @@ func (b *busyCluster) stream(name string, node *harness.Broker, exchange string,
 	client, confirmed := connect(b.t, node), new(atomic.Uint64)
 	b.confirmed[name] = confirmed
 	b.running.Go(func() {
-		for {
+		for range time.Tick(5 * time.Millisecond) { // a quick machine must not make a long test
 			var confirms []*amqp.DeferredConfirmation
 			for n := confirmed.Load(); len(confirms) < batch; n++ {
 				confirm, err := client.PublishWithDeferredConfirm(exchange, key(n), false, false, harness.Persistent(harness.Body(n, busySize)))

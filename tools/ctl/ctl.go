@@ -10,6 +10,7 @@
 //     message repeats a password.
 //
 // An import reads its input on a goroutine, which an interrupt leaves behind, and locks its progress file.
+// A restore has a goroutine for the part that it is sending, and waits for it.
 package ctl
 
 import (

@@ -17,7 +17,7 @@ import (
 //  3. The marker is renamed. From then on they are the ones that count.
 //  4. The next start moves them into place. That writes no data, and may be repeated.
 const (
-	restoreName   = "restore"
+	restoreName   = "RESTORE.incoming"
 	readyName     = "READY"
 	committedName = "COMMITTED"
 	replacedName  = "replaced"

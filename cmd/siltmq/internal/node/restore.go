@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"time"
 
 	"github.com/siltmq/siltmq/broker/mgmt"
 	"github.com/siltmq/siltmq/cmd/siltmq/internal/config"
@@ -20,7 +19,7 @@ var errRestored = errors.New("a restore was committed")
 func Run(ctx context.Context, cfg config.Config, log *slog.Logger, reload <-chan os.Signal) error {
 	for {
 		life, end := context.WithCancelCause(ctx)
-		restart := func() { time.AfterFunc(answerTime, func() { end(errRestored) }) }
+		restart := func() { end(errRestored) }
 		err := runOnce(life, cfg, log, reload, restart)
 		end(nil)
 		if err != nil || ctx.Err() != nil || !errors.Is(context.Cause(life), errRestored) {
