@@ -7,7 +7,7 @@ CACHE_DIR := $(or $(XDG_CACHE_HOME),$(or $(HOME),/tmp)/.cache)/siltmq
 GO_TEST = $(GO) test -count=1 -vet=off
 
 # Build tags that guard tests. "soak" tests run for minutes, and "tools" tests
-# need root and outside programs. "rabbitmq" tests need a running RabbitMQ,
+# need root and outside programs. "rabbitmq" tests need RabbitMQ,
 # and "upgrade" tests the last release's binary. "simulation" guards code that
 # other tests build for themselves. "invariants" switches assertions on.
 ALL_TAGS := invariants,rabbitmq,simulation,soak,tools,upgrade
@@ -58,7 +58,7 @@ UNRACED_TESTS := \
 # $(call exactly,A B) is the pattern that matches the tests A and B.
 exactly = '^($(subst $() ,|,$(1)))$$'
 
-.PHONY: build dist run cluster test heavy compat interop upgrade api race tools soak fuzz bench vet lint clean
+.PHONY: build dist run cluster test heavy compat interop rabbitfiles upgrade api race tools soak fuzz bench vet lint clean
 
 # Without cgo, like the tests, so that they share the dependencies that are compiled.
 build:
@@ -112,6 +112,11 @@ compat:
 # Shovels and federation with the RabbitMQ that the same two variables name.
 interop:
 	CGO_ENABLED=0 $(GO_TEST) -tags rabbitmq -run RabbitMQ ./test/links
+
+# The inspector on the files of RabbitMQ nodes, which it starts and kills, side by
+# side. SILTMQ_TEST_RABBITMQ lists the conda environments that hold them.
+rabbitfiles:
+	CGO_ENABLED=0 $(GO_TEST) -tags rabbitmq -parallel 4 ./test/rabbitfiles
 
 # These two build the last release from git's history. The first upgrades a
 # cluster of it under load, and the second compares the exported API with it.
