@@ -112,8 +112,10 @@ type Broker struct {
 	alarms     alarms
 	moves      *move.Registry
 	background backgroundChanges
-	events     eventExchange
-	firehose   outlet
+	// freeingDeletion is set while a deleted queue gives way for the disk.
+	freeingDeletion atomic.Bool
+	events          eventExchange
+	firehose        outlet
 
 	// running is read-locked by work in the background, so that Close can wait for it.
 	running sync.RWMutex

@@ -2,6 +2,8 @@ package broker
 
 import (
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/queue"
@@ -57,12 +59,14 @@ func (q *Queue) KeptHere() (messages, bytes int64) {
 }
 
 // GiveWay gives up about so many bytes of what this node keeps only for a rewind or an
-// undo, and reports whether there was any. The space comes back within seconds. It is
-// no part of the stable API.
+// undo, and reports whether there was any. Deleted queues go last, one at a time. It does
+// not block, and the space comes back within seconds. It is no part of the stable API.
 func (b *Broker) GiveWay(bytes int64) bool {
 	var keepers []queue.Keeper
 	var kept int64
+	hasDeleted := false
 	for _, q := range b.allQueues() {
+		hasDeleted = hasDeleted || q.isHidden() && q.hasMessagesHere()
 		keeper, keeps := q.queue.(queue.Keeper)
 		if messages, bodies := q.KeptHere(); keeps && messages > 0 {
 			keepers = append(keepers, keeper)
@@ -72,16 +76,21 @@ func (b *Broker) GiveWay(bytes int64) bool {
 	for _, keeper := range keepers {
 		keeper.GiveWay(min(float64(bytes)/float64(kept), 1))
 	}
-	return kept > 0
+	if hasDeleted && kept < bytes && !b.freeingDeletion.Swap(true) {
+		b.inBackground(func() {
+			defer b.freeingDeletion.Store(false)
+			b.freeOldestDeletion()
+		})
+	}
+	return kept > 0 || hasDeleted
 }
 
 func (b *Broker) allQueues() (all []*Queue) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	for _, v := range b.vhosts {
-		for _, q := range v.queues {
-			all = append(all, q)
-		}
+		all = slices.AppendSeq(all, maps.Values(v.queues))
+		all = slices.AppendSeq(all, maps.Values(v.hidden))
 	}
 	return all
 }

@@ -153,10 +153,7 @@ func (c *entryCheck) mismatch(record *msgstore.Record, queue uint64, item *ledge
 	if records.RoleOf(record.Kind) != records.Message || !m.Decode(record.Payload) {
 		return "the record is not a message"
 	}
-	seq := item.Seq
-	if item.Rewound {
-		seq = c.Queue(queue, true).RecordedAs(item)
-	}
+	seq := c.RecordedAs(queue, item)
 	c.refs = record.AppendRefs(c.refs[:0])
 	i := slices.IndexFunc(c.refs, func(ref msgstore.Ref) bool {
 		owner := records.Owner(ref.Owner)

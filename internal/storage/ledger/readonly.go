@@ -21,6 +21,15 @@ func (l *Ledger) Queued(ref msgstore.Ref) bool {
 	return isUnapplied || lane.Queued(ref.Seq) || lane.wasRewound(ref.Seq)
 }
 
+// RecordedAs returns the number that a message's record has for it, which differs from
+// its own if it was rewound. Like Queued, it is only for a read-only ledger.
+func (l *Ledger) RecordedAs(queue uint64, item *Item) uint64 {
+	if lane := l.findLane(records.OwnerOf(queue, item.Priority)); lane != nil {
+		return lane.RecordedAs(item.Seq)
+	}
+	return item.Seq
+}
+
 // wasRewound reports whether a message that once had a number is queued under another.
 func (l *lane) wasRewound(seq uint64) bool {
 	if l.rewound == nil {

@@ -17,17 +17,6 @@ func PlanRewind(items []Item) (plan qindex.Plan) {
 	return plan
 }
 
-// RecordedAs returns the number that a message's record has for it, which differs
-// from its own if it was rewound. It takes the lock.
-func (q *Queue) RecordedAs(item *Item) uint64 {
-	q.Lock()
-	defer q.Unlock()
-	if l := q.lane(item.Priority); l != nil {
-		return l.RecordedAs(item.Seq)
-	}
-	return item.Seq
-}
-
 // Rewind queues kept messages of a queue that has no replica again, at its tail. They are as for
 // PlanRewind. It writes one small record, and returns how many were still kept, and a position to await.
 //
