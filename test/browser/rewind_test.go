@@ -120,7 +120,7 @@ func rewinding(p *console) {
 
 func endingAWindow(p *console) {
 	p.visit("Storage")
-	p.until(`$$('.tiles > div').some(e => /^Kept for a rewind or undo.*4 messages/.test(e.textContent))`)
+	p.until(`$$('.tiles > div').some(e => /^Kept.*4 messages, for a rewind/.test(e.textContent))`)
 	p.sees("th", "Kept besides")
 	p.fitsTheWindow()
 	p.visit("Policies")

@@ -21,7 +21,7 @@ import { consumerCard } from './consumers.js';
 import { oldestAge, queueFeatures, queueReplicas } from './queues.js';
 
 /** @type {(q: object) => string[]} */
-const keptTile = q => q.uncounted_queues ? ['Kept', 'unknown'] : ['Kept', count(q.messages_kept), `${bytes(q.message_bytes_kept)} that can come back`];
+const keptTile = q => q.uncounted_queues ? ['Kept', 'unknown'] : ['Kept', count(q.messages_kept), bytes(q.message_bytes_kept)];
 
 /**
  * @param {string} vhost

@@ -28,9 +28,10 @@ function holderCard({ node, queues, smaller_queues: smaller, hidden_queues: hidd
     none: `No queue holds a message on ${node}.`,
     columns: [
       { title: 'Queue', kind: 'prose', cell: q => queueLink(q.vhost, q.name) }, numberColumn('Size', 'message_bytes', bytes),
-      ...queues.some(q => q.messages_kept) ? [numberColumn('Kept besides', 'message_bytes_kept', bytes)] : [],
       { title: 'Relative size', cell: q => meter(share(weight(q), most), q.message_bytes_kept > q.message_bytes ? 'ochre' : 'teal') },
-      numberColumn('Of it unacked', 'message_bytes_unacknowledged', bytes), vhostColumn, numberColumn('Messages', 'messages'),
+      numberColumn('Of it unacked', 'message_bytes_unacknowledged', bytes),
+      ...queues.some(q => q.messages_kept) ? [numberColumn('Kept besides', 'message_bytes_kept', bytes)] : [],
+      vhostColumn, numberColumn('Messages', 'messages'),
       {
         title: 'Oldest in', kind: 'number',
         cell: q => q.oldest_segment > 0 && h('button', { type: 'button', onclick: () => show(q.oldest_segment) }, `segment ${q.oldest_segment}`),
@@ -66,7 +67,7 @@ function totals(s) {
     ['Free space', bytes(s.disk_free), `alarm at ${bytes(s.disk_free_limit)}`],
     ['On disk', bytes(s.file_bytes), `in ${plural(s.files, 'file')}`],
     ['Live data', bytes(s.live_bytes), plural(s.references, 'reference') + (s.messages_kept > 0 ? ', with the kept' : '')],
-    ...s.messages_kept > 0 ? [['Kept for a rewind or undo', bytes(s.message_bytes_kept), `${plural(s.messages_kept, 'message')}, given up before an alarm`]] : [],
+    ...s.messages_kept > 0 ? [['Kept', bytes(s.message_bytes_kept), `${plural(s.messages_kept, 'message')}, for a rewind or an undo`]] : [],
     ['Saved by sharing', bytes(shared), `${percent(share(shared, shared + s.live_bytes))} less than a copy per queue`],
     ['Saved by compression', bytes(s.bytes_saved_by_compression), compression === 'none' ? 'compression is off' : `${compression} on cold segments`]);
 }
