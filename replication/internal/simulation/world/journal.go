@@ -19,6 +19,8 @@ type journal struct {
 type incarnation struct {
 	meta.Queue
 	created, deleted moment
+	// wasHidden says that it was ever deleted so that this could be undone.
+	wasHidden bool
 	// deletedOn is when each node applied the deletion.
 	deletedOn map[string]moment
 }
@@ -35,6 +37,7 @@ func (j *journal) see(n *node, changes []meta.Change) {
 			j.queues = append(j.queues, &incarnation{Queue: def, created: n.now(), deletedOn: map[string]moment{}})
 		}
 		q := j.queues[i]
+		q.wasHidden = q.wasHidden || def.Deletion != nil
 		if change.Deleted {
 			q.deletedOn[n.name] = n.now()
 		}

@@ -84,7 +84,7 @@ func (a *actor) checkWatched(d *client.Delivery) {
 	var properties wire.Properties
 	_ = properties.Parse(d.Properties) // with none there is no name, which fails below
 	name, _ := wire.FindField(properties.Headers, "name")
-	happened := func(q *incarnation) bool { return key != "queue.deleted" || q.deleted != 0 }
+	happened := func(q *incarnation) bool { return key != "queue.deleted" || q.deleted != 0 || q.wasHidden }
 	if !slices.ContainsFunc(a.journal.named(string(name.Value)), happened) {
 		a.fail("the event %s of %s did not happen", key, name.Value)
 	}
