@@ -3,6 +3,7 @@ package classic
 import (
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 )
@@ -13,8 +14,12 @@ func (q *classicQueue) PurgeUndoably(keepFor time.Duration) (queue.UndoablePurge
 	if err != nil {
 		return queue.UndoablePurge{}, err
 	}
-	count, err := q.purge(note)
-	return queue.UndoablePurge{At: note.At, Until: note.Until, Messages: count}, err
+	return q.PurgeNoted(note)
+}
+
+// PurgeNoted is the second step of PurgeUndoably, for a caller that may have to repeat it.
+func (q *classicQueue) PurgeNoted(note leaving.Note) (queue.UndoablePurge, error) {
+	return q.PurgeWith(note, q.purge)
 }
 
 // Forget implements dispatch.Owner.

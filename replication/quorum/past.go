@@ -1,35 +1,35 @@
 package quorum
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/queuemachine"
 	"github.com/siltmq/siltmq/qindex"
 )
 
-// A replica that does not keep a message which an entry rewinds must take itself for
-// damaged. So the leader proposes a rewind only of messages that will still be kept
+// An entry that rewinds a message which no replica keeps would count it as
+// lost. So the leader proposes a rewind only of messages that will still be kept
 // when it is applied: it waits for the last entry that took any out of the past, and
 // lets no other such entry in between its check and its proposal.
 
-// PurgeUndoably implements remote.Backend.
-func (l *leader) PurgeUndoably(keepFor time.Duration, cancel <-chan struct{}) (queue.UndoablePurge, error) {
+// PurgeNoted implements remote.Backend.
+func (l *leader) PurgeNoted(note leaving.Note, cancel <-chan struct{}) (queue.UndoablePurge, error) {
 	l.commanding.Lock()
 	defer l.commanding.Unlock()
-	note, err := l.LeavingUndoably(keepFor)
-	if err != nil {
-		return queue.UndoablePurge{}, err
-	}
-	count, err := l.purge(note, cancel)
-	return queue.UndoablePurge{At: note.At, Until: note.Until, Messages: count}, err
+	return l.PurgeWith(note, func(note leaving.Note) (int64, error) { return l.purge(note, cancel) })
 }
 
 // forget does not wait. While its last entry is not applied, it leaves the work to a later call.
 func (l *leader) forget(overdue ledger.Overdue) {
-	l.commanding.Lock()
+	// A purge holds this until it is committed, and one goroutine trims all queues.
+	if !l.commanding.TryLock() {
+		return
+	}
 	defer l.commanding.Unlock()
 	if isPending(l.forgetting) {
 		return
@@ -47,13 +47,18 @@ func isPending(applied <-chan struct{}) bool {
 	}
 }
 
-// rewind returns once the messages are queued, or the term of office has ended.
+// rewindTimeout is how long a step of a rewind may take to be committed. Nothing else ends its wait when the node stops.
+const rewindTimeout = 10 * time.Second
+
+// rewind returns once the messages are queued. After an error they may be queued all the same.
 func (l *leader) rewind(items []ledger.Item) (int, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), rewindTimeout)
+	defer cancel()
 	l.commanding.Lock()
 	for isPending(l.shrinkingPast) {
 		earlier := l.shrinkingPast
 		l.commanding.Unlock()
-		if err := l.await(earlier, nil); err != nil {
+		if err := l.await(earlier, ctx.Done()); err != nil {
 			return 0, err
 		}
 		l.commanding.Lock()
@@ -64,7 +69,7 @@ func (l *leader) rewind(items []ledger.Item) (int, error) {
 	if count == 0 {
 		return 0, err
 	}
-	return count, l.await(applied, nil)
+	return count, l.await(applied, ctx.Done())
 }
 
 // proposeRewind needs commanding.

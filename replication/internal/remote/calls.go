@@ -158,7 +158,11 @@ func (s *session) serveSlow(a *attachment, c *call) (result answer, err error) {
 	case opPurge:
 		result.Count, err = a.backend.Purge(s.pipe.Done())
 	case opPurgeUndoably:
-		result.Purge, err = a.backend.PurgeUndoably(c.KeepFor, s.pipe.Done())
+		if c.Note.Keeps() {
+			result.Purge, err = a.backend.PurgeNoted(c.Note, s.pipe.Done())
+		} else {
+			result.Note, err = a.backend.LeavingUndoably(c.KeepFor)
+		}
 	case opDiscarded:
 		if host, ok := a.host.(interface{ CountDiscarded(int64) }); ok {
 			host.CountDiscarded(c.Count)

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -168,12 +169,14 @@ func (q *Queue) Purge() (int64, error) {
 	return a.Count, err
 }
 
-// PurgeUndoably implements queue.Keeper.
+// PurgeUndoably implements queue.Keeper. A call is repeated when its answer is lost, and an undo
+// must cover what each attempt took. So the first call only settles the note that all will have.
 func (q *Queue) PurgeUndoably(keepFor time.Duration) (queue.UndoablePurge, error) {
 	a, err := q.call(call{Op: opPurgeUndoably, KeepFor: keepFor}, nil)
-	if err == nil && a.Purge.At == 0 {
-		err = queue.ErrNoPast
+	if err != nil || !a.Note.Keeps() {
+		return queue.UndoablePurge{}, cmp.Or(err, queue.ErrNoPast)
 	}
+	a, err = q.call(call{Op: opPurgeUndoably, Note: a.Note}, nil)
 	if err == nil {
 		_, _ = q.CurrentStatus() // for the purge, which otherwise comes with the next report
 	}

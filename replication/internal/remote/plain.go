@@ -1,12 +1,12 @@
 package remote
 
 import (
-	"time"
-
 	"errors"
 	"sync/atomic"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
@@ -107,9 +107,22 @@ func (plain) Turn(uint64, <-chan struct{}) (queue.Turn, error) { return queue.Tu
 
 var errNotReplicated = errors.New("it is not a quorum queue")
 
-func (p plain) PurgeUndoably(keepFor time.Duration, _ <-chan struct{}) (queue.UndoablePurge, error) {
-	if keeper, keeps := p.Queue.(queue.Keeper); keeps {
-		return keeper.PurgeUndoably(keepFor)
+// undoer is a queue that takes the two steps of a purge which can be undone.
+type undoer interface {
+	LeavingUndoably(keepFor time.Duration) (leaving.Note, error)
+	PurgeNoted(leaving.Note) (queue.UndoablePurge, error)
+}
+
+func (p plain) LeavingUndoably(keepFor time.Duration) (leaving.Note, error) {
+	if q, undoes := p.Queue.(undoer); undoes {
+		return q.LeavingUndoably(keepFor)
+	}
+	return leaving.Note{}, queue.ErrNoPast
+}
+
+func (p plain) PurgeNoted(note leaving.Note, _ <-chan struct{}) (queue.UndoablePurge, error) {
+	if q, undoes := p.Queue.(undoer); undoes {
+		return q.PurgeNoted(note)
 	}
 	return queue.UndoablePurge{}, queue.ErrNoPast
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
@@ -77,6 +78,7 @@ type call struct {
 	Tenure            *Tenure             `json:",omitempty"`
 	Count             int64               `json:",omitempty"`
 	KeepFor           time.Duration       `json:",omitempty"`
+	Note              leaving.Note        `json:",omitzero"`
 	Share             float64             `json:",omitempty"`
 }
 
@@ -103,6 +105,7 @@ type answer struct {
 	Page     queue.Page          `json:",omitzero"`
 	Turn     queue.Turn          `json:",omitzero"`
 	Purge    queue.UndoablePurge `json:",omitzero"`
+	Note     leaving.Note        `json:",omitzero"`
 }
 
 // failedBatch has the code of a batch's failure. It comes just before the

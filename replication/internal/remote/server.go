@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/base/watch"
 	"github.com/siltmq/siltmq/internal/core/queue"
 	"github.com/siltmq/siltmq/internal/storage/bundle"
@@ -23,7 +24,9 @@ type Backend interface {
 	Search(queue.Search) (queue.Page, error)
 	// The purges, Rearrange and Turn stop waiting for other nodes when cancel is closed.
 	Purge(cancel <-chan struct{}) (int64, error)
-	PurgeUndoably(keepFor time.Duration, cancel <-chan struct{}) (queue.UndoablePurge, error)
+	// LeavingUndoably returns the note by which a purge is known, however often PurgeNoted repeats it.
+	LeavingUndoably(keepFor time.Duration) (leaving.Note, error)
+	PurgeNoted(note leaving.Note, cancel <-chan struct{}) (queue.UndoablePurge, error)
 	GiveWay(share float64)
 	Seal(ifUnused, ifEmpty bool) (func(), error)
 	// Apply is queue.Type's, for a batch that names no queue. done is not
