@@ -143,8 +143,6 @@ type Index struct {
 	// past is nil unless entries that have left are kept (past.go).
 	past     *past
 	forwards Forwards
-	// rewoundEnd is not saved.
-	rewoundEnd uint64
 
 	// recent holds the entries from recentFrom on. Earlier ones are on
 	// disk, but for the runs that SkipTo has left for the next checkpoint.

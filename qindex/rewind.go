@@ -114,8 +114,8 @@ func ReadPlan(r *varint.Reader) (p Plan, ok bool) {
 	return p, true
 }
 
-// Rewind queues a plan's entries again, with the numbers from first on. It counts
-// those that are not kept, which leave holes. Where the index has the number already,
+// Rewind queues a plan's entries again, with the numbers from first on. Those that are
+// not kept leave holes, as do those that their block has lost, which it counts. Where the index has the number already,
 // it only forgets the kept entry, so after an error it can be called again.
 //
 // known is nil, or has the entries of the plan in order. Then nothing is read.
@@ -146,8 +146,10 @@ func (x *Index) Rewind(first uint64, plan Plan, known []Entry) (missing int64, e
 				continue
 			}
 			stale.Add(seq, seq+1)
-			if to >= x.Next() {
+			if to >= x.Next() && x.IsKept(seq) {
 				missing++
+			}
+			if to >= x.Next() {
 				x.appendHoles(to + 1)
 			}
 		}
@@ -174,12 +176,8 @@ func (x *Index) takeFromPast(moved *Set) {
 	for from, to := range moved.Runs() {
 		x.past.letGo(from, to)
 	}
-	x.rewoundEnd = x.Next()
 	x.dir.setForwards(x.id, x.forwards)
 }
-
-// RewoundEnd follows the last entry that Rewind has queued since the index was opened.
-func (x *Index) RewoundEnd() uint64 { return x.rewoundEnd }
 
 // RecordedAs returns the number that an entry's record has for it, which differs from seq if it was rewound.
 func (x *Index) RecordedAs(seq uint64) uint64 { return x.forwards.source(seq) }

@@ -186,6 +186,7 @@ func (c *Cluster) startServices() {
 	c.engine = multiraft.New(multiraft.Config{ID: id, Ledger: c.config.Ledger, Node: c.node, Logger: c.log, Loops: c.config.RaftLoops})
 	c.engine.NameNodesBy(nameOf)
 	c.engine.SendOriginsIf(c.allowsOrigins)
+	c.config.Ledger.KeepPastIf(c.allowsOrigins)
 	c.server = remote.NewServer(c.node)
 	c.gateway = remote.NewGateway(id, c.server, c.node, nameOf)
 	c.quorum = quorum.New(quorum.Config{

@@ -38,13 +38,20 @@ func (g *Group) applyBacklog() {
 		entries = append(entries, toLogEntries(m.Entries)...)
 	}
 	g.engine.running.Go(func() {
-		switch err := g.prepareOnceThereIsRoom(entries); {
+		switch err := g.prepareOrSupply(entries); {
 		case err == nil:
 			g.do(g.applyBacklog)
 		case !errors.Is(err, errStopping):
 			g.engine.ledger.Store().Fail(fmt.Errorf("applying the log of %s: %w", g.spec.Name, err))
 		}
 	})
+}
+
+func (g *Group) prepareOrSupply(entries []raftlog.Entry) error {
+	if lack := g.spec.Replica.Lack(); lack != nil {
+		return g.supply(lack)
+	}
+	return g.prepareOnceThereIsRoom(entries)
 }
 
 // prepareOnceThereIsRoom tries until the disk has room, or the engine is closed.

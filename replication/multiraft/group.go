@@ -75,7 +75,9 @@ type Group struct {
 	statusChange signal
 	// closed is set before the replica's data may be dropped.
 	closed atomic.Bool
-	state  stateMachine
+	// reseating counts those who wait for it to be quiet, because its peers are gone for good.
+	reseating atomic.Int32
+	state     stateMachine
 
 	// The loop's own.
 	node               *raft.RawNode // nil once closed

@@ -23,7 +23,7 @@ import (
 //     leader gives a body up, and only when all have said that they cannot
 //     supply it. Silence is never taken for an answer.
 //
-// A quiet want, which is a scrub's, gets only the first step, and only once.
+// A quiet want, which is a scrub's or for a message of the past, gets only the first step, and only once.
 
 // A round that mends nothing is repeated soon at first, since a leader may be about to be elected.
 const (
@@ -90,7 +90,7 @@ func (g *Group) runMender() {
 		if !g.loop.await(func() { g.conclude(r) }) {
 			return
 		}
-		if r.mended > 0 {
+		if r.mended > 0 || len(r.open) == 0 {
 			pause = firstMendPause
 			continue
 		}

@@ -204,6 +204,8 @@ func (g *Group) Discard(last, lastTerm uint64) error {
 // whenQuiet runs task on the loop once nothing else works on the replica, if
 // its log then ends at last, or a little later, in lastTerm.
 func (g *Group) whenQuiet(last, lastTerm uint64, task func() error) error {
+	g.reseating.Add(1)
+	defer g.reseating.Add(-1)
 	var quiet <-chan struct{}
 	attempt := func() error {
 		if g.node == nil {

@@ -38,7 +38,7 @@ type trimming struct {
 
 // Leaving returns the note for messages that leave now. It needs no lock.
 func (d *Dispatcher) Leaving(why leaving.Why) leaving.Note {
-	if d.settings.Load().RewindWindow == 0 || why == leaving.Damaged || !d.pool.ledger.AllowsNewFormat() {
+	if d.settings.Load().RewindWindow == 0 || why == leaving.Damaged || !d.pool.ledger.AllowsPast() {
 		return leaving.Note{}
 	}
 	return leaving.Note{At: d.pool.ledger.Now(), Why: why}
@@ -46,7 +46,7 @@ func (d *Dispatcher) Leaving(why leaving.Why) leaving.Note {
 
 // LeavingUndoably returns the note for a purge that can be undone for some time.
 func (d *Dispatcher) LeavingUndoably(keepFor time.Duration) (leaving.Note, error) {
-	if !d.pool.ledger.AllowsNewFormat() {
+	if !d.pool.ledger.AllowsPast() {
 		return leaving.Note{}, queue.ErrNoPast
 	}
 	d.store.Lock()

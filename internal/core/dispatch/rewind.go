@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/message"
@@ -110,6 +111,7 @@ func (s *pastSearch) read(r *msgstore.Reader, candidates []keptCandidate) error 
 	})
 	var m queue.Content
 	var origins ledger.Origins
+	deadline := time.Now().Add(ledger.MendPatience)
 	size := 0
 	for i := range candidates {
 		c := &candidates[i]
@@ -117,7 +119,7 @@ func (s *pastSearch) read(r *msgstore.Reader, candidates []keptCandidate) error 
 			s.page.Next = new(c.Key())
 			return nil
 		}
-		found, err := s.queue.store.Look(r, &c.Item, queue.Envelope(&m), &origins)
+		found, err := s.queue.look(r, &c.Item, &m, &origins, deadline)
 		switch {
 		case err != nil && asMending(err) == nil:
 			return err

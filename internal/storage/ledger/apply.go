@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"errors"
+
 	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
@@ -12,13 +14,21 @@ import (
 // they are applied again. It reads the index as it must, so it is for rare events.
 // The Raft loop uses TryApply.
 func (t *Tx) Apply(r *Replica, index uint64, membership []byte, receipts []Receipt) []Receipt {
-	reading := func(_ *lane, apply func() error) (bool, error) { return true, apply() }
+	reading := func(_ *lane, apply func() error) (bool, error) {
+		err := apply()
+		for ; errors.Is(err, errLacks); err = apply() { // it cannot wait for peers
+			lack := r.Lack()
+			r.suppliedBelow = lack.end()
+			t.ledger.ReportUnsupplied(r, lack.missing)
+		}
+		return true, err
+	}
 	return t.applyBy(reading, r, index, membership, receipts)
 }
 
-// TryApply is Apply, but stops short at an entry that needs an index page. It
-// returns the last index applied. The caller then commits, calls the replica's
-// AwaitPage, and tries again.
+// TryApply is Apply, but stops short at an entry that needs an index page or has a Lack. It
+// returns the last index applied. The caller then commits, supplies the replica's
+// Lack or else calls its AwaitPage, and tries again.
 func (t *Tx) TryApply(r *Replica, index uint64, membership []byte, receipts []Receipt) (uint64, []Receipt) {
 	receipts = t.applyBy(r.queue.withoutReading, r, index, membership, receipts)
 	if r.queue.dropped || len(r.log.Unapplied) == 0 {
@@ -43,10 +53,12 @@ func (t *Tx) applyBy(run func(*lane, func() error) (bool, error), r *Replica, in
 	if q.dropped {
 		return receipts
 	}
+	r.fetches = true
 	_, err := run(r.lane, func() error {
 		return r.apply(index, func(receipt raftlog.Receipt) { receipts = append(receipts, Receipt(receipt)) })
 	})
-	if err != nil {
+	r.fetches = false
+	if err != nil && !errors.Is(err, errLacks) {
 		t.ledger.fail(err)
 	}
 	r.log.Progress.Membership = membership
@@ -125,13 +137,15 @@ func (o laneOrder) afterKeeping(left leaving.Note) {
 func (o laneOrder) Forget(kept *qindex.Set)             { o.lane.Forget(kept) }
 func (o laneOrder) AdoptHistory(leaders qindex.History) { o.lane.AdoptHistory(leaders) }
 
-// Rewind has the replica rebuilt if it lacks a message. That takes damage to its
-// past or to that of its snapshot's sender, or a snapshot that was cut short.
+// Rewind stops at a Lack, except in a replay. It has the replica rebuilt if its index has lost a message that is kept.
 func (o laneOrder) Rewind(first uint64, plan qindex.Plan) error {
-	missing, err := o.lane.Rewind(first, plan, nil)
-	if missing > 0 {
+	if o.fetches && o.noteLack(first, plan) {
+		return errLacks
+	}
+	unreadable, err := o.lane.Rewind(first, plan, nil)
+	if unreadable > 0 {
 		o.SetDamaged(true)
-		o.unfound.Add(missing)
+		o.unfound.Add(unreadable)
 	}
 	if plan[0].From < o.sharedBelow {
 		o.sharedBelow = max(o.sharedBelow, first+plan.Span())

@@ -49,7 +49,7 @@ import (
 //
 // The messages that the leader keeps in its past count as live here, and the outline has
 // their history. The follower Prunes again before it Installs, which moves them to its own
-// past. One that is rewound meanwhile would be neither here nor there, so that ends the snapshot.
+// past. One that is rewound meanwhile is not sent, and is fetched for the entry that rewinds it (lack.go).
 //
 // Messages that several replicas share come ahead of all this: see joint.go.
 
@@ -59,7 +59,6 @@ const maxChunkSpan = 1 << 17
 var (
 	errBadOutline = errors.New("a replica's outline cannot be decoded")
 	errEmptied    = errors.New("the replica was emptied meanwhile")
-	errRewound    = errors.New("messages were rewound meanwhile")
 )
 
 // Outline describes the replica as of Applied, without its messages.
@@ -173,11 +172,7 @@ func (l *Ledger) Send(r *Replica, dst []byte, from, to uint64, budget int, plain
 		return true
 	})
 	dropped := q.dropped
-	rewound := r.lane.RewoundEnd() > to
 	q.Unlock()
-	if rewound {
-		return dst, 0, errRewound
-	}
 	if err != nil || dropped {
 		return dst, 0, errors.Join(err, errors.New("the queue cannot be read"))
 	}

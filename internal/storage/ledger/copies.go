@@ -131,7 +131,7 @@ func (r *replayer) Copy(record *msgstore.Record, damaged msgstore.Location, _ *e
 	return err
 }
 
-// holdsRecord reports whether the record at addr is a queued or unapplied
+// holdsRecord reports whether the record at addr is a queued, kept or unapplied
 // message. It needs the Writer and the queue's lock.
 func (r *Replica) holdsRecord(seq uint64, addr msgstore.Address) (bool, error) {
 	if _, e := r.log.Find(seq); e != nil && e.Addr == uint64(addr) {

@@ -46,12 +46,25 @@ func (q *Queue) Each(key Key, visit func(item *Item, taken bool) bool) error {
 
 // EachBefore is Each for the messages that were there when Ends returned ends.
 func (q *Queue) EachBefore(key Key, ends []Key, visit func(item *Item, taken bool) bool) error {
+	return q.eachBy(q.eachOf, key, ends, visit)
+}
+
+// eachWithKept is EachBefore for the kept messages too. It tells none as taken.
+func (q *Queue) eachWithKept(key Key, ends []Key, visit func(item *Item, taken bool) bool) error {
+	return q.eachBy(func(l *lane, seq uint64, visit func(*qindex.Item, bool) bool) error {
+		return q.resumingAt(l, seq, func(seq uint64) error {
+			return l.EachWithKept(seq, func(item *qindex.Item) bool { return visit(item, false) })
+		})
+	}, key, ends, visit)
+}
+
+func (q *Queue) eachBy(walk func(*lane, uint64, func(*qindex.Item, bool) bool) error, key Key, ends []Key, visit func(*Item, bool) bool) error {
 	var item Item
 	more := true
 	for l, seq := range q.from(key) {
 		item.Priority = l.owner.Priority()
 		end := endAt(ends, item.Priority)
-		err := q.eachOf(l, seq, func(found *qindex.Item, taken bool) bool {
+		err := walk(l, seq, func(found *qindex.Item, taken bool) bool {
 			item.Item = *found
 			if item.Key() >= end {
 				return false

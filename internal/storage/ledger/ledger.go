@@ -67,8 +67,9 @@ type Ledger struct {
 	// While backups run no index file is removed, and resets tells them of one that is reused.
 	backups, resets atomic.Int64
 
-	upgrading sync.Mutex
-	upgraded  atomic.Bool
+	upgrading  sync.Mutex
+	upgraded   atomic.Bool
+	allowsPast atomic.Pointer[func() bool]
 
 	sweepWanted chan struct{}
 	sweeper     sync.WaitGroup

@@ -26,6 +26,13 @@ type Replica struct {
 	sharedBelow uint64
 	// emptied counts the times that Reset has begun. Changing it takes the queue's lock too.
 	emptied uint64
+	// fetches is set while applying stops at a lack. suppliedBelow follows the
+	// last rewound message that has been seen to. The queue's lock guards both.
+	fetches       bool
+	suppliedBelow uint64
+	lack          atomic.Pointer[Lack]
+	// askedInVain is the address of the last damaged message of the past that no peer supplied.
+	askedInVain atomic.Uint64
 
 	damaged atomic.Bool
 	// unfound counts the messages that its rebuilt index lacks, until they are reported.

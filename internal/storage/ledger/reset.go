@@ -47,6 +47,7 @@ func (l *Ledger) resetStep(q *Queue, member uint64, first bool) (more bool, err 
 	if first {
 		r.emptied++
 		r.sharedBelow = 0
+		r.suppliedBelow = 0
 		r.truncate(0)
 		r.log.Progress = raftlog.Progress{Member: resetting, Term: r.log.Progress.Term, Vote: r.log.Progress.Vote}
 		r.lane.Drop(t.release)

@@ -16,7 +16,7 @@ const LastKey Key = maxSeq
 // checkStep is how many index entries one Check looks at.
 const checkStep = 1024
 
-// Check is a pass over the messages that a queue holds at its start. It reads their
+// Check is a pass over the messages that a queue holds or keeps at its start. It reads their
 // index entries, which has a damaged index rebuilt, and the records of some.
 type Check struct {
 	// From and Through bound the pass, in the order of delivery.
@@ -48,7 +48,7 @@ func (q *Queue) Check(c *Check) (found []Rot, read int64, more bool, err error) 
 		c.ends = q.Ends()
 	}
 	if !q.dropped {
-		err = q.EachBefore(c.From, c.ends, func(item *Item, _ bool) bool {
+		err = q.eachWithKept(c.From, c.ends, func(item *Item, _ bool) bool {
 			c.From = item.Key()
 			if isAfter(c.From, c.Through) {
 				return false
@@ -112,7 +112,7 @@ func (q *Queue) stillHolds(item *Item) bool {
 		return err == nil && e.Addr == item.Addr
 	}
 	l := q.lane(item.Priority)
-	return !q.dropped && l != nil && l.Queued(item.Seq)
+	return !q.dropped && l != nil && (l.Queued(item.Seq) || l.IsKept(item.Seq))
 }
 
 // AskPeers has a replica's damaged messages fetched, without the queue's lock. It returns
@@ -141,6 +141,7 @@ func (l *Ledger) Forget(want Want) {
 	m.mu.Lock()
 	defer m.unlock()
 	if w := m.wanted[want.addr]; w != nil && w.quiet {
+		w.replica.askedInVain.Store(uint64(want.addr))
 		close(w.done)
 		delete(m.wanted, want.addr)
 	}

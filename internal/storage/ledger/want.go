@@ -51,12 +51,13 @@ func (e *MendingError) Await(deadline time.Time) bool {
 // wanted is a damaged message that has no intact copy here.
 type wanted struct {
 	replica *Replica
-	seq     uint64
 	loc     msgstore.Location
 	reason  string
 	done    chan struct{}
 
-	// Guarded by mending.mu. Only a scrub has met a quiet one (scrub.go).
+	// The rest is guarded by mending.mu.
+	seq uint64
+	// A quiet one is of the past, or only a scrub has met it (scrub.go).
 	probed, givenUp, quiet bool
 }
 
@@ -100,6 +101,7 @@ func (r *Replica) addWant(seq uint64, loc msgstore.Location, reason string, quie
 		l.mending.wanted[loc.Addr] = w
 	}
 	w.quiet = w.quiet && quiet
+	w.seq = seq // it may have been rewound
 	l.mending.unlock()
 	if found := r.onWant.Load(); found != nil && !known {
 		(*found)()
@@ -131,15 +133,27 @@ func (r *Replica) readQueued(reader *msgstore.Reader, item *qindex.Item) (payloa
 	if !isDamage(err) {
 		return payload, tag, err
 	}
+	if r.lane.IsKept(item.Seq) {
+		return nil, 0, r.wantKept(item, damage.Reason)
+	}
 	return nil, 0, r.want(item.Seq, locate(&item.Entry), damage.Reason)
 }
 
-// queuedAt returns the ready or taken message at seq, or else a hole. It needs the queue's lock.
+// wantKept has a reader wait until the peers have been tried, and then do without the message.
+// Nothing is given up: it has left the queue, and one day leaves the past.
+func (r *Replica) wantKept(item *qindex.Item, reason string) error {
+	if r.askedInVain.CompareAndSwap(item.Addr, 0) {
+		return ErrLost
+	}
+	return r.addWant(item.Seq, locate(&item.Entry), reason, true)
+}
+
+// queuedAt returns the ready, taken or kept message at seq, or else a hole. It needs the queue's lock.
 func (r *Replica) queuedAt(seq uint64) (e qindex.Entry, err error) {
-	if r.queue.dropped || !r.lane.Queued(seq) {
+	if r.queue.dropped || !r.lane.Queued(seq) && !r.lane.IsKept(seq) {
 		return e, nil
 	}
-	err = r.lane.Each(seq, func(item *qindex.Item, _ bool) bool {
+	err = r.lane.EachWithKept(seq, func(item *qindex.Item) bool {
 		if item.Seq == seq {
 			e = item.Entry
 		}
@@ -166,7 +180,7 @@ func (m *mending) dropWants(r *Replica) {
 	m.mu.Lock()
 	defer m.unlock()
 	for addr, w := range m.wanted {
-		if w.replica == r && r.lane.IsKept(w.seq) {
+		if w.replica == r && !w.quiet && r.lane.IsKept(w.seq) {
 			close(w.done)
 			delete(m.wanted, addr)
 		}
@@ -180,13 +194,14 @@ func (l *Ledger) Wants(r *Replica) (wants []Want) {
 	defer w.Unlock()
 	for _, found := range l.mending.wantedOf(r) {
 		want := Want{
-			Seq: found.seq, Applied: true, Index: r.log.Progress.Applied, Term: r.log.Progress.AppliedTerm,
+			Applied: true, Index: r.log.Progress.Applied, Term: r.log.Progress.AppliedTerm,
 			Size: found.loc.Size, addr: found.loc.Addr,
 		}
 		l.mending.mu.Lock()
+		want.Seq = found.seq
 		want.Quiet = found.quiet
 		l.mending.mu.Unlock()
-		if i, e := r.log.Find(found.seq); e != nil && e.Addr == uint64(want.addr) {
+		if i, e := r.log.Find(want.Seq); e != nil && e.Addr == uint64(want.addr) {
 			want.Applied = false
 			want.Index = r.log.Unapplied[i].Index
 			want.Term = r.log.Unapplied[i].Term
