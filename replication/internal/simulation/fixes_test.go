@@ -69,6 +69,12 @@ var removedFixes = []removedFix{
 		{"replication/link/attempt.go", "UncountedRequeue: true", "UncountedRequeue: false"},
 		{"replication/link/settle.go", "p.park(m)", "p.end(m.refusal.cause)\np.park(m)"},
 	}},
+	{"a snapshot brings the past", regexp.MustCompile(`replicas to agree|is not in the past`), []edit{
+		{"internal/storage/ledger/catchup.go", "items = append(items, *item)", "if !r.lane.IsKept(item.Seq) {\nitems = append(items, *item)\n}"},
+	}},
+	{"a replica fetches what it lacks for a rewind", regexp.MustCompile(`replicas to agree|^rewind: .* is lost`), []edit{
+		{"internal/storage/ledger/apply.go", "if o.fetches && o.noteLack(first, plan) {", "if false {"},
+	}},
 	{"one budget bounds what waits for a slow peer", regexp.MustCompile(`memory is not bounded`), []edit{
 		{"replication/multiraft/outbox.go", "dataBudget = 32 << 20", "dataBudget = 1 << 30"},
 	}},

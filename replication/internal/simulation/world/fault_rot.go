@@ -34,7 +34,7 @@ func (n *node) intactCopies(def meta.Queue) (copies []storedCopy, err error) {
 			paths[segment.First] = messagesDir + "/segments/" + segment.FileName()
 		}
 	}
-	err = n.eachStored(n.stored(id), func(item *ledger.Item, m *envelope.Envelope) {
+	err = n.eachStored(n.stored(id), func(item *ledger.Item, m *envelope.Envelope, _ string) {
 		address := msgstore.Address(item.Addr)
 		c := storedCopy{id: copyID{queue: id, seq: item.Seq}, sum: checksumOf(m), path: paths[address.Segment()], offset: address.Offset() + int64(item.Size) - 5}
 		c.def = def
@@ -47,7 +47,11 @@ func (n *node) intactCopies(def meta.Queue) (copies []storedCopy, err error) {
 		n.mu.Lock()
 		defer n.mu.Unlock()
 		c.m = n.messageOf(m.Body)
-		if _, rotten := n.harm.rotten[c.id]; !rotten && c.m != nil && c.path != "" {
+		_, rotten := n.harm.rotten[c.id]
+		if c.m != nil && c.m.damaged && subjectOf(def.Name) == rewinding { // it may have had another number then
+			rotten = true
+		}
+		if !rotten && c.m != nil && c.path != "" {
 			copies = append(copies, c)
 		}
 	})

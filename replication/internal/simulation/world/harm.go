@@ -27,6 +27,8 @@ type harm struct {
 	dropped drops.Counts
 	// steadySince is when a healthy majority last had to adapt, or zero if there may be none.
 	steadySince moment
+	// upgraded is since when all nodes have had all features, and gaveWay when one last gave up kept messages.
+	upgraded, gaveWay moment
 }
 
 // A lostDisk was destroyed by a moment, along with its node's classic queues.

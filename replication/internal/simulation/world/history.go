@@ -247,7 +247,8 @@ func (w *world) auditDrops() {
 		}
 		w.counts["dropped: "+reason.String()] += int(count)
 		isBrokersOwn := w.mix.watches() && (reason == drops.EventBacklog || reason == drops.TraceBacklog)
-		if !isBrokersOwn && !slices.Contains([]drops.Reason{drops.QueueDeleted, drops.Damaged, drops.Purged, drops.MaxLength}, reason) {
+		isAskedFor := w.mix.rewinds() && (reason == drops.Expired || reason == drops.Rejected)
+		if !isBrokersOwn && !isAskedFor && !slices.Contains([]drops.Reason{drops.QueueDeleted, drops.Damaged, drops.Purged, drops.MaxLength}, reason) {
 			w.violate(faultSubject, w.now(), "the nodes dropped %d messages as %v", count, reason)
 		}
 	}

@@ -35,6 +35,7 @@ var workloads = []workload{
 	{"delays", startDelays},
 	{"shovel", startShovel},
 	{"federation", startFederation},
+	{rewinding, startRewind},
 }
 
 // watch has no messages of its own, so it comes on top of the others.
@@ -153,6 +154,11 @@ func drawMix(seed uint64, only string) (mix, error) {
 
 func (m mix) has(faultName string) bool {
 	return slices.ContainsFunc(m.faults, func(f fault) bool { return f.name == faultName })
+}
+
+// damagesReplicas reports whether a fault may cost a replica what it had stored.
+func (m mix) damagesReplicas() bool {
+	return slices.ContainsFunc([]string{"rot", "rot-only-copy", "rot-then-wipe", "damaged-replica", "wipe", "old-copy"}, m.has)
 }
 
 func (m mix) String() string {

@@ -233,6 +233,9 @@ func (n *node) watchDisk(ctx context.Context) error {
 			return err
 		}
 		n.broker.SetAlarm(broker.Disk, free < n.diskLimit())
+		if free < n.diskLimit() {
+			n.giveWay(n.segmentSize())
+		}
 		select {
 		case <-time.After(500 * time.Millisecond):
 		case <-n.ledger.Store().Failed():

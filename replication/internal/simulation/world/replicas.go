@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/siltmq/siltmq/broker"
@@ -20,6 +21,7 @@ import (
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/msgstore"
+	"github.com/siltmq/siltmq/qindex"
 )
 
 // definitionsGroup is the id of the definitions' Raft group.
@@ -111,17 +113,25 @@ func (n *node) progress(q *ledger.Queue) raftlog.Progress {
 // A copyID names a message in a queue, on all its replicas.
 type copyID struct{ queue, seq uint64 }
 
-// eachStored visits a queue's messages, with no body for one that has rotted here: reading it would have it mended.
-func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, m *envelope.Envelope)) error {
+// eachStored visits a queue's messages, and then those of its past with why they left.
+// One that has rotted here has no body: reading it would have it mended.
+func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, m *envelope.Envelope, left string)) error {
 	if q == nil {
 		return nil
 	}
 	var items []ledger.Item
+	causes := map[uint64]string{}
 	q.Lock()
 	err := q.Each(0, func(item *ledger.Item, _ bool) bool {
 		items = append(items, *item)
 		return true
 	})
+	all := func(*qindex.Departure) bool { return true }
+	err = errors.Join(err, q.EachKept(0, q.KeptEnds(), all, func(item *ledger.Item, d *qindex.Departure) bool {
+		items = append(items, *item)
+		causes[item.Seq] = fmt.Sprint(d.Why, d.Until)
+		return true
+	}))
 	q.Unlock()
 	return errors.Join(err, n.ledger.Store().View(func(reader *msgstore.Reader) error {
 		var origins ledger.Origins
@@ -134,7 +144,7 @@ func (n *node) eachStored(q *ledger.Queue, visit func(item *ledger.Item, m *enve
 					return err
 				}
 			}
-			visit(&items[i], &m)
+			visit(&items[i], &m, causes[items[i].Seq])
 		}
 		return nil
 	}))
@@ -157,12 +167,12 @@ func (n *node) replicaState(id uint64) (replicaState, error) {
 		q := n.stored(id)
 		progress := n.progress(q)
 		var messages []byte
-		err := n.eachStored(q, func(item *ledger.Item, m *envelope.Envelope) {
+		err := n.eachStored(q, func(item *ledger.Item, m *envelope.Envelope, left string) {
 			sum := checksumOf(m)
 			if m.Body == nil {
 				n.locked(func() { sum = n.harm.rotten[copyID{queue: id, seq: item.Seq}].sum })
 			}
-			messages = fmt.Appendf(messages, " %d:%08x", item.Seq, sum)
+			messages = fmt.Appendf(messages, " %d:%08x%s", item.Seq, sum, left)
 		})
 		return replicaState{
 			applied:    progress.Applied,
@@ -194,10 +204,21 @@ func agree(name string, id uint64, holders []*node) error {
 	for _, n := range holders[1:] {
 		other, failure := n.replicaState(id)
 		if err != nil || failure != nil || other != first {
+			first.messages, other.messages = fromFirstDifference(first.messages, other.messages)
 			return errors.Join(err, failure, fmt.Errorf("%s is %.300s on %s, and %.300s on %s", name, fmt.Sprint(first), holders[0].name, fmt.Sprint(other), n.name))
 		}
 	}
 	return nil
+}
+
+// fromFirstDifference drops the words with which both texts begin.
+func fromFirstDifference(a, b string) (string, string) {
+	same := 0
+	for same < min(len(a), len(b)) && a[same] == b[same] {
+		same++
+	}
+	same = max(strings.LastIndex(a[:same], " "), 0)
+	return a[same:], b[same:]
 }
 
 func (w *world) definitionsAgree() error {

@@ -40,7 +40,7 @@ func (a *actor) awaitScrubs(def meta.Queue) {
 }
 
 func (n *node) firstRot(q *ledger.Queue) (found error) {
-	err := n.eachStored(q, func(item *ledger.Item, _ *envelope.Envelope) {
+	err := n.eachStored(q, func(item *ledger.Item, _ *envelope.Envelope, _ string) {
 		if rot, damaged := q.FindRot(item); damaged && found == nil {
 			found = fmt.Errorf("message %d: %s", item.Seq, rot.Reason)
 		}

@@ -103,7 +103,7 @@ type nodeLog struct {
 func (l nodeLog) isDefinitions() bool { return strings.Contains(l.attrs, "group=definitions") }
 
 func (l nodeLog) Enabled(_ context.Context, level slog.Level) bool {
-	return !l.node.dead.Load() && (level >= slog.LevelWarn || l.node.verbose || l.isDefinitions())
+	return !l.node.dead.Load() && (level >= slog.LevelWarn || l.node.verbose || l.isDefinitions() || level == slog.LevelInfo)
 }
 
 func (l nodeLog) Handle(_ context.Context, r slog.Record) error {
@@ -112,6 +112,9 @@ func (l nodeLog) Handle(_ context.Context, r slog.Record) error {
 		n.locked(func() { n.definitionsLeader = n.name })
 		n.record(faultSubject, "%s leads the definitions", n.name)
 	}
+	if strings.HasPrefix(r.Message, "fetched messages that an entry rewinds") {
+		n.count("rewind: fetches of what a replica lacked", 1)
+	}
 	if r.Level >= slog.LevelWarn || n.verbose {
 		text := r.Message + l.attrs
 		r.Attrs(func(attr slog.Attr) bool {
@@ -119,6 +122,10 @@ func (l nodeLog) Handle(_ context.Context, r slog.Record) error {
 			return true
 		})
 		n.record(logSubject, "%s: %s", n.name, text)
+		isLoss := strings.Contains(text, "a replica has lost data") || strings.Contains(text, "it was to be rewound")
+		if isLoss && !n.mix.damagesReplicas() {
+			n.violate(faultSubject, n.now(), "no fault explains that on %s %s", n.name, text)
+		}
 	}
 	return nil
 }

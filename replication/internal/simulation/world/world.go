@@ -89,12 +89,19 @@ func simulate(m mix, verbose bool) {
 	}
 	a.await("the cluster to form", w.whole)
 	a.fork(serviceSubject).declareProbe()
+	if m.keepsAll() {
+		a.giveAllAWindow()
+	}
+	if !m.upgrades {
+		a.awaitFeatures()
+	}
 	for _, load := range m.workloads {
 		w.count("workloads: "+load.name, 1)
 		load.start(a.fork(load.name))
 	}
 	if m.upgrades {
 		a.inflict(fault{name: "upgrade", inflict: upgradeEach})
+		a.awaitFeatures()
 	}
 	for _, f := range m.faults {
 		a.inflict(f)
