@@ -147,6 +147,9 @@ func showingStorage(p *console) {
 	p.visit("Storage")
 	p.until(`$$('tbody tr:first-child td').slice(0, 4).map(e => e.textContent).join() === 'held,200 KiB,,200 KiB'`)
 	p.until(`/^Node \S+\. /.test($('.page-head p').textContent) && /^Free space[1-9]/.test($('.tiles').textContent)`)
+	p.sees(".card", "No pass has ended yet")
+	p.api.Do("POST", nil, "store", "scrub")
+	p.sees(".card", "Newly damaged messages: 0")
 	p.press("segment 1")
 	p.until(`location.hash.includes('segment=1')`)
 

@@ -3,11 +3,11 @@ package process_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -164,44 +164,51 @@ func TestDumpFollowsMessagesThatGCMovesUnderIt(t *testing.T) {
 	}
 }
 
-func TestToolInspectorUnderLoadFindsOnlyRealDamage(t *testing.T) {
-	b := harness.Start(t, "--segment-size", "256KiB", "--compression", "s2", "--cold-after", "1s", "--scrub-interval", "50ms", "--scrub-rate", "50MB")
+func TestIndexBlocksThatABrokerFreesAreNotTakenForDamage(t *testing.T) {
+	t.Parallel()
+	const count, consumed = 60_000, 50_000 // more than one file of the index
+	b := harness.Start(t)
+	bench := func(args ...string) {
+		if code, output := harness.Run(t, append([]string{"bench", "--url", b.URL, "--queue", "deep", "--keep", "--size", "32"}, args...)...); code != 0 {
+			t.Fatal(output)
+		}
+	}
 	c := harness.Connect(t, b.URL)
-	c.DurableQueue("stays")
-	var load sync.WaitGroup
-	defer load.Wait()
-	for _, queueType := range []string{"classic", "quorum"} {
-		load.Go(func() {
-			code, output := harness.Run(t, "bench", "--url", b.URL, "--queue-type", queueType, "--queues", "2", "--fanout",
-				"--size", "600", "--rate", "8000", "--duration", "6s")
-			if code != 0 {
-				t.Errorf("the load ended with %d: %s", code, output)
+	c.DurableQueue("deep")
+	bench("--consumers", "0", "--messages", fmt.Sprint(count))
+	b.Stop()
+	b.Start()
+	files, _ := filepath.Glob(filepath.Join(b.DataDir, "messages", "index", "*.idx"))
+	if len(files) < 2 {
+		t.Fatalf("the index files are %v", files)
+	}
+	out := &stalledOutput{stall: sync.OnceFunc(func() {
+		deliveries := harness.Connect(t, b.URL).Subscribe("deep", consumed)
+		for range consumed - 1 {
+			harness.Receive(t, deliveries)
+		}
+		check(t, harness.Receive(t, deliveries).Ack(true))
+		harness.Eventually(t, func() error {
+			if _, err := os.Stat(files[0]); err == nil {
+				return fmt.Errorf("%s is still there", files[0])
 			}
+			return nil
 		})
+	})}
+	in := inspector.Inspector{Dir: b.DataDir, Out: out, Err: io.Discard}
+	check(t, in.Dump(inspector.Selection{Queue: "deep", VHost: "/"}))
+	_, rest, _ := strings.Cut(out.String(), fmt.Sprintf("deep: seq %d\n", consumed))
+	if all, later := strings.Count(out.String(), "deep: seq"), strings.Count(rest, "deep: seq"); later != count-consumed-1 || all > count/2 {
+		t.Errorf("dumped %d messages, of which %d follow the first that stayed", all, later)
 	}
-	var bodies []string
-	for end := time.Now().Add(6 * time.Second); time.Now().Before(end); {
-		for range 5 {
-			bodies = append(bodies, fmt.Sprint("straggler ", len(bodies)))
-			c.SendText("", "stays", bodies[len(bodies)-1])
-		}
-		c.DurableQueue(fmt.Sprint("declared-", len(bodies)))
-		inspect(t, 0, []string{"verify", b.DataDir}, "No faults")
-		inspect(t, 0, []string{"queues", b.DataDir}, fmt.Sprint("declared-", len(bodies)))
-		inspect(t, 0, []string{"segments", b.DataDir})
-		for _, selection := range [][]string{{"--queue", "stays"}, {"--body", "straggler"}} {
-			if got := bodiesOf(inspectJSON[dumpLine](t, 0, append([]string{"dump", b.DataDir}, selection...)...)); !slices.Equal(got, bodies) {
-				t.Fatalf("dump %q gave %d of %d messages", selection, len(got), len(bodies))
-			}
-		}
-	}
-	load.Wait()
-	if log := b.Log(); regexp.MustCompile(`damaged |wrong|ended early`).MatchString(log) || !strings.Contains(log, "scrubbed the store") {
-		t.Error("the scrub has not run, or has taken GC's work for damage")
-	}
-	if _, store := harness.NewAdmin(t, b.HTTPURL).Do("GET", nil, "store"); strings.Contains(store, `"compacted":0`) || strings.Contains(store, `"deleted":0`) {
-		t.Errorf("GC has not been at work: %s", store)
-	}
+
+	index, err := os.Stat(files[len(files)-1])
+	check(t, err)
+	f, err := os.OpenFile(files[len(files)-1], os.O_WRONLY, 0)
+	check(t, err)
+	_, err = f.WriteAt([]byte("garbage"), index.Size()-2000)
+	check(t, errors.Join(err, f.Close()))
+	inspect(t, 1, []string{"verify", b.DataDir}, filepath.Base(files[len(files)-1])+", queue deep", "found 1 fault")
 }
 
 func TestDamageIsFoundBesideABrokerAndItsFileIsReadOnceSetAside(t *testing.T) {
