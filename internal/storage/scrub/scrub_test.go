@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
+	"github.com/siltmq/siltmq/internal/base/leaving"
 	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/ledger"
 	"github.com/siltmq/siltmq/msgstore"
@@ -78,6 +79,37 @@ func (r *rig) items() (items []ledger.Item) {
 func (r *rig) rot(item ledger.Item) {
 	at := msgstore.Address(item.Addr)
 	r.check(r.disk.FlipBit(fmt.Sprintf("/m/segments/%012d.seg", at.Segment()), at.Offset()+bodySize/2, 0))
+}
+
+func (r *rig) settle(item ledger.Item, left leaving.Note) {
+	r.queue.Lock()
+	for _, done := r.queue.TakeAt(item.Key()); !done; _, done = r.queue.TakeAt(item.Key()) {
+		r.queue.PageIn(true)
+	}
+	r.queue.Unlock()
+	tx := r.ledger.Begin()
+	tx.SettleNoting(r.queue, []ledger.Key{item.Key()}, left)
+	_, err := tx.Commit()
+	r.check(err)
+}
+
+func TestRotInKeptMessagesIsAFinding(t *testing.T) {
+	withMessages(t, 10, func(r *rig) {
+		items := r.items()
+		for _, item := range items[:4] {
+			r.settle(item, leaving.Note{At: time.Now().UnixMilli()})
+		}
+		r.settle(items[4], leaving.Note{})
+		for _, i := range []int{1, 2, 4} {
+			r.rot(items[i])
+		}
+		s := r.start(time.Hour, DefaultRate)
+		defer s.Close()
+		time.Sleep(30 * time.Minute)
+		if status := s.Status(); status.Last.Damaged != 2 || status.Damaged() != 2 {
+			t.Errorf("found %+v in %+v", status.Findings, status.Last)
+		}
+	})
 }
 
 func TestPassKeepsItsRateAndGoesOnAfterARestart(t *testing.T) {
@@ -156,15 +188,7 @@ func TestFindingLastsUntilItsMessagesLeave(t *testing.T) {
 			t.Fatalf("%d messages are left, and %d lost", left, lost)
 		}
 		for i, item := range hit {
-			r.queue.Lock()
-			for _, done := r.queue.TakeAt(item.Key()); !done; _, done = r.queue.TakeAt(item.Key()) {
-				r.queue.PageIn(true)
-			}
-			r.queue.Unlock()
-			tx := r.ledger.Begin()
-			tx.Settle(r.queue, []ledger.Key{item.Key()})
-			_, err := tx.Commit()
-			r.check(err)
+			r.settle(item, leaving.Note{})
 			time.Sleep(2 * recheckEvery)
 			if status := s.Status(); status.Damaged() != int64(2-i) {
 				t.Fatalf("after %d have left: %+v", i+1, status.Findings)
