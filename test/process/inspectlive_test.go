@@ -253,3 +253,34 @@ func TestDamageIsFoundBesideABrokerAndItsFileIsReadOnceSetAside(t *testing.T) {
 		t.Errorf("%d messages were imported: %s", len(got), output)
 	}
 }
+
+func TestInspectorAndScrubKnowRewoundAndKeptMessages(t *testing.T) {
+	t.Parallel()
+	for _, queueType := range []string{"classic", "quorum"} {
+		b := harness.Start(t)
+		ctl := func(want int, mention string, args ...string) {
+			t.Helper()
+			if code, output := harness.Run(t, append([]string{"ctl", "--url", b.HTTPURL}, args...)...); code != want || !strings.Contains(output, mention) {
+				t.Fatalf("%s: %q ended with %d: %s", queueType, args, code, output)
+			}
+		}
+		ctl(0, "", "set_policy", "keep", "orders", `{"rewind-window": 3600000}`)
+		c := harness.Connect(t, b.URL)
+		_, err := c.QueueDeclare("orders", true, false, false, false, amqp.Table{"x-queue-type": queueType})
+		check(t, err)
+		bodies := []string{victimBody(0), victimBody(1), victimBody(2)}
+		c.SendText("", "orders", bodies...)
+		c.WantDrained("orders", bodies...)
+		ctl(0, "1 rewound", "rewind", "orders", "--to", "1h", "--body", "0002")
+		b.Stop() // which puts it all before the checkpoint
+		b.Start()
+		inspect(t, 0, []string{"verify", b.DataDir}, "No faults")
+		if got := bodiesOf(inspectJSON[dumpLine](t, 0, "dump", b.DataDir, "--queue", "orders")); !slices.Equal(got, bodies[2:]) {
+			t.Errorf("%s: dumped %q", queueType, got)
+		}
+		b.FlipBit([]byte(bodies[1]))
+		ctl(0, "kept for a rewind: 1", "scrub")
+		b.FlipBit([]byte(bodies[2]))
+		ctl(65, "Queue 'orders' in vhost '/': 1 damaged", "scrub")
+	}
+}
