@@ -25,6 +25,7 @@ HEAVY_TESTS := \
 	TestBackupsUnderLoadAndGCHoldAllThatWasUnacknowledged \
 	TestBenchRunsEveryScenarioAndLeavesNothing \
 	TestDelayedMessagesOutliveTheirNodeAndReachOneThatWasAway \
+	TestDumpFollowsMessagesThatGCMovesUnderIt \
 	TestEverySyncIsNeeded \
 	TestExportAndImportWorkThroughAnyNode \
 	TestExportGoesOnUnderANewLeader \
@@ -32,6 +33,7 @@ HEAVY_TESTS := \
 	TestFederationFollowsAStormOfDefinitions \
 	TestGrowingOntoANodeStoresAFanoutOnce \
 	TestIOErrorAtEveryOperation \
+	TestInspectorTellsDamagedIndexBlocksFromFreedOnes \
 	TestNodeThatReturnsAmidElectionsStoresAFanoutOnce \
 	TestNodeThatWasLongAwayCatchesUp \
 	TestOneSlowQueueOfAWideFanoutKeepsOnlyItsOwnReferences \
