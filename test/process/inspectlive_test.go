@@ -279,8 +279,8 @@ func TestInspectorAndScrubKnowRewoundAndKeptMessages(t *testing.T) {
 			t.Errorf("%s: dumped %q", queueType, got)
 		}
 		b.FlipBit([]byte(bodies[1]))
-		ctl(0, "kept for a rewind: 1", "scrub")
-		b.FlipBit([]byte(bodies[2]))
 		ctl(65, "Queue 'orders' in vhost '/': 1 damaged", "scrub")
+		b.FlipBit([]byte(bodies[2]))
+		ctl(65, "Queue 'orders' in vhost '/': 2 damaged", "scrub")
 	}
 }
