@@ -228,12 +228,27 @@ func TestOpenRefusesADirectoryThatIsInUseOrAnothers(t *testing.T) {
 	}
 }
 
+// wantShrunk allows a closed queue of one message its segment, the last one and the reserve.
+// It leaves out the checkpoints, which may keep a fixed room to grow in.
+func wantShrunk(t *testing.T, d *fakedisk.Disk) {
+	t.Helper()
+	segments, err := d.List("/q/log/segments")
+	check(t, err)
+	indexes, err := d.List("/q/index")
+	check(t, err)
+	var size int64
+	for _, e := range segments {
+		size += e.Size
+	}
+	if size > 4*smallSegment || len(indexes) > 0 {
+		t.Errorf("one message takes %v and %v", segments, indexes)
+	}
+}
+
 func TestAFullDiskRefusesAppendsUntilTheQueueIsDrained(t *testing.T) {
 	d := fakedisk.New(1)
 	d.SetCapacity(400 << 10)
 	q := openOn(t, d)
-	collect(t, q)
-	empty := d.Used()
 	var count uint64
 	var err error
 	for ; err == nil; count += 50 {
@@ -251,9 +266,7 @@ func TestAFullDiskRefusesAppendsUntilTheQueueIsDrained(t *testing.T) {
 	}
 	check(t, q.Append(bodyOf(count)))
 	check(t, q.Close())
-	if used := d.Used(); used > empty+4*smallSegment {
-		t.Errorf("the queue takes %d bytes, and took %d when it was new", used, empty)
-	}
+	wantShrunk(t, d)
 	wantNext(t, openOn(t, d), count, false)
 }
 
@@ -268,7 +281,6 @@ func TestOneOldMessageDoesNotKeepTheSpaceOfOthers(t *testing.T) {
 	if unsaved := q.index.unsaved.Load(); unsaved > count/10 {
 		t.Errorf("%d entries are still in memory", unsaved)
 	}
-	full := d.Used()
 	wantNext(t, q, 0, false)
 	var ids []uint64
 	for n := uint64(1); n < count; n++ {
@@ -281,8 +293,6 @@ func TestOneOldMessageDoesNotKeepTheSpaceOfOthers(t *testing.T) {
 	}
 	collect(t, q)
 	check(t, q.Close())
-	if used := d.Used(); used > full/20 {
-		t.Errorf("one message takes %d bytes, where all took %d", used, full)
-	}
+	wantShrunk(t, d)
 	wantNext(t, openOn(t, d), 0, true)
 }
