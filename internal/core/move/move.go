@@ -157,6 +157,10 @@ func (m *Move) run(ctx context.Context) error {
 			return err
 		}
 		search.Limit = batch
+		// A step whose answer is lost is repeated, and must not meet what it has rewound already. So the first only learns the Ends.
+		if search.From == nil && search.Past != nil && search.Past.Rewind {
+			search.Limit = 0
+		}
 		if err := m.step(ctx, tx, &search); err != nil {
 			return err
 		}
