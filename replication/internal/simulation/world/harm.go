@@ -29,6 +29,8 @@ type harm struct {
 	steadySince moment
 	// upgraded is since when all nodes have had all features, and gaveWay when one last gave up kept messages.
 	upgraded, gaveWay moment
+	// freedEarly is when a node last freed a deleted queue for lack of room.
+	freedEarly moment
 }
 
 // A lostDisk was destroyed by a moment, along with its node's classic queues.

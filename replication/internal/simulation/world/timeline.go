@@ -112,6 +112,9 @@ func (l nodeLog) Handle(_ context.Context, r slog.Record) error {
 		n.locked(func() { n.definitionsLeader = n.name })
 		n.record(faultSubject, "%s leads the definitions", n.name)
 	}
+	if strings.HasPrefix(r.Message, "freed a deleted queue early") {
+		n.locked(func() { n.harm.freedEarly = n.now() })
+	}
 	if strings.HasPrefix(r.Message, "fetched messages that an entry rewinds") {
 		n.count("rewind: fetches of what a replica lacked", 1)
 	}

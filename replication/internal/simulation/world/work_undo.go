@@ -68,7 +68,7 @@ func startUndo(a *actor) {
 }
 
 // expectAbsences allows for what is published while the queue may be gone. Only what
-// was still on its way when a deleted queue was freed may be lost.
+// was still on its way when a deleted queue was freed may be lost, or all if a full disk has freed it.
 func (h *history) expectAbsences(absences *[]*absence) {
 	classic := *h
 	metAbsence := func(m *message) bool {
@@ -82,6 +82,9 @@ func (h *history) expectAbsences(absences *[]*absence) {
 		}
 		if slices.ContainsFunc(*absences, metFreeing) {
 			return arrivedAsDeleted
+		}
+		if h.mix.has("full-disk") && m.sent < h.harm.freedEarly {
+			return "its deleted queue was freed for lack of room"
 		}
 		return classic.excuseFor(m)
 	}
