@@ -7,6 +7,7 @@ import (
 	"github.com/siltmq/siltmq/internal/core/access"
 	"github.com/siltmq/siltmq/internal/core/meta"
 	"github.com/siltmq/siltmq/internal/core/move"
+	"github.com/siltmq/siltmq/internal/core/queue"
 )
 
 // An application declares its queue again within seconds of a deletion. An undo then
@@ -44,7 +45,7 @@ func (h mergeHost) start() (MoveStatus, error) {
 	if !h.source.setMerging(true) {
 		return MoveStatus{}, errMerging
 	}
-	status, err := h.session.startMove(h.request, h.moveHost, h, func(status move.Status) {
+	status, err := h.session.startMove(h.request, h, h, func(status move.Status) {
 		h.session.recordMove(status)
 		if status.State == move.Running {
 			return
@@ -96,6 +97,51 @@ func (h mergeHost) Permit() error {
 		return errorf(NotFound, "the deleted %v was restored or freed meanwhile", h.source.resource())
 	}
 	return h.permit(access.Configure)
+}
+
+// Search takes no more than the new queue has room for, if that drops its head when it is full.
+// The old messages would otherwise push out those that were published since the deletion.
+func (h mergeHost) Search(search queue.Search) (queue.Page, error) {
+	to, err := h.destination(h.request.Destination)
+	if err != nil {
+		return queue.Page{}, err
+	}
+	settings := &to.settings.Load().Settings
+	hasLimit := settings.MaxLength != queue.Unlimited || settings.MaxBytes != queue.Unlimited
+	if hasLimit && settings.Overflow == queue.DropHead {
+		search.Limit, err = h.countFitting(search, to, settings)
+	}
+	if err != nil {
+		return queue.Page{}, err
+	}
+	return h.moveHost.Search(search)
+}
+
+// countFitting returns the limit for a search whose messages are to fit into a queue. It fails if none does.
+func (h mergeHost) countFitting(search queue.Search, to *Queue, settings *queue.Settings) (int, error) {
+	search.Take = false
+	search.BodyLimit = 0
+	next, err := h.moveHost.Search(search)
+	if err != nil {
+		return 0, err
+	}
+	status, err := to.currentStatus()
+	if err != nil {
+		return 0, to.explain(err)
+	}
+	fitting := 0
+	bytes := status.ReadyBytes
+	for i := range next.Messages {
+		bytes += int64(next.Messages[i].BodySize)
+		if queue.IsOverLimit(settings, status.Ready+int64(fitting)+1, bytes) {
+			break
+		}
+		fitting++
+	}
+	if fitting == 0 && len(next.Messages) > 0 {
+		return 0, fmt.Errorf("%v is full, and would drop what it holds to take more", to.resource())
+	}
+	return max(fitting, 1), nil
 }
 
 // finish is steps 3 and 4. It looks again every deletionRetry, until a move takes over or the queue is gone.
