@@ -39,6 +39,8 @@ HEAVY_TESTS := \
 	TestOneSlowQueueOfAWideFanoutKeepsOnlyItsOwnReferences \
 	TestReplacementAndItsBackupStoreAFanoutOnce \
 	TestResizingUnderLoadKeepsEachKeysOrder \
+	TestRewindThroughANodeThatDoesNotServeTheQueue \
+	TestThePastTakesDiskOnlyOnceAndGivesItBack \
 	TestRollingRestartUnderLoad \
 	TestShardingWalkThrough \
 	TestShovelLosesNothing \

@@ -79,17 +79,23 @@ func wantMixed(t *testing.T, c *harness.Cluster) {
 	awaitFormat(t, c, "1")
 }
 
-// wantUndoRefused wants no node, old or new, to delete a queue for one who asks to keep it.
+// wantUndoRefused wants no node, old or new, to delete or purge a queue for one who asks to keep it.
 func wantUndoRefused(t *testing.T, c *harness.Cluster) {
 	t.Helper()
 	client := harness.Connect(t, c.Nodes[2].URL)
 	client.DurableQueue("kept")
+	client.SendText("", "kept", "message")
 	for _, node := range c.Nodes {
 		code, output := harness.Run(t, "ctl", "--url", node.HTTPURL, "delete_queue", "kept", "--undoable")
 		if code == 0 || !strings.Contains(output, "nothing was deleted") || !client.HasQueue("kept") {
 			t.Fatalf("an undoable deletion through %s: exit code %d: %s", node.Name, code, output)
 		}
+		code, output = harness.Run(t, "ctl", "--url", node.HTTPURL, "purge_queue", "kept", "--undoable")
+		if code == 0 || !strings.Contains(output, "nothing was purged") {
+			t.Fatalf("an undoable purge through %s: exit code %d: %s", node.Name, code, output)
+		}
 	}
+	client.AwaitCounts("kept", 1, 0)
 	_, err := client.QueueDelete("kept", false, false, false)
 	check(t, err)
 	check(t, client.Close())

@@ -42,6 +42,7 @@ func TestEachFaultIsNamedAndNothingElse(t *testing.T) {
 		{func(c *Cluster) { c.Nodes[1].Peers[1].Relayed = true }, "warning link_down", "n2 cannot reach n3"},
 		{func(c *Cluster) { c.Nodes[1].DiskAlarm, c.Nodes[1].DiskFree = true, 0 }, "critical disk_alarm", "n2 is full"},
 		{func(c *Cluster) { c.Nodes[1].DiskFree = 1<<21 - 1 }, "warning disk_low", "nearly full"},
+		{func(c *Cluster) { c.Nodes[1].DiskFree, c.Queues[0].KeptBytes = 1<<21-1, 95 }, "warning disk_low", "keep 95 B there for a rewind"},
 		{func(c *Cluster) { c.Nodes[1].MemoryAlarm = true }, "critical memory_alarm", "n2"},
 		{func(c *Cluster) { c.Nodes[1].MemoryUsed = 95 }, "warning memory_low", "95 B"},
 		{func(c *Cluster) { c.Nodes[1].Sockets = 90 }, "warning sockets_low", "90 of its 100"},
