@@ -111,10 +111,21 @@ func (e *exporter) read() (broker.ExportPage, error) {
 	for i := range page.Messages {
 		size += queue.Envelope(&page.Messages[i].Content).Size()
 	}
-	if size <= freeMemory {
-		e.refund() // before a slow client can keep it from others
-	}
+	e.holdForClient(int64(size))
 	return page, err
+}
+
+// holdForClient pays for a page as an unread answer, if there is room, so that no request waits
+// for this client. It may be piping the page into an import, which would then wait for itself.
+func (e *exporter) holdForClient(size int64) {
+	answers := e.server.config.Memory.Answers
+	switch {
+	case size <= freeMemory:
+		e.refund()
+	case answers.TryCharge(size, answers.Limit()/2): // the rest is for AMQP clients
+		e.refund()
+		e.release = func() { answers.Release(size) }
+	}
 }
 
 // stream writes a page and all that follow it.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/siltmq/siltmq/broker"
+	"github.com/siltmq/siltmq/internal/base/budget"
 	"github.com/siltmq/siltmq/internal/base/wire"
 	"github.com/siltmq/siltmq/internal/core/audit"
 	"github.com/siltmq/siltmq/internal/core/meta"
@@ -88,6 +89,21 @@ func TestExportNeitherSkipsNorRepeatsWhileTheQueueChanges(t *testing.T) {
 	r.ServeHTTP(w, request("admin", "GET /api/queues/%2F/q/export", ""))
 	if w.Body.String() != plainLines(0, 1000)+plainLines(1100, 1500) {
 		t.Errorf("got %d lines, want the first page and the 400 that stayed", strings.Count(w.Body.String(), "\n"))
+	}
+}
+
+func TestAnExportOfLargeMessagesCanBePipedIntoAnImport(t *testing.T) {
+	r := newRig(t)
+	memory := budget.NewMemory(64 << 20)
+	r.config.Memory = memory
+	r.define(durableQueue("/", "from"), durableQueue("/", "to"))
+	line := string(msgline.Append(nil, &msgline.Line{Properties: []byte{0, 0}, Body: make([]byte, 2*freeMemory)}))
+	r.imports("admin", http.StatusOK, "/%2F/from", line)
+	w := &interrupted{ResponseRecorder: httptest.NewRecorder(), between: func() { r.imports("admin", http.StatusOK, "/%2F/to", line) }}
+	r.ServeHTTP(w, request("admin", "GET /api/queues/%2F/from/export", ""))
+	r.wantExport("%2F/to/export", w.Body.String())
+	if held := memory.Answers.Used() + memory.Requests.Used(); held != 0 {
+		t.Errorf("%d bytes are still charged", held)
 	}
 }
 
