@@ -100,6 +100,9 @@ func (d *dumper) run() (err error) {
 	}
 	switch {
 	case d.selection.Queue == "":
+		if v.Ledger != nil {
+			d.holds = v.holdingInLog()
+		}
 		return d.log(func(record *msgstore.Record) error { return d.emit(d.describe(record)) })
 	case v.Ledger == nil:
 		return d.log(func(record *msgstore.Record) error { return d.emitIfHeld(id, record) })

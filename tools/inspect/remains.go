@@ -33,6 +33,20 @@ func (v *view) holding(bar *progress) (holds, error) {
 	return plan.Keeps, nil
 }
 
+// holdingInLog is the judge for a walk over the whole log, which also meets the records that a replica has discarded.
+func (v *view) holdingInLog() holds {
+	var unreadable error
+	return func(at msgstore.Address, ref msgstore.Ref) bool {
+		queued := v.Queued(ref)
+		if !queued || unreadable != nil { // a running broker has freed the index, and too many is better than too few
+			return queued
+		}
+		var superseded bool
+		superseded, unreadable = v.Superseded(at, ref)
+		return !superseded
+	}
+}
+
 // isMessage reports whether a record is a message, or the copy of one.
 func isMessage(record *msgstore.Record) bool {
 	return records.RoleOf(record.Kind) == records.Message || record.Kind == records.KindCopy

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"sort"
+
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
 	"github.com/siltmq/siltmq/internal/storage/records"
 	"github.com/siltmq/siltmq/msgstore"
@@ -19,6 +21,32 @@ func (l *Ledger) Queued(ref msgstore.Ref) bool {
 	replica := l.queues[owner.Queue()].replica
 	isUnapplied := replica != nil && lane.Next() <= ref.Seq && ref.Seq < replica.log.TailSeq()
 	return isUnapplied || lane.Queued(ref.Seq) || lane.wasRewound(ref.Seq)
+}
+
+// Superseded reports whether a queued reference's number belongs to a later record than the one
+// at addr. A replica uses numbers again after a new leader overwrites its entries, and after it
+// is emptied. This reads the index, and like Queued is only for a read-only ledger.
+func (l *Ledger) Superseded(addr msgstore.Address, ref msgstore.Ref) (bool, error) {
+	q := l.queues[records.Owner(ref.Owner).Queue()]
+	if q == nil || q.replica == nil {
+		return false, nil
+	}
+	r := q.replica
+	e, err := r.queuedAt(ref.Seq)
+	if ref.Seq >= r.lane.Next() {
+		e = r.unappliedAt(ref.Seq)
+	}
+	return addr < msgstore.Address(e.Addr), err
+}
+
+// unappliedAt returns the message at seq in the entries that are not applied yet, or else a hole.
+func (r *Replica) unappliedAt(seq uint64) qindex.Entry {
+	entries := r.log.Unapplied
+	at := sort.Search(len(entries), func(i int) bool { return entries[i].EndSeq() > seq })
+	if at == len(entries) || seq-entries[at].FirstSeq >= uint64(len(entries[at].Bodies)) {
+		return qindex.Entry{}
+	}
+	return entries[at].Bodies[seq-entries[at].FirstSeq]
 }
 
 // RecordedAs returns the number that a message's record has for it, which differs from
