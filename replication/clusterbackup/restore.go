@@ -69,7 +69,7 @@ func (s *Service) checkSite(ctx context.Context, check func(*answer) error) erro
 		}
 	}
 	if count := s.queues(); count > 0 {
-		return refuse("this cluster is not empty: a restore would drop its queues, of which it has %d", count)
+		return refuse("this cluster is not empty: a restore would drop its queues, of which it has %d, counting deleted ones that can be undone", count)
 	}
 	return nil
 }

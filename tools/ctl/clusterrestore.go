@@ -41,7 +41,7 @@ func restoreCluster(c *call) error {
 		c.inform("This cluster was restored from this backup already, so nothing is sent.")
 		return c.awaitRestored(source)
 	case site.Queues > 0:
-		return fail(exitData, "the cluster is not empty: a restore would drop its queues, of which it has %d", site.Queues)
+		return fail(exitData, "the cluster is not empty: a restore would drop its queues, of which it has %d, counting those in list_deleted_queues", site.Queues)
 	case len(site.Down) > 0:
 		return fail(exitUnavailable, "a restore needs every node, and there is no answer from %s", strings.Join(site.Down, ", "))
 	}
