@@ -117,6 +117,9 @@ func NewPlan(dir string, options Options) (*Plan, error) {
 	if err := p.readCopies(); err != nil {
 		return nil, err
 	}
+	if err := p.countUnfound(); err != nil {
+		return nil, err
+	}
 	return p, p.count()
 }
 
@@ -248,5 +251,5 @@ func (l *lane) lost() int64 {
 			missing--
 		}
 	}
-	return max(expected-l.found, 0) + max(missing, 0)
+	return max(expected-l.found, 0) + max(missing, 0) + max(l.rewinds.unfound, 0)
 }

@@ -2,7 +2,10 @@ package repair
 
 import (
 	"github.com/siltmq/siltmq/internal/base/leaving"
+	"github.com/siltmq/siltmq/internal/storage/envelope"
 	"github.com/siltmq/siltmq/internal/storage/raftlog"
+	"github.com/siltmq/siltmq/internal/storage/records"
+	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
 
@@ -18,6 +21,8 @@ type rewinds struct {
 	queued, saved qindex.Set
 	// kept has the messages that have left since the checkpoint, and were kept.
 	kept qindex.Set
+	// unfound counts the queued ones that were rewound after the checkpoint, less those whose records are found.
+	unfound int64
 }
 
 func (l *lane) noteRemoval(from, to uint64, left leaving.Note) {
@@ -49,12 +54,37 @@ func (l *lane) findRewound(hasCheckpoint bool) {
 	r.saved.Subtract(&l.settled)
 	before.AddSources(&r.saved)
 
+	var targets qindex.Set
 	for from, to := range r.since.Targets {
 		r.queued.Add(from, to)
+		targets.Add(from, to)
+	}
+	if hasCheckpoint {
+		r.unfound = int64(targets.CountOutside(&l.settled))
 	}
 	r.queued.Subtract(&l.settled)
 	r.since.AddSources(&r.queued)
 	before.AddSources(&r.queued)
+}
+
+// countUnfound looks for the records of the messages that were rewound after the checkpoint, which does not expect them.
+// It reads the log only if there are any. A transient one is found too: it does not survive, but is no loss.
+func (p *Plan) countUnfound() error {
+	var unfound int64
+	for _, l := range p.lanes {
+		unfound += l.rewinds.unfound
+	}
+	if unfound == 0 {
+		return nil
+	}
+	return p.messages("finding rewound messages", func(_ *msgstore.Record, _ *envelope.Envelope, refs []msgstore.Ref) error {
+		for _, ref := range refs {
+			if l := p.lanes[records.Owner(ref.Owner)]; l != nil && !l.wasQueued(ref.Seq) {
+				l.rewinds.unfound--
+			}
+		}
+		return nil
+	})
 }
 
 // wasQueued reports whether a survivor was in its queue at the checkpoint, and so is among those that are expected.

@@ -62,6 +62,25 @@ func TestRepairKeepsRewoundMessagesAndNotThePast(t *testing.T) {
 	}
 }
 
+func TestRepairCountsTheLossOfMessagesThatWereRewoundAfterTheCheckpoint(t *testing.T) {
+	d := fakedisk.New(1)
+	l, err := openSmall(d)
+	succeed(t, err)
+	publishRange(t, l, 0, 200, true)
+	publishRange(t, l, 200, 210, false)
+	_, _, err = l.PurgeNoting(l.Queue(1, true), leaving.Note{At: 1, Why: leaving.Purged})
+	succeed(t, err)
+	succeed(t, l.Store().Checkpoint())
+	purgeAndRewind(t, l, 2)
+	d = d.Kill()
+	succeed(t, d.Remove(repairDir+"/segments/000000000001.seg"))
+	plan, err := repairOn(d)
+	succeed(t, err)
+	if outlook := plan.Queues[1]; outlook.Lost == 0 || outlook.Kept+outlook.Lost != 100 {
+		t.Errorf("planned %+v for 100 persistent messages", outlook)
+	}
+}
+
 func TestRepairWithoutACheckpointKeepsWhatMayHaveBeenRewound(t *testing.T) {
 	d := fakedisk.New(1)
 	l, err := openSmall(d)
