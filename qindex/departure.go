@@ -99,9 +99,13 @@ func (d *departure) subtract(gone *Set) {
 	// Nothing says which of them were large or volatile, so each part shrinks alike.
 	left := max(d.Count-count, 0)
 	share := float64(left) / float64(max(d.Count, 1))
+	volatile := scale(d.volatile.Count, share)
+	if d.volatile.Count < d.Count && left > 0 { // a restart must not take what may be durable for nothing
+		volatile = min(volatile, left-1)
+	}
 	d.Gone += d.Count - left
 	d.Tally = Tally{Count: left, Bytes: scale(d.Bytes, share)}
-	d.volatile = Tally{Count: scale(d.volatile.Count, share), Bytes: scale(d.volatile.Bytes, share)}
+	d.volatile = Tally{Count: volatile, Bytes: scale(d.volatile.Bytes, share)}
 }
 
 func scale(n int64, share float64) int64 { return int64(math.Round(float64(n) * share)) }

@@ -51,6 +51,28 @@ func TestEntriesThatAreRewoundTogetherShareOneForward(t *testing.T) {
 	}
 }
 
+func TestADurableEntryThatIsLeftOfAPurgeIsStillCountedAfterARestart(t *testing.T) {
+	dir, _ := newDirectory(t)
+	x := New(dir, testID)
+	for i := range uint64(10) {
+		x.Append(Entry{Addr: i + 1, Size: 1, Volatile: i < 9})
+	}
+	noError(t, x.KeepPurged(0, leaving.Note{At: 1, Until: 2, Why: leaving.Purged}))
+	_, err := x.Rewind(x.Next(), Plan{{From: 0, Count: 9}}, nil)
+	noError(t, err)
+	s := x.Snapshot()
+	noError(t, dir.Save([]*Snapshot{s}))
+	x, err = Restore(dir, testID, s.Append(nil))
+	noError(t, err)
+	var kept int64
+	for _, d := range x.Departures {
+		kept += d.Count
+	}
+	if kept != 1 {
+		t.Errorf("%d are counted as kept", kept)
+	}
+}
+
 func TestAnIndexWhosePastIsGoneIsStoredInTheFirstFormat(t *testing.T) {
 	dir, _ := newDirectory(t)
 	keeping, plain := New(dir, testID), New(dir, testID)
