@@ -48,7 +48,7 @@ func (s *Service) noteLacks(plan *backupset.Plan, names map[uint64]string) {
 	var queues []meta.Queue
 	s.config.Broker.View(func(state *meta.State) {
 		for v := range state.VHosts() {
-			queues = slices.AppendSeq(queues, state.Queues(v.Name))
+			queues = slices.AppendSeq(queues, state.StoredQueues(v.Name))
 		}
 	})
 	for i := range queues {
@@ -64,8 +64,12 @@ func (s *Service) noteLacks(plan *backupset.Plan, names map[uint64]string) {
 		if hasMajority || !def.Durable {
 			continue
 		}
+		name := def.Name
+		if def.Deletion != nil { // another queue may have its name by now
+			name += " (deleted)"
+		}
 		for _, m := range missing {
-			m.Lacks = append(m.Lacks, backupset.Lack{VHost: def.VHost, Name: def.Name, Type: def.Type})
+			m.Lacks = append(m.Lacks, backupset.Lack{VHost: def.VHost, Name: name, Type: def.Type})
 		}
 	}
 }
@@ -75,7 +79,7 @@ func (s *Service) holdersOf(def *meta.Queue, names map[uint64]string) (holders [
 	if def.Type != broker.QuorumType {
 		return []string{s.config.Cluster.HomeOf(def)}
 	}
-	if q := s.config.Broker.Queue(def.VHost, def.Name); q != nil && q.Remote() != nil {
+	if q := s.config.Broker.Queue(def.VHost, def.Name); def.Deletion == nil && q != nil && q.Remote() != nil {
 		for _, replica := range q.Remote().Placement().Replicas {
 			if replica.Voter {
 				holders = append(holders, replica.Node)
