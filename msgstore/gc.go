@@ -34,6 +34,7 @@ func (s *Store) Collect() error {
 		if err := errors.Join(s.deleteDead(), s.dropSpares(false)); err != nil {
 			return err
 		}
+		s.dropCooled(published.position)
 		s.refillReserve()
 		room := s.roomForPacks(most)
 		run, snapshot := s.plan(tried, room)

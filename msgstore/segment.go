@@ -35,6 +35,9 @@ type segment struct {
 	unsaved      bool        // it is in fileTable.unsaved
 	locked       bool        // GC is working on it
 	gc           gcFileState
+	// cooled counts the references that Cool was told of, and uncached says that the file has left the page cache for that.
+	cooled   int64
+	uncached bool // only GC uses it
 
 	// Guarded by the file table.
 	mapping *mapping

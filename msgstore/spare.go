@@ -154,7 +154,7 @@ func (s *Store) dispose(dead []*segment) (failures error) {
 // suitsAsSpare reports whether g has the size of a new segment, and is likely to be in the page cache.
 func (s *Store) suitsAsSpare(g *segment) bool {
 	recent := g.first >= s.firstOfRun && g.first+spareRecency > s.newest.Load()
-	return recent && !g.packed && g.size.Load() == s.options.SegmentSize
+	return recent && !g.packed && !g.uncached && g.size.Load() == s.options.SegmentSize
 }
 
 // syncRenames makes the new names of files durable before they are written over.

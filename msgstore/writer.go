@@ -15,6 +15,10 @@ type Writer struct {
 	marked   Address  // the greatest synced position noted in the log
 	released *segment // where the last Release landed
 	dirty    bool     // since the last checkpoint
+
+	// cooled is where the last Cool landed, and cooling lists the segments that have a count of those.
+	cooled  *segment
+	cooling []*segment
 }
 
 // Lock waits for the Writer. The caller must Flush what it appends, and Unlock.

@@ -114,6 +114,7 @@ func (d *departure) absorb(later *departure) {
 	for from, to := range later.members().Runs() {
 		d.add(from, to)
 	}
+	d.Until = 0
 	d.First = min(d.First, later.First)
 	d.At = max(d.At, later.At)
 	d.Tally = d.plus(later.Tally)
@@ -138,7 +139,7 @@ func (h *History) open(note leaving.Note) *departure {
 		break
 	}
 	if len(h.departures) >= maxDepartures {
-		h.coarsen()
+		h.coarsen(note.At)
 	}
 	d := &departure{Departure: Departure{Note: note, First: note.At}, from: noSeq, unpacked: new(Set)}
 	h.departures = append(h.departures, d)
@@ -146,13 +147,14 @@ func (h *History) open(note leaving.Note) *departure {
 }
 
 // coarsen merges the two departures of one cause that together span the least time.
-func (h *History) coarsen() {
+// It spares the purges that can still be undone.
+func (h *History) coarsen(now int64) {
 	var previous [math.MaxUint8 + 1]*departure
 	var into *departure
 	merged := -1
 	shortest := int64(math.MaxInt64)
 	for i, d := range h.departures {
-		if d.Until != 0 {
+		if d.Until > now {
 			continue
 		}
 		earlier := previous[d.Why]

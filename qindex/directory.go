@@ -30,6 +30,8 @@ type Directory struct {
 	// they are certain to be lost. Both are called by an Index's methods.
 	OnHole func(id uint64)
 	OnLost func(id uint64, count int64)
+	// OnKeep, if set, is told the address of each entry that is kept, but for those of a purge.
+	OnKeep func(addr uint64)
 	// ReadOnly keeps healed entries from being written back.
 	ReadOnly bool
 	// MayShare is asked before a shared file is written, or a part of a file is freed. Nil means never.

@@ -141,8 +141,9 @@ type Index struct {
 	removed Set
 	expiry  expiryIndex
 	// past is nil unless entries that have left are kept (past.go).
-	past     *past
-	forwards Forwards
+	past           *past
+	forwards       Forwards
+	expectsKeeping bool
 
 	// recent holds the entries from recentFrom on. Earlier ones are on
 	// disk, but for the runs that SkipTo has left for the next checkpoint.

@@ -12,6 +12,7 @@ func (m *machine) pastActions() map[string]func(*rapid.T) {
 	return map[string]func(*rapid.T){
 		"keep taken": m.keepTaken, "keep": m.keep, "keep purged": m.keepPurged,
 		"forget": m.forget, "rewind": m.rewind, "rewind again": m.rewind, "look at the past": m.checkPast,
+		"expect": func(t *rapid.T) { m.index.ExpectKeeping(rapid.Bool().Draw(t, "expects")) },
 	}
 }
 

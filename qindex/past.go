@@ -60,21 +60,38 @@ type past struct {
 	page            page
 
 	// While entries are being kept they go to into, a run at a time.
-	into *departure
-	run  span
+	into   *departure
+	run    span
+	onKeep func(addr uint64)
+}
+
+// ExpectKeeping says whether the entries that are taken from now on are likely to be kept. None of them is then loose.
+func (x *Index) ExpectKeeping(expects bool) {
+	x.expectsKeeping = expects
+	if expects {
+		x.needPast()
+	}
+}
+
+func (x *Index) needPast() {
+	if x.past == nil {
+		x.past = &past{indexedFrom: x.cursor}
+	}
 }
 
 // beginKeeping has giveBack keep entries with a note, until endKeeping.
 func (x *Index) beginKeeping(note leaving.Note) *past {
-	if x.past == nil {
-		x.past = &past{indexedFrom: x.cursor}
-	}
+	x.needPast()
 	x.past.into = x.past.open(note)
+	x.past.onKeep = x.dir.OnKeep
 	return x.past
 }
 
 func (p *past) keep(seq uint64, e *Entry) {
 	p.into.count(e)
+	if p.onKeep != nil {
+		p.onKeep(e.Addr)
+	}
 	if seq != p.run.to {
 		p.endRun()
 		p.run.from = seq
@@ -245,7 +262,7 @@ func (p *past) letGo(from, to uint64) {
 
 // tidyPast drops what is left of a past that holds nothing.
 func (x *Index) tidyPast() {
-	if x.past != nil && x.past.held.empty() {
+	if x.past != nil && x.past.held.empty() && !x.expectsKeeping {
 		x.past = nil
 	}
 	x.dropDeadForwards()

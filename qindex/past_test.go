@@ -88,3 +88,40 @@ func TestAnIndexWhosePastIsGoneIsStoredInTheFirstFormat(t *testing.T) {
 		t.Errorf("got %x, want %x", got, want)
 	}
 }
+
+func TestWhatIsTakenUnderAWindowIsKeptInNoMemory(t *testing.T) {
+	dir, _ := newDirectory(t)
+	x := New(dir, testID)
+	x.ExpectKeeping(true)
+	appendEntries(x, 20*blockEntries)
+	x.Snapshot()
+	var keys []uint64
+	for item := new(Item); x.Ready().Count > 0; keys = append(keys, item.Seq) {
+		_, err := x.Take(item)
+		noError(t, err)
+	}
+	x.KeepTaken(keys, 0, leaving.Note{At: 1})
+	s := x.Snapshot()
+	noError(t, dir.Save([]*Snapshot{s}))
+	if size := len(s.Append(nil)); size > 100 || !s.Holds(0) {
+		t.Errorf("the state takes %d bytes, and holds the first: %v", size, s.Holds(0))
+	}
+}
+
+func TestPurgesMergeOnceTheyCannotBeUndone(t *testing.T) {
+	dir, _ := newDirectory(t)
+	x := New(dir, testID)
+	for at := int64(1); at <= 4*maxDepartures; at++ {
+		appendEntries(x, 1)
+		noError(t, x.KeepPurged(x.Cursor(), leaving.Note{At: at, Until: at + 10, Why: leaving.Purged}))
+	}
+	undoable := 0
+	for _, d := range x.Departures {
+		if d.Until > 4*maxDepartures && d.Count == 1 {
+			undoable++
+		}
+	}
+	if len(x.past.departures) > maxDepartures || undoable != 10 {
+		t.Errorf("there are %d departures, of which %d can be undone", len(x.past.departures), undoable)
+	}
+}

@@ -87,6 +87,7 @@ func (x *Index) Drop(release func(*Entry)) {
 	x.dropped.Store(true)
 	x.epoch.Add(1)
 	_ = x.Purge(0) // from before the cursor, it reads nothing
+	x.expectsKeeping = false
 	if x.past != nil {
 		x.Forget(new(x.past.held.clone()))
 	}

@@ -52,3 +52,10 @@ func (f directFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	}
 	return n, nil
 }
+
+// DropCache takes a file's clean, unmapped pages out of the page cache, where the system can.
+func DropCache(f File) {
+	if dropper, can := f.(interface{ dropCache() }); can {
+		dropper.dropCache()
+	}
+}

@@ -10,3 +10,7 @@ func (f osFile) BypassCache() bool {
 	})
 	return err == nil
 }
+
+func (f osFile) dropCache() {
+	_ = f.control("drop the cache", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) }) // it is only advice
+}

@@ -68,6 +68,7 @@ func (l *Leader) Resign() {
 	l.state = stopped
 	l.pool.workers.cancelWakeup(&l.Dispatcher)
 	l.setLagging(false)
+	l.store.ExpectPast(false) // it hears of no change of settings from now on
 	l.store.TakeOver(false)
 }
 

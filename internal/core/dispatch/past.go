@@ -108,7 +108,9 @@ func (d *Dispatcher) kept() (kept queue.Kept) {
 
 // trimIfKeeping follows a change of settings or of leader. It needs the lock.
 func (d *Dispatcher) trimIfKeeping() {
-	if d.trimming != nil || d.settings.Load().RewindWindow > 0 || d.store.HasPast() {
+	hasWindow := d.settings.Load().RewindWindow > 0
+	d.store.ExpectPast(hasWindow && d.pool.ledger.AllowsPast())
+	if d.trimming != nil || hasWindow || d.store.HasPast() {
 		d.needTrimming()
 	}
 }

@@ -74,13 +74,15 @@ func (s *pastSearch) list() (candidates []keptCandidate, err error) {
 		from = *s.From
 	}
 	size := 0
+	firstSegment := d.pool.ledger.FirstSegmentSince(s.Past.Since)
 	err = d.store.EachKept(from, s.page.Ends, s.picker(), func(item *ledger.Item, left *qindex.Departure) bool {
 		isFull := int(s.page.Passed)+len(candidates) >= searchMessages || size >= searchBytes
 		if isFull || s.Past.Rewind && len(candidates) > 0 && item.Priority != candidates[0].Priority {
 			s.page.Next = new(item.Key())
 			return false
 		}
-		if s.page.Passed < s.Skip {
+		isTooOld := len(candidates) == 0 && msgstore.Address(item.Addr).Segment() < firstSegment
+		if s.page.Passed < s.Skip || isTooOld {
 			s.page.Passed++
 			return true
 		}

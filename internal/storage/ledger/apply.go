@@ -128,6 +128,7 @@ func (o laneOrder) afterKeeping(left leaving.Note) {
 	l := o.queue.ledger
 	if !l.options.Store.ReadOnly {
 		l.noteAnnotated()
+		l.timeline.wanted.Store(true) // a follower may come to lead
 	}
 	if l.mending.size.Load() > 0 {
 		l.mending.dropWants(o.Replica)

@@ -27,8 +27,9 @@ const (
 // the store has made it durable.
 type checkpointer struct {
 	*Ledger
-	published       publishedLanes
-	publishedCopies []byte
+	published         publishedLanes
+	publishedCopies   []byte
+	publishedTimeline []byte
 	// unpublished is the last checkpoint, unless that was published.
 	unpublished *checkpoint
 	// strayFiles says that there may be index files that no published checkpoint knows.
@@ -38,9 +39,10 @@ type checkpointer struct {
 // checkpoint holds the lanes that changed since the last published one. It is a
 // msgstore.IncrementalSnapshot.
 type checkpoint struct {
-	by      *checkpointer
-	changes []laneChange
-	copies  []byte // the encoded table
+	by       *checkpointer
+	changes  []laneChange
+	copies   []byte // the encoded table
+	timeline []byte
 	// saved says that the index files are written, and inline that the disk was too full for that.
 	saved, inline bool
 	// version is set once it is published.
@@ -79,6 +81,7 @@ func (c *checkpointer) Snapshot() msgstore.Snapshot {
 	slices.Sort(owners)
 	owners = slices.Compact(owners)
 	next := &checkpoint{by: c, changes: make([]laneChange, len(owners)), copies: c.mending.encodeCopies()}
+	next.timeline = c.advanceTimeline()
 	for i, owner := range owners {
 		next.changes[i] = c.capture(owner)
 	}
@@ -163,6 +166,9 @@ func (c *checkpoint) Save() ([]byte, error) {
 			encoder.add(owner, l)
 		}
 	}
+	if len(c.timeline) > 0 {
+		encoder.state = records.AppendTimeline(encoder.state, c.timeline)
+	}
 	return c.appendCopies(encoder.state, len(c.copies) > 0), nil
 }
 
@@ -176,6 +182,9 @@ func (c *checkpoint) SaveChanges() ([]byte, error) {
 		if change.isStored() || c.by.published.lanes[change.owner].isStored() {
 			encoder.add(change.owner, change.savedLane)
 		}
+	}
+	if !bytes.Equal(c.timeline, c.by.publishedTimeline) {
+		encoder.state = records.AppendTimeline(encoder.state, c.timeline)
 	}
 	return c.appendCopies(encoder.state, !bytes.Equal(c.copies, c.by.publishedCopies)), nil
 }
@@ -255,6 +264,7 @@ func (c *checkpoint) Published() {
 	c.changes = nil
 	c.by.unpublished = nil
 	c.by.publishedCopies = c.copies
+	c.by.publishedTimeline = c.timeline
 	c.by.freeIndexes(isFirst)
 	c.by.moveExtents()
 }

@@ -52,7 +52,8 @@ type Ledger struct {
 	sweeping []*Queue // in the order in which they are swept
 	tx       Tx
 
-	changes changes
+	changes  changes
+	timeline timeline
 	// addressMaps is for the one goroutine that rebuilds an index.
 	addressMaps map[uint64]*addressMap
 
@@ -111,6 +112,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 		HealAll:  l.rebuildIndexes,
 		OnHole:   l.noteHole,
 		OnLost:   l.noteLost,
+		OnKeep:   l.noteKept,
 		MayShare: l.AllowsNewFormat,
 		Limits:   options.IndexLimits,
 	}

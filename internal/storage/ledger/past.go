@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/siltmq/siltmq/internal/base/leaving"
+	"github.com/siltmq/siltmq/msgstore"
 	"github.com/siltmq/siltmq/qindex"
 )
 
@@ -28,6 +29,9 @@ func (l *lane) purge(from uint64, left leaving.Note) error {
 	}
 	return l.Purge(from)
 }
+
+// noteKept needs the Writer.
+func (l *Ledger) noteKept(addr uint64) { l.tx.writer.Cool(msgstore.Address(addr)) }
 
 // keepTaken needs the Writer too.
 func (q *Queue) keepTaken(keys []Key, left leaving.Note) {

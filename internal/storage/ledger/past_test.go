@@ -3,6 +3,7 @@ package ledger
 import (
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/siltmq/siltmq/internal/base/disk/fakedisk"
 	"github.com/siltmq/siltmq/internal/base/leaving"
@@ -115,5 +116,29 @@ func TestWhatIsOverdue(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+func TestTheTimelinePassesOverOnlyWhatWasStoredEarlier(t *testing.T) {
+	n := startNode(t, fakedisk.New(1))
+	now := time.UnixMilli(1000)
+	n.options.Clock = func() time.Time { return now }
+	n.Queue(1, true).ExpectPast(true)
+	firstAt := map[int64]uint64{}
+	for range 2 * maxMilestones {
+		now = now.Add(time.Second)
+		n.fill(1, 1, 3000)
+		firstAt[now.UnixMilli()] = n.store.NewestSegment()
+		ok(t, n.store.Checkpoint())
+	}
+	n = startNode(t, n.disk.PowerLoss())
+	for at, segment := range firstAt {
+		if got := n.FirstSegmentSince(at); got > segment {
+			t.Fatalf("what arrived at %d is in segment %d, before %d", at, segment, got)
+		}
+	}
+	last := now.UnixMilli()
+	if got := n.FirstSegmentSince(last); got+1 < firstAt[last] || len(n.timeline.milestones) > maxMilestones {
+		t.Errorf("a search for segment %d starts at %d, with %d milestones", firstAt[last], got, len(n.timeline.milestones))
 	}
 }

@@ -29,6 +29,8 @@ type Queue struct {
 	missingPage *qindex.NotLoadedError
 	reading     chan struct{}
 
+	expectsPast bool
+
 	active  bool // since the sweeper last looked
 	warm    bool // it is in changes.warm
 	unsaved int  // this queue's part of Ledger.unsaved
@@ -85,6 +87,7 @@ func (q *Queue) addLane(priority uint8, index *qindex.Index) *lane {
 	if index == nil {
 		added.Index = qindex.New(&q.ledger.indexes, uint64(added.owner))
 	}
+	added.ExpectKeeping(q.expectsPast)
 	added.next = added.Next()
 	q.noteChanged(added)
 	q.lanes = append(q.lanes, added)

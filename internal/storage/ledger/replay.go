@@ -56,6 +56,7 @@ func (r *replayer) Restore(state []byte, clean bool) error {
 		return fmt.Errorf("the checkpoint is %w: its list of queues or its table of copies cannot be decoded", msgstore.ErrDamaged)
 	}
 	r.mending.restoreCopies(copies)
+	r.timeline.restore(records.DecodeTimeline(state))
 	for _, stored := range lanes {
 		q := r.queue(stored.Owner.Queue())
 		if len(stored.Index) > 0 {

@@ -120,6 +120,7 @@ func (w *world) note(q *modelQueue, why leaving.Why) leaving.Note {
 
 // pastStep reports whether it has done something to a queue's past.
 func (w *world) pastStep(q *modelQueue) bool {
+	w.stored(q).ExpectPast(q.id%4 == 1 && w.ledger.AllowsPast())
 	switch n := w.rng.IntN(100); {
 	case n < 6:
 		share := []float64{1, 0.5, 0.02}[w.rng.IntN(3)]

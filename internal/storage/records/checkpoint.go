@@ -58,6 +58,9 @@ func DecodeState(state []byte) (lanes []Lane, copies Copies, ok bool) {
 			encodedCopies = encoded
 			continue
 		}
+		if part == timelineState {
+			continue
+		}
 		owner := part &^ replicaState
 		at, known := places[owner]
 		if !known {
