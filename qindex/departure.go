@@ -196,7 +196,7 @@ func (h *History) Append(dst []byte) []byte {
 	dst = varint.Append(dst, uint64(len(h.departures)))
 	for _, d := range h.departures {
 		d.pack()
-		dst = d.Note.Append(dst)
+		dst = d.Append(dst) // its Note
 		dst = varint.Append(dst, uint64(d.At-d.First), uint64(max(d.Count-d.volatile.Count, 0)), uint64(max(d.Bytes-d.volatile.Bytes, 0)))
 		if d.Until != 0 {
 			dst = varint.Append(dst, uint64(d.Gone+min(d.volatile.Count, d.Count)))

@@ -331,37 +331,6 @@ func (m *machine) drop(t *rapid.T) {
 	m.purgeModel(0)
 }
 
-func (m *machine) sweep(t *rapid.T) { m.sweepUpTo(t, amounts.Draw(t, "limit")) }
-
-// Holes count towards the limit, so the model learns how many were swept.
-func (m *machine) sweepUpTo(t *rapid.T, limit int) {
-	var swept []Entry
-	noError(t, m.index.Sweep(limit, func(e *Entry) { swept = append(swept, *e) }))
-	for _, fate := range []fate{isPurged, isForgotten} {
-		count := 0
-		for i := range m.model {
-			e := &m.model[i]
-			if e.fate != fate {
-				continue
-			}
-			if len(swept) == 0 || swept[0] != e.Entry {
-				if limit >= len(m.model) {
-					t.Fatalf("%+v was not swept", *e)
-				}
-				break
-			}
-			e.fate, swept = isGone, swept[1:]
-			count++
-		}
-		if count > limit {
-			t.Fatalf("%d were swept, with a limit of %d", count, limit)
-		}
-	}
-	if len(swept) > 0 {
-		t.Fatalf("%v were swept out of turn", swept)
-	}
-}
-
 func (m *machine) check(t *rapid.T) {
 	type visit struct {
 		Item

@@ -194,3 +194,27 @@ func (w *world) forget(q *modelQueue, r Retention) {
 	})
 	w.ledger.ForgetKept(stored, overdue)
 }
+
+func (w *world) purge(q *modelQueue) {
+	left := w.note(q, leaving.Purged)
+	w.commits++
+	ready := q.ready()
+	gone := slices.Clone(ready)
+	for _, c := range q.copies {
+		if _, seq := splitKey(c.key); c.taken && c.removed == never && seq >= w.stored(q).lane(c.priority).Cursor() {
+			gone = append(gone, c)
+		}
+	}
+	for _, c := range gone {
+		c.removed, c.left = w.commits, left
+	}
+	count, position, err := w.ledger.PurgeNoting(w.stored(q), left)
+	if count == 0 { // nothing is logged, since those that were taken ahead are on their way out
+		for _, c := range gone {
+			c.unlogged = true
+		}
+		return
+	}
+	require(!w.succeeded(err) || count == int64(len(ready)), "purged %d messages of %d", count, len(ready))
+	w.await(position, gone)
+}
