@@ -47,17 +47,25 @@ HEAVY_TESTS := \
 	TestStragglersDoNotHoldTheDisk \
 	TestUnloggedQueuesBehaveAsOthersOnEveryNode
 
-# "make race" leaves these out. The power-loss model runs on one goroutine, so
-# the race detector can find nothing in it. The fanout test would pass 2 GB
+# "make race" leaves these out. The models run on one goroutine, so
+# the race detector can find nothing in them. The others would pass up to 2 GB
 # through the detector, along paths that smaller tests take too.
 UNRACED_TESTS := \
+	TestABackupGoesWithoutANodeOnlyIfThatIsAccepted \
+	TestARestoreRefusesWhatIsUnsafeAndOutlastsInterruptions \
+	TestDumpFollowsMessagesThatGCMovesUnderIt \
 	TestEverySyncIsNeeded \
+	TestExportGoesOnUnderANewLeader \
 	TestFanoutIsStoredOnceAndFreed \
 	TestIOErrorAtEveryOperation \
+	TestIndexMatchesAModel \
+	TestIndexWithAPastMatchesAModel \
+	TestInspectorTellsDamagedIndexBlocksFromFreedOnes \
 	TestPowerLossAtEveryOperation \
 	TestPowerLossOnADiskThatAnotherProgramFills \
 	TestPowerLossWhileDeadReferencesAreDropped \
-	TestPowerLossWhilePayloadsAreShared
+	TestPowerLossWhilePayloadsAreShared \
+	TestThePastTakesDiskOnlyOnceAndGivesItBack
 
 # $(call exactly,A B) is the pattern that matches the tests A and B.
 exactly = '^($(subst $() ,|,$(1)))$$'

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +14,7 @@ import (
 // lifeType is a queue type whose queues note how they are opened, frozen and deleted.
 type lifeType struct {
 	queue.Type
+	mu     sync.Mutex
 	events []string
 }
 
@@ -32,7 +34,11 @@ func (t *lifeType) Open(def meta.Queue, settings queue.Settings, _ queue.Host) (
 	return q, nil
 }
 
-func (q *lifeQueue) note(event string) { q.typ.events = append(q.typ.events, q.name+" "+event) }
+func (q *lifeQueue) note(event string) {
+	q.typ.mu.Lock()
+	defer q.typ.mu.Unlock()
+	q.typ.events = append(q.typ.events, q.name+" "+event)
+}
 
 func (q *lifeQueue) Configure(settings queue.Settings) {
 	q.note(map[bool]string{true: "frozen", false: "thawed"}[settings.Frozen])
@@ -70,6 +76,8 @@ func newLifeRig(t *testing.T, definitions meta.Log) *lifeRig {
 func (r *lifeRig) saw(want ...string) {
 	r.t.Helper()
 	synctest.Wait()
+	r.typ.mu.Lock()
+	defer r.typ.mu.Unlock()
 	if !slices.Equal(r.typ.events, want) {
 		r.t.Fatalf("got %q, want %q", r.typ.events, want)
 	}

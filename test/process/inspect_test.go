@@ -86,6 +86,7 @@ func TestInspectShowsAKilledStoreAndChangesNoByte(t *testing.T) {
 	odd.ContentType, odd.Headers = hostile, amqp.Table{hostile: []any{hostile, math.NaN(), []byte{0xff}}}
 	c.Send("all", hostile, odd)
 	check(t, c.Take("orders").Ack(false))
+	c.AwaitCounts("orders", 2, 0) // in one read, the publish would be stored before the acknowledgement
 	c.SendText("", "orders", "four")
 	b.Kill()
 	dir, before := b.DataDir, fingerprints(t, b.DataDir)
