@@ -23,6 +23,9 @@ import (
 const (
 	// leastExtent is the fewest entries that are worth an extent.
 	leastExtent = 5
+	// leastFiledPast is the fewest entries for which an index with a past gets blocks. A past
+	// makes every busy index deep, and each would otherwise take a sync at each checkpoint.
+	leastFiledPast = fileEntries
 	// mergeWidth is how many extents merge at once, at least.
 	mergeWidth = 4
 	// maxUnsynced files are written before any is synced, so that they share a journal commit.
@@ -99,19 +102,22 @@ func (w *saver) plan(snapshots []*Snapshot) {
 	var deep []*Snapshot
 	inline := w.dir.inline
 	moving := false
+	deferring := false
 	w.filed = map[*Snapshot]bool{}
 	for _, s := range snapshots {
 		inline += min(len(s.tail), blockEntries)
 		moving = moving || w.dir.MustMove(s)
 		if len(s.runs) > 0 { // only blocks can leave out what lies between runs
 			w.filed[s] = true
+		} else if s.isDeep() && s.encodedPast != nil && s.unfiled() < leastFiledPast && w.dir.mayShare() {
+			deferring = true
 		} else if s.isDeep() {
 			deep = append(deep, s)
 		}
 	}
 	crowded := len(deep) > w.limits.OwnFiles
 	heavy := inline > w.limits.Inline
-	w.sharing = (crowded || heavy || moving) && w.dir.mayShare()
+	w.sharing = (crowded || heavy || moving || deferring) && w.dir.mayShare()
 	w.tailsPageOut = w.sharing && heavy
 	if w.sharing && crowded {
 		slices.SortStableFunc(deep, func(a, b *Snapshot) int { return cmp.Compare(b.unfiled(), a.unfiled()) })

@@ -14,6 +14,9 @@ import (
 // idleCapacity is the most entries' worth of buffer that an idle index keeps.
 const idleCapacity = 16
 
+// keptDiscount is how many kept entries in memory count as one that is unread.
+const keptDiscount = 4
+
 var errBadSnapshot = errors.New("the queue index's state cannot be decoded")
 
 // Snapshot is an index at one moment. Only Save and Saved change it.
@@ -67,9 +70,14 @@ func (s *Snapshot) setLayout(l layout) {
 	s.written = l.written
 }
 
-// Unsaved counts the entries that a checkpoint may move from memory to disk.
+// Unsaved counts the entries that a checkpoint may move from memory to disk. Those that
+// only the past needs count for less, since a queue that keeps up would otherwise need no checkpoint for them.
 func (x *Index) Unsaved() int {
-	n := int(x.Next() - max(x.recentFrom, x.lowestNeeded(), x.savedTo))
+	from := max(x.recentFrom, x.lowestNeeded(), x.savedTo)
+	n := int(x.Next() - from)
+	if x.past != nil && from < x.cursor {
+		n -= int(x.cursor-from) / keptDiscount * (keptDiscount - 1)
+	}
 	for _, run := range x.unsavedRuns {
 		n += len(run.entries)
 	}
