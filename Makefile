@@ -20,11 +20,14 @@ HEAVY_TESTS := \
 	TestABackupUnderLoadRestoresOntoThreeEmptyNodesWithNothingMissing \
 	TestADeletionIsUndoneInAClusterThroughAnyNode \
 	TestAFanoutIsSentAndStoredOnceForEachNode \
+	TestAPurgeIsUndoneAfterItsQueuesNodeWasKilled \
 	TestAQueueThatShrinksGivesBackItsIndexBlocks \
 	TestARestoreRefusesWhatIsUnsafeAndOutlastsInterruptions \
 	TestBackupsUnderLoadAndGCHoldAllThatWasUnacknowledged \
 	TestBenchRunsEveryScenarioAndLeavesNothing \
+	TestDamageIsFoundBesideABrokerAndItsFileIsReadOnceSetAside \
 	TestDelayedMessagesOutliveTheirNodeAndReachOneThatWasAway \
+	TestDumpFilters \
 	TestDumpFollowsMessagesThatGCMovesUnderIt \
 	TestEverySyncIsNeeded \
 	TestExportAndImportWorkThroughAnyNode \
@@ -33,6 +36,9 @@ HEAVY_TESTS := \
 	TestFederationFollowsAStormOfDefinitions \
 	TestGrowingOntoANodeStoresAFanoutOnce \
 	TestIOErrorAtEveryOperation \
+	TestImportResumesAfterACrashWithAtMostOneBatchRepeated \
+	TestImportStopsAtAFullQueueAndGoesOnFromThere \
+	TestInspectorAndScrubKnowRewoundAndKeptMessages \
 	TestInspectorTellsDamagedIndexBlocksFromFreedOnes \
 	TestNodeThatReturnsAmidElectionsStoresAFanoutOnce \
 	TestNodeThatWasLongAwayCatchesUp \
@@ -40,14 +46,16 @@ HEAVY_TESTS := \
 	TestReplacementAndItsBackupStoreAFanoutOnce \
 	TestResizingUnderLoadKeepsEachKeysOrder \
 	TestRewindThroughANodeThatDoesNotServeTheQueue \
-	TestThePastTakesDiskOnlyOnceAndGivesItBack \
 	TestRollingRestartUnderLoad \
+	TestScrubGivesUpNoMessage \
+	TestScrubOfALoneNodeNamesTheQueuesAndSparesDeadRecords \
 	TestShardingWalkThrough \
 	TestShovelLosesNothing \
 	TestStragglersDoNotHoldTheDisk \
+	TestThePastTakesDiskOnlyOnceAndGivesItBack \
 	TestUnloggedQueuesBehaveAsOthersOnEveryNode
 
-# "make race" leaves these out. The models run on one goroutine, so
+# These never run under the race detector. The models run on one goroutine, so
 # the race detector can find nothing in them. The others would pass up to 2 GB
 # through the detector, along paths that smaller tests take too.
 UNRACED_TESTS := \
@@ -140,14 +148,16 @@ api:
 	GO='$(GO)' .ci/api
 
 # The race detector needs a C compiler.
+# The heavy tests take minutes under the detector, so "make soak" has that run.
 race:
-	CGO_ENABLED=1 $(GO_TEST) -race -timeout 20m -p 3 -skip $(call exactly,$(UNRACED_TESTS)) \
+	CGO_ENABLED=1 $(GO_TEST) -race -timeout 20m -p 3 -skip $(call exactly,$(UNRACED_TESTS) $(HEAVY_TESTS)) \
 		./test/process ./test/cluster ./replication/internal/simulation ./test/links ./test/compat ./...
 
 tools:
 	CGO_ENABLED=0 $(GO_TEST) -tags tools -run '^TestTool' ./test/...
 
 soak:
+	CGO_ENABLED=1 $(GO_TEST) -race -timeout 30m -p 3 -run $(call exactly,$(HEAVY_TESTS)) -skip $(call exactly,$(UNRACED_TESTS)) $(HEAVY_PACKAGES)
 	CGO_ENABLED=0 $(GO_TEST) -tags soak,invariants -timeout 4h ./...
 
 # Every fuzz target in turn. An input that fails is kept in the package's
