@@ -71,7 +71,8 @@ func readCatalog(s *site) (c catalog, err error) {
 	}
 	path := s.dir.Definitions()
 	c.state, c.unreadable = meta.ReadLocal(path)
-	if c.locked = errors.Is(c.unreadable, meta.ErrLocked); c.locked {
+	c.locked = errors.Is(c.unreadable, meta.ErrLocked)
+	if c.locked {
 		c.state, c.unreadable = readLocked(path)
 	}
 	if c.unreadable != nil {

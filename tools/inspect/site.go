@@ -36,7 +36,8 @@ func logFileNamed(path string) (file msgstore.SegmentInfo, ok bool) {
 	}
 	file.First, _ = strconv.ParseUint(parts[1], 10, 64) // they are digits
 	file.Last = file.First
-	if file.Packed = parts[2] != ""; file.Packed {
+	file.Packed = parts[2] != ""
+	if file.Packed {
 		file.Last, _ = strconv.ParseUint(parts[2], 10, 64)
 	}
 	return file, true

@@ -116,7 +116,8 @@ func (d *decoder) content(content etf.Term) *Problem {
 	}
 	encoded, ok := f[2].Binary()
 	if !ok {
-		if d.rebuilt, ok = appendProperties(d.rebuilt[:0], f[1]); !ok {
+		d.rebuilt, ok = appendProperties(d.rebuilt[:0], f[1])
+		if !ok {
 			return malformed("properties")
 		}
 		encoded = d.rebuilt

@@ -94,7 +94,8 @@ func (it *Item) Locate() (at Place, p *Problem) {
 	case inQueueStore:
 		at.File = it.storeFile
 		at.Offset, at.Size = it.storePlace()
-		if p = findRecord(&it.scan.store, at); p != nil {
+		p = findRecord(&it.scan.store, at)
+		if p != nil {
 			p.at(at.File, at.Offset)
 		}
 	default:
